@@ -1,0 +1,95 @@
+//! The command line. One file a command: arguments and printing only.
+
+mod check;
+mod go_flags;
+mod log;
+mod values;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::error::ErrorKind;
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::vault::{self, Sealed};
+
+/// The exit code of a bad command line, and of a hook's rejection.
+const USAGE: u8 = 2;
+
+#[derive(Parser)]
+#[command(name = "doss", version, about, args_override_self = true)]
+#[command(after_help = "Example:\n  doss mount --for kordi:pedro /mnt/pedro")]
+struct Cli {
+    /// The vault [default: $DOSS_HOME, else ~/.doss]
+    #[arg(long, global = true, value_name = "DIR", display_order = 100)]
+    vault: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    // Serving a view
+
+    // The owner's checks
+    Check(check::Args),
+    Log(log::Args),
+
+    // Set-up and sync
+
+    // Agents
+    /// Print the version
+    #[command(after_help = "Example:\n  doss version")]
+    Version,
+}
+
+fn run(Cli { vault, command }: Cli) -> Result<ExitCode> {
+    let place = &vault::locate(vault)?;
+    match command {
+        // Serving a view
+
+        // The owner's checks
+        Command::Check(args) => check::run(args, place),
+        Command::Log(args) => log::run(args, place),
+
+        // Set-up and sync
+
+        // Agents
+        Command::Version => {
+            say!("{}", Cli::command().render_version().trim_end());
+            Ok(ExitCode::SUCCESS)
+        }
+    }
+}
+
+pub fn main() -> ExitCode {
+    let words = go_flags::translate(&Cli::command(), std::env::args_os().collect());
+    let cli = match Cli::try_parse_from(&words) {
+        Ok(cli) => cli,
+        Err(error) => return usage(&error, words.len() > 2, words.iter().any(|word| word == "-h")),
+    };
+    run(cli).unwrap_or_else(|error| {
+        for problem in error.downcast_ref().into_iter().flat_map(|Sealed(problems)| problems) {
+            tell!("{problem}");
+        }
+        tell!("error: {error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+/// Prints help or a usage error on the stream where the Go tool does.
+fn usage(error: &clap::Error, after_command: bool, short_help: bool) -> ExitCode {
+    let text = error.render().to_string();
+    match error.kind() {
+        ErrorKind::DisplayHelp if after_command && short_help => tell!("{}", text.trim_end()),
+        ErrorKind::DisplayHelp | ErrorKind::DisplayVersion => say!("{}", text.trim_end()),
+        ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => say!("{}", text.trim_end()),
+        ErrorKind::InvalidSubcommand | ErrorKind::MissingSubcommand => {
+            tell!("{}", text.split("\n\nUsage").next().unwrap_or_default());
+            say!("{}", Cli::command().render_help().to_string().trim_end());
+        }
+        _ => tell!("{}", text.trim_end()),
+    }
+    ExitCode::from(if error.exit_code() == 0 { 0 } else { USAGE })
+}

@@ -1,0 +1,181 @@
+//! `local/access.yaml`: which folders of this machine each group may use. It never grants a fact.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Component, Path, PathBuf};
+
+use serde::Serialize;
+
+use super::diagnostic::{Code, Diagnostic};
+use super::policy::Policy;
+use super::requester::Requester;
+use super::yaml::{Entry, Source};
+use super::{rule_file, text};
+
+pub const PATH: &str = "local/access.yaml";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum FolderLevel {
+    No,
+    Read,
+    Full,
+}
+
+/// Folders as typed, and their levels.
+type FolderRules = Vec<(String, FolderLevel)>;
+
+#[derive(Debug, Default)]
+pub struct Access {
+    groups: BTreeMap<String, FolderRules>,
+    /// SHA-256 of the file; empty if there is none.
+    pub hash: String,
+}
+
+/// The folder rules of one requester's groups.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Grants(Vec<FolderRules>);
+
+impl Access {
+    pub fn parse(bytes: &[u8], policy: &Policy) -> Result<Self, Vec<Diagnostic>> {
+        let text = rule_file::decode(PATH, bytes)?;
+        let source = Source::new(PATH, &text, 0);
+        let tree = source.parse()?;
+        let [grants] = rule_file::sections(&source, &tree, ["grants"], Code::Access)?;
+        let defined: BTreeSet<_> = policy.groups.iter().map(|group| group.name.as_str()).collect();
+        let mut groups = BTreeMap::new();
+        let mut problems = Vec::new();
+        for entry in grants {
+            if !defined.contains(&*entry.key) {
+                let defined = defined.iter().copied().take_while(|_| problems.len() < 9);
+                let problem =
+                    rule_file::undefined_group(&source, &entry.key, Code::Access, defined);
+                problems.push(problem);
+            }
+            groups.insert(entry.key.to_string(), read_rules(&source, entry, &mut problems));
+        }
+        match problems.is_empty() {
+            true => Ok(Self { groups, hash: text::sha256_hex(bytes) }),
+            false => Err(problems),
+        }
+    }
+
+    pub fn grants(&self, policy: &Policy, requester: &Requester) -> Grants {
+        let groups = policy.groups_of(requester);
+        Grants(groups.filter_map(|group| self.groups.get(&group.name).cloned()).collect())
+    }
+}
+
+fn read_rules(source: &Source, group: &Entry, problems: &mut Vec<Diagnostic>) -> FolderRules {
+    let Some(entries) = group.value.entries() else {
+        let message = format!("the grants of `{}` must be a map", group.key);
+        let hint = "put each on an indented line of its own, as `folder: level`";
+        problems.push(source.problem(&group.key, Code::Yaml, message).hint(hint));
+        return Vec::new();
+    };
+    let levels =
+        [("no", FolderLevel::No), ("read", FolderLevel::Read), ("full", FolderLevel::Full)];
+    let mut rules = Vec::new();
+    let mut spellings = BTreeMap::new();
+    for entry in entries {
+        let folder = &entry.key;
+        match rule_file::level(source, entry, levels, Code::Access) {
+            Ok(level) => match spellings.insert(locate(folder, None), (folder, level)) {
+                Some((earlier, other)) if other != level => {
+                    let message = format!("`{earlier}` and `{folder}` are one folder");
+                    problems.push(source.problem(folder, Code::Access, message).hint("keep one"));
+                }
+                _ => rules.push((folder.to_string(), level)),
+            },
+            Err(problem) => problems.push(problem),
+        }
+    }
+    rules
+}
+
+/// Where a typed folder lies, going by its text alone: `~` is `home`, and `.` and `..` are applied.
+pub fn locate(typed: &str, home: Option<&Path>) -> PathBuf {
+    let mut place = PathBuf::new();
+    for (index, part) in Path::new(typed).components().enumerate() {
+        match (part, home) {
+            (Component::Normal(name), Some(home)) if index == 0 && name == "~" => place.push(home),
+            (Component::CurDir, _) => {}
+            (Component::ParentDir, _) if place.file_name().is_some_and(|name| name != "~") => {
+                place.pop();
+            }
+            _ => place.push(part),
+        }
+    }
+    place
+}
+
+impl Grants {
+    /// Every rule, as typed.
+    pub fn rules(&self) -> impl Iterator<Item = (&str, FolderLevel)> {
+        self.0.iter().flatten().map(|(typed, level)| (typed.as_str(), *level))
+    }
+
+    /// Granted folders as typed and sorted, each with its best level.
+    pub fn folders(&self) -> BTreeMap<&str, FolderLevel> {
+        let mut folders = BTreeMap::new();
+        for (typed, level) in self.rules().filter(|(_, level)| *level > FolderLevel::No) {
+            let best = folders.entry(typed).or_insert(level);
+            *best = level.max(*best);
+        }
+        folders
+    }
+
+    /// The level in force at each place that a rule names, parents first: within a group the
+    /// deepest rule, and across groups the highest. `place` says where a typed folder lies.
+    pub fn levels(&self, place: impl Fn(&str) -> PathBuf) -> BTreeMap<PathBuf, FolderLevel> {
+        let placed = |rules: &FolderRules| {
+            let mut placed = BTreeMap::new();
+            for (typed, level) in rules {
+                // Two spellings of one place in a group: the lower wins.
+                let lowest = placed.entry(place(typed)).or_insert(*level);
+                *lowest = *level.min(lowest);
+            }
+            placed
+        };
+        let groups: Vec<_> = self.0.iter().map(placed).collect();
+        let level_at = |path: &PathBuf| {
+            let levels =
+                groups.iter().filter_map(|rules| path.ancestors().find_map(|at| rules.get(at)));
+            (path.clone(), levels.max().copied().unwrap_or(FolderLevel::No))
+        };
+        groups.iter().flat_map(BTreeMap::keys).map(level_at).collect()
+    }
+
+    /// The `no` rules, as typed, that carve a hole in a granted folder.
+    pub fn denied(&self, home: Option<&Path>) -> BTreeSet<&str> {
+        let levels = self.levels(|typed| locate(typed, home));
+        let is_granted = |path: &Path| levels.get(path).is_some_and(|&at| at > FolderLevel::No);
+        let is_hole = |path: PathBuf| !is_granted(&path) && path.ancestors().any(is_granted);
+        let typed = self.rules().map(|(typed, _)| typed);
+        typed.filter(|typed| is_hole(locate(typed, home))).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn denied(grants: &str) -> Vec<String> {
+        let policy = Policy::parse(b"groups: {a: [k:p], b: [k:p]}").unwrap();
+        let access = Access::parse(grants.as_bytes(), &policy).unwrap();
+        let grants = access.grants(&policy, &"k:p".parse().unwrap());
+        grants.denied(Some(Path::new("/h"))).into_iter().map(String::from).collect()
+    }
+
+    #[test]
+    fn a_hole_is_found_however_its_parent_is_spelled() {
+        assert_eq!(denied("grants: {a: {~/src/: full, /h/x/../src/k: Off}}"), ["/h/x/../src/k"]);
+        assert_eq!(denied("grants: {a: {~: read, ~/k: no}}"), ["~/k"]);
+        assert!(denied("grants: {a: {~/src: full, ~/src2/k: no}}").is_empty());
+    }
+
+    #[test]
+    fn another_groups_grant_fills_a_hole_unless_it_has_the_hole_too() {
+        assert!(denied("grants: {a: {~/s: full, ~/s/k: no}, b: {~/s: read}}").is_empty());
+        assert_eq!(denied("grants: {a: {~/s/k: no}, b: {~/s: read, ~/s/k: no}}"), ["~/s/k"]);
+    }
+}

@@ -1,0 +1,91 @@
+//! Finds where frontmatter ends and the body starts. A miss here would serve the frontmatter, so
+//! whatever might have been meant as frontmatter is either read as such or refused.
+
+use super::diagnostic::{Code, Diagnostic};
+use super::{frontmatter, text};
+
+pub struct Parts<'a> {
+    /// The YAML between the fences, and the number of lines above it.
+    pub frontmatter: Option<(&'a str, usize)>,
+    /// Always the end of the text.
+    pub body: &'a str,
+}
+
+pub fn split<'a>(path: &str, text: &'a str) -> Result<Parts<'a>, Diagnostic> {
+    let offset = |line: &str| line.as_ptr().addr() - text.as_ptr().addr();
+    let refuse = |line: &str, message: &str, hint: &str| {
+        let line = text::line_at(text, offset(line));
+        Err(Diagnostic::new(path, Code::Yaml, message).at(line).hint(hint))
+    };
+    let mut lines = text::lines(text);
+    let Some(opener) = lines.find(|line| !is_blank(line)) else {
+        return Ok(Parts { frontmatter: None, body: text });
+    };
+    if trim(opener) != "---" {
+        if is_misfenced(opener, lines) {
+            let message = "this looks like frontmatter, but its opening fence is wrong";
+            return refuse(opener, message, "start the file with a line of exactly `---`");
+        }
+        return Ok(Parts { frontmatter: None, body: text });
+    }
+    // A fence that is indented further belongs to a multi-line value.
+    let closes =
+        |line: &&str| matches!(trim(line), "---" | "...") && indent(line) <= indent(opener);
+    let Some(closer) = lines.find(closes) else {
+        return refuse(opener, "the frontmatter never closes", "end it with a line of `---`");
+    };
+    let body = &text[offset(closer) + closer.len()..];
+    if let Some(second) = second_block(body) {
+        return refuse(second, "a second frontmatter block follows the first", "join the two");
+    }
+    let start = offset(opener) + opener.len();
+    let frontmatter = (&text[start..offset(closer)], text::line_at(text, offset(opener)));
+    Ok(Parts { frontmatter: Some(frontmatter), body })
+}
+
+/// Known keys under a mistyped opening fence, or above a closing fence alone.
+fn is_misfenced<'a>(first: &'a str, rest: impl Iterator<Item = &'a str>) -> bool {
+    let has_known_key = |line: &str| key_of(line).is_some_and(frontmatter::is_known_key);
+    let is_ruled = |line: &str| {
+        let line = trim(line);
+        line.starts_with("--") || line.starts_with("+++") || line.starts_with(['—', '–'])
+    };
+    if is_ruled(first) {
+        let keys = rest.skip_while(|line| is_blank(line)).take_while(|line| !is_blank(line));
+        return has_known_key(trim(first).trim_start_matches('-'))
+            || keys.take_while(|line| !is_ruled(line)).any(has_known_key);
+    }
+    has_known_key(first) && rest.take_while(|line| !is_blank(line)).any(|line| trim(line) == "---")
+}
+
+/// The opening fence of another block. A horizontal rule set off by a blank line is not one.
+fn second_block(body: &str) -> Option<&str> {
+    let mut lines = text::lines(body);
+    let fence = lines.find(|line| !is_blank(line)).filter(|line| trim(line) == "---")?;
+    let adjacent = fence.as_ptr() == body.as_ptr();
+    let mut inside = lines.take_while(|line| !matches!(trim(line), "---" | "..."));
+    (adjacent || inside.any(|line| key_of(line).is_some())).then_some(fence)
+}
+
+/// The key of a `key: value` line, or of TOML's `key = value`.
+fn key_of(line: &str) -> Option<&str> {
+    let key = trim(line.split_once([':', '='])?.0).trim_matches(['"', '\'', '{']);
+    let is_word = key.chars().all(|c| c.is_alphanumeric() || matches!(c, '_' | '-'));
+    (is_word && !key.is_empty()).then_some(key)
+}
+
+fn is_invisible(c: char) -> bool {
+    c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}'..='\u{200f}' | '\u{2060}')
+}
+
+fn trim(line: &str) -> &str {
+    line.trim_matches(is_invisible)
+}
+
+fn indent(line: &str) -> usize {
+    line.len() - line.trim_start_matches(' ').len()
+}
+
+pub fn is_blank(text: &str) -> bool {
+    trim(text).is_empty()
+}

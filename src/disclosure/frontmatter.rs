@@ -1,0 +1,133 @@
+//! The keys that a fact's frontmatter may hold, and their values.
+
+use jiff::civil::Date;
+
+use super::diagnostic::{Code, Diagnostic};
+use super::text;
+use super::yaml::{Entry, Node, Source};
+
+pub const MAX_BYTES: usize = 8 << 10;
+
+const KEYS: [&str; 7] =
+    ["source", "status", "confidence", "tags", "evidence", "verify_by", "rough"];
+/// Written by note apps. Accepted and never served.
+const NOTE_APP_KEYS: [&str; 8] =
+    ["aliases", "cssclasses", "title", "description", "date", "created", "updated", "modified"];
+
+#[derive(Default)]
+pub struct Frontmatter {
+    /// Trimmed, so a value of only white space is `Some("")`.
+    pub rough: Option<String>,
+    pub suggested: bool,
+    pub verify_by: Option<Date>,
+    /// The first key that the Go tool refuses as it is written here, and its line.
+    pub unportable: Option<(String, Option<usize>)>,
+    inferred_at: Option<Option<usize>>,
+}
+
+pub fn is_known_key(key: &str) -> bool {
+    KEYS.iter().any(|known| key.eq_ignore_ascii_case(known))
+}
+
+impl Frontmatter {
+    pub fn parse(path: &str, yaml: &str, lines_above: usize) -> Result<Self, Vec<Diagnostic>> {
+        text::within_limit(path, "the frontmatter", yaml.len(), MAX_BYTES)?;
+        let source = Source::new(path, yaml, lines_above);
+        let tree = source.parse()?;
+        let entries = tree.entries().ok_or_else(|| {
+            Diagnostic::new(path, Code::Yaml, "the frontmatter is not a map of keys to values")
+                .at(lines_above + 1)
+                .hint("write `key: value` lines, or delete the `---` that opens the file")
+        })?;
+        let mut found = Self::default();
+        let mut problems = Vec::new();
+        let mut keys = Vec::with_capacity(entries.len());
+        for entry in entries {
+            let key = entry.key.to_lowercase();
+            let portable = match keys.contains(&key) {
+                true => Err(source.repeated(&entry.key)),
+                false => found.read(&source, &key, entry),
+            };
+            match portable {
+                Ok(true) if key == entry.key || entry.key.starts_with("x-") => {}
+                Ok(_) if found.unportable.is_some() => {}
+                Ok(_) => found.unportable = Some((entry.key.to_string(), source.line(&entry.key))),
+                Err(problem) => problems.push(problem),
+            }
+            keys.push(key);
+        }
+        if let Some(line) = found.inferred_at.filter(|_| !found.suggested) {
+            let problem = Diagnostic::new(path, Code::Rule, "an inferred fact must be suggested");
+            problems.push(problem.at(line).hint(
+                "add `status: suggested`, or change the source to `owner` once it is confirmed",
+            ));
+        }
+        if problems.is_empty() { Ok(found) } else { Err(problems) }
+    }
+
+    /// Takes in one entry, and says whether the Go tool accepts its value too.
+    fn read(&mut self, source: &Source, key: &str, entry: &Entry) -> Result<bool, Diagnostic> {
+        if key.starts_with("x-") || NOTE_APP_KEYS.contains(&key) {
+            return Ok(key.starts_with("x-"));
+        }
+        if !KEYS.contains(&key) {
+            return Err(unknown_key(source, &entry.key));
+        }
+        let refuse = |expected: &str| {
+            source.problem(&entry.key, Code::Value, format!("`{key}` must be {expected}"))
+        };
+        let is_text = |node: &Node| matches!(node, Node::Text(_));
+        let value = match &entry.value {
+            Node::Absent => return Ok(false),
+            Node::Text(text) if text.is_empty() => return Ok(key == "evidence"),
+            Node::List(tags) if key == "tags" => {
+                let flat = tags.iter().all(|tag| !matches!(tag, Node::List(_) | Node::Map(_)));
+                return flat.then(|| tags.iter().all(is_text)).ok_or(refuse("a list of words"));
+            }
+            other => other.scalar().ok_or_else(|| {
+                refuse("one value, not a list or a map").hint("put it in quotes if it is text")
+            })?,
+        };
+        let keyword = |words: &[&'static str]| {
+            words.iter().copied().find(|word| value.trim().eq_ignore_ascii_case(word))
+        };
+        match key {
+            "source" => {
+                let word = keyword(&["owner", "imported", "inferred", "peer"])
+                    .ok_or_else(|| refuse("owner, imported, inferred or peer"))?;
+                self.inferred_at = (word == "inferred").then(|| source.line(&entry.key));
+                Ok(word == value)
+            }
+            "status" => {
+                let word = keyword(&["active", "suggested"])
+                    .ok_or_else(|| refuse("active or suggested"))?;
+                self.suggested = word == "suggested";
+                Ok(word == value)
+            }
+            "confidence" => match (keyword(&["high", "medium", "low"]), value.parse::<f64>()) {
+                (Some(word), _) => Ok(word == value),
+                (None, Ok(0.0..=1.0)) => Ok(!is_text(&entry.value)),
+                _ => Err(refuse("high, medium, low, or a number from 0 to 1")),
+            },
+            "verify_by" => {
+                let date = value.trim().split(['T', 't', ' ']).next().unwrap_or_default();
+                let date = Date::strptime("%Y-%m-%d", date);
+                self.verify_by = Some(date.map_err(|_| refuse("a date such as 2027-06-01"))?);
+                Ok(true)
+            }
+            "rough" => {
+                self.rough = Some(value.trim().to_owned());
+                Ok(is_text(&entry.value) && !source.is_unquoted_number(value))
+            }
+            _ => Ok(key == "evidence" && is_text(&entry.value)),
+        }
+    }
+}
+
+fn unknown_key(source: &Source, key: &str) -> Diagnostic {
+    let hint = match text::nearest(key, KEYS.into_iter()) {
+        Some(known) if strsim::osa_distance(key, known) <= 2 => format!("did you mean `{known}`?"),
+        _ => format!("rename it `x-{key}` to keep it; to hide a fact, give it `no` in policy.yaml"),
+    };
+    source.problem(key, Code::Field, format!("unknown frontmatter key `{key}`")).hint(hint)
+}

@@ -1,0 +1,92 @@
+//! Where the policy and the facts disagree in a way that the owner should hear of.
+
+use std::collections::BTreeSet;
+
+use super::catalog::Catalog;
+use super::diagnostic::{Code, Diagnostic};
+use super::fact::Summary;
+use super::policy::{self, Group, Level, Policy, Rule};
+use super::topic::Topic;
+use super::{gate, text};
+
+/// Finding the nearest topic costs a pass over all of them, so only this many rules get one.
+const SUGGESTIONS: usize = 8;
+
+/// `E_ROUGH`, if any one group resolves the fact at `path` in `self/` to `rough` and it has none.
+pub fn missing_rough(policy: &Policy, path: &str, summary: &Summary) -> Option<Diagnostic> {
+    if summary.print(Level::Rough).is_some() {
+        return None;
+    }
+    let topic = Topic::of_file(path);
+    let group = policy.groups.iter().find(|group| group.level(&topic) == Level::Rough)?;
+    let message = format!("`{}` may see this roughly, but it has no rough value", group.name);
+    Some(
+        Diagnostic::new(format!("self/{path}"), Code::Rough, message)
+            .hint("ask the owner, and add `rough: \"…\"` to the frontmatter"),
+    )
+}
+
+/// `W_COPY`, if a name such as `salary.old.md` discloses more than the rule on `salary` allows.
+pub fn look_alike(policy: &Policy, path: &str) -> Option<Diagnostic> {
+    let topic = Topic::of_file(path);
+    gate::look_alikes(policy, &topic, &['.', '-']).find_map(|(copy, original)| {
+        let group = policy.groups.iter().find(|group| {
+            let inherited =
+                group.ruling(&topic).is_some_and(|by| by.topic.as_str().len() < copy.len());
+            inherited && gate::gains(group, &topic, original)
+        })?;
+        let message = format!("`{}` gets more of this than of `{original}`", group.name);
+        Some(
+            Diagnostic::new(format!("self/{path}"), Code::WarnCopy, message)
+                .hint(format!("if it is a copy, delete it; if not, give `{copy}` its own rule")),
+        )
+    })
+}
+
+/// A rule that matches no fact.
+pub struct Unmatched<'p> {
+    group: &'p Group,
+    topic: &'p Topic,
+    rule: &'p Rule,
+    /// The level of the wider grant that this rule narrows: what a renamed fact now gets.
+    pub narrows: Option<Level>,
+}
+
+/// The rules whose topic `covers` finds no fact for.
+pub fn unmatched(policy: &Policy, covers: impl Fn(&Topic) -> bool) -> Vec<Unmatched<'_>> {
+    let mut found = Vec::new();
+    for group in &policy.groups {
+        for (topic, rule) in group.rules.iter().filter(|(_, rule)| !rule.is_alias) {
+            if !covers(topic) {
+                let wider = topic.lineage().nth(1).map(|up| group.level(&Topic::of_folder(up)));
+                let narrows = wider.filter(|&wider| wider > rule.level);
+                found.push(Unmatched { group, topic, rule, narrows });
+            }
+        }
+    }
+    found
+}
+
+/// `W_UNMATCHED` for each rule, with the nearest topic among `facts`.
+pub fn describe_unmatched<T>(rules: &[Unmatched], facts: &Catalog<T>) -> Vec<Diagnostic> {
+    let mut topics = BTreeSet::new();
+    for (path, _) in facts.iter().take_while(|_| !rules.is_empty()) {
+        topics.extend(Topic::of_file(path).lineage().map(str::to_owned));
+    }
+    let describe = |(index, unmatched): (usize, &Unmatched)| {
+        let Unmatched { group, topic, rule, narrows } = unmatched;
+        let mut message =
+            format!("the rule on `{}` for `{}` matches no fact", rule.typed, group.name);
+        if let Some(wider) = narrows {
+            message +=
+                &format!("; if the fact is misspelt here or was renamed, it leaks as `{wider}`");
+        }
+        let candidates = topics.iter().take_while(|_| index < SUGGESTIONS);
+        let hint = match text::nearest(topic.as_str(), candidates) {
+            Some(near) => format!("the nearest topic is `{near}`"),
+            None => "correct or delete it".to_owned(),
+        };
+        Diagnostic::new(policy::PATH, Code::WarnUnmatched, message).at(rule.line).hint(hint)
+    };
+    rules.iter().enumerate().map(describe).collect()
+}

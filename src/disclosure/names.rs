@@ -1,0 +1,99 @@
+//! What a file's name alone says about it.
+
+use super::diagnostic::{Code, Diagnostic};
+
+pub const MAX_DEPTH: usize = 64;
+
+/// Editor and sync debris: never served, never an error.
+pub fn is_ignored(name: &str) -> bool {
+    name.starts_with('.')
+        || is_backup(name)
+        || (name.starts_with('#') && name.ends_with('#'))
+        || name.eq_ignore_ascii_case("Thumbs.db")
+        || name.eq_ignore_ascii_case("desktop.ini")
+        || is_conflict_copy(name)
+}
+
+/// A name that an editor parks a file under while it saves.
+pub fn is_backup(name: &str) -> bool {
+    name.ends_with('~') || strip_suffix(name, ".tmp").or(strip_suffix(name, ".swp")).is_some()
+}
+
+pub fn is_conflict_copy(name: &str) -> bool {
+    name.contains(".sync-conflict-")
+        || (name.contains(' ') && name.to_ascii_lowercase().contains("conflicted copy"))
+}
+
+/// Whether `name` is a sync tool's conflict copy of the file `<stem>.yaml`.
+pub fn is_conflict_copy_of(name: &str, stem: &str) -> bool {
+    is_conflict_copy(name) && !is_backup(name) && name.to_ascii_lowercase().starts_with(stem)
+}
+
+/// The alphabet of groups and device ids, and of every file name in the Go tool.
+pub fn is_plain(name: &str) -> bool {
+    !name.is_empty() && name.chars().all(is_plain_char)
+}
+
+pub fn is_plain_char(c: char) -> bool {
+    matches!(c, 'a'..='z' | '0'..='9' | '.' | '_' | '-')
+}
+
+pub fn strip_markdown_extension(name: &str) -> Option<&str> {
+    strip_suffix(name, ".md")
+}
+
+fn strip_suffix<'a>(name: &'a str, suffix: &str) -> Option<&'a str> {
+    let (stem, end) = name.split_at_checked(name.len().checked_sub(suffix.len())?)?;
+    end.eq_ignore_ascii_case(suffix).then_some(stem)
+}
+
+/// Why an entry in `self/`, `peers/` or `notes/` is refused without being opened.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Refusal {
+    Name,
+    Extension,
+    /// A symlink, FIFO, socket or device.
+    Special,
+    TooDeep,
+    Unlistable,
+}
+
+impl Refusal {
+    /// Judges a regular file or a folder, `depth` folders below its area.
+    pub fn by_name(name: &[u8], is_folder: bool, depth: usize) -> Option<Self> {
+        match str::from_utf8(name) {
+            Ok(name) if name.contains(char::is_control) => Some(Self::Name),
+            Ok(_) if is_folder => (depth >= MAX_DEPTH).then_some(Self::TooDeep),
+            Ok(name) => match strip_markdown_extension(name) {
+                Some(stem) => stem.trim().is_empty().then_some(Self::Name),
+                None => Some(Self::Extension),
+            },
+            Err(_) => Some(Self::Name),
+        }
+    }
+
+    pub fn diagnostic(self, path: &str) -> Diagnostic {
+        let (code, message, hint) = match self {
+            Self::Name => (
+                Code::Name,
+                "the name is blank, or holds a control character or bytes that are not UTF-8",
+                "rename it",
+            ),
+            Self::Extension => (
+                Code::Ext,
+                "only Markdown files belong here",
+                "rename it to end in .md, or move it out of the vault",
+            ),
+            Self::Special => (
+                Code::Link,
+                "this is a symlink or a special file, which is never followed or opened",
+                "put a regular file or folder in its place",
+            ),
+            Self::TooDeep => {
+                (Code::Size, "the folder is past the limit of 64 folders deep", "move it higher up")
+            }
+            Self::Unlistable => (Code::Read, "the folder cannot be read", "check its permissions"),
+        };
+        Diagnostic::new(path, code, message).hint(hint)
+    }
+}

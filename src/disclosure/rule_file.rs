@@ -1,0 +1,84 @@
+//! What `policy.yaml` and `local/access.yaml` share: limits, sections and level words.
+
+use std::borrow::Cow;
+
+use super::diagnostic::{Code, Diagnostic};
+use super::text;
+use super::yaml::{Entry, Node, Source};
+
+pub const MAX_BYTES: usize = 1 << 20;
+
+pub fn decode<'a>(path: &str, bytes: &'a [u8]) -> Result<Cow<'a, str>, Diagnostic> {
+    text::within_limit(path, "the file", bytes.len(), MAX_BYTES)?;
+    let text = text::decode(path, bytes)?;
+    text::refuse_conflict_markers(path, &text)?;
+    Ok(text)
+}
+
+/// The entries under each of the top-level keys `names`. Another key is an error with `code`.
+pub fn sections<'t, const N: usize>(
+    source: &Source,
+    tree: &'t Node,
+    names: [&str; N],
+    code: Code,
+) -> Result<[&'t [Entry<'t>]; N], Vec<Diagnostic>> {
+    let expected = names.map(|name| format!("`{name}:`")).join(" and ");
+    let top = tree.entries().ok_or_else(|| {
+        Diagnostic::new(source.path, Code::Yaml, format!("the file must be a map of {expected}"))
+    })?;
+    let mut found = [&[][..]; N];
+    let mut problems = Vec::new();
+    for Entry { key, value } in top.iter().filter(|entry| !entry.key.starts_with("x-")) {
+        match (names.iter().position(|name| name == key), value.entries()) {
+            (Some(index), Some(entries)) => found[index] = entries,
+            (Some(_), None) => problems.push(
+                source
+                    .problem(key, Code::Yaml, format!("`{key}` must be a map"))
+                    .hint("put each group on an indented line of its own, as `name: …`"),
+            ),
+            (None, _) => problems.push(
+                source
+                    .problem(key, code, format!("unknown top-level key `{key}`"))
+                    .hint(format!("the file holds only {expected}; did a rule lose its indent?")),
+            ),
+        }
+    }
+    if problems.is_empty() { Ok(found) } else { Err(problems) }
+}
+
+/// Reads the level of a rule. `levels` runs upward from `no`.
+pub fn level<L: Copy>(
+    source: &Source,
+    rule: &Entry,
+    levels: [(&str, L); 3],
+    code: Code,
+) -> Result<L, Diagnostic> {
+    let typed = rule.value.scalar().unwrap_or_default();
+    let word = typed.trim().to_ascii_lowercase();
+    let word = if matches!(&*word, "false" | "off" | "none") { "no" } else { &word };
+    let found = levels.iter().find(|(name, _)| *name == word).map(|(_, level)| *level);
+    found.ok_or_else(|| {
+        let [no, middle, full] = levels.map(|(name, _)| name);
+        let message = match rule.value {
+            Node::List(_) | Node::Map(_) => format!("`{}` needs one level, not a nest", rule.key),
+            _ if typed.is_empty() => format!("`{}` has no level", rule.key),
+            _ => format!("`{typed}` is not a level"),
+        };
+        source
+            .problem(&rule.key, code, message)
+            .hint(format!("write one `path: level` to a line, with {no}, {middle} or {full}"))
+    })
+}
+
+pub fn undefined_group<'g>(
+    source: &Source,
+    name: &str,
+    code: Code,
+    defined: impl Iterator<Item = &'g str>,
+) -> Diagnostic {
+    let hint = match text::nearest(name, defined) {
+        Some(near) if strsim::osa_distance(name, near) <= 2 => format!("did you mean `{near}`?"),
+        _ => "add it under `groups:` in policy.yaml, or indent it if it is a rule".to_owned(),
+    };
+    source.problem(name, code, format!("the policy has no group `{name}`")).hint(hint)
+}

@@ -1,0 +1,15 @@
+//! `doss`: serves each requester a live, filtered, audited view of a personal memory vault.
+//!
+//! Imports run one way: `cli → serve → live → vault → disclosure`.
+
+#[macro_use]
+mod terminal;
+
+mod cli;
+mod disclosure;
+mod sys;
+mod vault;
+
+fn main() -> std::process::ExitCode {
+    cli::main()
+}

@@ -1,0 +1,91 @@
+//! Printing. Control characters other than newlines are escaped, and a closed pipe is quiet.
+//!
+//! Text from users that must stay on its line goes through `printable` first.
+
+use std::fmt;
+use std::io::{self, IsTerminal, Write};
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+
+use crate::disclosure::text::printable;
+
+/// A line on standard output.
+macro_rules! say {
+    ($($arg:tt)*) => {
+        $crate::terminal::write_line(&mut std::io::stdout(), format_args!($($arg)*))
+    };
+}
+
+/// A line on standard error.
+macro_rules! tell {
+    ($($arg:tt)*) => {
+        $crate::terminal::write_line(&mut std::io::stderr(), format_args!($($arg)*))
+    };
+}
+
+pub fn write_line(out: &mut impl Write, text: fmt::Arguments) {
+    let text = text.to_string();
+    let lines: Vec<_> = text.split('\n').map(printable).collect();
+    // With no reader left there is nobody to tell, and the command's work still has to finish.
+    let _ = out.write_all((lines.join("\n") + "\n").as_bytes());
+}
+
+/// One JSON document on standard output.
+pub fn say_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
+    let mut out = io::BufWriter::new(io::stdout().lock());
+    let written = serde_json::to_writer_pretty(TerminalSafeJson(&mut out), value)
+        .map_err(io::Error::from)
+        .and_then(|()| out.write_all(b"\n"))
+        .and_then(|()| out.flush());
+    match written {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
+/// JSON escapes only the controls below space. This escapes the rest, which occur only in strings.
+struct TerminalSafeJson<W>(W);
+
+impl<W: Write> Write for TerminalSafeJson<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if bytes.iter().all(|&byte| byte < 0x7f) {
+            return self.0.write(bytes);
+        }
+        for c in str::from_utf8(bytes).map_err(io::Error::other)?.chars() {
+            match crate::disclosure::text::acts_on_terminals(c) {
+                true => write!(self.0, "\\u{:04x}", c as u32)?,
+                false => write!(self.0, "{c}")?,
+            }
+        }
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
+
+/// Runs `work`. If it takes long and standard error is a terminal, shows `label` and a clock.
+pub fn with_progress<T>(label: &str, work: impl FnOnce() -> T) -> T {
+    if !io::stderr().is_terminal() {
+        return work();
+    }
+    let (working, done) = mpsc::channel::<()>();
+    std::thread::scope(|scope| {
+        scope.spawn(move || {
+            let started = Instant::now();
+            let mut shown = false;
+            while done.recv_timeout(Duration::from_millis(300))
+                == Err(mpsc::RecvTimeoutError::Timeout)
+            {
+                let _ = write!(io::stderr(), "\r{label}… {:.1} s", started.elapsed().as_secs_f32());
+                shown = true;
+            }
+            if shown {
+                let _ = write!(io::stderr(), "\r\x1b[K");
+            }
+        });
+        let _working = working;
+        work()
+    })
+}

@@ -1,0 +1,199 @@
+//! Everything that is wrong with a vault, or with some paths in it.
+
+use anyhow::Result;
+use rayon::prelude::*;
+
+use super::devices::{self, Device, Registry};
+use super::folder::{Care, Failure, Folder, Kind};
+use super::survey::{self, Reading, Survey};
+use super::walk::{self, Sorted};
+use super::{AREAS, FACTS, LOCAL, Vault, ledger, rules};
+use crate::disclosure::catalog::Catalog;
+use crate::disclosure::diagnostic::{Code, Diagnostic};
+use crate::disclosure::policy::{self, Policy};
+use crate::disclosure::topic::Topic;
+use crate::disclosure::{access, fact, gate, lint, names, portable};
+
+/// What may stand in the root besides the Markdown areas and ignored names.
+const ROOT_ENTRIES: [&str; 9] = [
+    devices::FOLDER,
+    ledger::FOLDER,
+    ledger::LEGACY,
+    LOCAL,
+    policy::PATH,
+    "INSTRUCTION.md",
+    "CONTENT.md",
+    "DISCLOSURE.md",
+    "README.md",
+];
+
+pub struct Checked {
+    /// Errors and warnings, sorted by path and line.
+    pub problems: Vec<Diagnostic>,
+    /// Of `self/`, `peers/` and `notes/`, in that order.
+    pub surveys: [Survey; 3],
+}
+
+pub fn everything(vault: &Vault) -> Result<Checked> {
+    let root = vault.root()?;
+    let mut problems = rules::conflict_copies(&root);
+    let policy = check_rules(&root, true, &mut problems);
+    for (name, _) in root.list()? {
+        problems.extend(root_entry(&name.to_string_lossy()));
+    }
+    problems.extend(Registry::read(&root).problems);
+    problems.extend(ledger::Validator::default().all(&root));
+    if root.stat(".git").is_ok() {
+        problems.extend(ledger::rewritten(vault, &root, |_| true));
+    }
+    let surveys = AREAS.map(|area| Survey::of_area(&root, area));
+    for (area, survey) in AREAS.iter().zip(&surveys) {
+        problems.extend(survey.problems.iter().cloned());
+        let files: Vec<_> = survey.files.iter().collect();
+        problems.par_extend(files.par_iter().flat_map_iter(|(path, reading)| {
+            file_problems(area, path, reading, &survey.files, policy.as_ref())
+        }));
+    }
+    if let Some(policy) = &policy {
+        problems.extend(unmatched(policy, &surveys[0].files));
+    }
+    Ok(Checked { problems: in_order(problems), surveys })
+}
+
+/// Checks only `paths`, which are relative to the root, and the policy. Unless the policy is among
+/// them or a fact is gone, the time this takes does not grow with the vault.
+pub fn paths(vault: &Vault, paths: &[impl AsRef<[u8]>]) -> Result<Vec<Diagnostic>> {
+    let root = vault.root()?;
+    let named = |wanted: &str| paths.iter().any(|path| path.as_ref() == wanted.as_bytes());
+    let mut problems = rules::conflict_copies(&root);
+    let policy = check_rules(&root, named(access::PATH) || named(policy::PATH), &mut problems);
+    if !named(policy::PATH) {
+        problems.retain(Diagnostic::is_error);
+    }
+    let mut fact_is_gone = false;
+    for raw in paths.iter().map(AsRef::as_ref) {
+        let path = String::from_utf8_lossy(raw);
+        let (top, rest) = path.split_once('/').unwrap_or((&path, ""));
+        if str::from_utf8(raw).is_ok() && matches!(root.kind(&path), Err(Failure::Missing)) {
+            fact_is_gone |= top == FACTS;
+        } else if AREAS.contains(&top) && !rest.is_empty() {
+            problems.extend(content_path(&root, top, &raw[top.len() + 1..], policy.as_ref()));
+        } else if AREAS.contains(&top) {
+            problems.extend(root.folder(top).err().map(|failure| failure.diagnostic(top)));
+        } else if rest.split('/').any(names::is_ignored) {
+        } else if top == devices::FOLDER {
+            problems.extend(Device::read(&root, rest).err());
+        } else if top == ledger::FOLDER || top == ledger::LEGACY {
+            problems.extend(ledger::Validator::default().one(&root, &path));
+        } else {
+            problems.extend(root_entry(top));
+        }
+    }
+    if paths.iter().any(|path| path.as_ref().starts_with(ledger::FOLDER.as_bytes())) {
+        problems.extend(ledger::rewritten(vault, &root, named));
+    }
+    if let Some(policy) = policy.filter(|_| named(policy::PATH) || fact_is_gone) {
+        let facts = Survey::of_area(&root, FACTS).files;
+        for (path, reading) in facts.iter().filter(|_| named(policy::PATH)) {
+            problems.extend(against_policy(&policy, path, reading, &Catalog::<()>::default()));
+        }
+        problems.extend(unmatched(&policy, &facts));
+    }
+    Ok(in_order(problems))
+}
+
+fn in_order(mut problems: Vec<Diagnostic>) -> Vec<Diagnostic> {
+    problems.sort();
+    problems.dedup();
+    problems
+}
+
+fn check_rules(root: &Folder, with_access: bool, problems: &mut Vec<Diagnostic>) -> Option<Policy> {
+    let policy = rules::policy(root).map_err(|errors| problems.extend(errors)).ok()?;
+    problems.extend(policy.warnings.iter().cloned());
+    if with_access {
+        let access = rules::parse_access(&rules::read(root, access::PATH, Care::Glance), &policy);
+        problems.extend(access.err().into_iter().flatten());
+    }
+    Some(policy)
+}
+
+fn root_entry(name: &str) -> Option<Diagnostic> {
+    if names::is_conflict_copy(name) {
+        return (!names::is_conflict_copy_of(name, "policy")).then(|| survey::conflict_copy(name));
+    }
+    let belongs = names::is_ignored(name) || AREAS.contains(&name) || ROOT_ENTRIES.contains(&name);
+    (!belongs).then(|| {
+        Diagnostic::new(name, Code::Layout, "this does not belong in the vault's root")
+            .hint("facts go in self/, what others said in peers/, and the rest in notes/")
+    })
+}
+
+/// Checks one path in an area as a walk of that area would have come upon it.
+fn content_path(
+    root: &Folder,
+    area: &str,
+    inside: &[u8],
+    policy: Option<&Policy>,
+) -> Vec<Diagnostic> {
+    let mut path = String::new();
+    let mut parts = inside.split(|&byte| byte == b'/').filter(|part| !part.is_empty());
+    while let Some(name) = parts.next() {
+        let folder = path.clone();
+        path = crate::disclosure::catalog::prefix(&folder) + &String::from_utf8_lossy(name);
+        let from_root = format!("{area}/{path}");
+        let reading = match walk::sort(&folder, name, root.kind(&from_root).unwrap_or(Kind::File)) {
+            Sorted::Ignored if names::is_conflict_copy(&path) => {
+                return survey::conflict_copy(&from_root).into();
+            }
+            Sorted::Ignored => break,
+            Sorted::Folder => continue,
+            Sorted::Entry(Some(refusal)) => Reading::refused(refusal.diagnostic(&from_root).into()),
+            Sorted::Entry(None) if parts.next().is_some() => break,
+            Sorted::Entry(None) => {
+                let contents = root.read(&from_root, fact::MAX_BYTES, Care::Glance);
+                Reading::of_contents(&from_root, contents.as_ref())
+            }
+        };
+        return file_problems(area, &path, &reading, &Catalog::<()>::default(), policy);
+    }
+    Vec::new()
+}
+
+fn file_problems<T>(
+    area: &str,
+    path: &str,
+    reading: &Reading,
+    neighbours: &Catalog<T>,
+    policy: Option<&Policy>,
+) -> Vec<Diagnostic> {
+    let mut problems = reading.problems.clone();
+    match policy.filter(|_| area == FACTS) {
+        Some(policy) => problems.extend(against_policy(policy, path, reading, neighbours)),
+        None => problems.extend(gate::clash(area, neighbours, path, &Topic::of_file(path))),
+    }
+    if reading.summary.is_ok() {
+        problems.extend(portable::file_name(area, path));
+    }
+    problems
+}
+
+fn against_policy<T>(
+    policy: &Policy,
+    path: &str,
+    reading: &Reading,
+    neighbours: &Catalog<T>,
+) -> impl Iterator<Item = Diagnostic> + use<T> {
+    let blank_rough = reading.problems.iter().any(|problem| problem.code == Code::Rough);
+    let summary = reading.summary.ok().filter(|_| !blank_rough);
+    let problems = [
+        gate::misplaced(policy, neighbours, path, &Topic::of_file(path)),
+        lint::look_alike(policy, path),
+        summary.and_then(|summary| lint::missing_rough(policy, path, &summary)),
+    ];
+    problems.into_iter().flatten()
+}
+
+fn unmatched<T>(policy: &Policy, facts: &Catalog<T>) -> Vec<Diagnostic> {
+    lint::describe_unmatched(&lint::unmatched(policy, |topic| facts.covers(topic)), facts)
+}

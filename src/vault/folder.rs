@@ -1,0 +1,256 @@
+//! The one way that vault files are read: relative to an open folder, never through a symlink.
+
+use std::ffi::CString;
+use std::fs::File;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::{self, Read};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::Path;
+
+use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, Stat};
+use rustix::io::Errno;
+
+use crate::disclosure::diagnostic::{Code, Diagnostic};
+use crate::disclosure::names::{self, Refusal};
+use crate::sys::{self, Writers};
+
+const FOLDER: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
+// NONBLOCK and NOCTTY are for a special file that is swapped in after its type was looked at.
+const FILE: OFlags =
+    OFlags::NOFOLLOW.union(OFlags::NONBLOCK).union(OFlags::NOCTTY).union(OFlags::CLOEXEC);
+
+#[derive(Debug)]
+pub struct Folder(OwnedFd);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    File,
+    Folder,
+    Special,
+}
+
+#[derive(Debug)]
+pub enum Failure {
+    Missing,
+    Special,
+    Io(io::Error),
+}
+
+/// Differs when a file was replaced or changed, as far as `stat` can tell.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stamp([u8; 8]);
+
+pub struct Contents {
+    /// Cut off one byte past the limit.
+    pub bytes: Vec<u8>,
+    pub stamp: Stamp,
+    pub writers: Writers,
+}
+
+/// Whether a read must be sure that it saw a whole save.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Care {
+    Glance,
+    Whole,
+}
+
+impl Folder {
+    /// The vault's root, which alone may be a symlink.
+    pub fn open_root(path: &Path) -> io::Result<Self> {
+        Ok(Self(fs::open(path, FOLDER, Mode::empty())?))
+    }
+
+    pub fn folder(&self, path: &str) -> Result<Self, Failure> {
+        self.at(path, |parent, name| {
+            let opened = fs::openat(parent, name, FOLDER | OFlags::NOFOLLOW, Mode::empty());
+            opened.map(Self).map_err(|errno| match (errno, parent.kind(name)) {
+                (Errno::NOTDIR | Errno::LOOP, Ok(Kind::Special)) => Failure::Special,
+                _ => errno.into(),
+            })
+        })
+    }
+
+    /// Opens the folder at `path`, making what is missing of it.
+    pub fn make_folder(&self, path: &str, mode: u16) -> Result<Self, Failure> {
+        if let Some((parent, name)) = path.rsplit_once('/') {
+            return self.make_folder(parent, 0o755)?.make_folder(name, mode);
+        }
+        match fs::mkdirat(self, path, Mode::from_bits_truncate(mode.into())) {
+            Ok(()) | Err(Errno::EXIST) => self.folder(path),
+            Err(errno) => Err(Failure::Io(errno.into())),
+        }
+    }
+
+    /// Names and kinds, in no order.
+    pub fn list(&self) -> io::Result<Vec<(CString, Kind)>> {
+        let mut entries = Vec::new();
+        for entry in fs::Dir::read_from(self)? {
+            let entry = entry?;
+            let name = entry.file_name();
+            let file_type = match entry.file_type() {
+                _ if name == c"." || name == c".." => continue,
+                FileType::Unknown => match fs::statat(self, name, AtFlags::SYMLINK_NOFOLLOW) {
+                    Err(Errno::NOENT) => continue,
+                    stat => FileType::from_raw_mode(stat?.st_mode),
+                },
+                known => known,
+            };
+            entries.push((name.to_owned(), file_type.into()));
+        }
+        Ok(entries)
+    }
+
+    /// The sorted names in the folder at `path` that are not ignored. A missing one is empty.
+    pub fn names_in(&self, path: &str) -> Result<Vec<String>, Failure> {
+        let entries = match self.folder(path) {
+            Err(Failure::Missing) => Vec::new(),
+            folder => folder?.list()?,
+        };
+        let names = entries.iter().map(|(name, _)| name.to_string_lossy().into_owned());
+        let mut names: Vec<_> = names.filter(|name| !names::is_ignored(name)).collect();
+        names.sort();
+        Ok(names)
+    }
+
+    /// Of the last part of `path` itself. Links on the way are followed, so nothing is read by it.
+    pub fn stat(&self, path: &str) -> Result<Stat, Failure> {
+        Ok(fs::statat(self, path, AtFlags::SYMLINK_NOFOLLOW)?)
+    }
+
+    pub fn kind(&self, path: &str) -> Result<Kind, Failure> {
+        Ok(FileType::from_raw_mode(self.stat(path)?.st_mode).into())
+    }
+
+    pub fn stamp(&self, path: &str) -> Option<Stamp> {
+        self.stat(path).ok().as_ref().map(Stamp::from)
+    }
+
+    /// Opens a file of unknown kind, unless it is special.
+    pub fn open(&self, path: &str, access: OFlags) -> Result<File, Failure> {
+        self.at(path, |parent, name| match parent.kind(name) {
+            Ok(Kind::Special) => Err(Failure::Special),
+            _ => Ok(parent.open_listed(name, access)?.0),
+        })
+    }
+
+    /// Reads a file of unknown kind, unless it is special.
+    pub fn read(&self, path: &str, limit: usize, care: Care) -> Result<Contents, Failure> {
+        self.at(path, |parent, name| match parent.kind(name)? {
+            Kind::Special => Err(Failure::Special),
+            _ => parent.read_listed(name, limit, care),
+        })
+    }
+
+    /// Reads a file that a listing showed to be regular.
+    pub fn read_listed(&self, path: &str, limit: usize, care: Care) -> Result<Contents, Failure> {
+        let (mut file, stat) =
+            self.at(path, |parent, name| parent.open_listed(name, OFlags::RDONLY))?;
+        let writers = match care {
+            Care::Whole => sys::hold_off_writers(file.as_fd()),
+            Care::Glance => Writers::Unknown,
+        };
+        // Asking for one byte more than the size finds the end without a second call.
+        let size = usize::try_from(stat.st_size).unwrap_or(limit).min(limit);
+        let mut bytes = vec![0; size + 1];
+        let got = file.read(&mut bytes)?;
+        bytes.truncate(got);
+        if got != size {
+            file.take((limit + 1 - got) as u64).read_to_end(&mut bytes)?;
+        }
+        Ok(Contents { bytes, stamp: Stamp::from(&stat), writers })
+    }
+
+    fn open_listed(&self, name: &str, access: OFlags) -> Result<(File, Stat), Failure> {
+        let file = fs::openat(self, name, FILE | access, Mode::from_bits_truncate(0o644))?;
+        let stat = fs::fstat(&file)?;
+        match FileType::from_raw_mode(stat.st_mode).into() {
+            Kind::File => Ok((file.into(), stat)),
+            Kind::Folder => Err(Errno::ISDIR.into()),
+            Kind::Special => Err(Failure::Special),
+        }
+    }
+
+    /// Calls `action` on the folder that holds `path`, and the last part of it.
+    fn at<T>(
+        &self,
+        path: &str,
+        action: impl FnOnce(&Self, &str) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        match path.rsplit_once('/') {
+            Some((parent, name)) => action(&self.folder(parent)?, name),
+            None => action(self, path),
+        }
+    }
+}
+
+impl AsFd for Folder {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+impl From<FileType> for Kind {
+    fn from(file_type: FileType) -> Self {
+        match file_type {
+            FileType::RegularFile => Self::File,
+            FileType::Directory => Self::Folder,
+            _ => Self::Special,
+        }
+    }
+}
+
+impl From<&Stat> for Stamp {
+    fn from(stat: &Stat) -> Self {
+        let mut hasher = DefaultHasher::new();
+        (stat.st_dev, stat.st_ino, stat.st_size, stat.st_mtime, stat.st_mtime_nsec)
+            .hash(&mut hasher);
+        (stat.st_ctime, stat.st_ctime_nsec).hash(&mut hasher);
+        Self(hasher.finish().to_le_bytes())
+    }
+}
+
+impl Failure {
+    pub fn diagnostic(&self, path: &str) -> Diagnostic {
+        match self {
+            Self::Missing => {
+                Diagnostic::new(path, Code::Read, "this is missing").hint("restore it")
+            }
+            Self::Special => Refusal::Special.diagnostic(path),
+            Self::Io(error) => {
+                Diagnostic::new(path, Code::Read, format!("cannot be read: {error}"))
+            }
+        }
+    }
+}
+
+impl From<Errno> for Failure {
+    fn from(errno: Errno) -> Self {
+        match errno {
+            Errno::NOENT => Self::Missing,
+            Errno::LOOP => Self::Special,
+            _ => Self::Io(errno.into()),
+        }
+    }
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        Self::Io(error)
+    }
+}
+
+impl From<Failure> for io::Error {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::Missing => Errno::NOENT.into(),
+            Failure::Special => Self::other("it is a symlink or a special file"),
+            Failure::Io(error) => error,
+        }
+    }
+}
+
+impl From<Folder> for File {
+    fn from(folder: Folder) -> Self {
+        folder.0.into()
+    }
+}

@@ -1,0 +1,58 @@
+//! What is read from the vault's repository. A vault need not have one that libgit2 can open.
+
+use std::path::{Path, PathBuf};
+
+use git2::{Config, Repository, StatusOptions};
+
+use crate::disclosure::diagnostic::{Code, Diagnostic};
+
+/// Entries of the git folder that exist throughout an operation, and that operation.
+pub const OPERATIONS: [(&str, &str); 5] = [
+    ("rebase-merge", "rebase"),
+    ("rebase-apply", "rebase"),
+    ("MERGE_HEAD", "merge"),
+    ("CHERRY_PICK_HEAD", "cherry-pick"),
+    ("REVERT_HEAD", "revert"),
+];
+
+/// The vault's git folder, found without libgit2. In a linked work tree `.git` is a file naming it.
+pub fn folder(vault: &Path) -> Option<PathBuf> {
+    let dot_git = vault.join(".git");
+    let kind = dot_git.metadata().ok()?;
+    if !kind.is_file() {
+        return kind.is_dir().then_some(dot_git);
+    }
+    Some(vault.join(std::fs::read_to_string(dot_git).ok()?.strip_prefix("gitdir:")?.trim()))
+}
+
+/// The repository's own configuration, without the user's global one.
+pub fn config(vault: &Path) -> Option<Config> {
+    let folder = folder(vault)?;
+    let common = std::fs::read_to_string(folder.join("commondir")).unwrap_or_default();
+    let path = folder.join(common.trim()).join("config");
+    path.is_file().then(|| Config::open(&path).ok())?
+}
+
+/// The id of HEAD, or nothing.
+pub fn head(vault: &Path) -> String {
+    let id = Repository::open(vault).and_then(|repository| repository.refname_to_id("HEAD"));
+    id.map(|id| id.to_string()).unwrap_or_default()
+}
+
+/// The rebase, merge or the like that git is in the middle of.
+pub fn operation_under_way(git_folder: &Path) -> Option<Diagnostic> {
+    let (name, operation) = OPERATIONS.iter().find(|(name, _)| git_folder.join(name).exists())?;
+    let message = format!("git is in the middle of a {operation}");
+    Some(
+        Diagnostic::new(format!(".git/{name}"), Code::Unsettled, message)
+            .hint(format!("finish it, or run `git {operation} --abort`")),
+    )
+}
+
+/// Paths that differ from HEAD, and untracked ones that are not ignored.
+pub fn changed_paths(repository: &Repository) -> Result<Vec<Vec<u8>>, git2::Error> {
+    let mut options = StatusOptions::new();
+    options.include_untracked(true).recurse_untracked_dirs(true);
+    let statuses = repository.statuses(Some(&mut options))?;
+    Ok(statuses.iter().map(|entry| entry.path_bytes().to_owned()).collect())
+}

@@ -1,0 +1,105 @@
+//! The journal that every reader's record is appended to before the fact is served.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustix::fs::{FlockOperation, OFlags};
+
+use super::{APPEND, JOURNAL, JOURNALS, MOVING, Record};
+use super::{append_whole, ends_a_line, file_name, journal_folder, lock_within};
+use crate::vault::folder::{Failure, Folder};
+
+/// Others hold the journal's lock for one write or one rename.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub struct Journal {
+    open: Option<Open>,
+    /// Written to since they were last flushed to disk.
+    unflushed: Vec<Arc<File>>,
+}
+
+struct Open {
+    file: Arc<File>,
+    inode: u64,
+    /// Its length after this process last wrote.
+    len: Option<u64>,
+}
+
+impl Journal {
+    /// Fails now where every append would.
+    pub fn prepare(&mut self, root: &Folder) -> io::Result<()> {
+        let folder = journal_folder(root)?;
+        let file = folder.open(file_name(JOURNAL), APPEND)?;
+        // Flushing the folder keeps the file's name through a power cut.
+        self.unflushed.push(Arc::new(folder.into()));
+        self.open = Some(Open { inode: file.metadata()?.ino(), file: Arc::new(file), len: None });
+        Ok(())
+    }
+
+    /// On success the whole line survives the death of this process; on failure none of it is left.
+    pub fn append(&mut self, root: &Folder, record: &Record) -> io::Result<()> {
+        let line = record.to_line();
+        loop {
+            let Some(open) = &mut self.open else {
+                self.prepare(root)?;
+                continue;
+            };
+            lock_within(&open.file, PATIENCE)?;
+            let appended = open.append_if_current(root, line.as_bytes());
+            rustix::fs::flock(&open.file, FlockOperation::Unlock)?;
+            if appended? {
+                if !self.unflushed.last().is_some_and(|last| Arc::ptr_eq(last, &open.file)) {
+                    self.unflushed.push(open.file.clone());
+                }
+                return Ok(());
+            }
+            self.open = None;
+        }
+    }
+
+    pub fn is_flushed(&self) -> bool {
+        self.unflushed.is_empty()
+    }
+
+    /// The files to flush, which is slow and so is left to a caller that holds no lock.
+    pub fn take_unflushed(&mut self) -> Vec<Arc<File>> {
+        std::mem::take(&mut self.unflushed)
+    }
+}
+
+impl Open {
+    /// False if this file is no longer the journal: it was set aside, deleted or left behind.
+    fn append_if_current(&mut self, root: &Folder, line: &[u8]) -> io::Result<bool> {
+        let len = match root.stat(JOURNAL) {
+            Ok(stat) if stat.st_ino == self.inode => stat.st_size as u64,
+            Ok(_) | Err(Failure::Missing) => return Ok(false),
+            Err(failure) => return Err(failure.into()),
+        };
+        // A writer that was killed may have left part of a line. Ending it keeps this one whole.
+        let line = match self.len == Some(len) || ends_a_line(&self.file, len)? {
+            true => line,
+            false => &[b"\n", line].concat(),
+        };
+        append_whole(&self.file, len, line)?;
+        self.len = Some(len + line.len() as u64);
+        Ok(true)
+    }
+}
+
+/// Renames the journal for the move. The next record starts a new one.
+pub(super) fn set_aside(root: &Folder) -> io::Result<()> {
+    let journal = match root.open(JOURNAL, OFlags::RDONLY) {
+        Err(Failure::Missing) => return Ok(()),
+        journal => journal?,
+    };
+    lock_within(&journal, PATIENCE * 10)?;
+    let folder = root.folder(JOURNALS)?;
+    rustix::fs::renameat(&folder, file_name(JOURNAL), &folder, file_name(MOVING))?;
+    drop(journal);
+    // If the ledger's new lines outlived this rename in a power cut, they would be moved twice.
+    Ok(rustix::fs::fsync(&folder)?)
+}

@@ -1,0 +1,15 @@
+//! Drives the real `doss` binary on real mounts, repositories and sandboxes.
+#![allow(clippy::unwrap_used)]
+
+#[macro_use]
+mod support;
+
+// Views and mounts
+
+// Sandboxes and containers
+
+// Set-up and sync
+
+// Agents
+
+// Explaining, MCP and search

@@ -1,0 +1,118 @@
+//! A real mount that is gone when its test ends, however that ends.
+
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+
+use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
+
+use super::{DEADLINE, PEDRO, Ran, Scratch, has_program, rounds};
+
+pub fn has_fuse() -> bool {
+    fs::File::options().read(true).write(true).open("/dev/fuse").is_ok()
+        && (rustix::process::geteuid().is_root() || has_program("fusermount3"))
+}
+
+pub fn is_mounted(path: &Path) -> bool {
+    let table = fs::read_to_string("/proc/self/mountinfo").unwrap();
+    let path = path.to_str().unwrap().replace(' ', r"\040");
+    table.lines().any(|line| line.split(' ').nth(4) == Some(&path))
+}
+
+pub struct Mount<'s> {
+    scratch: &'s Scratch,
+    pub path: PathBuf,
+    /// What `doss mount` printed.
+    pub started: Ran,
+    pub pid: Pid,
+    _watchdog: mpsc::Sender<()>,
+}
+
+impl Scratch {
+    /// Pedro's view at `mnt`, with these further flags.
+    #[track_caller]
+    pub fn mount(&self, flags: &[&str]) -> Mount<'_> {
+        self.mount_at("mnt", &[&["--for", PEDRO], flags].concat())
+    }
+
+    #[track_caller]
+    pub fn mount_at(&self, name: &str, flags: &[&str]) -> Mount<'_> {
+        let path = self.path(name);
+        let started =
+            self.doss(&[&["mount"], flags, &[path.to_str().unwrap()]].concat()).succeeds();
+        let pid = Pid::from_raw(self.status_of(&path)["pid"].as_i64().unwrap() as i32).unwrap();
+        let daemon = pidfd_open(pid, PidfdFlags::empty()).unwrap();
+        let (_watchdog, test_ended) = mpsc::channel();
+        let deadline = DEADLINE * 3 * rounds(1) as u32;
+        // Killing the daemon fails every call that is stuck in the mount, and so the test.
+        std::thread::spawn(move || {
+            if test_ended.recv_timeout(deadline) == Err(RecvTimeoutError::Timeout) {
+                let _ = pidfd_send_signal(daemon, Signal::KILL);
+            }
+        });
+        Mount { scratch: self, path, started, pid, _watchdog }
+    }
+
+    /// The entry of `doss mounts --json` for `path`.
+    #[track_caller]
+    pub fn status_of(&self, path: &Path) -> serde_json::Value {
+        let mounts = self.doss(&["mounts", "--json"]).succeeds().json();
+        let mut mounts = mounts.as_array().unwrap().iter();
+        mounts
+            .find(|mount| mount["path"] == path.to_str().unwrap())
+            .expect("a listed mount")
+            .clone()
+    }
+}
+
+impl Mount<'_> {
+    /// The text at `path` in the mount, or nothing if it is absent. Any other error is a failure.
+    #[track_caller]
+    pub fn read(&self, path: &str) -> Option<String> {
+        match fs::read_to_string(self.path.join(path)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+            read => Some(read.unwrap()),
+        }
+    }
+
+    #[track_caller]
+    pub fn list(&self, path: &str) -> Vec<String> {
+        let entries = fs::read_dir(self.path.join(path)).unwrap();
+        entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect()
+    }
+
+    #[track_caller]
+    pub fn manifest(&self) -> serde_json::Value {
+        super::json_file(self.path.join("manifest.json"))
+    }
+
+    /// The owner's log so far.
+    pub fn log(&self) -> String {
+        fs::read_to_string(self.scratch.status_of(&self.path)["log"].as_str().unwrap()).unwrap()
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        rustix::process::kill_process(self.pid, signal).unwrap();
+    }
+
+    #[track_caller]
+    pub fn unmount(&self) -> Ran {
+        self.scratch.doss(&["unmount", self.path.to_str().unwrap()]).succeeds()
+    }
+}
+
+impl Drop for Mount<'_> {
+    fn drop(&mut self) {
+        let _ = self.scratch.command(&["unmount"]).arg(&self.path).output();
+        for _ in 0..50 {
+            if !is_mounted(&self.path) {
+                return;
+            }
+            let _ = Command::new("fusermount3").arg("-uz").arg(&self.path).output();
+            std::thread::sleep(Duration::from_millis(20));
+        }
+    }
+}
