@@ -7,6 +7,7 @@ mod terminal;
 
 mod cli;
 mod disclosure;
+mod live;
 mod sys;
 mod vault;
 

@@ -13,11 +13,11 @@ pub struct Catalog<T> {
     respelled: BTreeMap<Topic, BTreeSet<Box<str>>>,
 }
 
-/// One name in a folder.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Child<'a> {
-    File(&'a str),
-    Folder(&'a str),
+/// The path of one entry of a folder.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Child {
+    File(String),
+    Folder(String),
 }
 
 /// What every path inside `folder` starts with. The area itself is the folder `""`.
@@ -63,10 +63,6 @@ impl<T> Catalog<T> {
         self.entries.get(path)
     }
 
-    pub fn get_mut(&mut self, path: &str) -> Option<&mut T> {
-        self.entries.get_mut(path)
-    }
-
     pub fn insert(&mut self, path: &str, entry: T) {
         if let Some(topic) = respelling(path) {
             self.respelled.entry(topic).or_default().insert(path.into());
@@ -89,8 +85,10 @@ impl<T> Catalog<T> {
         self.entries.iter().map(|(path, entry)| (&**path, entry))
     }
 
-    pub fn iter_mut(&mut self) -> impl Iterator<Item = (&str, &mut T)> {
-        self.entries.iter_mut().map(|(path, entry)| (&**path, entry))
+    /// The paths that sort after `path`, or all of them.
+    pub fn paths_after(&self, path: Option<&str>) -> impl Iterator<Item = &str> + use<'_, T> {
+        let start = path.map_or(Bound::Unbounded, Bound::Excluded);
+        self.entries.range::<str, _>((start, Bound::Unbounded)).map(|(path, _)| &**path)
     }
 
     /// Every entry at any depth inside `folder`, in path order.
@@ -99,7 +97,7 @@ impl<T> Catalog<T> {
     }
 
     /// The paths directly inside `folder`. Takes no longer for what lies deeper.
-    pub fn children(&self, folder: &str) -> Vec<Child<'_>> {
+    pub fn children(&self, folder: &str) -> Vec<Child> {
         let prefix = prefix(folder);
         let from =
             |start: &str| self.entries.range::<str, _>((Bound::Included(start), Bound::Unbounded));
@@ -107,10 +105,10 @@ impl<T> Catalog<T> {
         let mut rest = from(&prefix);
         while let Some((path, _)) = rest.next().filter(|(path, _)| path.starts_with(&prefix)) {
             match path[prefix.len()..].find('/') {
-                None => children.push(Child::File(path)),
+                None => children.push(Child::File(path.to_string())),
                 Some(slash) => {
                     let subfolder = &path[..prefix.len() + slash];
-                    children.push(Child::Folder(subfolder));
+                    children.push(Child::Folder(subfolder.to_owned()));
                     // `0` is the character after `/`.
                     rest = from(&format!("{subfolder}0"));
                 }

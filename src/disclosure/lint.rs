@@ -19,11 +19,13 @@ pub fn missing_rough(policy: &Policy, path: &str, summary: &Summary) -> Option<D
     }
     let topic = Topic::of_file(path);
     let group = policy.groups.iter().find(|group| group.level(&topic) == Level::Rough)?;
+    Some(needs_rough(group, path))
+}
+
+pub fn needs_rough(group: &Group, path: &str) -> Diagnostic {
     let message = format!("`{}` may see this roughly, but it has no rough value", group.name);
-    Some(
-        Diagnostic::new(format!("self/{path}"), Code::Rough, message)
-            .hint("ask the owner, and add `rough: \"…\"` to the frontmatter"),
-    )
+    Diagnostic::new(format!("self/{path}"), Code::Rough, message)
+        .hint("add the owner's own `rough: \"…\"` to the frontmatter")
 }
 
 /// `W_COPY`, if a name such as `salary.old.md` discloses more than the rule on `salary` allows.

@@ -34,7 +34,7 @@ pub enum State {
     Sealed,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Manifest {
     pub doss_view: bool,
     pub requester: Requester,

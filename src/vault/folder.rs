@@ -60,6 +60,12 @@ impl Folder {
         Ok(Self(fs::open(path, FOLDER, Mode::empty())?))
     }
 
+    /// Whether `path` still leads to this folder.
+    pub fn is_at(&self, path: &Path) -> bool {
+        let identity = |stat: Stat| (stat.st_dev, stat.st_ino);
+        fs::stat(path).map(identity).is_ok_and(|there| fs::fstat(self).map(identity) == Ok(there))
+    }
+
     pub fn folder(&self, path: &str) -> Result<Self, Failure> {
         self.at(path, |parent, name| {
             let opened = fs::openat(parent, name, FOLDER | OFlags::NOFOLLOW, Mode::empty());

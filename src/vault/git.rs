@@ -1,5 +1,8 @@
 //! What is read from the vault's repository. A vault need not have one that libgit2 can open.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use git2::{Config, Repository, StatusOptions};
@@ -55,4 +58,21 @@ pub fn changed_paths(repository: &Repository) -> Result<Vec<Vec<u8>>, git2::Erro
     options.include_untracked(true).recurse_untracked_dirs(true);
     let statuses = repository.statuses(Some(&mut options))?;
     Ok(statuses.iter().map(|entry| entry.path_bytes().to_owned()).collect())
+}
+
+/// Whether the policy or a fact changed after the index was locked, which is how a checkout looks
+/// to someone who did not see it begin.
+pub fn changed_since_lock(vault: &Path, git_folder: &Path) -> bool {
+    let Ok(lock) = git_folder.join("index.lock").metadata() else { return false };
+    let Ok(paths) = Repository::open(vault).and_then(|repository| changed_paths(&repository))
+    else {
+        return true;
+    };
+    let mut served =
+        paths.iter().filter(|path| path.starts_with(b"self/") || *path == b"policy.yaml");
+    served.any(|path| {
+        let file = vault.join(OsStr::from_bytes(path)).symlink_metadata();
+        !file
+            .is_ok_and(|file| (file.ctime(), file.ctime_nsec()) < (lock.mtime(), lock.mtime_nsec()))
+    })
 }

@@ -9,6 +9,7 @@ pub mod ledger;
 pub mod rules;
 pub mod survey;
 pub mod walk;
+pub mod watch;
 
 use std::fmt;
 use std::path::{Path, PathBuf};

@@ -1,0 +1,170 @@
+//! Watching with an inotify descriptor of our own: reading it until it is empty is the barrier.
+
+use std::collections::{BTreeMap, HashMap};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::path::Path;
+use std::sync::Arc;
+
+use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
+use rustix::io::Errno;
+
+use super::{Change, Event, Place};
+use crate::disclosure::diagnostic::{Code, Diagnostic};
+use crate::disclosure::{catalog, names};
+use crate::vault::folder::Folder;
+
+const NAMES: WatchFlags = WatchFlags::CREATE.union(WatchFlags::DELETE).union(WatchFlags::MOVE);
+/// Opens and reads are left out, so that serving a fact wakes nobody.
+const CONTENTS: WatchFlags = NAMES
+    .union(WatchFlags::MODIFY)
+    .union(WatchFlags::CLOSE_WRITE)
+    .union(WatchFlags::ATTRIB)
+    .union(WatchFlags::EXCL_UNLINK);
+
+pub struct Watcher {
+    queue: Arc<OwnedFd>,
+    places: HashMap<i32, Place>,
+    watches: BTreeMap<Place, i32>,
+    buffer: Box<[MaybeUninit<u8>]>,
+}
+
+impl Watcher {
+    pub fn new(_vault: &Path) -> Result<Self, Diagnostic> {
+        let queue = inotify::init(CreateFlags::NONBLOCK | CreateFlags::CLOEXEC).map_err(failure)?;
+        Ok(Self {
+            queue: Arc::new(queue),
+            places: HashMap::new(),
+            watches: BTreeMap::new(),
+            buffer: Box::new_uninit_slice(64 << 10),
+        })
+    }
+
+    /// Readable while there is something to drain.
+    pub fn doorbell(&self) -> Arc<OwnedFd> {
+        self.queue.clone()
+    }
+
+    /// Watches this very folder, whatever its path leads to by now.
+    pub fn watch(&mut self, place: Place, folder: &Folder) -> Result<(), Diagnostic> {
+        let flags = match place {
+            Place::Parent => NAMES,
+            Place::Git => NAMES | WatchFlags::CLOSE_WRITE,
+            Place::Control("") => CONTENTS | WatchFlags::MOVE_SELF,
+            _ => CONTENTS,
+        };
+        let path = format!("/proc/self/fd/{}", folder.as_fd().as_raw_fd());
+        let watch = inotify::add_watch(&self.queue, path, flags).map_err(failure)?;
+        let earlier = self.watches.insert(place.clone(), watch);
+        if earlier == Some(watch) {
+            return Ok(());
+        }
+        if let Some(replaced) = earlier {
+            self.remove(replaced);
+        }
+        if let Some(moved_from) = self.places.insert(watch, place) {
+            self.watches.remove(&moved_from);
+        }
+        Ok(())
+    }
+
+    /// Stops watching the folder at `path` in `self/`, and those below it.
+    pub fn forget_facts(&mut self, path: &str) {
+        let prefix = catalog::prefix(path);
+        let from_prefix = self.watches.range(Place::Facts(prefix.as_str().into())..);
+        let below = from_prefix
+            .map(|(place, _)| place.clone())
+            .take_while(|place| matches!(place, Place::Facts(path) if path.starts_with(&prefix)));
+        for place in Vec::from_iter(below.chain([Place::Facts(path.into())])) {
+            if let Some(watch) = self.watches.remove(&place) {
+                self.remove(watch);
+            }
+        }
+    }
+
+    fn remove(&mut self, watch: i32) {
+        self.places.remove(&watch);
+        // The kernel has already dropped the watch of a deleted folder.
+        let _ = inotify::remove_watch(&self.queue, watch);
+    }
+
+    /// Every event that was queued before the call, in order. The caller must apply each before
+    /// it resolves the next, since applying one can change which folder a watch stands for.
+    pub fn drain(&mut self) -> Vec<Queued> {
+        // Bounded by what is queued now, so that a writer that never pauses cannot hold us here.
+        let mut left = rustix::io::ioctl_fionread(&self.queue).unwrap_or(u64::MAX);
+        let mut queued: Vec<Queued> = Vec::new();
+        let mut reader = inotify::Reader::new(&self.queue, &mut self.buffer);
+        while left > 0 || !reader.is_buffer_empty() {
+            let event = match reader.next() {
+                Ok(event) => event,
+                Err(Errno::INTR) => continue,
+                Err(Errno::AGAIN) => break,
+                Err(_) => return vec![Queued { flags: ReadFlags::QUEUE_OVERFLOW, ..Queued::NONE }],
+            };
+            let name = event.file_name().map_or(&[][..], |name| name.to_bytes());
+            left = left.saturating_sub(size_of::<libc::inotify_event>() as u64 + name.len() as u64);
+            let (flags, cookie) = (event.events(), event.cookie());
+            if let Some(from) =
+                queued.last_mut().filter(|from| cookie != 0 && from.cookie == cookie)
+            {
+                from.parked = names::is_backup(&String::from_utf8_lossy(name));
+            }
+            queued.push(Queued {
+                watch: event.wd(),
+                flags,
+                cookie,
+                name: name.into(),
+                parked: false,
+            });
+        }
+        queued
+    }
+
+    /// What a drained event means, unless its folder is no longer watched.
+    pub fn resolve(&mut self, Queued { watch, flags, name, parked, .. }: Queued) -> Option<Event> {
+        if flags.contains(ReadFlags::QUEUE_OVERFLOW) {
+            return Some(Event::Lost);
+        }
+        let place = self.places.get(&watch)?.clone();
+        let change = match flags - ReadFlags::ISDIR {
+            ReadFlags::UNMOUNT | ReadFlags::MOVE_SELF => return Some(Event::Lost),
+            _ if name.is_empty() => return None,
+            ReadFlags::CREATE => Change::Created,
+            ReadFlags::MODIFY => Change::Written,
+            ReadFlags::CLOSE_WRITE => Change::Closed,
+            ReadFlags::MOVED_TO => Change::MovedIn,
+            ReadFlags::MOVED_FROM if parked => Change::Parked,
+            ReadFlags::MOVED_FROM | ReadFlags::DELETE => Change::Removed,
+            both if both.contains(ReadFlags::MODIFY) => Change::Written,
+            _ => Change::Touched,
+        };
+        Some(Event::Entry { place, name, change, is_folder: flags.contains(ReadFlags::ISDIR) })
+    }
+}
+
+pub struct Queued {
+    watch: i32,
+    flags: ReadFlags,
+    cookie: u32,
+    name: Vec<u8>,
+    parked: bool,
+}
+
+impl Queued {
+    const NONE: Self =
+        Self { watch: -1, flags: ReadFlags::empty(), cookie: 0, name: Vec::new(), parked: false };
+}
+
+fn failure(errno: Errno) -> Diagnostic {
+    let (cause, hint) = match errno {
+        Errno::NOSPC => {
+            ("inotify watches ran out".into(), "raise the sysctl fs.inotify.max_user_watches")
+        }
+        Errno::MFILE => {
+            ("inotify instances ran out".into(), "raise the sysctl fs.inotify.max_user_instances")
+        }
+        other => (other.to_string(), "check that /proc is mounted and the vault is readable"),
+    };
+    Diagnostic::new(".", Code::Watch, format!("the vault cannot be watched: {cause}")).hint(hint)
+}
