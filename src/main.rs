@@ -8,6 +8,7 @@ mod terminal;
 mod cli;
 mod disclosure;
 mod live;
+mod serve;
 mod sys;
 mod vault;
 

@@ -64,18 +64,24 @@ fn run(Cli { vault, command }: Cli) -> Result<ExitCode> {
 }
 
 pub fn main() -> ExitCode {
+    #[cfg(target_os = "linux")]
+    if let Some(outcome) = crate::serve::sandbox::helper(std::env::args_os()) {
+        return outcome.unwrap_or_else(failure);
+    }
     let words = go_flags::translate(&Cli::command(), std::env::args_os().collect());
     let cli = match Cli::try_parse_from(&words) {
         Ok(cli) => cli,
         Err(error) => return usage(&error, words.len() > 2, words.iter().any(|word| word == "-h")),
     };
-    run(cli).unwrap_or_else(|error| {
-        for problem in error.downcast_ref().into_iter().flat_map(|Sealed(problems)| problems) {
-            tell!("{problem}");
-        }
-        tell!("error: {error:#}");
-        ExitCode::FAILURE
-    })
+    run(cli).unwrap_or_else(failure)
+}
+
+fn failure(error: anyhow::Error) -> ExitCode {
+    for problem in error.downcast_ref().into_iter().flat_map(|Sealed(problems)| problems) {
+        tell!("{problem}");
+    }
+    tell!("error: {error:#}");
+    ExitCode::FAILURE
 }
 
 /// Prints help or a usage error on the stream where the Go tool does.

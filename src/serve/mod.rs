@@ -1,0 +1,4 @@
+//! The ways out of a vault.
+
+#[cfg(target_os = "linux")]
+pub mod sandbox;

@@ -1,0 +1,185 @@
+//! What lies where inside the sandbox. Every path is real, and the same as on the host.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+
+use super::folders::{Folders, Host, RESERVED};
+use super::mounts::Mounts;
+use super::trail::{self, Trail};
+use crate::disclosure::access::{self, FolderLevel};
+
+const PROGRAMS: [&str; 7] = ["usr", "bin", "sbin", "lib", "lib32", "lib64", "libx32"];
+
+/// The parts of `/etc` that programs need. The rest may hold credentials.
+const SETTINGS: &str = "alternatives ca-certificates crypto-policies fonts gai.conf group \
+    host.conf hosts inputrc ld.so.cache ld.so.conf ld.so.conf.d locale.alias localtime magic \
+    mime.types nsswitch.conf os-release passwd pki/ca-trust pki/java pki/tls/cert.pem \
+    pki/tls/certs pki/tls/openssl.cnf protocols resolv.conf services shells ssl/cert.pem \
+    ssl/certs ssl/openssl.cnf terminfo timezone";
+
+/// Runtimes whose folders in `/etc` carry a version in their names.
+const RUNTIMES: [&str; 3] = ["java", "perl", "python"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place {
+    /// Empty, writable and gone with the sandbox.
+    Scratch,
+    HiddenFolder,
+    HiddenFile,
+    ReadOnly,
+    Writable,
+}
+
+#[derive(Default)]
+pub struct Layout {
+    /// Sorted, so a parent comes before what is mounted in it.
+    pub places: BTreeMap<PathBuf, Place>,
+    /// The host's symlinks that lead to these places and lie outside them.
+    pub links: BTreeMap<PathBuf, PathBuf>,
+    /// Entries of writable folders that must not be renamed, removed or replaced, since the next
+    /// run would then hide or show something else.
+    pub pins: BTreeSet<PathBuf>,
+    secrets: Vec<PathBuf>,
+}
+
+impl Layout {
+    /// `secrets` are the paths, as named, that lead to `host.secrets`.
+    pub fn plan(
+        folders: &Folders,
+        host: &Host,
+        secrets: &[PathBuf],
+        mounts: &Mounts,
+    ) -> Result<Self> {
+        let mut layout = Self { secrets: host.secrets.clone(), ..Self::default() };
+        let mut ways = folders.granted.clone();
+        for (real, level) in &folders.levels {
+            let place = match level {
+                FolderLevel::No => Place::HiddenFolder,
+                FolderLevel::Read => Place::ReadOnly,
+                FolderLevel::Full => Place::Writable,
+            };
+            layout.places.insert(real.clone(), place);
+        }
+        layout.spread_root();
+
+        let home = host.home.as_deref().filter(|home| home.is_absolute()).map(Trail::of);
+        let own_home = home.as_ref().filter(|home| !layout.shows(&home.real));
+        for scratch in own_home.map(|home| &*home.real).into_iter().chain([Path::new("/tmp")]) {
+            let is_hole = layout.places.contains_key(scratch) && layout.shows_parent(scratch);
+            if scratch != "/" && !is_hole && !layout.places.get(scratch).is_some_and(is_shown) {
+                layout.places.insert(scratch.to_owned(), Place::Scratch);
+            }
+        }
+        ways.extend(home);
+        for way in system().iter().map(|path| Trail::of(path)) {
+            if way.real.exists() && !host.is_secret(&way.real) {
+                let is_denied = |above: &Path| {
+                    above.parent().is_some() && folders.levels.get(above) == Some(&FolderLevel::No)
+                };
+                if !layout.shows(&way.real) && !way.real.ancestors().any(is_denied) {
+                    layout.places.insert(way.real.clone(), Place::ReadOnly);
+                }
+                ways.push(way);
+            }
+        }
+
+        layout.carve_holes(mounts)?;
+        let links = ways.iter().flat_map(|way| &way.links);
+        let is_missing = |link: &Path| !layout.shows(link) && !host.is_secret(link);
+        let links: Vec<_> = links.filter(|(link, _)| is_missing(link)).cloned().collect();
+        layout.links.extend(links);
+
+        let hidden = secrets.iter().chain(&host.secrets).chain(&folders.denied);
+        let named = hidden.chain(layout.places.keys());
+        ways.extend(named.map(|path| Trail::of(path)));
+        let entries = ways.into_iter().flat_map(|way| way.entries);
+        layout.pins = entries.filter(|entry| layout.needs_pin(entry)).collect();
+        Ok(layout)
+    }
+
+    /// Whether the command sees the host's own file at this path.
+    pub fn shows(&self, real: &Path) -> bool {
+        self.place_of(real).is_some_and(is_shown)
+    }
+
+    pub fn is_writable(&self, real: &Path) -> bool {
+        self.place_of(real) == Some(&Place::Writable)
+    }
+
+    fn shows_parent(&self, real: &Path) -> bool {
+        real.parent().is_some_and(|parent| self.shows(parent))
+    }
+
+    fn place_of(&self, real: &Path) -> Option<&Place> {
+        let is_secret = self.secrets.iter().any(|secret| real.starts_with(secret));
+        real.ancestors().find_map(|above| self.places.get(above)).filter(|_| !is_secret)
+    }
+
+    /// A mount point is pinned as it is.
+    fn needs_pin(&self, entry: &Path) -> bool {
+        self.is_writable(entry) && !self.places.contains_key(entry)
+    }
+
+    /// The root is the sandbox's own, so a grant of `/` becomes a grant of each entry in it.
+    fn spread_root(&mut self) {
+        let Some(place) = self.places.remove(Path::new("/")).filter(is_shown) else { return };
+        for path in entries_of("/") {
+            if RESERVED.iter().chain(&["/tmp"]).any(|own| path == Path::new(own)) {
+                continue;
+            }
+            if let Ok(text) = path.read_link() {
+                self.links.insert(path, text);
+            } else {
+                self.places.entry(path).or_insert(place);
+            }
+        }
+    }
+
+    /// Keeps the `no` places that lie in something shown, and adds their twins in bind mounts.
+    fn carve_holes(&mut self, mounts: &Mounts) -> Result<()> {
+        let denied = self.places.iter().filter(|(_, place)| **place == Place::HiddenFolder);
+        let mut holes: BTreeSet<_> = denied.map(|(real, _)| real.clone()).collect();
+        let twins = holes.iter().flat_map(|real| mounts.aliases(real));
+        let twins = twins.filter(|twin| !self.places.contains_key(twin) && twin.exists());
+        holes.extend(twins.collect::<Vec<_>>());
+        for real in holes {
+            if !self.shows_parent(&real) || self.secrets.contains(&real) {
+                self.places.remove(&real);
+                continue;
+            }
+            let place = match real.metadata() {
+                Ok(found) if found.is_dir() => Place::HiddenFolder,
+                Ok(_) => Place::HiddenFile,
+                Err(error) if trail::is_absent(&error) => bail!(
+                    "cannot hide {}: it does not exist, and would show as soon as it did — create \
+                     it, or take its `no` rule out of {}",
+                    real.display(),
+                    access::PATH
+                ),
+                Err(error) => bail!("cannot hide {}: {error}", real.display()),
+            };
+            self.places.insert(real, place);
+        }
+        Ok(())
+    }
+}
+
+fn is_shown(place: &Place) -> bool {
+    matches!(place, Place::ReadOnly | Place::Writable)
+}
+
+fn system() -> Vec<PathBuf> {
+    let is_runtime = |path: &PathBuf| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        RUNTIMES.iter().any(|runtime| name.starts_with(runtime))
+    };
+    let programs = PROGRAMS.iter().map(|name| Path::new("/").join(name));
+    let settings = SETTINGS.split_whitespace().map(|name| Path::new("/etc").join(name));
+    programs.chain(settings).chain(entries_of("/etc").filter(is_runtime)).collect()
+}
+
+fn entries_of(folder: &str) -> impl Iterator<Item = PathBuf> {
+    std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+}
