@@ -8,6 +8,7 @@ mod terminal;
 mod cli;
 mod disclosure;
 mod live;
+mod review;
 mod serve;
 mod sys;
 mod vault;

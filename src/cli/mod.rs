@@ -1,8 +1,14 @@
 //! The command line. One file a command: arguments and printing only.
 
 mod check;
+mod context;
+mod diff;
+mod explain;
 mod go_flags;
 mod log;
+mod mcp;
+mod owner_log;
+mod table;
 mod values;
 
 use std::path::PathBuf;
@@ -31,9 +37,13 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     // Serving a view
+    Mcp(mcp::Args),
+    Context(context::Args),
 
     // The owner's checks
     Check(check::Args),
+    Explain(explain::Args),
+    Diff(diff::Args),
     Log(log::Args),
 
     // Set-up and sync
@@ -48,9 +58,13 @@ fn run(Cli { vault, command }: Cli) -> Result<ExitCode> {
     let place = &vault::locate(vault)?;
     match command {
         // Serving a view
+        Command::Mcp(args) => mcp::run(args, place),
+        Command::Context(args) => context::run(args, place),
 
         // The owner's checks
         Command::Check(args) => check::run(args, place),
+        Command::Explain(args) => explain::run(args, place),
+        Command::Diff(args) => diff::run(args, place),
         Command::Log(args) => log::run(args, place),
 
         // Set-up and sync

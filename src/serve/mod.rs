@@ -1,4 +1,6 @@
 //! The ways out of a vault.
 
+pub mod mcp;
 #[cfg(target_os = "linux")]
 pub mod sandbox;
+pub mod search;

@@ -13,3 +13,9 @@ mod support;
 // Agents
 
 // Explaining, MCP and search
+mod context;
+mod diff;
+mod explain;
+mod mcp;
+mod mcp_client;
+mod mcp_protocol;

@@ -1,0 +1,125 @@
+//! The owner's reports on who gets what. They ask the gate, hold no fact's text and record nothing.
+
+mod commit;
+pub mod diff;
+pub mod explain;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+
+use crate::disclosure::diagnostic::Diagnostic;
+use crate::disclosure::gate::Gate;
+use crate::disclosure::policy::{self, Level, Policy};
+use crate::disclosure::topic::Topic;
+use crate::disclosure::{access, names, text};
+use crate::live::{Audience, Live, Options};
+use crate::vault::folder::Care;
+use crate::vault::survey::Survey;
+use crate::vault::{FACTS, Sealed, Vault, rules};
+
+/// One state of a vault: as it stands, as it was committed, or under a draft policy.
+#[derive(Default)]
+pub struct State {
+    /// Empty if it cannot be read, and then the vault is sealed.
+    pub policy: Policy,
+    survey: Survey,
+    /// The path in `self/` of each topic's file.
+    facts: BTreeMap<Topic, Box<str>>,
+    /// Why nothing is served, if so.
+    pub seal: Vec<Diagnostic>,
+}
+
+impl State {
+    fn new(
+        policy: Result<Policy, Vec<Diagnostic>>,
+        survey: Survey,
+        mut seal: Vec<Diagnostic>,
+    ) -> Self {
+        let policy = policy.map_err(|problems| seal.extend(problems)).unwrap_or_default();
+        seal.sort();
+        seal.dedup();
+        let mut facts = BTreeMap::new();
+        for (path, _) in survey.files.iter() {
+            let known = facts.entry(Topic::of_file(path)).or_insert_with(|| path.into());
+            // A stray file named `hours` must not stand for `hours.md`.
+            if names::strip_markdown_extension(path).is_some() {
+                *known = path.into();
+            }
+        }
+        Self { policy, survey, facts, seal }
+    }
+
+    pub fn working(vault: &Vault) -> Result<Self> {
+        let root = vault.root()?;
+        Ok(Self::new(rules::policy(&root), Survey::of_area(&root, FACTS), seal_of(vault)?))
+    }
+
+    /// The working vault as it would be with `draft` saved as its policy.
+    pub fn drafted(vault: &Vault, draft: Policy) -> Result<Self> {
+        let root = vault.root()?;
+        let mut seal = seal_of(vault)?;
+        seal.retain(|cause| ![policy::PATH, access::PATH].contains(&&*cause.path));
+        let access = rules::parse_access(&rules::read(&root, access::PATH, Care::Glance), &draft);
+        seal.extend(access.err().into_iter().flatten());
+        Ok(Self::new(Ok(draft), Survey::of_area(&root, FACTS), seal))
+    }
+
+    /// Fails with the causes if this state serves nothing.
+    pub fn require_open(self) -> Result<(), Sealed> {
+        if self.seal.is_empty() { Ok(()) } else { Err(Sealed(self.seal)) }
+    }
+
+    /// The level at which `gate` really serves `topic`.
+    fn served(&self, gate: &Gate, topic: &Topic) -> Level {
+        let path = self.facts.get(topic).filter(|_| self.seal.is_empty());
+        let offer = path.and_then(|path| self.survey.verdict(gate, path).offer());
+        offer.map_or(Level::No, |offer| offer.level())
+    }
+
+    /// The topics of the facts at or under `scope`, or of all, each folder's together.
+    pub fn topics(&self, scope: Option<&Topic>) -> Vec<&Topic> {
+        let within = |topic: &&Topic| scope.is_none_or(|scope| topic.is_within(scope));
+        let mut topics: Vec<_> = self.facts.keys().filter(within).collect();
+        topics.sort_by(|a, b| a.as_str().split('/').cmp(b.as_str().split('/')));
+        topics
+    }
+
+    /// The fact or folder that `typed` most likely stands for, which may lack its folders.
+    pub fn nearest_topic(&self, typed: &Topic) -> Option<&str> {
+        let known: BTreeSet<_> = self.facts.keys().flat_map(Topic::lineage).collect();
+        known.into_iter().min_by_key(|topic| {
+            let tails = topic.match_indices('/').map(|(slash, _)| &topic[slash + 1..]);
+            tails.chain([*topic]).map(|tail| strsim::osa_distance(typed.as_str(), tail)).min()
+        })
+    }
+
+    pub fn nearest_requester(&self, typed: &str) -> Option<&str> {
+        text::nearest(typed, self.policy.requesters().map(|requester| requester.as_str()))
+    }
+}
+
+/// Reads a policy that lies anywhere, a pipe included.
+pub fn draft(path: &Path) -> Result<Policy> {
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(policy::MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
+        .with_context(|| format!("cannot read the draft {}", path.display()))?;
+    Policy::parse(&bytes).or_else(|problems| {
+        let relabel = |problem| Diagnostic { path: path.display().to_string(), ..problem };
+        let lines: Vec<_> = problems.into_iter().map(|one| relabel(one).to_string()).collect();
+        bail!("this draft would seal the vault — mend it first:\n{}", lines.join("\n"))
+    })
+}
+
+/// Asks what would serve the vault, so that a report cannot differ from it.
+fn seal_of(vault: &Vault) -> Result<Vec<Diagnostic>> {
+    let unrecorded = Options { audience: Audience::Everyone, via: None, expires: None };
+    match Live::start(vault, unrecorded) {
+        Ok(_) => Ok(Vec::new()),
+        Err(error) => error.downcast().map(|Sealed(causes)| causes),
+    }
+}

@@ -1,0 +1,82 @@
+//! The view's files as resources. A cached answer would outlive a revocation and miss the ledger,
+//! so each is private and has no lifetime.
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use rmcp::model::{
+    CacheScope, ErrorData, ListResourceTemplatesResult, ListResourcesResult, MetaObject,
+    ReadResourceResult, Resource, ResourceContents, ResourceTemplate,
+};
+use serde_json::json;
+
+use super::{UNAVAILABLE, page};
+use crate::disclosure::policy::Level;
+use crate::disclosure::topic::Topic;
+use crate::disclosure::view::README;
+use crate::live::View;
+use crate::serve::search::{self, NOTICE};
+
+const ROOT: &str = "doss://view/";
+const FACTS: &str = "self/";
+const GUIDE: &str = "README.md";
+pub const ACCESS: &str = "access.json";
+pub const MANIFEST: &str = "manifest.json";
+const ESCAPED: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_').remove(b'~');
+
+/// The name in the view of the fact at `path` in `self/`.
+pub fn fact_file(path: &str) -> String {
+    [FACTS, path].concat()
+}
+
+/// The name in the view that `uri` stands for, whether or not there is such a file.
+pub fn file_at(uri: &str) -> Option<String> {
+    Some(percent_decode_str(uri.strip_prefix(ROOT)?).decode_utf8().ok()?.into_owned())
+}
+
+pub fn list(view: &View, cursor: Option<&str>) -> ListResourcesResult {
+    let facts = view.facts().into_iter().map(|(path, offer)| (fact_file(&path), Some(offer)));
+    let files = [GUIDE, ACCESS, MANIFEST].map(|name| (name.to_owned(), None));
+    let (files, next_cursor) = page(files.into_iter().chain(facts).collect(), cursor);
+    let resources = files.into_iter().map(|(name, offer)| {
+        let uri = format!("{ROOT}{}", utf8_percent_encode(&name, ESCAPED));
+        let resource = Resource::new(uri, &name).with_mime_type(mime_type(&name));
+        let Some(offer) = offer else { return resource };
+        let topic = Topic::of_file(&name[FACTS.len()..]);
+        resource.with_size(offer.print().len.into()).with_meta(label(&topic, offer.level()))
+    });
+    let listed = ListResourcesResult::with_all_items(resources.collect());
+    ListResourcesResult { next_cursor, ..listed }
+        .with_ttl_ms(0)
+        .with_cache_scope(CacheScope::Private)
+}
+
+pub fn templates() -> ListResourceTemplatesResult {
+    let fact = ResourceTemplate::new(format!("{ROOT}{FACTS}{{+path}}"), "fact");
+    ListResourceTemplatesResult::with_all_items(vec![fact.with_description(NOTICE)])
+}
+
+pub fn read(view: &View, uri: &str) -> Result<ReadResourceResult, ErrorData> {
+    let absent = || ErrorData::resource_not_found("no such resource is available", None);
+    let name = file_at(uri).filter(|_| !view.is_over()).ok_or_else(absent)?;
+    let contents = match &*name {
+        GUIDE => ResourceContents::text(README, uri),
+        ACCESS => ResourceContents::text(view.access_json(), uri),
+        MANIFEST => ResourceContents::text(view.manifest().to_json(), uri),
+        _ => {
+            let fact = search::read(view, name.strip_prefix(FACTS).ok_or_else(absent)?)
+                .map_err(|_| ErrorData::internal_error(UNAVAILABLE, None))?
+                .ok_or_else(absent)?;
+            ResourceContents::text(&*fact.text, uri).with_meta(label(&fact.topic, fact.level))
+        }
+    };
+    let read = ReadResourceResult::new(vec![contents.with_mime_type(mime_type(&name))]);
+    Ok(read.with_ttl_ms(0).with_cache_scope(CacheScope::Private))
+}
+
+fn mime_type(name: &str) -> &'static str {
+    if name.ends_with(".json") { "application/json" } else { "text/markdown" }
+}
+
+fn label(topic: &Topic, level: Level) -> MetaObject {
+    MetaObject(rmcp::model::object(json!({"topic": topic, "level": level, "notice": NOTICE})))
+}

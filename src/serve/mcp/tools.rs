@@ -1,0 +1,142 @@
+//! The three tools. A refusal is a result that the model can read, and never says why a fact is
+//! not served.
+
+use std::io;
+
+use rmcp::model::{CallToolResult, ContentBlock, ErrorData, JsonObject, Tool, ToolAnnotations};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::{UNAVAILABLE, page, state};
+use crate::disclosure::topic::Topic;
+use crate::live::View;
+use crate::serve::search::{self, DEFAULT_LIMIT, MAX_LIMIT, NOTICE, Query, Served};
+
+const NO_SUCH_FACT: &str = "no such fact is available";
+
+pub fn all() -> Vec<Tool> {
+    let text = |description: &str| json!({"type": "string", "description": description});
+    let limit =
+        json!({"type": "integer", "minimum": 1, "maximum": MAX_LIMIT, "default": DEFAULT_LIMIT});
+    vec![
+        tool(
+            "list_facts",
+            "List the topics that you may read in the owner's personal memory, a page at a time.",
+            json!({
+                "prefix": text("Only topics that start with this, such as `profile/`"),
+                "cursor": text("The `next_cursor` of the page before"),
+            }),
+            &[],
+        ),
+        tool(
+            "read_fact",
+            "Read one fact about the owner. A `rough` fact is vague on purpose: pass it on as it \
+             is. The owner sees what you read.",
+            json!({"topic": text("A topic from list_facts, such as `profile/address`")}),
+            &["topic"],
+        ),
+        tool(
+            "search_facts",
+            "Find the facts about the owner that best match some words, with their text. Any \
+             word may match. The owner sees each fact that is returned.",
+            json!({"query": text("Words that describe what you need"), "limit": limit}),
+            &["query"],
+        ),
+    ]
+}
+
+fn tool(name: &'static str, about: &'static str, properties: Value, required: &[&str]) -> Tool {
+    let schema = json!({
+        "type": "object",
+        "properties": properties,
+        "required": required,
+        "additionalProperties": false,
+    });
+    let hints = ToolAnnotations::new().read_only(true).destructive(false).open_world(false);
+    Tool::new(name, about, rmcp::model::object(schema)).annotate(hints.idempotent(true))
+}
+
+pub fn call(view: &View, name: &str, arguments: JsonObject) -> Result<CallToolResult, ErrorData> {
+    let answer = match name {
+        "list_facts" => parse(arguments).and_then(|arguments| list_facts(view, arguments)),
+        "read_fact" => parse(arguments).and_then(|arguments| read_fact(view, arguments)),
+        "search_facts" => parse(arguments).and_then(|arguments| search_facts(view, arguments)),
+        _ => {
+            let message = "no such tool — call list_facts, read_fact or search_facts";
+            return Err(ErrorData::invalid_params(message, None));
+        }
+    };
+    Ok(match answer {
+        Ok(answer) => {
+            let mut labelled = JsonObject::from_iter([("notice".into(), NOTICE.into())]);
+            labelled.extend(rmcp::model::object(answer));
+            CallToolResult::structured(labelled.into())
+        }
+        Err(refusal) => CallToolResult::error(vec![ContentBlock::text(refusal)]),
+    })
+}
+
+fn parse<T: DeserializeOwned>(arguments: JsonObject) -> Result<T, String> {
+    serde_json::from_value(arguments.into()).map_err(|error| format!("bad arguments: {error}"))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ListFacts {
+    prefix: Option<String>,
+    cursor: Option<String>,
+}
+
+fn list_facts(view: &View, ListFacts { prefix, cursor }: ListFacts) -> Result<Value, String> {
+    let prefix = match prefix.as_deref().unwrap_or_default().trim() {
+        "" | "self/" => String::new(),
+        typed => {
+            let topic = Topic::parse(typed).map_err(|why| format!("bad prefix: {why}"))?;
+            format!("{topic}{}", if typed.ends_with('/') { "/" } else { "" })
+        }
+    };
+    let facts = view.facts().into_iter().map(|(path, offer)| (Topic::of_file(&path), offer));
+    let facts = facts.filter(|(topic, _)| topic.as_str().starts_with(&prefix));
+    let (facts, next_cursor) = page(facts.collect(), cursor.as_deref());
+    let facts = facts.iter().map(|(topic, offer)| json!({"topic": topic, "level": offer.level()}));
+    Ok(json!({"state": state(view), "facts": Value::from_iter(facts), "next_cursor": next_cursor}))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ReadFact {
+    topic: String,
+}
+
+fn read_fact(view: &View, ReadFact { topic }: ReadFact) -> Result<Value, String> {
+    // A topic as it is listed always works, even one that a policy could not spell, such as `a*`.
+    let (listed, meant) = (Topic::of_folder(&topic), Topic::parse(&topic));
+    for topic in [&listed].into_iter().chain(meant.iter().filter(|meant| **meant != listed)) {
+        if let Some(fact) = read_topic(view, topic).map_err(|_| UNAVAILABLE)? {
+            return Ok(json!(fact));
+        }
+    }
+    Err(meant.map_or_else(|why| format!("bad topic: {why}"), |_| NO_SUCH_FACT.into()))
+}
+
+fn read_topic(view: &View, topic: &Topic) -> io::Result<Option<Served>> {
+    // Most files are named as their topic, which saves a listing.
+    if let Some(fact) = search::read(view, &format!("{topic}.md"))? {
+        return Ok(Some(fact));
+    }
+    let found = view.facts().into_iter().find(|(path, _)| Topic::of_file(path) == *topic);
+    found.map_or(Ok(None), |(path, _)| search::read(view, &path))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct SearchFacts {
+    query: String,
+    limit: Option<usize>,
+}
+
+fn search_facts(view: &View, SearchFacts { query, limit }: SearchFacts) -> Result<Value, String> {
+    let results = Query::new(&query, limit)?.search(view).map_err(|_| UNAVAILABLE)?;
+    Ok(json!({"state": state(view), "results": results}))
+}
