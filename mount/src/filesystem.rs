@@ -1,0 +1,261 @@
+//! The FUSE callbacks: each is one operation and one reply. Writes never get here, since the
+//! kernel refuses them on a read-only mount.
+
+use std::ffi::OsStr;
+use std::io;
+use std::ops::Bound;
+use std::sync::Arc;
+use std::time::{Duration, UNIX_EPOCH};
+
+use fuser::{
+    AccessFlags, Errno, FileAttr, FileHandle, FileType, Filesystem, FopenFlags, Generation, INodeNo,
+    InitFlags, KernelConfig, LockOwner, OpenFlags, ReplyAttr, ReplyData, ReplyDirectoryPlus,
+    ReplyEmpty, ReplyEntry, ReplyOpen, ReplyStatfs, Request,
+};
+use parking_lot::Mutex;
+
+use crate::inodes::{DOT_OFFSETS, Ino, Kind};
+use crate::operations::{Caller, Failure, Operations};
+use crate::tree::Patience;
+use crate::upkeep::{Kernel, Waker};
+use crate::waiting::WaitingRoom;
+
+/// Changes are announced to the kernel, so it may keep what it has.
+const LONG: Duration = Duration::from_secs(24 * 60 * 60);
+/// The kernel then fails every reader of a daemon that is stuck, rather than let them hang.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
+const BLOCK: u32 = 4096;
+const CACHING_FOLDER: FileHandle = FileHandle(1);
+
+pub struct Served {
+    pub operations: Arc<Mutex<Operations>>,
+    pub waiting: WaitingRoom,
+    pub waker: Waker,
+    pub kernel: Kernel,
+    pub owner: Owner,
+}
+
+#[derive(Clone, Copy)]
+pub struct Owner {
+    pub uid: u32,
+    pub gid: u32,
+}
+
+impl From<Failure> for Errno {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::Absent => Errno::ENOENT,
+            Failure::Stale => Errno::ESTALE,
+            Failure::Io | Failure::Unsettled => Errno::EIO,
+        }
+    }
+}
+
+impl Served {
+    /// Runs `operation` and hands its outcome to `reply`, now or when the tree has settled.
+    fn answer<T>(
+        &self,
+        operation: impl Fn(&mut Operations, Patience) -> Result<T, Failure> + Send + 'static,
+        reply: impl FnOnce(&mut Operations, Result<T, Failure>) + Send + 'static,
+    ) {
+        let (operations, waker, mut reply) = (self.operations.clone(), self.waker.clone(), Some(reply));
+        let mut attempt = move |patience| {
+            let mut operations = operations.lock();
+            let outcome = operation(&mut operations, patience);
+            let must_wait = matches!(outcome, Err(Failure::Unsettled)) && patience == Patience::Wait;
+            // Under the lock, so that no invalidation can overtake the reply that it is about.
+            if let Some(reply) = reply.take_if(|_| !must_wait) {
+                reply(&mut operations, outcome);
+            }
+            if !operations.inodes.stale.is_empty() {
+                waker.wake();
+            }
+            !must_wait
+        };
+        if !attempt(Patience::Wait) {
+            self.waiting.admit(attempt);
+        }
+    }
+}
+
+fn caller(request: &Request) -> Caller {
+    Caller { uid: request.uid().unwrap_or(u32::MAX), thread: request.pid() }
+}
+
+/// A node's attributes, and how long the kernel may keep them and its name.
+fn attributes(operations: &Operations, ino: Ino, owner: Owner) -> Result<(FileAttr, Duration), Failure> {
+    let node = operations.inodes.get(ino).ok_or(Failure::Stale)?;
+    let (kind, perm, size, lifetime) = match node.kind {
+        Kind::Folder(_) => (FileType::Directory, 0o555, BLOCK, LONG),
+        Kind::File { version, .. } => (FileType::RegularFile, 0o444, version.size, LONG),
+        Kind::Generated { last_size } => (FileType::RegularFile, 0o444, last_size, Duration::ZERO),
+    };
+    let time = UNIX_EPOCH + Duration::from_nanos(node.modified);
+    let attributes = FileAttr {
+        ino: INodeNo(ino),
+        size: size.into(),
+        blocks: u64::from(size.div_ceil(BLOCK) * (BLOCK / 512)),
+        atime: time,
+        mtime: time,
+        ctime: time,
+        crtime: time,
+        kind,
+        perm,
+        // For a folder, 1 tells `find` that subfolders are not counted.
+        nlink: 1,
+        uid: owner.uid,
+        gid: owner.gid,
+        rdev: 0,
+        blksize: BLOCK,
+        flags: 0,
+    };
+    Ok((attributes, lifetime))
+}
+
+/// Adds the entries after `offset` until the reply is full.
+fn fill(operations: &mut Operations, ino: Ino, offset: u64, owner: Owner, reply: &mut ReplyDirectoryPlus) -> Option<()> {
+    let mut add = |child, offset, name: &str| {
+        let (attributes, lifetime) = attributes(operations, child, owner).ok()?;
+        (!reply.add(INodeNo(child), offset, name, &lifetime, &attributes, Generation(0))).then_some(())
+    };
+    let dots = [(".", ino), ("..", operations.inodes.get(ino)?.parent)];
+    for (at, (name, target)) in DOT_OFFSETS.into_iter().zip(dots).filter(|(at, _)| *at > offset) {
+        add(target, at, name)?;
+    }
+    let children = operations.inodes.folder(ino)?.children.range((Bound::Excluded(offset), Bound::Unbounded));
+    let added = children.map_while(|(&at, &child)| add(child, at, &operations.inodes.get(child)?.name).map(|()| child));
+    Vec::from_iter(added).into_iter().for_each(|child| operations.inodes.remember(child));
+    Some(())
+}
+
+/// How the kernel is to read a file that was just opened.
+fn prepare_reading(operations: &mut Operations, kernel: &Kernel, ino: Ino, handle: u64) -> FopenFlags {
+    let Some(Kind::File { was_opened, .. }) = operations.inodes.kind_mut(ino) else {
+        return FopenFlags::FOPEN_DIRECT_IO | FopenFlags::FOPEN_NOFLUSH;
+    };
+    // Handing over the pages now saves the reader a request. It is the one notification that is
+    // safe on this thread: nobody can hold a page of a file that was never open.
+    if !std::mem::replace(was_opened, true)
+        && let (Some(kernel), Ok(content)) = (kernel.try_read().as_deref().and_then(Option::as_ref), operations.read(handle))
+        && let Err(error) = kernel.store(INodeNo(ino), 0, content)
+    {
+        log::debug!("inode {ino} was not stored: {error}");
+    }
+    FopenFlags::FOPEN_KEEP_CACHE | FopenFlags::FOPEN_NOFLUSH
+}
+
+impl Filesystem for Served {
+    fn init(&mut self, _: &Request, config: &mut KernelConfig) -> io::Result<()> {
+        config
+            .add_capabilities(InitFlags::FUSE_DO_READDIRPLUS)
+            .map_err(|_| io::Error::other("the kernel lacks READDIRPLUS"))?;
+        // Older kernels do without these.
+        let _ = config.add_capabilities(InitFlags::FUSE_PARALLEL_DIROPS);
+        let _ = config.set_request_timeout(REQUEST_TIMEOUT);
+        Ok(())
+    }
+
+    fn lookup(&self, request: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
+        // An error is never cached, so a name that appears is found on the first try.
+        let Some(name) = name.to_str().map(str::to_owned) else { return reply.error(Failure::Absent.into()) };
+        let (caller, owner) = (caller(request), self.owner);
+        self.answer(
+            move |operations, patience| operations.lookup(parent.0, &name, caller, patience),
+            move |operations, ino| match ino.and_then(|ino| attributes(operations, ino, owner)) {
+                Ok((attributes, lifetime)) => reply.entry(&lifetime, &attributes, Generation(0)),
+                Err(failure) => reply.error(failure.into()),
+            },
+        );
+    }
+
+    fn forget(&self, _: &Request, ino: INodeNo, lookups: u64) {
+        self.operations.lock().inodes.forget(ino.0, lookups);
+    }
+
+    fn getattr(&self, request: &Request, ino: INodeNo, _: Option<FileHandle>, reply: ReplyAttr) {
+        let (caller, owner) = (caller(request), self.owner);
+        self.answer(
+            move |operations, patience| operations.refresh(ino.0, caller, patience),
+            move |operations, fresh| match fresh.and_then(|()| attributes(operations, ino.0, owner)) {
+                Ok((attributes, lifetime)) => reply.attr(&lifetime, &attributes),
+                Err(failure) => reply.error(failure.into()),
+            },
+        );
+    }
+
+    fn open(&self, request: &Request, ino: INodeNo, _: OpenFlags, _: bool, reply: ReplyOpen) {
+        let (caller, kernel) = (caller(request), self.kernel.clone());
+        self.answer(
+            move |operations, patience| operations.open(ino.0, caller, patience),
+            move |operations, handle| match handle {
+                Ok(handle) => reply.opened(FileHandle(handle), prepare_reading(operations, &kernel, ino.0, handle)),
+                Err(failure) => reply.error(failure.into()),
+            },
+        );
+    }
+
+    fn read(&self, _: &Request, _: INodeNo, handle: FileHandle, offset: u64, size: u32, _: OpenFlags, _: Option<LockOwner>, reply: ReplyData) {
+        match self.operations.lock().read(handle.0) {
+            Ok(content) => {
+                let rest = usize::try_from(offset).ok().and_then(|offset| content.get(offset..)).unwrap_or_default();
+                reply.data(&rest[..rest.len().min(size as usize)]);
+            }
+            Err(failure) => reply.error(failure.into()),
+        }
+    }
+
+    fn release(&self, _: &Request, _: INodeNo, handle: FileHandle, _: OpenFlags, _: Option<LockOwner>, _: bool, reply: ReplyEmpty) {
+        self.operations.lock().handles.remove(&handle.0);
+        reply.ok();
+    }
+
+    fn opendir(&self, _: &Request, ino: INodeNo, _: OpenFlags, reply: ReplyOpen) {
+        self.answer(
+            move |operations, patience| operations.open_folder(ino.0, patience),
+            move |_, may_cache| match may_cache {
+                Ok(true) => reply.opened(CACHING_FOLDER, FopenFlags::FOPEN_CACHE_DIR | FopenFlags::FOPEN_KEEP_CACHE),
+                Ok(false) => reply.opened(FileHandle(0), FopenFlags::FOPEN_KEEP_CACHE),
+                Err(failure) => reply.error(failure.into()),
+            },
+        );
+    }
+
+    fn readdirplus(&self, _: &Request, ino: INodeNo, _: FileHandle, offset: u64, mut reply: ReplyDirectoryPlus) {
+        let owner = self.owner;
+        self.answer(
+            // A rewind starts a new listing. The open has done the waiting for saves.
+            move |operations, patience| match (offset == 0).then(|| operations.list(ino.0, patience)) {
+                None | Some(Err(Failure::Unsettled)) => Ok(()),
+                Some(listed) => listed,
+            },
+            move |operations, listed| match listed {
+                Ok(()) => {
+                    fill(operations, ino.0, offset, owner, &mut reply);
+                    reply.ok();
+                }
+                Err(failure) => reply.error(failure.into()),
+            },
+        );
+    }
+
+    fn releasedir(&self, _: &Request, ino: INodeNo, handle: FileHandle, _: OpenFlags, reply: ReplyEmpty) {
+        self.answer(
+            move |operations, _| {
+                if handle == CACHING_FOLDER {
+                    operations.close_caching_folder(ino.0);
+                }
+                Ok(())
+            },
+            |_, _| reply.ok(),
+        );
+    }
+
+    fn access(&self, _: &Request, _: INodeNo, _: AccessFlags, reply: ReplyEmpty) {
+        // Everything is readable, and the mount's flags refuse the rest. The kernel stops asking.
+        reply.error(Errno::ENOSYS);
+    }
+
+    fn statfs(&self, _: &Request, _: INodeNo, reply: ReplyStatfs) {
+        reply.statfs(0, 0, 0, 0, 0, BLOCK, 255, BLOCK);
+    }
+}

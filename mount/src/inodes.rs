@@ -1,0 +1,270 @@
+//! What the kernel has been shown, by inode number.
+//!
+//! - A file's inode stands for one version for ever, so cached pages never mix two.
+//! - Folders and generated files keep their number, even through an absence, for the sake of
+//!   binds and working directories.
+//! - Numbers, times and directory offsets derive from a node's own path and from changes seen in
+//!   its own folder. No counter is shared, so one subtree tells nothing about another.
+
+use std::collections::{BTreeMap, HashMap};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use crate::tree::{Entry, Version};
+
+pub type Ino = u64;
+pub const ROOT: Ino = 1;
+/// The directory offsets after `.` and `..`; those of names are higher.
+pub const DOT_OFFSETS: [u64; 2] = [1, 2];
+
+pub struct Node {
+    pub parent: Ino,
+    pub name: Box<str>,
+    /// Nanoseconds since the epoch.
+    pub modified: u64,
+    /// The references that the kernel holds.
+    lookups: u32,
+    /// Whether its name leads to it.
+    pub attached: bool,
+    pub kind: Kind,
+}
+
+pub enum Kind {
+    Folder(Box<Folder>),
+    File { version: Version, was_opened: bool, revoked: bool },
+    Generated { last_size: u32 },
+}
+
+#[derive(Default)]
+pub struct Folder {
+    pub path: Box<str>,
+    /// By directory offset, which is a hash of the name: a listing that is resumed after a change
+    /// neither repeats nor skips a name, and needs no state.
+    pub children: BTreeMap<u64, Ino>,
+    /// Whether `children` is complete.
+    pub is_listed: bool,
+    /// The tree's generation when `children` was last compared with it.
+    pub checked: Option<u64>,
+    pub changes: u64,
+    /// The kernel may have cached a listing from before this folder's last change.
+    pub cache_is_stale: bool,
+    /// Open descriptors that read and fill that cache.
+    pub caching_readers: u32,
+}
+
+/// Something that the kernel has cached and has to drop.
+pub enum Stale {
+    Name { parent: Ino, name: Box<str>, ino: Ino },
+    Listing(Ino),
+    Pages(Ino),
+}
+
+pub struct Inodes {
+    nodes: HashMap<Ino, Node>,
+    started: u64,
+    pub stale: Vec<Stale>,
+}
+
+impl Node {
+    fn is(&self, name: &str, entry: Entry) -> bool {
+        *self.name == *name
+            && match (&self.kind, entry) {
+                (Kind::File { version, .. }, Entry::File(wanted)) => *version == wanted,
+                (Kind::Folder(_), Entry::Folder) | (Kind::Generated { .. }, Entry::Generated) => true,
+                _ => false,
+            }
+    }
+}
+
+impl Inodes {
+    pub fn new() -> Self {
+        let (started, kind) = (now(), Kind::Folder(Box::default()));
+        let root = Node { parent: ROOT, name: "".into(), modified: started, lookups: 1, attached: true, kind };
+        Self { nodes: [(ROOT, root)].into(), started, stale: Vec::new() }
+    }
+
+    pub fn get(&self, ino: Ino) -> Option<&Node> {
+        self.nodes.get(&ino)
+    }
+
+    pub fn kind_mut(&mut self, ino: Ino) -> Option<&mut Kind> {
+        self.nodes.get_mut(&ino).map(|node| &mut node.kind)
+    }
+
+    pub fn folder(&self, ino: Ino) -> Option<&Folder> {
+        if let Kind::Folder(folder) = &self.get(ino)?.kind { Some(folder) } else { None }
+    }
+
+    pub fn folder_mut(&mut self, ino: Ino) -> Option<&mut Folder> {
+        if let Kind::Folder(folder) = self.kind_mut(ino)? { Some(folder) } else { None }
+    }
+
+    pub fn child(&self, parent: Ino, name: &str) -> Option<Ino> {
+        self.folder(parent)?.children.get(&offset(name)).copied()
+    }
+
+    pub fn path_in(&self, parent: Ino, name: &str) -> Option<String> {
+        let folder = &self.folder(parent)?.path;
+        Some(if folder.is_empty() { name.to_owned() } else { [folder, "/", name].concat() })
+    }
+
+    pub fn path(&self, ino: Ino) -> Option<String> {
+        let node = self.get(ino)?;
+        self.path_in(node.parent, &node.name)
+    }
+
+    /// Takes in what the tree now has under `name`, and returns its inode.
+    pub fn observe(&mut self, parent: Ino, name: &str, entry: Option<Entry>) -> Option<Ino> {
+        let known = self.child(parent, name);
+        match (known, entry) {
+            (Some(ino), Some(entry)) if self.get(ino)?.is(name, entry) => return known,
+            (Some(ino), _) => self.detach(ino),
+            (None, Some(_)) if self.folder(parent)?.is_listed => self.touch(parent),
+            (None, _) => {}
+        }
+        self.attach(parent, name, entry?)
+    }
+
+    /// Takes in all that the tree now has in `parent`.
+    pub fn observe_all(&mut self, parent: Ino, entries: &[(Box<str>, Entry)]) -> Option<()> {
+        let seen = entries.iter().filter_map(|(name, entry)| self.observe(parent, name, Some(*entry)));
+        let mut seen: Vec<_> = seen.collect();
+        let folder = self.folder_mut(parent)?;
+        folder.is_listed = true;
+        if folder.children.len() != seen.len() {
+            seen.sort_unstable();
+            let gone = folder.children.values().filter(|ino| seen.binary_search(ino).is_err());
+            Vec::from_iter(gone.copied()).into_iter().for_each(|ino| self.detach(ino));
+        }
+        Some(())
+    }
+
+    fn attach(&mut self, parent: Ino, name: &str, entry: Entry) -> Option<Ino> {
+        let path = self.path_in(parent, name)?;
+        // A node that is reached through a bind or a working directory brings its ancestors back.
+        self.reattach(parent);
+        let (serial, modified) = match entry {
+            Entry::File(_) => (self.folder(parent)?.changes, self.get(parent)?.modified),
+            Entry::Folder => (u64::MAX, self.started),
+            Entry::Generated => (u64::MAX - 1, self.started),
+        };
+        let is_free = |ino: &Ino| {
+            self.get(*ino).is_none_or(|node| {
+                !matches!(entry, Entry::File(_)) && node.parent == parent && node.is(name, entry)
+            })
+        };
+        // 53 bits, so that the number survives JavaScript and JSON.
+        let ino = ((hash((&path, serial)) >> 11).max(ROOT + 1)..).find(is_free)?;
+        let kind = match entry {
+            Entry::Folder => Kind::Folder(Box::new(Folder { path: path.into(), ..Folder::default() })),
+            Entry::File(version) => Kind::File { version, was_opened: false, revoked: false },
+            Entry::Generated => Kind::Generated { last_size: 0 },
+        };
+        let node = Node { parent, name: name.into(), modified, lookups: 0, attached: true, kind };
+        self.nodes.entry(ino).or_insert(node).attached = true;
+        self.folder_mut(parent)?.children.insert(offset(name), ino);
+        Some(ino)
+    }
+
+    /// Gives a folder or generated file that is known to exist again its name back.
+    pub fn reattach(&mut self, ino: Ino) {
+        if let Some(node) = self.get(ino).filter(|node| !node.attached) {
+            let entry = if matches!(node.kind, Kind::Folder(_)) { Entry::Folder } else { Entry::Generated };
+            self.observe(node.parent, &node.name.clone(), Some(entry));
+        }
+    }
+
+    /// Takes a node's name from it, and likewise from everything below it.
+    pub fn detach(&mut self, ino: Ino) {
+        let Some(node) = self.nodes.get_mut(&ino).filter(|node| node.attached) else { return };
+        node.attached = false;
+        let (parent, name, is_cached) = (node.parent, node.name.clone(), node.lookups > 0);
+        if let Kind::Folder(folder) = &mut node.kind {
+            (folder.is_listed, folder.checked) = (false, None);
+            let children = std::mem::take(&mut folder.children);
+            self.touch(ino);
+            children.into_values().for_each(|child| self.detach(child));
+        }
+        if let Some(folder) = self.folder_mut(parent) {
+            folder.children.remove(&offset(&name));
+        }
+        self.touch(parent);
+        if is_cached {
+            self.stale.push(Stale::Name { parent, name, ino });
+        }
+        self.forget(ino, 0);
+    }
+
+    fn touch(&mut self, ino: Ino) {
+        if let Some(Node { modified, kind: Kind::Folder(folder), .. }) = self.nodes.get_mut(&ino) {
+            *modified = now().max(*modified + 1);
+            folder.changes += 1;
+            folder.cache_is_stale = true;
+            self.stale.push(Stale::Listing(ino));
+        }
+    }
+
+    /// Counts a reference that a reply is about to give the kernel.
+    pub fn remember(&mut self, ino: Ino) {
+        if let Some(node) = self.nodes.get_mut(&ino) {
+            node.lookups = node.lookups.saturating_add(1);
+        }
+    }
+
+    /// An attached file outlives the kernel's interest, so that its number and time stay put.
+    pub fn forget(&mut self, ino: Ino, lookups: u64) {
+        let Some(node) = self.nodes.get_mut(&ino) else { return };
+        node.lookups = node.lookups.saturating_sub(lookups.try_into().unwrap_or(u32::MAX));
+        if node.lookups == 0 && !node.attached && matches!(node.kind, Kind::File { .. }) {
+            self.nodes.remove(&ino);
+        }
+    }
+}
+
+fn offset(name: &str) -> u64 {
+    (hash(name) >> 2).max(DOT_OFFSETS[1] + 1)
+}
+
+fn hash(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}
+
+fn now() -> u64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_nanos() as u64)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn file(tag: u64) -> Option<Entry> {
+        Some(Entry::File(Version { size: 1, tag, grade: 0 }))
+    }
+
+    #[test]
+    fn a_new_version_gets_a_new_inode_and_a_returning_folder_its_old_one() {
+        let mut inodes = Inodes::new();
+        let folder = inodes.observe(ROOT, "a", Some(Entry::Folder)).unwrap();
+        let first = inodes.observe(folder, "x", file(1));
+        assert_eq!(inodes.observe(folder, "x", file(1)), first);
+        assert_ne!(inodes.observe(folder, "x", file(2)), first);
+        inodes.observe(ROOT, "a", None);
+        assert_eq!(inodes.child(folder, "x"), None);
+        assert_eq!(inodes.observe(ROOT, "a", Some(Entry::Folder)), Some(folder));
+    }
+
+    #[test]
+    fn a_replaced_version_is_dropped_once_the_kernel_forgets_it() {
+        let mut inodes = Inodes::new();
+        let first = inodes.observe(ROOT, "x", file(0)).unwrap();
+        inodes.remember(first);
+        for tag in 1..100 {
+            inodes.observe(ROOT, "x", file(tag));
+        }
+        assert_eq!(inodes.nodes.len(), 3);
+        inodes.forget(first, 1);
+        assert_eq!(inodes.nodes.len(), 2);
+    }
+}

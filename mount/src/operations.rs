@@ -1,0 +1,230 @@
+//! What each request means, apart from how it is replied to.
+
+use std::collections::HashMap;
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+
+use lru::LruCache;
+
+use crate::inodes::{Ino, Inodes, Kind, Stale};
+use crate::tree::{Entry, Opened, Patience, Tree, Unsettled};
+
+/// How many threads may be in the middle of a retried open before the oldest is forgotten.
+const RETRYING_THREADS: NonZeroUsize = NonZeroUsize::new(256).unwrap();
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Failure {
+    /// Whether denied or never there.
+    Absent,
+    /// The inode is not what its name leads to any more.
+    Stale,
+    Io,
+    Unsettled,
+}
+
+impl From<Unsettled> for Failure {
+    fn from(_: Unsettled) -> Self {
+        Self::Unsettled
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Caller {
+    pub uid: u32,
+    /// 0 for a thread that this process cannot see.
+    pub thread: u32,
+}
+
+pub struct Handle {
+    pub ino: Ino,
+    pub content: Arc<[u8]>,
+}
+
+/// The kernel answers `ESTALE` from an open by looking the name up and opening again, but only
+/// once. So that a second edit cannot fail that too, the content is taken at the lookup.
+struct Retry {
+    path: String,
+    taken: Option<(Ino, Opened)>,
+}
+
+pub struct Operations {
+    pub tree: Arc<dyn Tree>,
+    pub inodes: Inodes,
+    pub handles: HashMap<u64, Handle>,
+    next_handle: u64,
+    retries: LruCache<u32, Retry>,
+}
+
+impl Operations {
+    pub fn new(tree: Arc<dyn Tree>) -> Self {
+        let retries = LruCache::new(RETRYING_THREADS);
+        Self { tree, inodes: Inodes::new(), handles: HashMap::new(), next_handle: 0, retries }
+    }
+
+    pub fn lookup(&mut self, parent: Ino, name: &str, caller: Caller, patience: Patience) -> Result<Ino, Failure> {
+        let found = self.look_up(parent, name, caller, patience);
+        match found {
+            Ok(ino) => self.inodes.remember(ino),
+            Err(Failure::Unsettled) => {}
+            Err(_) => drop(self.retries.pop(&caller.thread)),
+        }
+        found
+    }
+
+    fn look_up(&mut self, parent: Ino, name: &str, caller: Caller, patience: Patience) -> Result<Ino, Failure> {
+        let path = self.inodes.path_in(parent, name).ok_or(Failure::Absent)?;
+        if let Some(retry) = self.retries.get_mut(&caller.thread).filter(|retry| retry.path == path) {
+            let opened = self.tree.open(&path, caller.uid, patience)?.map_err(|_| Failure::Io)?;
+            if let Some(opened) = opened {
+                let ino = self.inodes.observe(parent, name, Some(opened.entry)).ok_or(Failure::Absent)?;
+                retry.taken = Some((ino, opened));
+                return Ok(ino);
+            }
+        }
+        let entry = self.tree.find(&path, patience)?;
+        let ino = self.inodes.observe(parent, name, entry).ok_or(Failure::Absent)?;
+        if entry == Some(Entry::Generated) {
+            self.refresh(ino, caller, patience)?;
+        }
+        Ok(ino)
+    }
+
+    /// Brings what `stat` shows of a node up to date, where the kernel is not told when to ask.
+    pub fn refresh(&mut self, ino: Ino, caller: Caller, patience: Patience) -> Result<(), Failure> {
+        let node = self.inodes.get(ino).ok_or(Failure::Stale)?;
+        match node.kind {
+            Kind::File { revoked: true, .. } => Err(Failure::Stale),
+            Kind::File { .. } => Ok(()),
+            Kind::Generated { .. } => self.content(ino, caller, patience).map(drop),
+            Kind::Folder(_) if node.attached => Ok(()),
+            Kind::Folder(_) => self.confirm_folder(ino, patience),
+        }
+    }
+
+    fn confirm_folder(&mut self, ino: Ino, patience: Patience) -> Result<(), Failure> {
+        let path = self.inodes.path(ino).ok_or(Failure::Stale)?;
+        if self.tree.find(&path, patience)? == Some(Entry::Folder) {
+            self.inodes.reattach(ino);
+            return Ok(());
+        }
+        self.inodes.detach(ino);
+        Err(Failure::Absent)
+    }
+
+    /// The tree's content for the path of `ino`, whatever version that is by now.
+    fn content(&mut self, ino: Ino, caller: Caller, patience: Patience) -> Result<Opened, Failure> {
+        let path = self.inodes.path(ino).ok_or(Failure::Stale)?;
+        let opened = self.tree.open(&path, caller.uid, patience)?;
+        let opened = opened.map_err(|_| Failure::Io)?.ok_or(Failure::Absent)?;
+        if let Some(Kind::Generated { last_size }) = self.inodes.kind_mut(ino) {
+            *last_size = opened.content.len() as u32;
+        }
+        Ok(opened)
+    }
+
+    /// Returns the new handle.
+    pub fn open(&mut self, ino: Ino, caller: Caller, patience: Patience) -> Result<u64, Failure> {
+        let outcome = self.open_content(ino, caller, patience);
+        if matches!(outcome, Err(Failure::Unsettled)) {
+            return Err(Failure::Unsettled);
+        }
+        let is_retry = self.retries.pop(&caller.thread).is_some();
+        match (outcome, self.inodes.path(ino)) {
+            (Ok(content), _) => {
+                self.next_handle += 1;
+                self.handles.insert(self.next_handle, Handle { ino, content });
+                Ok(self.next_handle)
+            }
+            // `Stale` also makes the kernel drop a name that is absent.
+            (Err(Failure::Stale | Failure::Absent), Some(path)) if !is_retry && caller.thread != 0 => {
+                self.retries.put(caller.thread, Retry { path, taken: None });
+                Err(Failure::Stale)
+            }
+            (Err(failure), _) => Err(failure),
+        }
+    }
+
+    fn open_content(&mut self, ino: Ino, caller: Caller, patience: Patience) -> Result<Arc<[u8]>, Failure> {
+        let node = self.inodes.get(ino).ok_or(Failure::Stale)?;
+        let Kind::File { version, revoked, .. } = node.kind else {
+            return Ok(self.content(ino, caller, patience)?.content);
+        };
+        let retry = self.retries.peek(&caller.thread);
+        if let Some((path, (_, taken))) = retry.and_then(|retry| Some((&retry.path, retry.taken.as_ref().filter(|(taken, _)| *taken == ino)?)))
+            && !revoked
+        {
+            // An unsettled path is judged again, as every open handle's is, when it has settled.
+            return match self.tree.find(path, Patience::Wait) {
+                Ok(entry) if !permits(entry, version.grade) => Err(Failure::Absent),
+                _ => Ok(taken.content.clone()),
+            };
+        }
+        if !node.attached {
+            return Err(Failure::Stale);
+        }
+        let opened = self.content(ino, caller, patience);
+        match opened {
+            Ok(opened) if opened.entry == Entry::File(version) => Ok(opened.content),
+            Ok(_) => Err(Failure::Stale),
+            Err(failure) => Err(failure),
+        }
+    }
+
+    pub fn read(&self, handle: u64) -> Result<&[u8], Failure> {
+        let Handle { ino, content } = self.handles.get(&handle).ok_or(Failure::Stale)?;
+        match self.inodes.get(*ino).map(|node| &node.kind) {
+            Some(Kind::File { revoked: true, .. }) | None => Err(Failure::Stale),
+            Some(_) => Ok(content),
+        }
+    }
+
+    /// Fails every descriptor and mapping of this file from now on.
+    pub fn revoke(&mut self, ino: Ino) {
+        if let Some(Kind::File { revoked: revoked @ false, .. }) = self.inodes.kind_mut(ino) {
+            *revoked = true;
+            self.inodes.stale.push(Stale::Pages(ino));
+            self.inodes.detach(ino);
+        }
+    }
+
+    /// Makes the folder's children those that the tree has now.
+    pub fn list(&mut self, ino: Ino, patience: Patience) -> Result<(), Failure> {
+        let generation = match self.tree.generation() {
+            Err(Unsettled) if patience == Patience::Spent => None,
+            generation => Some(generation?),
+        };
+        let folder = self.inodes.folder(ino).ok_or(Failure::Absent)?;
+        if generation.is_some() && folder.checked == generation {
+            return Ok(());
+        }
+        let entries = self.tree.list(&folder.path, patience)?;
+        if entries.is_empty() {
+            self.confirm_folder(ino, patience)?;
+        }
+        self.inodes.observe_all(ino, &entries);
+        let folder = self.inodes.folder_mut(ino).ok_or(Failure::Absent)?;
+        folder.checked = generation.filter(|_| patience == Patience::Wait);
+        Ok(())
+    }
+
+    /// Says whether the new descriptor may use the kernel's cached listing.
+    pub fn open_folder(&mut self, ino: Ino, patience: Patience) -> Result<bool, Failure> {
+        self.list(ino, patience)?;
+        let folder = self.inodes.folder_mut(ino).ok_or(Failure::Absent)?;
+        folder.caching_readers += u32::from(!folder.cache_is_stale);
+        Ok(!folder.cache_is_stale)
+    }
+
+    pub fn close_caching_folder(&mut self, ino: Ino) {
+        let Some(folder) = self.inodes.folder_mut(ino) else { return };
+        folder.caching_readers = folder.caching_readers.saturating_sub(1);
+        if folder.cache_is_stale && folder.caching_readers == 0 {
+            self.inodes.stale.push(Stale::Listing(ino));
+        }
+    }
+}
+
+/// Whether a descriptor opened at `grade` may go on, now that its path holds `entry`.
+pub fn permits(entry: Option<Entry>, grade: u8) -> bool {
+    matches!(entry, Some(Entry::File(version)) if version.grade >= grade)
+}

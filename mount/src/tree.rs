@@ -1,0 +1,57 @@
+//! What is served. Paths are relative and joined by `/`; the root is `""`.
+
+use std::io;
+use std::sync::Arc;
+
+/// The answer depends on a change that is under way. The question is put again shortly, while
+/// other requests go on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Unsettled;
+
+/// Whether the asker can still be told [`Unsettled`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Patience {
+    Wait,
+    /// What is still unsettled counts as absent.
+    Spent,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Entry {
+    Folder,
+    /// Cached by the kernel. Each version gets an inode of its own.
+    File(Version),
+    /// A file that keeps one inode and is never cached. It is opened to learn its size.
+    Generated,
+}
+
+/// One content of a file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Version {
+    pub size: u32,
+    /// Differs when the content does. Readers never see it.
+    pub tag: u64,
+    /// An open descriptor keeps its version until the path is gone or has a lower grade.
+    pub grade: u8,
+}
+
+pub struct Opened {
+    pub entry: Entry,
+    pub content: Arc<[u8]>,
+}
+
+/// Each call must obey every change that finished before it, and must not block for long.
+pub trait Tree: Send + Sync + 'static {
+    /// A number that stays the same only while the whole tree does, generated files aside.
+    fn generation(&self) -> Result<u64, Unsettled>;
+
+    fn find(&self, path: &str, patience: Patience) -> Result<Option<Entry>, Unsettled>;
+
+    fn list(&self, folder: &str, patience: Patience) -> Result<Vec<(Box<str>, Entry)>, Unsettled>;
+
+    /// An error reaches the reader as `EIO`.
+    fn open(&self, path: &str, uid: u32, patience: Patience) -> Result<io::Result<Option<Opened>>, Unsettled>;
+
+    /// Paths that may have changed since the last call, each with all that lies below it.
+    fn take_changes(&self) -> Vec<String>;
+}

@@ -1,0 +1,214 @@
+//! Brings the kernel's caches in line with the tree after a change.
+//!
+//! A notification can wait for a request to be answered, so none is sent by the request thread or
+//! under the lock that it needs. Names have a thread of their own: dropping one waits for whoever
+//! is busy in its folder, which must not hold up a revocation.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender};
+use std::time::{Duration, Instant};
+
+use fuser::{INodeNo, Notifier};
+use parking_lot::{Mutex, MutexGuard, RwLock};
+
+use crate::inodes::{Ino, Kind, ROOT, Stale};
+use crate::operations::{Failure, Operations, permits};
+use crate::tree::{Patience, Tree, Unsettled};
+
+const RETRY: Duration = Duration::from_millis(2);
+/// By then a busy reader has replaced the name itself. That matters because a process that is
+/// killed while it waits to drop a name lingers until the kernel's request timeout.
+const NAME_DELAY: Duration = Duration::from_millis(5);
+
+/// Tells the mount that the tree has changed. Never blocks.
+#[derive(Clone)]
+pub struct Waker(SyncSender<()>);
+
+impl Waker {
+    pub fn wake(&self) {
+        // If the channel is full, a wake is already on its way.
+        let _ = self.0.try_send(());
+    }
+
+    pub(crate) fn new() -> (Self, Receiver<()>) {
+        let (sender, receiver) = mpsc::sync_channel(1);
+        (Self(sender), receiver)
+    }
+}
+
+/// The way to the kernel, until the mount ends. Closing it waits for notifications under way.
+pub type Kernel = Arc<RwLock<Option<Notifier>>>;
+
+enum Job {
+    OpenFiles,
+    Path(String),
+    Subtree(Ino),
+}
+
+struct Upkeep {
+    operations: Arc<Mutex<Operations>>,
+    tree: Arc<dyn Tree>,
+    kernel: Kernel,
+    names: Sender<(Instant, Vec<Stale>)>,
+}
+
+pub fn start(operations: &Arc<Mutex<Operations>>, kernel: &Kernel, woken: Receiver<()>) {
+    let (names, stale_names) = mpsc::channel();
+    let tree = operations.lock().tree.clone();
+    let upkeep = Upkeep { operations: operations.clone(), tree, kernel: kernel.clone(), names };
+    let (operations, kernel) = (operations.clone(), kernel.clone());
+    std::thread::spawn(move || upkeep.run(&woken));
+    std::thread::spawn(move || drop_names(&operations, &kernel, &stale_names));
+}
+
+impl Upkeep {
+    fn run(&self, woken: &Receiver<()>) {
+        let mut jobs = VecDeque::new();
+        let mut unsettled = Vec::new();
+        loop {
+            match unsettled.is_empty() {
+                true if woken.recv().is_err() => return,
+                false if woken.recv_timeout(RETRY) == Err(RecvTimeoutError::Disconnected) => return,
+                _ => {}
+            }
+            jobs.extend(unsettled.drain(..));
+            loop {
+                // News goes first, so that a long job delays no revocation.
+                let changes = self.tree.take_changes();
+                if !changes.is_empty() {
+                    changes.into_iter().for_each(|path| jobs.push_front(Job::Path(path)));
+                    unsettled.retain(|job| !matches!(job, Job::OpenFiles));
+                    jobs.push_front(Job::OpenFiles);
+                }
+                let Some(job) = jobs.pop_front() else { break };
+                let mut operations = self.operations.lock();
+                if work(&mut operations, &job, &mut jobs) == Err(Unsettled) {
+                    unsettled.push(job);
+                }
+                MutexGuard::unlock_fair(operations);
+                self.notify();
+            }
+            self.notify();
+        }
+    }
+
+    fn notify(&self) {
+        let stale = std::mem::take(&mut self.operations.lock().inodes.stale);
+        let (mut names, mut listings) = (Vec::new(), BTreeSet::new());
+        for item in stale {
+            match item {
+                Stale::Pages(ino) => drop_inode(&self.kernel, ino),
+                Stale::Listing(ino) => drop(listings.insert(ino)),
+                Stale::Name { .. } => names.push(item),
+            }
+        }
+        if !names.is_empty() {
+            let _ = self.names.send((Instant::now() + NAME_DELAY, names));
+        }
+        listings.into_iter().for_each(|ino| self.drop_listing(ino));
+    }
+
+    /// The cache is trusted again only if nothing could have refilled it with the old listing.
+    fn drop_listing(&self, ino: Ino) {
+        let quiet = |operations: &Operations| {
+            let folder = operations.inodes.folder(ino)?;
+            (folder.caching_readers == 0).then_some(folder.changes)
+        };
+        let before = quiet(&self.operations.lock());
+        drop_inode(&self.kernel, ino);
+        let mut operations = self.operations.lock();
+        if before.is_some() && before == quiet(&operations)
+            && let Some(folder) = operations.inodes.folder_mut(ino)
+        {
+            folder.cache_is_stale = false;
+        }
+    }
+}
+
+fn work(operations: &mut Operations, job: &Job, jobs: &mut VecDeque<Job>) -> Result<(), Unsettled> {
+    match job {
+        Job::OpenFiles => check_open_files(operations),
+        Job::Path(path) => {
+            jobs.extend(check_path(operations, path)?.map(Job::Subtree));
+            Ok(())
+        }
+        Job::Subtree(ino) => {
+            let outcome = check_folder(operations, *ino);
+            let children = operations.inodes.folder(*ino).into_iter().flat_map(|it| it.children.values());
+            let folders = children.filter(|child| operations.inodes.folder(**child).is_some());
+            // Whether or not this folder has to be tried again, those below it need not wait.
+            jobs.extend(folders.map(|child| Job::Subtree(*child)));
+            outcome
+        }
+    }
+}
+
+fn check_open_files(operations: &mut Operations) -> Result<(), Unsettled> {
+    let mut outcome = Ok(());
+    for ino in BTreeSet::from_iter(operations.handles.values().map(|handle| handle.ino)) {
+        let (Some(node), Some(path)) = (operations.inodes.get(ino), operations.inodes.path(ino)) else { continue };
+        let Kind::File { version, revoked: false, .. } = node.kind else { continue };
+        match operations.tree.find(&path, Patience::Wait) {
+            Ok(entry) if permits(entry, version.grade) => {}
+            Ok(_) => operations.revoke(ino),
+            Err(Unsettled) => outcome = Err(Unsettled),
+        }
+    }
+    outcome
+}
+
+/// Checks each step of `path` that the kernel knows of, and returns the folder at its end.
+fn check_path(operations: &mut Operations, path: &str) -> Result<Option<Ino>, Unsettled> {
+    let mut ino = ROOT;
+    for name in path.split('/').filter(|name| !name.is_empty()) {
+        let is_listed = operations.inodes.folder(ino).is_some_and(|folder| folder.is_listed);
+        if !is_listed && operations.inodes.child(ino, name).is_none() {
+            return Ok(None);
+        }
+        let Some(child) = check_name(operations, ino, name)? else { return Ok(None) };
+        ino = child;
+    }
+    Ok(operations.inodes.folder(ino).map(|_| ino))
+}
+
+fn check_name(operations: &mut Operations, parent: Ino, name: &str) -> Result<Option<Ino>, Unsettled> {
+    let Some(path) = operations.inodes.path_in(parent, name) else { return Ok(None) };
+    let entry = operations.tree.find(&path, Patience::Wait)?;
+    Ok(operations.inodes.observe(parent, name, entry))
+}
+
+fn check_folder(operations: &mut Operations, ino: Ino) -> Result<(), Unsettled> {
+    let Some(folder) = operations.inodes.folder(ino) else { return Ok(()) };
+    let was_listed = folder.is_listed;
+    if was_listed && operations.list(ino, Patience::Wait) != Err(Failure::Unsettled) {
+        return Ok(());
+    }
+    // One name at a time, so that an unsettled one holds up no other.
+    let children = operations.inodes.folder(ino).into_iter().flat_map(|it| it.children.values());
+    let names: Vec<_> = children.filter_map(|child| Some(operations.inodes.get(*child)?.name.clone())).collect();
+    let unsettled = names.iter().filter(|name| check_name(operations, ino, name).is_err()).count();
+    if was_listed || unsettled > 0 { Err(Unsettled) } else { Ok(()) }
+}
+
+pub fn drop_inode(kernel: &Kernel, ino: Ino) {
+    if let Some(Err(error)) = kernel.read().as_ref().map(|it| it.inval_inode(INodeNo(ino), 0, 0)) {
+        log::debug!("inode {ino} was not invalidated: {error}");
+    }
+}
+
+fn drop_names(operations: &Mutex<Operations>, kernel: &Kernel, stale: &Receiver<(Instant, Vec<Stale>)>) {
+    for (due, names) in stale {
+        std::thread::sleep(due.saturating_duration_since(Instant::now()));
+        for item in names {
+            let Stale::Name { parent, name, ino } = item else { continue };
+            if operations.lock().inodes.get(ino).is_none_or(|node| node.attached) {
+                continue;
+            }
+            let dropped = kernel.read().as_ref().map(|it| it.inval_entry(INodeNo(parent), (*name).as_ref()));
+            if let Some(Err(error)) = dropped {
+                log::debug!("a name in inode {parent} was not invalidated: {error}");
+            }
+        }
+    }
+}
