@@ -123,3 +123,12 @@ mod sandbox {
         }
     }
 }
+
+/// Closes every descriptor above standard error, so that a daemon keeps none of its starter's
+/// pipes or locks. Call before this process has opened anything.
+#[cfg(target_os = "linux")]
+pub fn close_inherited_files() {
+    // SAFETY: nothing in this process owns a descriptor above 2 yet. Before Linux 5.9 the call
+    // fails, and they stay open.
+    unsafe { libc::syscall(libc::SYS_close_range, 3, libc::c_uint::MAX, 0) };
+}

@@ -8,9 +8,9 @@ use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
 use fuser::{
-    AccessFlags, Errno, FileAttr, FileHandle, FileType, Filesystem, FopenFlags, Generation, INodeNo,
-    InitFlags, KernelConfig, LockOwner, OpenFlags, ReplyAttr, ReplyData, ReplyDirectoryPlus,
-    ReplyEmpty, ReplyEntry, ReplyOpen, ReplyStatfs, Request,
+    AccessFlags, Errno, FileAttr, FileHandle, FileType, Filesystem, FopenFlags, Generation,
+    INodeNo, InitFlags, KernelConfig, LockOwner, OpenFlags, ReplyAttr, ReplyData,
+    ReplyDirectoryPlus, ReplyEmpty, ReplyEntry, ReplyOpen, ReplyStatfs, Request,
 };
 use parking_lot::Mutex;
 
@@ -58,11 +58,13 @@ impl Served {
         operation: impl Fn(&mut Operations, Patience) -> Result<T, Failure> + Send + 'static,
         reply: impl FnOnce(&mut Operations, Result<T, Failure>) + Send + 'static,
     ) {
-        let (operations, waker, mut reply) = (self.operations.clone(), self.waker.clone(), Some(reply));
+        let (operations, waker, mut reply) =
+            (self.operations.clone(), self.waker.clone(), Some(reply));
         let mut attempt = move |patience| {
             let mut operations = operations.lock();
             let outcome = operation(&mut operations, patience);
-            let must_wait = matches!(outcome, Err(Failure::Unsettled)) && patience == Patience::Wait;
+            let must_wait =
+                matches!(outcome, Err(Failure::Unsettled)) && patience == Patience::Wait;
             // Under the lock, so that no invalidation can overtake the reply that it is about.
             if let Some(reply) = reply.take_if(|_| !must_wait) {
                 reply(&mut operations, outcome);
@@ -83,7 +85,11 @@ fn caller(request: &Request) -> Caller {
 }
 
 /// A node's attributes, and how long the kernel may keep them and its name.
-fn attributes(operations: &Operations, ino: Ino, owner: Owner) -> Result<(FileAttr, Duration), Failure> {
+fn attributes(
+    operations: &Operations,
+    ino: Ino,
+    owner: Owner,
+) -> Result<(FileAttr, Duration), Failure> {
     let node = operations.inodes.get(ino).ok_or(Failure::Stale)?;
     let (kind, perm, size, lifetime) = match node.kind {
         Kind::Folder(_) => (FileType::Directory, 0o555, BLOCK, LONG),
@@ -113,30 +119,46 @@ fn attributes(operations: &Operations, ino: Ino, owner: Owner) -> Result<(FileAt
 }
 
 /// Adds the entries after `offset` until the reply is full.
-fn fill(operations: &mut Operations, ino: Ino, offset: u64, owner: Owner, reply: &mut ReplyDirectoryPlus) -> Option<()> {
+fn fill(
+    operations: &mut Operations,
+    ino: Ino,
+    offset: u64,
+    owner: Owner,
+    reply: &mut ReplyDirectoryPlus,
+) -> Option<()> {
     let mut add = |child, offset, name: &str| {
         let (attributes, lifetime) = attributes(operations, child, owner).ok()?;
-        (!reply.add(INodeNo(child), offset, name, &lifetime, &attributes, Generation(0))).then_some(())
+        (!reply.add(INodeNo(child), offset, name, &lifetime, &attributes, Generation(0)))
+            .then_some(())
     };
     let dots = [(".", ino), ("..", operations.inodes.get(ino)?.parent)];
     for (at, (name, target)) in DOT_OFFSETS.into_iter().zip(dots).filter(|(at, _)| *at > offset) {
         add(target, at, name)?;
     }
-    let children = operations.inodes.folder(ino)?.children.range((Bound::Excluded(offset), Bound::Unbounded));
-    let added = children.map_while(|(&at, &child)| add(child, at, &operations.inodes.get(child)?.name).map(|()| child));
+    let children =
+        operations.inodes.folder(ino)?.children.range((Bound::Excluded(offset), Bound::Unbounded));
+    let added = children.map_while(|(&at, &child)| {
+        add(child, at, &operations.inodes.get(child)?.name).map(|()| child)
+    });
     Vec::from_iter(added).into_iter().for_each(|child| operations.inodes.remember(child));
     Some(())
 }
 
 /// How the kernel is to read a file that was just opened.
-fn prepare_reading(operations: &mut Operations, kernel: &Kernel, ino: Ino, handle: u64) -> FopenFlags {
+fn prepare_reading(
+    operations: &mut Operations,
+    kernel: &Kernel,
+    ino: Ino,
+    handle: u64,
+) -> FopenFlags {
     let Some(Kind::File { was_opened, .. }) = operations.inodes.kind_mut(ino) else {
         return FopenFlags::FOPEN_DIRECT_IO | FopenFlags::FOPEN_NOFLUSH;
     };
     // Handing over the pages now saves the reader a request. It is the one notification that is
     // safe on this thread: nobody can hold a page of a file that was never open.
     if !std::mem::replace(was_opened, true)
-        && let (Some(kernel), Ok(content)) = (kernel.try_read().as_deref().and_then(Option::as_ref), operations.read(handle))
+        && let (Some(kernel), Ok(content)) =
+            (kernel.try_read().as_deref().and_then(Option::as_ref), operations.read(handle))
         && let Err(error) = kernel.store(INodeNo(ino), 0, content)
     {
         log::debug!("inode {ino} was not stored: {error}");
@@ -157,7 +179,9 @@ impl Filesystem for Served {
 
     fn lookup(&self, request: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
         // An error is never cached, so a name that appears is found on the first try.
-        let Some(name) = name.to_str().map(str::to_owned) else { return reply.error(Failure::Absent.into()) };
+        let Some(name) = name.to_str().map(str::to_owned) else {
+            return reply.error(Failure::Absent.into());
+        };
         let (caller, owner) = (caller(request), self.owner);
         self.answer(
             move |operations, patience| operations.lookup(parent.0, &name, caller, patience),
@@ -176,7 +200,8 @@ impl Filesystem for Served {
         let (caller, owner) = (caller(request), self.owner);
         self.answer(
             move |operations, patience| operations.refresh(ino.0, caller, patience),
-            move |operations, fresh| match fresh.and_then(|()| attributes(operations, ino.0, owner)) {
+            move |operations, fresh| match fresh.and_then(|()| attributes(operations, ino.0, owner))
+            {
                 Ok((attributes, lifetime)) => reply.attr(&lifetime, &attributes),
                 Err(failure) => reply.error(failure.into()),
             },
@@ -188,23 +213,48 @@ impl Filesystem for Served {
         self.answer(
             move |operations, patience| operations.open(ino.0, caller, patience),
             move |operations, handle| match handle {
-                Ok(handle) => reply.opened(FileHandle(handle), prepare_reading(operations, &kernel, ino.0, handle)),
+                Ok(handle) => reply.opened(
+                    FileHandle(handle),
+                    prepare_reading(operations, &kernel, ino.0, handle),
+                ),
                 Err(failure) => reply.error(failure.into()),
             },
         );
     }
 
-    fn read(&self, _: &Request, _: INodeNo, handle: FileHandle, offset: u64, size: u32, _: OpenFlags, _: Option<LockOwner>, reply: ReplyData) {
+    fn read(
+        &self,
+        _: &Request,
+        _: INodeNo,
+        handle: FileHandle,
+        offset: u64,
+        size: u32,
+        _: OpenFlags,
+        _: Option<LockOwner>,
+        reply: ReplyData,
+    ) {
         match self.operations.lock().read(handle.0) {
             Ok(content) => {
-                let rest = usize::try_from(offset).ok().and_then(|offset| content.get(offset..)).unwrap_or_default();
+                let rest = usize::try_from(offset)
+                    .ok()
+                    .and_then(|offset| content.get(offset..))
+                    .unwrap_or_default();
                 reply.data(&rest[..rest.len().min(size as usize)]);
             }
             Err(failure) => reply.error(failure.into()),
         }
     }
 
-    fn release(&self, _: &Request, _: INodeNo, handle: FileHandle, _: OpenFlags, _: Option<LockOwner>, _: bool, reply: ReplyEmpty) {
+    fn release(
+        &self,
+        _: &Request,
+        _: INodeNo,
+        handle: FileHandle,
+        _: OpenFlags,
+        _: Option<LockOwner>,
+        _: bool,
+        reply: ReplyEmpty,
+    ) {
         self.operations.lock().handles.remove(&handle.0);
         reply.ok();
     }
@@ -213,18 +263,30 @@ impl Filesystem for Served {
         self.answer(
             move |operations, patience| operations.open_folder(ino.0, patience),
             move |_, may_cache| match may_cache {
-                Ok(true) => reply.opened(CACHING_FOLDER, FopenFlags::FOPEN_CACHE_DIR | FopenFlags::FOPEN_KEEP_CACHE),
+                Ok(true) => reply.opened(
+                    CACHING_FOLDER,
+                    FopenFlags::FOPEN_CACHE_DIR | FopenFlags::FOPEN_KEEP_CACHE,
+                ),
                 Ok(false) => reply.opened(FileHandle(0), FopenFlags::FOPEN_KEEP_CACHE),
                 Err(failure) => reply.error(failure.into()),
             },
         );
     }
 
-    fn readdirplus(&self, _: &Request, ino: INodeNo, _: FileHandle, offset: u64, mut reply: ReplyDirectoryPlus) {
+    fn readdirplus(
+        &self,
+        _: &Request,
+        ino: INodeNo,
+        _: FileHandle,
+        offset: u64,
+        mut reply: ReplyDirectoryPlus,
+    ) {
         let owner = self.owner;
         self.answer(
             // A rewind starts a new listing. The open has done the waiting for saves.
-            move |operations, patience| match (offset == 0).then(|| operations.list(ino.0, patience)) {
+            move |operations, patience| match (offset == 0)
+                .then(|| operations.list(ino.0, patience))
+            {
                 None | Some(Err(Failure::Unsettled)) => Ok(()),
                 Some(listed) => listed,
             },
@@ -238,7 +300,14 @@ impl Filesystem for Served {
         );
     }
 
-    fn releasedir(&self, _: &Request, ino: INodeNo, handle: FileHandle, _: OpenFlags, reply: ReplyEmpty) {
+    fn releasedir(
+        &self,
+        _: &Request,
+        ino: INodeNo,
+        handle: FileHandle,
+        _: OpenFlags,
+        reply: ReplyEmpty,
+    ) {
         self.answer(
             move |operations, _| {
                 if handle == CACHING_FOLDER {

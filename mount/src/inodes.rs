@@ -70,7 +70,9 @@ impl Node {
         *self.name == *name
             && match (&self.kind, entry) {
                 (Kind::File { version, .. }, Entry::File(wanted)) => *version == wanted,
-                (Kind::Folder(_), Entry::Folder) | (Kind::Generated { .. }, Entry::Generated) => true,
+                (Kind::Folder(_), Entry::Folder) | (Kind::Generated { .. }, Entry::Generated) => {
+                    true
+                }
                 _ => false,
             }
     }
@@ -79,7 +81,14 @@ impl Node {
 impl Inodes {
     pub fn new() -> Self {
         let (started, kind) = (now(), Kind::Folder(Box::default()));
-        let root = Node { parent: ROOT, name: "".into(), modified: started, lookups: 1, attached: true, kind };
+        let root = Node {
+            parent: ROOT,
+            name: "".into(),
+            modified: started,
+            lookups: 1,
+            attached: true,
+            kind,
+        };
         Self { nodes: [(ROOT, root)].into(), started, stale: Vec::new() }
     }
 
@@ -127,7 +136,8 @@ impl Inodes {
 
     /// Takes in all that the tree now has in `parent`.
     pub fn observe_all(&mut self, parent: Ino, entries: &[(Box<str>, Entry)]) -> Option<()> {
-        let seen = entries.iter().filter_map(|(name, entry)| self.observe(parent, name, Some(*entry)));
+        let seen =
+            entries.iter().filter_map(|(name, entry)| self.observe(parent, name, Some(*entry)));
         let mut seen: Vec<_> = seen.collect();
         let folder = self.folder_mut(parent)?;
         folder.is_listed = true;
@@ -156,7 +166,9 @@ impl Inodes {
         // 53 bits, so that the number survives JavaScript and JSON.
         let ino = ((hash((&path, serial)) >> 11).max(ROOT + 1)..).find(is_free)?;
         let kind = match entry {
-            Entry::Folder => Kind::Folder(Box::new(Folder { path: path.into(), ..Folder::default() })),
+            Entry::Folder => {
+                Kind::Folder(Box::new(Folder { path: path.into(), ..Folder::default() }))
+            }
             Entry::File(version) => Kind::File { version, was_opened: false, revoked: false },
             Entry::Generated => Kind::Generated { last_size: 0 },
         };
@@ -169,7 +181,8 @@ impl Inodes {
     /// Gives a folder or generated file that is known to exist again its name back.
     pub fn reattach(&mut self, ino: Ino) {
         if let Some(node) = self.get(ino).filter(|node| !node.attached) {
-            let entry = if matches!(node.kind, Kind::Folder(_)) { Entry::Folder } else { Entry::Generated };
+            let entry =
+                if matches!(node.kind, Kind::Folder(_)) { Entry::Folder } else { Entry::Generated };
             self.observe(node.parent, &node.name.clone(), Some(entry));
         }
     }

@@ -61,7 +61,13 @@ impl Operations {
         Self { tree, inodes: Inodes::new(), handles: HashMap::new(), next_handle: 0, retries }
     }
 
-    pub fn lookup(&mut self, parent: Ino, name: &str, caller: Caller, patience: Patience) -> Result<Ino, Failure> {
+    pub fn lookup(
+        &mut self,
+        parent: Ino,
+        name: &str,
+        caller: Caller,
+        patience: Patience,
+    ) -> Result<Ino, Failure> {
         let found = self.look_up(parent, name, caller, patience);
         match found {
             Ok(ino) => self.inodes.remember(ino),
@@ -71,12 +77,20 @@ impl Operations {
         found
     }
 
-    fn look_up(&mut self, parent: Ino, name: &str, caller: Caller, patience: Patience) -> Result<Ino, Failure> {
+    fn look_up(
+        &mut self,
+        parent: Ino,
+        name: &str,
+        caller: Caller,
+        patience: Patience,
+    ) -> Result<Ino, Failure> {
         let path = self.inodes.path_in(parent, name).ok_or(Failure::Absent)?;
-        if let Some(retry) = self.retries.get_mut(&caller.thread).filter(|retry| retry.path == path) {
+        if let Some(retry) = self.retries.get_mut(&caller.thread).filter(|retry| retry.path == path)
+        {
             let opened = self.tree.open(&path, caller.uid, patience)?.map_err(|_| Failure::Io)?;
             if let Some(opened) = opened {
-                let ino = self.inodes.observe(parent, name, Some(opened.entry)).ok_or(Failure::Absent)?;
+                let ino =
+                    self.inodes.observe(parent, name, Some(opened.entry)).ok_or(Failure::Absent)?;
                 retry.taken = Some((ino, opened));
                 return Ok(ino);
             }
@@ -136,7 +150,9 @@ impl Operations {
                 Ok(self.next_handle)
             }
             // `Stale` also makes the kernel drop a name that is absent.
-            (Err(Failure::Stale | Failure::Absent), Some(path)) if !is_retry && caller.thread != 0 => {
+            (Err(Failure::Stale | Failure::Absent), Some(path))
+                if !is_retry && caller.thread != 0 =>
+            {
                 self.retries.put(caller.thread, Retry { path, taken: None });
                 Err(Failure::Stale)
             }
@@ -144,14 +160,20 @@ impl Operations {
         }
     }
 
-    fn open_content(&mut self, ino: Ino, caller: Caller, patience: Patience) -> Result<Arc<[u8]>, Failure> {
+    fn open_content(
+        &mut self,
+        ino: Ino,
+        caller: Caller,
+        patience: Patience,
+    ) -> Result<Arc<[u8]>, Failure> {
         let node = self.inodes.get(ino).ok_or(Failure::Stale)?;
         let Kind::File { version, revoked, .. } = node.kind else {
             return Ok(self.content(ino, caller, patience)?.content);
         };
         let retry = self.retries.peek(&caller.thread);
-        if let Some((path, (_, taken))) = retry.and_then(|retry| Some((&retry.path, retry.taken.as_ref().filter(|(taken, _)| *taken == ino)?)))
-            && !revoked
+        if let Some((path, (_, taken))) = retry.and_then(|retry| {
+            Some((&retry.path, retry.taken.as_ref().filter(|(taken, _)| *taken == ino)?))
+        }) && !revoked
         {
             // An unsettled path is judged again, as every open handle's is, when it has settled.
             return match self.tree.find(path, Patience::Wait) {

@@ -46,7 +46,10 @@ pub fn mount(
         waiting: WaitingRoom::open(settings.patience),
         waker: waker.clone(),
         kernel: kernel.clone(),
-        owner: Owner { uid: rustix::process::getuid().as_raw(), gid: rustix::process::getgid().as_raw() },
+        owner: Owner {
+            uid: rustix::process::getuid().as_raw(),
+            gid: rustix::process::getgid().as_raw(),
+        },
     };
     let mut config = Config::default();
     config.acl = if settings.allow_other { SessionACL::All } else { SessionACL::Owner };
@@ -60,7 +63,8 @@ pub fn mount(
     ];
     let session = Session::new(served, path, &config)?;
     *kernel.write() = Some(session.notifier());
-    let point = MountPoint::at(path)?.ok_or_else(|| io::Error::other("the mount did not appear"))?;
+    let point =
+        MountPoint::at(path)?.ok_or_else(|| io::Error::other("the mount did not appear"))?;
     upkeep::start(&operations, &kernel, woken);
     std::thread::spawn(move || {
         if let Err(error) = session.run() {

@@ -35,31 +35,44 @@ impl MountPoint {
     fn parse(line: &[u8]) -> Option<Self> {
         let fields: Vec<_> = line.split(|&byte| byte == b' ').collect();
         let dash = fields.iter().position(|field| *field == b"-")?;
-        let text = |index: usize| fields.get(index).map(|field| String::from_utf8_lossy(field).into_owned());
+        let text = |index: usize| {
+            fields.get(index).map(|field| String::from_utf8_lossy(field).into_owned())
+        };
         Some(Self {
             path: OsString::from_vec(unescape(fields.get(4)?)).into(),
             device: text(2)?,
             filesystem: text(dash + 1)?,
             source: text(dash + 2)?,
-            fuse_owner: text(dash + 3)?.split(',').find_map(|it| it.strip_prefix("user_id=")?.parse().ok()),
+            fuse_owner: text(dash + 3)?
+                .split(',')
+                .find_map(|it| it.strip_prefix("user_id=")?.parse().ok()),
         })
     }
 
     /// Takes this mount off its path, even while it is busy. Does nothing if something else is
     /// mounted there by now.
     pub fn detach(&self) -> io::Result<()> {
-        let is_there = || Ok::<_, io::Error>(Self::at(&self.path)?.is_some_and(|top| top.device == self.device));
+        let is_there = || {
+            Ok::<_, io::Error>(Self::at(&self.path)?.is_some_and(|top| top.device == self.device))
+        };
         if !is_there()? {
             return Ok(());
         }
-        let detached = match rustix::mount::unmount(&self.path, UnmountFlags::DETACH | UnmountFlags::NOFOLLOW) {
-            Err(Errno::PERM) => {
-                let done = Command::new("fusermount3").args(["-u", "-z", "--"]).arg(&self.path).output()?;
-                let failure = || io::Error::other(String::from_utf8_lossy(&done.stderr).trim().to_owned());
-                done.status.success().then_some(()).ok_or_else(failure)
-            }
-            unmounted => unmounted.map_err(Into::into),
-        };
+        let detached =
+            match rustix::mount::unmount(&self.path, UnmountFlags::DETACH | UnmountFlags::NOFOLLOW)
+            {
+                Err(Errno::PERM) => {
+                    let done = Command::new("fusermount3")
+                        .args(["-u", "-z", "--"])
+                        .arg(&self.path)
+                        .output()?;
+                    let failure = || {
+                        io::Error::other(String::from_utf8_lossy(&done.stderr).trim().to_owned())
+                    };
+                    done.status.success().then_some(()).ok_or_else(failure)
+                }
+                unmounted => unmounted.map_err(Into::into),
+            };
         // Somebody else may have got there first.
         if is_there()? { detached } else { Ok(()) }
     }
@@ -82,7 +95,9 @@ fn unescape(field: &[u8]) -> Vec<u8> {
     let mut parts = field.split(|&byte| byte == b'\\');
     let mut bytes = parts.next().unwrap_or_default().to_vec();
     for (digits, rest) in parts.filter_map(|part| part.split_at_checked(3)) {
-        bytes.extend(str::from_utf8(digits).ok().and_then(|digits| u8::from_str_radix(digits, 8).ok()));
+        bytes.extend(
+            str::from_utf8(digits).ok().and_then(|digits| u8::from_str_radix(digits, 8).ok()),
+        );
         bytes.extend(rest);
     }
     bytes
@@ -94,7 +109,8 @@ mod tests {
 
     #[test]
     fn a_path_with_a_space_and_a_backslash_is_read_as_it_is() {
-        let line = br"9 1 0:44 / /mnt/a\040b\134c ro shared:5 - fuse.doss doss ro,user_id=7,group_id=8";
+        let line =
+            br"9 1 0:44 / /mnt/a\040b\134c ro shared:5 - fuse.doss doss ro,user_id=7,group_id=8";
         let mount = MountPoint::parse(line).unwrap();
         assert_eq!((mount.path.to_str(), mount.fuse_owner), (Some(r"/mnt/a b\c"), Some(7)));
     }

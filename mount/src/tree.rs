@@ -50,7 +50,12 @@ pub trait Tree: Send + Sync + 'static {
     fn list(&self, folder: &str, patience: Patience) -> Result<Vec<(Box<str>, Entry)>, Unsettled>;
 
     /// An error reaches the reader as `EIO`.
-    fn open(&self, path: &str, uid: u32, patience: Patience) -> Result<io::Result<Option<Opened>>, Unsettled>;
+    fn open(
+        &self,
+        path: &str,
+        uid: u32,
+        patience: Patience,
+    ) -> Result<io::Result<Option<Opened>>, Unsettled>;
 
     /// Paths that may have changed since the last call, each with all that lies below it.
     fn take_changes(&self) -> Vec<String>;

@@ -118,7 +118,8 @@ impl Upkeep {
         let before = quiet(&self.operations.lock());
         drop_inode(&self.kernel, ino);
         let mut operations = self.operations.lock();
-        if before.is_some() && before == quiet(&operations)
+        if before.is_some()
+            && before == quiet(&operations)
             && let Some(folder) = operations.inodes.folder_mut(ino)
         {
             folder.cache_is_stale = false;
@@ -135,7 +136,8 @@ fn work(operations: &mut Operations, job: &Job, jobs: &mut VecDeque<Job>) -> Res
         }
         Job::Subtree(ino) => {
             let outcome = check_folder(operations, *ino);
-            let children = operations.inodes.folder(*ino).into_iter().flat_map(|it| it.children.values());
+            let children =
+                operations.inodes.folder(*ino).into_iter().flat_map(|it| it.children.values());
             let folders = children.filter(|child| operations.inodes.folder(**child).is_some());
             // Whether or not this folder has to be tried again, those below it need not wait.
             jobs.extend(folders.map(|child| Job::Subtree(*child)));
@@ -147,7 +149,10 @@ fn work(operations: &mut Operations, job: &Job, jobs: &mut VecDeque<Job>) -> Res
 fn check_open_files(operations: &mut Operations) -> Result<(), Unsettled> {
     let mut outcome = Ok(());
     for ino in BTreeSet::from_iter(operations.handles.values().map(|handle| handle.ino)) {
-        let (Some(node), Some(path)) = (operations.inodes.get(ino), operations.inodes.path(ino)) else { continue };
+        let (Some(node), Some(path)) = (operations.inodes.get(ino), operations.inodes.path(ino))
+        else {
+            continue;
+        };
         let Kind::File { version, revoked: false, .. } = node.kind else { continue };
         match operations.tree.find(&path, Patience::Wait) {
             Ok(entry) if permits(entry, version.grade) => {}
@@ -172,7 +177,11 @@ fn check_path(operations: &mut Operations, path: &str) -> Result<Option<Ino>, Un
     Ok(operations.inodes.folder(ino).map(|_| ino))
 }
 
-fn check_name(operations: &mut Operations, parent: Ino, name: &str) -> Result<Option<Ino>, Unsettled> {
+fn check_name(
+    operations: &mut Operations,
+    parent: Ino,
+    name: &str,
+) -> Result<Option<Ino>, Unsettled> {
     let Some(path) = operations.inodes.path_in(parent, name) else { return Ok(None) };
     let entry = operations.tree.find(&path, Patience::Wait)?;
     Ok(operations.inodes.observe(parent, name, entry))
@@ -186,7 +195,8 @@ fn check_folder(operations: &mut Operations, ino: Ino) -> Result<(), Unsettled> 
     }
     // One name at a time, so that an unsettled one holds up no other.
     let children = operations.inodes.folder(ino).into_iter().flat_map(|it| it.children.values());
-    let names: Vec<_> = children.filter_map(|child| Some(operations.inodes.get(*child)?.name.clone())).collect();
+    let names: Vec<_> =
+        children.filter_map(|child| Some(operations.inodes.get(*child)?.name.clone())).collect();
     let unsettled = names.iter().filter(|name| check_name(operations, ino, name).is_err()).count();
     if was_listed || unsettled > 0 { Err(Unsettled) } else { Ok(()) }
 }
@@ -197,7 +207,11 @@ pub fn drop_inode(kernel: &Kernel, ino: Ino) {
     }
 }
 
-fn drop_names(operations: &Mutex<Operations>, kernel: &Kernel, stale: &Receiver<(Instant, Vec<Stale>)>) {
+fn drop_names(
+    operations: &Mutex<Operations>,
+    kernel: &Kernel,
+    stale: &Receiver<(Instant, Vec<Stale>)>,
+) {
     for (due, names) in stale {
         std::thread::sleep(due.saturating_duration_since(Instant::now()));
         for item in names {
@@ -205,7 +219,8 @@ fn drop_names(operations: &Mutex<Operations>, kernel: &Kernel, stale: &Receiver<
             if operations.lock().inodes.get(ino).is_none_or(|node| node.attached) {
                 continue;
             }
-            let dropped = kernel.read().as_ref().map(|it| it.inval_entry(INodeNo(parent), (*name).as_ref()));
+            let dropped =
+                kernel.read().as_ref().map(|it| it.inval_entry(INodeNo(parent), (*name).as_ref()));
             if let Some(Err(error)) = dropped {
                 log::debug!("a name in inode {parent} was not invalidated: {error}");
             }

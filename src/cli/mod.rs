@@ -7,9 +7,15 @@ mod explain;
 mod go_flags;
 mod log;
 mod mcp;
+mod mount;
+#[cfg(target_os = "linux")]
+mod mounts;
 mod owner_log;
 mod table;
+#[cfg(target_os = "linux")]
+mod unmount;
 mod values;
+mod view;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -37,6 +43,12 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     // Serving a view
+    Mount(mount::Args),
+    #[cfg(target_os = "linux")]
+    Unmount(unmount::Args),
+    #[cfg(target_os = "linux")]
+    Mounts(mounts::Args),
+    View(view::Args),
     Mcp(mcp::Args),
     Context(context::Args),
 
@@ -58,6 +70,12 @@ fn run(Cli { vault, command }: Cli) -> Result<ExitCode> {
     let place = &vault::locate(vault)?;
     match command {
         // Serving a view
+        Command::Mount(args) => mount::run(args, place),
+        #[cfg(target_os = "linux")]
+        Command::Unmount(args) => unmount::run(args),
+        #[cfg(target_os = "linux")]
+        Command::Mounts(args) => mounts::run(args),
+        Command::View(args) => view::run(args, place),
         Command::Mcp(args) => mcp::run(args, place),
         Command::Context(args) => context::run(args, place),
 

@@ -1,20 +1,45 @@
-//! Standard error as the owner's log, for the commands whose standard output is the requester's.
+//! What a command that serves a view tells the owner, on standard error.
 
 use std::io::Write;
 
-use log::LevelFilter;
-
 use crate::disclosure::text::printable;
-use crate::live::Live;
+use crate::disclosure::view::rfc3339;
+use crate::live::{Live, Report};
+
+const MAX_LINES: usize = 50;
 
 /// Says what is withheld now, and from then on what changes.
 pub fn start(live: &Live) {
-    env_logger::Builder::new()
-        .filter_module("doss", LevelFilter::Info)
-        .format(|out, record| writeln!(out, "{}", printable(&record.args().to_string())))
-        .init();
+    enable();
     let report = live.report();
-    report.problems.iter().for_each(|problem| tell!("{problem}"));
-    report.stranger.iter().for_each(|stranger| tell!("warning: {stranger}"));
+    tell_report(&report);
     live.log_news_since(&report);
+}
+
+/// Turns on the running log. `DOSS_LOG` sets its level, as `RUST_LOG` would.
+pub fn enable() {
+    let levels = env_logger::Env::new().filter_or("DOSS_LOG", "error,doss=info");
+    env_logger::Builder::from_env(levels)
+        .format(|out, record| {
+            writeln!(
+                out,
+                "{} {}",
+                rfc3339(jiff::Timestamp::now()),
+                printable(&record.args().to_string())
+            )
+        })
+        .init();
+}
+
+/// Names what is withheld, and why a view may be empty.
+pub fn tell_report(report: &Report) {
+    for problem in report.problems.iter().take(MAX_LINES) {
+        tell!("{}: {problem}", if problem.is_error() { "withheld" } else { "warning" });
+    }
+    if report.problems.len() > MAX_LINES {
+        tell!("… and {} more — `doss check` lists them all", report.problems.len() - MAX_LINES);
+    }
+    if let Some(stranger) = &report.stranger {
+        tell!("warning: {stranger}");
+    }
 }

@@ -10,6 +10,10 @@ use super::access::{FolderLevel, Grants};
 use super::requester::Requester;
 use super::topic::Topic;
 
+pub const README_NAME: &str = "README.md";
+pub const ACCESS: &str = "access.json";
+pub const MANIFEST: &str = "manifest.json";
+
 pub const README: &str = "\
 # A view of someone's personal memory
 

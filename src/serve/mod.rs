@@ -1,5 +1,8 @@
 //! The ways out of a vault.
 
+pub mod export;
+#[cfg(target_os = "linux")]
+pub mod fuse;
 pub mod mcp;
 #[cfg(target_os = "linux")]
 pub mod sandbox;

@@ -1,0 +1,137 @@
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+/// Serve a requester's view as a live, read-only filesystem
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  doss mount --for kordi:pedro /mnt/pedro\n  doss mount --all --ttl 8h ~/views"
+)]
+pub struct Args {
+    /// The requester, as platform:id
+    #[arg(long = "for", value_name = "ID")]
+    requester: Option<String>,
+    /// Serve every member of every group, each at DIR/<platform>/<id>
+    #[arg(long)]
+    all: bool,
+    /// Look for yourself: record nothing, and let in only your own user
+    #[arg(long)]
+    preview: bool,
+    /// End the mount after this long, as in 30m or 8h
+    #[arg(long, value_name = "DURATION")]
+    ttl: Option<String>,
+    /// Let in other users, such as a container's
+    #[arg(long)]
+    allow_other: bool,
+    /// Stay in the foreground, log to standard error, and unmount on SIGINT or SIGTERM
+    #[arg(long)]
+    foreground: bool,
+    /// A new or empty folder
+    #[arg(value_name = "DIR")]
+    folder: Option<PathBuf>,
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn run(_: Args, _: &Path) -> Result<ExitCode> {
+    anyhow::bail!("mounting needs Linux — use `doss view` or `doss mcp` here")
+}
+
+#[cfg(target_os = "linux")]
+pub use linux::run;
+
+#[cfg(target_os = "linux")]
+mod linux {
+    use anyhow::{Context, bail, ensure};
+
+    use super::{Args, ExitCode, Path, Result};
+    use crate::cli::{owner_log, values};
+    use crate::disclosure::view::rfc3339;
+    use crate::live::{Audience, Live, Options, Report};
+    use crate::serve::fuse::daemon::Daemon;
+    use crate::serve::fuse::detach::{self, Detached};
+    use crate::serve::fuse::{self, place, place::Place};
+    use crate::terminal;
+    use crate::vault::Vault;
+
+    pub fn run(args: Args, vault: &Path) -> Result<ExitCode> {
+        let detached = Detached::begin();
+        if detached.is_none() && !args.foreground {
+            return detach::relaunch();
+        }
+        let vault = Vault::open(vault)?;
+        let options = options(&args)?;
+        let folder = args
+            .folder
+            .as_deref()
+            .context("DIR is missing — name a new or empty folder to mount on")?;
+        fuse::prerequisites()?;
+        let place = Place::check(&vault, folder)?;
+        owner_log::enable();
+        let (live, report) = terminal::with_progress("reading the vault", || {
+            Live::start(&vault, options).map(|live| (live.clone(), live.report()))
+        })?;
+        let log = detached.as_ref().map(|detached| detached.open_log(place.path())).transpose()?;
+        let log_path = log.as_ref().map(|(path, _)| path.clone());
+        let daemon = Daemon::start(&vault, &live, &place, args.allow_other, log_path)?;
+        let headline = headline(live.options(), &report, place.path());
+        say!("{headline}");
+        owner_log::tell_report(&report);
+        if args.allow_other && place.is_open_to_all() {
+            tell!(
+                "warning: any local user can read this view — mount it beneath a folder of mode 0700"
+            );
+        }
+        if place::is_remote(&vault) {
+            tell!(
+                "warning: the vault is on a network filesystem — a change made elsewhere is noticed only when a file is opened"
+            );
+        }
+        if let Some((detached, (_, log))) = detached.zip(log) {
+            if let Err(error) = detached.ready(&log) {
+                return daemon.end().and(Err(error));
+            }
+            log::info!("{headline}");
+            owner_log::tell_report(&report);
+        }
+        live.log_news_since(&report);
+        daemon.serve().map(|()| ExitCode::SUCCESS)
+    }
+
+    fn options(args: &Args) -> Result<Options> {
+        let audience = match (args.all, &args.requester) {
+            (true, Some(_)) => bail!("--all and --for exclude each other — give one"),
+            (true, None) => Audience::Everyone,
+            (false, typed) => Audience::One(values::requester("--for", typed.as_deref())?),
+        };
+        ensure!(
+            !(args.preview && args.allow_other),
+            "--preview records nothing, so it is for your own user only — drop --allow-other"
+        );
+        let expires = args.ttl.as_deref().map(values::expiry).transpose()?;
+        Ok(Options { audience, via: (!args.preview).then_some("mount"), expires })
+    }
+
+    fn headline(options: &Options, report: &Report, path: &Path) -> String {
+        let to = match &options.audience {
+            Audience::One(requester) => requester.to_string(),
+            Audience::Everyone => format!("{} requester(s)", report.requesters),
+        };
+        let withheld = if report.withheld > 0 {
+            format!(" ({} withheld)", report.withheld)
+        } else {
+            String::new()
+        };
+        let until =
+            options.expires.map_or(String::new(), |expiry| format!(" until {}", rfc3339(expiry)));
+        let recording = match options.via {
+            Some(_) => "reads are recorded (to look for yourself, use --preview)",
+            None => "this is a preview, so nothing is recorded",
+        };
+        format!(
+            "serving {} fact(s){withheld} to {to} at {}{until}; {recording}",
+            report.served,
+            path.display()
+        )
+    }
+}

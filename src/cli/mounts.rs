@@ -1,0 +1,69 @@
+use std::process::ExitCode;
+
+use anyhow::Result;
+use serde_json::json;
+
+use crate::disclosure::text::printable;
+use crate::serve::fuse::registry::{self, Health, Known};
+use crate::terminal;
+
+/// List your mounts and how each stands
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  doss mounts --json")]
+pub struct Args {
+    /// Print one JSON array
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let mounts = registry::list()?;
+    if args.json {
+        terminal::say_json(&Vec::from_iter(mounts.iter().map(as_json)))?;
+    } else if mounts.is_empty() {
+        say!("nothing is mounted");
+    } else {
+        mounts.iter().for_each(describe);
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn as_json(known: &Known) -> serde_json::Value {
+    let (record, Health { state, cause, facts }) = (&known.record, known.health());
+    json!({
+        "path": record.path,
+        "requester": record.requester,
+        "pid": record.pid,
+        "state": state,
+        "cause": cause,
+        "facts": facts,
+        "expires_at": record.expires_at,
+        "log": record.log,
+        "vault": record.vault,
+        "preview": record.preview,
+        "attached": known.attachment().is_some(),
+    })
+}
+
+fn describe(known: &Known) {
+    let (record, Health { state, cause, facts }) = (&known.record, known.health());
+    say!(
+        "{}  {}{}  {}  {facts} fact(s)  pid {}  {}",
+        printable(&record.path.to_string_lossy()),
+        record.requester.as_deref().unwrap_or("all requesters"),
+        if record.preview { " (preview)" } else { "" },
+        format!("{state:?}").to_lowercase(),
+        record.pid,
+        record.expires_at.as_ref().map_or("no expiry".into(), |expiry| format!("expires {expiry}")),
+    );
+    if let Some(cause) = cause {
+        say!("  cause: {cause}");
+    }
+    if known.attachment().is_none() {
+        say!("  unmounted here, but still serving a bind — `doss unmount` ends it");
+    }
+    say!(
+        "  log: {}",
+        record.log.as_ref().map_or("its standard error".into(), |log| log.to_string_lossy())
+    );
+}

@@ -1,0 +1,74 @@
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+
+use super::{owner_log, values};
+use crate::live::{Audience, Live, Options};
+use crate::serve::export::{self, Copy};
+use crate::terminal;
+use crate::vault::Vault;
+
+/// Copy a requester's view into a folder; it goes stale and records nothing, so prefer `mount`
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  doss view --for kordi:pedro --out /tmp/pedro --ttl 1h")]
+pub struct Args {
+    /// The requester, as platform:id
+    #[arg(long = "for", value_name = "ID")]
+    requester: Option<String>,
+    /// A new or empty folder, or an earlier view to replace
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// How long until the manifest says that it has expired
+    #[arg(long, value_name = "DURATION", default_value = "30m")]
+    ttl: String,
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Delete the expired views in a folder
+    #[command(after_help = "Example:\n  doss view cleanup --dir /tmp")]
+    Cleanup {
+        /// The folder that holds them [default: the system's temporary folder]
+        #[arg(long, value_name = "PARENT")]
+        dir: Option<PathBuf>,
+    },
+}
+
+pub fn run(args: Args, place: &Path) -> Result<ExitCode> {
+    if let Some(Command::Cleanup { dir }) = args.command {
+        let (removed, failures) = export::clean_up(&dir.unwrap_or_else(std::env::temp_dir))?;
+        failures.iter().for_each(|failure| tell!("warning: {failure}"));
+        say!("removed {removed} expired view(s)");
+        return Ok(ExitCode::SUCCESS);
+    }
+    let vault = Vault::open(place)?;
+    let requester = values::requester("--for", args.requester.as_deref())?;
+    let out = args.out.context("--out is missing — name a new or empty folder")?;
+    let expires = Some(values::expiry(&args.ttl)?);
+    let real = vault.keep_apart(&out)?;
+    export::check_place(&real)?;
+    let (report, copy) = terminal::with_progress("copying the view", || -> Result<_> {
+        let live = Live::start(
+            &vault,
+            Options { audience: Audience::One(requester.clone()), via: None, expires },
+        )?;
+        let (report, copy) = (live.report(), Copy::take(&live, &live.view(&requester))?);
+        copy.write(&real).with_context(|| format!("cannot write to {}", out.display()))?;
+        Ok((report, copy))
+    })?;
+    owner_log::tell_report(&report);
+    let shown: PathBuf = std::path::absolute(out)?.components().collect();
+    say!(
+        "view ready: {} ({} fact(s), {} local grant(s))",
+        shown.display(),
+        copy.facts.len(),
+        copy.granted_folders
+    );
+    if !copy.manifest.blocked.is_empty() {
+        say!("warning: {} fact(s) omitted for want of a rough value", copy.manifest.blocked.len());
+    }
+    Ok(ExitCode::SUCCESS)
+}

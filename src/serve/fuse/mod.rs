@@ -1,0 +1,86 @@
+//! A live view as a FUSE mount.
+
+pub mod daemon;
+pub mod detach;
+pub mod place;
+pub mod registry;
+mod tree;
+
+use std::io;
+use std::path::Path;
+
+use anyhow::{Result, anyhow, bail};
+use doss_mount::{MountPoint, Mounted, Settings};
+
+use crate::live::{self, Live};
+use tree::Views;
+
+/// How the mount table names our mounts.
+const NAME: &str = "doss";
+
+pub struct Mount {
+    live: Live,
+    mounted: Mounted,
+}
+
+impl Mount {
+    /// Serves the audience of `live` at `path`, an existing folder with no symlinks in its path.
+    /// `on_disconnect` is called once it has been unmounted and nothing holds it any more.
+    pub fn start(
+        live: &Live,
+        path: &Path,
+        allow_other: bool,
+        on_disconnect: impl FnOnce() + Send + 'static,
+    ) -> Result<Self> {
+        let settings = Settings { name: NAME, allow_other, patience: live::PATIENCE };
+        let mounted = doss_mount::mount(Views::new(live), path, &settings, on_disconnect).map_err(|error| {
+            let cause = error.to_string();
+            match cause.contains("user_allow_other") {
+                true => anyhow!("--allow-other is not permitted — have root add the line `user_allow_other` to /etc/fuse.conf"),
+                false => anyhow!("cannot mount at {}: {}", path.display(), cause.trim()),
+            }
+        })?;
+        let waker = mounted.waker();
+        live.on_change(move || waker.wake());
+        Ok(Self { live: live.clone(), mounted })
+    }
+
+    /// Stops serving, unmounts, and moves the journal into the ledger. The process should then
+    /// exit: that is what closes the connection behind every bind.
+    pub fn end(self) -> Result<()> {
+        self.live.end();
+        let detached = self.mounted.end();
+        self.live.finish()?;
+        detached.map_err(|error| anyhow!("cannot unmount: {error}"))
+    }
+}
+
+/// Whether this is a view, anyone's, or a bind of one.
+pub fn is_view(mount: &MountPoint) -> bool {
+    mount.filesystem.starts_with("fuse") && mount.source == NAME
+}
+
+/// Fails, naming the fix, if this user cannot mount here.
+pub fn prerequisites() -> Result<()> {
+    match std::fs::File::options()
+        .read(true)
+        .write(true)
+        .open("/dev/fuse")
+        .map_err(|error| error.kind())
+    {
+        Ok(_) => {}
+        Err(io::ErrorKind::PermissionDenied) => {
+            bail!("/dev/fuse may not be opened — have root make it mode 0666, or use `doss view`")
+        }
+        Err(_) => bail!(
+            "there is no /dev/fuse — run `modprobe fuse`, give the container `--device /dev/fuse`, or use `doss view`"
+        ),
+    }
+    let search = std::env::var_os("PATH").unwrap_or_default();
+    let has_helper =
+        || std::env::split_paths(&search).any(|folder| folder.join("fusermount3").is_file());
+    if !rustix::process::geteuid().is_root() && !has_helper() {
+        bail!("fusermount3 is not on PATH — install the `fuse3` package, or use `doss view`");
+    }
+    Ok(())
+}

@@ -1,0 +1,224 @@
+//! This user's mounts: a record and a socket for each under `~/.local/state/doss/mounts`.
+//!
+//! The socket says whether the process lives, which process it is, and how its view stands.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use doss_mount::MountPoint;
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::process::{PidfdFlags, Signal};
+use serde::{Deserialize, Serialize};
+
+use super::{is_view, place};
+
+const ANSWER_TIME: Duration = Duration::from_secs(5);
+const EXIT_TIME: Timespec = Timespec { tv_sec: 5, tv_nsec: 0 };
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Record {
+    pub path: PathBuf,
+    /// Nothing for `--all`.
+    pub requester: Option<String>,
+    pub pid: u32,
+    pub vault: PathBuf,
+    pub preview: bool,
+    pub expires_at: Option<String>,
+    /// Nothing in the foreground, where the log is standard error.
+    pub log: Option<PathBuf>,
+    pub device: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    Open,
+    Sealed,
+    Unresponsive,
+    /// The process is gone, and has left its mount behind.
+    Dead,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Health {
+    pub state: State,
+    pub cause: Option<String>,
+    pub facts: usize,
+}
+
+pub struct Known {
+    pub record: Record,
+    key: String,
+}
+
+/// Where mounts keep their records, sockets and logs. Only its owner may enter.
+pub fn state_folder() -> Result<PathBuf> {
+    Ok(std::env::home_dir().context("HOME is not set")?.join(".local/state/doss"))
+}
+
+pub(super) fn make_folder(name: &str) -> Result<PathBuf> {
+    let folder = state_folder()?.join(name);
+    let made = fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder);
+    made.with_context(|| {
+        format!("cannot create {} — set HOME to a writable folder", folder.display())
+    })?;
+    Ok(folder)
+}
+
+/// Goes through an open folder, since a socket's own path may be at most 107 bytes.
+fn with_socket_path<T>(key: &str, action: impl FnOnce(String) -> io::Result<T>) -> io::Result<T> {
+    let folder = File::open(state_folder().map_err(io::Error::other)?.join("mounts"))?;
+    action(format!("/proc/self/fd/{}/{key}.sock", folder.as_raw_fd()))
+}
+
+/// Lists this process's mount, until [`Known::forget`].
+pub(super) fn enter(record: Record) -> Result<(Known, UnixListener)> {
+    let (folder, key) = (make_folder("mounts")?, format!("{:016x}", getrandom::u64()?));
+    let listener = with_socket_path(&key, UnixListener::bind)?;
+    let file = tempfile::NamedTempFile::new_in(&folder)?;
+    serde_json::to_writer(&file, &record)?;
+    file.persist(folder.join(format!("{key}.json")))?;
+    Ok((Known { record, key }, listener))
+}
+
+/// Every mount that runs, attached or not, and every dead one that is still attached. By path.
+pub fn list() -> Result<Vec<Known>> {
+    let mut all = Vec::new();
+    for entry in fs::read_dir(state_folder()?.join("mounts")).into_iter().flatten() {
+        let entry = entry?;
+        let Some(key) = entry
+            .file_name()
+            .to_str()
+            .and_then(|name| name.strip_suffix(".json"))
+            .map(String::from)
+        else {
+            continue;
+        };
+        let Some(record) =
+            fs::read(entry.path()).ok().and_then(|json| serde_json::from_slice(&json).ok())
+        else {
+            continue;
+        };
+        let known = Known { record, key };
+        match known.connect().is_ok()
+            || known.attachment().is_some_and(|mount| place::is_dead(&mount))
+        {
+            true => all.push(known),
+            false => known.forget(),
+        }
+    }
+    all.sort_by(|a, b| (&a.record.path, a.record.pid).cmp(&(&b.record.path, b.record.pid)));
+    Ok(all)
+}
+
+/// Ends every mount that is or was at `path`, which has no symlinks in it.
+pub fn end_at(path: &Path) -> Result<()> {
+    let known: Vec<_> = list()?.into_iter().filter(|known| known.record.path == path).collect();
+    known.iter().try_for_each(Known::end)?;
+    let shown = path.display();
+    match MountPoint::at(path)? {
+        _ if !known.is_empty() => Ok(()),
+        // Mounted under another home, so its process is unknown. It exits when it is cut off.
+        Some(mount) if is_view(&mount) => {
+            let elsewhere = || {
+                format!(
+                    "cannot end the mount at {shown} — run `doss unmount` as the user, and with the HOME, that mounted it"
+                )
+            };
+            if !place::is_dead(&mount) {
+                mount.abort().with_context(elsewhere)?;
+            }
+            mount.detach().with_context(elsewhere)
+        }
+        Some(mount) => {
+            bail!("{shown} is not a doss mount ({}) — `doss mounts` lists those", mount.filesystem)
+        }
+        None => bail!("{shown} is not mounted — `doss mounts` lists what is"),
+    }
+}
+
+impl Known {
+    fn connect(&self) -> io::Result<UnixStream> {
+        with_socket_path(&self.key, UnixStream::connect)
+    }
+
+    /// Its entry in the mount table. After a plain `umount` there is none, though a bind may live.
+    pub fn attachment(&self) -> Option<MountPoint> {
+        let is_it = |mount: &MountPoint| {
+            mount.path == self.record.path && mount.device == self.record.device && is_view(mount)
+        };
+        MountPoint::all().ok()?.into_iter().find(is_it)
+    }
+
+    pub fn health(&self) -> Health {
+        let ask = |mut socket: UnixStream| -> Result<Health> {
+            socket.set_read_timeout(Some(ANSWER_TIME))?;
+            io::Write::write_all(&mut socket, b"?")?;
+            let mut answer = Vec::new();
+            socket.read_to_end(&mut answer)?;
+            Ok(serde_json::from_slice(&answer)?)
+        };
+        let (state, cause) = match self.connect().map(ask) {
+            Ok(Ok(health)) => return health,
+            Ok(Err(_)) => {
+                (State::Unresponsive, "its process does not answer; `doss unmount` ends it")
+            }
+            Err(_) => {
+                (State::Dead, "its process is gone; `doss mount` or `doss unmount` clears it")
+            }
+        };
+        Health { state, cause: Some(cause.into()), facts: 0 }
+    }
+
+    /// Returns once the process has exited, and so once every bind is cut off.
+    pub fn end(&self) -> Result<()> {
+        if let Ok(socket) = self.connect() {
+            self.stop(&socket).with_context(|| {
+                format!("cannot end the process behind {}", self.record.path.display())
+            })?;
+        }
+        if let Some(mount) = self.attachment().filter(place::is_dead) {
+            mount.detach()?;
+        }
+        self.forget();
+        Ok(())
+    }
+
+    fn stop(&self, socket: &UnixStream) -> Result<()> {
+        // The kernel's word on who listens, not a recorded number that may have been reused.
+        let pid = rustix::net::sockopt::socket_peercred(socket)?.pid;
+        let process = match rustix::process::pidfd_open(pid, PidfdFlags::empty()) {
+            Err(rustix::io::Errno::SRCH) => return Ok(()),
+            process => process?,
+        };
+        let exits_on = |signals: &[Signal]| {
+            for signal in signals {
+                // It may have exited already, which the wait shows.
+                let _ = rustix::process::pidfd_send_signal(&process, *signal);
+            }
+            rustix::event::poll(&mut [PollFd::new(&process, PollFlags::IN)], Some(&EXIT_TIME))
+                == Ok(1)
+        };
+        if exits_on(&[Signal::TERM, Signal::CONT]) {
+            return Ok(());
+        }
+        // A process that waits on its own mount dies only once that is aborted.
+        let _ = self.attachment().map(|mount| mount.abort());
+        anyhow::ensure!(exits_on(&[Signal::KILL]), "it does not exit");
+        Ok(())
+    }
+
+    pub(super) fn forget(&self) {
+        for extension in ["json", "sock"] {
+            // Whoever else has noticed that it ended may have been quicker.
+            let _ = state_folder()
+                .map(|it| fs::remove_file(it.join(format!("mounts/{}.{extension}", self.key))));
+        }
+    }
+}

@@ -1,0 +1,232 @@
+//! Lays views out as a tree: one at the root, or every member's at `<platform>/<id>/`.
+
+use std::collections::{BTreeSet, HashMap};
+use std::io;
+use std::sync::Arc;
+
+use doss_mount::{Entry, Opened, Patience, Tree, Unsettled, Version};
+use parking_lot::Mutex;
+
+use crate::disclosure::catalog;
+use crate::disclosure::gate::Offer;
+use crate::disclosure::policy::Policy;
+use crate::disclosure::requester::Requester;
+use crate::disclosure::view::{ACCESS, MANIFEST, README, README_NAME};
+use crate::live::{self, Audience, Found, Live, View};
+use crate::vault::FACTS;
+
+const VIEW_ENTRIES: [(&str, Entry); 4] = [
+    (README_NAME, Entry::Generated),
+    (ACCESS, Entry::Generated),
+    (MANIFEST, Entry::Generated),
+    (FACTS, Entry::Folder),
+];
+/// The longest name that a folder can have.
+const NAME_MAX: usize = 255;
+
+pub struct Views {
+    live: Live,
+    /// The views that have been asked for, by their folder.
+    views: Mutex<HashMap<String, View>>,
+    /// Says who has a folder. It outlasts a seal, so that each can show that it is sealed.
+    last_policy: Mutex<Arc<Policy>>,
+}
+
+enum Place<'p> {
+    Nowhere,
+    /// Above the views: the root, or a platform's folder.
+    Above,
+    /// In a view, but not inside its `self/`.
+    Top(View, &'p str),
+    Fact(View, &'p str),
+}
+
+impl Views {
+    pub fn new(live: &Live) -> Self {
+        let policy = live.try_policy().ok().flatten().unwrap_or_default();
+        Self { live: live.clone(), views: Mutex::default(), last_policy: Mutex::new(policy) }
+    }
+
+    fn members(&self, patience: Patience) -> Result<Arc<Policy>, Unsettled> {
+        let mut last = self.last_policy.lock();
+        match self.live.try_policy() {
+            Ok(Some(policy)) => *last = policy,
+            Err(_) if patience == Patience::Wait => return Err(Unsettled),
+            _ => {}
+        }
+        Ok(last.clone())
+    }
+
+    fn place<'p>(&self, path: &'p str, patience: Patience) -> Result<Place<'p>, Unsettled> {
+        if self.live.is_over() {
+            return Ok(Place::Nowhere);
+        }
+        let (view, inside) = match &self.live.options().audience {
+            Audience::One(requester) => (self.view("", requester), path),
+            Audience::Everyone => {
+                let mut parts = path.splitn(3, '/');
+                let (Some(platform), Some(name)) = (parts.next(), parts.next()) else {
+                    return Ok(Place::Above);
+                };
+                let policy = self.members(patience)?;
+                let requester =
+                    requester_of(platform, name).filter(|it| policy.groups_of(it).next().is_some());
+                let Some(requester) = requester else { return Ok(Place::Nowhere) };
+                (
+                    self.view(&path[..platform.len() + 1 + name.len()], &requester),
+                    parts.next().unwrap_or(""),
+                )
+            }
+        };
+        Ok(match inside.split_once('/') {
+            Some((FACTS, fact)) => Place::Fact(view, fact),
+            _ => Place::Top(view, inside),
+        })
+    }
+
+    fn view(&self, folder: &str, requester: &Requester) -> View {
+        let mut views = self.views.lock();
+        let known = views.get(folder).cloned();
+        known.unwrap_or_else(|| {
+            views.entry(folder.into()).or_insert(self.live.view(requester)).clone()
+        })
+    }
+
+    /// The platforms, for the root; or the ids on one platform.
+    fn names_above(
+        &self,
+        folder: &str,
+        patience: Patience,
+    ) -> Result<BTreeSet<Box<str>>, Unsettled> {
+        let policy = self.members(patience)?;
+        let names =
+            policy.requesters().map(Requester::parts).filter_map(|(platform, id)| match folder {
+                "" => Some(platform.into()),
+                _ => (platform == folder).then(|| folder_name(id).into()),
+            });
+        Ok(names.filter(|name: &Box<str>| name.len() <= NAME_MAX).collect())
+    }
+}
+
+impl Tree for Views {
+    fn generation(&self) -> Result<u64, Unsettled> {
+        if self.live.is_over() {
+            Ok(u64::MAX)
+        } else {
+            self.live.try_generation().map_err(unsettled)
+        }
+    }
+
+    fn find(&self, path: &str, patience: Patience) -> Result<Option<Entry>, Unsettled> {
+        Ok(match self.place(path, patience)? {
+            Place::Nowhere => None,
+            Place::Above => (path.is_empty() || self.names_above("", patience)?.contains(path))
+                .then_some(Entry::Folder),
+            Place::Top(_, "") => Some(Entry::Folder),
+            Place::Top(_, name) => {
+                VIEW_ENTRIES.iter().find(|(known, _)| *known == name).map(|(_, entry)| *entry)
+            }
+            Place::Fact(view, path) => {
+                view.try_find(path, ours(patience)).map_err(unsettled)?.map(entry)
+            }
+        })
+    }
+
+    fn list(&self, folder: &str, patience: Patience) -> Result<Vec<(Box<str>, Entry)>, Unsettled> {
+        let (view, folder) = match self.place(folder, patience)? {
+            Place::Above => {
+                return Ok(self
+                    .names_above(folder, patience)?
+                    .into_iter()
+                    .map(|name| (name, Entry::Folder))
+                    .collect());
+            }
+            Place::Top(_, "") => {
+                return Ok(VIEW_ENTRIES.map(|(name, entry)| (name.into(), entry)).into());
+            }
+            Place::Top(view, FACTS) => (view, ""),
+            Place::Fact(view, folder) => (view, folder),
+            Place::Top(..) | Place::Nowhere => return Ok(Vec::new()),
+        };
+        let listing = view.try_list(folder, ours(patience)).map_err(unsettled)?;
+        Ok(listing.into_iter().map(|(name, found)| (name, entry(found))).collect())
+    }
+
+    fn open(
+        &self,
+        path: &str,
+        uid: u32,
+        patience: Patience,
+    ) -> Result<io::Result<Option<Opened>>, Unsettled> {
+        let text = match self.place(path, patience)? {
+            Place::Fact(view, path) => {
+                let read = view.try_read(path, uid, ours(patience)).map_err(unsettled)?;
+                return Ok(read.map(|disclosed| {
+                    disclosed.map(|it| Opened {
+                        entry: file(it.offer()),
+                        content: it.text().clone().into(),
+                    })
+                }));
+            }
+            Place::Top(_, README_NAME) => Ok(README.to_owned()),
+            Place::Top(view, ACCESS) => view.try_access_json(ours(patience)),
+            Place::Top(view, MANIFEST) => {
+                view.try_manifest(ours(patience)).map(|manifest| manifest.to_json())
+            }
+            _ => return Ok(Ok(None)),
+        };
+        Ok(Ok(Some(Opened {
+            entry: Entry::Generated,
+            content: text.map_err(unsettled)?.into_bytes().into(),
+        })))
+    }
+
+    fn take_changes(&self) -> Vec<String> {
+        let changes = self.live.take_changes();
+        if changes.contains("") {
+            return vec![String::new()];
+        }
+        let views = self.views.lock();
+        let in_each_view =
+            |path| views.keys().map(move |view| format!("{}{FACTS}/{path}", catalog::prefix(view)));
+        changes.iter().flat_map(in_each_view).collect()
+    }
+}
+
+/// `docker -v` cannot take a colon.
+fn folder_name(id: &str) -> String {
+    id.replace('%', "%25").replace(':', "%3A")
+}
+
+fn requester_of(platform: &str, name: &str) -> Option<Requester> {
+    let requester: Requester =
+        format!("{platform}:{}", name.replace("%3A", ":").replace("%25", "%")).parse().ok()?;
+    let (its_platform, id) = requester.parts();
+    (its_platform == platform && folder_name(id) == name).then_some(requester)
+}
+
+fn entry(found: Found) -> Entry {
+    match found {
+        Found::Folder => Entry::Folder,
+        Found::Fact(offer) => file(offer),
+    }
+}
+
+fn file(offer: Offer) -> Entry {
+    Entry::File(Version {
+        size: offer.print().len,
+        tag: offer.print().hash(),
+        grade: offer.level() as u8,
+    })
+}
+
+fn ours(patience: Patience) -> live::Patience {
+    match patience {
+        Patience::Wait => live::Patience::Wait,
+        Patience::Spent => live::Patience::Spent,
+    }
+}
+
+fn unsettled(_: live::Unsettled) -> Unsettled {
+    Unsettled
+}
