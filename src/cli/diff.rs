@@ -6,8 +6,8 @@ use serde::Serialize;
 
 use super::table::{self, ALERT, Cell, HEADING};
 use crate::disclosure::text::printable;
+use crate::review;
 use crate::review::diff::{self, Change};
-use crate::review::{self, State};
 use crate::terminal;
 use crate::vault::Vault;
 

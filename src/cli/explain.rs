@@ -14,7 +14,7 @@ use crate::disclosure::topic::Topic;
 use crate::review::State;
 use crate::review::explain::{self, Outcome, Reads};
 use crate::terminal;
-use crate::vault::Vault;
+use crate::vault::{FACTS, Vault};
 
 /// Show who sees which facts, and why
 #[derive(clap::Args)]
@@ -34,7 +34,13 @@ pub struct Args {
 pub fn run(args: Args, place: &Path) -> Result<ExitCode> {
     let vault = Vault::open(place)?;
     let requester = args.requester.as_deref().map(str::parse::<Requester>).transpose()?;
-    let scope = args.topic.as_deref().map(values::topic).transpose()?;
+    let names_everything = |typed: &&str| typed.trim_end_matches('/') == FACTS;
+    let scope = args
+        .topic
+        .as_deref()
+        .filter(|typed| !names_everything(typed))
+        .map(values::topic)
+        .transpose()?;
     let state = terminal::with_progress("reading the vault", || State::working(&vault))?;
     let shown = match (&requester, &scope) {
         (Some(requester), _) => of_requester(&state, requester, scope.as_ref(), args.json),

@@ -90,16 +90,22 @@ impl State {
 
     /// The fact or folder that `typed` most likely stands for, which may lack its folders.
     pub fn nearest_topic(&self, typed: &Topic) -> Option<&str> {
+        let typed = head(typed.as_str());
         let known: BTreeSet<_> = self.facts.keys().flat_map(Topic::lineage).collect();
         known.into_iter().min_by_key(|topic| {
             let tails = topic.match_indices('/').map(|(slash, _)| &topic[slash + 1..]);
-            tails.chain([*topic]).map(|tail| strsim::osa_distance(typed.as_str(), tail)).min()
+            tails.chain([*topic]).map(|tail| strsim::osa_distance(typed, tail)).min()
         })
     }
 
     pub fn nearest_requester(&self, typed: &str) -> Option<&str> {
-        text::nearest(typed, self.policy.requesters().map(|requester| requester.as_str()))
+        text::nearest(head(typed), self.policy.requesters().map(|requester| requester.as_str()))
     }
+}
+
+/// Enough of a name to find its nearest by. Comparing takes as long as it is.
+fn head(typed: &str) -> &str {
+    &typed[..typed.floor_char_boundary(128)]
 }
 
 /// Reads a policy that lies anywhere, a pipe included.

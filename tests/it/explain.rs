@@ -106,6 +106,7 @@ profile/typo      no*      no          * withheld: E_FIELD
 work/salary       no       full
 ";
     assert_eq!(scratch.doss(&["explain"]).succeeds().stdout, table);
+    assert_eq!(scratch.doss(&["explain", "self/"]).succeeds().stdout, table);
     let report = scratch.doss(&["explain", "--json"]).succeeds().json();
     assert_eq!(report["groups"][1], json!({"name": "colleagues", "members": [PEDRO]}));
     assert_eq!(report["facts"][1]["levels"], json!({"friends": "rough", "colleagues": "no"}));
