@@ -13,6 +13,8 @@ mod support;
 // Agents
 
 // Explaining, MCP and search
+#[cfg(target_os = "linux")]
+mod agreement;
 mod context;
 mod diff;
 mod explain;

@@ -1,0 +1,176 @@
+//! On random vaults, `explain`, `diff`, `view`, the mount and MCP tell one story.
+
+use std::collections::BTreeMap;
+use std::fs;
+
+use proptest::prelude::*;
+use proptest::sample::{select, subsequence};
+use proptest::test_runner::{Config, RngSeed, TestRunner};
+use serde_json::{Value, json};
+
+use crate::mcp::column;
+use crate::mcp_client::Client;
+use crate::support::mount::has_fuse;
+use crate::support::{Scratch, files_in, random, rounds};
+
+const REQUESTERS: [&str; 2] = ["k:p", "k:q"];
+const RULED: [&str; 6] = ["a", "a/b", "a/b/c", "a/d", "b", "é"];
+/// With a clash of case, a copy, an ignored file and one that is not Markdown.
+const PATHS: [&str; 11] = [
+    "a.md", "a/b.md", "a/B.md", "a/b/c.md", "a/d.md", "a/d 2.md", "a/.e.md", "a/f.txt", "b/a.md",
+    "bb.md", "É.md",
+];
+/// The text that is served says which level it is.
+const TEXTS: [&str; 6] = [
+    "---\nrough: rough PATH\n---\nfull PATH\n",
+    "\u{feff}---\r\nRough: rough PATH\r\n---\r\nfull PATH\r\n",
+    "---\nrough: rough PATH\ntags: home\n---\nfull PATH",
+    "full PATH\n",
+    "---\nstatus: suggested\nrough: hidden\n---\nhidden\n",
+    "---\nprivate: true\nrough: hidden\n---\nhidden\n",
+];
+
+#[derive(Clone, Debug)]
+struct Layout {
+    groups: Vec<(Vec<&'static str>, BTreeMap<&'static str, &'static str>)>,
+    facts: BTreeMap<&'static str, &'static str>,
+    sealed: bool,
+}
+
+/// The level served, by topic.
+type Levels = BTreeMap<String, String>;
+
+fn layouts() -> impl Strategy<Value = Layout> {
+    let level = select(&["no", "rough", "full", "full"][..]);
+    let rules = prop::collection::btree_map(select(&RULED[..]), level, 0..6);
+    let groups = prop::collection::vec((subsequence(&REQUESTERS[..], 0..=2), rules), 1..4);
+    let facts = prop::collection::btree_map(select(&PATHS[..]), select(&TEXTS[..]), 0..10);
+    (groups, facts, prop::bool::weighted(0.1)).prop_map(|(groups, facts, sealed)| Layout {
+        groups,
+        facts,
+        sealed,
+    })
+}
+
+impl Layout {
+    fn policy(&self) -> String {
+        let mut policy = json!({});
+        for (number, (members, rules)) in self.groups.iter().enumerate() {
+            policy["groups"][format!("g{number}")] = json!(members);
+            policy["can-see"][format!("g{number}")] = json!(rules);
+        }
+        policy.to_string()
+    }
+
+    fn save(&self, scratch: &Scratch) {
+        scratch.write("policy.yaml", self.policy());
+        for path in PATHS {
+            match self.facts.get(path) {
+                Some(text) => scratch.write(&format!("self/{path}"), text.replace("PATH", path)),
+                None => drop(fs::remove_file(scratch.vault.join("self").join(path))),
+            }
+        }
+        scratch.write("ledger/other.log", if self.sealed { "not JSON\n" } else { "" });
+    }
+}
+
+fn explained(scratch: &Scratch, requester: &str) -> Levels {
+    let report = scratch.doss(&["explain", "--for", requester, "--json"]).json();
+    let served = report["facts"].as_array().unwrap().iter().filter(|fact| fact["served"] == true);
+    levels(&served.cloned().collect())
+}
+
+fn levels(facts: &Value) -> Levels {
+    let pairs = column(facts, "topic").into_iter().zip(column(facts, "level"));
+    pairs.map(|(topic, level)| (topic.into(), level.into())).collect()
+}
+
+fn topic_of(path: &str) -> String {
+    path.strip_suffix(".md").unwrap().to_lowercase()
+}
+
+fn exported(scratch: &Scratch, requester: &str) -> Option<BTreeMap<String, String>> {
+    let ran = scratch.doss(&["view", "--for", requester, "--out", "view"]);
+    (ran.code == Some(0)).then(|| files_in(&scratch.path("view/self")))
+}
+
+fn assert_serves(client: &mut Client, expected: &Levels, files: &BTreeMap<String, String>) {
+    assert_eq!(levels(&client.data("list_facts", json!({}))["facts"]), *expected);
+    let found = client.data("search_facts", json!({"query": "full rough hidden", "limit": 50}));
+    assert_eq!(levels(&found["results"]), *expected);
+    for path in PATHS.into_iter().filter(|path| path.ends_with(".md")) {
+        let resource = client.resource(&format!("self/{path}"));
+        assert_eq!(resource["result"]["contents"][0]["text"], json!(files.get(path)), "{path}");
+        let file = files.iter().find(|(other, _)| topic_of(other) == topic_of(path));
+        assert_eq!(client.read(&topic_of(path)).as_ref(), file.map(|(_, text)| text), "{path}");
+    }
+}
+
+/// What `levels` become by the changes that `doss diff` reported for `requester`.
+fn changed(mut levels: Levels, requester: &str, diff: &Value) -> Levels {
+    for change in diff["changes"].as_array().unwrap() {
+        let [who, topic, from, to] =
+            ["requester", "topic", "from", "to"].map(|key| change[key].as_str().unwrap());
+        if who == requester {
+            assert_ne!(from, to);
+            assert_eq!(levels.insert(topic.into(), to.into()).as_deref().unwrap_or("no"), from);
+        }
+    }
+    levels.retain(|_, level| level != "no");
+    levels
+}
+
+/// Takes a vault that is being served through both layouts. Says how many facts were served.
+fn check(layouts: [Layout; 2]) -> usize {
+    let scratch = Scratch::with_rules(&[]);
+    let mounts = REQUESTERS.map(|id| scratch.mount_at(&id[2..], &["--for", id]));
+    let mut clients = REQUESTERS.map(|id| scratch.mcp(&["--for", id]));
+    let mut known = [Levels::new(), Levels::new()];
+    let mut served = 0;
+    for layout in layouts {
+        scratch.commit("before");
+        fs::write(scratch.path("draft.yaml"), layout.policy()).unwrap();
+        let drafted = scratch.doss(&["diff", "--policy", "draft.yaml", "--json"]).json();
+        scratch.write("policy.yaml", layout.policy());
+        for (id, known) in REQUESTERS.iter().zip(&known) {
+            assert_eq!(changed(known.clone(), id, &drafted), explained(&scratch, id));
+        }
+
+        layout.save(&scratch);
+        let diff = scratch.doss(&["diff", "--json"]).json();
+        for (index, id) in REQUESTERS.into_iter().enumerate() {
+            let expected = explained(&scratch, id);
+            assert_eq!(changed(known[index].clone(), id, &diff), expected);
+            let files = exported(&scratch, id);
+            assert_eq!(files.is_none(), layout.sealed);
+            let files = files.unwrap_or_default();
+            let level_of = |text: &str| text.split(' ').next().unwrap().to_owned();
+            let in_view = files.iter().map(|(path, text)| (topic_of(path), level_of(text)));
+            assert_eq!(Levels::from_iter(in_view), expected);
+            assert_eq!(files_in(&mounts[index].path.join("self")), files);
+            assert_serves(&mut clients[index], &expected, &files);
+            served += expected.len();
+            known[index] = expected;
+        }
+    }
+    served
+}
+
+#[test]
+fn explain_diff_view_the_mount_and_mcp_agree_on_random_vaults() {
+    require!(has_fuse(), "FUSE");
+    let config = Config {
+        cases: rounds(16) as u32,
+        rng_seed: RngSeed::Fixed(random().u64(..)),
+        failure_persistence: None,
+        max_shrink_time: 60_000,
+        ..Config::default()
+    };
+    let served = std::cell::Cell::new(0);
+    let outcome = TestRunner::new(config).run(&[layouts(), layouts()], |layouts| {
+        served.set(served.get() + check(layouts));
+        Ok(())
+    });
+    outcome.unwrap_or_else(|failure| panic!("{failure}"));
+    assert!(served.get() > 0, "no vault served anything, so nothing was compared");
+}
