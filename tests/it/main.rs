@@ -5,6 +5,10 @@
 mod support;
 
 // Views and mounts
+mod cases;
+mod log;
+mod mount;
+mod view;
 
 // Sandboxes and containers
 

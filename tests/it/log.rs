@@ -1,0 +1,98 @@
+//! `doss log`.
+
+use crate::support::{PEDRO, Scratch, files_in, run};
+
+fn line(ts: &str, to: &str, shared: &str, note: &str) -> String {
+    serde_json::json!({"level": "rough", "note": note, "shared": shared, "to": to, "ts": ts})
+        .to_string()
+        + "\n"
+}
+
+fn vault() -> Scratch {
+    let scratch = Scratch::with_rules(&[]);
+    scratch.write(
+        "ledger/laptop-1.log",
+        line("2026-03-01T08:00:00-05:00", PEDRO, "profile/address", "dinner"),
+    );
+    scratch.write(
+        "ledger/phone-2.log",
+        line("2026-03-01T12:00:00Z", "kordi:mei", "workout", "") + "\r\n",
+    );
+    scratch.write("ledger.log", line("2025-01-01T00:00:00Z", PEDRO, "work/role", ""));
+    scratch
+}
+
+#[test]
+fn rows_are_ordered_by_instant_not_by_text() {
+    let expected = "\
+2025-01-01T00:00:00Z  legacy       kordi:pedro      rough work/role
+2026-03-01T12:00:00Z  phone-2      kordi:mei        rough workout
+2026-03-01T08:00:00-05:00  laptop-1     kordi:pedro      rough profile/address  (dinner)
+
+3 disclosure(s) · across 3 device(s): laptop-1, legacy, phone-2
+";
+    assert_eq!(vault().doss(&["log"]).succeeds().stdout, expected);
+}
+
+#[test]
+fn filters_pick_rows() {
+    let scratch = vault();
+    for (filter, topics) in [
+        (["--who", PEDRO], &["work/role", "profile/address"][..]),
+        (["--device", "phone-2"], &["workout"]),
+        (["--topic", "self/Work/"], &["work/role"]),
+        (["--since", "2026-03-01"], &["workout", "profile/address"]),
+        (["--since", "2026-03-01T12:30:00Z"], &["profile/address"]),
+        (["--since", "1s"], &[]),
+        (["--since", "36500d"], &["work/role", "workout", "profile/address"]),
+    ] {
+        let rows = scratch.doss(&[&["log", "--json"], &filter[..]].concat()).succeeds().json();
+        assert_eq!(
+            Vec::from_iter(
+                rows.as_array().unwrap().iter().map(|row| row["shared"].as_str().unwrap())
+            ),
+            topics
+        );
+    }
+    scratch.doss(&["log", "--who", "kordi:nobody"]).succeeds().says("no matching entries");
+    scratch.doss(&["log", "--since", "lately"]).fails_with("--since");
+    Scratch::with_rules(&[]).doss(&["log"]).succeeds().says("ledger is empty");
+    scratch.write("ledger/bad.log", "{\n");
+    scratch.doss(&["log"]).fails_with("ledger/bad.log:1 [E_LEDGER]");
+}
+
+#[test]
+fn a_record_is_one_line_in_the_go_tools_format() {
+    let scratch = Scratch::with_rules(&[]);
+    let record = [
+        "log", "--record", "--to", PEDRO, "--shared", "a/b", "--level", "rough", "--note",
+        "-<7> & 8",
+    ];
+    let ran = run(scratch.command(&record).env("TZ", "EST5")).succeeds();
+    assert_eq!(ran.stdout, "logged: a/b (rough) → kordi:pedro\n");
+    let (name, line) = files_in(&scratch.vault.join("ledger")).pop_first().unwrap();
+    let start = r#"{"level":"rough","note":"-\u003c7\u003e \u0026 8","shared":"a/b","to":"kordi:pedro","ts":"2"#;
+    assert!(line.starts_with(start) && line.ends_with("-05:00\"}\n"), "{line}");
+    scratch.write(&format!("ledger/{name}"), line.trim_end());
+    scratch.doss(&record).succeeds();
+    assert_eq!(scratch.ledger().len(), 2);
+    for (flag, bad) in
+        [("--to", "pedro"), ("--shared", "../a"), ("--level", "no"), ("--note", &"x".repeat(9000))]
+    {
+        scratch.doss(&[&record[..], &[flag, bad]].concat()).exits(1);
+    }
+    assert_eq!(scratch.ledger().len(), 2);
+}
+
+#[test]
+fn control_characters_never_reach_the_terminal() {
+    let (scratch, note) = (Scratch::with_rules(&[]), "\u{1b}[2J\u{9b}\u{202e}\nforged row");
+    scratch.write("ledger/a.log", line("2026-03-01T12:00:00Z", PEDRO, "a", note));
+    let (rows, json) =
+        (scratch.doss(&["log"]).succeeds(), scratch.doss(&["log", "--json"]).succeeds());
+    assert_eq!(rows.stdout.lines().count(), 3);
+    assert!(
+        ![&rows, &json].iter().any(|ran| ran.stdout.contains(['\u{1b}', '\u{9b}', '\u{202e}']))
+    );
+    assert_eq!(json.json()[0]["note"], note);
+}

@@ -1,0 +1,93 @@
+//! Real mounts, read through the kernel.
+#![cfg(target_os = "linux")]
+
+mod audit;
+mod ending;
+mod many;
+mod model;
+mod noninterference;
+mod reading;
+mod revocation;
+mod sealing;
+mod starting;
+mod whole_states;
+
+use std::fs;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use crate::support::{Scratch, fact};
+
+const ADDRESS: &str = "self/profile/address.md";
+const ROLE: &str = "self/work/role.md";
+const SALARY: &str = "self/work/salary.md";
+
+/// Pedro gets a rough address and the role. The salary is carved out of a wider grant.
+const RULES: [&str; 3] = ["profile: rough", "work: full", "work/salary: no"];
+
+fn vault() -> Scratch {
+    let scratch = Scratch::with_rules(&RULES);
+    scratch.write(ADDRESS, fact("Toronto", "SECRET street"));
+    scratch.write(ROLE, fact("engineer", "Staff engineer"));
+    scratch.write(SALARY, fact("comfortable", "SECRET 182,000"));
+    scratch
+}
+
+/// The ways in which programs save a file.
+#[derive(Clone, Copy, Debug)]
+enum Save {
+    InPlace,
+    RenameOver,
+    RenameAwayAndCreate,
+    DeleteAndCreate,
+}
+
+impl Save {
+    const ALL: [Self; 4] =
+        [Self::InPlace, Self::RenameOver, Self::RenameAwayAndCreate, Self::DeleteAndCreate];
+
+    fn write(self, scratch: &Scratch, path: &str, text: &str) {
+        let (file, backup) = (scratch.vault.join(path), scratch.vault.join(format!("{path}~")));
+        match self {
+            Self::InPlace => fs::write(file, text),
+            Self::RenameOver => fs::write(&backup, text).and_then(|()| fs::rename(backup, file)),
+            Self::RenameAwayAndCreate => fs::rename(&file, &backup)
+                .and_then(|()| fs::write(file, text))
+                .and_then(|()| fs::remove_file(backup)),
+            Self::DeleteAndCreate => fs::remove_file(&file).and_then(|()| fs::write(file, text)),
+        }
+        .unwrap();
+    }
+}
+
+/// Runs `work` while `threads` others each call `again` over and over.
+fn while_busy(threads: usize, again: impl Fn() + Sync, work: impl FnOnce()) {
+    struct Stop<'a>(&'a AtomicBool);
+    impl Drop for Stop<'_> {
+        fn drop(&mut self) {
+            self.0.store(true, Ordering::Relaxed);
+        }
+    }
+    let stopped = AtomicBool::new(false);
+    std::thread::scope(|scope| {
+        let _also_on_panic = Stop(&stopped);
+        for _ in 0..threads {
+            scope.spawn(|| {
+                while !stopped.load(Ordering::Relaxed) {
+                    again();
+                }
+            });
+        }
+        work();
+    });
+}
+
+/// Runs a shell script as root of a user and mount namespace of its own, with `doss` as `$0`.
+/// Whatever it mounts or starts ends with it.
+fn in_namespace(scratch: &Scratch, script: &str) -> crate::support::Ran {
+    let flags = ["-Urm", "--pid", "--fork", "--kill-child", "--mount-proc", "sh", "-ec", script];
+    crate::support::run(scratch.program("unshare").args(flags).arg(env!("CARGO_BIN_EXE_doss")))
+}
+
+fn has_namespaces() -> bool {
+    crate::support::has_program("unshare") && in_namespace(&Scratch::new(), "true").code == Some(0)
+}

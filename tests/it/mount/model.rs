@@ -1,0 +1,166 @@
+//! Random changes to a live vault, compared after each with a naive model of what may be seen.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+
+use super::Save;
+use crate::support::mount::has_fuse;
+use crate::support::{PEDRO, Scratch, files_in, random, rounds};
+
+const NAMES: [&str; 3] = ["a", "b", "ab"];
+const LEVELS: [&str; 3] = ["no", "rough", "full"];
+
+#[derive(Clone, Debug)]
+struct Fact {
+    body: String,
+    rough: Option<String>,
+    /// Frontmatter that keeps it from being served.
+    hidden_by: &'static str,
+}
+
+#[derive(Default)]
+struct Model {
+    /// By path without `.md`.
+    facts: BTreeMap<String, Fact>,
+    /// Whether Pedro is a member, and the rules as indexes into `LEVELS`.
+    groups: [(bool, BTreeMap<String, usize>); 2],
+}
+
+impl Model {
+    fn view(&self) -> BTreeMap<String, String> {
+        let mut view = BTreeMap::new();
+        for (path, fact) in &self.facts {
+            let topic = path.to_lowercase();
+            let mut best = 0;
+            for (_, rules) in self.groups.iter().filter(|(is_member, _)| *is_member) {
+                let matching = rules
+                    .iter()
+                    .filter(|(rule, _)| format!("{topic}/").starts_with(&format!("{rule}/")));
+                best = best.max(
+                    matching.max_by_key(|(rule, _)| rule.len()).map_or(0, |(_, level)| *level),
+                );
+            }
+            let has_twin =
+                self.facts.keys().any(|other| other != path && other.to_lowercase() == topic);
+            let text = [None, fact.rough.as_ref(), Some(&fact.body)][best];
+            if let Some(text) = text.filter(|_| fact.hidden_by.is_empty() && !has_twin) {
+                view.insert(format!("{path}.md"), format!("{text}\n"));
+            }
+        }
+        view
+    }
+
+    fn policy(&self) -> String {
+        let (mut groups, mut grants) = (String::new(), String::new());
+        for (index, (is_member, rules)) in self.groups.iter().enumerate() {
+            groups += &format!("  g{index}: [{}]\n", if *is_member { PEDRO } else { "" });
+            grants += &format!("  g{index}:\n");
+            rules
+                .iter()
+                .for_each(|(topic, level)| grants += &format!("    {topic}: {}\n", LEVELS[*level]));
+        }
+        format!("groups:\n{groups}can-see:\n{grants}")
+    }
+}
+
+fn path(random: &mut fastrand::Rng, depth: usize) -> String {
+    let name = |_| if random.usize(..12) == 0 { "A" } else { NAMES[random.usize(..3)] };
+    (0..depth).map(name).collect::<Vec<_>>().join("/")
+}
+
+fn step(model: &mut Model, scratch: &Scratch, random: &mut fastrand::Rng, serial: usize) -> String {
+    let on_disk = |path: &str| scratch.vault.join("self").join(path);
+    let depth = random.usize(1..=3);
+    let (target, save) = (path(random, depth), Save::ALL[random.usize(..4)]);
+    let existing = random.choice(model.facts.keys()).cloned();
+    match (random.usize(..12), existing) {
+        (0, Some(gone)) => {
+            fs::remove_file(on_disk(&format!("{gone}.md"))).unwrap();
+            model.facts.remove(&gone);
+            format!("delete {gone}")
+        }
+        (1, Some(from)) => {
+            fs::create_dir_all(on_disk(&target).parent().unwrap()).unwrap();
+            fs::rename(on_disk(&format!("{from}.md")), on_disk(&format!("{target}.md"))).unwrap();
+            let fact = model.facts.remove(&from).unwrap();
+            model.facts.insert(target.clone(), fact);
+            format!("rename {from} to {target}")
+        }
+        (2, _) => {
+            let (from, to) = (path(random, 1), path(random, depth.min(2)));
+            if fs::rename(on_disk(&from), on_disk(&to)).is_ok() {
+                let moved = |path: String| {
+                    path.strip_prefix(&format!("{from}/"))
+                        .map_or(path.clone(), |rest| format!("{to}/{rest}"))
+                };
+                model.facts = std::mem::take(&mut model.facts)
+                    .into_iter()
+                    .map(|(path, fact)| (moved(path), fact))
+                    .collect();
+            }
+            format!("move folder {from} to {to}")
+        }
+        (3, _) if depth > 1 => {
+            let _ = fs::remove_dir_all(on_disk(&target));
+            model.facts.retain(|path, _| !path.starts_with(&format!("{target}/")));
+            format!("delete folder {target}")
+        }
+        (4..=6, _) => {
+            let (is_member, rules) = &mut model.groups[random.usize(..2)];
+            *is_member = random.usize(..8) > 0;
+            match random.usize(..5) {
+                0 => rules.remove(&target.to_lowercase()),
+                level => rules.insert(target.to_lowercase(), (level - 1).min(2)),
+            };
+            save.write(scratch, "policy.yaml", &model.policy());
+            format!("{save:?} of the policy")
+        }
+        _ => {
+            let fact = Fact {
+                body: format!("body {serial}"),
+                rough: (random.usize(..4) > 0).then(|| format!("rough {}", serial % 3)),
+                hidden_by: ["status: suggested\n", "private: true\n"]
+                    .get(random.usize(..10))
+                    .unwrap_or(&""),
+            };
+            let rough =
+                fact.rough.as_ref().map_or(String::new(), |rough| format!("rough: {rough}\n"));
+            let (file, text) = (
+                format!("self/{target}.md"),
+                format!("---\n{rough}{}---\n{}\n", fact.hidden_by, fact.body),
+            );
+            match model.facts.insert(target.clone(), fact) {
+                Some(_) => save.write(scratch, &file, &text),
+                None => scratch.write(&file, text),
+            }
+            format!("{save:?} of {target}")
+        }
+    }
+}
+
+#[test]
+fn a_live_mount_agrees_with_a_naive_model_after_every_change() {
+    require!(has_fuse(), "FUSE");
+    let (scratch, mut model, mut random) = (Scratch::with_rules(&[]), Model::default(), random());
+    let mount = scratch.mount(&[]);
+    let (mut ever_served, mut served) = (BTreeSet::new(), 0);
+    for serial in 0..rounds(300) {
+        let done = format!("step {serial}: {}", step(&mut model, &scratch, &mut random, serial));
+        let expected = model.view();
+        ever_served.extend(expected.keys().cloned());
+        // A listing refreshes the kernel's names, so opens go first on every other step.
+        for path in ever_served.iter().filter(|_| serial % 2 == 0) {
+            assert_eq!(
+                mount.read(&format!("self/{path}")).as_ref(),
+                expected.get(path),
+                "{done}: {path}"
+            );
+        }
+        assert_eq!(files_in(&mount.path.join("self")), expected, "{done}");
+        let tops: BTreeSet<_> =
+            expected.keys().map(|path| path.split('/').next().unwrap().to_owned()).collect();
+        assert_eq!(BTreeSet::from_iter(mount.list("self")), tops, "{done}");
+        served += expected.len();
+    }
+    assert!(served > 300, "the run must not have been about empty views");
+}

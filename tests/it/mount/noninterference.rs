@@ -1,0 +1,100 @@
+//! G4: what a requester may not see changes nothing that they can observe.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use super::{ADDRESS, ROLE, RULES, SALARY, Save, vault};
+use crate::support::mount::{Mount, has_fuse};
+use crate::support::{Scratch, fact, policy, random, rounds};
+
+const HIDDEN: [&str; 9] = [
+    SALARY,
+    "self/work/salary/2026.md",
+    "self/work/draft.md",
+    "self/work/broken.md",
+    "self/work/.hidden.md",
+    "self/work/ideas/draft.md",
+    "self/profile/norough.md",
+    "self/health/sleep.md",
+    "notes/inbox.md",
+];
+
+fn observe_folder(folder: &Path, with_times: bool, seen: &mut Vec<String>) {
+    let describe = |path: &Path| {
+        let it = fs::metadata(path).unwrap();
+        let times = with_times
+            .then(|| (it.accessed().ok(), it.modified().ok(), it.ctime(), it.ctime_nsec()));
+        format!("{:?}", (it.ino(), it.len(), it.blocks(), it.nlink(), it.mode(), times))
+    };
+    seen.push(describe(folder));
+    for entry in rustix::fs::Dir::new(fs::File::open(folder).unwrap()).unwrap().map(Result::unwrap)
+    {
+        let name = entry.file_name().to_str().unwrap();
+        seen.push(format!("{name} {} {}", entry.ino(), entry.offset()));
+        match folder.join(name) {
+            _ if matches!(name, "." | ".." | "manifest.json") => {}
+            path if path.is_dir() => observe_folder(&path, with_times, seen),
+            path => {
+                seen.push(format!("{} {}", describe(&path), fs::read_to_string(&path).unwrap()))
+            }
+        }
+    }
+}
+
+/// Times and the token differ from mount to mount, so they count only within one.
+fn observe(mount: &Mount, same_mount: bool) -> Vec<String> {
+    let mut seen = Vec::new();
+    observe_folder(&mount.path, same_mount, &mut seen);
+    for path in HIDDEN.iter().chain(&["self/health", "self/work/ideas", "self/never.md"]) {
+        let path = mount.path.join(path);
+        assert_eq!(fs::File::open(&path).unwrap_err().raw_os_error(), Some(libc::ENOENT));
+        assert_eq!(fs::metadata(&path).unwrap_err().raw_os_error(), Some(libc::ENOENT));
+    }
+    let room = rustix::fs::statfs(&mount.path).unwrap();
+    seen.push(format!("{:?}", (room.f_blocks, room.f_bfree, room.f_files, room.f_ffree)));
+    seen.extend(same_mount.then(|| mount.manifest()["self_tree_hash"].to_string()));
+    seen
+}
+
+fn change_something_hidden(scratch: &Scratch, random: &mut fastrand::Rng) {
+    let secret = "SECRET".repeat(random.usize(1..900));
+    let save = [Save::InPlace, Save::RenameOver][random.usize(..2)];
+    let hidden = HIDDEN[random.usize(..HIDDEN.len())];
+    match random.usize(..8) {
+        0 => save.write(scratch, ADDRESS, &fact("Toronto", &secret)),
+        1 => save.write(scratch, ROLE, &fact(&secret, "Staff engineer")),
+        2 => {
+            let others = format!("  others:\n    health: {}\n", ["full", "no"][random.usize(..2)]);
+            save.write(
+                scratch,
+                "policy.yaml",
+                &(policy(&RULES).replace("groups:\n", "groups:\n  others: [k:x]\n") + &others),
+            );
+        }
+        3 => drop(fs::remove_file(scratch.vault.join(hidden))),
+        _ if hidden.ends_with("draft.md") => {
+            scratch.write(hidden, format!("---\nstatus: suggested\n---\n{secret}"))
+        }
+        _ if hidden.ends_with("broken.md") => {
+            scratch.write(hidden, format!("---\nprivate: true\n---\n{secret}"))
+        }
+        _ => scratch.write(hidden, secret),
+    }
+}
+
+#[test]
+fn changing_what_is_hidden_changes_nothing_observable() {
+    require!(has_fuse(), "FUSE");
+    let (scratch, mut random) = (vault(), random());
+    let mount = scratch.mount(&[]);
+    let (before, portable) = (observe(&mount, true), observe(&mount, false));
+    for round in 0..rounds(120) {
+        change_something_hidden(&scratch, &mut random);
+        assert_eq!(observe(&mount, true), before, "round {round}");
+    }
+    let fresh = scratch.mount_at("fresh", &["--for", crate::support::PEDRO]);
+    assert_eq!(observe(&fresh, false), portable);
+    scratch.write(ADDRESS, fact("Ottawa!", "SECRET"));
+    assert_ne!(observe(&mount, false), portable);
+}

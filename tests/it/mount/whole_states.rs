@@ -1,0 +1,180 @@
+//! G2: nothing half-written or half-checked-out is served, and a save causes no flicker.
+
+use std::fs::{self, File};
+use std::io::{Read, Write};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread::sleep;
+use std::time::Duration;
+
+use super::{ADDRESS, ROLE, RULES, SALARY, Save, vault, while_busy};
+use crate::support::mount::has_fuse;
+use crate::support::{PEDRO, eventually, fact, policy, random, rounds};
+
+#[test]
+fn the_first_half_of_a_policy_never_widens_the_view() {
+    require!(has_fuse(), "FUSE");
+    let scratch = vault();
+    let mount = scratch.mount(&[]);
+    let (whole, prefix) = (policy(&RULES), policy(&RULES[..2]));
+    while_busy(
+        2,
+        || assert_eq!(mount.read(SALARY), None),
+        || {
+            for trial in 0..rounds(1000) {
+                let mut file = File::create(scratch.vault.join("policy.yaml")).unwrap();
+                file.write_all(prefix.as_bytes()).unwrap();
+                if trial % 10 == 0 {
+                    sleep(Duration::from_millis(2));
+                }
+                file.write_all(&whole.as_bytes()[prefix.len()..]).unwrap();
+            }
+        },
+    );
+}
+
+#[test]
+fn a_slow_writer_seals_the_view_or_withholds_the_fact_until_it_is_done() {
+    require!(has_fuse(), "FUSE");
+    let scratch = vault();
+    let mut file = File::create(scratch.vault.join("policy.yaml")).unwrap();
+    file.write_all(policy(&RULES[..2]).as_bytes()).unwrap();
+    scratch.doss(&["view", "--for", PEDRO, "--out", "out"]).fails_with("policy.yaml [E_UNSETTLED]");
+    file.write_all(b"    work/salary: no\n").unwrap();
+    drop(file);
+    let mount = scratch.mount(&[]);
+    for (path, state) in [("policy.yaml", "sealed"), (ROLE, "open")] {
+        let text = scratch.read(path);
+        let (start, end) = text.split_at(text.len() - 4);
+        let mut file = File::create(scratch.vault.join(path)).unwrap();
+        file.write_all(start.as_bytes()).unwrap();
+        assert_eq!(mount.read(ROLE), None);
+        assert_eq!(mount.manifest()["state"], state);
+        assert_eq!(mount.read(ADDRESS).is_some(), state == "open");
+        file.write_all(end.as_bytes()).unwrap();
+        drop(file);
+        eventually("it is served again", || {
+            mount.read(ROLE).is_some_and(|text| text == "Staff engineer\n")
+        });
+    }
+}
+
+#[test]
+fn an_ordinary_save_causes_no_flicker() {
+    require!(has_fuse(), "FUSE");
+    let scratch = vault();
+    let mount = scratch.mount(&[]);
+    let reader = || {
+        assert!(mount.read(ROLE).expect("the fact is there").starts_with("Staff"));
+        assert_eq!(mount.list("self/work"), ["role.md"]);
+    };
+    while_busy(1, reader, || {
+        for (index, save) in Save::ALL.iter().cycle().take(rounds(200)).enumerate() {
+            save.write(&scratch, ROLE, &format!("Staff {index}\n"));
+            sleep(Duration::from_millis(3));
+            save.write(&scratch, "policy.yaml", &format!("{}# {index}\n", policy(&RULES)));
+            sleep(Duration::from_millis(3));
+        }
+    });
+}
+
+#[test]
+fn a_secret_saved_after_a_revocation_is_never_judged_by_the_old_policy() {
+    require!(has_fuse(), "FUSE");
+    let scratch = vault();
+    let mount = scratch.mount(&[]);
+    let reader = || assert!(mount.read(ROLE).is_none_or(|text| !text.contains("SECRET")));
+    while_busy(2, reader, || {
+        for index in 0..rounds(3000) {
+            Save::RenameOver.write(&scratch, "policy.yaml", &policy(&[]));
+            Save::RenameOver.write(&scratch, ROLE, "SECRET\n");
+            Save::RenameOver.write(&scratch, ROLE, &format!("harmless {index}\n"));
+            Save::RenameOver.write(&scratch, "policy.yaml", &policy(&RULES));
+            Save::RenameOver.write(&scratch, ROLE, "harmless\n");
+        }
+    });
+}
+
+#[test]
+fn a_rebase_that_undoes_a_revocation_on_disk_does_not_undo_it_in_the_view() {
+    require!(has_fuse(), "FUSE");
+    let scratch = vault();
+    scratch.write("policy.yaml", policy(&RULES[..2]));
+    scratch.commit("grant the salary");
+    scratch.git(&["checkout", "-qb", "upstream"]).succeeds();
+    scratch.write("notes/a.md", "note\n");
+    scratch.commit("note");
+    scratch.git(&["checkout", "-q", "main"]).succeeds();
+    scratch.write("policy.yaml", policy(&RULES));
+    scratch.commit("revoke it");
+    let mount = scratch.mount(&[]);
+    while_busy(
+        1,
+        || assert_eq!(mount.read(SALARY), None),
+        || {
+            scratch
+                .git(&["-c", "sequence.editor=sed -i 1ibreak", "rebase", "-qi", "upstream"])
+                .succeeds();
+            assert!(!scratch.read("policy.yaml").contains("salary"));
+            assert_eq!((mount.read(SALARY), mount.read(ROLE)), (None, None));
+            scratch
+                .doss(&["view", "--for", PEDRO, "--out", "out"])
+                .fails_with("middle of a rebase");
+            scratch.git(&["rebase", "--abort"]).succeeds();
+            scratch.git(&["pull", "-q", "--rebase", ".", "upstream"]).succeeds();
+        },
+    );
+    assert!(mount.read(ROLE).is_some());
+}
+
+#[test]
+fn a_checkout_that_widens_a_rule_and_redacts_its_fact_never_offers_the_old_text() {
+    require!(has_fuse(), "FUSE");
+    let scratch = vault();
+    scratch.commit("facts");
+    let mount = scratch.mount(&[]);
+    let lock = scratch.vault.join(".git/index.lock");
+    fs::write(&lock, "").unwrap();
+    assert!(mount.read(ROLE).is_some(), "`git status` takes the lock too");
+    Save::DeleteAndCreate.write(&scratch, "policy.yaml", &policy(&RULES[..2]));
+    assert_eq!(mount.read(SALARY), None);
+    scratch.doss(&["view", "--for", PEDRO, "--out", "out"]).fails_with("index.lock");
+    Save::DeleteAndCreate.write(&scratch, SALARY, "redacted\n");
+    fs::remove_file(lock).unwrap();
+    assert_eq!(mount.read(SALARY).unwrap(), "redacted\n");
+}
+
+#[test]
+fn eight_readers_against_constant_edits_never_hang_or_see_mixed_content() {
+    require!(has_fuse(), "FUSE");
+    let scratch = vault();
+    let version =
+        |letter: u8| char::from(letter).to_string().repeat(3000 + 500 * usize::from(letter - b'a'));
+    scratch.write(ROLE, fact("r", &version(b'a')));
+    let mount = scratch.mount(&[]);
+    let reads = AtomicUsize::new(0);
+    let reader = || {
+        let mut file = match File::open(mount.path.join(ROLE)) {
+            // On a machine that is busy enough, a save can outlast a reader's wait.
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => return,
+            file => file.unwrap(),
+        };
+        let mut text = vec![0; 100];
+        let read = file.read_exact(&mut text).and_then(|()| file.read_to_end(&mut text));
+        if read.is_ok() {
+            assert!(text == (version(text[0]) + "\n").as_bytes());
+            reads.fetch_add(1, Ordering::Relaxed);
+        }
+    };
+    let mut random = random();
+    while_busy(8, reader, || {
+        for _ in 0..rounds(1500) {
+            Save::ALL[random.usize(..4)].write(
+                &scratch,
+                ROLE,
+                &fact("r", &version(random.u8(b'a'..=b'z'))),
+            );
+            sleep(Duration::from_micros(random.u64(..1000)));
+        }
+    });
+    assert!(reads.into_inner() > 100);
+}
