@@ -170,26 +170,20 @@ impl Operations {
         let Kind::File { version, revoked, .. } = node.kind else {
             return Ok(self.content(ino, caller, patience)?.content);
         };
-        let retry = self.retries.peek(&caller.thread);
-        if let Some((path, (_, taken))) = retry.and_then(|retry| {
-            Some((&retry.path, retry.taken.as_ref().filter(|(taken, _)| *taken == ino)?))
-        }) && !revoked
+        if let Some(Retry { path, taken: Some((taken_ino, taken)) }) =
+            self.retries.peek(&caller.thread)
+            && *taken_ino == ino
         {
             // An unsettled path is judged again, as every open handle's is, when it has settled.
-            return match self.tree.find(path, Patience::Wait) {
-                Ok(entry) if !permits(entry, version.grade) => Err(Failure::Absent),
-                _ => Ok(taken.content.clone()),
-            };
+            let found = self.tree.find(path, Patience::Wait);
+            let is_gone = revoked || found.is_ok_and(|entry| !permits(entry, version.grade));
+            return if is_gone { Err(Failure::Absent) } else { Ok(taken.content.clone()) };
         }
         if !node.attached {
             return Err(Failure::Stale);
         }
-        let opened = self.content(ino, caller, patience);
-        match opened {
-            Ok(opened) if opened.entry == Entry::File(version) => Ok(opened.content),
-            Ok(_) => Err(Failure::Stale),
-            Err(failure) => Err(failure),
-        }
+        let opened = self.content(ino, caller, patience)?;
+        (opened.entry == Entry::File(version)).then_some(opened.content).ok_or(Failure::Stale)
     }
 
     pub fn read(&self, handle: u64) -> Result<&[u8], Failure> {

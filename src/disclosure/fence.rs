@@ -28,9 +28,9 @@ pub fn split<'a>(path: &str, text: &'a str) -> Result<Parts<'a>, Diagnostic> {
         }
         return Ok(Parts { frontmatter: None, body: text });
     }
-    // A fence that is indented further belongs to a multi-line value.
-    let closes =
-        |line: &&str| matches!(trim(line), "---" | "...") && indent(line) <= indent(opener);
+    // A fence that is indented further than the keys belongs to a multi-line value.
+    let margin = lines.clone().find(|line| !is_blank(line)).map_or(0, indent).min(indent(opener));
+    let closes = |line: &&str| matches!(trim(line), "---" | "...") && indent(line) <= margin;
     let Some(closer) = lines.find(closes) else {
         return refuse(opener, "the frontmatter never closes", "end it with a line of `---`");
     };
@@ -58,13 +58,16 @@ fn is_misfenced<'a>(first: &'a str, rest: impl Iterator<Item = &'a str>) -> bool
     has_known_key(first) && rest.take_while(|line| !is_blank(line)).any(|line| trim(line) == "---")
 }
 
-/// The opening fence of another block. A horizontal rule set off by a blank line is not one.
+/// The first line of another block. A horizontal rule set off by a blank line is not one.
 fn second_block(body: &str) -> Option<&str> {
     let mut lines = text::lines(body);
-    let fence = lines.find(|line| !is_blank(line)).filter(|line| trim(line) == "---")?;
-    let adjacent = fence.as_ptr() == body.as_ptr();
+    let first = lines.find(|line| !is_blank(line))?;
+    if trim(first) != "---" {
+        return is_misfenced(first, lines).then_some(first);
+    }
+    let adjacent = first.as_ptr() == body.as_ptr();
     let mut inside = lines.take_while(|line| !matches!(trim(line), "---" | "..."));
-    (adjacent || inside.any(|line| key_of(line).is_some())).then_some(fence)
+    (adjacent || inside.any(|line| key_of(line).is_some())).then_some(first)
 }
 
 /// The key of a `key: value` line, or of TOML's `key = value`.

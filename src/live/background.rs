@@ -58,7 +58,7 @@ impl Live {
     pub fn log_news_since(&self, report: &Report) {
         let (bell, rung) = mpsc::sync_channel(1);
         let (mut teller, live) = (Teller::new(report), self.clone());
-        self.on_change(move || drop(bell.try_send(())));
+        self.on_change(move || bell.try_send(()).unwrap_or_default());
         std::thread::spawn(move || after_each(rung, REPORT_DELAY, || teller.tell_news(&live)));
     }
 }

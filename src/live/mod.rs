@@ -2,6 +2,7 @@
 //!
 //! One lock guards the tracker, the text cache and the journal, so a read is judged and recorded
 //! against one state. Nothing waits for a save, a flush or a listener while it holds that lock.
+//! Scans use rayon under it, so a view must not be asked from one of rayon's threads.
 
 mod audit;
 mod background;

@@ -38,7 +38,7 @@ impl Daemon {
         let (ending, endings) = mpsc::channel();
         let end_because = |why: &'static str| {
             let ending = ending.clone();
-            move || drop(ending.send(why))
+            move || ending.send(why).unwrap_or_default()
         };
         // Before the mount exists, so that no signal can leave it behind.
         let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM, SIGHUP])?;

@@ -82,7 +82,9 @@ fn a_secret_saved_after_a_revocation_is_never_judged_by_the_old_policy() {
     require!(has_fuse(), "FUSE");
     let scratch = vault();
     let mount = scratch.mount(&[]);
-    let reader = || assert!(mount.read(ROLE).is_none_or(|text| !text.contains("SECRET")));
+    let reader = || {
+        assert!(!fs::read_to_string(mount.path.join(ROLE)).unwrap_or_default().contains("SECRET"))
+    };
     while_busy(2, reader, || {
         for index in 0..rounds(3000) {
             Save::RenameOver.write(&scratch, "policy.yaml", &policy(&[]));

@@ -1,0 +1,230 @@
+"""Prints one table row for each performance target. Run it through scripts/bench."""
+
+import argparse
+import itertools
+import json
+import os
+import random
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from functools import cache, partial
+from pathlib import Path
+
+from lab import CAT, REQUESTER, Vault, fact_path, fact_text, medians, seconds, shell
+
+Vaults = Callable[[int], Vault]
+SIZES = (1_000, 10_000, 100_000)
+RG = "rg -c 'piano river' self"
+FIRST = fact_path(0)
+
+
+def span(duration: float) -> str:
+    for unit, scale in (("s", 1.0), ("ms", 1e-3)):
+        if duration >= scale:
+            return f"{duration / scale:.3g} {unit}"
+    return f"{duration * 1e6:.0f} µs"
+
+
+def row(measure: str, facts: int, result: str, target: str = "", met: bool | None = None) -> None:
+    verdict = {None: "", True: "met", False: "**missed**"}[met]
+    print(f"| {measure} | {facts:,} | {result} | {target} | {verdict} |", flush=True)
+
+
+def ratio(
+    measure: str, facts: int, ours: float, other: float, name: str, most: float, more: str = ""
+) -> None:
+    result = f"{span(ours)}, {ours / other:.3g}× {name}{more}"
+    row(measure, facts, result, f"≤ {most:g}×", ours / other <= most)
+
+
+def reading(vaults: Vaults) -> None:
+    for vault in map(vaults, SIZES):
+        with vault.mounted() as ours, vault.passed_through() as bindfs:
+            for name, script, against_bindfs in (
+                ("cat", f"{CAT} >/dev/null", True),
+                ("rg", RG, True),
+                ("ls -lR", "ls -lR self", False),
+                ("find", "find self", False),
+                ("stat", "find self -type f -print0 | xargs -0 stat -c %s", False),
+            ):
+                trials = [shell(script, root) for root in (ours, bindfs, vault.export())]
+                medians(*trials, runs=1)
+                mount, passthrough, disk = medians(*trials)
+                if against_bindfs:
+                    also = f", {mount / disk:.2g}× disk"
+                    ratio(f"Warm {name}", vault.size, mount, passthrough, "bindfs", 0.7, also)
+                else:
+                    ratio(f"Warm {name}", vault.size, mount, disk, "disk", 1.3)
+
+
+def first(vaults: Vaults) -> None:
+    def first_rg(mounting: Callable[[], AbstractContextManager[Path]]) -> float:
+        with mounting() as root:
+            return shell(RG, root)()
+
+    for vault in map(vaults, SIZES):
+        trials = [partial(first_rg, way) for way in (vault.mounted, vault.passed_through)]
+        ours, bindfs = medians(*trials)
+        ratio("First rg", vault.size, ours, bindfs, "bindfs", 1)
+
+
+def time_to_first_read(vault: Vault) -> float:
+    started = time.perf_counter()
+    with vault.mounted() as root:
+        (root / FIRST).read_bytes()
+        return time.perf_counter() - started
+
+
+def start(vaults: Vaults) -> None:
+    vault = vaults(SIZES[2])
+    ours, one_read = medians(partial(time_to_first_read, vault), vault.one_read())
+    ratio("Start to first fact read", vault.size, ours, one_read, "one read", 0.5)
+
+
+def edit_and_read(vault: Vault, root: Path, index: int, serial: int) -> None:
+    path = fact_path(index)
+    (vault.path / path).write_text(fact_text(serial, random.Random(serial)))
+    if str(serial) not in (root / path).read_text():
+        raise RuntimeError(f"{path} is stale")
+
+
+def changes(vaults: Vaults) -> None:
+    small, large = vaults(SIZES[0]), vaults(SIZES[2])
+    serials = itertools.count(large.size)
+    with small.mounted() as small_root, large.mounted() as root:
+        shell(f"{CAT} >/dev/null", small_root)()
+        shell(f"{CAT} >/dev/null", root)()
+        peak = large.peak_mebibytes()
+        row("Peak memory, everything read", large.size, f"{peak:.0f} MiB", "≤ 64", peak <= 64)
+
+        def edit(vault: Vault, root: Path) -> float:
+            time.sleep(0.002)
+            return seconds(lambda: edit_and_read(vault, root, 0, next(serials)))
+
+        edits = partial(edit, large, root), partial(edit, small, small_root)
+        many, few = medians(*edits, runs=200)
+        ratio("One edit until read back", large.size, many, few, "that at 1,000", 2)
+
+        def revoke() -> None:
+            large.write_policy(f"    {FIRST[5:-3]}: no\n")
+            try:
+                (root / FIRST).read_bytes()
+            except FileNotFoundError:
+                return
+            raise RuntimeError("a revoked fact was served")
+
+        def revocation() -> float:
+            large.write_policy()
+            (root / FIRST).read_bytes()
+            time.sleep(1)
+            return seconds(revoke)
+
+        obeyed, one_read = medians(revocation, large.one_read())
+        ratio("Policy change until an open obeys", large.size, obeyed, one_read, "one read", 0.02)
+        large.write_policy()
+
+        for index in range(large.size):
+            edit_and_read(large, root, index - (index % 10 == 9), next(serials))
+        peak = large.peak_mebibytes()
+        row("Peak memory, then 100,000 edits", large.size, f"{peak:.0f} MiB", "≤ 64", peak <= 64)
+    for vault in (small, large):
+        vault.commit()
+
+
+def everyone(vaults: Vaults) -> None:
+    vault = vaults(SIZES[1])
+    with vault.mounted():
+        alone = vault.peak_mebibytes()
+    vault.write_policy(members=[f"kordi:user{index}" for index in range(1000)])
+    with vault.mounted("--all") as root:
+        shell("ls kordi/*", root)()
+        more = vault.peak_mebibytes() - alone
+        result = f"{more:.1f} MiB above one requester"
+        row("`--all`, 1,000 requesters", vault.size, result, "≤ 32", more <= 32)
+        read = (root / "kordi/user0" / FIRST).read_bytes
+        scan = ["rg", "-c", "piano river", *(f"kordi/user{index}" for index in range(1, 6))]
+        waits = []
+        with subprocess.Popen(scan, cwd=root, stdout=subprocess.PIPE) as scanning:
+            with subprocess.Popen(["wc"], stdin=scanning.stdout, stdout=subprocess.DEVNULL):
+                while scanning.poll() is None:
+                    waits.append(seconds(read))
+                    time.sleep(0.001)
+        result = f"median {span(statistics.median(waits))}, worst {span(max(waits))}"
+        row("`--all`, a read during others' first scan", vault.size, result)
+    vault.write_policy()
+
+
+def check(vaults: Vaults) -> None:
+    vault = vaults(SIZES[1])
+    ours, one_read = medians(lambda: seconds(lambda: vault.doss("check")), vault.one_read(), runs=15)
+    ratio("`check`", vault.size, ours, one_read, "one read", 1)
+
+
+def hooks(vaults: Vaults) -> None:
+    for vault in map(vaults, SIZES):
+        vault.commit()
+        edited = json.dumps({"tool_input": {"file_path": str(vault.path / FIRST)}})
+        commands = (
+            partial(vault.doss, "hook", "post-edit", stdin=edited),
+            partial(vault.doss, "hook", "stop"),
+            partial(vault.run, "git", "status"),
+        )
+        post_edit, stop, status = medians(*(partial(seconds, it) for it in commands), runs=15)
+        ratio("`hook post-edit`", vault.size, post_edit, status, "`git status`", 2)
+        ratio("Idle `hook stop`", vault.size, stop, status, "`git status`", 2)
+
+
+def ledger(vaults: Vaults) -> None:
+    vault = vaults(SIZES[1])
+    device = vault.run("git", "config", "doss.device").decode().strip()
+    file = vault.path / f"ledger/{device}.log"
+    file.parent.mkdir(exist_ok=True)
+    record = {"level": "full", "note": "", "shared": FIRST[5:-3], "to": REQUESTER}
+    line = json.dumps({**record, "ts": "2026-01-02T03:04:05Z"}, separators=(",", ":")) + "\n"
+
+    def with_lines(count: int, trial: Callable[[], float]) -> Callable[[], float]:
+        def prepared() -> float:
+            file.write_text(line * count)
+            os.sync()
+            return trial()
+
+        return prepared
+
+    def first_reads() -> float:
+        with vault.mounted() as root:
+            return shell(f"{CAT} >/dev/null", root)()
+
+    long, none = medians(with_lines(1_000_000, first_reads), with_lines(0, first_reads))
+    ratio("First reads, ledger of 1,000,000 lines", vault.size, long, none, "with none", 1.1)
+    for name, trial in (
+        ("Start", partial(time_to_first_read, vault)),
+        ("`log`", lambda: seconds(lambda: vault.doss("log"))),
+    ):
+        long, short = medians(with_lines(1_000_000, trial), with_lines(100_000, trial))
+        ratio(f"{name}, ledger of 1,000,000 lines", vault.size, long, short, "with 100,000", 11)
+    file.unlink(missing_ok=True)
+
+
+def main() -> None:
+    parts = (reading, first, start, check, hooks, everyone, ledger, changes)
+    names = [part.__name__ for part in parts]
+    parser = argparse.ArgumentParser(prog="scripts/bench")
+    parser.add_argument("doss", type=Path, help=argparse.SUPPRESS)
+    parser.add_argument("parts", nargs="*", help=f"any of: {', '.join(names)}")
+    args = parser.parse_args()
+    if unknown := set(args.parts) - set(names):
+        parser.error(f"no such part: {', '.join(unknown)}")
+    print("| Measure | Facts | Result | Target | |\n| --- | --: | --- | --- | --- |")
+    with tempfile.TemporaryDirectory(prefix="doss-bench-") as scratch:
+        vaults = cache(lambda size: Vault(args.doss.resolve(), Path(scratch) / str(size), size))
+        for part in parts:
+            if not args.parts or part.__name__ in args.parts:
+                part(vaults)
+
+
+if __name__ == "__main__":
+    main()
