@@ -14,6 +14,8 @@ pub struct MountPoint {
     pub path: PathBuf,
     /// `major:minor`, which no other mounted filesystem has.
     pub device: String,
+    /// The folder of that filesystem that is shown at `path`.
+    pub root: PathBuf,
     pub filesystem: String,
     pub source: String,
     /// Who mounted it, if it is a FUSE filesystem.
@@ -21,9 +23,9 @@ pub struct MountPoint {
 }
 
 impl MountPoint {
-    /// In the order of mounting.
+    /// Those that the calling thread sees, in the order of mounting.
     pub fn all() -> io::Result<Vec<Self>> {
-        let table = std::fs::read("/proc/self/mountinfo")?;
+        let table = std::fs::read("/proc/thread-self/mountinfo")?;
         Ok(table.split(|&byte| byte == b'\n').filter_map(Self::parse).collect())
     }
 
@@ -32,7 +34,8 @@ impl MountPoint {
         Ok(Self::all()?.into_iter().rfind(|mount| mount.path == path))
     }
 
-    fn parse(line: &[u8]) -> Option<Self> {
+    /// Reads one line of `mountinfo`.
+    pub fn parse(line: &[u8]) -> Option<Self> {
         let fields: Vec<_> = line.split(|&byte| byte == b' ').collect();
         let dash = fields.iter().position(|field| *field == b"-")?;
         let text = |index: usize| {
@@ -41,6 +44,7 @@ impl MountPoint {
         Some(Self {
             path: OsString::from_vec(unescape(fields.get(4)?)).into(),
             device: text(2)?,
+            root: OsString::from_vec(unescape(fields.get(3)?)).into(),
             filesystem: text(dash + 1)?,
             source: text(dash + 2)?,
             fuse_owner: text(dash + 3)?

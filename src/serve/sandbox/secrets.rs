@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 
 use super::folders::RESERVED;
 use super::layout::Layout;
-use super::mounts::Mounts;
+use super::mounts::{Mounts, shows_processes};
 use super::trail::{self, Trail};
+use crate::serve::fuse::is_view;
 use crate::vault::{self, AREAS, Vault, git};
 
 /// The vault, whatever git knows to hold its text, and the records and logs of mounts.
@@ -31,8 +32,8 @@ pub fn of(vault: &Vault, state: &Path) -> Vec<PathBuf> {
 pub fn locate(named: &[PathBuf], mounts: &Mounts) -> Vec<PathBuf> {
     let mut places: BTreeSet<_> = named.iter().map(|path| Trail::of(path).real).collect();
     places.extend(places.iter().flat_map(|real| mounts.aliases(real)).collect::<Vec<_>>());
-    let private = mounts.iter().filter(|mount| mount.is_view() || mount.shows_processes());
-    places.extend(private.map(|mount| mount.point.clone()));
+    let private = mounts.iter().filter(|mount| is_view(mount) || shows_processes(mount));
+    places.extend(private.map(|mount| mount.path.clone()));
     // These are never bound, and bubblewrap needs them as they are.
     places.retain(|real| !RESERVED.iter().any(|own| real.starts_with(own)));
     places.into_iter().collect()

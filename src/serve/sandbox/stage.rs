@@ -14,6 +14,7 @@ use rustix::mount::{MoveMountFlags, OpenTreeFlags};
 use super::layout::{Layout, Place};
 use super::mounts::Mounts;
 use super::trail;
+use crate::serve::fuse::is_view;
 use crate::sys;
 
 /// Any folder would do that exists everywhere and holds nothing that is bound.
@@ -91,11 +92,11 @@ fn cover(real: &Path) -> io::Result<()> {
 fn check_views_are_covered(layout: &Layout) -> Result<()> {
     let mounts = Mounts::read()?;
     let covers: Vec<_> = mounts.iter().filter(|mount| mount.source == COVER).collect();
-    for view in mounts.iter().filter(|mount| mount.is_view() && layout.shows(&mount.point)) {
+    for view in mounts.iter().filter(|mount| is_view(mount) && layout.shows(&mount.path)) {
         ensure!(
-            covers.iter().any(|cover| view.point.starts_with(&cover.point)),
+            covers.iter().any(|cover| view.path.starts_with(&cover.path)),
             "cannot hide the view at {}: it has just moved — try again",
-            view.point.display()
+            view.path.display()
         );
     }
     Ok(())
