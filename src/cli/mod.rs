@@ -11,6 +11,7 @@ mod mount;
 #[cfg(target_os = "linux")]
 mod mounts;
 mod owner_log;
+mod run;
 mod table;
 #[cfg(target_os = "linux")]
 mod unmount;
@@ -48,6 +49,7 @@ enum Command {
     Unmount(unmount::Args),
     #[cfg(target_os = "linux")]
     Mounts(mounts::Args),
+    Run(run::Args),
     View(view::Args),
     Mcp(mcp::Args),
     Context(context::Args),
@@ -75,6 +77,7 @@ fn run(Cli { vault, command }: Cli) -> Result<ExitCode> {
         Command::Unmount(args) => unmount::run(args),
         #[cfg(target_os = "linux")]
         Command::Mounts(args) => mounts::run(args),
+        Command::Run(args) => run::run(args, place),
         Command::View(args) => view::run(args, place),
         Command::Mcp(args) => mcp::run(args, place),
         Command::Context(args) => context::run(args, place),

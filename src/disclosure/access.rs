@@ -59,6 +59,11 @@ impl Access {
         }
     }
 
+    /// The folder rules of every group.
+    pub fn of_everyone(&self) -> Grants {
+        Grants(self.groups.values().cloned().collect())
+    }
+
     pub fn grants(&self, policy: &Policy, requester: &Requester) -> Grants {
         let groups = policy.groups_of(requester);
         Grants(groups.filter_map(|group| self.groups.get(&group.name).cloned()).collect())

@@ -29,6 +29,7 @@ pub use report::Report;
 pub use saves::Unsettled;
 pub use view::{Found, View};
 
+use crate::disclosure::access::Grants;
 use crate::disclosure::diagnostic::Diagnostic;
 use crate::disclosure::requester::Requester;
 use crate::vault::{Sealed, Vault, devices, ledger};
@@ -195,6 +196,11 @@ impl Live {
     pub fn try_policy(&self) -> Result<Option<Arc<crate::disclosure::policy::Policy>>, Unsettled> {
         self.with_state(|state| state.tracker.ask(|now| Ok(now.rules.policy.clone())))
             .map(Result::ok)
+    }
+
+    /// The folder rules of all groups. For the owner only, and nothing while the vault is sealed.
+    pub fn grants_of_everyone(&self) -> Option<Grants> {
+        self.ask_as_owner(|now| Ok(now.rules.access.of_everyone()))
     }
 
     pub fn is_over(&self) -> bool {

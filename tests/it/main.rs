@@ -11,6 +11,10 @@ mod mount;
 mod view;
 
 // Sandboxes and containers
+#[cfg(target_os = "linux")]
+mod machine;
+#[cfg(target_os = "linux")]
+mod sandbox;
 
 // Set-up and sync
 

@@ -62,7 +62,7 @@ pub fn state_folder() -> Result<PathBuf> {
     Ok(std::env::home_dir().context("HOME is not set")?.join(".local/state/doss"))
 }
 
-pub(super) fn make_folder(name: &str) -> Result<PathBuf> {
+pub fn make_folder(name: &str) -> Result<PathBuf> {
     let folder = state_folder()?.join(name);
     let made = fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder);
     made.with_context(|| {

@@ -1,4 +1,4 @@
-//! Starts `bwrap`, with options that version 0.6 already has.
+//! Starts `bwrap`, with options that version 0.8 already has.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
@@ -14,6 +14,7 @@ use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 
 use super::layout::{Layout, Place};
+use super::pty::Streams;
 use super::stage::Bind;
 use super::{init, namespace};
 use crate::sys;
@@ -23,8 +24,7 @@ pub struct Launch<'a> {
     pub environment: &'a [(OsString, OsString)],
     pub folder: &'a Path,
     pub network: bool,
-    /// Standard input, output and error.
-    pub streams: [OwnedFd; 3],
+    pub streams: Streams,
 }
 
 /// The way to a sandbox's first process.
@@ -124,7 +124,7 @@ fn options(layout: &Layout, binds: &[Bind], launch: &Launch) -> Options {
     if launch.network {
         options.add("--share-net", &[]);
     }
-    // Without this, root's command keeps root's capabilities.
+    // Without this, root's command keeps root's capabilities, whatever the manual says.
     options.add("--cap-drop", &[&"ALL"]);
     options.add("--dev", &[&"/dev"]);
     options.add("--proc", &[&"/proc"]);

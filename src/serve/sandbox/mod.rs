@@ -19,6 +19,7 @@ mod namespace;
 mod probe;
 mod pty;
 mod secrets;
+mod session;
 mod stage;
 mod supervise;
 mod trail;
@@ -31,6 +32,7 @@ use anyhow::{Context, Result};
 
 pub use lease::SEALED_GRACE;
 pub use probe::probe;
+pub use session::{Request, run};
 
 /// Where the view is inside.
 const VIEW: &str = "/doss";

@@ -18,6 +18,9 @@ use rustix::termios::{self, LocalModes, OptionalActions, OutputModes, SpecialCod
 
 const PAUSE: Duration = Duration::from_millis(100);
 
+/// Standard input, output and error.
+pub type Streams = [OwnedFd; 3];
+
 pub struct Relay {
     owners: BorrowedFd<'static>,
     master: Arc<File>,
@@ -29,7 +32,7 @@ pub struct Relay {
 }
 
 /// The command's standard streams: those of doss, with the new terminal in place of the owner's.
-pub fn streams() -> Result<([OwnedFd; 3], Option<Relay>)> {
+pub fn streams() -> Result<(Streams, Option<Relay>)> {
     for stream in [stdin(), stdout(), stderr()] {
         let kind = rustix::fs::FileType::from_raw_mode(rustix::fs::fstat(stream)?.st_mode);
         ensure!(

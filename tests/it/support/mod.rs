@@ -24,6 +24,11 @@ macro_rules! require {
 
 pub fn skip(missing: &str) {
     assert!(std::env::var("CI").as_deref() != Ok("true"), "CI needs {missing}");
+    say_skipped(missing);
+}
+
+/// For what CI need not have either.
+pub fn say_skipped(missing: &str) {
     let thread = std::thread::current();
     // Written directly, because the harness hides what a passing test prints.
     writeln!(std::io::stderr(), "skipped {}: needs {missing}", thread.name().unwrap_or("a test"))

@@ -16,10 +16,14 @@ pub fn has_fuse() -> bool {
         && (rustix::process::geteuid().is_root() || has_program("fusermount3"))
 }
 
+/// The calling thread's mount table.
+pub fn mount_table() -> String {
+    fs::read_to_string("/proc/thread-self/mountinfo").unwrap()
+}
+
 pub fn is_mounted(path: &Path) -> bool {
-    let table = fs::read_to_string("/proc/self/mountinfo").unwrap();
     let path = path.to_str().unwrap().replace(' ', r"\040");
-    table.lines().any(|line| line.split(' ').nth(4) == Some(&path))
+    mount_table().lines().any(|line| line.split(' ').nth(4) == Some(&path))
 }
 
 pub struct Mount<'s> {

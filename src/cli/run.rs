@@ -1,0 +1,117 @@
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+/// Run a command in a sandbox that holds a requester's view and folders, and nothing else of yours
+///
+/// The view is at /doss. The vault, mounts and their logs stay hidden even in a granted folder.
+/// Copies of the vault that you keep in one, such as backups and exports, are not protected.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  doss run --for kordi:pedro -- grep -r coffee /doss")]
+pub struct Args {
+    /// The requester, as platform:id
+    #[arg(long = "for", value_name = "ID")]
+    requester: Option<String>,
+    /// End the command after this long, as in 30m or 8h
+    #[arg(long, value_name = "DURATION")]
+    ttl: Option<String>,
+    /// Share the host's network, which opens the services on its loopback too
+    #[arg(long)]
+    network: bool,
+    /// Pass in one of your variables, or set one with NAME=VALUE; may be repeated
+    #[arg(long, value_name = "NAME")]
+    env: Vec<OsString>,
+    /// Show a file or folder read-only, such as the agent's program; may be repeated
+    #[arg(long, value_name = "PATH")]
+    ro_bind: Vec<PathBuf>,
+    /// The program and its arguments
+    #[arg(trailing_var_arg = true, value_name = "COMMAND")]
+    command: Vec<OsString>,
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn run(_: Args, _: &Path) -> Result<ExitCode> {
+    anyhow::bail!("a sandbox needs Linux — use `doss view` or `doss mcp` here")
+}
+
+#[cfg(target_os = "linux")]
+pub use linux::run;
+
+#[cfg(target_os = "linux")]
+mod linux {
+    use std::ffi::{OsStr, OsString};
+    use std::os::unix::ffi::OsStrExt;
+    use std::os::unix::process::ExitStatusExt;
+
+    use anyhow::ensure;
+
+    use super::{Args, ExitCode, Path, Result};
+    use crate::cli::values;
+    use crate::disclosure::text::printable;
+    use crate::serve::sandbox::{self, Ending, Request, SEALED_GRACE};
+    use crate::vault::Vault;
+
+    /// As `timeout` has it.
+    const EXPIRED: u8 = 124;
+    const REVOKED: u8 = 125;
+
+    pub fn run(args: Args, place: &Path) -> Result<ExitCode> {
+        let vault = Vault::open(place)?;
+        let requester = values::requester("--for", args.requester.as_deref())?;
+        ensure!(!args.command.is_empty(), "there is no command — give one after `--`");
+        let variables = args.env.iter().filter_map(|typed| variable(typed).transpose());
+        let request = Request {
+            requester,
+            expires: args.ttl.as_deref().map(values::expiry).transpose()?,
+            network: args.network,
+            variables: variables.collect::<Result<_>>()?,
+            ro_binds: args.ro_bind.iter().map(std::path::absolute).collect::<Result<_, _>>()?,
+            command: args.command,
+        };
+        if request.network {
+            warn("--network also opens every service on this machine's loopback to the command");
+        }
+        let (code, why) = match sandbox::run(&vault, request, warn)? {
+            Ending::Exited(status) => {
+                let code = status.code().or(status.signal().map(|signal| 128 + signal));
+                return Ok(code.map_or(ExitCode::FAILURE, |code| (code as u8).into()));
+            }
+            Ending::Expired => (EXPIRED, "its --ttl has run out".to_owned()),
+            Ending::GrantsShrank => (REVOKED, "its folder grants have shrunk".to_owned()),
+            Ending::StayedSealed => {
+                let seconds = SEALED_GRACE.as_secs();
+                (REVOKED, format!("the vault was sealed for {seconds} s — `doss check` says why"))
+            }
+            Ending::Exposed(path) => {
+                let path = path.to_string_lossy();
+                (
+                    REVOKED,
+                    format!("{} was replaced, and the new one is not hidden", printable(&path)),
+                )
+            }
+        };
+        tell!("error: the command was ended: {why}");
+        Ok(code.into())
+    }
+
+    fn warn(text: &str) {
+        tell!("warning: {text}");
+    }
+
+    /// Nothing if the owner has no such variable.
+    fn variable(typed: &OsStr) -> Result<Option<(OsString, OsString)>> {
+        let mut parts = typed.as_bytes().splitn(2, |&byte| byte == b'=').map(OsStr::from_bytes);
+        let name = parts.next().unwrap_or_default();
+        ensure!(!name.is_empty(), "--env has no name — write --env NAME or --env NAME=VALUE");
+        let value = parts.next().map(OsString::from).or_else(|| std::env::var_os(name));
+        if value.is_none() {
+            warn(&format!(
+                "{} is not set, so it is not passed",
+                printable(&name.to_string_lossy())
+            ));
+        }
+        Ok(value.map(|value| (name.into(), value)))
+    }
+}
