@@ -37,7 +37,7 @@ fn unmount_ends_a_busy_mount_for_everyone_who_holds_it() {
     let mount = scratch.mount(&[]);
     let (holder, file) = (Holder::of(&mount), File::open(mount.path.join(ROLE)).unwrap());
     file.read_exact_at(&mut [0], 0).unwrap();
-    while_busy(2, || drop(holder.can_open()), || drop(mount.unmount()));
+    while_busy(2, || _ = holder.can_open(), || drop(mount.unmount()));
     assert!(!holder.can_open() && !is_mounted(&mount.path));
     assert!(file.read_at(&mut [0], 0).is_err());
 }
@@ -49,6 +49,7 @@ fn a_mount_ends_at_its_expiry() {
     let mount = scratch.mount(&["--ttl", "4s"]);
     let holder = Holder::of(&mount);
     let expiry: jiff::Timestamp = mount.manifest()["expires_at"].as_str().unwrap().parse().unwrap();
+    assert_eq!(scratch.status_of(&mount.path)["expires_at"], mount.manifest()["expires_at"]);
     // Stopped, it sleeps through its expiry as it would through a suspend.
     mount.signal(Signal::STOP);
     eventually("the expiry has passed", || jiff::Timestamp::now().as_second() > expiry.as_second());

@@ -9,7 +9,7 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{ADDRESS, ROLE, vault, while_busy};
-use crate::support::mount::has_fuse;
+use crate::support::mount::{has_fuse, mount_table};
 use crate::support::{PEDRO, Scratch, eventually, fact, has_program, json_file, rounds, run};
 
 #[test]
@@ -120,7 +120,7 @@ fn every_change_fails_as_read_only() {
             .map_err(Into::into),
     ];
     assert_eq!(attempts.map(|it| it.unwrap_err().raw_os_error()), [Some(libc::EROFS); 12]);
-    let table = fs::read_to_string("/proc/self/mountinfo").unwrap();
+    let table = mount_table();
     let line = table.lines().find(|line| line.contains(mount.path.to_str().unwrap())).unwrap();
     assert!(line.contains(" ro,nosuid,nodev,noexec"), "{line}");
 }

@@ -4,8 +4,9 @@ use std::fs;
 use std::os::unix::fs::symlink;
 
 use super::{ADDRESS, ROLE, has_namespaces, in_namespace, vault};
+use crate::machine::is_root;
 use crate::support::mount::{has_fuse, is_mounted};
-use crate::support::{PEDRO, Scratch, eventually, files_in, policy};
+use crate::support::{PEDRO, Scratch, eventually, files_in, policy, run};
 
 #[test]
 fn a_mount_makes_its_folder_and_says_what_it_serves_and_withholds() {
@@ -97,6 +98,27 @@ fn another_programs_mount_is_never_unmounted() {
         .says("already mounted (tmpfs)")
         .says("not a doss mount");
     Scratch::new().doss(&["unmount", "mnt"]).fails_with("is not mounted");
+}
+
+#[test]
+fn a_dead_mount_of_another_program_or_user_is_left_alone() {
+    require!(has_fuse() && has_namespaces(), "FUSE and user namespaces");
+    // Its device is closed at once, as a crash would close it.
+    let script = |name: &str, uid: u32| {
+        format!(
+            "mkdir mnt; options=fd=9,rootmode=40000,user_id={uid},group_id=0,allow_other
+            mount -i -t fuse.{name} -o $options {name} mnt 9<>/dev/fuse
+            if \"$0\" mount --ttl 5s --for {PEDRO} mnt; then exit 9; fi
+            grep -q '/mnt .*user_id={uid}' /proc/self/mountinfo"
+        )
+    };
+    in_namespace(&vault(), &script("other", 0)).succeeds().says("already mounted (fuse.other)");
+    // Only root can mount in another user's name.
+    if is_root() {
+        let (scratch, script) = (vault(), script("doss", 1234));
+        let words = ["-m", "sh", "-ec", &script, env!("CARGO_BIN_EXE_doss")];
+        run(scratch.program("unshare").args(words)).succeeds().says("already mounted");
+    }
 }
 
 #[test]
