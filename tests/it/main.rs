@@ -12,6 +12,8 @@ mod view;
 
 // Sandboxes and containers
 #[cfg(target_os = "linux")]
+mod containers;
+#[cfg(target_os = "linux")]
 mod machine;
 #[cfg(target_os = "linux")]
 mod sandbox;
