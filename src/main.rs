@@ -5,6 +5,7 @@
 #[macro_use]
 mod terminal;
 
+mod agents;
 mod cli;
 mod disclosure;
 mod live;

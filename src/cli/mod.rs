@@ -1,6 +1,7 @@
 //! The command line. One file a command: arguments and printing only.
 
 mod check;
+mod connect;
 mod context;
 mod diff;
 mod explain;
@@ -63,6 +64,7 @@ enum Command {
     // Set-up and sync
 
     // Agents
+    Connect(connect::Args),
     /// Print the version
     #[command(after_help = "Example:\n  doss version")]
     Version,
@@ -91,6 +93,7 @@ fn run(Cli { vault, command }: Cli) -> Result<ExitCode> {
         // Set-up and sync
 
         // Agents
+        Command::Connect(args) => connect::run(args, place),
         Command::Version => {
             say!("{}", Cli::command().render_version().trim_end());
             Ok(ExitCode::SUCCESS)

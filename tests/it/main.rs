@@ -21,6 +21,7 @@ mod sandbox;
 // Set-up and sync
 
 // Agents
+mod connect;
 
 // Explaining, MCP and search
 #[cfg(target_os = "linux")]

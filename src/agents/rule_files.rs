@@ -1,0 +1,41 @@
+//! The pages in the vault's root that teach an agent how to use it.
+
+use std::fs::Permissions;
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+pub const ROUTER: &str = "INSTRUCTION.md";
+
+const PAGES: [(&str, &str); 3] = [
+    (ROUTER, include_str!("rules/INSTRUCTION.md")),
+    ("CONTENT.md", include_str!("rules/CONTENT.md")),
+    ("DISCLOSURE.md", include_str!("rules/DISCLOSURE.md")),
+];
+
+/// The names and texts of the pages that the vault lacks.
+pub fn missing(vault: &Path) -> impl Iterator<Item = (&'static str, &'static str)> {
+    PAGES.into_iter().filter(|(name, _)| vault.join(name).symlink_metadata().is_err())
+}
+
+/// Never overwrites: the owner may have made the pages their own.
+pub fn write_missing(vault: &Path) -> Result<()> {
+    for (name, text) in missing(vault) {
+        // Half a page would never be completed, so it appears whole or not at all.
+        let create = || -> io::Result<()> {
+            let mut page = tempfile::Builder::new()
+                .suffix(".tmp")
+                .permissions(Permissions::from_mode(0o644))
+                .tempfile_in(vault)?;
+            page.write_all(text.as_bytes())?;
+            match page.persist_noclobber(vault.join(name)) {
+                Err(lost) if lost.error.kind() != io::ErrorKind::AlreadyExists => Err(lost.error),
+                _ => Ok(()),
+            }
+        };
+        create().with_context(|| format!("cannot write {}", vault.join(name).display()))?;
+    }
+    Ok(())
+}
