@@ -1,7 +1,10 @@
 //! The owner's own agents: the rules they read, their wiring to the vault, and what they are told.
 
 pub mod claude_hooks;
+pub mod post_edit;
 pub mod rule_files;
 mod section;
+pub mod stale;
+pub mod tidy;
 mod user_file;
 pub mod wiring;

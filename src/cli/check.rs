@@ -2,7 +2,9 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
+use git2::Repository;
 
+use crate::agents::tidy;
 use crate::disclosure::access;
 use crate::terminal;
 use crate::vault::{Vault, check, git};
@@ -24,11 +26,14 @@ pub struct Args {
 
 pub fn run(args: Args, place: &Path) -> Result<ExitCode> {
     let vault = Vault::open(place)?;
-    let (problems, scope) = match args.changed.then(|| changed_paths(&vault)).flatten() {
-        Some(paths) => (check::paths(&vault, &paths)?, format!("{} changed file(s)", paths.len())),
+    let repository = args.changed.then(|| Repository::open(vault.path()).ok()).flatten();
+    let changed = repository.as_ref().and_then(|repository| changed_paths(&vault, repository));
+    let (problems, nudge) = match &changed {
+        Some(paths) => (check::paths(&vault, paths)?, None),
         None => {
             let checked = terminal::with_progress("checking", || check::everything(&vault))?;
-            (checked.problems, "vault".to_owned())
+            let nudge = tidy::nudge(&checked);
+            (checked.problems, nudge)
         }
     };
     if args.json {
@@ -40,15 +45,25 @@ pub fn run(args: Args, place: &Path) -> Result<ExitCode> {
     if errors > 0 {
         bail!("{errors} problem(s) found");
     }
-    if !args.quiet && !args.json {
+    if args.json {
+        return Ok(ExitCode::SUCCESS);
+    }
+    let (scope, nudge) = match changed.zip(repository) {
+        Some((paths, repository)) => {
+            (format!("{} changed file(s)", paths.len()), tidy::nudge_if_cheap(&vault, &repository))
+        }
+        None => ("vault".to_owned(), nudge),
+    };
+    if !args.quiet {
         say!("✓ check passed ({scope})");
     }
+    nudge.inspect(|nudge| say!("{nudge}"));
     Ok(ExitCode::SUCCESS)
 }
 
 /// Nothing if git cannot tell, and then the whole vault is checked.
-fn changed_paths(vault: &Vault) -> Option<Vec<Vec<u8>>> {
-    let mut paths = git::changed_paths(&git2::Repository::open(vault.path()).ok()?).ok()?;
+fn changed_paths(vault: &Vault, repository: &Repository) -> Option<Vec<Vec<u8>>> {
+    let mut paths = git::changed_paths(repository).ok()?;
     paths.retain(|path| !path.starts_with(b"local/"));
     paths.extend(
         vault.path().join(access::PATH).symlink_metadata().ok().map(|_| access::PATH.into()),

@@ -6,6 +6,7 @@ mod context;
 mod diff;
 mod explain;
 mod go_flags;
+mod hook;
 mod log;
 mod mcp;
 mod mount;
@@ -14,6 +15,7 @@ mod mounts;
 mod owner_log;
 mod run;
 mod table;
+mod tidy;
 #[cfg(target_os = "linux")]
 mod unmount;
 mod values;
@@ -65,6 +67,8 @@ enum Command {
 
     // Agents
     Connect(connect::Args),
+    Hook(hook::Args),
+    Tidy(tidy::Args),
     /// Print the version
     #[command(after_help = "Example:\n  doss version")]
     Version,
@@ -94,6 +98,8 @@ fn run(Cli { vault, command }: Cli) -> Result<ExitCode> {
 
         // Agents
         Command::Connect(args) => connect::run(args, place),
+        Command::Hook(args) => hook::run(args, place),
+        Command::Tidy(args) => tidy::run(args, place),
         Command::Version => {
             say!("{}", Cli::command().render_version().trim_end());
             Ok(ExitCode::SUCCESS)

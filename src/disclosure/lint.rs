@@ -48,7 +48,7 @@ pub fn look_alike(policy: &Policy, path: &str) -> Option<Diagnostic> {
 /// A rule that matches no fact.
 pub struct Unmatched<'p> {
     group: &'p Group,
-    topic: &'p Topic,
+    pub topic: &'p Topic,
     rule: &'p Rule,
     /// The level of the wider grant that this rule narrows: what a renamed fact now gets.
     pub narrows: Option<Level>,

@@ -22,6 +22,8 @@ mod sandbox;
 
 // Agents
 mod connect;
+mod post_edit;
+mod tidy;
 
 // Explaining, MCP and search
 #[cfg(target_os = "linux")]

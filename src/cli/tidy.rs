@@ -1,0 +1,50 @@
+use std::fmt::Display;
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use crate::agents::stale;
+use crate::agents::tidy::Chores;
+use crate::disclosure::text::printable;
+use crate::terminal;
+use crate::vault::{Vault, check};
+
+const TOPICS_SHOWN: usize = 10;
+
+/// List what needs the owner's attention, changing nothing
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  doss tidy")]
+pub struct Args {}
+
+pub fn run(Args {}: Args, place: &Path) -> Result<ExitCode> {
+    let vault = Vault::open(place)?;
+    let checked = terminal::with_progress("checking", || check::everything(&vault))?;
+    let stale = terminal::with_progress("reading the history", || stale::topics(&vault, &checked))?;
+    let Chores { problems, missing_rough, suggested, overdue, backlog } = Chores::of(&checked);
+    let overdue = Vec::from_iter(overdue.iter().map(|(date, topic)| format!("{topic} ({date})")));
+    let stale_advice = format!("unchanged for {} days; ask whether they still hold", stale::DAYS);
+    let sections = [
+        section("check problems", "mend them", &problems, usize::MAX),
+        section("missing rough", "ask the owner for the words", &missing_rough, TOPICS_SHOWN),
+        section("suggested", "have the owner confirm or drop them", &suggested, TOPICS_SHOWN),
+        section("past verify_by", "ask the owner, then move the date", &overdue, TOPICS_SHOWN),
+        section("stale", &stale_advice, &stale, TOPICS_SHOWN),
+        backlog
+            .map(|notes| format!("notes backlog ({notes}) — turn them into facts, or delete them")),
+    ];
+    match Vec::from_iter(sections.into_iter().flatten()).as_slice() {
+        [] => say!("✓ nothing needs attention"),
+        sections => say!("{}", sections.join("\n\n")),
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn section(title: &str, advice: &str, items: &[impl Display], shown: usize) -> Option<String> {
+    let mut lines = vec![format!("{title} ({}) — {advice}", items.len())];
+    lines.extend(items.iter().take(shown).map(|item| printable(&item.to_string()).into_owned()));
+    if items.len() > shown {
+        lines.push(format!("… and {} more", items.len() - shown));
+    }
+    (!items.is_empty()).then(|| lines.join("\n  "))
+}
