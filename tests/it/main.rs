@@ -21,7 +21,9 @@ mod sandbox;
 // Set-up and sync
 
 // Agents
+mod check;
 mod connect;
+mod flags;
 mod post_edit;
 mod tidy;
 

@@ -1,0 +1,132 @@
+//! Command lines written for the Go tool: its flag style, help, version and exit codes.
+
+use std::fs;
+
+use crate::support::{PEDRO, Scratch, run};
+
+fn vault() -> Scratch {
+    let scratch = Scratch::with_rules(&["work: full"]);
+    scratch.write("self/work.md", "Engineer.\n");
+    scratch
+}
+
+#[test]
+fn a_switch_takes_one_or_two_dashes_and_a_truth_value() {
+    let scratch = vault();
+    for (flags, quiet) in [
+        (&["-quiet"][..], true),
+        (&["--quiet=true"], true),
+        (&["-quiet=1"], true),
+        (&["--quiet", "--quiet"], true),
+        (&["--quiet=false", "-quiet"], true),
+        (&["--quiet=false"], false),
+        (&["--quiet", "-quiet=F"], false),
+    ] {
+        let ran = scratch.doss(&[&["check"], flags].concat()).succeeds();
+        assert_eq!(ran.stdout.is_empty(), quiet, "{flags:?}");
+    }
+}
+
+#[test]
+fn a_value_follows_a_space_or_an_equals_sign_and_may_look_like_a_flag() {
+    let scratch = vault();
+    let record = ["log", "-record", "-to", PEDRO, "--shared=work", "-level=full"];
+    let notes = [&["-note", "--help"][..], &["--note=a=b"], &["-note=first", "--note", "-h"]];
+    for note in notes {
+        scratch.doss(&[&record, note].concat()).succeeds();
+    }
+    let recorded: Vec<_> = scratch.ledger().iter().map(|entry| entry["note"].clone()).collect();
+    assert_eq!(recorded, ["--help", "a=b", "-h"]);
+}
+
+#[test]
+fn an_empty_value_is_no_value_except_for_the_vault() {
+    let scratch = vault();
+    scratch.doss(&["log", "-record", "-to", PEDRO, "-shared", "work", "-level", "full"]).succeeds();
+    scratch.doss(&["log", "--who", "", "-device="]).succeeds().says("1 disclosure(s)");
+    scratch.doss(&["connect", "--file", ""]).succeeds();
+    scratch.doss(&["view", "--for", PEDRO, "--out", ""]).fails_with("--out");
+    scratch.doss(&["check", "--vault", ""]).exits(2);
+}
+
+#[test]
+fn flags_end_at_the_first_other_word_and_the_rest_is_ignored() {
+    let scratch = vault();
+    for stop in ["extra", "--", "-"] {
+        scratch.doss(&["check", stop, "--quiet", "--bogus"]).succeeds().says("✓ check passed");
+    }
+    scratch.doss(&["tidy", "--bogus", "-x=1", "word"]).succeeds().says("nothing needs attention");
+}
+
+#[test]
+fn a_bad_flag_exits_2_on_standard_error() {
+    let scratch = vault();
+    for args in [
+        &["check", "--bogus"][..],
+        &["check", "-bogus"],
+        &["check", "--quiet=maybe"],
+        &["check", "---quiet"],
+        &["log", "--who"],
+    ] {
+        let ran = scratch.doss(args).exits(2);
+        assert!(ran.stdout.is_empty() && ran.stderr.starts_with("error: "), "{ran:?}");
+    }
+}
+
+#[test]
+fn usage_goes_to_standard_output_and_fails_only_without_a_known_command() {
+    let scratch = Scratch::new();
+    for (args, code) in
+        [(&["help"][..], 0), (&["--help"], 0), (&["-h"], 0), (&[], 2), (&["frobnicate"], 2)]
+    {
+        let usage = scratch.doss(args).exits(code).stdout;
+        assert!(usage.contains("Usage: doss") && usage.contains("connect"), "{args:?}");
+    }
+}
+
+#[test]
+fn every_command_lists_its_flags_with_an_example() {
+    let scratch = Scratch::new();
+    let usage = scratch.doss(&["help"]).stdout;
+    let list = usage.split("Commands:\n").nth(1).unwrap().split("\n\n").next().unwrap();
+    let names = list.lines().filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
+    let names: Vec<_> = names.filter(|name| !matches!(*name, "" | "help")).collect();
+    assert!(names.contains(&"check"), "{usage}");
+    for name in names {
+        let short = scratch.doss(&[name, "-h"]).succeeds();
+        assert!(short.stdout.is_empty() && short.stderr.contains("--vault"), "{short:?}");
+        let long = scratch.doss(&[name, "--help"]).succeeds().stdout;
+        let examples = long.split("Example").nth(1).unwrap_or_default();
+        assert!(examples.contains(&format!("doss {name}")), "{long}");
+    }
+}
+
+#[test]
+fn the_version_has_three_spellings_and_needs_no_vault() {
+    for word in ["version", "--version", "-v"] {
+        let ran = Scratch::new().doss(&[word]).succeeds();
+        assert_eq!(ran.stdout, format!("doss {}\n", env!("CARGO_PKG_VERSION")));
+    }
+}
+
+#[test]
+fn the_vault_is_named_by_the_flag_then_doss_home_then_the_home_folder() {
+    let scratch = vault();
+    let (other, missing) = (scratch.path("other"), scratch.path("missing"));
+    run(scratch.command(&["check"]).env("DOSS_HOME", "")).succeeds();
+    run(scratch.command(&["check"]).env_remove("DOSS_HOME")).succeeds();
+    run(scratch.command(&["check"]).env("DOSS_HOME", &missing))
+        .fails_with(&format!("error: no vault at {}", missing.display()));
+    fs::rename(&scratch.vault, other).unwrap();
+    scratch.doss(&["--vault", "other", "check"]).succeeds();
+    scratch.doss(&["check", "-vault=other"]).succeeds();
+}
+
+#[test]
+fn without_a_vault_a_command_exits_1() {
+    let scratch = Scratch::new();
+    let view = ["view", "--for", PEDRO, "--out", "out"];
+    for args in [&["check"][..], &["log"], &["tidy"], &["connect"], &view] {
+        assert!(scratch.doss(args).exits(1).stderr.starts_with("error: no vault at"), "{args:?}");
+    }
+}
