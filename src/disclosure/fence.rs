@@ -22,6 +22,10 @@ pub fn split<'a>(path: &str, text: &'a str) -> Result<Parts<'a>, Diagnostic> {
         return Ok(Parts { frontmatter: None, body: text });
     };
     if trim(opener) != "---" {
+        if let Some(fence) = displaced_block(text) {
+            let message = "this looks like frontmatter, but it is not at the top of the file";
+            return refuse(fence, message, "put it first, with no title or code fence above it");
+        }
         if is_misfenced(opener, lines) {
             let message = "this looks like frontmatter, but its opening fence is wrong";
             return refuse(opener, message, "start the file with a line of exactly `---`");
@@ -45,7 +49,6 @@ pub fn split<'a>(path: &str, text: &'a str) -> Result<Parts<'a>, Diagnostic> {
 
 /// Known keys under a mistyped opening fence, or above a closing fence alone.
 fn is_misfenced<'a>(first: &'a str, rest: impl Iterator<Item = &'a str>) -> bool {
-    let has_known_key = |line: &str| key_of(line).is_some_and(frontmatter::is_known_key);
     let is_ruled = |line: &str| {
         let line = trim(line);
         line.starts_with("--") || line.starts_with("+++") || line.starts_with(['—', '–'])
@@ -56,6 +59,23 @@ fn is_misfenced<'a>(first: &'a str, rest: impl Iterator<Item = &'a str>) -> bool
             || keys.take_while(|line| !is_ruled(line)).any(has_known_key);
     }
     has_known_key(first) && rest.take_while(|line| !is_blank(line)).any(|line| trim(line) == "---")
+}
+
+/// The opening fence of a block of known keys that stands under a title, a comment or a code fence.
+fn displaced_block(text: &str) -> Option<&str> {
+    let is_preamble = |line: &str| {
+        is_blank(line) || ["#", "<!--", "```", "~~~"].iter().any(|it| trim(line).starts_with(it))
+    };
+    let mut lines = text::lines(text);
+    let opener = lines.find(|line| !is_preamble(line)).filter(|line| trim(line) == "---")?;
+    // Prose between horizontal rules is set off by blank lines.
+    key_of(lines.clone().next()?)?;
+    let length = lines.clone().position(|line| matches!(trim(line), "---" | "..."))?;
+    lines.take(length).any(has_known_key).then_some(opener)
+}
+
+fn has_known_key(line: &str) -> bool {
+    key_of(line).is_some_and(frontmatter::is_known_key)
 }
 
 /// The first line of another block. A horizontal rule set off by a blank line is not one.

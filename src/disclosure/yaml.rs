@@ -89,6 +89,9 @@ impl<'a> Source<'a> {
         if saw_bare.get() {
             tree = self.pass(Some(&tree), &saw_bare)?;
         }
+        if let Some(problem) = tree.scalar().and_then(|_| self.pasted_in(usize::MAX)) {
+            return Err(problem);
+        }
         self.merge(&mut tree)?;
         Ok(tree)
     }
@@ -138,11 +141,35 @@ impl<'a> Source<'a> {
             // The parser's own line numbers would be off by the lines above.
             let cause = message.split(" at line ").next().unwrap_or(&message);
             let line = error.location().map(|at| self.lines_above + at.line());
+            if let Some(problem) = self.pasted_in(line.unwrap_or(usize::MAX)) {
+                return problem;
+            }
             let hint = match self.text.contains('\t') {
                 true => "indent with spaces, not tabs, and quote values that hold punctuation",
                 false => "check the indentation, and quote values that hold punctuation",
             };
             Diagnostic::new(self.path, Code::Yaml, cause).at(line).hint(hint)
+        })
+    }
+
+    /// Names what a web page, a chat or an input method left in the YAML, on `last_line` or before.
+    /// The parser stumbles only later, and the owner cannot see the difference.
+    fn pasted_in(&self, last_line: usize) -> Option<Diagnostic> {
+        let is_odd_space = |c: char| c.is_whitespace() && !c.is_ascii();
+        let lines = text::lines(self.text).take(last_line.saturating_sub(self.lines_above));
+        lines.filter(|line| !line.trim_start().starts_with('#')).find_map(|line| {
+            let (key, value) = line.split_once(':').unwrap_or((line, ""));
+            let indent = &key[..key.len() - key.trim_start().len()];
+            let (message, hint) = if line.starts_with("```") {
+                ("this is a Markdown code fence", "delete it, and the one that closes it")
+            } else if indent.contains(is_odd_space) || value.starts_with(is_odd_space) {
+                ("this line has a no-break or wide space", "retype its spaces")
+            } else if key.contains('：') {
+                ("this line has a full-width colon", "write `: ` in its place")
+            } else {
+                return None;
+            };
+            Some(self.problem(line, Code::Yaml, message).hint(hint))
         })
     }
 

@@ -7,7 +7,7 @@ use std::os::unix::fs::symlink;
 
 use serde_json::json;
 
-use crate::support::{Scratch, fact, policy};
+use crate::support::{PEDRO, Scratch, fact, policy};
 
 const RULES: [&str; 3] = ["work: full", "work/salary: no", "home: rough"];
 const ENTRY: &str = r#"{"level":"full","note":"","shared":"work/role","to":"kordi:pedro","ts":"2026-01-02T03:04:05Z"}"#;
@@ -247,4 +247,41 @@ fn json_holds_the_same_problems_as_the_lines() {
             "message": "unknown frontmatter key `staus`", "hint": "did you mean `status`?",
         }])
     );
+}
+
+#[test]
+fn frontmatter_under_a_title_or_in_a_code_fence_is_never_served_as_text() {
+    let scratch = vault();
+    let served = |text: &str| {
+        scratch.write("self/work/new.md", text);
+        scratch.doss(&["view", "--for", PEDRO, "--out", "out"]).succeeds();
+        fs::read_to_string(scratch.path("out/self/work/new.md")).ok()
+    };
+    for (above, line) in [("# Raise\n\n", 3), ("```markdown\n", 2), ("<!-- draft -->\r\n", 2)] {
+        assert_eq!(
+            served(&format!("{above}---\ntitle: A\nstatus: suggested\n---\nSECRET\n")),
+            None
+        );
+        assert_eq!(found(&scratch, &[]), [format!("self/work/new.md:{line} [E_YAML]")]);
+    }
+    for prose in ["# A\n\n---\n\nSource: my boss\n\n---\n", "# A\n---\nStatus: hired\n"] {
+        assert_eq!(served(prose).as_deref(), Some(prose));
+    }
+}
+
+#[test]
+fn what_pasting_leaves_in_yaml_is_named_on_its_own_line() {
+    let clean = policy(&RULES);
+    for (path, contents, line, cause) in [
+        ("policy.yaml", format!("```yaml\n{clean}```\n"), 1, "code fence"),
+        ("policy.yaml", clean.replace("work: ", "work:\u{a0}"), 5, "no-break"),
+        ("policy.yaml", clean.replace("salary: ", "salary："), 6, "full-width colon"),
+        ("policy.yaml", clean.replace("    work:", "\u{3000}work:"), 5, "wide space"),
+        ("self/a.md", "---\nstatus:\u{a0}suggested\n---\nText.\n".into(), 2, "no-break"),
+        ("self/a.md", "---\nrough: a\nstatus：suggested\n---\nText.\n".into(), 3, "full-width"),
+    ] {
+        let scratch = vault();
+        scratch.write(path, contents);
+        scratch.doss(&["check"]).exits(1).says(&format!("{path}:{line} [E_YAML]")).says(cause);
+    }
 }
