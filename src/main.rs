@@ -11,6 +11,7 @@ mod disclosure;
 mod live;
 mod review;
 mod serve;
+mod sync;
 mod sys;
 mod vault;
 

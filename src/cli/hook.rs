@@ -6,8 +6,9 @@ use anyhow::{Result, bail};
 use serde_json::json;
 
 use super::USAGE;
-use crate::agents::post_edit;
+use crate::agents::{post_edit, tidy};
 use crate::disclosure::diagnostic::{Code, Diagnostic};
+use crate::sync::{self, Occasion, Unsettled};
 use crate::terminal;
 use crate::vault::Vault;
 
@@ -26,6 +27,7 @@ pub struct Args {
 pub fn run(args: Args, place: &Path) -> Result<ExitCode> {
     let hook = match args.name.as_deref() {
         Some("post-edit") => after_edit,
+        Some("stop") => at_stop,
         _ => bail!("the hook must be `post-edit` or `stop`"),
     };
     Vault::open(place).map_or(Ok(ExitCode::SUCCESS), |vault| hook(&vault))
@@ -50,5 +52,37 @@ fn after_edit(vault: &Vault) -> Result<ExitCode> {
             "hookSpecificOutput": {"hookEventName": "PostToolUse", "additionalContext": context}
         }))?;
     }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn at_stop(vault: &Vault) -> Result<ExitCode> {
+    let nudge = match sync::is_idle(vault)? {
+        true => git2::Repository::open(vault.path())
+            .ok()
+            .and_then(|it| tidy::nudge_if_cheap(vault, &it)),
+        false => match sync::run(vault, Occasion::SessionEnd) {
+            // A rejection would set the agent to work on the owner's rebase.
+            Err(error) if error.is::<Unsettled>() => Some(format!("doss: not synced; {error}")),
+            Err(error) => {
+                tell!("doss: not synced; {error:#}");
+                return Ok(ExitCode::from(USAGE));
+            }
+            Ok(outcome) => {
+                if let Err(error) = &outcome.exchange {
+                    tell!("doss: committed locally; {error:#}");
+                }
+                outcome.warnings.iter().for_each(|warning| tell!("warning: {warning}"));
+                if outcome.faults().into_iter().map(|fault| tell!("{fault}")).count() > 0 {
+                    tell!(
+                        "doss: mend this in the vault at {}; the rest is committed",
+                        vault.path().display()
+                    );
+                    return Ok(ExitCode::from(USAGE));
+                }
+                outcome.checked.as_ref().and_then(tidy::nudge)
+            }
+        },
+    };
+    nudge.inspect(|nudge| tell!("{nudge}"));
     Ok(ExitCode::SUCCESS)
 }

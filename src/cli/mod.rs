@@ -3,19 +3,25 @@
 mod check;
 mod connect;
 mod context;
+mod deactivate;
+mod devices;
 mod diff;
 mod explain;
 mod go_flags;
 mod hook;
+mod init;
 mod log;
 mod mcp;
 mod mount;
 #[cfg(target_os = "linux")]
 mod mounts;
 mod owner_log;
+mod prompt;
 mod run;
+mod sync;
 mod table;
 mod tidy;
+mod uninstall;
 #[cfg(target_os = "linux")]
 mod unmount;
 mod values;
@@ -64,6 +70,11 @@ enum Command {
     Log(log::Args),
 
     // Set-up and sync
+    Init(init::Args),
+    Sync(sync::Args),
+    Devices(devices::Args),
+    Deactivate(deactivate::Args),
+    Uninstall(uninstall::Args),
 
     // Agents
     Connect(connect::Args),
@@ -95,6 +106,11 @@ fn run(Cli { vault, command }: Cli) -> Result<ExitCode> {
         Command::Log(args) => log::run(args, place),
 
         // Set-up and sync
+        Command::Init(args) => init::run(args, place),
+        Command::Sync(args) => sync::run(args, place),
+        Command::Devices(args) => devices::run(args, place),
+        Command::Deactivate(args) => deactivate::run(args, place),
+        Command::Uninstall(args) => uninstall::run(args, place),
 
         // Agents
         Command::Connect(args) => connect::run(args, place),

@@ -21,6 +21,12 @@ pub struct Args {
     /// End the mount after this long, as in 30m or 8h
     #[arg(long, value_name = "DURATION")]
     ttl: Option<String>,
+    /// Sync this often, as in 1m: fetch what other devices changed, and send out the ledger
+    #[arg(long, value_name = "DURATION")]
+    sync_every: Option<String>,
+    /// With --sync-every, seal the view when no sync has succeeded for this long [default: 1h]
+    #[arg(long, value_name = "DURATION")]
+    max_stale: Option<String>,
     /// Let in other users, such as a container's
     #[arg(long)]
     allow_other: bool,
@@ -42,6 +48,9 @@ pub use linux::run;
 
 #[cfg(target_os = "linux")]
 mod linux {
+    use std::sync::mpsc::Receiver;
+    use std::time::Duration;
+
     use anyhow::{Context, bail, ensure};
 
     use super::{Args, ExitCode, Path, Result};
@@ -51,8 +60,12 @@ mod linux {
     use crate::serve::fuse::daemon::Daemon;
     use crate::serve::fuse::detach::{self, Detached};
     use crate::serve::fuse::{self, place, place::Place};
+    use crate::sync::periodic;
     use crate::terminal;
     use crate::vault::Vault;
+
+    /// How long a mount waits for its first sync before it serves what it has.
+    const FIRST_SYNC: Duration = Duration::from_secs(5);
 
     pub fn run(args: Args, vault: &Path) -> Result<ExitCode> {
         let detached = Detached::begin();
@@ -60,7 +73,7 @@ mod linux {
             return detach::relaunch();
         }
         let vault = Vault::open(vault)?;
-        let options = options(&args)?;
+        let (options, schedule) = (options(&args)?, schedule(&args)?);
         let folder = args
             .folder
             .as_deref()
@@ -68,8 +81,15 @@ mod linux {
         fuse::prerequisites()?;
         let place = Place::check(&vault, folder)?;
         owner_log::enable();
-        let (live, report) = terminal::with_progress("reading the vault", || {
-            Live::start(&vault, options).map(|live| (live.clone(), live.report()))
+        let (_syncing, rounds) =
+            schedule.map(|(every, _)| periodic::start(&vault, every)).transpose()?.unzip();
+        let (live, report) = terminal::with_progress("reading the vault", || -> Result<_> {
+            rounds.as_ref().inspect(|rounds| _ = rounds.recv_timeout(FIRST_SYNC));
+            let live = Live::start(&vault, options)?;
+            if let Some((rounds, (_, max_stale))) = rounds.zip(schedule) {
+                seal_when_stale(&vault, &live, rounds, max_stale);
+            }
+            Ok((live.clone(), live.report()))
         })?;
         let log = detached.as_ref().map(|detached| detached.open_log(place.path())).transpose()?;
         let log_path = log.as_ref().map(|(path, _)| path.clone());
@@ -96,6 +116,34 @@ mod linux {
         }
         live.log_news_since(&report);
         daemon.serve().map(|()| ExitCode::SUCCESS)
+    }
+
+    /// How often to sync, and how stale the vault may get.
+    fn schedule(args: &Args) -> Result<Option<(Duration, Duration)>> {
+        let Some(every) = &args.sync_every else {
+            ensure!(
+                args.max_stale.is_none(),
+                "--max-stale needs --sync-every — add it, as in --sync-every 1m"
+            );
+            return Ok(None);
+        };
+        let every = values::duration("--sync-every", every)?;
+        let max_stale = values::duration("--max-stale", args.max_stale.as_deref().unwrap_or("1h"))?;
+        ensure!(
+            every <= max_stale,
+            "the view would seal between syncs — make --max-stale longer than --sync-every"
+        );
+        Ok(Some((every, max_stale)))
+    }
+
+    fn seal_when_stale(vault: &Vault, live: &Live, rounds: Receiver<()>, max_stale: Duration) {
+        let (vault, live) = (vault.clone(), live.clone());
+        let plan_seal = move || {
+            let (moment, cause) = periodic::stale_from(&vault, max_stale);
+            live.seal_at(moment, cause);
+        };
+        plan_seal();
+        std::thread::spawn(move || rounds.iter().for_each(|()| plan_seal()));
     }
 
     fn options(args: &Args) -> Result<Options> {

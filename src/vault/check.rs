@@ -74,7 +74,7 @@ pub fn paths(vault: &Vault, paths: &[impl AsRef<[u8]>]) -> Result<Vec<Diagnostic
     for raw in paths.iter().map(AsRef::as_ref) {
         let path = String::from_utf8_lossy(raw);
         let (top, rest) = path.split_once('/').unwrap_or((&path, ""));
-        if str::from_utf8(raw).is_ok() && matches!(root.kind(&path), Err(Failure::Missing)) {
+        if str::from_utf8(raw).is_ok() && matches!(root.kind(raw), Err(Failure::Missing)) {
             fact_is_gone |= top == FACTS;
         } else if AREAS.contains(&top) && !rest.is_empty() {
             problems.extend(content_path(&root, top, &raw[top.len() + 1..], policy.as_ref()));

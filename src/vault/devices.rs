@@ -1,13 +1,11 @@
 //! `devices/<id>.yaml`, and which of them this machine is.
 
-use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use rustix::fs::OFlags;
 
-use super::folder::{Care, Failure, Folder};
-use super::{LOCAL, git, ledger};
+use super::folder::{Care, Folder};
+use super::{git, ledger};
 use crate::disclosure::diagnostic::{Code, Diagnostic};
 use crate::disclosure::yaml::Source;
 use crate::disclosure::{names, text};
@@ -104,6 +102,38 @@ impl Device {
         Ok(device)
     }
 
+    /// Writes the record with the Go tool's keys, order and quoting.
+    pub fn write(&self, root: &Folder) -> Result<()> {
+        let mut yaml = format!(
+            "id: {}\nlabel: {}\nstatus: {}\nregistered_at: \"{}\"\ndeactivated_at: \"{}\"\n",
+            scalar(&self.id),
+            scalar(&self.label),
+            self.status(),
+            self.registered_at,
+            self.deactivated_at,
+        );
+        let key_id = self.deploy_key_id.to_string();
+        for (key, value) in [
+            ("github_repo", &self.github_repo),
+            ("deploy_key_id", &key_id),
+            ("deploy_key_title", &self.deploy_key_title),
+            ("deploy_key_fingerprint", &self.deploy_key_fingerprint),
+        ] {
+            if !matches!(&**value, "" | "0") {
+                yaml += &format!("{key}: {}\n", scalar(value));
+            }
+        }
+        let path = path_of(&self.id);
+        root.make_folder(FOLDER, 0o755)
+            .map_err(Into::into)
+            .and_then(|_| root.replace(&path, yaml.as_bytes()))
+            .with_context(|| format!("cannot write {path}"))
+    }
+
+    pub fn status(&self) -> &'static str {
+        if self.active { "active" } else { "deactivated" }
+    }
+
     pub fn read(root: &Folder, name: &str) -> Result<Self, Diagnostic> {
         let path = format!("{FOLDER}/{name}");
         let contents = root.read(&path, MAX_BYTES, Care::Glance);
@@ -136,14 +166,20 @@ impl Registry {
     /// Why the device with this id may serve nothing, if it was deactivated.
     pub fn deactivation(&self, id: &str) -> Option<Diagnostic> {
         self.get(id).filter(|device| !device.active).map(|_| {
-            Diagnostic::new(
-                format!("{FOLDER}/{id}.yaml"),
-                Code::Device,
-                "this device is deactivated",
-            )
-            .hint("to use it again, attach a fresh copy with `doss init --from`")
+            Diagnostic::new(path_of(id), Code::Device, "this device is deactivated")
+                .hint("to use it again, attach a fresh copy with `doss init --from`")
         })
     }
+}
+
+pub fn path_of(id: &str) -> String {
+    format!("{FOLDER}/{id}.yaml")
+}
+
+/// `text` as YAML: bare where that reads back the same, and otherwise quoted.
+fn scalar(text: &str) -> String {
+    let bare = Source::new("", text, 0).parse().is_ok_and(|read| read.scalar() == Some(text));
+    if bare { text.to_owned() } else { serde_json::Value::from(text).to_string() }
 }
 
 /// This device's id, if it has one yet.
@@ -165,13 +201,8 @@ pub fn this_id(vault: &Path, root: &Folder) -> Result<String> {
     }
     let id = new_id(&hostname(), getrandom::u32()? as u16);
     if git::config(vault).is_none_or(|mut config| config.set_str(ID_KEY, &id).is_err()) {
-        let write = || -> Result<(), Failure> {
-            root.make_folder(LOCAL, 0o755)?;
-            let mut file = root.open(ID_FILE, OFlags::WRONLY | OFlags::CREATE | OFlags::TRUNC)?;
-            file.write_all(format!("{id}\n").as_bytes())?;
-            Ok(file.sync_all()?)
-        };
-        write().map_err(std::io::Error::from).with_context(|| format!("cannot write {ID_FILE}"))?;
+        root.replace(ID_FILE, format!("{id}\n").as_bytes())
+            .with_context(|| format!("cannot write {ID_FILE}"))?;
     }
     Ok(id)
 }

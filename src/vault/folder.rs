@@ -3,7 +3,7 @@
 use std::ffi::CString;
 use std::fs::File;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 
@@ -66,8 +66,8 @@ impl Folder {
         fs::stat(path).map(identity).is_ok_and(|there| fs::fstat(self).map(identity) == Ok(there))
     }
 
-    pub fn folder(&self, path: &str) -> Result<Self, Failure> {
-        self.at(path, |parent, name| {
+    pub fn folder(&self, path: impl AsRef<[u8]>) -> Result<Self, Failure> {
+        self.at(path.as_ref(), |parent, name| {
             let opened = fs::openat(parent, name, FOLDER | OFlags::NOFOLLOW, Mode::empty());
             opened.map(Self).map_err(|errno| match (errno, parent.kind(name)) {
                 (Errno::NOTDIR | Errno::LOOP, Ok(Kind::Special)) => Failure::Special,
@@ -119,38 +119,70 @@ impl Folder {
     }
 
     /// Of the last part of `path` itself. Links on the way are followed, so nothing is read by it.
-    pub fn stat(&self, path: &str) -> Result<Stat, Failure> {
-        Ok(fs::statat(self, path, AtFlags::SYMLINK_NOFOLLOW)?)
+    pub fn stat(&self, path: impl AsRef<[u8]>) -> Result<Stat, Failure> {
+        Ok(fs::statat(self, path.as_ref(), AtFlags::SYMLINK_NOFOLLOW)?)
     }
 
-    pub fn kind(&self, path: &str) -> Result<Kind, Failure> {
+    pub fn kind(&self, path: impl AsRef<[u8]>) -> Result<Kind, Failure> {
         Ok(FileType::from_raw_mode(self.stat(path)?.st_mode).into())
     }
 
-    pub fn stamp(&self, path: &str) -> Option<Stamp> {
+    pub fn stamp(&self, path: impl AsRef<[u8]>) -> Option<Stamp> {
         self.stat(path).ok().as_ref().map(Stamp::from)
     }
 
+    /// Puts a whole new file at `path`, on disk before it has that name.
+    pub fn replace(&self, path: &str, bytes: &[u8]) -> io::Result<()> {
+        Ok(self.at(path.as_bytes(), |parent, name| {
+            let draft = [b".", name, b".tmp"].concat();
+            let mut file = parent.open(&draft, OFlags::WRONLY | OFlags::CREATE | OFlags::TRUNC)?;
+            file.write_all(bytes)?;
+            file.sync_all()?;
+            fs::renameat(parent, &draft, parent, name)?;
+            Ok(fs::fsync(parent)?)
+        })?)
+    }
+
+    /// Removes a file, if it is there.
+    pub fn remove(&self, path: impl AsRef<[u8]>) -> io::Result<()> {
+        match self
+            .at(path.as_ref(), |parent, name| Ok(fs::unlinkat(parent, name, AtFlags::empty())?))
+        {
+            Err(Failure::Missing) => Ok(()),
+            removed => Ok(removed?),
+        }
+    }
+
     /// Opens a file of unknown kind, unless it is special.
-    pub fn open(&self, path: &str, access: OFlags) -> Result<File, Failure> {
-        self.at(path, |parent, name| match parent.kind(name) {
+    pub fn open(&self, path: impl AsRef<[u8]>, access: OFlags) -> Result<File, Failure> {
+        self.at(path.as_ref(), |parent, name| match parent.kind(name) {
             Ok(Kind::Special) => Err(Failure::Special),
             _ => Ok(parent.open_listed(name, access)?.0),
         })
     }
 
     /// Reads a file of unknown kind, unless it is special.
-    pub fn read(&self, path: &str, limit: usize, care: Care) -> Result<Contents, Failure> {
-        self.at(path, |parent, name| match parent.kind(name)? {
+    pub fn read(
+        &self,
+        path: impl AsRef<[u8]>,
+        limit: usize,
+        care: Care,
+    ) -> Result<Contents, Failure> {
+        self.at(path.as_ref(), |parent, name| match parent.kind(name)? {
             Kind::Special => Err(Failure::Special),
             _ => parent.read_listed(name, limit, care),
         })
     }
 
     /// Reads a file that a listing showed to be regular.
-    pub fn read_listed(&self, path: &str, limit: usize, care: Care) -> Result<Contents, Failure> {
+    pub fn read_listed(
+        &self,
+        path: impl AsRef<[u8]>,
+        limit: usize,
+        care: Care,
+    ) -> Result<Contents, Failure> {
         let (mut file, stat) =
-            self.at(path, |parent, name| parent.open_listed(name, OFlags::RDONLY))?;
+            self.at(path.as_ref(), |parent, name| parent.open_listed(name, OFlags::RDONLY))?;
         let writers = match care {
             Care::Whole => sys::hold_off_writers(file.as_fd()),
             Care::Glance => Writers::Unknown,
@@ -166,7 +198,7 @@ impl Folder {
         Ok(Contents { bytes, stamp: Stamp::from(&stat), writers })
     }
 
-    fn open_listed(&self, name: &str, access: OFlags) -> Result<(File, Stat), Failure> {
+    fn open_listed(&self, name: &[u8], access: OFlags) -> Result<(File, Stat), Failure> {
         let file = fs::openat(self, name, FILE | access, Mode::from_bits_truncate(0o644))?;
         let stat = fs::fstat(&file)?;
         match FileType::from_raw_mode(stat.st_mode).into() {
@@ -177,16 +209,21 @@ impl Folder {
     }
 
     /// Calls `action` on the folder that holds `path`, and the last part of it.
-    fn at<T>(
+    pub fn at<T>(
         &self,
-        path: &str,
-        action: impl FnOnce(&Self, &str) -> Result<T, Failure>,
+        path: &[u8],
+        action: impl FnOnce(&Self, &[u8]) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
-        match path.rsplit_once('/') {
+        match split_last(path) {
             Some((parent, name)) => action(&self.folder(parent)?, name),
             None => action(self, path),
         }
     }
+}
+
+/// The folder that holds `path`, and its name in it. Nothing for a bare name.
+pub fn split_last(path: &[u8]) -> Option<(&[u8], &[u8])> {
+    memchr::memrchr(b'/', path).map(|slash| (&path[..slash], &path[slash + 1..]))
 }
 
 impl AsFd for Folder {

@@ -54,7 +54,16 @@ pub fn operation_under_way(git_folder: &Path) -> Option<Diagnostic> {
 
 /// Paths that differ from HEAD, and untracked ones that are not ignored.
 pub fn changed_paths(repository: &Repository) -> Result<Vec<Vec<u8>>, git2::Error> {
+    changed_paths_in(repository, &[])
+}
+
+/// The same, among the files and folders named in `only`, if it names any.
+pub fn changed_paths_in(
+    repository: &Repository,
+    only: &[&str],
+) -> Result<Vec<Vec<u8>>, git2::Error> {
     let mut options = StatusOptions::new();
+    only.iter().for_each(|path| _ = options.pathspec(*path).disable_pathspec_match(true));
     options.include_untracked(true).recurse_untracked_dirs(true);
     let statuses = repository.statuses(Some(&mut options))?;
     Ok(statuses.iter().map(|entry| entry.path_bytes().to_owned()).collect())

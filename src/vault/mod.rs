@@ -6,6 +6,7 @@ pub mod folder;
 pub mod git;
 pub mod holds;
 pub mod ledger;
+pub mod local;
 pub mod rules;
 pub mod survey;
 pub mod walk;

@@ -61,10 +61,6 @@ impl Journal {
         }
     }
 
-    pub fn is_flushed(&self) -> bool {
-        self.unflushed.is_empty()
-    }
-
     /// The files to flush, which is slow and so is left to a caller that holds no lock.
     pub fn take_unflushed(&mut self) -> Vec<Arc<File>> {
         std::mem::take(&mut self.unflushed)

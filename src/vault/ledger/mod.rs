@@ -20,10 +20,10 @@ use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::fs::FileExt;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
-use rustix::fs::{FlockOperation, OFlags};
+use rustix::fs::OFlags;
 
 pub use history::{Entry, entries, rewritten};
 pub use journal::Journal;
@@ -32,6 +32,7 @@ pub use outdated::Outdated;
 pub use validate::{Validator, validate_text};
 
 use super::folder::{Failure, Folder};
+use super::local::{self, lock_within};
 use super::{Vault, devices};
 
 pub const FOLDER: &str = "ledger";
@@ -55,31 +56,13 @@ impl Lock {
     }
 }
 
-/// A stopped process may hold a lock for ever, so no wait is unbounded.
-fn lock_within(file: &impl std::os::fd::AsFd, patience: Duration) -> io::Result<()> {
-    let mut started = None;
-    loop {
-        match rustix::fs::flock(file, FlockOperation::NonBlockingLockExclusive) {
-            Err(rustix::io::Errno::WOULDBLOCK) => {
-                let waited = started.get_or_insert_with(Instant::now).elapsed();
-                if waited > patience {
-                    return Err(io::Error::other("another doss process holds the lock"));
-                }
-                std::thread::sleep((waited / 4).min(Duration::from_millis(2)));
-            }
-            locked => return Ok(locked?),
-        }
-    }
+fn journal_folder(root: &Folder) -> io::Result<Folder> {
+    local::ignored_folder(root, JOURNALS, 0o700)
 }
 
-fn journal_folder(root: &Folder) -> io::Result<Folder> {
-    let folder = root.make_folder(JOURNALS, 0o700)?;
-    // Reading must not dirty the git tree, even where the vault's own .gitignore is gone.
-    if !folder.stat(".gitignore").is_ok_and(|stat| stat.st_size > 0) {
-        // On a full disk the failure that matters is the record's own, later.
-        let _ = folder.open(".gitignore", OFlags::WRONLY | OFlags::CREATE)?.write_all(b"*\n");
-    }
-    Ok(folder)
+/// Whether `path`, relative to the vault's root, is one of the ledgers.
+pub fn holds(path: &[u8]) -> bool {
+    path.starts_with(b"ledger/") || path == LEGACY.as_bytes()
 }
 
 pub fn path_of(device: &str) -> String {
@@ -128,8 +111,7 @@ fn finish_move(root: &Folder, path: &str, after_crash: bool) -> io::Result<()> {
         append_lines(&ledger, &lines.concat())?;
         rustix::fs::fsync(root.folder(FOLDER)?)?;
     }
-    let folder = root.folder(JOURNALS)?;
-    Ok(rustix::fs::unlinkat(&folder, file_name(MOVING), rustix::fs::AtFlags::empty())?)
+    root.remove(MOVING)
 }
 
 /// Drops from `lines` those that the ledger has, and from the ledger one that arrived in part.

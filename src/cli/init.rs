@@ -1,0 +1,143 @@
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+
+use super::{connect, prompt};
+use crate::sync::setup::{self, Author, Backup};
+use crate::sync::{self, Address, Token};
+use crate::vault::{self, Vault};
+
+/// Make a vault, or attach this device to one
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  doss init --sample\n  doss init --github\n  doss init --from you/my-doss"
+)]
+pub struct Args {
+    /// Where the vault goes [default: --vault, $DOSS_HOME, else ~/.doss]
+    #[arg(long, value_name = "DIR")]
+    dir: Option<PathBuf>,
+    /// Your name in the vault's commits [default: git's user.name]
+    #[arg(long, value_name = "NAME")]
+    git_name: Option<String>,
+    /// Your email in the vault's commits [default: git's user.email]
+    #[arg(long, value_name = "EMAIL")]
+    git_email: Option<String>,
+    /// Sync with this empty repository
+    #[arg(long, value_name = "URL")]
+    remote: Option<String>,
+    /// Sync with a new private repository on GitHub
+    #[arg(long)]
+    github: bool,
+    /// The name of that repository
+    #[arg(long, value_name = "NAME", default_value = "my-doss")]
+    repo: String,
+    /// Attach to an existing vault: a URL, a folder, or owner/repo on GitHub
+    #[arg(long, value_name = "REF")]
+    from: Option<String>,
+    /// Fill the new vault with sample facts, and kordi:pedro among the friends
+    #[arg(long)]
+    sample: bool,
+    /// Do not wire the installed agents to the vault
+    #[arg(long)]
+    no_connect: bool,
+}
+
+pub fn run(mut args: Args, usual: &Path) -> Result<ExitCode> {
+    // To the Go tool an empty value is none, and scripts pass unset variables.
+    for value in [&mut args.git_name, &mut args.git_email, &mut args.remote, &mut args.from] {
+        value.take_if(|value| value.trim().is_empty());
+    }
+    let place = &vault::locate(args.dir.take().or(Some(usual.into())))?;
+    setup::refuse_existing(place)?;
+    let has_backup = args.github || args.remote.is_some();
+    ensure!(
+        args.from.is_none() || !(has_backup || args.sample),
+        "--from attaches to a vault that exists — drop --github, --remote and --sample"
+    );
+    ensure!(
+        !(args.github && args.remote.is_some()),
+        "--github and --remote exclude each other — give one"
+    );
+    let guided = prompt::is_possible() && !has_backup && args.from.is_none() && !args.sample;
+    if guided
+        && prompt::choose("Make a new vault, or attach to yours", ["new", "attach"])? == "attach"
+    {
+        args.from = Some(prompt::ask("Its URL, or owner/repo on GitHub", "")?);
+    }
+    let from = args.from.as_deref().map(Address::parse).transpose()?;
+    let remote = args.remote.as_deref().map(Address::parse).transpose()?;
+    let author = Author::new(
+        identity("name", args.git_name, guided)?,
+        identity("email", args.git_email, guided)?,
+    )?;
+    if guided
+        && from.is_none()
+        && prompt::choose("Back it up to a private GitHub repository", ["no", "yes"])? == "yes"
+    {
+        (args.github, args.repo) = (true, prompt::ask("The repository's name", &args.repo)?);
+    }
+    let needs_token = args.github
+        || matches!(from.as_ref().or(remote.as_ref()), Some(Address::GitHub { token: None, .. }));
+    let token = needs_token.then(token).transpose()?.flatten();
+
+    say!("author: {} <{}>", author.name, author.email);
+    let vault = match (&from, remote) {
+        (Some(from), _) => setup::attach(place, &author, from, token)?,
+        (None, Some(remote)) => {
+            setup::create(place, &author, args.sample, Backup::Remote(remote), token)?
+        }
+        (None, None) if args.github => {
+            setup::create(place, &author, args.sample, Backup::GitHub(args.repo), token)?
+        }
+        (None, None) => setup::create(place, &author, args.sample, Backup::Nowhere, None)?,
+    };
+    describe(&vault, from.is_some())?;
+    if !args.no_connect {
+        connect::wire(&vault)?;
+    }
+    if *place != vault::locate(None)? {
+        tell!(
+            "note: set DOSS_HOME to {}, so that other commands and the agents' hooks find it",
+            place.display()
+        );
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// `what` is `name` or `email`.
+fn identity(what: &str, flag: Option<String>, guided: bool) -> Result<String> {
+    let known = flag.clone().or_else(|| Author::configured(&format!("user.{what}")));
+    if flag.is_none() && (guided || (known.is_none() && prompt::is_possible())) {
+        return prompt::ask(
+            &format!("Your {what}, for the vault's commits"),
+            &known.unwrap_or_default(),
+        );
+    }
+    known.with_context(|| {
+        format!(
+            "the vault's commits need your {what} — give --git-{what}, or set git's user.{what}"
+        )
+    })
+}
+
+fn token() -> Result<Option<Token>> {
+    match setup::logged_in_token() {
+        None if prompt::is_possible() => Ok(Token::new(&rpassword::prompt_password(
+            "A GitHub token that may manage your repositories (not shown, not stored): ",
+        )?)),
+        token => Ok(token),
+    }
+}
+
+fn describe(vault: &Vault, attached: bool) -> Result<()> {
+    say!("✓ vault {}: {}", if attached { "attached" } else { "ready" }, vault.path().display());
+    if !attached {
+        say!("  self/        facts about you, one to a file");
+        say!("  peers/       what others have shared");
+        say!("  notes/       drafts, never served");
+        say!("  policy.yaml  who may receive what");
+    }
+    say!("cloud sync: {}", sync::standing(vault)?.remote.as_deref().unwrap_or("local only"));
+    super::devices::list(vault).map(drop)
+}

@@ -1,0 +1,31 @@
+//! Questions for an owner at a terminal.
+
+use std::io::{self, IsTerminal, Write};
+
+use anyhow::{Result, ensure};
+
+use crate::disclosure::text::printable;
+
+pub fn is_possible() -> bool {
+    io::stdin().is_terminal()
+}
+
+/// The answer, or `default` for an empty one.
+pub fn ask(question: &str, default: &str) -> Result<String> {
+    let offer = if default.is_empty() { String::new() } else { format!(" [{default}]") };
+    write!(io::stderr(), "{}: ", printable(&format!("{question}{offer}")))?;
+    let mut answer = String::new();
+    ensure!(io::stdin().read_line(&mut answer)? > 0, "no answer, so nothing was changed");
+    Ok(Some(answer.trim()).filter(|answer| !answer.is_empty()).unwrap_or(default).to_owned())
+}
+
+/// Asks until the answer starts one of `choices`. An empty answer is the first.
+pub fn choose(question: &str, choices: [&'static str; 2]) -> Result<&'static str> {
+    loop {
+        let answer =
+            ask(&format!("{question} ({})", choices.join(" or ")), choices[0])?.to_lowercase();
+        if let Some(choice) = choices.into_iter().find(|choice| choice.starts_with(&answer)) {
+            return Ok(choice);
+        }
+    }
+}

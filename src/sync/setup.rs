@@ -1,0 +1,212 @@
+//! Making a vault, and attaching this device to one that exists.
+
+use std::fs;
+use std::io::{self, Write};
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use git2::build::CheckoutBuilder;
+use git2::{BranchType, Repository, RepositoryInitOptions, Signature};
+use include_dir::{Dir, include_dir};
+
+use super::commit::Scope;
+use super::github::GitHub;
+use super::{Address, Occasion, Session, Token, address, keys, membership, network};
+use crate::agents::rule_files;
+use crate::disclosure::{access, policy};
+use crate::vault::{self, AREAS, FACTS, LOCAL, Vault};
+
+pub use super::github::logged_in_token;
+
+static SAMPLE: Dir = include_dir!("$CARGO_MANIFEST_DIR/sample");
+
+const SCAFFOLD: [(&str, &str); 3] = [
+    (policy::PATH, include_str!("scaffold/policy.yaml")),
+    ("README.md", include_str!("scaffold/README.md")),
+    (".gitignore", ".DS_Store\n.index/\nlocal/\n*.tmp\n"),
+];
+
+pub struct Author {
+    pub name: String,
+    pub email: String,
+}
+
+pub enum Backup {
+    Nowhere,
+    Remote(Address),
+    /// A new private repository of this name.
+    GitHub(String),
+}
+
+impl Author {
+    pub fn new(name: String, email: String) -> Result<Self> {
+        Signature::now(&name, &email).ok().context(
+            "git does not take that name or email — neither may be blank or hold < or >",
+        )?;
+        Ok(Self { name, email })
+    }
+
+    /// `user.name` or `user.email` from the owner's global git configuration.
+    pub fn configured(key: &str) -> Option<String> {
+        git2::Config::open_default().and_then(|config| config.get_string(key)).ok()
+    }
+}
+
+pub fn refuse_existing(place: &Path) -> Result<()> {
+    ensure!(
+        !Vault::exists_at(place),
+        "a vault already exists at {} — name another folder with --dir",
+        place.display()
+    );
+    Ok(())
+}
+
+/// Files that the folder already holds are kept. If the backup fails, the vault stays.
+pub fn create(
+    place: &Path,
+    author: &Author,
+    with_sample: bool,
+    backup: Backup,
+    token: Option<Token>,
+) -> Result<Vault> {
+    let github = match &backup {
+        Backup::GitHub(name) if !address::is_name(name) => {
+            bail!("--repo takes a name of letters, digits, `.`, `_` and `-`")
+        }
+        Backup::GitHub(_) => Some(GitHub::new(token)?),
+        Backup::Remote(Address::GitHub { token: in_url, .. }) => {
+            Some(GitHub::new(token.or(in_url.clone()))?)
+        }
+        _ => None,
+    };
+    let scaffold = || -> Result<()> {
+        Repository::init_opts(
+            place,
+            RepositoryInitOptions::new().initial_head("main").mkpath(true),
+        )?;
+        if with_sample {
+            write_sample(&SAMPLE, place)?;
+        }
+        AREAS.iter().try_for_each(|area| write_missing(&place.join(area).join(".gitkeep"), b""))?;
+        SCAFFOLD
+            .iter()
+            .try_for_each(|(path, text)| write_missing(&place.join(path), text.as_bytes()))?;
+        Ok(())
+    };
+    scaffold().with_context(|| format!("cannot make a vault at {}", place.display()))?;
+    let (mut session, _) = join(place, author)?;
+    session.commit(Scope::Unchecked, "doss: init vault")?;
+    back_up(&mut session, backup, github).with_context(|| {
+        format!("the vault at {} is made, but not backed up; once `git remote` names an origin there, `doss sync` tries again", place.display())
+    })?;
+    Ok(session.repo.vault)
+}
+
+fn back_up(session: &mut Session, backup: Backup, github: Option<GitHub>) -> Result<()> {
+    let url = match (backup, &github) {
+        (Backup::Remote(address), _) => address.url(),
+        (Backup::GitHub(name), Some(github)) => github.create_repository(&name)?.ssh_url(),
+        _ => return Ok(()),
+    };
+    session.repo.git.remote("origin", &url)?;
+    keys::ensure(&session.repo, github.as_ref().map(GitHub::token))?;
+    session.commit(Scope::Records, "doss: configure cloud sync")?;
+    session.exchange()
+}
+
+/// If anything fails, the folder is left as it was found.
+pub fn attach(
+    place: &Path,
+    author: &Author,
+    from: &Address,
+    token: Option<Token>,
+) -> Result<Vault> {
+    let real = vault::real_path(place)?;
+    let existed = real.exists();
+    ensure!(
+        !existed || fs::read_dir(&real).is_ok_and(|mut entries| entries.next().is_none()),
+        "{} is not an empty folder — name another with --dir",
+        place.display()
+    );
+    let token = match from {
+        Address::GitHub { token: in_url, .. } => {
+            Some(GitHub::new(token.or(in_url.clone()))?.token())
+        }
+        Address::Other(_) => None,
+    };
+    let attached = clone(from, &real, token.as_ref()).and_then(|()| {
+        let (mut session, id) = join(place, author)?;
+        let registered = keys::ensure(&session.repo, token.clone())
+            .and_then(|()| session.commit(Scope::Unchecked, &format!("doss: register device {id}")))
+            .and_then(|_| session.exchange());
+        if registered.is_err()
+            && let Some(device) = membership::this_device(&session.repo)
+        {
+            // Its private half is about to be deleted, so a key that stays opens nothing.
+            let _ = keys::revoke(&device, token);
+        }
+        registered.map(|()| session.repo.vault)
+    });
+    if attached.is_err() && real.exists() {
+        for entry in fs::read_dir(&real)? {
+            remove(&entry?.path())?;
+        }
+        if !existed {
+            fs::remove_dir(&real)?;
+        }
+    }
+    attached
+}
+
+fn clone(from: &Address, place: &Path, token: Option<&Token>) -> Result<()> {
+    network::clone(&from.url(), place, token)?;
+    let git = Repository::open(place)?;
+    // A bare repository's HEAD may name `master` while the vault is on `main`.
+    if git.head().is_err()
+        && let Ok(main) = git.find_branch("origin/main", BranchType::Remote)
+    {
+        git.branch("main", &main.get().peel_to_commit()?, false)?;
+        git.set_head("refs/heads/main")?;
+        git.checkout_head(Some(CheckoutBuilder::new().force()))?;
+    }
+    ensure!(
+        place.join(policy::PATH).symlink_metadata().is_ok(),
+        "{} is not a vault: it has no policy.yaml — check the address, or make one with `doss init --remote`",
+        from.url()
+    );
+    // Another device's keys and folder grants are not this one's.
+    if place.join(LOCAL).symlink_metadata().is_ok() {
+        remove(&place.join(LOCAL))?;
+    }
+    // git keeps no empty folder.
+    Ok(fs::create_dir_all(place.join(FACTS))?)
+}
+
+/// Gives a fresh repository what each device has of its own. Also returns the device's id.
+fn join(place: &Path, author: &Author) -> Result<(Session, String)> {
+    let session = Session::begin(&Vault::open(place)?, Occasion::Command)?;
+    let mut config = session.repo.git.config()?;
+    config.set_str("user.name", &author.name)?;
+    config.set_str("user.email", &author.email)?;
+    write_missing(&place.join(access::PATH), include_bytes!("scaffold/access.yaml"))?;
+    rule_files::write_missing(place)?;
+    let id = membership::register(&session.repo)?;
+    Ok((session, id))
+}
+
+fn write_sample(folder: &Dir, place: &Path) -> io::Result<()> {
+    folder.files().try_for_each(|file| write_missing(&place.join(file.path()), file.contents()))?;
+    folder.dirs().try_for_each(|inner| write_sample(inner, place))
+}
+
+fn write_missing(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    match fs::File::create_new(path) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+        file => file?.write_all(bytes),
+    }
+}
+
+fn remove(path: &Path) -> io::Result<()> {
+    if path.symlink_metadata()?.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) }
+}

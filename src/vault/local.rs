@@ -1,0 +1,36 @@
+//! `local/`: this device's own state, which is never synced, and the locks taken on it.
+
+use std::io::{self, Write};
+use std::os::fd::AsFd;
+use std::time::{Duration, Instant};
+
+use rustix::fs::{FlockOperation, OFlags};
+
+use super::folder::Folder;
+
+/// Makes a folder that git does not see, even where the vault's own .gitignore is gone.
+pub fn ignored_folder(root: &Folder, path: &str, mode: u16) -> io::Result<Folder> {
+    let folder = root.make_folder(path, mode)?;
+    if !folder.stat(".gitignore").is_ok_and(|stat| stat.st_size > 0) {
+        // On a full disk the failure that matters is the caller's own, later.
+        let _ = folder.open(".gitignore", OFlags::WRONLY | OFlags::CREATE)?.write_all(b"*\n");
+    }
+    Ok(folder)
+}
+
+/// A stopped process may hold a lock for ever, so no wait is unbounded.
+pub fn lock_within(file: &impl AsFd, patience: Duration) -> io::Result<()> {
+    let mut started = None;
+    loop {
+        match rustix::fs::flock(file, FlockOperation::NonBlockingLockExclusive) {
+            Err(rustix::io::Errno::WOULDBLOCK) => {
+                let waited = started.get_or_insert_with(Instant::now).elapsed();
+                if waited > patience {
+                    return Err(io::Error::other("another doss process holds the lock"));
+                }
+                std::thread::sleep((waited / 4).min(Duration::from_millis(2)));
+            }
+            locked => return Ok(locked?),
+        }
+    }
+}
