@@ -19,6 +19,7 @@ mod machine;
 mod sandbox;
 
 // Set-up and sync
+mod sync;
 
 // Agents
 mod check;

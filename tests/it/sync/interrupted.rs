@@ -1,0 +1,103 @@
+//! A sync that is killed loses nothing, and the next one finishes the job.
+
+use std::fs;
+use std::process::Stdio;
+use std::time::Instant;
+
+use super::*;
+use crate::support::{files_in, random, rounds};
+
+/// Gives each device ten changed files and a ledger line, and syncs the laptop.
+fn diverge(pair: &Pair, round: usize) {
+    for number in 0..10 {
+        pair.laptop.write(&format!("self/laptop/{number}.md"), format!("round {round}\n"));
+        pair.server.write(&format!("self/server/{number}.md"), format!("round {round}\n"));
+    }
+    pair.laptop
+        .write("policy.yaml", policy(if round.is_multiple_of(2) { &REVOKED } else { &RULES }));
+    record(&pair.server, &round.to_string());
+    sync(&pair.laptop).succeeds();
+}
+
+fn assert_finished(pair: &Pair, round: usize) {
+    sync(&pair.server).succeeds();
+    sync(&pair.laptop).succeeds();
+    for device in [&pair.laptop, &pair.server] {
+        let mut facts = files_in(&device.vault.join("self"));
+        facts.retain(|_, text| *text == format!("round {round}\n"));
+        assert_eq!(
+            (facts.len(), status(device), device.ledger().len()),
+            (20, "".into(), round + 1)
+        );
+    }
+    assert_eq!(pair.server.read("policy.yaml"), pair.laptop.read("policy.yaml"));
+    assert!(!pair.server.vault.join("local/sync.applying").exists());
+}
+
+#[test]
+fn a_kill_at_any_moment_loses_nothing() {
+    let (pair, mut random) = (Pair::new(), random());
+    diverge(&pair, 0);
+    let started = Instant::now();
+    sync(&pair.server).succeeds();
+    let whole = started.elapsed();
+    for round in 1..=rounds(12) {
+        diverge(&pair, round);
+        let mut syncing = pair.server.command(&["sync"]).stdout(Stdio::null()).spawn().unwrap();
+        std::thread::sleep(whole.mul_f64(random.f64()));
+        syncing.kill().and_then(|()| syncing.wait()).unwrap();
+        assert_finished(&pair, round);
+    }
+}
+
+/// Each step that shows is a rename or a removal: libgit2 calls `rename`, and doss the others.
+#[test]
+#[cfg(target_os = "linux")]
+fn a_kill_before_each_step_in_turn_loses_nothing_and_serves_no_half_state() {
+    require!(crate::support::has_program("strace"), "strace");
+    let pair = Pair::new();
+    let (mut round, mut sealed) = (0, 0);
+    let stride = if rounds(1) > 1 { 1 } else { 3 };
+    for (calls, stride) in [("rename", 1), ("unlinkat", 1), ("renameat,renameat2", stride)] {
+        for nth in (1..).step_by(stride) {
+            diverge(&pair, round);
+            let mut strace = pair.server.program("strace");
+            // `?` passes over a call that this architecture lacks.
+            let calls = format!("?{}", calls.replace(',', ",?"));
+            strace.args([
+                "-o",
+                "/dev/null",
+                "-e",
+                &format!("inject={calls}:signal=KILL:when={nth}"),
+            ]);
+            let survived = run(strace.args([env!("CARGO_BIN_EXE_doss"), "sync"])).code == Some(0);
+            let mut texts = Vec::from_iter((0..10).map(|number| {
+                fs::read(pair.server.vault.join(format!("self/laptop/{number}.md"))).ok()
+            }));
+            texts.dedup();
+            if texts.len() > 1 {
+                pair.server
+                    .doss(&["view", "--for", "kordi:pedro", "--out", "view"])
+                    .fails_with("doss sync");
+                sealed += 1;
+            }
+            assert_finished(&pair, round);
+            round += 1;
+            if survived {
+                break;
+            }
+        }
+    }
+    assert!(sealed > 0, "no kill fell among the files");
+}
+
+#[test]
+fn the_owners_index_lock_is_never_taken_away() {
+    let pair = Pair::new();
+    pair.laptop.write(".git/index.lock", "");
+    pair.laptop.write("notes/a.md", "a\n");
+    sync(&pair.laptop).fails_with("index.lock");
+    fs::remove_file(pair.laptop.vault.join(".git/index.lock")).unwrap();
+    sync(&pair.laptop).succeeds();
+    assert_eq!((status(&pair.laptop), pair.pushed("notes/a.md")), ("".into(), Some("a\n".into())));
+}
