@@ -7,6 +7,7 @@ use jsonc_parser::cst::{CstNode, CstObject, CstObjectProp, CstRootNode};
 use jsonc_parser::{ParseOptions, json};
 
 use super::user_file::UserFile;
+use super::wiring::State;
 use crate::disclosure::names;
 use crate::vault;
 
@@ -22,7 +23,7 @@ pub struct Edit {
     file: UserFile,
     text: String,
     /// Whether there was a hook of ours before.
-    pub had_ours: bool,
+    had_ours: bool,
     /// Commands of the user's own that run one of our hooks among other things.
     pub shared_commands: Vec<String>,
 }
@@ -77,8 +78,9 @@ impl Edit {
         Ok(edit)
     }
 
-    pub fn changes_anything(&self) -> bool {
-        self.text.as_bytes() != self.file.text
+    /// Of the settings as they were found.
+    pub fn state(&self) -> State {
+        State::of(self.had_ours, self.text.as_bytes() != self.file.text)
     }
 
     pub fn save(&self) -> Result<bool> {

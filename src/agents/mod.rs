@@ -7,4 +7,6 @@ mod section;
 pub mod stale;
 pub mod tidy;
 mod user_file;
+#[cfg(target_os = "linux")]
+pub mod watch_limits;
 pub mod wiring;

@@ -104,8 +104,8 @@ impl Home {
     }
 
     /// What an agent's instructions should say of `vault`.
-    pub fn section(&self, vault: &Vault) -> String {
-        section::for_vault(vault.path(), vault.path() == self.0.join(".doss"))
+    pub fn section(&self, vault: &Path) -> String {
+        section::for_vault(vault, vault == self.0.join(".doss"))
     }
 
     fn custom_list(&self) -> Result<(UserFile, Vec<PathBuf>)> {

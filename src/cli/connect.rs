@@ -46,7 +46,7 @@ pub fn wire(vault: &Vault) -> Result<()> {
 fn wire_agents(vault: &Vault, all: bool) -> Result<()> {
     rule_files::write_missing(vault.path())?;
     let home = Home::find()?;
-    let section = home.section(vault);
+    let section = home.section(vault.path());
     let mut report = Report::default();
     let custom = report.custom_agents(&home);
     for agent in home.known_agents().chain(custom) {
@@ -58,7 +58,7 @@ fn wire_agents(vault: &Vault, all: bool) -> Result<()> {
     }
     let hooks = home.hooks();
     if let Some(edit) = hooks.is_installed.then(|| plan(&hooks, Some(vault))).flatten() {
-        let was = edit.save().map(|changed| State::of(edit.had_ours, changed));
+        let was = edit.save().map(|_| edit.state());
         report.outcome(&hooks, was.map(|was| wired("hooks", was)));
     }
     say!("\nFor any other agent, run `doss connect --file PATH` with its instruction file.");

@@ -6,6 +6,7 @@ mod context;
 mod deactivate;
 mod devices;
 mod diff;
+mod doctor;
 mod explain;
 mod go_flags;
 mod hook;
@@ -80,6 +81,8 @@ enum Command {
     Connect(connect::Args),
     Hook(hook::Args),
     Tidy(tidy::Args),
+    #[command(visible_alias = "status")]
+    Doctor(doctor::Args),
     /// Print the version
     #[command(after_help = "Example:\n  doss version")]
     Version,
@@ -116,6 +119,7 @@ fn run(Cli { vault, command }: Cli) -> Result<ExitCode> {
         Command::Connect(args) => connect::run(args, place),
         Command::Hook(args) => hook::run(args, place),
         Command::Tidy(args) => tidy::run(args, place),
+        Command::Doctor(args) => doctor::run(args, place),
         Command::Version => {
             say!("{}", Cli::command().render_version().trim_end());
             Ok(ExitCode::SUCCESS)

@@ -24,6 +24,7 @@ mod sync;
 // Agents
 mod check;
 mod connect;
+mod doctor;
 mod flags;
 mod post_edit;
 mod tidy;
