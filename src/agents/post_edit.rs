@@ -79,6 +79,6 @@ fn lost_exceptions(root: &Folder, edited: &str) -> Option<Vec<Diagnostic>> {
 /// Whether a fact has exactly this topic's name, or lies directly in a folder that has.
 fn is_on_disk(facts: &Folder, topic: &Topic) -> bool {
     let holds_a_fact = |names: Vec<String>| names.iter().any(|name| name.ends_with(".md"));
-    facts.stat(&format!("{topic}.md")).is_ok()
+    facts.stat(format!("{topic}.md")).is_ok()
         || facts.names_in(topic.as_str()).is_ok_and(holds_a_fact)
 }

@@ -11,9 +11,9 @@ use crate::vault::{AREAS, FACTS, Vault};
 
 const MANY_SUGGESTED: usize = 5;
 const MANY_NOTES: usize = 50;
-/// Up to here a full check is too short to notice.
-const SMALL_VAULT_FILES: usize = 2_000;
-const SMALL_VAULT_BYTES: u64 = 4 << 20;
+/// Up to here a full check adds little to the cost of starting the program.
+const SMALL_VAULT_FILES: usize = 250;
+const SMALL_VAULT_BYTES: u64 = 512 << 10;
 
 /// Facts are named by [`topic`].
 #[derive(Default)]

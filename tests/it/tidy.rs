@@ -111,7 +111,7 @@ fn check_changed_nudges_about_unchanged_files_only_in_a_small_vault() {
     scratch.write("self/empty.md", "");
     scratch.commit("a fault");
     assert_eq!(nudge(&scratch, &["--changed"]), "tidy: 1 check problem(s)  (doss tidy)\n");
-    write_many(&scratch, "self/many", 2_000, "A fact.\n");
+    write_many(&scratch, "self/many", 250, "A fact.\n");
     scratch.commit("many");
     assert_eq!(nudge(&scratch, &["--changed"]), "");
 }
