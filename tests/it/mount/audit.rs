@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 
 use super::{ADDRESS, ROLE, has_namespaces, in_namespace, vault, while_busy};
 use crate::support::mount::has_fuse;
-use crate::support::{PEDRO, Scratch, eventually, fact, files_in, run};
+use crate::support::{PEDRO, Scratch, eventually, fact, files_in, has_program, run};
 
 fn many_facts(count: usize) -> Scratch {
     let scratch = Scratch::with_rules(&["a: full"]);
@@ -121,6 +121,18 @@ fn every_fact_that_a_reader_got_before_kill_9_is_in_the_ledger() {
     assert!(got.into_inner().unwrap().is_subset(&journaled.iter().cloned().collect()));
     scratch.mount(&[]).unmount();
     assert_eq!((ledger_lines(&scratch).len(), recorded(&scratch)), (journaled.len(), journaled));
+}
+
+#[test]
+fn a_record_is_flushed_to_disk_while_the_mount_still_runs() {
+    require!(has_fuse() && has_namespaces(), "FUSE and user namespaces");
+    require!(has_program("strace"), "strace");
+    let script = r#"
+        strace -fy -e trace=fsync,fdatasync -o calls "$0" mount --foreground --for kordi:pedro mnt &
+        soon() { timeout 20 sh -c "until $1; do sleep 0.05; done"; }
+        soon 'test -e mnt/self'; cat mnt/self/work/role.md
+        soon 'grep -q local/journal/reads.log calls'; "$0" unmount mnt"#;
+    in_namespace(&vault(), script).succeeds();
 }
 
 #[test]
