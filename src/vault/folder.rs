@@ -193,7 +193,13 @@ impl Folder {
         let got = file.read(&mut bytes)?;
         bytes.truncate(got);
         if got != size {
-            file.take((limit + 1 - got) as u64).read_to_end(&mut bytes)?;
+            (&file).take((limit + 1 - got) as u64).read_to_end(&mut bytes)?;
+        }
+        // A truncation shows before its event is raised. This seek waits for the lock that is held
+        // until then, so whoever drains the events next learns that a save has begun.
+        #[cfg(target_os = "linux")]
+        if bytes.is_empty() && writers == Writers::Unknown {
+            let _ = fs::seek(&file, fs::SeekFrom::Data(0));
         }
         Ok(Contents { bytes, stamp: Stamp::from(&stat), writers })
     }

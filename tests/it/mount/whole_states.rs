@@ -6,9 +6,12 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread::sleep;
 use std::time::Duration;
 
+use rustix::thread::CapabilitySet;
+
 use super::{ADDRESS, ROLE, RULES, SALARY, Save, vault, while_busy};
+use crate::machine::{as_tester, is_root};
 use crate::support::mount::has_fuse;
-use crate::support::{PEDRO, eventually, fact, policy, random, rounds};
+use crate::support::{PEDRO, eventually, fact, policy, random, rounds, say_skipped};
 
 #[test]
 fn the_first_half_of_a_policy_never_widens_the_view() {
@@ -74,6 +77,38 @@ fn an_ordinary_save_causes_no_flicker() {
             save.write(&scratch, "policy.yaml", &format!("{}# {index}\n", policy(&RULES)));
             sleep(Duration::from_millis(3));
         }
+    });
+}
+
+#[test]
+fn saves_are_whole_and_cause_no_flicker_where_no_lease_can_be_had() {
+    require!(has_fuse(), "FUSE");
+    // Only root can give files away.
+    if !is_root() {
+        return say_skipped("root");
+    }
+    as_tester(|| {
+        let scratch = vault();
+        for path in [ROLE, "policy.yaml"] {
+            std::os::unix::fs::chown(scratch.vault.join(path), Some(1234), None).unwrap();
+        }
+        rustix::thread::remove_capability_from_bounding_set(CapabilitySet::LEASE).unwrap();
+        let mount = scratch.mount(&[]);
+        let reader = || {
+            assert_eq!(mount.read(ROLE).as_deref(), Some("Staff engineer\n"));
+            assert_eq!(mount.read(SALARY), None);
+        };
+        let saves = [(ROLE, "engineer\n"), ("policy.yaml", "    work/salary: no\n")];
+        while_busy(2, reader, || {
+            for (path, end) in saves.iter().cycle().take(rounds(600)) {
+                let text = scratch.read(path);
+                let mut file = File::create(scratch.vault.join(path)).unwrap();
+                file.write_all(text.strip_suffix(end).unwrap().as_bytes()).unwrap();
+                file.write_all(end.as_bytes()).unwrap();
+                drop(file);
+                sleep(Duration::from_millis(2));
+            }
+        });
     });
 }
 
