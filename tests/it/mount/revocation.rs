@@ -8,7 +8,7 @@ use rustix::process::Signal;
 
 use super::{ADDRESS, ROLE, RULES, SALARY, Save, vault, while_busy};
 use crate::support::mount::has_fuse;
-use crate::support::{PEDRO, Scratch, eventually, fact, policy, random, rounds, run};
+use crate::support::{PEDRO, Scratch, eventually, fact, has_program, policy, random, rounds, run};
 
 #[test]
 fn a_revoked_fact_is_gone_on_the_next_open_and_a_granted_one_is_there() {
@@ -113,6 +113,22 @@ fn an_open_descriptor_keeps_its_version_through_edits_and_fails_once_it_may_not_
         ending();
         eventually("the descriptor fails", || file.read_at(&mut start, 0).is_err());
     }
+}
+
+#[test]
+fn a_mapping_of_a_revoked_fact_faults() {
+    require!(has_fuse() && has_program("python3"), "FUSE and python3");
+    let scratch = vault();
+    let _mount = scratch.mount(&[]);
+    let script = "import mmap, os, sys, time
+with open(sys.argv[1]) as file: text = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
+print(text[:5].decode(), flush=True)
+os.remove(sys.argv[2])
+for _ in range(2000): text[0]; time.sleep(0.01)";
+    let mut python = scratch.program("python3");
+    python.args(["-c", script]).arg(scratch.path("mnt").join(ROLE)).arg(scratch.vault.join(ROLE));
+    let ran = run(&mut python);
+    assert_eq!((&*ran.stdout, ran.code), ("Staff\n", None), "{ran:?}");
 }
 
 #[test]
