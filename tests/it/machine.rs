@@ -27,9 +27,7 @@ pub fn as_tester(test: impl FnOnce() + Send) {
     let name = std::thread::current().name().unwrap_or_default().to_owned();
     std::thread::scope(|scope| {
         let body = || {
-            if is_root() {
-                own_mounts();
-            }
+            require!(!is_root() || own_mounts().is_ok(), "mount namespaces");
             test();
         };
         std::thread::Builder::new().name(name).spawn_scoped(scope, body).unwrap().join().unwrap();
@@ -41,7 +39,7 @@ pub fn as_tester(test: impl FnOnce() + Send) {
 pub fn as_user(test: impl FnOnce() + Send) {
     as_tester(|| {
         if is_root() {
-            stock_fuse();
+            require!(stock_fuse().is_ok(), "FUSE");
             open_the_way_to(env!("CARGO_BIN_EXE_doss").as_ref());
             let (uid, gid) = (Uid::from_raw(NOBODY), Gid::from_raw(NOBODY));
             rustix::thread::set_thread_groups(&[]).unwrap();
@@ -60,34 +58,34 @@ pub fn as_each_owner(test: impl Fn() + Sync) {
     }
 }
 
-fn own_mounts() {
+fn own_mounts() -> rustix::io::Result<()> {
     #[allow(deprecated, reason = "it is unsound only with FILES")]
-    rustix::thread::unshare(UnshareFlags::NEWNS).unwrap();
-    mount::mount_change("/", Propagation::PRIVATE | Propagation::REC).unwrap();
+    rustix::thread::unshare(UnshareFlags::NEWNS)?;
+    mount::mount_change("/", Propagation::PRIVATE | Propagation::REC)?;
     // These copies of other tests' mounts would keep their daemons alive.
     for line in mount_table().lines().filter(|line| line.contains("/doss-test-")) {
         let _ = mount::unmount(line.split(' ').nth(4).unwrap(), UnmountFlags::DETACH);
     }
-    mount::mount_change("/", Propagation::SHARED | Propagation::REC).unwrap();
+    mount::mount_change("/", Propagation::SHARED | Propagation::REC)
 }
 
 fn tmpfs(at: &Path) {
     mount::mount("tmpfs", at, "tmpfs", MountFlags::empty(), c"mode=755").unwrap();
 }
 
-fn stock_fuse() {
+fn stock_fuse() -> rustix::io::Result<()> {
     let folder = tempfile::tempdir().unwrap();
     tmpfs(folder.path());
     let (node, conf) = (folder.path().join("fuse"), folder.path().join("fuse.conf"));
-    let device = rustix::fs::makedev(10, 229);
-    rustix::fs::mknodat(CWD, &node, FileType::CharacterDevice, Mode::empty(), device).unwrap();
-    fs::set_permissions(&node, fs::Permissions::from_mode(0o666)).unwrap();
-    fs::write(&conf, "#user_allow_other\n").unwrap();
-    mount::mount_bind(&node, "/dev/fuse").unwrap();
-    if Path::new("/etc/fuse.conf").exists() {
-        mount::mount_bind(&conf, "/etc/fuse.conf").unwrap();
-    }
-    mount::unmount(folder.path(), UnmountFlags::DETACH).unwrap();
+    let put_in_place = || {
+        let device = rustix::fs::makedev(10, 229);
+        rustix::fs::mknodat(CWD, &node, FileType::CharacterDevice, Mode::empty(), device)?;
+        fs::set_permissions(&node, fs::Permissions::from_mode(0o666)).unwrap();
+        fs::write(&conf, "#user_allow_other\n").unwrap();
+        mount::mount_bind(&node, "/dev/fuse")?;
+        mount::mount_bind(&conf, "/etc/fuse.conf")
+    };
+    put_in_place().and(mount::unmount(folder.path(), UnmountFlags::DETACH))
 }
 
 /// The build may lie in root's home.
