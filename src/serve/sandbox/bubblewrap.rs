@@ -61,8 +61,10 @@ pub fn start(layout: &Layout, binds: &[Bind], launch: Launch) -> Result<(Child, 
         spawned => spawned.context("cannot make a sandbox: bwrap does not start")?,
     };
 
-    let init = first_process(info);
-    if let (Some(init), Ok(())) = (init, socket.read_exact(&mut [0])) {
+    if socket.read_exact(&mut [0]).is_ok()
+        && let Some(init) = first_process(info)
+        && socket.write_all(&[init::START]).is_ok()
+    {
         return Ok((child, Sandbox { init, socket }));
     }
     drop(socket);

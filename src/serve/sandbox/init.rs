@@ -2,7 +2,7 @@
 //!
 //! It applies the filter, starts the command, and passes on signals, which bubblewrap does not.
 //! When it ends, the kernel kills everything else inside. It has one socket to doss outside, on
-//! which it reads signal numbers and writes [`READY`] and [`STOPPED`], a byte each.
+//! which it writes [`READY`] and [`STOPPED`] and reads [`START`] and signal numbers, a byte each.
 
 use std::ffi::OsString;
 use std::io::{self, IsTerminal, Read, Write};
@@ -21,6 +21,8 @@ pub const PATH: &str = "/dev/doss-init";
 
 /// The sandbox stands, so the exit code from here on is the command's.
 pub const READY: u8 = b'r';
+/// doss has a handle on this process, which it could not get once a quick command had ended.
+pub const START: u8 = b'g';
 pub const STOPPED: u8 = b's';
 
 const CANNOT_RUN: u8 = 126;
@@ -45,6 +47,7 @@ pub fn main(mut words: impl Iterator<Item = OsString>) -> Result<ExitCode> {
         process::ioctl_tiocsctty(terminal).context("cannot take the sandbox's terminal")?;
     }
     outside.write_all(&[READY])?;
+    outside.read_exact(&mut [0]).context("doss has lost hold of the sandbox")?;
     rustix::stdio::dup2_stderr(stderr)?;
 
     let Some(program) = words.next() else { return Ok(ExitCode::SUCCESS) };

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io::Write;
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{PermissionsExt, symlink};
 
 use rustix::process::Signal;
 
@@ -45,11 +45,27 @@ fn arguments_streams_and_exit_codes_pass_through() {
 }
 
 #[test]
+fn a_command_that_ends_at_once_is_not_taken_for_a_failed_sandbox() {
+    as_user(|| {
+        require_sandbox!();
+        let scratch = owner(&[]);
+        // As on a busy machine, bwrap is well ahead when doss next runs.
+        let late = "#!/bin/sh\nkill -STOP $PPID; (sleep 0.5; kill -CONT $PPID) &\n\
+                    PATH=${PATH#*:} exec bwrap \"$@\"";
+        let bwrap = scratch.put("bin/bwrap", late);
+        fs::set_permissions(&bwrap, fs::Permissions::from_mode(0o755)).unwrap();
+        let path = format!("{}/bin:{}", scratch.home.display(), std::env::var("PATH").unwrap());
+        run(scratch.sandboxed(&[], &["true"]).env("PATH", path)).succeeds();
+    });
+}
+
+#[test]
 fn signals_to_doss_reach_the_command_unless_they_were_ignored() {
     as_user(|| {
         require_sandbox!();
         let scratch = owner(&[]);
-        let mut shell = scratch.sandbox(&[]);
+        let doss = [env!("CARGO_BIN_EXE_doss"), "run", "--for", PEDRO, "sh"];
+        let mut shell = Shell::start(scratch.program("env").arg("--default-signal").args(doss));
         shell.send("for s in HUP INT USR1 WINCH; do trap \"echo $s\" $s; done; trap 'exit 7' TERM");
         shell.send("echo set; while :; do sleep 0.05; done");
         assert_eq!(shell.next_line(), "set");
@@ -61,7 +77,6 @@ fn signals_to_doss_reach_the_command_unless_they_were_ignored() {
         shell.signal(Signal::TERM);
         shell.ends().exits(7);
 
-        let doss = [env!("CARGO_BIN_EXE_doss"), "run", "--for", PEDRO, "sh"];
         let mut shell = Shell::start(scratch.program("nohup").args(doss));
         shell.signal(Signal::HUP);
         shell.says("kill -HUP $$; sleep 0.2");
