@@ -3,6 +3,7 @@
 
 mod audit;
 mod ending;
+mod flicker;
 mod many;
 mod model;
 mod noninterference;

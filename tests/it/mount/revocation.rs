@@ -1,7 +1,7 @@
 //! G1: once a save has finished, every later open, listing and lookup obeys it.
 
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::{FileExt, symlink};
 
 use rustix::process::Signal;
@@ -160,8 +160,11 @@ fn a_change_that_the_event_queue_had_no_room_for_is_obeyed() {
         .trim()
         .parse()
         .unwrap();
+    // Two files, because the kernel joins equal events. Appends do not wait for the disk.
+    let create = |name| File::create(scratch.vault.join("self/work").join(name)).unwrap();
+    let mut debris = ["a.tmp", "b.tmp"].map(create);
     mount.signal(Signal::STOP);
-    (0..room).for_each(|index| scratch.write(&format!("self/work/{}.tmp", index % 2), "x"));
+    (0..room * 2).for_each(|index| debris[index % 2].write_all(b"x").unwrap());
     scratch.write(ROLE, "---\nstatus: suggested\n---\nSECRET\n");
     scratch.write("self/work/new/team.md", "Storage\n");
     mount.signal(Signal::CONT);

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use rustix::thread::CapabilitySet;
 
+use super::flicker::Flicker;
 use super::{ADDRESS, ROLE, RULES, SALARY, Save, vault, while_busy};
 use crate::machine::{as_tester, is_root};
 use crate::support::mount::has_fuse;
@@ -66,18 +67,23 @@ fn an_ordinary_save_causes_no_flicker() {
     require!(has_fuse(), "FUSE");
     let scratch = vault();
     let mount = scratch.mount(&[]);
+    let flicker = Flicker::default();
     let reader = || {
-        assert!(mount.read(ROLE).expect("the fact is there").starts_with("Staff"));
-        assert_eq!(mount.list("self/work"), ["role.md"]);
+        let text = flicker.read(|| fs::read_to_string(mount.path.join(ROLE)).ok());
+        assert!(text.is_none_or(|text| text.starts_with("Staff")));
+        let listed = flicker.read(|| fs::read_dir(mount.path.join("self/work")).ok()?.next()?.ok());
+        assert!(listed.is_none_or(|entry| entry.file_name() == "role.md"));
     };
     while_busy(1, reader, || {
         for (index, save) in Save::ALL.iter().cycle().take(rounds(200)).enumerate() {
-            save.write(&scratch, ROLE, &format!("Staff {index}\n"));
+            flicker.save(|| save.write(&scratch, ROLE, &format!("Staff {index}\n")));
             sleep(Duration::from_millis(3));
-            save.write(&scratch, "policy.yaml", &format!("{}# {index}\n", policy(&RULES)));
+            let commented = format!("{}# {index}\n", policy(&RULES));
+            flicker.save(|| save.write(&scratch, "policy.yaml", &commented));
             sleep(Duration::from_millis(3));
         }
     });
+    flicker.assert_none();
 }
 
 #[test]
@@ -94,21 +100,25 @@ fn saves_are_whole_and_cause_no_flicker_where_no_lease_can_be_had() {
         }
         rustix::thread::remove_capability_from_bounding_set(CapabilitySet::LEASE).unwrap();
         let mount = scratch.mount(&[]);
+        let flicker = Flicker::default();
         let reader = || {
-            assert_eq!(mount.read(ROLE).as_deref(), Some("Staff engineer\n"));
+            let text = flicker.read(|| fs::read_to_string(mount.path.join(ROLE)).ok());
+            assert!(text.is_none_or(|text| text == "Staff engineer\n"));
             assert_eq!(mount.read(SALARY), None);
         };
         let saves = [(ROLE, "engineer\n"), ("policy.yaml", "    work/salary: no\n")];
         while_busy(2, reader, || {
             for (path, end) in saves.iter().cycle().take(rounds(600)) {
                 let text = scratch.read(path);
-                let mut file = File::create(scratch.vault.join(path)).unwrap();
-                file.write_all(text.strip_suffix(end).unwrap().as_bytes()).unwrap();
-                file.write_all(end.as_bytes()).unwrap();
-                drop(file);
+                flicker.save(|| {
+                    let mut file = File::create(scratch.vault.join(path)).unwrap();
+                    file.write_all(text.strip_suffix(end).unwrap().as_bytes()).unwrap();
+                    file.write_all(end.as_bytes()).unwrap();
+                });
                 sleep(Duration::from_millis(2));
             }
         });
+        flicker.assert_none();
     });
 }
 
@@ -188,12 +198,10 @@ fn eight_readers_against_constant_edits_never_hang_or_see_mixed_content() {
         |letter: u8| char::from(letter).to_string().repeat(3000 + 500 * usize::from(letter - b'a'));
     scratch.write(ROLE, fact("r", &version(b'a')));
     let mount = scratch.mount(&[]);
-    let reads = AtomicUsize::new(0);
+    let (reads, flicker) = (AtomicUsize::new(0), Flicker::default());
     let reader = || {
-        let mut file = match File::open(mount.path.join(ROLE)) {
-            // On a machine that is busy enough, a save can outlast a reader's wait.
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => return,
-            file => file.unwrap(),
+        let Some(mut file) = flicker.read(|| File::open(mount.path.join(ROLE)).ok()) else {
+            return;
         };
         let mut text = vec![0; 100];
         let read = file.read_exact(&mut text).and_then(|()| file.read_to_end(&mut text));
@@ -205,13 +213,11 @@ fn eight_readers_against_constant_edits_never_hang_or_see_mixed_content() {
     let mut random = random();
     while_busy(8, reader, || {
         for _ in 0..rounds(1500) {
-            Save::ALL[random.usize(..4)].write(
-                &scratch,
-                ROLE,
-                &fact("r", &version(random.u8(b'a'..=b'z'))),
-            );
+            let text = fact("r", &version(random.u8(b'a'..=b'z')));
+            flicker.save(|| Save::ALL[random.usize(..4)].write(&scratch, ROLE, &text));
             sleep(Duration::from_micros(random.u64(..1000)));
         }
     });
+    flicker.assert_none();
     assert!(reads.into_inner() > 100);
 }

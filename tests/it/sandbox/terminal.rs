@@ -27,7 +27,9 @@ impl Terminal {
         pty::unlockpt(&master).unwrap();
         let end = || pty::ioctl_tiocgptpeer(&master, flags).unwrap();
         let mut command = scratch.program("setsid");
-        command.args(["--ctty", "sh", "-i"]).stdin(end()).stdout(end()).stderr(end());
+        // Tests that were started in the background have Ctrl-C ignored.
+        command.args(["--ctty", "env", "--default-signal", "sh", "-i"]);
+        command.stdin(end()).stdout(end()).stderr(end());
         std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_doss"), scratch.path("doss")).unwrap();
         command.env("PS1", "owner> ").env("RUN", format!("./doss run --for {PEDRO} --"));
         let shell = command.spawn().unwrap();

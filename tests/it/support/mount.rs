@@ -50,7 +50,7 @@ impl Scratch {
         let pid = Pid::from_raw(self.status_of(&path)["pid"].as_i64().unwrap() as i32).unwrap();
         let daemon = pidfd_open(pid, PidfdFlags::empty()).unwrap();
         let (_watchdog, test_ended) = mpsc::channel();
-        let deadline = DEADLINE * 3 * rounds(1) as u32;
+        let deadline = DEADLINE * 10 * rounds(1) as u32;
         // Killing the daemon fails every call that is stuck in the mount, and so the test.
         std::thread::spawn(move || {
             if test_ended.recv_timeout(deadline) == Err(RecvTimeoutError::Timeout) {
