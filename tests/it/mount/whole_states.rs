@@ -1,8 +1,9 @@
 //! G2: nothing half-written or half-checked-out is served, and a save causes no flicker.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{Read, Write};
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::Mutex;
 use std::thread::sleep;
 use std::time::Duration;
 
@@ -198,7 +199,7 @@ fn eight_readers_against_constant_edits_never_hang_or_see_mixed_content() {
         |letter: u8| char::from(letter).to_string().repeat(3000 + 500 * usize::from(letter - b'a'));
     scratch.write(ROLE, fact("r", &version(b'a')));
     let mount = scratch.mount(&[]);
-    let (reads, flicker) = (AtomicUsize::new(0), Flicker::default());
+    let (seen, flicker) = (Mutex::new(BTreeSet::new()), Flicker::default());
     let reader = || {
         let Some(mut file) = flicker.read(|| File::open(mount.path.join(ROLE)).ok()) else {
             return;
@@ -207,7 +208,7 @@ fn eight_readers_against_constant_edits_never_hang_or_see_mixed_content() {
         let read = file.read_exact(&mut text).and_then(|()| file.read_to_end(&mut text));
         if read.is_ok() {
             assert!(text == (version(text[0]) + "\n").as_bytes());
-            reads.fetch_add(1, Ordering::Relaxed);
+            seen.lock().unwrap().insert(text[0]);
         }
     };
     let mut random = random();
@@ -219,5 +220,5 @@ fn eight_readers_against_constant_edits_never_hang_or_see_mixed_content() {
         }
     });
     flicker.assert_none();
-    assert!(reads.into_inner() > 100);
+    assert!(seen.into_inner().unwrap().len() > 10, "the readers kept an old version");
 }
