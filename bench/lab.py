@@ -79,7 +79,12 @@ class Vault:
     def run(self, *command: str | Path, stdin: str = "") -> bytes:
         folder = self.path if self.path.exists() else self.home
         done = subprocess.run(
-            command, env=self.env, cwd=folder, input=stdin.encode(), capture_output=True, check=False
+            command,
+            env=self.env,
+            cwd=folder,
+            input=stdin.encode(),
+            capture_output=True,
+            check=False,
         )
         if done.returncode != 0:
             raise RuntimeError(f"{command}: {done.stderr.decode()}")

@@ -146,13 +146,12 @@ def everyone(vaults: Vaults) -> None:
         result = f"{more:.1f} MiB above one requester"
         row("`--all`, 1,000 requesters", vault.size, result, "≤ 32", more <= 32)
         read = (root / "kordi/user0" / FIRST).read_bytes
-        scan = ["rg", "-c", "piano river", *(f"kordi/user{index}" for index in range(1, 6))]
+        scan = ["rg", "a word that no fact holds", *(f"kordi/user{index}" for index in range(1, 6))]
         waits = []
-        with subprocess.Popen(scan, cwd=root, stdout=subprocess.PIPE) as scanning:
-            with subprocess.Popen(["wc"], stdin=scanning.stdout, stdout=subprocess.DEVNULL):
-                while scanning.poll() is None:
-                    waits.append(seconds(read))
-                    time.sleep(0.001)
+        with subprocess.Popen(scan, cwd=root, stdout=subprocess.DEVNULL) as scanning:
+            while scanning.poll() is None:
+                waits.append(seconds(read))
+                time.sleep(0.001)
         result = f"median {span(statistics.median(waits))}, worst {span(max(waits))}"
         row("`--all`, a read during others' first scan", vault.size, result)
     vault.write_policy()
@@ -160,7 +159,9 @@ def everyone(vaults: Vaults) -> None:
 
 def check(vaults: Vaults) -> None:
     vault = vaults(SIZES[1])
-    ours, one_read = medians(lambda: seconds(lambda: vault.doss("check")), vault.one_read(), runs=15)
+    ours, one_read = medians(
+        lambda: seconds(lambda: vault.doss("check")), vault.one_read(), runs=15
+    )
     ratio("`check`", vault.size, ours, one_read, "one read", 1)
 
 

@@ -71,9 +71,7 @@ async def address_is_gone(client: Client) -> None:
 
 
 async def main(doss: str, mode: str) -> None:
-    server = StdioServerParameters(
-        command=doss, args=["mcp", "--for", PEDRO], env=dict(os.environ)
-    )
+    server = StdioServerParameters(command=doss, args=["mcp", "--for", PEDRO], env=dict(os.environ))
     async with Client(server, mode=mode) as client:
         await lists_reads_and_searches(client)
         assert ledger(doss) == [
