@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::os::fd::AsFd;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::FileExt;
 
 use rustix::fs::OFlags;
 
@@ -16,7 +16,8 @@ use crate::vault::folder::{Failure, Folder, Stamp};
 
 const MAX_LINE: u64 = 1 << 20;
 const MAX_PROBLEMS: usize = 20;
-/// How much of the checked part is compared, to tell an append from a rewrite.
+/// How much of the checked part is compared, to tell an append from a rewrite. The inode says
+/// nothing: a pull replaces the file to append to it.
 const SEAM: u64 = 512;
 
 #[derive(Default)]
@@ -28,7 +29,7 @@ pub struct Validator {
 #[derive(Default)]
 struct Checked {
     stamp: Option<Stamp>,
-    inode: u64,
+
     /// Where the last ended line ends, and its number.
     end: u64,
     lines: usize,
@@ -74,8 +75,7 @@ impl Validator {
         let mut file = root.open(path, OFlags::RDONLY)?;
         let metadata = file.metadata()?;
         let only_grew = |checked: &Checked| {
-            checked.inode == metadata.ino()
-                && checked.end < metadata.len()
+            checked.end < metadata.len()
                 && seam(&file, checked.end).is_ok_and(|seam| seam == checked.seam)
         };
         let mut checked = self.checked.remove(path).filter(only_grew).unwrap_or_default();
@@ -90,8 +90,7 @@ impl Validator {
         }));
         if problems.is_empty() {
             let (stamp, seam) = (stamp.filter(|_| whole), seam(&file, checked.end)?);
-            self.checked
-                .insert(path.into(), Checked { stamp, inode: metadata.ino(), seam, ..checked });
+            self.checked.insert(path.into(), Checked { stamp, seam, ..checked });
         }
         Ok(problems)
     }
