@@ -97,10 +97,7 @@ pub fn run(mut args: Args, usual: &Path) -> Result<ExitCode> {
         connect::wire(&vault)?;
     }
     if *place != vault::locate(None)? {
-        tell!(
-            "note: set DOSS_HOME to {}, so that other commands and the agents' hooks find it",
-            place.display()
-        );
+        tell!("note: set DOSS_HOME to {}, so that other commands find it", place.display());
     }
     Ok(ExitCode::SUCCESS)
 }

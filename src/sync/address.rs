@@ -68,7 +68,7 @@ impl Address {
         if let Some(github) = Self::on_github(typed).filter(|_| !is_folder) {
             return Ok(github);
         }
-        if let Some(slug) = Slug::parse(typed).filter(|_| !is_folder && !typed.ends_with(".git")) {
+        if let Some(slug) = Slug::parse(typed).filter(|_| !is_folder) {
             return Ok(Self::GitHub { slug, token: None, over_ssh: false });
         }
         if credentials(typed).is_some_and(|it| it.contains(':') || it.len() >= LONG_AS_A_TOKEN) {
@@ -136,6 +136,7 @@ mod tests {
     fn only_github_itself_is_taken_for_github() {
         for typed in [
             "ana/vault",
+            "ana/vault.git",
             "git@github.com:ana/vault.git",
             "ssh://git@github.com/ana/vault",
             "https://github.com/ana/vault/",
@@ -148,7 +149,7 @@ mod tests {
         }
         for typed in [
             "../vault",
-            "backups/vault.git",
+            "./backups/vault.git",
             "nas:git/vault",
             "https://example.org/github.com/a/b",
             "https://example.org/x@github.com/a/b",
