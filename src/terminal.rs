@@ -37,10 +37,14 @@ pub fn say_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
         .map_err(io::Error::from)
         .and_then(|()| out.write_all(b"\n"))
         .and_then(|()| out.flush());
-    match written {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
-    }
+    Ok(unless_pipe_closed(written)?)
+}
+
+/// A reader that has seen enough, as `head` does, is no failure.
+pub fn unless_pipe_closed(written: io::Result<()>) -> io::Result<()> {
+    written.or_else(
+        |error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) },
+    )
 }
 
 /// JSON escapes only the controls below space. This escapes the rest, which occur only in strings.

@@ -12,6 +12,7 @@ mod go_flags;
 mod hook;
 mod init;
 mod log;
+mod manual;
 mod mcp;
 mod mount;
 #[cfg(target_os = "linux")]
@@ -83,6 +84,10 @@ enum Command {
     Tidy(tidy::Args),
     #[command(visible_alias = "status")]
     Doctor(doctor::Args),
+
+    // About doss itself
+    Completions(manual::CompletionsArgs),
+    Man(manual::ManArgs),
     /// Print the version
     #[command(after_help = "Example:\n  doss version")]
     Version,
@@ -120,6 +125,10 @@ fn run(Cli { vault, command }: Cli) -> Result<ExitCode> {
         Command::Hook(args) => hook::run(args, place),
         Command::Tidy(args) => tidy::run(args, place),
         Command::Doctor(args) => doctor::run(args, place),
+
+        // About doss itself
+        Command::Completions(args) => manual::completions(args),
+        Command::Man(args) => manual::man(args),
         Command::Version => {
             say!("{}", Cli::command().render_version().trim_end());
             Ok(ExitCode::SUCCESS)

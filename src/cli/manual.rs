@@ -1,0 +1,54 @@
+//! Shell completions and the man pages, made from the definitions that parse the command line.
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::CommandFactory;
+
+use super::Cli;
+
+/// Print completions for a shell
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  doss completions bash > ~/.local/share/bash-completion/completions/doss"
+)]
+pub struct CompletionsArgs {
+    shell: clap_complete::Shell,
+}
+
+/// Print the man page, or write one for each command
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  doss man | man -l -\n  doss man --out ~/.local/share/man/man1"
+)]
+pub struct ManArgs {
+    /// Write doss.1, doss-mount.1 and the rest into this folder
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+}
+
+pub fn completions(args: CompletionsArgs) -> Result<ExitCode> {
+    let mut script = Vec::new();
+    clap_complete::generate(args.shell, &mut Cli::command(), "doss", &mut script);
+    print(&script)
+}
+
+pub fn man(args: ManArgs) -> Result<ExitCode> {
+    let Some(folder) = args.out else {
+        let mut page = Vec::new();
+        clap_mangen::Man::new(Cli::command()).render(&mut page)?;
+        return print(&page);
+    };
+    std::fs::create_dir_all(&folder)
+        .and_then(|()| clap_mangen::generate_to(Cli::command(), &folder))
+        .with_context(|| format!("cannot write to {}", folder.display()))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// As it is: `say!` would escape its tabs.
+fn print(text: &[u8]) -> Result<ExitCode> {
+    crate::terminal::unless_pipe_closed(std::io::stdout().write_all(text))?;
+    Ok(ExitCode::SUCCESS)
+}
