@@ -38,3 +38,6 @@ mod explain;
 mod mcp;
 mod mcp_client;
 mod mcp_protocol;
+
+// The docs
+mod readme;
