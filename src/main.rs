@@ -1,6 +1,7 @@
 //! `doss`: serves each requester a live, filtered, audited view of a personal memory vault.
 //!
-//! Imports run one way: `cli → serve → live → vault → disclosure`.
+//! Imports run one way: `cli → serve, review → live → vault → disclosure`, and
+//! `cli → sync → agents → vault`.
 
 #[macro_use]
 mod terminal;

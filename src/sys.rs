@@ -115,7 +115,7 @@ mod sandbox {
     }
 
     pub fn is_ignored(signal: libc::c_int) -> bool {
-        // SAFETY: all zeroes are a valid `sigaction`, and with no new action the call only fills it.
+        // SAFETY: zeroes are a valid `sigaction`, and with no new action the call only fills it.
         unsafe {
             let mut action: libc::sigaction = std::mem::zeroed();
             libc::sigaction(signal, std::ptr::null(), &mut action) == 0

@@ -40,8 +40,13 @@ pub fn say_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
     Ok(unless_pipe_closed(written)?)
 }
 
+/// Bytes for a program to read, on standard output. Nothing is escaped.
+pub fn pass_on(bytes: &[u8]) -> io::Result<()> {
+    unless_pipe_closed(io::stdout().write_all(bytes))
+}
+
 /// A reader that has seen enough, as `head` does, is no failure.
-pub fn unless_pipe_closed(written: io::Result<()>) -> io::Result<()> {
+fn unless_pipe_closed(written: io::Result<()>) -> io::Result<()> {
     written.or_else(
         |error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) },
     )

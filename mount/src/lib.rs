@@ -2,7 +2,7 @@
 //!
 //! Implement [`Tree`], call [`mount`], and call [`Waker::wake`] after each change. Every open,
 //! listing and lookup of a new name asks the tree, so it is never stale. What the kernel answers
-//! from its caches (`stat` of a known name, reads of an open file) follows a few milliseconds later.
+//! from its caches (`stat` of a known name, reads of an open file) follows within milliseconds.
 //!
 //! Empty on systems other than Linux.
 #![cfg(target_os = "linux")]

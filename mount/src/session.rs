@@ -31,8 +31,9 @@ pub struct Mounted {
     point: MountPoint,
 }
 
-/// Serves `tree` at `path`, which has no symlinks in it, on threads that last as long as the process. `on_disconnect` is called
-/// when the kernel lets go: after an unmount, once no bind or open file is left.
+/// Serves `tree` at `path`, which has no symlinks in it, on threads that last as long as the
+/// process. `on_disconnect` is called when the kernel lets go: after an unmount, once no bind or
+/// open file is left.
 pub fn mount(
     tree: impl Tree,
     path: &Path,

@@ -1,4 +1,4 @@
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -68,8 +68,5 @@ fn show(hits: &[Hit]) -> io::Result<()> {
         page.lines().for_each(|line| say!("{}", line.replace('\t', "    ")));
         return Ok(());
     }
-    match io::stdout().write_all(page.as_bytes()) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        written => written,
-    }
+    terminal::pass_on(page.as_bytes())
 }

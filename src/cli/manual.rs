@@ -1,6 +1,5 @@
 //! Shell completions and the man pages, made from the definitions that parse the command line.
 
-use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -47,8 +46,7 @@ pub fn man(args: ManArgs) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// As it is: `say!` would escape its tabs.
 fn print(text: &[u8]) -> Result<ExitCode> {
-    crate::terminal::unless_pipe_closed(std::io::stdout().write_all(text))?;
+    crate::terminal::pass_on(text)?;
     Ok(ExitCode::SUCCESS)
 }

@@ -138,7 +138,7 @@ impl<'r> Stage<'r> {
     }
 }
 
-/// Keeps what is in a new file's way as a conflict copy, which is not served and which `check` names.
+/// Keeps what is in a new file's way as a conflict copy: it is not served, and `check` names it.
 fn set_aside(folder: &Folder, name: &[u8]) -> io::Result<()> {
     let copy =
         (1..).map(|number| [name, format!(" (conflicted copy {number})").as_bytes()].concat());

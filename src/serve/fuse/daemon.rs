@@ -94,7 +94,7 @@ impl Daemon {
 }
 
 /// By the wall clock, so that time spent suspended counts.
-pub fn sleep_until(moment: Timestamp) {
+fn sleep_until(moment: Timestamp) {
     let moment =
         Timespec { tv_sec: moment.as_second(), tv_nsec: moment.subsec_nanosecond().into() };
     while clock_nanosleep_absolute(ClockId::Realtime, &moment) == Err(rustix::io::Errno::INTR) {}

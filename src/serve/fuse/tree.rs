@@ -101,10 +101,10 @@ impl Views {
         let policy = self.members(patience)?;
         let names =
             policy.requesters().map(Requester::parts).filter_map(|(platform, id)| match folder {
-                "" => Some(platform.into()),
-                _ => (platform == folder).then(|| folder_name(id).into()),
+                "" => Some(platform.to_owned()),
+                _ => (platform == folder).then(|| folder_name(id)),
             });
-        Ok(names.filter(|name: &Box<str>| name.len() <= NAME_MAX).collect())
+        Ok(names.filter(|name| name.len() <= NAME_MAX).map(Box::from).collect())
     }
 }
 

@@ -29,7 +29,6 @@ pub struct Validator {
 #[derive(Default)]
 struct Checked {
     stamp: Option<Stamp>,
-
     /// Where the last ended line ends, and its number.
     end: u64,
     lines: usize,

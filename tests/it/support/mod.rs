@@ -31,8 +31,8 @@ pub fn skip(missing: &str) {
 pub fn say_skipped(missing: &str) {
     let thread = std::thread::current();
     // Written directly, because the harness hides what a passing test prints.
-    writeln!(std::io::stderr(), "skipped {}: needs {missing}", thread.name().unwrap_or("a test"))
-        .unwrap();
+    let line = format!("skipped {}: needs {missing}\n", thread.name().unwrap_or("a test"));
+    std::io::stderr().write_all(line.as_bytes()).unwrap();
 }
 
 pub fn has_program(name: &str) -> bool {
