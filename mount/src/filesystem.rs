@@ -15,6 +15,7 @@ use fuser::{
 use parking_lot::Mutex;
 
 use crate::inodes::{DOT_OFFSETS, Ino, Kind};
+use crate::linger::Linger;
 use crate::operations::{Caller, Failure, Operations};
 use crate::tree::Patience;
 use crate::upkeep::{Kernel, Waker};
@@ -30,6 +31,7 @@ const CACHING_FOLDER: FileHandle = FileHandle(1);
 pub struct Served {
     pub operations: Arc<Mutex<Operations>>,
     pub waiting: WaitingRoom,
+    pub linger: Linger,
     pub waker: Waker,
     pub kernel: Kernel,
     pub owner: Owner,
@@ -77,6 +79,7 @@ impl Served {
         if !attempt(Patience::Wait) {
             self.waiting.admit(attempt);
         }
+        self.linger.for_next_request();
     }
 }
 
@@ -257,6 +260,7 @@ impl Filesystem for Served {
     ) {
         self.operations.lock().handles.remove(&handle.0);
         reply.ok();
+        self.linger.for_next_request();
     }
 
     fn opendir(&self, _: &Request, ino: INodeNo, _: OpenFlags, reply: ReplyOpen) {

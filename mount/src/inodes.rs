@@ -60,7 +60,8 @@ pub enum Stale {
 }
 
 pub struct Inodes {
-    nodes: HashMap<Ino, Node>,
+    /// Boxed, since edits make the table double, and both copies are held while it does.
+    nodes: HashMap<Ino, Box<Node>>,
     started: u64,
     pub stale: Vec<Stale>,
 }
@@ -89,11 +90,11 @@ impl Inodes {
             attached: true,
             kind,
         };
-        Self { nodes: [(ROOT, root)].into(), started, stale: Vec::new() }
+        Self { nodes: [(ROOT, root.into())].into(), started, stale: Vec::new() }
     }
 
     pub fn get(&self, ino: Ino) -> Option<&Node> {
-        self.nodes.get(&ino)
+        self.nodes.get(&ino).map(Box::as_ref)
     }
 
     pub fn kind_mut(&mut self, ino: Ino) -> Option<&mut Kind> {
@@ -173,7 +174,7 @@ impl Inodes {
             Entry::Generated => Kind::Generated { last_size: 0 },
         };
         let node = Node { parent, name: name.into(), modified, lookups: 0, attached: true, kind };
-        self.nodes.entry(ino).or_insert(node).attached = true;
+        self.nodes.entry(ino).or_insert(node.into()).attached = true;
         self.folder_mut(parent)?.children.insert(offset(name), ino);
         Some(ino)
     }
@@ -209,7 +210,9 @@ impl Inodes {
     }
 
     fn touch(&mut self, ino: Ino) {
-        if let Some(Node { modified, kind: Kind::Folder(folder), .. }) = self.nodes.get_mut(&ino) {
+        if let Some(Node { modified, kind: Kind::Folder(folder), .. }) =
+            self.nodes.get_mut(&ino).map(Box::as_mut)
+        {
             *modified = now().max(*modified + 1);
             folder.changes += 1;
             folder.cache_is_stale = true;

@@ -9,6 +9,7 @@
 
 mod filesystem;
 mod inodes;
+mod linger;
 mod operations;
 mod session;
 mod table;

@@ -1,6 +1,7 @@
 //! Mounting, and ending a mount.
 
 use std::io;
+use std::os::fd::AsFd;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,6 +10,7 @@ use fuser::{Config, MountOption, Session, SessionACL};
 use parking_lot::Mutex;
 
 use crate::filesystem::{Owner, Served};
+use crate::linger::Linger;
 use crate::operations::Operations;
 use crate::table::MountPoint;
 use crate::tree::Tree;
@@ -41,10 +43,11 @@ pub fn mount(
     on_disconnect: impl FnOnce() + Send + 'static,
 ) -> io::Result<Mounted> {
     let operations = Arc::new(Mutex::new(Operations::new(Arc::new(tree))));
-    let ((waker, woken), kernel) = (Waker::new(), Kernel::default());
+    let ((waker, woken), kernel, linger) = (Waker::new(), Kernel::default(), Linger::default());
     let served = Served {
         operations: operations.clone(),
         waiting: WaitingRoom::open(settings.patience),
+        linger: linger.clone(),
         waker: waker.clone(),
         kernel: kernel.clone(),
         owner: Owner {
@@ -64,6 +67,7 @@ pub fn mount(
     ];
     let session = Session::new(served, path, &config)?;
     *kernel.write() = Some(session.notifier());
+    linger.watch(session.as_fd().try_clone_to_owned()?);
     let point =
         MountPoint::at(path)?.ok_or_else(|| io::Error::other("the mount did not appear"))?;
     upkeep::start(&operations, &kernel, woken);

@@ -135,6 +135,13 @@ impl Offer {
         let text = fact.text(self.level).filter(|_| same)?;
         Some(Disclosed { offer: self, text: text.into() })
     }
+
+    /// The offered text, if `file` ends with it, as most do with their body. This needs no parsing.
+    pub fn redeem_from_end(self, file: &[u8]) -> Option<Disclosed> {
+        let end = &file[file.len().checked_sub(self.print.len as usize)?..];
+        let text = str::from_utf8(end).ok().filter(|_| Print::of(end) == self.print)?;
+        Some(Disclosed { offer: self, text: text.into() })
+    }
 }
 
 impl Verdict {

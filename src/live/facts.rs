@@ -208,7 +208,9 @@ impl Facts {
             // No lease is needed: only the version that was seen whole will match the offer.
             let contents =
                 self.files.folder.read_listed(path, fact::MAX_BYTES, Care::Glance).ok()?;
-            offer.redeem(&Fact::parse(path, &contents.bytes).ok()?)
+            offer
+                .redeem_from_end(&contents.bytes)
+                .or_else(|| offer.redeem(&Fact::parse(path, &contents.bytes).ok()?))
         })
     }
 

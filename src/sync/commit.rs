@@ -39,7 +39,7 @@ pub fn is_debris(path: &[u8]) -> bool {
 }
 
 /// The paths that a sync would commit, were they sound. Debris counts only once it is gone.
-pub fn candidates(repo: &Repo, only: &[&str]) -> Result<Vec<Vec<u8>>> {
+pub fn candidates(repo: &Repo, only: &[&[u8]]) -> Result<Vec<Vec<u8>>> {
     let mut paths = git::changed_paths_in(&repo.git, only)?;
     paths.retain(|path| {
         repo::may_travel(path) && (!is_debris(path) || repo.root.stat(path).is_err())
@@ -56,14 +56,12 @@ pub fn commit(
 ) -> Result<Committed> {
     let _changing = turn.changing();
     let _no_appends = ledger::Lock::take(&repo.root)?;
-    let paths = candidates(
-        repo,
-        match scope {
-            Scope::Unchecked | Scope::Sound => &[],
-            Scope::Records => &[ledger::FOLDER, ledger::LEGACY, devices::FOLDER],
-            Scope::Ledger => &[ledger::FOLDER, ledger::LEGACY],
-        },
-    )?;
+    let only: &[&str] = match scope {
+        Scope::Unchecked | Scope::Sound => &[],
+        Scope::Records => &[ledger::FOLDER, ledger::LEGACY, devices::FOLDER],
+        Scope::Ledger => &[ledger::FOLDER, ledger::LEGACY],
+    };
+    let paths = candidates(repo, &Vec::from_iter(only.iter().map(|path| path.as_bytes())))?;
     let stamps: Vec<_> = paths.iter().map(|path| repo.root.stamp(path)).collect();
     let mut checked =
         (scope == Scope::Sound).then(|| check::everything(&repo.vault)).transpose()?;

@@ -8,6 +8,7 @@ mod address;
 mod apply;
 mod commit;
 mod github;
+mod idle;
 mod keys;
 pub mod membership;
 mod merge;
@@ -25,8 +26,9 @@ use anyhow::{Context, Result, bail};
 use jiff::{Timestamp, ZonedDateTime};
 
 pub use address::{Address, Token};
+pub use idle::is_idle;
 pub use repo::Unsettled;
-pub use standing::{Standing, is_idle, standing, unsaved_work};
+pub use standing::{Standing, standing, unsaved_work};
 
 use crate::disclosure::diagnostic::Diagnostic;
 use crate::disclosure::policy;

@@ -36,12 +36,6 @@ pub fn standing(vault: &Vault) -> Result<Standing> {
     Ok(Standing { remote, uncommitted: commit::candidates(&repo, &[])?.len(), ahead, behind })
 }
 
-/// Whether there is nothing to commit. A vault that is not under git never has.
-pub fn is_idle(vault: &Vault) -> Result<bool> {
-    Ok(git::folder(vault.path()).is_none()
-        || commit::candidates(&Repo::inspect(vault)?, &[])?.is_empty())
-}
-
 /// What deleting the vault would lose, if anything. Ledger lines do not count: they are sent first.
 pub fn unsaved_work(vault: &Vault) -> Result<Option<String>> {
     let Ok(repo) = Repo::inspect(vault) else {

@@ -60,7 +60,7 @@ pub fn changed_paths(repository: &Repository) -> Result<Vec<Vec<u8>>, git2::Erro
 /// The same, among the files and folders named in `only`, if it names any.
 pub fn changed_paths_in(
     repository: &Repository,
-    only: &[&str],
+    only: &[&[u8]],
 ) -> Result<Vec<Vec<u8>>, git2::Error> {
     let mut options = StatusOptions::new();
     only.iter().for_each(|path| _ = options.pathspec(*path).disable_pathspec_match(true));

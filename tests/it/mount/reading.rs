@@ -157,6 +157,25 @@ fn the_manifest_has_a_rolling_lease_and_a_token_that_is_keyed_per_mount() {
 }
 
 #[test]
+fn a_text_that_has_left_the_cache_is_made_again() {
+    require!(has_fuse(), "FUSE");
+    let scratch = vault();
+    // More than the cache holds, and every other one not stored as it is served.
+    let body = |number: usize| format!("{number:07}é\n").repeat(6_000);
+    let path = |number: usize| format!("self/work/long{number}.md");
+    for number in 0..200 {
+        let file = format!("---\nrough: short\n---\n{}", body(number));
+        let line_end = if number % 2 == 0 { "\n" } else { "\r\n" };
+        scratch.write(&path(number), file.replace('\n', line_end));
+    }
+    let mount = scratch.mount(&[]);
+    for number in (0..200).chain(0..200) {
+        let served = mount.read(&path(number)).unwrap();
+        assert!(served.replace('\r', "") == body(number), "{number}");
+    }
+}
+
+#[test]
 fn an_idle_mount_does_no_work() {
     require!(has_fuse(), "FUSE");
     let scratch = vault();

@@ -1,4 +1,4 @@
-//! Deploy keys, against a loopback stand-in for GitHub's API and an `ssh` that asks it for the keys.
+//! Deploy keys, against a loopback stand-in for GitHub's API and an `ssh` that consults it.
 
 use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};

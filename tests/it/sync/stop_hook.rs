@@ -17,6 +17,26 @@ fn an_idle_stop_is_silent_and_leaves_the_network_alone() {
 }
 
 #[test]
+fn a_stop_notices_a_lone_change_wherever_it_is() {
+    let pair = Pair::new();
+    let nested = ["self/!a/b.md", "self/#a/b.md", "self/[a]/b.md", "self/work/a/b.md", "a*/b.txt"];
+    for path in ["a.txt", "self/a.md", "self/ a.md"].into_iter().chain(nested) {
+        for text in ["new\n", "edited\n"] {
+            pair.laptop.write(path, text);
+            stop(&pair.laptop).succeeds();
+            assert_eq!(pair.pushed(path).as_deref(), Some(text), "{path}");
+        }
+        let file = pair.laptop.vault.join(path);
+        match nested.contains(&path) {
+            true => fs::remove_dir_all(file.parent().unwrap()).unwrap(),
+            false => fs::remove_file(file).unwrap(),
+        }
+        stop(&pair.laptop).succeeds();
+        assert_eq!(pair.pushed(path), None, "{path}");
+    }
+}
+
+#[test]
 fn a_stop_syncs_what_changed_and_rejects_a_fault() {
     let pair = Pair::new();
     pair.laptop.write("notes/a.md", "a\n");

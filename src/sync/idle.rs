@@ -1,0 +1,47 @@
+//! Whether there is nothing to commit, which `hook stop` asks at the end of every turn.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use rayon::prelude::*;
+
+use super::commit;
+use super::repo::{self, Repo};
+use crate::vault::{FACTS, Vault, git};
+
+/// Each thread reads git's index for itself, so more would gain little.
+const MOST_THREADS: usize = 4;
+
+/// A vault that is not under git is always idle.
+pub fn is_idle(vault: &Vault) -> Result<bool> {
+    if git::folder(vault.path()).is_none() {
+        return Ok(true);
+    }
+    // libgit2 looks at one file at a time, so the vault is shared out among threads.
+    let parts = parts(&Repo::inspect(vault)?)?;
+    let threads = rayon::current_num_threads().min(MOST_THREADS).min(parts.len());
+    let is_share_idle = |thread| {
+        let share = Vec::from_iter(parts.iter().skip(thread).step_by(threads).map(Vec::as_slice));
+        Ok(commit::candidates(&Repo::inspect(vault)?, &share)?.is_empty())
+    };
+    (0..threads)
+        .into_par_iter()
+        .map(is_share_idle)
+        .try_reduce(|| true, |one, other| Ok(one && other))
+}
+
+/// The entries of the root and of `self/`, on disk or in HEAD. Between them they hold every path.
+fn parts(repo: &Repo) -> Result<BTreeSet<Vec<u8>>> {
+    let head = repo.tree(repo.head()?)?;
+    let facts = head.as_ref().and_then(|head| repo.git.find_tree(head.get_name(FACTS)?.id()).ok());
+    let mut parts = BTreeSet::new();
+    for (prefix, committed) in [(String::new(), &head), (format!("{FACTS}/"), &facts)] {
+        let path = |name: &[u8]| [prefix.as_bytes(), name].concat();
+        for entry in repo.vault.path().join(&prefix).read_dir()? {
+            parts.insert(path(entry?.file_name().as_encoded_bytes()));
+        }
+        parts.extend(committed.iter().flatten().map(|entry| path(entry.name_bytes())));
+    }
+    parts.retain(|path| repo::may_travel(path) && (facts.is_none() || path != FACTS.as_bytes()));
+    Ok(parts)
+}
