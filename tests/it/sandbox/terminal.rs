@@ -92,11 +92,12 @@ fn a_shell_inside_has_keys_job_control_and_the_window_size() {
         terminal.types("$RUN env PS1=in'side> ' sh -i\n").shows("inside> ");
         terminal.types("stty size </dev/tty; tty\r").shows("24 80\r\n/dev/").shows("inside> ");
 
+        // The loop starts no program: a shell cannot stop while its child is between fork and exec.
         terminal.types(
-            "sh -c 'trap \"stty size\" WINCH; echo $((1+1))up; while sleep 0.05; do :; done'\r",
+            "sh -c 'trap \"stty size; echo $((2+2))up\" WINCH; echo $((1+1))up; while :; do :; done'\r",
         );
         terminal.shows("2up").resize(50, 132);
-        terminal.shows("50 132").types("\x1a").shows("Stopped").shows("inside> ");
+        terminal.shows("50 132").shows("4up").types("\x1a").shows("Stopped").shows("inside> ");
         terminal.types("kill -9 %1; sh -c 'echo $((1+2))up; exec sleep 600'\r").shows("3up");
         terminal.types("\x03").shows("inside> ");
 

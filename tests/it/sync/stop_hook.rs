@@ -19,8 +19,9 @@ fn an_idle_stop_is_silent_and_leaves_the_network_alone() {
 #[test]
 fn a_stop_notices_a_lone_change_wherever_it_is() {
     let pair = Pair::new();
-    let nested = ["self/!a/b.md", "self/#a/b.md", "self/[a]/b.md", "self/work/a/b.md", "a*/b.txt"];
-    for path in ["a.txt", "self/a.md", "self/ a.md"].into_iter().chain(nested) {
+    let nested =
+        ["self/!a/b.md", "self/#a/b.md", "self/[a]/b.md", "self/work/a/b.md", "peers/a/b.md"];
+    for path in [".gitattributes", "self/a.md", "self/ a.md"].into_iter().chain(nested) {
         for text in ["new\n", "edited\n"] {
             pair.laptop.write(path, text);
             stop(&pair.laptop).succeeds();
