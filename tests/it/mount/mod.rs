@@ -14,7 +14,10 @@ mod starting;
 mod whole_states;
 
 use std::fs;
+use std::io::Write;
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use crate::support::{Scratch, fact};
 
@@ -47,14 +50,26 @@ impl Save {
         [Self::InPlace, Self::RenameOver, Self::RenameAwayAndCreate, Self::DeleteAndCreate];
 
     fn write(self, scratch: &Scratch, path: &str, text: &str) {
+        self.write_pausing(scratch, path, text, Duration::ZERO);
+    }
+
+    /// Pauses while the file is gone, and while it is empty. Without that, a reader that shares
+    /// the writer's core seldom meets either.
+    fn write_pausing(self, scratch: &Scratch, path: &str, text: &str, pause: Duration) {
         let (file, backup) = (scratch.vault.join(path), scratch.vault.join(format!("{path}~")));
+        let write = |path: &Path| {
+            std::thread::sleep(pause);
+            let mut file = fs::File::create(path)?;
+            std::thread::sleep(pause);
+            file.write_all(text.as_bytes())
+        };
         match self {
-            Self::InPlace => fs::write(file, text),
-            Self::RenameOver => fs::write(&backup, text).and_then(|()| fs::rename(backup, file)),
+            Self::InPlace => write(&file),
+            Self::RenameOver => write(&backup).and_then(|()| fs::rename(backup, file)),
             Self::RenameAwayAndCreate => fs::rename(&file, &backup)
-                .and_then(|()| fs::write(file, text))
+                .and_then(|()| write(&file))
                 .and_then(|()| fs::remove_file(backup)),
-            Self::DeleteAndCreate => fs::remove_file(&file).and_then(|()| fs::write(file, text)),
+            Self::DeleteAndCreate => fs::remove_file(&file).and_then(|()| write(&file)),
         }
         .unwrap();
     }

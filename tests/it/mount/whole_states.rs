@@ -77,10 +77,11 @@ fn an_ordinary_save_causes_no_flicker() {
     };
     while_busy(1, reader, || {
         for (index, save) in Save::ALL.iter().cycle().take(rounds(200)).enumerate() {
-            flicker.save(|| save.write(&scratch, ROLE, &format!("Staff {index}\n")));
+            let pause = Duration::from_millis(index as u64 % 3);
+            flicker.save(|| save.write_pausing(&scratch, ROLE, &format!("Staff {index}\n"), pause));
             sleep(Duration::from_millis(3));
             let commented = format!("{}# {index}\n", policy(&RULES));
-            flicker.save(|| save.write(&scratch, "policy.yaml", &commented));
+            flicker.save(|| save.write_pausing(&scratch, "policy.yaml", &commented, pause));
             sleep(Duration::from_millis(3));
         }
     });
@@ -140,6 +141,28 @@ fn a_secret_saved_after_a_revocation_is_never_judged_by_the_old_policy() {
             Save::RenameOver.write(&scratch, ROLE, "harmless\n");
         }
     });
+}
+
+#[test]
+fn a_slow_answer_never_mixes_the_old_policy_with_a_newer_fact() {
+    require!(has_fuse(), "FUSE");
+    let scratch = Scratch::with_rules(&[]);
+    let mount = scratch.mount(&[]);
+    for round in 0..rounds(5) {
+        // A lookup of this folder has to read them all to learn that it holds nothing.
+        let folder = format!("self/work/drafts{round}");
+        for index in 0..1000 {
+            scratch.write(&format!("{folder}/{index:03}.md"), "---\nstatus: suggested\n---\nx\n");
+        }
+        scratch.write("policy.yaml", policy(&["work: full"]));
+        std::thread::scope(|scope| {
+            scope.spawn(|| assert!(!mount.path.join(&folder).exists(), "round {round}"));
+            sleep(Duration::from_millis(10));
+            scratch.write("policy.yaml", policy(&[]));
+            scratch.write(&format!("{folder}/999.md"), "SECRET\n");
+        });
+        fs::remove_dir_all(scratch.vault.join(folder)).unwrap();
+    }
 }
 
 #[test]
