@@ -13,7 +13,7 @@ use super::flicker::Flicker;
 use super::{ADDRESS, ROLE, RULES, SALARY, Save, vault, while_busy};
 use crate::machine::{as_tester, is_root};
 use crate::support::mount::has_fuse;
-use crate::support::{PEDRO, eventually, fact, policy, random, rounds, say_skipped};
+use crate::support::{PEDRO, Scratch, eventually, fact, policy, random, rounds, say_skipped};
 
 #[test]
 fn the_first_half_of_a_policy_never_widens_the_view() {
@@ -115,6 +115,7 @@ fn saves_are_whole_and_cause_no_flicker_where_no_lease_can_be_had() {
                 flicker.save(|| {
                     let mut file = File::create(scratch.vault.join(path)).unwrap();
                     file.write_all(text.strip_suffix(end).unwrap().as_bytes()).unwrap();
+                    sleep(Duration::from_millis(1));
                     file.write_all(end.as_bytes()).unwrap();
                 });
                 sleep(Duration::from_millis(2));
