@@ -150,14 +150,14 @@ fn a_slow_answer_never_mixes_the_old_policy_with_a_newer_fact() {
     let scratch = Scratch::with_rules(&[]);
     let mount = scratch.mount(&[]);
     for round in 0..rounds(5) {
-        // A lookup of this folder has to read them all to learn that it holds nothing.
+        // A lookup of `work` has to read them all to learn that it holds nothing.
         let folder = format!("self/work/drafts{round}");
         for index in 0..1000 {
             scratch.write(&format!("{folder}/{index:03}.md"), "---\nstatus: suggested\n---\nx\n");
         }
         scratch.write("policy.yaml", policy(&["work: full"]));
         std::thread::scope(|scope| {
-            scope.spawn(|| assert!(!mount.path.join(&folder).exists(), "round {round}"));
+            scope.spawn(|| assert!(!mount.path.join("self/work").exists(), "round {round}"));
             sleep(Duration::from_millis(10));
             scratch.write("policy.yaml", policy(&[]));
             scratch.write(&format!("{folder}/999.md"), "SECRET\n");
