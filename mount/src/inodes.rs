@@ -6,9 +6,11 @@
 //! - Numbers, times and directory offsets derive from a node's own path and from changes seen in
 //!   its own folder. No counter is shared, so one subtree tells nothing about another.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::{SystemTime, UNIX_EPOCH};
+
+use indexmap::IndexMap;
 
 use crate::tree::{Entry, Version};
 
@@ -60,8 +62,9 @@ pub enum Stale {
 }
 
 pub struct Inodes {
-    /// Boxed, since edits make the table double, and both copies are held while it does.
-    nodes: HashMap<Ino, Box<Node>>,
+    /// Dense, so that a new version takes the place of an old one. Edits make a `HashMap` double,
+    /// and a box that one thread frees is of no use to the allocator of another.
+    nodes: IndexMap<Ino, Node>,
     started: u64,
     pub stale: Vec<Stale>,
 }
@@ -90,11 +93,11 @@ impl Inodes {
             attached: true,
             kind,
         };
-        Self { nodes: [(ROOT, root.into())].into(), started, stale: Vec::new() }
+        Self { nodes: [(ROOT, root)].into(), started, stale: Vec::new() }
     }
 
     pub fn get(&self, ino: Ino) -> Option<&Node> {
-        self.nodes.get(&ino).map(Box::as_ref)
+        self.nodes.get(&ino)
     }
 
     pub fn kind_mut(&mut self, ino: Ino) -> Option<&mut Kind> {
@@ -174,7 +177,7 @@ impl Inodes {
             Entry::Generated => Kind::Generated { last_size: 0 },
         };
         let node = Node { parent, name: name.into(), modified, lookups: 0, attached: true, kind };
-        self.nodes.entry(ino).or_insert(node.into()).attached = true;
+        self.nodes.entry(ino).or_insert(node).attached = true;
         self.folder_mut(parent)?.children.insert(offset(name), ino);
         Some(ino)
     }
@@ -210,9 +213,7 @@ impl Inodes {
     }
 
     fn touch(&mut self, ino: Ino) {
-        if let Some(Node { modified, kind: Kind::Folder(folder), .. }) =
-            self.nodes.get_mut(&ino).map(Box::as_mut)
-        {
+        if let Some(Node { modified, kind: Kind::Folder(folder), .. }) = self.nodes.get_mut(&ino) {
             *modified = now().max(*modified + 1);
             folder.changes += 1;
             folder.cache_is_stale = true;
@@ -232,7 +233,7 @@ impl Inodes {
         let Some(node) = self.nodes.get_mut(&ino) else { return };
         node.lookups = node.lookups.saturating_sub(lookups.try_into().unwrap_or(u32::MAX));
         if node.lookups == 0 && !node.attached && matches!(node.kind, Kind::File { .. }) {
-            self.nodes.remove(&ino);
+            self.nodes.swap_remove(&ino);
         }
     }
 }
