@@ -44,6 +44,17 @@ pub fn hold_off_writers(_file: BorrowedFd) -> Writers {
     Writers::Unknown
 }
 
+/// Makes all threads allocate from one heap. With glibc's heap per thread, what one thread frees
+/// is of no use to the next, and a long-running mount grows by the sum of their peaks.
+#[cfg(target_os = "linux")]
+pub fn share_one_heap() {
+    // SAFETY: mallopt takes two integers and locks the allocator itself.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1);
+    }
+}
+
 #[cfg(target_os = "linux")]
 pub use sandbox::*;
 

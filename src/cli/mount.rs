@@ -61,8 +61,8 @@ mod linux {
     use crate::serve::fuse::detach::{self, Detached};
     use crate::serve::fuse::{self, place, place::Place};
     use crate::sync::periodic;
-    use crate::terminal;
     use crate::vault::Vault;
+    use crate::{sys, terminal};
 
     /// How long a mount waits for its first sync before it serves what it has.
     const FIRST_SYNC: Duration = Duration::from_secs(5);
@@ -72,6 +72,7 @@ mod linux {
         if detached.is_none() && !args.foreground {
             return detach::relaunch();
         }
+        sys::share_one_heap();
         let vault = Vault::open(vault)?;
         let (options, schedule) = (options(&args)?, schedule(&args)?);
         let folder = args
