@@ -197,8 +197,9 @@ fn a_bind_of_the_parent_recovers_after_a_kill_and_a_remount_and_a_direct_bind_do
 
 #[test]
 fn after_a_plain_umount_the_daemon_is_listed_and_unmount_still_cuts_the_container_off() {
-    with_each_engine(|host| {
-        for how in [VIEW, "--all"] {
+    // A host for each: where mounts do not propagate, rootless Podman sees only the first one.
+    for how in [VIEW, "--all"] {
+        with_each_engine(|host| {
             let mount = host.scratch.mount_at(VIEW, &["--for", PEDRO]);
             let mut shell = host.container(&[(VIEW, "/view")]);
             run(host.scratch.program("fusermount3").arg("-u").arg(&mount.path)).succeeds();
@@ -210,8 +211,8 @@ fn after_a_plain_umount_the_daemon_is_listed_and_unmount_still_cuts_the_containe
             host.scratch.doss(&["unmount", how]).succeeds();
             has_nothing(&mut shell);
             assert_eq!(host.scratch.doss(&["mounts", "--json"]).json(), serde_json::json!([]));
-        }
-    });
+        });
+    }
 }
 
 #[test]
