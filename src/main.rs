@@ -3,6 +3,9 @@
 //! Imports run one way: `cli → serve, review → live → vault → disclosure`, and
 //! `cli → sync → agents → vault`.
 
+// What only mounts and sandboxes call has no caller on other systems.
+#![cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports))]
+
 #[macro_use]
 mod terminal;
 

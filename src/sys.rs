@@ -5,7 +5,6 @@ use std::os::fd::BorrowedFd;
 
 /// What the kernel says about writers of a file that is open for reading.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 pub enum Writers {
     /// There is none, and the next has to wait until the file is closed.
     HeldOff,

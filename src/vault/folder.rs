@@ -77,11 +77,11 @@ impl Folder {
     }
 
     /// Opens the folder at `path`, making what is missing of it.
-    pub fn make_folder(&self, path: &str, mode: u16) -> Result<Self, Failure> {
+    pub fn make_folder(&self, path: &str, mode: fs::RawMode) -> Result<Self, Failure> {
         if let Some((parent, name)) = path.rsplit_once('/') {
             return self.make_folder(parent, 0o755)?.make_folder(name, mode);
         }
-        match fs::mkdirat(self, path, Mode::from_bits_truncate(mode.into())) {
+        match fs::mkdirat(self, path, Mode::from_bits_truncate(mode)) {
             Ok(()) | Err(Errno::EXIST) => self.folder(path),
             Err(errno) => Err(Failure::Io(errno.into())),
         }

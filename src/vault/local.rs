@@ -4,12 +4,12 @@ use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
-use rustix::fs::{FlockOperation, OFlags};
+use rustix::fs::{FlockOperation, OFlags, RawMode};
 
 use super::folder::Folder;
 
 /// Makes a folder that git does not see, even where the vault's own .gitignore is gone.
-pub fn ignored_folder(root: &Folder, path: &str, mode: u16) -> io::Result<Folder> {
+pub fn ignored_folder(root: &Folder, path: &str, mode: RawMode) -> io::Result<Folder> {
     let folder = root.make_folder(path, mode)?;
     if !folder.stat(".gitignore").is_ok_and(|stat| stat.st_size > 0) {
         // On a full disk the failure that matters is the caller's own, later.

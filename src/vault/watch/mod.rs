@@ -26,7 +26,6 @@ pub enum Place {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 pub enum Change {
     Created,
     Written,
@@ -41,7 +40,6 @@ pub enum Change {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 pub enum Event {
     Entry {
         place: Place,
