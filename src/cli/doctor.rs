@@ -14,7 +14,7 @@ use crate::sync::{self, Standing};
 use crate::terminal;
 use crate::vault::check::{self, Checked};
 use crate::vault::devices::{self, Registry};
-use crate::vault::{Vault, git, holds};
+use crate::vault::{Vault, git, sync_markers};
 
 const FIX: &str = "run `doss doctor --fix`";
 
@@ -104,7 +104,7 @@ impl Report {
         // Each of these seals every view, and `check` knows of none.
         let root = vault.root()?;
         let operation = git::folder(vault.path()).and_then(|it| git::operation_under_way(&it));
-        let seals = [operation, holds::applying(&root), holds::blocked(&root)];
+        let seals = [operation, sync_markers::applying(&root), sync_markers::blocked(&root)];
         self.problems.extend(seals.iter().flatten().map(ToString::to_string));
         Ok(())
     }

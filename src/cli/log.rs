@@ -121,7 +121,7 @@ fn show(args: &Args, vault: &Vault) -> Result<()> {
 fn row(entry: &Entry, outdated: &Outdated) -> String {
     let Entry { ts, device, to, level, topic, note, .. } = entry;
     let note = if note.is_empty() { String::new() } else { format!("  ({note})") };
-    let mark = if outdated.holds(entry) == Some(true) { "  [changed since]" } else { "" };
+    let mark = if outdated.is_outdated(entry) == Some(true) { "  [changed since]" } else { "" };
     format!("{ts}  {device:<12} {to:<16} {level:<5} {topic}{note}{mark}")
 }
 
@@ -133,7 +133,7 @@ impl serde::Serialize for Listing<'_> {
         serializer.collect_seq(self.0.iter().map(|entry| {
             let mut keys = entry.keys();
             keys.insert("device".into(), (*entry.device).into());
-            keys.insert("changed".into(), self.1.holds(entry).into());
+            keys.insert("changed".into(), self.1.is_outdated(entry).into());
             keys
         }))
     }

@@ -59,7 +59,7 @@ mod linux {
     use crate::live::{Audience, Live, Options, Report};
     use crate::serve::fuse::daemon::Daemon;
     use crate::serve::fuse::detach::{self, Detached};
-    use crate::serve::fuse::{self, place, place::Place};
+    use crate::serve::fuse::{self, mount_point, mount_point::MountFolder};
     use crate::sync::periodic;
     use crate::vault::Vault;
     use crate::{sys, terminal};
@@ -80,7 +80,7 @@ mod linux {
             .as_deref()
             .context("DIR is missing — name a new or empty folder to mount on")?;
         fuse::prerequisites()?;
-        let place = Place::check(&vault, folder)?;
+        let place = MountFolder::check(&vault, folder)?;
         owner_log::enable();
         let (_syncing, rounds) =
             schedule.map(|(every, _)| periodic::start(&vault, every)).transpose()?.unzip();
@@ -103,7 +103,7 @@ mod linux {
                 "warning: any local user can read this view — mount it beneath a folder of mode 0700"
             );
         }
-        if place::is_remote(&vault) {
+        if mount_point::is_remote(&vault) {
             tell!(
                 "warning: the vault is on a network filesystem — a change made elsewhere is noticed only when a file is opened"
             );

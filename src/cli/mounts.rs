@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use crate::disclosure::text::printable;
-use crate::serve::fuse::registry::{self, Health, Known};
+use crate::serve::fuse::registry::{self, Health, MountEntry};
 use crate::terminal;
 
 /// List your mounts and how each stands
@@ -28,8 +28,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn as_json(known: &Known) -> serde_json::Value {
-    let (record, Health { state, cause, facts }) = (&known.record, known.health());
+fn as_json(entry: &MountEntry) -> serde_json::Value {
+    let (record, Health { state, cause, facts }) = (&entry.record, entry.health());
     json!({
         "path": record.path,
         "requester": record.requester,
@@ -41,12 +41,12 @@ fn as_json(known: &Known) -> serde_json::Value {
         "log": record.log,
         "vault": record.vault,
         "preview": record.preview,
-        "attached": known.attachment().is_some(),
+        "attached": entry.attachment().is_some(),
     })
 }
 
-fn describe(known: &Known) {
-    let (record, Health { state, cause, facts }) = (&known.record, known.health());
+fn describe(entry: &MountEntry) {
+    let (record, Health { state, cause, facts }) = (&entry.record, entry.health());
     say!(
         "{}  {}{}  {}  {facts} fact(s)  pid {}  {}",
         printable(&record.path.to_string_lossy()),
@@ -59,7 +59,7 @@ fn describe(known: &Known) {
     if let Some(cause) = cause {
         say!("  cause: {cause}");
     }
-    if known.attachment().is_none() {
+    if entry.attachment().is_none() {
         say!("  unmounted here, but still serving a bind — `doss unmount` ends it");
     }
     say!(

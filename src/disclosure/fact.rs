@@ -26,19 +26,19 @@ pub struct Fact {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Summary {
     pub suggested: bool,
-    body: Print,
+    body: Fingerprint,
     /// Of length 0 when there is no rough value.
-    rough: Print,
+    rough: Fingerprint,
 }
 
 /// Tells versions of a text apart. Never shown to a requester, who could guess short texts from it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Print {
+pub struct Fingerprint {
     pub len: u32,
     hash: [u8; 8],
 }
 
-impl Print {
+impl Fingerprint {
     pub(super) fn of(text: &[u8]) -> Self {
         let mut hasher = DefaultHasher::new();
         hasher.write(text);
@@ -52,7 +52,7 @@ impl Print {
 
 impl Summary {
     /// What a grant at `level` would serve.
-    pub fn print(&self, level: Level) -> Option<Print> {
+    pub fn fingerprint(&self, level: Level) -> Option<Fingerprint> {
         match level {
             Level::No => None,
             Level::Rough => (self.rough.len > 0).then_some(self.rough),
@@ -84,8 +84,11 @@ impl Fact {
         let rough = front.rough.filter(|rough| !rough.is_empty()).map(|rough| rough + "\n");
         let summary = Summary {
             suggested: front.suggested,
-            body: Print::of(parts.body.as_bytes()),
-            rough: rough.as_ref().map(|rough| Print::of(rough.as_bytes())).unwrap_or_default(),
+            body: Fingerprint::of(parts.body.as_bytes()),
+            rough: rough
+                .as_ref()
+                .map(|rough| Fingerprint::of(rough.as_bytes()))
+                .unwrap_or_default(),
         };
         let (body, rough) = (parts.body.into(), rough.map(Into::into));
         Ok(Self { body, rough, summary, verify_by: front.verify_by, remarks })

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::catalog::{self, Catalog};
 use super::diagnostic::{Code, Diagnostic};
-use super::fact::{Fact, Print, Summary};
+use super::fact::{Fact, Fingerprint, Summary};
 use super::policy::{Group, Level, Policy, Rule};
 use super::requester::Requester;
 use super::topic::Topic;
@@ -28,7 +28,7 @@ pub struct Ruling<'p> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Offer {
     level: Level,
-    print: Print,
+    fingerprint: Fingerprint,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -112,8 +112,8 @@ impl<'p> Gate<'p> {
         Ok(match read()? {
             Err(code) => Verdict::Withheld(code),
             Ok(summary) if summary.suggested => Verdict::Suggested,
-            Ok(summary) => match summary.print(level) {
-                Some(print) => Verdict::Served(Offer { level, print }),
+            Ok(summary) => match summary.fingerprint(level) {
+                Some(fingerprint) => Verdict::Served(Offer { level, fingerprint }),
                 None => Verdict::MissingRough,
             },
         })
@@ -125,21 +125,22 @@ impl Offer {
         self.level
     }
 
-    pub fn print(self) -> Print {
-        self.print
+    pub fn fingerprint(self) -> Fingerprint {
+        self.fingerprint
     }
 
     /// The offered text, if `fact` is still the version that was judged.
     pub fn redeem(self, fact: &Fact) -> Option<Disclosed> {
-        let same = !fact.summary.suggested && fact.summary.print(self.level) == Some(self.print);
+        let same = !fact.summary.suggested
+            && fact.summary.fingerprint(self.level) == Some(self.fingerprint);
         let text = fact.text(self.level).filter(|_| same)?;
         Some(Disclosed { offer: self, text: text.into() })
     }
 
     /// The offered text, if `file` ends with it, as most do with their body. This needs no parsing.
     pub fn redeem_from_end(self, file: &[u8]) -> Option<Disclosed> {
-        let end = &file[file.len().checked_sub(self.print.len as usize)?..];
-        let text = str::from_utf8(end).ok().filter(|_| Print::of(end) == self.print)?;
+        let end = &file[file.len().checked_sub(self.fingerprint.len as usize)?..];
+        let text = str::from_utf8(end).ok().filter(|_| Fingerprint::of(end) == self.fingerprint)?;
         Some(Disclosed { offer: self, text: text.into() })
     }
 }

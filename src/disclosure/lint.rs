@@ -14,7 +14,7 @@ const SUGGESTIONS: usize = 8;
 
 /// `E_ROUGH`, if any one group resolves the fact at `path` in `self/` to `rough` and it has none.
 pub fn missing_rough(policy: &Policy, path: &str, summary: &Summary) -> Option<Diagnostic> {
-    if summary.print(Level::Rough).is_some() {
+    if summary.fingerprint(Level::Rough).is_some() {
         return None;
     }
     let topic = Topic::of_file(path);

@@ -48,7 +48,7 @@ impl Audit {
             key.update(part);
             key.update([0]);
         }
-        key.update(offer.print().hash().to_le_bytes());
+        key.update(offer.fingerprint().hash().to_le_bytes());
         let digest = key.finalize();
         let key = std::array::from_fn(|index| digest[index]);
         if self.recorded.contains(&key) {

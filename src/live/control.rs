@@ -12,9 +12,9 @@ use crate::disclosure::policy::{self, Policy};
 use crate::disclosure::{catalog, names, text};
 use crate::sys::Writers;
 use crate::vault::devices::{self, Registry};
-use crate::vault::folder::{Care, Folder, Stamp};
-use crate::vault::watch::{Change, Place, Watcher};
-use crate::vault::{LOCAL, git, holds, ledger, rules};
+use crate::vault::folder::{Folder, Lease, Stamp};
+use crate::vault::watch::{Change, WatchTarget, Watcher};
+use crate::vault::{LOCAL, git, ledger, rules, sync_markers};
 
 const FOLDERS: [&str; 3] = [LOCAL, devices::FOLDER, ledger::FOLDER];
 /// The name under which readers wait for git or `sync` to finish with the work tree.
@@ -58,12 +58,12 @@ impl Control {
             if change == Change::Written {
                 return Parts::default();
             }
-        } else if path == holds::APPLYING {
+        } else if path == sync_markers::APPLYING {
             self.saves.end(WORK_TREE);
         } else if path == ".git" {
             (self.git_folder, self.index_locked, self.changed_under_lock) = (None, false, false);
         } else if !(FOLDERS.contains(&&*path)
-            || [holds::BLOCKED, devices::ID_FILE].contains(&&*path)
+            || [sync_markers::BLOCKED, devices::ID_FILE].contains(&&*path)
             || names::is_conflict_copy(name))
         {
             return Parts::default();
@@ -155,14 +155,14 @@ impl Control {
     ) -> Result<(), Diagnostic> {
         for name in FOLDERS {
             if let Ok(folder) = root.folder(name) {
-                watcher.watch(Place::Control(name), &folder)?;
+                watcher.watch(WatchTarget::Control(name), &folder)?;
             }
         }
         let earlier = std::mem::replace(&mut self.git_folder, git::folder(vault));
         if let Some(path) = &self.git_folder
             && let Ok(folder) = Folder::open_root(path)
         {
-            watcher.watch(Place::Git, &folder)?;
+            watcher.watch(WatchTarget::Git, &folder)?;
             if earlier.as_ref() != Some(path) {
                 self.index_locked = folder.stat("index.lock").is_ok();
                 self.changed_under_lock = self.index_locked && git::changed_since_lock(vault, path);
@@ -200,7 +200,7 @@ impl Control {
                 .extend(devices::known_id(vault, root).and_then(|id| registry.deactivation(&id)));
         }
         problems.extend(rules::conflict_copies(root));
-        problems.extend(holds::blocked(root));
+        problems.extend(sync_markers::blocked(root));
         problems.extend(self.ledgers.all(root));
         Ok(match rules {
             Ok(rules) if problems.is_empty() => Ok(rules),
@@ -215,7 +215,7 @@ impl Control {
             Diagnostic::new(".git/index.lock", Code::Unsettled, "git is changing the work tree")
                 .hint("let it finish; if no git is running, delete this file")
         });
-        holds::applying(root).or_else(|| git::operation_under_way(git_folder?)).or(checkout)
+        sync_markers::applying(root).or_else(|| git::operation_under_way(git_folder?)).or(checkout)
     }
 
     /// A finished save of the file at `path`; nothing if its writer is taking too long.
@@ -223,7 +223,7 @@ impl Control {
         if self.saves.has_vanished(path) {
             return Err(Unsettled);
         }
-        let read = rules::read(root, path, Care::Whole);
+        let read = rules::read(root, path, Lease::Take);
         match &read {
             Ok(contents) if !self.saves.is_whole(path, contents) => {
                 return self.saves.wait_for(path).map(|()| None);

@@ -19,9 +19,9 @@ use crate::disclosure::policy::Level;
 use crate::disclosure::topic::Topic;
 use crate::sys::Writers;
 use crate::vault::FACTS;
-use crate::vault::folder::{Care, Failure, Folder, Kind, Stamp};
-use crate::vault::walk::{self, Listing, Sorted};
-use crate::vault::watch::{Change, Place, Watcher};
+use crate::vault::folder::{Failure, Folder, Kind, Lease, Stamp};
+use crate::vault::walk::{self, Classified, Listing};
+use crate::vault::watch::{Change, WatchTarget, Watcher};
 
 #[derive(Clone, Copy)]
 pub enum Slot {
@@ -92,13 +92,13 @@ impl Facts {
             Ok(Kind::Special) => Kind::Special,
             _ => Kind::File,
         };
-        let entries = match walk::sort(folder, name, kind) {
-            Sorted::Ignored => return Ok(()),
-            Sorted::Entry(refusal) => {
+        let entries = match walk::classify(folder, name, kind) {
+            Classified::Ignored => return Ok(()),
+            Classified::Entry(refusal) => {
                 self.files.saves.note(&path, change);
                 vec![(path.into(), refusal)]
             }
-            Sorted::Folder => match self.files.folder.folder(&path) {
+            Classified::Folder => match self.files.folder.folder(&path) {
                 Ok(opened) => watched_walk(&opened, &path, watcher)?.entries,
                 Err(Failure::Missing) => Vec::new(),
                 Err(_) => vec![(path.into(), Some(Refusal::Unlistable))],
@@ -207,7 +207,7 @@ impl Facts {
         self.files.latest.take().and_then(|fact| offer.redeem(&fact)).or_else(|| {
             // No lease is needed: only the version that was seen whole will match the offer.
             let contents =
-                self.files.folder.read_listed(path, fact::MAX_BYTES, Care::Glance).ok()?;
+                self.files.folder.read_listed(path, fact::MAX_BYTES, Lease::Skip).ok()?;
             offer
                 .redeem_from_end(&contents.bytes)
                 .or_else(|| offer.redeem(&Fact::parse(path, &contents.bytes).ok()?))
@@ -235,7 +235,7 @@ impl Facts {
             let contents = folder
                 .ok()
                 .filter(|_| is_granted(gate, path))
-                .and_then(|folder| folder.read_listed(name, fact::MAX_BYTES, Care::Whole).ok());
+                .and_then(|folder| folder.read_listed(name, fact::MAX_BYTES, Lease::Take).ok());
             // Anything in doubt is left unread, for `summary` to wait for or explain.
             *read = contents.filter(|contents| contents.writers != Writers::Present).and_then(
                 |contents| {
@@ -266,7 +266,7 @@ impl Files {
             Slot::Unread => {}
         }
         let from_root = format!("{FACTS}/{path}");
-        let contents = match self.folder.read_listed(path, fact::MAX_BYTES, Care::Whole) {
+        let contents = match self.folder.read_listed(path, fact::MAX_BYTES, Lease::Take) {
             Ok(contents) if self.saves.is_whole(path, &contents) => contents,
             // The event that it is gone is on its way.
             Ok(_) | Err(Failure::Missing) => {
@@ -316,7 +316,7 @@ fn watched_walk(folder: &Folder, path: &str, watcher: &mut Watcher) -> Result<Li
     let shared = Mutex::new((watcher, None));
     let listing = walk::walk(folder, path, &|path, folder| {
         let (watcher, failure) = &mut *shared.lock();
-        if let Err(problem) = watcher.watch(Place::Facts(path.into()), folder) {
+        if let Err(problem) = watcher.watch(WatchTarget::Facts(path.into()), folder) {
             *failure = Some(problem);
         }
     });

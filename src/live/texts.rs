@@ -38,7 +38,7 @@ impl Texts {
             return Some(text.clone());
         }
         let text = make()?;
-        let cost = |offer: Offer| OVERHEAD + offer.print().len as usize;
+        let cost = |offer: Offer| OVERHEAD + offer.fingerprint().len as usize;
         shelf.bytes += cost(offer);
         while shelf.bytes > BUDGET
             && let Some((evicted, _)) = shelf.recent.pop_lru()

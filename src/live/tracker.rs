@@ -19,7 +19,7 @@ use super::saves::{Saves, Unsettled};
 use crate::disclosure::diagnostic::{Code, Diagnostic};
 use crate::disclosure::policy;
 use crate::vault::folder::{Failure, Folder};
-use crate::vault::watch::{Change, Event, Place, Watcher};
+use crate::vault::watch::{Change, Event, WatchTarget, Watcher};
 use crate::vault::{FACTS, Vault};
 
 const ATTEMPTS: usize = 8;
@@ -178,13 +178,13 @@ impl Tracker {
         self.watcher.drain();
         // Only so that a vault that comes back is noticed before anyone asks.
         if let Some(parent) = self.vault.parent().and_then(|path| Folder::open_root(path).ok()) {
-            self.watcher.watch(Place::Parent, &parent)?;
+            self.watcher.watch(WatchTarget::Parent, &parent)?;
         }
         let root = Folder::open_root(&self.vault).map_err(|error| match error.kind() {
             std::io::ErrorKind::NotFound => Diagnostic::new(".", Code::Read, "the vault is gone"),
             _ => Failure::Io(error).diagnostic("."),
         })?;
-        self.watcher.watch(Place::Control(""), &root)?;
+        self.watcher.watch(WatchTarget::Control(""), &root)?;
         let folder = root.folder(FACTS).map_err(|failure| failure.diagnostic(FACTS))?;
         let facts = Facts::scan(folder, &mut self.watcher)?;
         Ok(Scanned { root: Arc::new(root), control: Control::default(), facts })
@@ -215,16 +215,18 @@ impl Tracker {
         };
         let text = String::from_utf8_lossy(&name);
         let is_replaced = match &place {
-            Place::Parent => self.vault.file_name().is_some_and(|vault| vault.as_bytes() == name),
-            Place::Control("") => text == FACTS && change != Change::Written,
+            WatchTarget::Parent => {
+                self.vault.file_name().is_some_and(|vault| vault.as_bytes() == name)
+            }
+            WatchTarget::Control("") => text == FACTS && change != Change::Written,
             _ => false,
         };
         match place {
             _ if is_replaced => self.apply(Event::Lost),
-            Place::Parent => Parts::default(),
-            Place::Git => control.apply_in_git(&text, change),
-            Place::Control(folder) => control.apply(folder, &text, change),
-            Place::Facts(folder) => {
+            WatchTarget::Parent => Parts::default(),
+            WatchTarget::Git => control.apply_in_git(&text, change),
+            WatchTarget::Control(folder) => control.apply(folder, &text, change),
+            WatchTarget::Facts(folder) => {
                 let rest =
                     !crate::disclosure::names::is_ignored(&text) && control.note_fact_change();
                 let (watcher, log) = (&mut self.watcher, &mut self.log);

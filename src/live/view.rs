@@ -228,7 +228,7 @@ impl View {
             Verdict::Served(offer) => {
                 token.update(path);
                 token.update([0]);
-                token.update(offer.print().hash().to_le_bytes());
+                token.update(offer.fingerprint().hash().to_le_bytes());
             }
             Verdict::MissingRough => blocked.push(Topic::of_file(path)),
             _ => {}

@@ -10,7 +10,7 @@ use crate::disclosure::{catalog, names};
 use crate::vault::devices::{self, Device, Registry};
 use crate::vault::folder::{Failure, Kind};
 use crate::vault::survey::{Reading, Survey};
-use crate::vault::walk::{self, Sorted};
+use crate::vault::walk::{self, Classified};
 use crate::vault::{FACTS, Vault, ledger};
 
 impl State {
@@ -95,16 +95,16 @@ impl<'r> Commit<'r> {
         for entry in tree {
             let path = catalog::prefix(folder) + &name_of(&entry);
             let from_root = format!("{FACTS}/{path}");
-            let reading = match walk::sort(folder, entry.name_bytes(), kind_of(&entry)) {
-                Sorted::Ignored => continue,
-                Sorted::Folder => {
+            let reading = match walk::classify(folder, entry.name_bytes(), kind_of(&entry)) {
+                Classified::Ignored => continue,
+                Classified::Folder => {
                     self.read_facts(&self.repository.find_tree(entry.id())?, &path, readings)?;
                     continue;
                 }
-                Sorted::Entry(Some(refusal)) => {
+                Classified::Entry(Some(refusal)) => {
                     Reading::refused(refusal.diagnostic(&from_root).into())
                 }
-                Sorted::Entry(None) => {
+                Classified::Entry(None) => {
                     Reading::of(&from_root, self.repository.find_blob(entry.id())?.content())
                 }
             };

@@ -101,7 +101,7 @@ pub fn reads(vault: &Vault, scope: &Topic) -> Result<Vec<Reads>> {
         level,
         count,
         last: last.ts.clone(),
-        changed: outdated.holds(last),
+        changed: outdated.is_outdated(last),
     });
     Ok(reads.collect())
 }

@@ -1,19 +1,19 @@
 //! Carries out a merge: the files, then the branch, then the index.
 //!
 //! The plan is on disk first, and each step can be done twice, so after a kill the next sync runs
-//! it again. While files change, [`holds::APPLYING`] keeps every view from serving.
+//! it again. While files change, [`sync_markers::APPLYING`] keeps every view from serving.
 
 use std::io;
 
 use anyhow::{Context, Result};
 use git2::Oid;
 
+use super::lock::SyncLock;
 use super::repo::{self, Repo};
 use super::resolve::resolve;
-use super::turn::Turn;
 use super::work_tree::{self, Stage};
-use crate::vault::folder::{Care, Failure};
-use crate::vault::{holds, ledger};
+use crate::vault::folder::{Failure, Lease};
+use crate::vault::{ledger, sync_markers};
 
 /// Four object ids, in the order of the fields of [`Plan`].
 const PLAN: &str = "local/sync.plan";
@@ -27,18 +27,18 @@ pub struct Plan {
     pub after: Oid,
 }
 
-pub fn apply(repo: &Repo, turn: &Turn, plan: &Plan) -> Result<()> {
-    let _changing = turn.changing();
+pub fn apply(repo: &Repo, lock: &SyncLock, plan: &Plan) -> Result<()> {
+    let _changing = lock.changing();
     let Plan { from, to, before, after } = plan;
     let text = format!("{} {to} {before} {after}\n", from.unwrap_or(Oid::ZERO_SHA1));
     repo.root.replace(PLAN, text.as_bytes()).with_context(|| format!("cannot write {PLAN}"))?;
-    carry_out(repo, turn, plan)
+    carry_out(repo, lock, plan)
 }
 
-pub fn resume(repo: &Repo, turn: &Turn) -> Result<()> {
-    let _changing = turn.changing();
-    let text = match repo.root.read(PLAN, 256, Care::Glance) {
-        Err(Failure::Missing) => return Ok(repo.root.remove(holds::APPLYING)?),
+pub fn resume(repo: &Repo, lock: &SyncLock) -> Result<()> {
+    let _changing = lock.changing();
+    let text = match repo.root.read(PLAN, 256, Lease::Skip) {
+        Err(Failure::Missing) => return Ok(repo.root.remove(sync_markers::APPLYING)?),
         read => read.map_err(io::Error::from)?.bytes,
     };
     let ids: Result<Vec<Oid>, _> =
@@ -47,17 +47,17 @@ pub fn resume(repo: &Repo, turn: &Turn) -> Result<()> {
     ids.and_then(|[from, to, before, after]| {
         carry_out(
             repo,
-            turn,
+            lock,
             &Plan { from: Some(from).filter(|id| !id.is_zero()), to, before, after },
         )
     })
     .with_context(|| format!("cannot finish the interrupted sync in {PLAN}"))
 }
 
-fn carry_out(repo: &Repo, turn: &Turn, plan: &Plan) -> Result<()> {
+fn carry_out(repo: &Repo, lock: &SyncLock, plan: &Plan) -> Result<()> {
     // If the owner has moved the branch since, the next merge starts from there.
     let is_due = repo.head()? == plan.from;
-    if is_due || holds::applying(&repo.root).is_some() {
+    if is_due || sync_markers::applying(&repo.root).is_some() {
         change_files(repo, plan)?;
     }
     if is_due {
@@ -67,7 +67,7 @@ fn carry_out(repo: &Repo, turn: &Turn, plan: &Plan) -> Result<()> {
         let mut changes =
             repo.changes(repo.tree(plan.from)?.as_ref(), repo.tree(Some(plan.to))?.as_ref())?;
         changes.retain(|path, _| repo::may_travel(path));
-        repo.update_index(turn, &changes)?;
+        repo.update_index(lock, &changes)?;
     }
     Ok(repo.root.remove(PLAN)?)
 }
@@ -90,8 +90,8 @@ fn change_files(repo: &Repo, plan: &Plan) -> Result<()> {
     // Removals first: a file may be giving way to a folder, or the other way round.
     steps.sort_by_key(|(_, _, wanted)| wanted.is_some());
 
-    if !steps.iter().all(|(_, path, _)| ledger::holds(path)) {
-        repo.root.replace(holds::APPLYING, b"")?;
+    if !steps.iter().all(|(_, path, _)| ledger::is_ledger_path(path)) {
+        repo.root.replace(sync_markers::APPLYING, b"")?;
     }
     for ((stamp, mut staged), path, wanted) in steps {
         if repo.root.stamp(&path) != stamp {
@@ -101,5 +101,5 @@ fn change_files(repo: &Repo, plan: &Plan) -> Result<()> {
             .map_or(Ok(()), |staged| stage.put(&path, &staged))
             .with_context(|| format!("cannot change {}", repo::as_path(&path).display()))?;
     }
-    Ok(repo.root.remove(holds::APPLYING)?)
+    Ok(repo.root.remove(sync_markers::APPLYING)?)
 }

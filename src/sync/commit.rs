@@ -2,14 +2,14 @@
 
 use anyhow::Result;
 
+use super::lock::SyncLock;
 use super::repo::{self, Changes, Repo};
-use super::turn::Turn;
 use super::work_tree;
 use crate::disclosure::diagnostic::{Code, Diagnostic};
 use crate::disclosure::{names, policy, text};
 use crate::sys::Writers;
 use crate::vault::check::{self, Checked};
-use crate::vault::folder::Care;
+use crate::vault::folder::Lease;
 use crate::vault::{LOCAL, devices, git, ledger};
 
 /// Files whose names start with a dot, and which belong to the vault all the same.
@@ -49,12 +49,12 @@ pub fn candidates(repo: &Repo, only: &[&[u8]]) -> Result<Vec<Vec<u8>>> {
 
 pub fn commit(
     repo: &Repo,
-    turn: &Turn,
+    lock: &SyncLock,
     scope: Scope,
     subject: &str,
     warnings: &mut Vec<String>,
 ) -> Result<Committed> {
-    let _changing = turn.changing();
+    let _changing = lock.changing();
     let _no_appends = ledger::Lock::take(&repo.root)?;
     let only: &[&str] = match scope {
         Scope::Unchecked | Scope::Sound => &[],
@@ -87,7 +87,7 @@ pub fn commit(
             left.push(name);
             continue;
         }
-        let (version, writers) = work_tree::read_with(repo, path, Care::Whole)?;
+        let (version, writers) = work_tree::read_with(repo, path, Lease::Take)?;
         // `check` does not read the root's own files.
         let marked =
             version.filter(|_| !name.contains('/')).map(|it| repo.bytes(it)).transpose()?;
@@ -127,7 +127,7 @@ pub fn commit(
         if made {
             repo.move_branch(head, repo.write_commit(edited, head.as_slice(), subject)?)?;
         }
-        repo.update_index(turn, &changes)?;
+        repo.update_index(lock, &changes)?;
     }
     Ok(Committed { made, checked })
 }

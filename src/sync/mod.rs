@@ -10,6 +10,7 @@ mod commit;
 mod github;
 mod idle;
 mod keys;
+mod lock;
 pub mod membership;
 mod merge;
 mod network;
@@ -19,7 +20,6 @@ mod repo;
 mod resolve;
 pub mod setup;
 mod standing;
-mod turn;
 mod work_tree;
 
 use anyhow::{Context, Result, bail};
@@ -33,10 +33,10 @@ pub use standing::{Standing, standing, unsaved_work};
 use crate::disclosure::diagnostic::Diagnostic;
 use crate::disclosure::policy;
 use crate::vault::check::{self, Checked};
-use crate::vault::{Vault, holds, ledger};
+use crate::vault::{Vault, ledger, sync_markers};
 use commit::Scope;
+use lock::SyncLock;
 use repo::{Repo, Upstream};
-use turn::Turn;
 
 /// How often to merge again when another device pushes first.
 const PUSH_ATTEMPTS: usize = 8;
@@ -99,7 +99,7 @@ fn dated_subject() -> String {
 /// One process's turn at the repository.
 struct Session {
     repo: Repo,
-    turn: Turn,
+    lock: SyncLock,
     occasion: Occasion,
     /// Files that were changed here and elsewhere, and now wait for the owner.
     conflicts: Vec<String>,
@@ -109,21 +109,21 @@ struct Session {
 impl Session {
     /// Waits for other syncs, and finishes the work of one that was killed.
     fn begin(vault: &Vault, occasion: Occasion) -> Result<Self> {
-        let turn = Turn::take(vault)?;
+        let lock = SyncLock::take(vault)?;
         let repo = Repo::open(vault)?;
-        apply::resume(&repo, &turn)?;
-        Ok(Self { repo, turn, occasion, conflicts: Vec::new(), warnings: Vec::new() })
+        apply::resume(&repo, &lock)?;
+        Ok(Self { repo, lock, occasion, conflicts: Vec::new(), warnings: Vec::new() })
     }
 
     fn commit(&mut self, scope: Scope, subject: &str) -> Result<commit::Committed> {
         ledger::settle(&self.repo.vault)?;
-        commit::commit(&self.repo, &self.turn, scope, subject, &mut self.warnings)
+        commit::commit(&self.repo, &self.lock, scope, subject, &mut self.warnings)
     }
 
     /// Pulls and pushes, if there is a remote.
     fn exchange(&mut self) -> Result<()> {
         let Some(upstream) = self.repo.upstream() else {
-            return Ok(self.repo.root.remove(holds::BLOCKED)?);
+            return Ok(self.repo.root.remove(sync_markers::BLOCKED)?);
         };
         let started = Timestamp::now();
         let pushed = self.pull(&upstream).and_then(|()| self.push(&upstream));
@@ -144,19 +144,19 @@ impl Session {
     fn pull(&mut self, upstream: &Upstream) -> Result<()> {
         network::fetch(&self.repo, upstream, self.occasion)?;
         let Some(theirs) = self.repo.tip(&upstream.tracking_ref())? else {
-            return Ok(self.repo.root.remove(holds::BLOCKED)?);
+            return Ok(self.repo.root.remove(sync_markers::BLOCKED)?);
         };
         let applied = merge::plan(&self.repo, theirs, self.occasion).and_then(|plan| {
             let Some((plan, conflicts)) = plan else { return Ok(()) };
-            apply::apply(&self.repo, &self.turn, &plan)?;
+            apply::apply(&self.repo, &self.lock, &plan)?;
             self.conflicts.extend(conflicts);
             Ok(())
         });
         match &applied {
-            Ok(()) => self.repo.root.remove(holds::BLOCKED)?,
+            Ok(()) => self.repo.root.remove(sync_markers::BLOCKED)?,
             // What could not be applied may be a revocation, unless it is only ledger lines.
             Err(error) if !self.repo.adds_only_ledger(Some(theirs), self.repo.head()?)? => {
-                self.repo.root.replace(holds::BLOCKED, format!("{error:#}\n").as_bytes())?;
+                self.repo.root.replace(sync_markers::BLOCKED, format!("{error:#}\n").as_bytes())?;
             }
             Err(_) => {}
         }

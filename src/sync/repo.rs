@@ -11,7 +11,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use git2::{DiffOptions, ErrorCode, Index, IndexEntry, IndexTime, ObjectType, Oid};
 use git2::{Repository, Tree};
 
-use super::turn::Turn;
+use super::lock::SyncLock;
 use crate::vault::folder::Folder;
 use crate::vault::{LOCAL, Vault, git, ledger};
 
@@ -148,7 +148,7 @@ impl Repo {
     pub fn adds_only_ledger(&self, tip: Option<Oid>, other: Option<Oid>) -> Result<bool> {
         let base = self.tree(self.merge_base(tip, other)?)?;
         let changes = self.changes(base.as_ref(), self.tree(tip)?.as_ref())?;
-        Ok(changes.keys().all(|path| ledger::holds(path)))
+        Ok(changes.keys().all(|path| ledger::is_ledger_path(path)))
     }
 
     /// Writes the tree that `changes` make of `tree`.
@@ -189,7 +189,7 @@ impl Repo {
     }
 
     /// Brings these paths of the index into line. What else the owner has staged stays staged.
-    pub fn update_index(&self, turn: &Turn, changes: &Changes) -> Result<()> {
+    pub fn update_index(&self, lock: &SyncLock, changes: &Changes) -> Result<()> {
         let write = || {
             let mut index = self.git.index()?;
             index.read(true)?;
@@ -201,7 +201,7 @@ impl Repo {
         };
         let started = Instant::now();
         loop {
-            match turn.indexing(write)? {
+            match lock.indexing(write)? {
                 Err(error) if error.code() == ErrorCode::Locked => {
                     match started.elapsed() < INDEX_PATIENCE {
                         true => std::thread::sleep(Duration::from_millis(20)),

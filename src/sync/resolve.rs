@@ -40,7 +40,7 @@ pub fn resolve(
     }
     let read = |version: Option<Version>| version.map_or(Ok(Vec::new()), |it| repo.bytes(it));
     let sides = [read(base)?, read(ours)?, read(theirs)?];
-    if ledger::holds(path) {
+    if ledger::is_ledger_path(path) {
         return Ok(Resolved::Clean(Some(repo.store(&union(&sides[1], &sides[2]))?)));
     }
     let path = &*String::from_utf8_lossy(path);

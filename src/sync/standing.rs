@@ -57,7 +57,8 @@ pub fn unsaved_work(vault: &Vault) -> Result<Option<String>> {
         let never_synced = commit::is_debris(path) || entry.status().is_ignored();
         let is_writing =
             names::strip_markdown_extension(&name).is_some() || names::is_conflict_copy(&name);
-        if repo::may_travel(path) && !ledger::holds(path) && (is_writing || !never_synced) {
+        if repo::may_travel(path) && !ledger::is_ledger_path(path) && (is_writing || !never_synced)
+        {
             return Ok(Some(format!("{name} is not synced")));
         }
     }
@@ -70,6 +71,6 @@ pub fn unsaved_work(vault: &Vault) -> Result<Option<String>> {
     let own_record =
         devices::known_id(vault.path(), &repo.root).map(|id| devices::path_of(&id).into_bytes());
     let unpushed =
-        ahead.keys().any(|path| !ledger::holds(path) && Some(path) != own_record.as_ref());
+        ahead.keys().any(|path| !ledger::is_ledger_path(path) && Some(path) != own_record.as_ref());
     Ok(unpushed.then(|| "it has commits that are not pushed".into()))
 }

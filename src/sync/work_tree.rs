@@ -9,7 +9,7 @@ use rustix::io::Errno;
 
 use super::repo::{self, Repo, Version};
 use crate::sys::Writers;
-use crate::vault::folder::{self, Care, Failure, Folder, Kind};
+use crate::vault::folder::{self, Failure, Folder, Kind, Lease};
 
 const STAGE: &str = "local/sync.staged";
 /// What libgit2 can merge.
@@ -17,11 +17,11 @@ const MAX_BYTES: usize = 1 << 30;
 
 /// What is on disk at `path`, stored as git would store it. A folder counts as nothing.
 pub fn read(repo: &Repo, path: &[u8]) -> Result<Option<Version>> {
-    Ok(read_with(repo, path, Care::Glance)?.0)
+    Ok(read_with(repo, path, Lease::Skip)?.0)
 }
 
 /// Also says whether a program is writing it.
-pub fn read_with(repo: &Repo, path: &[u8], care: Care) -> Result<(Option<Version>, Writers)> {
+pub fn read_with(repo: &Repo, path: &[u8], lease: Lease) -> Result<(Option<Version>, Writers)> {
     let shown = repo::as_path(path);
     let read = repo.root.at(path, |parent, name| {
         let mode = parent.stat(name)?.st_mode;
@@ -31,7 +31,7 @@ pub fn read_with(repo: &Repo, path: &[u8], care: Care) -> Result<(Option<Version
                 Ok((target, repo::LINK, Writers::Unknown))
             }
             FileType::RegularFile => {
-                let contents = parent.read_listed(name, MAX_BYTES, care)?;
+                let contents = parent.read_listed(name, MAX_BYTES, lease)?;
                 let mode = if mode & 0o100 == 0 { repo::FILE } else { repo::EXECUTABLE };
                 Ok((contents.bytes, mode, contents.writers))
             }

@@ -4,9 +4,9 @@ use anyhow::Result;
 use rayon::prelude::*;
 
 use super::devices::{self, Device, Registry};
-use super::folder::{Care, Failure, Folder, Kind};
+use super::folder::{Failure, Folder, Kind, Lease};
 use super::survey::{self, Reading, Survey};
-use super::walk::{self, Sorted};
+use super::walk::{self, Classified};
 use super::{AREAS, FACTS, LOCAL, Vault, ledger, rules};
 use crate::disclosure::catalog::Catalog;
 use crate::disclosure::diagnostic::{Code, Diagnostic};
@@ -112,7 +112,7 @@ fn check_rules(root: &Folder, with_access: bool, problems: &mut Vec<Diagnostic>)
     let policy = rules::policy(root).map_err(|errors| problems.extend(errors)).ok()?;
     problems.extend(policy.warnings.iter().cloned());
     if with_access {
-        let access = rules::parse_access(&rules::read(root, access::PATH, Care::Glance), &policy);
+        let access = rules::parse_access(&rules::read(root, access::PATH, Lease::Skip), &policy);
         problems.extend(access.err().into_iter().flatten());
     }
     Some(policy)
@@ -142,19 +142,22 @@ fn content_path(
         let folder = path.clone();
         path = crate::disclosure::catalog::prefix(&folder) + &String::from_utf8_lossy(name);
         let from_root = format!("{area}/{path}");
-        let reading = match walk::sort(&folder, name, root.kind(&from_root).unwrap_or(Kind::File)) {
-            Sorted::Ignored if names::is_conflict_copy(&path) => {
-                return survey::conflict_copy(&from_root).into();
-            }
-            Sorted::Ignored => break,
-            Sorted::Folder => continue,
-            Sorted::Entry(Some(refusal)) => Reading::refused(refusal.diagnostic(&from_root).into()),
-            Sorted::Entry(None) if parts.next().is_some() => break,
-            Sorted::Entry(None) => {
-                let contents = root.read(&from_root, fact::MAX_BYTES, Care::Glance);
-                Reading::of_contents(&from_root, contents.as_ref())
-            }
-        };
+        let reading =
+            match walk::classify(&folder, name, root.kind(&from_root).unwrap_or(Kind::File)) {
+                Classified::Ignored if names::is_conflict_copy(&path) => {
+                    return survey::conflict_copy(&from_root).into();
+                }
+                Classified::Ignored => break,
+                Classified::Folder => continue,
+                Classified::Entry(Some(refusal)) => {
+                    Reading::refused(refusal.diagnostic(&from_root).into())
+                }
+                Classified::Entry(None) if parts.next().is_some() => break,
+                Classified::Entry(None) => {
+                    let contents = root.read(&from_root, fact::MAX_BYTES, Lease::Skip);
+                    Reading::of_contents(&from_root, contents.as_ref())
+                }
+            };
         return file_problems(area, &path, &reading, &Catalog::<()>::default(), policy);
     }
     Vec::new()

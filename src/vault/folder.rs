@@ -47,11 +47,11 @@ pub struct Contents {
     pub writers: Writers,
 }
 
-/// Whether a read must be sure that it saw a whole save.
+/// Whether to read under a lease, which shows that no program is writing the file.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Care {
-    Glance,
-    Whole,
+pub enum Lease {
+    Skip,
+    Take,
 }
 
 impl Folder {
@@ -166,11 +166,11 @@ impl Folder {
         &self,
         path: impl AsRef<[u8]>,
         limit: usize,
-        care: Care,
+        lease: Lease,
     ) -> Result<Contents, Failure> {
         self.at(path.as_ref(), |parent, name| match parent.kind(name)? {
             Kind::Special => Err(Failure::Special),
-            _ => parent.read_listed(name, limit, care),
+            _ => parent.read_listed(name, limit, lease),
         })
     }
 
@@ -179,13 +179,13 @@ impl Folder {
         &self,
         path: impl AsRef<[u8]>,
         limit: usize,
-        care: Care,
+        lease: Lease,
     ) -> Result<Contents, Failure> {
         let (mut file, stat) =
             self.at(path.as_ref(), |parent, name| parent.open_listed(name, OFlags::RDONLY))?;
-        let writers = match care {
-            Care::Whole => sys::hold_off_writers(file.as_fd()),
-            Care::Glance => Writers::Unknown,
+        let writers = match lease {
+            Lease::Take => sys::hold_off_writers(file.as_fd()),
+            Lease::Skip => Writers::Unknown,
         };
         // Asking for one byte more than the size finds the end without a second call.
         let size = usize::try_from(stat.st_size).unwrap_or(limit).min(limit);

@@ -4,11 +4,11 @@ pub mod check;
 pub mod devices;
 pub mod folder;
 pub mod git;
-pub mod holds;
 pub mod ledger;
 pub mod local;
 pub mod rules;
 pub mod survey;
+pub mod sync_markers;
 pub mod walk;
 pub mod watch;
 

@@ -14,20 +14,20 @@ pub struct Listing {
     pub conflict_copies: Vec<String>,
 }
 
-pub enum Sorted {
+pub enum Classified {
     Ignored,
     Folder,
     Entry(Option<Refusal>),
 }
 
 /// What to do with a name of this kind that lies directly in `folder`.
-pub fn sort(folder: &str, name: &[u8], kind: Kind) -> Sorted {
+pub fn classify(folder: &str, name: &[u8], kind: Kind) -> Classified {
     let depth = if folder.is_empty() { 0 } else { 1 + folder.matches('/').count() };
     match (kind, Refusal::by_name(name, kind == Kind::Folder, depth)) {
-        _ if names::is_ignored(&String::from_utf8_lossy(name)) => Sorted::Ignored,
-        (Kind::Special, _) => Sorted::Entry(Some(Refusal::Special)),
-        (Kind::Folder, None) => Sorted::Folder,
-        (_, refusal) => Sorted::Entry(refusal),
+        _ if names::is_ignored(&String::from_utf8_lossy(name)) => Classified::Ignored,
+        (Kind::Special, _) => Classified::Entry(Some(Refusal::Special)),
+        (Kind::Folder, None) => Classified::Folder,
+        (_, refusal) => Classified::Entry(refusal),
     }
 }
 
@@ -46,13 +46,13 @@ pub fn walk(folder: &Folder, path: &str, entering: &(impl Fn(&str, &Folder) + Sy
     let mut subfolders = Vec::new();
     for (name, kind) in &names {
         let inside: Box<str> = [&*prefix, &name.to_string_lossy()].concat().into();
-        match sort(path, name.as_bytes(), *kind) {
-            Sorted::Ignored if names::is_conflict_copy(&inside[prefix.len()..]) => {
+        match classify(path, name.as_bytes(), *kind) {
+            Classified::Ignored if names::is_conflict_copy(&inside[prefix.len()..]) => {
                 listing.conflict_copies.push(inside.into());
             }
-            Sorted::Ignored => {}
-            Sorted::Folder => subfolders.push((listing.entries.len(), inside)),
-            Sorted::Entry(refusal) => listing.entries.push((inside, refusal)),
+            Classified::Ignored => {}
+            Classified::Folder => subfolders.push((listing.entries.len(), inside)),
+            Classified::Entry(refusal) => listing.entries.push((inside, refusal)),
         }
     }
     if subfolders.is_empty() {

@@ -13,15 +13,15 @@ use rustix::thread::{ClockId, Timespec, clock_nanosleep_absolute};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::Mount;
-use super::place::Place;
-use super::registry::{self, Health, Known, Record, State};
+use super::mount_point::MountFolder;
+use super::registry::{self, Health, MountEntry, Record, State};
 use crate::disclosure::view::rfc3339;
 use crate::live::{Audience, Live};
 use crate::vault::Vault;
 
 pub struct Daemon {
     mount: Mount,
-    known: Known,
+    known: MountEntry,
     /// Why to end.
     endings: Receiver<&'static str>,
 }
@@ -30,7 +30,7 @@ impl Daemon {
     pub fn start(
         vault: &Vault,
         live: &Live,
-        place: &Place,
+        place: &MountFolder,
         allow_other: bool,
         log: Option<PathBuf>,
     ) -> Result<Self> {

@@ -2,7 +2,7 @@
 
 pub mod daemon;
 pub mod detach;
-pub mod place;
+pub mod mount_point;
 pub mod registry;
 mod tree;
 

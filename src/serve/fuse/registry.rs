@@ -16,7 +16,7 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::process::{PidfdFlags, Signal};
 use serde::{Deserialize, Serialize};
 
-use super::{is_view, place};
+use super::{is_view, mount_point};
 
 const ANSWER_TIME: Duration = Duration::from_secs(5);
 const EXIT_TIME: Timespec = Timespec { tv_sec: 5, tv_nsec: 0 };
@@ -52,7 +52,7 @@ pub struct Health {
     pub facts: usize,
 }
 
-pub struct Known {
+pub struct MountEntry {
     pub record: Record,
     key: String,
 }
@@ -77,18 +77,18 @@ fn with_socket_path<T>(key: &str, action: impl FnOnce(String) -> io::Result<T>) 
     action(format!("/proc/self/fd/{}/{key}.sock", folder.as_raw_fd()))
 }
 
-/// Lists this process's mount, until [`Known::forget`].
-pub(super) fn enter(record: Record) -> Result<(Known, UnixListener)> {
+/// Lists this process's mount, until [`MountEntry::forget`].
+pub(super) fn enter(record: Record) -> Result<(MountEntry, UnixListener)> {
     let (folder, key) = (make_folder("mounts")?, format!("{:016x}", getrandom::u64()?));
     let listener = with_socket_path(&key, UnixListener::bind)?;
     let file = tempfile::NamedTempFile::new_in(&folder)?;
     serde_json::to_writer(&file, &record)?;
     file.persist(folder.join(format!("{key}.json")))?;
-    Ok((Known { record, key }, listener))
+    Ok((MountEntry { record, key }, listener))
 }
 
 /// Every mount that runs, attached or not, and every dead one that is still attached. By path.
-pub fn list() -> Result<Vec<Known>> {
+pub fn list() -> Result<Vec<MountEntry>> {
     let mut all = Vec::new();
     for entry in fs::read_dir(state_folder()?.join("mounts")).into_iter().flatten() {
         let entry = entry?;
@@ -105,9 +105,9 @@ pub fn list() -> Result<Vec<Known>> {
         else {
             continue;
         };
-        let known = Known { record, key };
+        let known = MountEntry { record, key };
         match known.connect().is_ok()
-            || known.attachment().is_some_and(|mount| place::is_dead(&mount))
+            || known.attachment().is_some_and(|mount| mount_point::is_dead(&mount))
         {
             true => all.push(known),
             false => known.forget(),
@@ -120,7 +120,7 @@ pub fn list() -> Result<Vec<Known>> {
 /// Ends every mount that is or was at `path`, which has no symlinks in it.
 pub fn end_at(path: &Path) -> Result<()> {
     let known: Vec<_> = list()?.into_iter().filter(|known| known.record.path == path).collect();
-    known.iter().try_for_each(Known::end)?;
+    known.iter().try_for_each(MountEntry::end)?;
     let shown = path.display();
     match MountPoint::at(path)? {
         _ if !known.is_empty() => Ok(()),
@@ -131,7 +131,7 @@ pub fn end_at(path: &Path) -> Result<()> {
                     "cannot end the mount at {shown} — run `doss unmount` as the user, and with the HOME, that mounted it"
                 )
             };
-            if !place::is_dead(&mount) {
+            if !mount_point::is_dead(&mount) {
                 mount.abort().with_context(elsewhere)?;
             }
             mount.detach().with_context(elsewhere)
@@ -143,7 +143,7 @@ pub fn end_at(path: &Path) -> Result<()> {
     }
 }
 
-impl Known {
+impl MountEntry {
     fn connect(&self) -> io::Result<UnixStream> {
         with_socket_path(&self.key, UnixStream::connect)
     }
@@ -183,7 +183,7 @@ impl Known {
                 format!("cannot end the process behind {}", self.record.path.display())
             })?;
         }
-        if let Some(mount) = self.attachment().filter(place::is_dead) {
+        if let Some(mount) = self.attachment().filter(mount_point::is_dead) {
             mount.detach()?;
         }
         self.forget();

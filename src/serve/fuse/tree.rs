@@ -32,7 +32,7 @@ pub struct Views {
     last_policy: Mutex<Arc<Policy>>,
 }
 
-enum Place<'p> {
+enum Location<'p> {
     Nowhere,
     /// Above the views: the root, or a platform's folder.
     Above,
@@ -57,21 +57,21 @@ impl Views {
         Ok(last.clone())
     }
 
-    fn place<'p>(&self, path: &'p str, patience: Patience) -> Result<Place<'p>, Unsettled> {
+    fn place<'p>(&self, path: &'p str, patience: Patience) -> Result<Location<'p>, Unsettled> {
         if self.live.is_over() {
-            return Ok(Place::Nowhere);
+            return Ok(Location::Nowhere);
         }
         let (view, inside) = match &self.live.options().audience {
             Audience::One(requester) => (self.view("", requester), path),
             Audience::Everyone => {
                 let mut parts = path.splitn(3, '/');
                 let (Some(platform), Some(name)) = (parts.next(), parts.next()) else {
-                    return Ok(Place::Above);
+                    return Ok(Location::Above);
                 };
                 let policy = self.members(patience)?;
                 let requester =
                     requester_of(platform, name).filter(|it| policy.groups_of(it).next().is_some());
-                let Some(requester) = requester else { return Ok(Place::Nowhere) };
+                let Some(requester) = requester else { return Ok(Location::Nowhere) };
                 (
                     self.view(&path[..platform.len() + 1 + name.len()], &requester),
                     parts.next().unwrap_or(""),
@@ -79,8 +79,8 @@ impl Views {
             }
         };
         Ok(match inside.split_once('/') {
-            Some((FACTS, fact)) => Place::Fact(view, fact),
-            _ => Place::Top(view, inside),
+            Some((FACTS, fact)) => Location::Fact(view, fact),
+            _ => Location::Top(view, inside),
         })
     }
 
@@ -119,14 +119,14 @@ impl Tree for Views {
 
     fn find(&self, path: &str, patience: Patience) -> Result<Option<Entry>, Unsettled> {
         Ok(match self.place(path, patience)? {
-            Place::Nowhere => None,
-            Place::Above => (path.is_empty() || self.names_above("", patience)?.contains(path))
+            Location::Nowhere => None,
+            Location::Above => (path.is_empty() || self.names_above("", patience)?.contains(path))
                 .then_some(Entry::Folder),
-            Place::Top(_, "") => Some(Entry::Folder),
-            Place::Top(_, name) => {
+            Location::Top(_, "") => Some(Entry::Folder),
+            Location::Top(_, name) => {
                 VIEW_ENTRIES.iter().find(|(known, _)| *known == name).map(|(_, entry)| *entry)
             }
-            Place::Fact(view, path) => {
+            Location::Fact(view, path) => {
                 view.try_find(path, ours(patience)).map_err(unsettled)?.map(entry)
             }
         })
@@ -134,19 +134,19 @@ impl Tree for Views {
 
     fn list(&self, folder: &str, patience: Patience) -> Result<Vec<(Box<str>, Entry)>, Unsettled> {
         let (view, folder) = match self.place(folder, patience)? {
-            Place::Above => {
+            Location::Above => {
                 return Ok(self
                     .names_above(folder, patience)?
                     .into_iter()
                     .map(|name| (name, Entry::Folder))
                     .collect());
             }
-            Place::Top(_, "") => {
+            Location::Top(_, "") => {
                 return Ok(VIEW_ENTRIES.map(|(name, entry)| (name.into(), entry)).into());
             }
-            Place::Top(view, FACTS) => (view, ""),
-            Place::Fact(view, folder) => (view, folder),
-            Place::Top(..) | Place::Nowhere => return Ok(Vec::new()),
+            Location::Top(view, FACTS) => (view, ""),
+            Location::Fact(view, folder) => (view, folder),
+            Location::Top(..) | Location::Nowhere => return Ok(Vec::new()),
         };
         let listing = view.try_list(folder, ours(patience)).map_err(unsettled)?;
         Ok(listing.into_iter().map(|(name, found)| (name, entry(found))).collect())
@@ -159,7 +159,7 @@ impl Tree for Views {
         patience: Patience,
     ) -> Result<io::Result<Option<Opened>>, Unsettled> {
         let text = match self.place(path, patience)? {
-            Place::Fact(view, path) => {
+            Location::Fact(view, path) => {
                 let read = view.try_read(path, uid, ours(patience)).map_err(unsettled)?;
                 return Ok(read.map(|disclosed| {
                     disclosed.map(|it| Opened {
@@ -168,9 +168,9 @@ impl Tree for Views {
                     })
                 }));
             }
-            Place::Top(_, README_NAME) => Ok(README.to_owned()),
-            Place::Top(view, ACCESS) => view.try_access_json(ours(patience)),
-            Place::Top(view, MANIFEST) => {
+            Location::Top(_, README_NAME) => Ok(README.to_owned()),
+            Location::Top(view, ACCESS) => view.try_access_json(ours(patience)),
+            Location::Top(view, MANIFEST) => {
                 view.try_manifest(ours(patience)).map(|manifest| manifest.to_json())
             }
             _ => return Ok(Ok(None)),
@@ -214,8 +214,8 @@ fn entry(found: Found) -> Entry {
 
 fn file(offer: Offer) -> Entry {
     Entry::File(Version {
-        size: offer.print().len,
-        tag: offer.print().hash(),
+        size: offer.fingerprint().len,
+        tag: offer.fingerprint().hash(),
         grade: offer.level() as u8,
     })
 }

@@ -80,7 +80,7 @@ impl News {
     /// Whether `resources/list` differs in a name, a level or a size.
     pub fn changes_list(&self) -> bool {
         let [before, after] = [&self.before, &self.after].map(|shown| {
-            shown.facts.iter().map(|(name, offer)| (name, offer.level(), offer.print().len))
+            shown.facts.iter().map(|(name, offer)| (name, offer.level(), offer.fingerprint().len))
         });
         before.ne(after)
     }

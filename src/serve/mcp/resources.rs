@@ -42,7 +42,7 @@ pub fn list(view: &View, cursor: Option<&str>) -> ListResourcesResult {
         let resource = Resource::new(uri, &name).with_mime_type(mime_type(&name));
         let Some(offer) = offer else { return resource };
         let topic = Topic::of_file(&name[FACTS.len()..]);
-        resource.with_size(offer.print().len.into()).with_meta(label(&topic, offer.level()))
+        resource.with_size(offer.fingerprint().len.into()).with_meta(label(&topic, offer.level()))
     });
     let listed = ListResourcesResult::with_all_items(resources.collect());
     ListResourcesResult { next_cursor, ..listed }

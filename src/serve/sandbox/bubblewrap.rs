@@ -13,7 +13,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 
-use super::layout::{Layout, Place};
+use super::layout::{Layout, Visibility};
 use super::pty::Streams;
 use super::stage::Bind;
 use super::{init, namespace};
@@ -141,9 +141,13 @@ fn options(layout: &Layout, binds: &[Bind], launch: &Launch) -> Options {
     }
     for (path, place) in &layout.places {
         match granted.iter().find(|bind| bind.inside == *path) {
-            Some(bind) if *place == Place::Writable => options.add("--bind", &[&bind.staged, path]),
+            Some(bind) if *place == Visibility::Writable => {
+                options.add("--bind", &[&bind.staged, path])
+            }
             Some(bind) => options.add("--ro-bind", &[&bind.staged, path]),
-            None if *place == Place::HiddenFile => options.add("--ro-bind", &[&"/dev/null", path]),
+            None if *place == Visibility::HiddenFile => {
+                options.add("--ro-bind", &[&"/dev/null", path])
+            }
             None => options.add("--tmpfs", &[path]),
         }
     }
@@ -151,7 +155,7 @@ fn options(layout: &Layout, binds: &[Bind], launch: &Launch) -> Options {
         options.add("--symlink", &[text, link]);
     }
     // Last, because a hidden folder may have to hold the mount point of a grant inside it.
-    for (path, _) in layout.places.iter().filter(|(_, place)| **place == Place::HiddenFolder) {
+    for (path, _) in layout.places.iter().filter(|(_, place)| **place == Visibility::HiddenFolder) {
         options.add("--remount-ro", &[path]);
     }
     options.add("--remount-ro", &[&"/"]);

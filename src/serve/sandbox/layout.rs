@@ -23,7 +23,7 @@ const SETTINGS: &str = "alternatives ca-certificates crypto-policies fonts gai.c
 const RUNTIMES: [&str; 3] = ["java", "perl", "python"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Place {
+pub enum Visibility {
     /// Empty, writable and gone with the sandbox.
     Scratch,
     HiddenFolder,
@@ -34,8 +34,8 @@ pub enum Place {
 
 #[derive(Default)]
 pub struct Layout {
-    /// Sorted, so a parent comes before what is mounted in it.
-    pub places: BTreeMap<PathBuf, Place>,
+    /// Classified, so a parent comes before what is mounted in it.
+    pub places: BTreeMap<PathBuf, Visibility>,
     /// The host's symlinks that lead to these places and lie outside them.
     pub links: BTreeMap<PathBuf, PathBuf>,
     /// Entries of writable folders that must not be renamed, removed or replaced, since the next
@@ -56,9 +56,9 @@ impl Layout {
         let mut ways = folders.granted.clone();
         for (real, level) in &folders.levels {
             let place = match level {
-                FolderLevel::No => Place::HiddenFolder,
-                FolderLevel::Read => Place::ReadOnly,
-                FolderLevel::Full => Place::Writable,
+                FolderLevel::No => Visibility::HiddenFolder,
+                FolderLevel::Read => Visibility::ReadOnly,
+                FolderLevel::Full => Visibility::Writable,
             };
             layout.places.insert(real.clone(), place);
         }
@@ -69,7 +69,7 @@ impl Layout {
         for scratch in own_home.map(|home| &*home.real).into_iter().chain([Path::new("/tmp")]) {
             let is_hole = layout.places.contains_key(scratch) && layout.shows_parent(scratch);
             if scratch != "/" && !is_hole && !layout.places.get(scratch).is_some_and(is_shown) {
-                layout.places.insert(scratch.to_owned(), Place::Scratch);
+                layout.places.insert(scratch.to_owned(), Visibility::Scratch);
             }
         }
         ways.extend(home);
@@ -79,7 +79,7 @@ impl Layout {
                     above.parent().is_some() && folders.levels.get(above) == Some(&FolderLevel::No)
                 };
                 if !layout.shows(&way.real) && !way.real.ancestors().any(is_denied) {
-                    layout.places.insert(way.real.clone(), Place::ReadOnly);
+                    layout.places.insert(way.real.clone(), Visibility::ReadOnly);
                 }
                 ways.push(way);
             }
@@ -105,14 +105,14 @@ impl Layout {
     }
 
     pub fn is_writable(&self, real: &Path) -> bool {
-        self.place_of(real) == Some(&Place::Writable)
+        self.place_of(real) == Some(&Visibility::Writable)
     }
 
     fn shows_parent(&self, real: &Path) -> bool {
         real.parent().is_some_and(|parent| self.shows(parent))
     }
 
-    fn place_of(&self, real: &Path) -> Option<&Place> {
+    fn place_of(&self, real: &Path) -> Option<&Visibility> {
         let is_secret = self.secrets.iter().any(|secret| real.starts_with(secret));
         real.ancestors().find_map(|above| self.places.get(above)).filter(|_| !is_secret)
     }
@@ -139,7 +139,7 @@ impl Layout {
 
     /// Keeps the `no` places that lie in something shown, and adds their twins in bind mounts.
     fn carve_holes(&mut self, mounts: &Mounts) -> Result<()> {
-        let denied = self.places.iter().filter(|(_, place)| **place == Place::HiddenFolder);
+        let denied = self.places.iter().filter(|(_, place)| **place == Visibility::HiddenFolder);
         let mut holes: BTreeSet<_> = denied.map(|(real, _)| real.clone()).collect();
         let twins = holes.iter().flat_map(|real| mounts.aliases(real));
         let twins = twins.filter(|twin| !self.places.contains_key(twin) && twin.exists());
@@ -150,8 +150,8 @@ impl Layout {
                 continue;
             }
             let place = match real.metadata() {
-                Ok(found) if found.is_dir() => Place::HiddenFolder,
-                Ok(_) => Place::HiddenFile,
+                Ok(found) if found.is_dir() => Visibility::HiddenFolder,
+                Ok(_) => Visibility::HiddenFile,
                 Err(error) if trail::is_absent(&error) => bail!(
                     "cannot hide {}: it does not exist, and would show as soon as it did — create \
                      it, or take its `no` rule out of {}",
@@ -166,8 +166,8 @@ impl Layout {
     }
 }
 
-fn is_shown(place: &Place) -> bool {
-    matches!(place, Place::ReadOnly | Place::Writable)
+fn is_shown(place: &Visibility) -> bool {
+    matches!(place, Visibility::ReadOnly | Visibility::Writable)
 }
 
 fn system() -> Vec<PathBuf> {

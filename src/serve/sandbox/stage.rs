@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use rustix::mount::{self, FsMountFlags, FsOpenFlags, MountAttrFlags as Attr};
 use rustix::mount::{MoveMountFlags, OpenTreeFlags};
 
-use super::layout::{Layout, Place};
+use super::layout::{Layout, Visibility};
 use super::mounts::Mounts;
 use super::trail;
 use crate::serve::fuse::is_view;
@@ -54,9 +54,9 @@ pub fn prepare(
     }
     for (real, place) in &layout.places {
         match place {
-            Place::ReadOnly => trees.push((take(real, READ_ONLY)?, real)),
-            Place::Writable => trees.push((take(real, WRITABLE)?, real)),
-            Place::Scratch | Place::HiddenFolder | Place::HiddenFile => {}
+            Visibility::ReadOnly => trees.push((take(real, READ_ONLY)?, real)),
+            Visibility::Writable => trees.push((take(real, WRITABLE)?, real)),
+            Visibility::Scratch | Visibility::HiddenFolder | Visibility::HiddenFile => {}
         }
     }
 

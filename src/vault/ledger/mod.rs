@@ -61,7 +61,7 @@ fn journal_folder(root: &Folder) -> io::Result<Folder> {
 }
 
 /// Whether `path`, relative to the vault's root, is one of the ledgers.
-pub fn holds(path: &[u8]) -> bool {
+pub fn is_ledger_path(path: &[u8]) -> bool {
     path.starts_with(b"ledger/") || path == LEGACY.as_bytes()
 }
 

@@ -10,7 +10,7 @@ use crate::disclosure::catalog::Catalog;
 use crate::disclosure::fact::{self, Fact};
 use crate::disclosure::policy::Level;
 use crate::disclosure::topic::Topic;
-use crate::vault::folder::{Care, Folder};
+use crate::vault::folder::{Folder, Lease};
 use crate::vault::{FACTS, Vault, walk};
 
 pub struct Outdated {
@@ -42,7 +42,7 @@ impl Outdated {
 
     /// Whether the fact changed or went after `entry`. A record made by hand has no hash, so it is
     /// known to be current only if the file is older.
-    pub fn holds(&self, entry: &Entry) -> Option<bool> {
+    pub fn is_outdated(&self, entry: &Entry) -> Option<bool> {
         let current = self.current.get(&entry.topic)?.as_ref();
         let Some(served) = &entry.sha256 else {
             return (current?.modified.as_second() <= entry.instant.as_second()).then_some(false);
@@ -57,7 +57,7 @@ impl Outdated {
 
 fn read(facts: &Folder, path: &str) -> Option<Current> {
     let fact =
-        Fact::parse(path, &facts.read(path, fact::MAX_BYTES, Care::Glance).ok()?.bytes).ok()?;
+        Fact::parse(path, &facts.read(path, fact::MAX_BYTES, Lease::Skip).ok()?.bytes).ok()?;
     let modified = Timestamp::from_second(facts.stat(path).ok()?.st_mtime).ok()?;
     Some(Current { rough: fact.sha256(Level::Rough), full: fact.sha256(Level::Full), modified })
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use rustix::io::Errno;
 
-use super::{Change, Event, Place};
+use super::{Change, Event, WatchTarget};
 use crate::disclosure::diagnostic::{Code, Diagnostic};
 use crate::disclosure::{catalog, names};
 use crate::vault::folder::Folder;
@@ -24,8 +24,8 @@ const CONTENTS: WatchFlags = NAMES
 
 pub struct Watcher {
     queue: Arc<OwnedFd>,
-    places: HashMap<i32, Place>,
-    watches: BTreeMap<Place, i32>,
+    places: HashMap<i32, WatchTarget>,
+    watches: BTreeMap<WatchTarget, i32>,
     buffer: Box<[MaybeUninit<u8>]>,
 }
 
@@ -46,11 +46,11 @@ impl Watcher {
     }
 
     /// Watches this very folder, whatever its path leads to by now.
-    pub fn watch(&mut self, place: Place, folder: &Folder) -> Result<(), Diagnostic> {
+    pub fn watch(&mut self, place: WatchTarget, folder: &Folder) -> Result<(), Diagnostic> {
         let flags = match place {
-            Place::Parent => NAMES,
-            Place::Git => NAMES | WatchFlags::CLOSE_WRITE,
-            Place::Control("") => CONTENTS | WatchFlags::MOVE_SELF,
+            WatchTarget::Parent => NAMES,
+            WatchTarget::Git => NAMES | WatchFlags::CLOSE_WRITE,
+            WatchTarget::Control("") => CONTENTS | WatchFlags::MOVE_SELF,
             _ => CONTENTS,
         };
         let path = format!("/proc/self/fd/{}", folder.as_fd().as_raw_fd());
@@ -71,11 +71,11 @@ impl Watcher {
     /// Stops watching the folder at `path` in `self/`, and those below it.
     pub fn forget_facts(&mut self, path: &str) {
         let prefix = catalog::prefix(path);
-        let from_prefix = self.watches.range(Place::Facts(prefix.as_str().into())..);
-        let below = from_prefix
-            .map(|(place, _)| place.clone())
-            .take_while(|place| matches!(place, Place::Facts(path) if path.starts_with(&prefix)));
-        for place in Vec::from_iter(below.chain([Place::Facts(path.into())])) {
+        let from_prefix = self.watches.range(WatchTarget::Facts(prefix.as_str().into())..);
+        let below = from_prefix.map(|(place, _)| place.clone()).take_while(
+            |place| matches!(place, WatchTarget::Facts(path) if path.starts_with(&prefix)),
+        );
+        for place in Vec::from_iter(below.chain([WatchTarget::Facts(path.into())])) {
             if let Some(watch) = self.watches.remove(&place) {
                 self.remove(watch);
             }

@@ -15,7 +15,7 @@ pub use portable::Watcher;
 
 /// A watched folder.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Place {
+pub enum WatchTarget {
     /// The folder that holds the vault.
     Parent,
     Git,
@@ -42,7 +42,7 @@ pub enum Change {
 #[derive(Debug, PartialEq, Eq)]
 pub enum Event {
     Entry {
-        place: Place,
+        place: WatchTarget,
         name: Vec<u8>,
         change: Change,
         is_folder: bool,

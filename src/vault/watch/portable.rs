@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use notify::{RecommendedWatcher, RecursiveMode, Watcher as _};
 
-use super::{Event, Place};
+use super::{Event, WatchTarget};
 use crate::disclosure::diagnostic::{Code, Diagnostic};
 use crate::vault::folder::Folder;
 
@@ -51,7 +51,7 @@ impl Watcher {
     }
 
     /// The whole vault is watched from the start.
-    pub fn watch(&mut self, _place: Place, _folder: &Folder) -> Result<(), Diagnostic> {
+    pub fn watch(&mut self, _place: WatchTarget, _folder: &Folder) -> Result<(), Diagnostic> {
         Ok(())
     }
 
@@ -79,7 +79,7 @@ mod tests {
     fn a_change_rings_the_doorbell_however_the_folders_come_and_go() {
         let vault = tempfile::tempdir().unwrap();
         let mut watcher = Watcher::new(vault.path()).unwrap();
-        watcher.watch(Place::Control(""), &Folder::open_root(vault.path()).unwrap()).unwrap();
+        watcher.watch(WatchTarget::Control(""), &Folder::open_root(vault.path()).unwrap()).unwrap();
         watcher.forget_facts("");
         std::fs::write(vault.path().join("policy.yaml"), "").unwrap();
         let doorbell = watcher.doorbell();

@@ -27,7 +27,7 @@ const REMOTE_FILESYSTEMS: [u32; 9] = [
 ];
 
 /// An empty or missing folder, apart from the vault, by its real path.
-pub struct Place(PathBuf);
+pub struct MountFolder(PathBuf);
 
 /// Keeps another `doss mount` off the folder. Unless kept, removes the folders that were made.
 pub struct Claim {
@@ -35,7 +35,7 @@ pub struct Claim {
     made: Vec<PathBuf>,
 }
 
-impl Place {
+impl MountFolder {
     /// Changes nothing.
     pub fn check(vault: &Vault, typed: &Path) -> Result<Self> {
         let place = Self(vault.keep_apart(typed)?);

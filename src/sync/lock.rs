@@ -24,9 +24,9 @@ const INDEXING: u8 = b'i';
 
 static CHANGING: Mutex<()> = Mutex::new(());
 
-pub struct Turn(File);
+pub struct SyncLock(File);
 
-impl Turn {
+impl SyncLock {
     pub fn take(vault: &Vault) -> Result<Self> {
         let open = || -> io::Result<File> {
             let folder =
@@ -59,7 +59,7 @@ impl Turn {
     }
 }
 
-impl Drop for Turn {
+impl Drop for SyncLock {
     fn drop(&mut self) {
         // At worst the next sync looks for locks that are not there.
         let _ = self.0.write_all_at(&[IDLE], 0);
