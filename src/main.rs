@@ -1,24 +1,5 @@
-//! `doss`: serves each requester a live, filtered, audited view of a personal memory vault.
-//!
-//! Imports run one way: `cli → serve, review → live → vault → disclosure`, and
-//! `cli → sync → agents → vault`.
-
-// What only mounts and sandboxes call has no caller on other systems.
-#![cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports))]
-
-#[macro_use]
-mod terminal;
-
-mod agents;
-mod cli;
-mod disclosure;
-mod live;
-mod review;
-mod serve;
-mod sync;
-mod sys;
-mod vault;
+//! The `doss` command. All of it lives in the library.
 
 fn main() -> std::process::ExitCode {
-    cli::main()
+    doss::main()
 }

@@ -5,6 +5,7 @@
 pub mod access;
 pub mod catalog;
 pub mod diagnostic;
+mod escape;
 pub mod fact;
 mod fence;
 mod frontmatter;

@@ -1,10 +1,11 @@
-//! Bytes into text, and text onto a terminal.
+//! Turns bytes into text, and finds lines and near matches in it.
 
 use std::borrow::Cow;
 
 use sha2::{Digest, Sha256};
 
 use super::diagnostic::{Code, Diagnostic};
+pub use super::escape::{acts_on_terminals, printable};
 
 /// Reads UTF-8, or UTF-16 with a byte-order mark.
 pub fn decode<'a>(path: &str, bytes: &'a [u8]) -> Result<Cow<'a, str>, Diagnostic> {
@@ -72,23 +73,12 @@ pub fn refuse_conflict_markers(path: &str, text: &str) -> Result<(), Diagnostic>
     Ok(())
 }
 
-/// Whether `c` would move a terminal's cursor, start a new line or reorder the text.
-pub fn acts_on_terminals(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
-pub fn printable(text: &str) -> Cow<'_, str> {
-    if !text.contains(acts_on_terminals) {
-        return text.into();
-    }
-    let escape =
-        |c| if acts_on_terminals(c) { c.escape_default().collect() } else { String::from(c) };
-    text.chars().map(escape).collect()
-}
-
-/// The candidate that `typed` is most likely a slip for.
+/// The candidate that `typed` is most likely a typo for. `None` if there is none, or if `typed` is
+/// too long to have been typed: comparing costs the product of the two lengths.
 pub fn nearest<T: AsRef<str>>(typed: &str, candidates: impl Iterator<Item = T>) -> Option<T> {
+    const MAX_BYTES: usize = 256;
     candidates
+        .filter(|candidate| typed.len().max(candidate.as_ref().len()) <= MAX_BYTES)
         .map(|candidate| (strsim::osa_distance(typed, candidate.as_ref()), candidate))
         .min_by_key(|(distance, _)| *distance)
         .map(|(_, candidate)| candidate)
