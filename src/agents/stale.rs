@@ -15,8 +15,8 @@ pub const DAYS: i64 = 180;
 /// commit, or has none, goes by its own time.
 pub fn topics(vault: &Vault, checked: &Checked) -> Result<Vec<String>> {
     let cutoff = jiff::Timestamp::now().as_second() - DAYS * 24 * 3600;
-    let history = Repository::open(vault.path())
-        .and_then(|repository| History::since(&repository, cutoff))
+    let history = git::open(vault.path())
+        .and_then(|repository| Ok(History::since(&repository, cutoff)?))
         .unwrap_or_default();
     let root = vault.root()?;
     let is_stale = |path: String| match history.committed.contains(path.as_bytes()) {

@@ -26,7 +26,7 @@ pub struct Args {
 
 pub fn run(args: Args, place: &Path) -> Result<ExitCode> {
     let vault = Vault::open(place)?;
-    let repository = args.changed.then(|| Repository::open(vault.path()).ok()).flatten();
+    let repository = args.changed.then(|| git::open(vault.path()).ok()).flatten();
     let changed = repository.as_ref().and_then(|repository| changed_paths(&vault, repository));
     let (problems, nudge) = match &changed {
         Some(paths) => (check::paths(&vault, paths)?, None),
@@ -61,7 +61,7 @@ pub fn run(args: Args, place: &Path) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Nothing if git cannot tell, and then the whole vault is checked.
+/// `None` if git cannot tell, and then the whole vault is checked.
 fn changed_paths(vault: &Vault, repository: &Repository) -> Option<Vec<Vec<u8>>> {
     let mut paths = git::changed_paths(repository).ok()?;
     paths.retain(|path| !path.starts_with(b"local/"));

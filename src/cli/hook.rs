@@ -57,7 +57,7 @@ fn after_edit(vault: &Vault) -> Result<ExitCode> {
 
 fn at_stop(vault: &Vault) -> Result<ExitCode> {
     let nudge = match sync::is_idle(vault)? {
-        true => git2::Repository::open(vault.path())
+        true => crate::vault::git::open(vault.path())
             .ok()
             .and_then(|it| tidy::nudge_if_cheap(vault, &it)),
         false => match sync::run(vault, Occasion::SessionEnd) {

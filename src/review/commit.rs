@@ -16,12 +16,8 @@ use crate::vault::{FACTS, Vault, ledger};
 impl State {
     /// The vault at `revision`, by default HEAD. Before the first commit it serves nothing.
     pub fn committed(vault: &Vault, revision: Option<&str>) -> Result<Self> {
-        let repository = Repository::open(vault.path()).map_err(|error| {
-            anyhow!(
-                "cannot read the vault's git history: {} — without one, only `doss diff --policy \
-                 FILE` works",
-                error.message()
-            )
+        let repository = crate::vault::git::open_history(vault.path()).map_err(|error| {
+            anyhow!("cannot read the vault's git history, so only `doss diff --policy FILE` works: {error}")
         })?;
         let unborn = repository.head().is_err_and(|error| error.code() == ErrorCode::UnbornBranch);
         let revision = revision.unwrap_or("HEAD");

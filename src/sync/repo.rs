@@ -72,15 +72,7 @@ impl Repo {
 
     /// For reading only, in whatever state it is.
     pub fn inspect(vault: &Vault) -> Result<Self> {
-        let git = Repository::open(vault.path()).map_err(|error| match error.code() {
-            ErrorCode::NotFound => {
-                anyhow!("the vault is not a git repository — run `git init -b main` in it")
-            }
-            _ => anyhow!(
-                "cannot open the vault's repository: {} — sync it with git itself",
-                error.message()
-            ),
-        })?;
+        let git = git::open(vault.path())?;
         let branch = git.find_reference("HEAD")?.symbolic_target()?.unwrap_or_default().to_owned();
         Ok(Self { git, vault: vault.clone(), root: vault.root()?, branch })
     }

@@ -160,7 +160,7 @@ pub fn attach(
 
 fn clone(from: &Address, place: &Path, token: Option<&Token>) -> Result<()> {
     network::clone(&from.url(), place, token)?;
-    let git = Repository::open(place)?;
+    let git = vault::git::open(place)?;
     // A bare repository's HEAD may name `master` while the vault is on `main`.
     if git.head().is_err()
         && let Ok(main) = git.find_branch("origin/main", BranchType::Remote)

@@ -1,11 +1,15 @@
 //! What is read from the vault's repository. A vault need not have one that libgit2 can open.
 
+mod open;
+
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use git2::{Config, Repository, StatusOptions};
+
+pub use open::{open, open_history};
 
 use crate::disclosure::diagnostic::{Code, Diagnostic};
 
@@ -36,9 +40,9 @@ pub fn config(vault: &Path) -> Option<Config> {
     path.is_file().then(|| Config::open(&path).ok())?
 }
 
-/// The id of HEAD, or nothing.
+/// The id of HEAD; empty if there is none.
 pub fn head(vault: &Path) -> String {
-    let id = Repository::open(vault).and_then(|repository| repository.refname_to_id("HEAD"));
+    let id = open_history(vault).and_then(|repository| Ok(repository.refname_to_id("HEAD")?));
     id.map(|id| id.to_string()).unwrap_or_default()
 }
 
@@ -73,8 +77,7 @@ pub fn changed_paths_in(
 /// to someone who did not see it begin.
 pub fn changed_since_lock(vault: &Path, git_folder: &Path) -> bool {
     let Ok(lock) = git_folder.join("index.lock").metadata() else { return false };
-    let Ok(paths) = Repository::open(vault).and_then(|repository| changed_paths(&repository))
-    else {
+    let Ok(paths) = open(vault).and_then(|repository| Ok(changed_paths(&repository)?)) else {
         return true;
     };
     let mut served =

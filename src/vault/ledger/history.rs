@@ -5,7 +5,6 @@ use std::io::{self, BufRead, BufReader};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
-use git2::Repository;
 use jiff::Timestamp;
 use rustix::fs::OFlags;
 use serde::Deserialize;
@@ -123,7 +122,7 @@ fn lines(root: &Folder, path: &str) -> Result<impl Iterator<Item = io::Result<Ve
 
 /// `W_LEDGER` for each committed ledger that `wanted` picks and that has lost or changed a line.
 pub fn rewritten(vault: &Vault, root: &Folder, wanted: impl Fn(&str) -> bool) -> Vec<Diagnostic> {
-    let Ok(repository) = Repository::open(vault.path()) else { return Vec::new() };
+    let Ok(repository) = crate::vault::git::open_history(vault.path()) else { return Vec::new() };
     let Ok(tree) = repository.head().and_then(|head| head.peel_to_tree()) else {
         return Vec::new();
     };
