@@ -31,11 +31,19 @@ pub fn hold_off_writers(file: BorrowedFd) -> Writers {
     // SAFETY: F_SETLEASE takes an integer, and the descriptor is open while it is borrowed.
     match unsafe { libc::fcntl(file.as_raw_fd(), libc::F_SETLEASE, libc::F_RDLCK) } {
         0 => Writers::HeldOff,
-        _ if std::io::Error::last_os_error().raw_os_error() == Some(libc::EAGAIN) => {
-            Writers::Present
+        _ if std::io::Error::last_os_error().raw_os_error() != Some(libc::EAGAIN) => {
+            Writers::Unknown
         }
-        _ => Writers::Unknown,
+        _ if needs_delegation(file) => Writers::Unknown,
+        _ => Writers::Present,
     }
+}
+
+/// NFS and SMB also answer `EAGAIN` when the server has not delegated the file to this machine.
+#[cfg(target_os = "linux")]
+fn needs_delegation(file: BorrowedFd) -> bool {
+    const NFS_CIFS_SMB2: [u32; 3] = [0x6969, 0xff53_4d42, 0xfe53_4d42];
+    rustix::fs::fstatfs(file).is_ok_and(|fs| NFS_CIFS_SMB2.contains(&(fs.f_type as u32)))
 }
 
 #[cfg(not(target_os = "linux"))]

@@ -1,14 +1,14 @@
 //! A text file that belongs to the user: replaced whole, with everything but the edit kept.
 
-use std::fs::{self, Metadata, Permissions};
-use std::io::{ErrorKind, Write};
-use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
+use std::fs::{self, Metadata};
+use std::io::ErrorKind;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use encoding_rs::{Encoding, UTF_8, UTF_16LE};
 
-use crate::vault;
+use crate::vault::{self, folder::Folder};
 
 pub struct UserFile {
     /// Past every symlink, so that replacing it leaves the links in place.
@@ -45,21 +45,12 @@ impl UserFile {
         if text == self.text {
             return Ok(false);
         }
-        let folder = self.real.parent().context("it is not a regular file")?;
+        let (folder, name) =
+            self.real.parent().zip(self.real.file_name()).context("it is not a regular file")?;
+        let is_read_only = self.metadata.as_ref().is_some_and(|old| old.permissions().readonly());
+        ensure!(!is_read_only, "it is read-only");
         fs::create_dir_all(folder)?;
-        let mode = if self.metadata.is_some() { 0o600 } else { 0o644 };
-        let mut new = tempfile::Builder::new()
-            .permissions(Permissions::from_mode(mode))
-            .tempfile_in(folder)?;
-        if let Some(old) = &self.metadata {
-            ensure!(!old.permissions().readonly(), "it is read-only");
-            // Refused only where the user could not have made such a file either.
-            let _ = fchown(&new, Some(old.uid()), Some(old.gid()));
-            new.as_file().set_permissions(old.permissions())?;
-        }
-        new.write_all(&self.encode(text))?;
-        new.as_file().sync_all()?;
-        new.persist(&self.real)?;
+        Folder::open_root(folder)?.replace(name.as_bytes(), &self.encode(text))?;
         Ok(true)
     }
 

@@ -10,9 +10,8 @@ use crate::disclosure::access::{self, Access};
 use crate::disclosure::diagnostic::{Code, Diagnostic};
 use crate::disclosure::policy::{self, Policy};
 use crate::disclosure::{catalog, names, text};
-use crate::sys::Writers;
 use crate::vault::devices::{self, Registry};
-use crate::vault::folder::{Folder, Lease, Stamp};
+use crate::vault::folder::{Folder, Stamp};
 use crate::vault::watch::{Change, WatchTarget, Watcher};
 use crate::vault::{LOCAL, git, ledger, rules, sync_markers};
 
@@ -223,12 +222,13 @@ impl Control {
         if self.saves.has_vanished(path) {
             return Err(Unsettled);
         }
-        let read = rules::read(root, path, Lease::Take);
+        let Some((read, unproven)) =
+            self.saves.finished(path, root.read_save(path, policy::MAX_BYTES))
+        else {
+            return self.saves.wait_for(path).map(|()| None);
+        };
         match &read {
-            Ok(contents) if !self.saves.is_whole(path, contents) => {
-                return self.saves.wait_for(path).map(|()| None);
-            }
-            Ok(contents) => self.looked_at.rest |= contents.writers == Writers::Unknown,
+            Ok(_) => self.looked_at.rest |= unproven,
             // The event that it is gone may be on its way.
             Err(_) => self.looked_at.rest |= path == policy::PATH || self.stamps[1].is_some(),
         }

@@ -17,9 +17,9 @@ use crate::disclosure::gate::{Disclosed, Gate, Offer, Verdict};
 use crate::disclosure::names::Refusal;
 use crate::disclosure::policy::Level;
 use crate::disclosure::topic::Topic;
-use crate::sys::Writers;
 use crate::vault::FACTS;
-use crate::vault::folder::{Failure, Folder, Kind, Lease, Stamp};
+use crate::vault::folder::{Failure, Folder, Kind, Stamp};
+use crate::vault::save::Read;
 use crate::vault::walk::{self, Classified, Listing};
 use crate::vault::watch::{Change, WatchTarget, Watcher};
 
@@ -206,8 +206,7 @@ impl Facts {
     pub fn redeem(&mut self, path: &str, offer: Offer) -> Option<Disclosed> {
         self.files.latest.take().and_then(|fact| offer.redeem(&fact)).or_else(|| {
             // No lease is needed: only the version that was seen whole will match the offer.
-            let contents =
-                self.files.folder.read_listed(path, fact::MAX_BYTES, Lease::Skip).ok()?;
+            let contents = self.files.folder.read_listed(path, fact::MAX_BYTES).ok()?;
             offer
                 .redeem_from_end(&contents.bytes)
                 .or_else(|| offer.redeem(&Fact::parse(path, &contents.bytes).ok()?))
@@ -232,17 +231,16 @@ impl Facts {
         let unread = paths.iter().map(|path| &**path).filter(is_unread);
         let mut read: Vec<_> = unread.map(|path| (path, None)).collect();
         walk::for_each_file(&self.files.folder, &mut read, |folder, name, path, read| {
-            let contents = folder
-                .ok()
-                .filter(|_| is_granted(gate, path))
-                .and_then(|folder| folder.read_listed(name, fact::MAX_BYTES, Lease::Take).ok());
+            let folder = folder.ok().filter(|_| is_granted(gate, path));
             // Anything in doubt is left unread, for `summary` to wait for or explain.
-            *read = contents.filter(|contents| contents.writers != Writers::Present).and_then(
-                |contents| {
-                    let summary = Fact::parse(path, &contents.bytes).ok()?.summary;
-                    Some((Slot::Read(contents.stamp, Ok(summary)), contents.writers))
-                },
-            );
+            let (contents, unproven) =
+                match folder.map(|it| it.read_listed_save(name, fact::MAX_BYTES)) {
+                    Some(Read::Whole(contents)) => (contents, false),
+                    Some(Read::Unproven { contents, .. }) => (contents, true),
+                    _ => return,
+                };
+            let fact = Fact::parse(path, &contents.bytes).ok();
+            *read = fact.map(|fact| (Slot::Read(contents.stamp, Ok(fact.summary)), unproven));
         });
         for (path, read) in read {
             if let Some((slot, (read, writers))) = self.catalog.get(path).zip(read) {
@@ -266,19 +264,20 @@ impl Files {
             Slot::Unread => {}
         }
         let from_root = format!("{FACTS}/{path}");
-        let contents = match self.folder.read_listed(path, fact::MAX_BYTES, Lease::Take) {
-            Ok(contents) if self.saves.is_whole(path, &contents) => contents,
+        let read = self.folder.read_listed_save(path, fact::MAX_BYTES);
+        let (contents, unproven) = match self.saves.finished(path, read) {
+            Some((Ok(contents), unproven)) => (contents, unproven),
             // The event that it is gone is on its way.
-            Ok(_) | Err(Failure::Missing) => {
+            None | Some((Err(Failure::Missing), _)) => {
                 self.saves.wait_for(path)?;
                 return Ok(Err(self.withhold(path, saves::still_open(&from_root).into())));
             }
             // Not remembered: the cause may pass without an event, as a lack of descriptors does.
-            Err(failure) => {
+            Some((Err(failure), _)) => {
                 return Ok(Err(self.withhold(path, failure.diagnostic(&from_root).into())));
             }
         };
-        self.note_read(contents.writers);
+        self.note_read(unproven);
         self.saves.end(path);
         if self.problems.remove(path).is_some() {
             log.add(path);
@@ -297,10 +296,10 @@ impl Files {
         code
     }
 
-    fn note_read(&mut self, writers: Writers) {
+    fn note_read(&mut self, unproven: bool) {
         self.looked_at.facts = true;
         // Without a lease, only the events that follow can tell that a write had begun.
-        self.looked_at.rest |= writers == Writers::Unknown;
+        self.looked_at.rest |= unproven;
     }
 }
 

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use crate::disclosure::catalog;
 use crate::disclosure::diagnostic::{Code, Diagnostic};
-use crate::sys::Writers;
-use crate::vault::folder::Contents;
+use crate::vault::folder::{Contents, Failure};
+use crate::vault::save::Read;
 use crate::vault::watch::Change;
 
 /// How long a reader waits for a save.
@@ -90,16 +90,20 @@ impl Saves {
             .any(|(_, save)| save.deadline.is_some())
     }
 
-    /// Whether `contents`, just read from `path`, is a finished save.
-    pub fn is_whole(&self, path: &str, contents: &Contents) -> bool {
-        match (contents.writers, self.open.get(path)) {
-            (Writers::Present, _) => false,
-            (_, None) => true,
+    /// The finished save in `read`, and whether it had no lease; `None` while it is being written.
+    pub fn finished(&self, path: &str, read: Read) -> Option<(Result<Contents, Failure>, bool)> {
+        match (read, self.open.get(path)) {
+            (Read::BeingWritten, _) | (Read::Unproven { .. }, Some(_)) => None,
             // A new file has a name a moment before its writer has it open.
-            (Writers::HeldOff, Some(save)) => {
-                save.stage != Stage::Created || !contents.bytes.is_empty()
+            (Read::Whole(it), Some(save))
+                if save.stage == Stage::Created && it.bytes.is_empty() =>
+            {
+                None
             }
-            (Writers::Unknown, Some(_)) => false,
+            (Read::Whole(contents), _) => Some((Ok(contents), false)),
+            (Read::Unproven { contents, age: _age }, None) => Some((Ok(contents), true)),
+            (Read::Missing, _) => Some((Err(Failure::Missing), false)),
+            (Read::Refused(failure), _) => Some((Err(failure), false)),
         }
     }
 

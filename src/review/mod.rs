@@ -17,7 +17,6 @@ use crate::disclosure::policy::{self, Level, Policy};
 use crate::disclosure::topic::Topic;
 use crate::disclosure::{access, names, text};
 use crate::live::{Audience, Live, Options};
-use crate::vault::folder::Lease;
 use crate::vault::survey::Survey;
 use crate::vault::{FACTS, Sealed, Vault, rules};
 
@@ -63,7 +62,7 @@ impl State {
         let root = vault.root()?;
         let mut seal = seal_of(vault)?;
         seal.retain(|cause| ![policy::PATH, access::PATH].contains(&&*cause.path));
-        let access = rules::parse_access(&rules::read(&root, access::PATH, Lease::Skip), &draft);
+        let access = rules::parse_access(&rules::read(&root, access::PATH), &draft);
         seal.extend(access.err().into_iter().flatten());
         Ok(Self::new(Ok(draft), Survey::of_area(&root, FACTS), seal))
     }

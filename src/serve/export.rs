@@ -13,7 +13,7 @@ use sha2::{Digest, Sha256};
 use crate::disclosure::gate::Disclosed;
 use crate::disclosure::view::{self, Manifest, State};
 use crate::live::{Live, View};
-use crate::vault::folder::{Folder, Lease};
+use crate::vault::folder::Folder;
 use crate::vault::{FACTS, Sealed, Vault};
 
 const MARKER: &str = ".doss-view";
@@ -147,10 +147,7 @@ pub fn clean_up(parent: &Path) -> Result<(usize, Vec<String>)> {
 }
 
 fn manifest_in(place: &Path) -> Option<serde_json::Value> {
-    let contents = Folder::open_root(place)
-        .ok()?
-        .read(view::MANIFEST, MAX_MANIFEST_BYTES, Lease::Skip)
-        .ok()?;
+    let contents = Folder::open_root(place).ok()?.read(view::MANIFEST, MAX_MANIFEST_BYTES).ok()?;
     let manifest: serde_json::Value = serde_json::from_slice(&contents.bytes).ok()?;
     (manifest["doss_view"] == true && !Vault::exists_at(place)).then_some(manifest)
 }

@@ -12,7 +12,7 @@ use super::lock::SyncLock;
 use super::repo::{self, Repo};
 use super::resolve::resolve;
 use super::work_tree::{self, Stage};
-use crate::vault::folder::{Failure, Lease};
+use crate::vault::folder::Failure;
 use crate::vault::{ledger, sync_markers};
 
 /// Four object ids, in the order of the fields of [`Plan`].
@@ -37,7 +37,7 @@ pub fn apply(repo: &Repo, lock: &SyncLock, plan: &Plan) -> Result<()> {
 
 pub fn resume(repo: &Repo, lock: &SyncLock) -> Result<()> {
     let _changing = lock.changing();
-    let text = match repo.root.read(PLAN, 256, Lease::Skip) {
+    let text = match repo.root.read(PLAN, 256) {
         Err(Failure::Missing) => return Ok(repo.root.remove(sync_markers::APPLYING)?),
         read => read.map_err(io::Error::from)?.bytes,
     };

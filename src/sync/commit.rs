@@ -7,9 +7,7 @@ use super::repo::{self, Changes, Repo};
 use super::work_tree;
 use crate::disclosure::diagnostic::{Code, Diagnostic};
 use crate::disclosure::{names, policy, text};
-use crate::sys::Writers;
 use crate::vault::check::{self, Checked};
-use crate::vault::folder::Lease;
 use crate::vault::{LOCAL, devices, git, ledger};
 
 /// Files whose names start with a dot, and which belong to the vault all the same.
@@ -87,14 +85,14 @@ pub fn commit(
             left.push(name);
             continue;
         }
-        let (version, writers) = work_tree::read_with(repo, path, Lease::Take)?;
+        let (version, writers) = work_tree::read_with(repo, path)?;
         // `check` does not read the root's own files.
         let marked =
             version.filter(|_| !name.contains('/')).map(|it| repo.bytes(it)).transpose()?;
         let marked = marked.and_then(|bytes| {
             text::refuse_conflict_markers(&name, &String::from_utf8_lossy(&bytes)).err()
         });
-        if writers == Writers::Present || repo.root.stamp(path) != stamp {
+        if writers || repo.root.stamp(path) != stamp {
             warnings.push(format!("{name} is being written, so it waits for the next sync"));
             left.push(name);
         } else if let Some((fault, checked)) = marked.zip(checked.as_mut()) {

@@ -11,7 +11,7 @@ use super::repo::Repo;
 use super::{Occasion, lock};
 use crate::disclosure::diagnostic::{Code, Diagnostic};
 use crate::vault::Vault;
-use crate::vault::folder::{Folder, Lease};
+use crate::vault::folder::Folder;
 
 /// On disk, so that starting a mount again does not start the clock again.
 const LAST_SUCCESS: &str = "local/sync.last";
@@ -23,7 +23,7 @@ pub(super) fn note_success(root: &Folder, fetched: Timestamp) -> io::Result<()> 
 /// From when on the vault is too stale to serve, and what to tell the owner then.
 pub fn stale_from(vault: &Vault, max_stale: Duration) -> (Timestamp, Diagnostic) {
     let noted = || {
-        str::from_utf8(&vault.root().ok()?.read(LAST_SUCCESS, 64, Lease::Skip).ok()?.bytes)
+        str::from_utf8(&vault.root().ok()?.read(LAST_SUCCESS, 64).ok()?.bytes)
             .ok()?
             .trim()
             .parse()

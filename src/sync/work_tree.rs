@@ -8,8 +8,8 @@ use rustix::fs::{self, AtFlags, FileType, Mode, OFlags};
 use rustix::io::Errno;
 
 use super::repo::{self, Repo, Version};
-use crate::sys::Writers;
-use crate::vault::folder::{self, Failure, Folder, Kind, Lease};
+use crate::vault::folder::{self, Failure, Folder, Kind};
+use crate::vault::save::Read;
 
 const STAGE: &str = "local/sync.staged";
 /// What libgit2 can merge.
@@ -17,29 +17,34 @@ const MAX_BYTES: usize = 1 << 30;
 
 /// What is on disk at `path`, stored as git would store it. A folder counts as nothing.
 pub fn read(repo: &Repo, path: &[u8]) -> Result<Option<Version>> {
-    Ok(read_with(repo, path, Lease::Skip)?.0)
+    Ok(read_with(repo, path)?.0)
 }
 
 /// Also says whether a program is writing it.
-pub fn read_with(repo: &Repo, path: &[u8], lease: Lease) -> Result<(Option<Version>, Writers)> {
+pub fn read_with(repo: &Repo, path: &[u8]) -> Result<(Option<Version>, bool)> {
     let shown = repo::as_path(path);
     let read = repo.root.at(path, |parent, name| {
         let mode = parent.stat(name)?.st_mode;
         match FileType::from_raw_mode(mode) {
             FileType::Symlink => {
                 let target = fs::readlinkat(parent, name, Vec::new())?.into_bytes();
-                Ok((target, repo::LINK, Writers::Unknown))
+                Ok((target, repo::LINK, false))
             }
             FileType::RegularFile => {
-                let contents = parent.read_listed(name, MAX_BYTES, lease)?;
+                let (contents, is_open) = match parent.read_listed_save(name, MAX_BYTES) {
+                    Read::Whole(contents) | Read::Unproven { contents, .. } => (contents, false),
+                    Read::BeingWritten => (parent.read_listed(name, MAX_BYTES)?, true),
+                    Read::Missing => return Err(Failure::Missing),
+                    Read::Refused(failure) => return Err(failure),
+                };
                 let mode = if mode & 0o100 == 0 { repo::FILE } else { repo::EXECUTABLE };
-                Ok((contents.bytes, mode, contents.writers))
+                Ok((contents.bytes, mode, is_open))
             }
             _ => Err(Failure::Missing),
         }
     });
     let (bytes, mode, writers) = match read {
-        Err(failure) if is_absence(&failure) => return Ok((None, Writers::Unknown)),
+        Err(failure) if is_absence(&failure) => return Ok((None, false)),
         read => read
             .map_err(io::Error::from)
             .with_context(|| format!("cannot read {}", shown.display()))?,

@@ -4,7 +4,7 @@ use anyhow::Result;
 use rayon::prelude::*;
 
 use super::devices::{self, Device, Registry};
-use super::folder::{Failure, Folder, Kind, Lease};
+use super::folder::{Failure, Folder, Kind};
 use super::survey::{self, Reading, Survey};
 use super::walk::{self, Classified};
 use super::{AREAS, FACTS, LOCAL, Vault, ledger, rules};
@@ -112,7 +112,7 @@ fn check_rules(root: &Folder, with_access: bool, problems: &mut Vec<Diagnostic>)
     let policy = rules::policy(root).map_err(|errors| problems.extend(errors)).ok()?;
     problems.extend(policy.warnings.iter().cloned());
     if with_access {
-        let access = rules::parse_access(&rules::read(root, access::PATH, Lease::Skip), &policy);
+        let access = rules::parse_access(&rules::read(root, access::PATH), &policy);
         problems.extend(access.err().into_iter().flatten());
     }
     Some(policy)
@@ -154,7 +154,7 @@ fn content_path(
                 }
                 Classified::Entry(None) if parts.next().is_some() => break,
                 Classified::Entry(None) => {
-                    let contents = root.read(&from_root, fact::MAX_BYTES, Lease::Skip);
+                    let contents = root.read(&from_root, fact::MAX_BYTES);
                     Reading::of_contents(&from_root, contents.as_ref())
                 }
             };

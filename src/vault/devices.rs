@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use super::folder::{Folder, Lease};
+use super::folder::Folder;
 use super::{git, ledger};
 use crate::disclosure::diagnostic::{Code, Diagnostic};
 use crate::disclosure::yaml::Source;
@@ -136,7 +136,7 @@ impl Device {
 
     pub fn read(root: &Folder, name: &str) -> Result<Self, Diagnostic> {
         let path = format!("{FOLDER}/{name}");
-        let contents = root.read(&path, MAX_BYTES, Lease::Skip);
+        let contents = root.read(&path, MAX_BYTES);
         Self::parse(name, &contents.map_err(|failure| failure.diagnostic(&path))?.bytes)
     }
 }
@@ -185,7 +185,7 @@ fn scalar(text: &str) -> String {
 /// This device's id, if it has one yet.
 pub fn known_id(vault: &Path, root: &Folder) -> Option<String> {
     let configured = git::config(vault).and_then(|config| config.get_string(ID_KEY).ok());
-    let filed = || String::from_utf8(root.read(ID_FILE, 256, Lease::Skip).ok()?.bytes).ok();
+    let filed = || String::from_utf8(root.read(ID_FILE, 256).ok()?.bytes).ok();
     let usable = |id: String| names::is_plain(id.trim()).then(|| id.trim().to_owned());
     configured.and_then(usable).or_else(|| filed().and_then(usable))
 }

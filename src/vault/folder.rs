@@ -12,7 +12,6 @@ use rustix::io::Errno;
 
 use crate::disclosure::diagnostic::{Code, Diagnostic};
 use crate::disclosure::names::{self, Refusal};
-use crate::sys::{self, Writers};
 
 const FOLDER: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
 // NONBLOCK and NOCTTY are for a special file that is swapped in after its type was looked at.
@@ -44,14 +43,20 @@ pub struct Contents {
     /// Cut off one byte past the limit.
     pub bytes: Vec<u8>,
     pub stamp: Stamp,
-    pub writers: Writers,
 }
 
-/// Whether to read under a lease, which shows that no program is writing the file.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Lease {
-    Skip,
-    Take,
+impl Contents {
+    pub(super) fn read(mut file: &File, stat: &Stat, limit: usize) -> io::Result<Self> {
+        // Asking for one byte more than the size finds the end without a second call.
+        let size = usize::try_from(stat.st_size).unwrap_or(limit).min(limit);
+        let mut bytes = vec![0; size + 1];
+        let got = file.read(&mut bytes)?;
+        bytes.truncate(got);
+        if got != size {
+            file.take((limit + 1 - got) as u64).read_to_end(&mut bytes)?;
+        }
+        Ok(Self { bytes, stamp: Stamp::from(stat) })
+    }
 }
 
 impl Folder {
@@ -131,14 +136,26 @@ impl Folder {
         self.stat(path).ok().as_ref().map(Stamp::from)
     }
 
-    /// Puts a whole new file at `path`, on disk before it has that name.
-    pub fn replace(&self, path: &str, bytes: &[u8]) -> io::Result<()> {
-        Ok(self.at(path.as_bytes(), |parent, name| {
-            let draft = [b".", name, b".tmp"].concat();
-            let mut file = parent.open(&draft, OFlags::WRONLY | OFlags::CREATE | OFlags::TRUNC)?;
-            file.write_all(bytes)?;
-            file.sync_all()?;
-            fs::renameat(parent, &draft, parent, name)?;
+    /// Replaces the file at `path` atomically and durably. It keeps its mode and owner.
+    pub fn replace(&self, path: impl AsRef<[u8]>, bytes: &[u8]) -> io::Result<()> {
+        let draft = format!(".doss-{:016x}.tmp", getrandom::u64().map_err(io::Error::other)?);
+        Ok(self.at(path.as_ref(), |parent, name| {
+            let old = parent.stat(name).ok();
+            let old = old.filter(|old| FileType::from_raw_mode(old.st_mode).is_file());
+            let flags = FILE | OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL;
+            let mode = Mode::from_bits_truncate(if old.is_some() { 0o600 } else { 0o644 });
+            let mut file = File::from(fs::openat(parent, &draft, flags, mode)?);
+            let mut put_in_place = || -> io::Result<()> {
+                if let Some(old) = old {
+                    // Refused only where the user could not have made such a file either.
+                    let _ = std::os::unix::fs::fchown(&file, Some(old.st_uid), Some(old.st_gid));
+                    fs::fchmod(&file, Mode::from_raw_mode(old.st_mode))?;
+                }
+                file.write_all(bytes)?;
+                file.sync_all()?;
+                Ok(fs::renameat(parent, &draft, parent, name)?)
+            };
+            put_in_place().inspect_err(|_| _ = parent.remove(&draft))?;
             Ok(fs::fsync(parent)?)
         })?)
     }
@@ -161,50 +178,28 @@ impl Folder {
         })
     }
 
-    /// Reads a file of unknown kind, unless it is special.
-    pub fn read(
-        &self,
-        path: impl AsRef<[u8]>,
-        limit: usize,
-        lease: Lease,
-    ) -> Result<Contents, Failure> {
-        self.at(path.as_ref(), |parent, name| match parent.kind(name)? {
-            Kind::Special => Err(Failure::Special),
-            _ => parent.read_listed(name, limit, lease),
+    /// Reads a file of unknown kind, unless it is special. It may be half written: what is served
+    /// or committed goes through [`Self::read_save`].
+    pub fn read(&self, path: impl AsRef<[u8]>, limit: usize) -> Result<Contents, Failure> {
+        self.at(path.as_ref(), |parent, name| {
+            parent.refuse_special(name)?;
+            parent.read_listed(name, limit)
         })
     }
 
-    /// Reads a file that a listing showed to be regular.
-    pub fn read_listed(
-        &self,
-        path: impl AsRef<[u8]>,
-        limit: usize,
-        lease: Lease,
-    ) -> Result<Contents, Failure> {
-        let (mut file, stat) =
+    /// The same, for a file that a listing showed to be regular.
+    pub fn read_listed(&self, path: impl AsRef<[u8]>, limit: usize) -> Result<Contents, Failure> {
+        let (file, stat) =
             self.at(path.as_ref(), |parent, name| parent.open_listed(name, OFlags::RDONLY))?;
-        let writers = match lease {
-            Lease::Take => sys::hold_off_writers(file.as_fd()),
-            Lease::Skip => Writers::Unknown,
-        };
-        // Asking for one byte more than the size finds the end without a second call.
-        let size = usize::try_from(stat.st_size).unwrap_or(limit).min(limit);
-        let mut bytes = vec![0; size + 1];
-        let got = file.read(&mut bytes)?;
-        bytes.truncate(got);
-        if got != size {
-            (&file).take((limit + 1 - got) as u64).read_to_end(&mut bytes)?;
-        }
-        // A truncation shows before its event is raised. This seek waits for the lock that is held
-        // until then, so whoever drains the events next learns that a save has begun.
-        #[cfg(target_os = "linux")]
-        if bytes.is_empty() && writers == Writers::Unknown {
-            let _ = fs::seek(&file, fs::SeekFrom::Data(0));
-        }
-        Ok(Contents { bytes, stamp: Stamp::from(&stat), writers })
+        Ok(Contents::read(&file, &stat, limit)?)
     }
 
-    fn open_listed(&self, name: &[u8], access: OFlags) -> Result<(File, Stat), Failure> {
+    /// Opening a device or a pipe can have effects, so the kind is checked first.
+    pub(super) fn refuse_special(&self, name: &[u8]) -> Result<(), Failure> {
+        if self.kind(name)? == Kind::Special { Err(Failure::Special) } else { Ok(()) }
+    }
+
+    pub(super) fn open_listed(&self, name: &[u8], access: OFlags) -> Result<(File, Stat), Failure> {
         let file = fs::openat(self, name, FILE | access, Mode::from_bits_truncate(0o644))?;
         let stat = fs::fstat(&file)?;
         match FileType::from_raw_mode(stat.st_mode).into() {

@@ -18,6 +18,7 @@ pub fn ignored_folder(root: &Folder, path: &str, mode: RawMode) -> io::Result<Fo
     Ok(folder)
 }
 
+/// Locks `file`, which must be open for writing: NFS refuses an exclusive lock otherwise.
 /// A stopped process may hold a lock for ever, so no wait is unbounded.
 pub fn lock_within(file: &impl AsFd, patience: Duration) -> io::Result<()> {
     let mut started = None;
@@ -26,7 +27,8 @@ pub fn lock_within(file: &impl AsFd, patience: Duration) -> io::Result<()> {
             Err(rustix::io::Errno::WOULDBLOCK) => {
                 let waited = started.get_or_insert_with(Instant::now).elapsed();
                 if waited > patience {
-                    return Err(io::Error::other("another doss process holds the lock"));
+                    let message = "another doss process holds the lock";
+                    return Err(io::Error::new(io::ErrorKind::TimedOut, message));
                 }
                 std::thread::sleep((waited / 4).min(Duration::from_millis(2)));
             }

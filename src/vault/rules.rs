@@ -1,7 +1,7 @@
 //! Reads `policy.yaml` and `local/access.yaml` from disk.
 
 use super::LOCAL;
-use super::folder::{Contents, Failure, Folder, Lease};
+use super::folder::{Contents, Failure, Folder};
 use crate::disclosure::access::{self, Access};
 use crate::disclosure::diagnostic::{Code, Diagnostic};
 use crate::disclosure::names;
@@ -9,8 +9,8 @@ use crate::disclosure::policy::{self, Policy};
 
 pub type Read = Result<Contents, Failure>;
 
-pub fn read(root: &Folder, path: &str, lease: Lease) -> Read {
-    root.read(path, policy::MAX_BYTES, lease)
+pub fn read(root: &Folder, path: &str) -> Read {
+    root.read(path, policy::MAX_BYTES)
 }
 
 pub fn parse_policy(read: &Read) -> Result<Policy, Vec<Diagnostic>> {
@@ -27,7 +27,7 @@ pub fn parse_access(read: &Read, policy: &Policy) -> Result<Access, Vec<Diagnost
 
 /// The policy as it stands, for the owner's own commands.
 pub fn policy(root: &Folder) -> Result<Policy, Vec<Diagnostic>> {
-    parse_policy(&read(root, policy::PATH, Lease::Skip))
+    parse_policy(&read(root, policy::PATH))
 }
 
 /// `E_CONFLICT` for each sync tool's copy of either file: it may hold a revocation.

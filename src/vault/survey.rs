@@ -4,7 +4,7 @@ use std::convert::Infallible;
 
 use jiff::civil::Date;
 
-use super::folder::{Contents, Failure, Folder, Lease};
+use super::folder::{Contents, Failure, Folder};
 use super::walk;
 use crate::disclosure::catalog::Catalog;
 use crate::disclosure::diagnostic::{Code, Diagnostic};
@@ -70,7 +70,7 @@ impl Survey {
                 (Some(refusal), _) => Reading::refused(refusal.diagnostic(&path).into()),
                 (None, Err(failure)) => Reading::of_contents(&path, Err(failure)),
                 (None, Ok(folder)) => {
-                    let contents = folder.read_listed(name, fact::MAX_BYTES, Lease::Skip);
+                    let contents = folder.read_listed(name, fact::MAX_BYTES);
                     Reading::of_contents(&path, contents.as_ref())
                 }
             });

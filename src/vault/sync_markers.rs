@@ -1,6 +1,6 @@
 //! Marker files by which `sync` keeps every view of the vault from serving. They outlive a crash.
 
-use super::folder::{Failure, Folder, Lease};
+use super::folder::{Failure, Folder};
 use crate::disclosure::diagnostic::{Code, Diagnostic};
 
 /// Exists while `sync` changes the work tree. Readers wait, and are sealed out if it stays.
@@ -16,7 +16,7 @@ pub fn applying(root: &Folder) -> Option<Diagnostic> {
 }
 
 pub fn blocked(root: &Folder) -> Option<Diagnostic> {
-    let cause = match root.read(BLOCKED, 4096, Lease::Skip) {
+    let cause = match root.read(BLOCKED, 4096) {
         Err(Failure::Missing) => return None,
         Err(failure) => return Some(failure.diagnostic(BLOCKED)),
         Ok(contents) => String::from_utf8_lossy(&contents.bytes).trim().to_owned(),

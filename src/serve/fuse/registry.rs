@@ -17,6 +17,7 @@ use rustix::process::{PidfdFlags, Signal};
 use serde::{Deserialize, Serialize};
 
 use super::{is_view, mount_point};
+use crate::vault::folder::Folder;
 
 const ANSWER_TIME: Duration = Duration::from_secs(5);
 const EXIT_TIME: Timespec = Timespec { tv_sec: 5, tv_nsec: 0 };
@@ -81,9 +82,7 @@ fn with_socket_path<T>(key: &str, action: impl FnOnce(String) -> io::Result<T>) 
 pub(super) fn enter(record: Record) -> Result<(MountEntry, UnixListener)> {
     let (folder, key) = (make_folder("mounts")?, format!("{:016x}", getrandom::u64()?));
     let listener = with_socket_path(&key, UnixListener::bind)?;
-    let file = tempfile::NamedTempFile::new_in(&folder)?;
-    serde_json::to_writer(&file, &record)?;
-    file.persist(folder.join(format!("{key}.json")))?;
+    Folder::open_root(&folder)?.replace(format!("{key}.json"), &serde_json::to_vec(&record)?)?;
     Ok((MountEntry { record, key }, listener))
 }
 

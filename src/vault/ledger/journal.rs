@@ -88,7 +88,7 @@ impl Open {
 
 /// Renames the journal for the move. The next record starts a new one.
 pub(super) fn set_aside(root: &Folder) -> io::Result<()> {
-    let journal = match root.open(JOURNAL, OFlags::RDONLY) {
+    let journal = match root.open(JOURNAL, OFlags::RDWR) {
         Err(Failure::Missing) => return Ok(()),
         journal => journal?,
     };

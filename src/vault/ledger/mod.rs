@@ -45,14 +45,23 @@ const APPEND: OFlags = OFlags::RDWR.union(OFlags::APPEND).union(OFlags::CREATE);
 
 /// Keeps other processes from writing `ledger/`. Readers of a view never wait for it.
 pub struct Lock {
+    _file: File,
     _folder: Folder,
 }
 
 impl Lock {
     pub fn take(root: &Folder) -> Result<Self> {
         let folder = journal_folder(root).with_context(|| format!("cannot write to {JOURNALS}"))?;
-        lock_within(&folder, Duration::from_secs(30)).context("cannot lock the ledger")?;
-        Ok(Self { _folder: folder })
+        let lock = || -> io::Result<Self> {
+            let file = folder.open("ledger.lock", OFlags::RDWR | OFlags::CREATE)?;
+            lock_within(&file, Duration::from_secs(30))?;
+            // A running mount of format 1 locks the folder instead, where the filesystem can.
+            match lock_within(&folder, Duration::from_secs(30)) {
+                Err(error) if error.kind() == io::ErrorKind::TimedOut => Err(error),
+                _ => Ok(Self { _file: file, _folder: folder }),
+            }
+        };
+        lock().context("cannot lock the ledger")
     }
 }
 

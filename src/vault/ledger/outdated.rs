@@ -10,7 +10,7 @@ use crate::disclosure::catalog::Catalog;
 use crate::disclosure::fact::{self, Fact};
 use crate::disclosure::policy::Level;
 use crate::disclosure::topic::Topic;
-use crate::vault::folder::{Folder, Lease};
+use crate::vault::folder::Folder;
 use crate::vault::{FACTS, Vault, walk};
 
 pub struct Outdated {
@@ -56,8 +56,7 @@ impl Outdated {
 }
 
 fn read(facts: &Folder, path: &str) -> Option<Current> {
-    let fact =
-        Fact::parse(path, &facts.read(path, fact::MAX_BYTES, Lease::Skip).ok()?.bytes).ok()?;
+    let fact = Fact::parse(path, &facts.read(path, fact::MAX_BYTES).ok()?.bytes).ok()?;
     let modified = Timestamp::from_second(facts.stat(path).ok()?.st_mtime).ok()?;
     Some(Current { rough: fact.sha256(Level::Rough), full: fact.sha256(Level::Full), modified })
 }
