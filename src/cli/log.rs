@@ -4,9 +4,8 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
-use jiff::{Span, Timestamp, ZonedDateTime, civil};
 
-use super::values;
+use super::{values, when};
 use crate::disclosure::policy::Level;
 use crate::disclosure::text::printable;
 use crate::disclosure::topic::Topic;
@@ -34,6 +33,9 @@ pub struct Args {
     /// Only from then on: a date, a time, or how long ago (24h, 7d)
     #[arg(long, value_name = "WHEN")]
     since: Option<String>,
+    /// Only up to then; a date counts to its end
+    #[arg(long, value_name = "WHEN")]
+    until: Option<String>,
     /// Print one JSON array
     #[arg(long)]
     json: bool,
@@ -86,13 +88,15 @@ fn record(args: &Args, vault: &Vault) -> Result<()> {
 
 fn show(args: &Args, vault: &Vault) -> Result<()> {
     let topic = args.topic.as_deref().map(values::topic).transpose()?;
-    let since = args.since.as_deref().map(moment).transpose()?;
+    let since = args.since.as_deref().map(|typed| when::since("--since", typed)).transpose()?;
+    let until = args.until.as_deref().map(|typed| when::until("--until", typed)).transpose()?;
     let all = terminal::with_progress("reading the ledger", || ledger::entries(vault))?;
     let wanted = |entry: &&Entry| {
         args.who.as_ref().is_none_or(|who| *who == entry.to)
             && args.device.as_deref().is_none_or(|device| *device == *entry.device)
             && topic.as_ref().is_none_or(|topic| Topic::of_folder(&entry.topic).is_within(topic))
             && since.is_none_or(|since| entry.instant >= since)
+            && until.is_none_or(|until| entry.instant <= until)
     };
     let entries: Vec<_> = all.iter().filter(wanted).collect();
     let outdated = Outdated::among(vault, &entries)?;
@@ -137,16 +141,4 @@ impl serde::Serialize for Listing<'_> {
             keys
         }))
     }
-}
-
-fn moment(typed: &str) -> Result<Timestamp> {
-    let now = ZonedDateTime::now();
-    let local = || typed.parse::<civil::DateTime>()?.to_zoned_datetime(now.time_zone().clone());
-    let ago = || now.checked_sub(typed.parse::<Span>()?.abs());
-    let moment = typed.parse().or_else(|_| local().or_else(|_| ago()).map(|at| at.timestamp()));
-    moment.ok().with_context(|| {
-        format!(
-            "--since `{typed}` is not a time — write 2026-01-31, 2026-01-31T09:00:00Z, 24h or 7d"
-        )
-    })
 }

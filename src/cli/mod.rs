@@ -28,6 +28,7 @@ mod uninstall;
 mod unmount;
 mod values;
 mod view;
+mod when;
 
 use std::path::PathBuf;
 use std::process::ExitCode;

@@ -95,7 +95,7 @@ fn a_place_that_holds_anything_else_is_refused_and_left_alone() {
     assert!(scratch.path("full/mine").exists() && !scratch.vault.join("self/out").exists());
     scratch.doss(&["view", "--for", PEDRO]).fails_with("--out is missing");
     scratch.doss(&["view", "--for", "pedro", "--out", "out"]).fails_with("platform:id");
-    for ttl in ["0s", "-1m", "1d", "soon"] {
+    for ttl in ["0s", "-1m", "2020-01-01", "soon"] {
         scratch.doss(&["view", "--for", PEDRO, "--out", "out", "--ttl", ttl]).fails_with("--ttl");
     }
 }
