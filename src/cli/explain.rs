@@ -71,7 +71,7 @@ fn of_requester(state: &State, who: &Requester, scope: Option<&Topic>, json: boo
         ensure!(!topics.is_empty(), unknown_topic(state, scope));
     }
     let gate = Gate::new(&state.policy, who);
-    let groups: Vec<_> = gate.groups().iter().map(|group| &*group.name).collect();
+    let groups: Vec<_> = state.policy.groups_of(who).map(|group| &*group.name).collect();
     if let Some(near) = state.nearest_requester(who.as_str()).filter(|_| groups.is_empty()) {
         let all = Vec::from_iter(state.policy.groups.iter().map(|group| &*group.name)).join(", ");
         tell!("warning: {who} is in none of the groups ({all}) — the nearest id is {near}");
@@ -176,7 +176,7 @@ fn of_groups(state: &State, json: bool) -> Result<()> {
     #[derive(Serialize)]
     struct Group<'s> {
         name: &'s str,
-        members: &'s BTreeSet<Requester>,
+        members: Vec<String>,
     }
     #[derive(Serialize)]
     struct Fact<'s> {
@@ -193,8 +193,10 @@ fn of_groups(state: &State, json: bool) -> Result<()> {
             let levels = outcomes(topic).map(|outcome| outcome.served_level());
             Fact { topic, levels: names().zip(levels).collect() }
         });
-        let groups =
-            groups.iter().map(|group| Group { name: &group.name, members: &group.members });
+        let groups = groups.iter().map(|group| Group {
+            name: &group.name,
+            members: state.policy.members_of(group).iter().map(|it| it.to_string()).collect(),
+        });
         return terminal::say_json(&Report { groups: groups.collect(), facts: facts.collect() });
     }
 
@@ -236,7 +238,7 @@ fn outcome_row(label: String, outcome: &Outcome) -> Vec<Cell> {
 
 fn describe(Ruling { group, rule, .. }: &Ruling) -> String {
     let place = rule.line.map(|line| format!(" ({}:{line})", policy::PATH)).unwrap_or_default();
-    format!("{} `{}: {}`{place}", group.name, rule.typed, rule.level)
+    format!("{} `{}: {}`{place}", group.name, rule.typed, rule.terms)
 }
 
 fn unknown_topic(state: &State, typed: &Topic) -> anyhow::Error {

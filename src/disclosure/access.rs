@@ -6,6 +6,7 @@ use std::path::{Component, Path, PathBuf};
 use serde::Serialize;
 
 use super::diagnostic::{Code, Diagnostic};
+use super::gate::Gate;
 use super::policy::Policy;
 use super::requester::Requester;
 use super::yaml::{Entry, Source};
@@ -65,6 +66,9 @@ impl Access {
     }
 
     pub fn grants(&self, policy: &Policy, requester: &Requester) -> Grants {
+        if Gate::new(policy, requester).is_cut_off() {
+            return Grants::default();
+        }
         let groups = policy.groups_of(requester);
         Grants(groups.filter_map(|group| self.groups.get(&group.name).cloned()).collect())
     }
@@ -77,13 +81,11 @@ fn read_rules(source: &Source, group: &Entry, problems: &mut Vec<Diagnostic>) ->
         problems.push(source.problem(&group.key, Code::Yaml, message).hint(hint));
         return Vec::new();
     };
-    let levels =
-        [("no", FolderLevel::No), ("read", FolderLevel::Read), ("full", FolderLevel::Full)];
     let mut rules = Vec::new();
     let mut spellings = BTreeMap::new();
     for entry in entries {
         let folder = &entry.key;
-        match rule_file::level(source, entry, levels, Code::Access) {
+        match read_level(source, entry) {
             Ok(level) => match spellings.insert(locate(folder, None), (folder, level)) {
                 Some((earlier, other)) if other != level => {
                     let message = format!("`{earlier}` and `{folder}` are one folder");
@@ -95,6 +97,16 @@ fn read_rules(source: &Source, group: &Entry, problems: &mut Vec<Diagnostic>) ->
         }
     }
     rules
+}
+
+fn read_level(source: &Source, rule: &Entry) -> Result<FolderLevel, Diagnostic> {
+    match &*rule.value.scalar().unwrap_or_default().trim().to_ascii_lowercase() {
+        "full" => Ok(FolderLevel::Full),
+        "read" => Ok(FolderLevel::Read),
+        word if rule_file::means_no(word) => Ok(FolderLevel::No),
+        _ => Err(rule_file::bad_level(source, rule, Code::Access)
+            .hint("write one `path: level` to a line, with no, read or full")),
+    }
 }
 
 /// Where a typed folder lies, going by its text alone: `~` is `home`, and `.` and `..` are applied.

@@ -34,8 +34,10 @@ pub enum Code {
     WarnConflict,
     WarnCopy,
     WarnLedger,
+    WarnOverridden,
     WarnPortable,
     WarnUnmatched,
+    WarnWildcard,
 }
 
 impl Code {
@@ -67,8 +69,10 @@ impl Code {
             Self::WarnConflict => "W_CONFLICT",
             Self::WarnCopy => "W_COPY",
             Self::WarnLedger => "W_LEDGER",
+            Self::WarnOverridden => "W_OVERRIDDEN",
             Self::WarnPortable => "W_PORTABLE",
             Self::WarnUnmatched => "W_UNMATCHED",
+            Self::WarnWildcard => "W_WILDCARD",
         }
     }
 

@@ -1,19 +1,25 @@
 //! The one place that decides what a requester receives.
 
+use std::cmp::Reverse;
 use std::fmt;
 use std::sync::Arc;
 
+use jiff::Timestamp;
+
 use super::catalog::{self, Catalog};
+use super::copies;
 use super::diagnostic::{Code, Diagnostic};
 use super::fact::{Fact, Fingerprint, Summary};
 use super::policy::{Group, Level, Policy, Rule};
 use super::requester::Requester;
+use super::terms::{Schedule, Terms};
 use super::topic::Topic;
 
-/// The policy, as it applies to one set of groups.
+/// The policy, as it applies to one set of groups at one instant.
 pub struct Gate<'p> {
     policy: &'p Policy,
     groups: Vec<&'p Group>,
+    now: Timestamp,
 }
 
 /// The rule of one group that decides a topic.
@@ -47,40 +53,105 @@ pub struct Disclosed {
     text: Arc<str>,
 }
 
+impl Rule {
+    pub fn is_never(&self) -> bool {
+        self.terms == Terms::Never
+    }
+}
+
+impl Ruling<'_> {
+    pub fn is_never(&self) -> bool {
+        self.rule.is_never()
+    }
+
+    pub fn schedule(&self) -> Schedule {
+        self.rule.terms.schedule()
+    }
+}
+
 impl Group {
-    /// This group's most specific rule on `topic`.
+    /// This group's `never` on or above `topic`, or else its most specific rule.
     pub fn ruling(&self, topic: &Topic) -> Option<Ruling<'_>> {
-        let (topic, rule) = topic.lineage().find_map(|at| self.rules.get_key_value(at))?;
+        let found = topic.scopes().filter_map(|at| self.rules.get_key_value(at));
+        let (topic, rule) = found.reduce(|near, far| if far.1.is_never() { far } else { near })?;
         Some(Ruling { group: self, topic, rule })
     }
 
+    /// The level that this group's rule names, before any end.
     pub fn level(&self, topic: &Topic) -> Level {
-        self.ruling(topic).map_or(Level::No, |ruling| ruling.rule.level)
+        self.ruling(topic).map_or(Level::No, |ruling| ruling.rule.terms.level())
     }
 }
 
 impl<'p> Gate<'p> {
+    /// For a caller that does not follow the clock: every timed grant has ended.
     pub fn new(policy: &'p Policy, requester: &Requester) -> Self {
-        Self::of_groups(policy, policy.groups_of(requester))
+        Self::at(policy, requester, Timestamp::MAX)
     }
 
-    /// The gate of someone who is in exactly these groups.
+    pub fn at(policy: &'p Policy, requester: &Requester, now: Timestamp) -> Self {
+        Self { now, ..Self::of_groups(policy, policy.groups_of(requester)) }
+    }
+
+    /// The gate of someone who is in `group`, and in no group that this does not imply.
+    pub fn of_group(policy: &'p Policy, group: &Group, now: Timestamp) -> Self {
+        Self { now, ..Self::of_groups(policy, policy.groups_implied_by(group)) }
+    }
+
+    /// The gate of someone who is in exactly these groups, once every timed grant has ended.
     pub fn of_groups(policy: &'p Policy, groups: impl IntoIterator<Item = &'p Group>) -> Self {
-        Self { policy, groups: groups.into_iter().collect() }
+        let groups = groups.into_iter().filter(|group| !group.rules.is_empty()).collect();
+        Self { policy, groups, now: Timestamp::MAX }
     }
 
+    /// Those of the requester's groups that have rules.
     pub fn groups(&self) -> &[&'p Group] {
         &self.groups
     }
 
-    /// The highest ruling across the groups; of equals, the first group's.
-    pub fn ruling(&self, topic: &Topic) -> Option<Ruling<'p>> {
-        let rulings = self.groups.iter().rev().filter_map(|group| group.ruling(topic));
-        rulings.max_by_key(|ruling| ruling.rule.level)
+    /// Two gates of one policy with the same identity decide alike.
+    pub fn identity(&self) -> Vec<&'p str> {
+        self.groups.iter().map(|group| &*group.name).collect()
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.now
+    }
+
+    pub fn ruled_topics(&self) -> impl Iterator<Item = &'p Topic> {
+        self.groups.iter().flat_map(|group| group.rules.keys())
+    }
+
+    /// Each group's ruling on `topic`.
+    pub fn rulings(&self, topic: &Topic) -> impl Iterator<Item = Ruling<'p>> {
+        self.groups.iter().filter_map(|group| group.ruling(topic))
+    }
+
+    /// The policy's whole meaning: nothing under any group's `never`, and otherwise the highest
+    /// that any group gives at each instant.
+    pub fn schedule(&self, topic: &Topic) -> Schedule {
+        let highest = self.rulings(topic).try_fold(Schedule::NOTHING, |highest, ruling| {
+            (!ruling.is_never()).then(|| highest.higher(ruling.schedule()))
+        });
+        highest.unwrap_or(Schedule::NOTHING)
     }
 
     pub fn level(&self, topic: &Topic) -> Level {
-        self.ruling(topic).map_or(Level::No, |ruling| ruling.rule.level)
+        self.schedule(topic).level_at(self.now)
+    }
+
+    /// The rule to name as the reason for [`Self::level`]. Of equals, the one that lasts longest,
+    /// and then the first group's.
+    pub fn ruling(&self, topic: &Topic) -> Option<Ruling<'p>> {
+        self.rulings(topic).min_by_key(|ruling| {
+            let end = ruling.rule.terms.end().unwrap_or(Timestamp::MAX);
+            Reverse((ruling.is_never(), ruling.schedule().level_at(self.now), end))
+        })
+    }
+
+    /// Whether `"*": never` applies, which also voids folder grants.
+    pub fn is_cut_off(&self) -> bool {
+        self.rulings(&Topic::everything()).any(|ruling| ruling.is_never())
     }
 
     /// False only if nothing inside `folder` can be served, so that it need not be searched.
@@ -88,7 +159,7 @@ impl<'p> Gate<'p> {
         let topic = Topic::of_folder(folder);
         let grants_inside = |group: &&Group| {
             catalog::starting_with(&group.rules, catalog::prefix(topic.as_str()))
-                .any(|(_, rule)| rule.level > Level::No)
+                .any(|(_, rule)| rule.terms.level() > Level::No)
         };
         self.level(&topic) > Level::No || self.groups.iter().any(grants_inside)
     }
@@ -174,21 +245,7 @@ pub fn misplaced<T>(
     path: &str,
     topic: &Topic,
 ) -> Option<Diagnostic> {
-    clash("self", facts, path, topic).or_else(|| {
-        let (copy, original) = look_alikes(policy, topic, &[' ']).find(|(copy, original)| {
-            let has_own_rule = |group: &Group| {
-                group.ruling(topic).is_some_and(|ruling| ruling.topic.as_str().len() >= copy.len())
-            };
-            // One group's rule on the copy does not speak for a group that it would leak to.
-            let leaks = |group: &Group| !has_own_rule(group) && gains(group, topic, original);
-            !policy.groups.iter().any(has_own_rule) || policy.groups.iter().any(leaks)
-        })?;
-        let message = format!("this looks like a copy of `{original}`, whose rule would miss it");
-        Some(
-            Diagnostic::new(format!("self/{path}"), Code::Copy, message)
-                .hint(format!("rename or delete it, or give `{copy}` a rule of its own")),
-        )
-    })
+    clash("self", facts, path, topic).or_else(|| copies::copy(policy, path, topic))
 }
 
 pub fn clash<T>(area: &str, files: &Catalog<T>, path: &str, topic: &Topic) -> Option<Diagnostic> {
@@ -196,23 +253,5 @@ pub fn clash<T>(area: &str, files: &Catalog<T>, path: &str, topic: &Topic) -> Op
     Some(Diagnostic::new(format!("{area}/{path}"), Code::Case, message).hint("join or rename them"))
 }
 
-/// Each part of `topic` that is a ruled name, a separator and more; and that ruled topic.
-pub(super) fn look_alikes<'t>(
-    policy: &'t Policy,
-    topic: &'t Topic,
-    separators: &'t [char],
-) -> impl Iterator<Item = (&'t str, &'t str)> {
-    let text = topic.as_str();
-    let is_separator = |c: char| separators.contains(if c.is_whitespace() { &' ' } else { &c });
-    text.match_indices(is_separator).filter(|(at, _)| policy.has_rule_on(&text[..*at])).map(
-        move |(at, _)| {
-            let end = text[at..].find('/').map_or(text.len(), |slash| at + slash);
-            (&text[..end], &text[..at])
-        },
-    )
-}
-
-/// Whether `group` gets more of `topic` than its rule on `original` allows.
-pub(super) fn gains(group: &Group, topic: &Topic, original: &str) -> bool {
-    group.rules.get(original).is_some_and(|rule| group.level(topic) > rule.level)
-}
+#[cfg(test)]
+mod tests;

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeSet;
 
+use jiff::Timestamp;
+
 use super::catalog::Catalog;
 use super::diagnostic::{Code, Diagnostic};
 use super::fact::Summary;
 use super::policy::{self, Group, Level, Policy, Rule};
+use super::text;
 use super::topic::Topic;
-use super::{gate, text};
 
 /// Finding the nearest topic costs a pass over all of them, so only this many rules get one.
 const SUGGESTIONS: usize = 8;
@@ -28,23 +30,6 @@ pub fn needs_rough(group: &Group, path: &str) -> Diagnostic {
         .hint("add the owner's own `rough: \"…\"` to the frontmatter")
 }
 
-/// `W_COPY`, if a name such as `salary.old.md` discloses more than the rule on `salary` allows.
-pub fn look_alike(policy: &Policy, path: &str) -> Option<Diagnostic> {
-    let topic = Topic::of_file(path);
-    gate::look_alikes(policy, &topic, &['.', '-']).find_map(|(copy, original)| {
-        let group = policy.groups.iter().find(|group| {
-            let inherited =
-                group.ruling(&topic).is_some_and(|by| by.topic.as_str().len() < copy.len());
-            inherited && gate::gains(group, &topic, original)
-        })?;
-        let message = format!("`{}` gets more of this than of `{original}`", group.name);
-        Some(
-            Diagnostic::new(format!("self/{path}"), Code::WarnCopy, message)
-                .hint(format!("if it is a copy, delete it; if not, give `{copy}` its own rule")),
-        )
-    })
-}
-
 /// A rule that matches no fact.
 pub struct Unmatched<'p> {
     group: &'p Group,
@@ -56,17 +41,24 @@ pub struct Unmatched<'p> {
 
 /// The rules whose topic `covers` finds no fact for.
 pub fn unmatched(policy: &Policy, covers: impl Fn(&Topic) -> bool) -> Vec<Unmatched<'_>> {
-    let mut found = Vec::new();
-    for group in &policy.groups {
-        for (topic, rule) in group.rules.iter().filter(|(_, rule)| !rule.is_alias) {
-            if !covers(topic) {
-                let wider = topic.lineage().nth(1).map(|up| group.level(&Topic::of_folder(up)));
-                let narrows = wider.filter(|&wider| wider > rule.level);
-                found.push(Unmatched { group, topic, rule, narrows });
-            }
-        }
+    let rules = policy.rules().filter(|(_, topic, _)| !topic.is_everything() && !covers(topic));
+    let describe = |(group, topic, rule)| Unmatched {
+        group,
+        topic,
+        rule,
+        narrows: narrowed(policy, group, topic, rule),
+    };
+    rules.map(describe).collect()
+}
+
+fn narrowed(policy: &Policy, group: &Group, topic: &Topic, rule: &Rule) -> Option<Level> {
+    let folder = Topic::of_folder(topic.scopes().nth(1)?);
+    let wider = group.ruling(&folder);
+    if rule.is_never() && !wider.is_some_and(|wider| wider.is_never()) {
+        let highest = policy.groups.iter().map(|any| any.level(&folder)).max();
+        return highest.filter(|&level| level > Level::No);
     }
-    found
+    Some(wider?.schedule().gain_over(rule.terms.schedule(), Timestamp::MIN)?.to)
 }
 
 /// `W_UNMATCHED` for each rule, with the nearest topic among `facts`.

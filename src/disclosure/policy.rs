@@ -1,46 +1,27 @@
 //! `policy.yaml`: groups of requesters, and each group's rules. The gate evaluates them.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 
-use serde::Serialize;
+use jiff::Timestamp;
 
-use super::diagnostic::{Code, Diagnostic};
+use super::catalog;
+use super::diagnostic::Diagnostic;
+use super::member::{Member, Pattern};
+use super::membership::Membership;
 use super::requester::Requester;
+use super::rule_file;
+pub use super::terms::Level;
+use super::terms::Terms;
 use super::topic::Topic;
-use super::yaml::{Entry, Node, Source};
-use super::{names, portable, rule_file, text};
+
+mod parse;
 
 pub const PATH: &str = "policy.yaml";
 pub const MAX_BYTES: usize = rule_file::MAX_BYTES;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Level {
-    No,
-    Rough,
-    Full,
-}
-
-impl Level {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::No => "no",
-            Self::Rough => "rough",
-            Self::Full => "full",
-        }
-    }
-}
-
-impl fmt::Display for Level {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.as_str())
-    }
-}
-
 #[derive(Clone, Debug)]
 pub struct Rule {
-    pub level: Level,
+    pub terms: Terms,
     /// The topic as the owner typed it.
     pub typed: String,
     pub line: Option<usize>,
@@ -51,7 +32,8 @@ pub struct Rule {
 #[derive(Debug)]
 pub struct Group {
     pub name: String,
-    pub members: BTreeSet<Requester>,
+    /// As listed: nested groups are not expanded.
+    pub members: BTreeSet<Member>,
     pub rules: BTreeMap<Topic, Rule>,
 }
 
@@ -62,169 +44,80 @@ pub struct Policy {
     /// SHA-256 of the file.
     pub hash: String,
     pub warnings: Vec<Diagnostic>,
-    /// Indexes into `groups`.
-    memberships: BTreeMap<Requester, Vec<usize>>,
-    /// Every topic that some group has a rule on.
+    /// `W_PORTABLE` for the first form that the Go tool and format 1 refuse. `None` in format 1.
+    pub format_2: Option<Diagnostic>,
+    membership: Membership,
+    /// Every fact or folder that some group has a rule on.
     ruled: BTreeSet<Topic>,
 }
 
 impl Policy {
-    /// One bad rule fails the whole: skipping it would let its parent's grant apply.
-    pub fn parse(bytes: &[u8]) -> Result<Self, Vec<Diagnostic>> {
-        let text = rule_file::decode(PATH, bytes)?;
-        let source = Source::new(PATH, &text, 0);
-        let tree = source.parse()?;
-        let [groups, grants] =
-            rule_file::sections(&source, &tree, ["groups", "can-see"], Code::Policy)?;
-        let mut reader = Reader { source: &source, remarks: Vec::new() };
-        let positions: BTreeMap<_, _> =
-            groups.iter().map(|group| &*group.key).zip(0_usize..).collect();
-        let mut groups: Vec<_> = groups.iter().map(|entry| reader.group(entry)).collect();
-        for entry in grants {
-            match positions.get(&*entry.key) {
-                Some(&position) => groups[position].rules = reader.rules(entry),
-                None => {
-                    // Hints cost a pass over the groups each, so only the first few get one.
-                    let defined =
-                        positions.keys().copied().take_while(|_| reader.remarks.len() < 9);
-                    let problem =
-                        rule_file::undefined_group(&source, &entry.key, Code::Policy, defined);
-                    reader.remarks.push(problem);
-                }
-            }
-        }
-        let (errors, warnings): (Vec<_>, _) =
-            reader.remarks.into_iter().partition(Diagnostic::is_error);
-        if !errors.is_empty() {
-            return Err(errors);
-        }
-        let mut memberships = BTreeMap::<_, Vec<_>>::new();
-        for (position, group) in groups.iter().enumerate() {
-            for member in &group.members {
-                memberships.entry(member.clone()).or_default().push(position);
-            }
-        }
-        let ruled = groups.iter().flat_map(|group| group.rules.keys().cloned()).collect();
-        Ok(Self { groups, hash: text::sha256_hex(bytes), warnings, memberships, ruled })
-    }
-
-    /// Every member of every group, sorted.
+    /// Every id that a group lists, sorted. Patterns and `anyone` cover others too.
     pub fn requesters(&self) -> impl Iterator<Item = &Requester> {
-        self.memberships.keys()
+        self.membership.ids.keys()
     }
 
+    pub fn names(&self, requester: &Requester) -> bool {
+        self.membership.ids.contains_key(requester)
+    }
+
+    /// Each pattern, with the groups that hold it at any depth.
+    pub fn patterns(&self) -> impl Iterator<Item = (&Pattern, impl Iterator<Item = &Group>)> {
+        let patterns = self.membership.patterns.iter();
+        patterns.map(|(pattern, groups)| (pattern, self.at(self.membership.around(groups.clone()))))
+    }
+
+    pub fn group(&self, name: &str) -> Option<&Group> {
+        self.membership.positions.get(name).map(|&position| &self.groups[position])
+    }
+
+    /// In the order of the file.
     pub fn groups_of(&self, requester: &Requester) -> impl Iterator<Item = &Group> + use<'_> {
-        self.memberships.get(requester).into_iter().flatten().map(|&index| &self.groups[index])
+        self.at(self.membership.of(requester))
+    }
+
+    /// The groups that every member of `group` is in, itself included.
+    pub fn groups_implied_by(&self, group: &Group) -> impl Iterator<Item = &Group> + use<'_> {
+        self.at(self.membership.implied_by(self.membership.positions.get(&group.name).copied()))
+    }
+
+    /// The ids, patterns and `anyone` in `group`, at any depth.
+    pub fn members_of<'p>(&'p self, group: &'p Group) -> BTreeSet<&'p Member> {
+        let (mut found, mut pending) = (BTreeSet::new(), Vec::from_iter(&group.members));
+        while let Some(member) = pending.pop() {
+            if let (true, Member::Group(name)) = (found.insert(member), member) {
+                pending.extend(self.group(name).into_iter().flat_map(|inner| &inner.members));
+            }
+        }
+        found.retain(|member| !matches!(member, Member::Group(_)));
+        found
     }
 
     pub fn has_rule_on(&self, topic: &str) -> bool {
         self.ruled.contains(topic)
     }
-}
 
-struct Reader<'s> {
-    source: &'s Source<'s>,
-    remarks: Vec<Diagnostic>,
-}
-
-impl Reader<'_> {
-    fn refuse(&mut self, near: &str, message: String, hint: &str) {
-        self.remarks.push(self.source.problem(near, Code::Policy, message).hint(hint));
+    /// Whether some group has a rule on `topic` or beneath it.
+    pub fn has_rule_within(&self, topic: &Topic) -> bool {
+        let beneath = Topic::of_folder(&catalog::prefix(topic.as_str()));
+        self.ruled.contains(topic)
+            || self.ruled.range(beneath..).next().is_some_and(|next| next.is_within(topic))
     }
 
-    fn go_refuses(&mut self, near: &str, what: String, hint: String) {
-        self.remarks.push(portable::refuses(PATH, what).at(self.source.line(near)).hint(hint));
+    /// Every rule as the owner wrote it, with its group and topic.
+    pub fn rules(&self) -> impl Iterator<Item = (&Group, &Topic, &Rule)> {
+        self.groups.iter().flat_map(|group| {
+            let written = group.rules.iter().filter(|(_, rule)| !rule.is_alias);
+            written.map(move |(topic, rule)| (group, topic, rule))
+        })
     }
 
-    fn group(&mut self, Entry { key: name, value }: &Entry) -> Group {
-        if !names::is_plain(name) {
-            let hint = "use only a-z, 0-9, `.`, `_` and `-`";
-            self.refuse(name, format!("`{name}` is not a group name"), hint);
-        }
-        if let Some(member) = value.scalar() {
-            self.go_refuses(name, "a member without brackets".into(), format!("write [{member}]"));
-        }
-        let mut members = BTreeSet::new();
-        for item in value.items() {
-            let Some(typed) = item.scalar() else {
-                let hint = "write [platform:id, …] with no space after the colon of an id";
-                self.refuse(name, format!("`{name}` holds something that is not an id"), hint);
-                continue;
-            };
-            match typed.parse() {
-                Ok(member) => drop(members.insert(member)),
-                Err(error) => {
-                    self.remarks.push(self.source.problem(typed, Code::Policy, format!("{error}")));
-                }
-            }
-            if !portable::is_requester(typed) {
-                let hint = "it takes only letters, digits, `.`, `_`, `@` and `-` in an id";
-                self.go_refuses(typed, format!("the id `{typed}`"), hint.into());
-            }
-        }
-        Group { name: name.to_string(), members, rules: BTreeMap::new() }
+    /// The first instant after `now` at which a grant ends.
+    pub fn next_end(&self, now: Timestamp) -> Option<Timestamp> {
+        self.rules().flat_map(|(_, _, rule)| rule.terms.schedule().ends(now)).min()
     }
 
-    fn rules(&mut self, Entry { key: group, value }: &Entry) -> BTreeMap<Topic, Rule> {
-        let mut rules = BTreeMap::<Topic, Rule>::new();
-        let Some(entries) = value.entries() else {
-            let hint = "put each on an indented line of its own, as `topic: level`";
-            self.refuse(group, format!("the rules of `{group}` must be a map"), hint);
-            return rules;
-        };
-        if matches!(value, Node::Absent) {
-            self.go_refuses(
-                group,
-                "a group with no rules".into(),
-                format!("write `{group}: {{}}`"),
-            );
-        }
-        let mut aliases = Vec::new();
-        for entry in entries {
-            let Some((topic, rule)) = self.rule(entry) else { continue };
-            if let Some(earlier) = rules.get(&topic) {
-                let message = format!("`{}` and `{}` are one topic", earlier.typed, rule.typed);
-                self.refuse(&entry.key, message, "keep one");
-            }
-            if names::strip_markdown_extension(entry.key.trim_end_matches('/')).is_some() {
-                let literal = Topic::of_folder(&format!("{topic}.md"));
-                aliases.push((literal, Rule { is_alias: true, ..rule.clone() }));
-            }
-            rules.insert(topic, rule);
-        }
-        for (literal, rule) in aliases {
-            rules.entry(literal).or_insert(rule);
-        }
-        rules
-    }
-
-    fn rule(&mut self, entry: &Entry) -> Option<(Topic, Rule)> {
-        let typed = &*entry.key;
-        let levels = [Level::No, Level::Rough, Level::Full].map(|level| (level.as_str(), level));
-        let level = rule_file::level(self.source, entry, levels, Code::Policy)
-            .map_err(|problem| self.remarks.push(problem));
-        let topic = Topic::parse(typed)
-            .map_err(|why| self.refuse(typed, format!("`{typed}` is not a topic"), why));
-        let (topic, level) = (topic.ok()?, level.ok()?);
-        let line = self.source.line(typed);
-        let clean = format!("write `\"{topic}\": {level}`");
-        if !portable::is_topic(typed)
-            || entry.value.scalar() != Some(level.as_str())
-            || self.source.is_unquoted_number(typed)
-        {
-            self.go_refuses(typed, format!("the rule on `{typed}` as it is written"), clean);
-        } else if typed != topic.as_str() {
-            let skipped = format!("it matches no fact to `{typed}`, and skips the rule");
-            let warning = match level {
-                Level::Full => Diagnostic::new(
-                    PATH,
-                    Code::WarnPortable,
-                    format!("the Go doss reads this differently: {skipped}"),
-                ),
-                _ => portable::discloses_more(PATH, skipped),
-            };
-            self.remarks.push(warning.at(line).hint(clean));
-        }
-        Some((topic, Rule { level, typed: typed.to_owned(), line, is_alias: false }))
+    fn at(&self, positions: BTreeSet<usize>) -> impl Iterator<Item = &Group> + use<'_> {
+        positions.into_iter().map(|position| &self.groups[position])
     }
 }

@@ -46,28 +46,19 @@ pub fn sections<'t, const N: usize>(
     if problems.is_empty() { Ok(found) } else { Err(problems) }
 }
 
-/// Reads the level of a rule. `levels` runs upward from `no`.
-pub fn level<L: Copy>(
-    source: &Source,
-    rule: &Entry,
-    levels: [(&str, L); 3],
-    code: Code,
-) -> Result<L, Diagnostic> {
-    let typed = rule.value.scalar().unwrap_or_default();
-    let word = typed.trim().to_ascii_lowercase();
-    let word = if matches!(&*word, "false" | "off" | "none") { "no" } else { &word };
-    let found = levels.iter().find(|(name, _)| *name == word).map(|(_, level)| *level);
-    found.ok_or_else(|| {
-        let [no, middle, full] = levels.map(|(name, _)| name);
-        let message = match rule.value {
-            Node::List(_) | Node::Map(_) => format!("`{}` needs one level, not a nest", rule.key),
-            _ if typed.is_empty() => format!("`{}` has no level", rule.key),
-            _ => format!("`{typed}` is not a level"),
-        };
-        source
-            .problem(&rule.key, code, message)
-            .hint(format!("write one `path: level` to a line, with {no}, {middle} or {full}"))
-    })
+/// `word` is in lower case. YAML tools rewrite `no` as `false`.
+pub fn means_no(word: &str) -> bool {
+    matches!(word, "no" | "false" | "off" | "none")
+}
+
+/// The problem with a rule whose value is not a level.
+pub fn bad_level(source: &Source, rule: &Entry, code: Code) -> Diagnostic {
+    let message = match (&rule.value, rule.value.scalar().unwrap_or_default()) {
+        (Node::List(_) | Node::Map(_), _) => format!("`{}` needs one level, not a nest", rule.key),
+        (_, "") => format!("`{}` has no level", rule.key),
+        (_, typed) => format!("`{typed}` is not a level"),
+    };
+    source.problem(&rule.key, code, message)
 }
 
 pub fn undefined_group<'g>(
@@ -76,9 +67,9 @@ pub fn undefined_group<'g>(
     code: Code,
     defined: impl Iterator<Item = &'g str>,
 ) -> Diagnostic {
-    let hint = match text::nearest(name, defined) {
-        Some(near) if strsim::osa_distance(name, near) <= 2 => format!("did you mean `{near}`?"),
-        _ => "add it under `groups:` in policy.yaml, or indent it if it is a rule".to_owned(),
+    let hint = match text::near_miss(name, defined) {
+        Some(near) => format!("did you mean `{near}`?"),
+        None => "add it under `groups:` in policy.yaml, or indent it if it is a rule".to_owned(),
     };
     source.problem(name, code, format!("the policy has no group `{name}`")).hint(hint)
 }

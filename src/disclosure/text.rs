@@ -84,6 +84,11 @@ pub fn nearest<T: AsRef<str>>(typed: &str, candidates: impl Iterator<Item = T>) 
         .map(|(_, candidate)| candidate)
 }
 
+/// The nearest candidate, if it is within two slips of `typed`.
+pub fn near_miss<T: AsRef<str>>(typed: &str, candidates: impl Iterator<Item = T>) -> Option<T> {
+    nearest(typed, candidates).filter(|near| strsim::osa_distance(typed, near.as_ref()) <= 2)
+}
+
 pub fn sha256_hex(bytes: impl AsRef<[u8]>) -> String {
     hex::encode(Sha256::digest(bytes))
 }

@@ -3,15 +3,24 @@
 use std::borrow::Borrow;
 use std::fmt;
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 use unicode_normalization::UnicodeNormalization;
 
 use super::names;
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Topic(Box<str>);
 
 impl Topic {
+    /// The whole of `self/`, written `*`. It is held as `""`, so a file named `*.md` is not it.
+    pub fn everything() -> Self {
+        Self("".into())
+    }
+
+    pub fn is_everything(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// The topic of the fact at `path`, relative to `self/`.
     pub fn of_file(path: &str) -> Self {
         Self::of_folder(names::strip_markdown_extension(path).unwrap_or(path))
@@ -37,7 +46,7 @@ impl Topic {
         if typed.contains(char::is_control) {
             Err("it holds a control character")
         } else if typed.contains('*') {
-            Err("there are no wildcards; a folder's name covers everything in it")
+            Err("there are no wildcards but a rule's lone \"*\"; a folder covers everything in it")
         } else if typed.contains('\\') {
             Err("its parts are joined by `/`, not `\\`")
         } else if topic.0.split('/').any(|part| matches!(part, "" | "." | "..")) {
@@ -45,6 +54,11 @@ impl Topic {
         } else {
             Ok(topic)
         }
+    }
+
+    /// Reads what a rule applies to: a topic, or `*`.
+    pub fn parse_rule(typed: &str) -> Result<Self, &'static str> {
+        if typed.trim() == "*" { Ok(Self::everything()) } else { Self::parse(typed) }
     }
 
     pub fn as_str(&self) -> &str {
@@ -56,8 +70,13 @@ impl Topic {
         std::iter::successors(Some(&*self.0), |topic| Some(topic.rsplit_once('/')?.0))
     }
 
+    /// Where a rule on this topic may stand, nearest first: its lineage, then everything.
+    pub fn scopes(&self) -> impl Iterator<Item = &str> {
+        self.lineage().chain((!self.is_everything()).then_some(""))
+    }
+
     pub fn is_within(&self, other: &Topic) -> bool {
-        self.lineage().any(|ancestor| ancestor == other.as_str())
+        self.scopes().any(|ancestor| ancestor == other.as_str())
     }
 }
 
@@ -79,7 +98,13 @@ impl AsRef<str> for Topic {
 
 impl fmt::Display for Topic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&self.0)
+        f.pad(if self.is_everything() { "*" } else { &self.0 })
+    }
+}
+
+impl Serialize for Topic {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
     }
 }
 

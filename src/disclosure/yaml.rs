@@ -12,10 +12,10 @@ use jiff::civil::Date;
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 
 use super::diagnostic::{Code, Diagnostic};
-use super::text;
+use super::{text, yaml_depth};
 
-/// The parser takes quadratic time on nested brackets.
-const MAX_BRACKETS: usize = 10_000;
+/// The parser refuses more too, but only after a scan whose time grows with the depth.
+const MAX_DEPTH: usize = 128;
 /// Bounds what aliases may expand to, in bytes of tree.
 const MAX_EXPANDED: usize = 32 << 20;
 
@@ -77,10 +77,10 @@ impl<'a> Source<'a> {
     }
 
     pub fn parse(&self) -> Result<Node<'a>, Diagnostic> {
-        if memchr::memchr2_iter(b'[', b'{', self.text.as_bytes()).count() > MAX_BRACKETS {
-            let message = "the file is over the limit of 10,000 opening brackets";
+        if yaml_depth::exceeds(self.text, MAX_DEPTH) {
+            let message = "the file is over the limit of 128 nested brackets";
             return Err(Diagnostic::new(self.path, Code::Size, message)
-                .hint("write lists and maps one item to a line"));
+                .hint("close each bracket, and quote text that holds one"));
         }
         // Asked for any value, the parser turns `1.10` into 1.1. Where it did, a second pass
         // that knows the shape asks for text instead.
@@ -144,7 +144,12 @@ impl<'a> Source<'a> {
             if let Some(problem) = self.pasted_in(line.unwrap_or(usize::MAX)) {
                 return problem;
             }
+            let rest = error.location().and_then(|at| self.text.get(at.index()..));
+            let at_star = cause.contains("alphabetic or numeric")
+                && rest
+                    .is_some_and(|rest| self.text[..self.text.len() - rest.len()].ends_with('*'));
             let hint = match self.text.contains('\t') {
+                _ if at_star => "YAML reads a bare * as an alias: put it in quotes, as in \"*\"",
                 true => "indent with spaces, not tabs, and quote values that hold punctuation",
                 false => "check the indentation, and quote values that hold punctuation",
             };

@@ -66,7 +66,8 @@ impl State {
             Some(Verdict::Denied) | None => ruling.map_or(Reason::NoRule, |_| Reason::Denied),
         };
         let rulings = gate.groups().iter().filter_map(|&group| group.ruling(topic));
-        let beaten = rulings.filter(|other| other.rule.level == Level::No && level > Level::No);
+        let beaten =
+            rulings.filter(|other| other.rule.terms.level() == Level::No && level > Level::No);
         let served = reason == Reason::Granted;
         Outcome { level, served, ruling, reason, overrides: beaten.collect() }
     }

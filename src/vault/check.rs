@@ -12,7 +12,7 @@ use crate::disclosure::catalog::Catalog;
 use crate::disclosure::diagnostic::{Code, Diagnostic};
 use crate::disclosure::policy::{self, Policy};
 use crate::disclosure::topic::Topic;
-use crate::disclosure::{access, fact, gate, lint, names, portable};
+use crate::disclosure::{access, copies, fact, gate, lint, names, portable};
 
 /// What may stand in the root besides the Markdown areas and ignored names.
 const ROOT_ENTRIES: [&str; 9] = [
@@ -191,7 +191,7 @@ fn against_policy<T>(
     let summary = reading.summary.ok().filter(|_| !blank_rough);
     let problems = [
         gate::misplaced(policy, neighbours, path, &Topic::of_file(path)),
-        lint::look_alike(policy, path),
+        copies::look_alike(policy, path),
         summary.and_then(|summary| lint::missing_rough(policy, path, &summary)),
     ];
     problems.into_iter().flatten()

@@ -164,10 +164,10 @@ fn input_past_each_limit_is_refused_promptly_with_the_limit_named() {
         ("self/work/a.md", format!("---\nx-a: {}\n---\nbody", "[".repeat(120 << 10)), "8 KiB"),
         (&deep, "deep".into(), "64 folders"),
         ("policy.yaml", "#".repeat((1 << 20) + 1), "1 MiB"),
-        ("policy.yaml", "[".repeat(500_000), "10,000 opening brackets"),
+        ("policy.yaml", "[".repeat(500_000), "128 nested brackets"),
         ("policy.yaml", format!("x-0: &a0 {}\n{laughs}", "z".repeat(50_000)), "32 MiB"),
         ("local/access.yaml", "#".repeat((1 << 20) + 1), "1 MiB"),
-        ("local/access.yaml", "{".repeat(10_001), "10,000 opening brackets"),
+        ("local/access.yaml", "{".repeat(10_001), "128 nested brackets"),
     ] {
         let scratch = vault();
         scratch.write(path, text);

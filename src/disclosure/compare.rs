@@ -1,0 +1,163 @@
+//! Who gets more under one policy than under another: every requester that could exist, at every
+//! instant from now on. It asks the gate, so it compares what is granted, not what facts hold.
+
+use std::collections::{BTreeSet, HashMap};
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Serialize, Serializer};
+
+use super::gate::Gate;
+use super::member::{ANYONE, Pattern};
+use super::policy::{Policy, Rule};
+use super::requester::Requester;
+use super::terms::Difference;
+use super::topic::Topic;
+
+/// An id that a policy lists, or one that stands for many that it does not.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Someone {
+    Named(Requester),
+    /// An unlisted id that one or two patterns match, and as few others as can be.
+    Matching(Requester),
+    /// Matched only by `anyone`.
+    Stranger(Requester),
+}
+
+/// Requesters whom each of the two policies treats alike.
+pub struct Cohort<'p> {
+    /// Sorted, and never empty.
+    pub who: Vec<Someone>,
+    pub before: Gate<'p>,
+    pub after: Gate<'p>,
+}
+
+pub struct Comparison<'p> {
+    /// If anyone at all gains or loses a topic, so does one of these.
+    pub cohorts: Vec<Cohort<'p>>,
+}
+
+pub struct Gain<'c> {
+    pub who: &'c [Someone],
+    /// At the first instant at which they get more.
+    pub difference: Difference,
+}
+
+impl<'p> Comparison<'p> {
+    pub fn new(before: &'p Policy, after: &'p Policy, now: Timestamp) -> Self {
+        let mut positions = HashMap::new();
+        let mut cohorts = Vec::new();
+        for someone in everyone(&[before, after], Rule::is_never) {
+            let gates = [before, after].map(|policy| Gate::at(policy, someone.id(), now));
+            let key = gates.each_ref().map(Gate::identity);
+            let position = *positions.entry(key).or_insert_with(|| {
+                let [before, after] = gates;
+                cohorts.push(Cohort { who: Vec::new(), before, after });
+                cohorts.len() - 1
+            });
+            cohorts[position].who.push(someone);
+        }
+        Self { cohorts }
+    }
+
+    /// Who gets more of `new` under the second policy than of `old` under the first.
+    pub fn gains<'c>(&'c self, old: &Topic, new: &Topic) -> impl Iterator<Item = Gain<'c>> {
+        self.cohorts.iter().filter_map(|cohort| cohort.gain(old, new))
+    }
+
+    /// Every gain on any topic that could exist, under the topic of the rule where it starts.
+    /// Empty exactly if the second policy widens nothing.
+    pub fn widenings(&self) -> impl Iterator<Item = (&'p Topic, Gain<'_>)> {
+        self.cohorts.iter().flat_map(|cohort| {
+            cohort
+                .topics()
+                .into_iter()
+                .filter_map(|topic| Some((topic, cohort.gain(topic, topic)?)))
+        })
+    }
+}
+
+impl<'p> Cohort<'p> {
+    pub fn gain(&self, old: &Topic, new: &Topic) -> Option<Gain<'_>> {
+        let (before, after) = (self.before.schedule(old), self.after.schedule(new));
+        Some(Gain { who: &self.who, difference: after.gain_over(before, self.after.now())? })
+    }
+
+    /// The topics of their rules. Any other topic fares as the nearest of these above it does.
+    pub fn topics(&self) -> BTreeSet<&'p Topic> {
+        self.before.ruled_topics().chain(self.after.ruled_topics()).collect()
+    }
+}
+
+impl Someone {
+    /// An id to ask the gate about.
+    pub fn id(&self) -> &Requester {
+        let (Self::Named(id) | Self::Matching(id) | Self::Stranger(id)) = self;
+        id
+    }
+}
+
+/// As a group would list them: `kordi:pedro`, `any email:*@acme.example` or `anyone`.
+impl fmt::Display for Someone {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Matching(id) if id.as_str().contains('*') => {
+                let (prefix, suffix) = id.as_str().split_once('*').unwrap_or_default();
+                write!(f, "any {prefix}*{}", suffix.trim_start_matches('*'))
+            }
+            Self::Named(id) | Self::Matching(id) => id.fmt(f),
+            Self::Stranger(_) => f.write_str(ANYONE),
+        }
+    }
+}
+
+impl Serialize for Someone {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+/// The listed ids, an id for each pattern, and a stranger.
+///
+/// One more group only adds to what someone gets, unless it has a rule that `denies`. So whatever
+/// holds for an id in many patterns holds for an id in at most two of them, of which one denies.
+/// Those overlaps are included.
+pub fn everyone(policies: &[&Policy], denies: impl Fn(&Rule) -> bool) -> BTreeSet<Someone> {
+    let named: BTreeSet<_> = policies.iter().flat_map(|policy| policy.requesters()).collect();
+    let (mut patterns, mut denied) = (BTreeSet::new(), BTreeSet::new());
+    for (pattern, mut groups) in policies.iter().flat_map(|policy| policy.patterns()) {
+        patterns.insert(pattern);
+        if groups.any(|group| group.rules.values().any(&denies)) {
+            denied.insert(pattern);
+        }
+    }
+    let mut shapes: BTreeSet<_> = patterns.iter().map(|it| (&*it.prefix, &*it.suffix)).collect();
+    for one in denied {
+        shapes.extend(patterns.iter().filter_map(|other| overlap(one, other)));
+    }
+
+    let mut everyone: BTreeSet<_> = named.iter().map(|&id| Someone::Named(id.clone())).collect();
+    let unlisted = |id: String| id.parse().ok().filter(|id| !named.contains(id));
+    for (prefix, suffix) in shapes {
+        // No prefix or suffix holds a `*`, so stars match no pattern by accident.
+        let starred = (1..=named.len() + 1).map(|n| format!("{prefix}{}{suffix}", "*".repeat(n)));
+        // `k:abc` matches `k:ab*` and `k:*bc`, but unlike `k:ab*bc` it escapes that pattern.
+        let shared = (1..=suffix.len()).filter(|&shared| prefix.ends_with(&suffix[..shared]));
+        let short = shared.map(|shared| format!("{prefix}{}", &suffix[shared..]));
+        let ids = starred.filter_map(unlisted).take(1).chain(short.filter_map(unlisted));
+        everyone.extend(ids.map(Someone::Matching));
+    }
+    let strangers = (0_usize..).filter_map(|n| unlisted(format!("stranger{n}:x")));
+    let mut unmatched = strangers.filter(|id| !patterns.iter().any(|it| it.matches(id)));
+    everyone.extend(unmatched.next().map(Someone::Stranger));
+    everyone
+}
+
+/// The prefix and suffix of the ids that both patterns match.
+fn overlap<'p>(a: &'p Pattern, b: &'p Pattern) -> Option<(&'p str, &'p str)> {
+    let longer = |a: &'p str, b: &'p str, extends: fn(&str, &str) -> bool| {
+        [(a, b), (b, a)].into_iter().find_map(|(long, short)| extends(long, short).then_some(long))
+    };
+    let prefix = longer(&a.prefix, &b.prefix, |long, short| long.starts_with(short))?;
+    Some((prefix, longer(&a.suffix, &b.suffix, |long, short| long.ends_with(short))?))
+}
