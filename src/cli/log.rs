@@ -80,7 +80,14 @@ fn record(args: &Args, vault: &Vault) -> Result<()> {
     ensure!(args.note.len() <= MAX_NOTE_BYTES, "--note is over the limit of 8 KiB");
     ledger::append(
         vault,
-        &Record { to: &to, topic: &topic, level, note: &args.note, reading: None },
+        &Record {
+            at: jiff::Timestamp::now(),
+            to: &to,
+            topic: &topic,
+            level,
+            note: &args.note,
+            reading: None,
+        },
     )?;
     say!("logged: {topic} ({level}) → {to}");
     Ok(())

@@ -4,7 +4,6 @@
 //! against one state. Nothing waits for a save, a flush or a listener while it holds that lock.
 //! Scans use rayon under it, so a view must not be asked from one of rayon's threads.
 
-mod audit;
 mod background;
 mod changes;
 mod control;
@@ -33,7 +32,6 @@ use crate::disclosure::access::Grants;
 use crate::disclosure::diagnostic::Diagnostic;
 use crate::disclosure::requester::Requester;
 use crate::vault::{Sealed, Vault, devices, ledger};
-use audit::Audit;
 use background::Bells;
 use texts::Texts;
 use tracker::{Snapshot, Tracker};
@@ -102,7 +100,7 @@ struct Shared {
 struct State {
     tracker: Tracker,
     texts: Texts,
-    audit: Option<Audit>,
+    audit: Option<Arc<ledger::Recorder>>,
 }
 
 impl Live {
@@ -130,14 +128,14 @@ impl Live {
         }
         if let Some(via) = live.shared.options.via {
             let root = vault.root()?;
-            let audit = Audit::new(via, &root).with_context(|| {
+            let audit = ledger::Recorder::new(via, &root, Timestamp::now()).with_context(|| {
                 format!(
                     "reads cannot be recorded in {} — make the vault writable, or look for \
                      yourself with `doss mount --preview`",
                     ledger::JOURNALS
                 )
             })?;
-            live.shared.state.lock().audit = Some(audit);
+            live.shared.state.lock().audit = Some(Arc::new(audit));
             // Only so that `doss log` can name the device at once. The move makes it if this fails.
             let _ = devices::this_id(vault.path(), &root);
         }
@@ -225,9 +223,8 @@ impl Live {
     }
 
     fn flush(&self) {
-        let files =
-            self.shared.state.lock().audit.as_mut().map(|audit| audit.journal.take_unflushed());
-        if let Err(error) = files.iter().flatten().try_for_each(|file| file.sync_data()) {
+        let audit = self.shared.state.lock().audit.clone();
+        if let Some(Err(error)) = audit.map(|audit| audit.flush()) {
             log::error!("the journal cannot be flushed to disk: {error}");
         }
     }

@@ -10,7 +10,6 @@ use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 
-use super::audit::Reader;
 use super::tracker::Snapshot;
 use super::{Live, Patience, Unsettled, patiently};
 use crate::disclosure::access::Grants;
@@ -19,7 +18,7 @@ use crate::disclosure::gate::{Disclosed, Gate, Offer, Verdict};
 use crate::disclosure::requester::Requester;
 use crate::disclosure::topic::Topic;
 use crate::disclosure::view::{self, Manifest, State};
-use crate::vault::git;
+use crate::vault::{git, ledger};
 
 /// Without an expiry, the manifest's lease ends between one and two of these ahead.
 const LEASE_STEP: i64 = 15 * 60;
@@ -148,8 +147,10 @@ impl View {
             let Some((audit, uid)) = state.audit.as_mut().zip(uid) else {
                 return Ok(Ok(Some(text)));
             };
-            let reader = Reader { requester: &self.requester, uid };
-            let recorded = audit.record((&root, &policy.hash), &reader, path, &text);
+            let (to, policy_hash) = (std::slice::from_ref(&self.requester), &policy.hash);
+            let read = ledger::Read { to, uid, path, disclosed: &text, policy_hash };
+            let patience = std::time::Duration::from_secs(1);
+            let recorded = audit.record(&root, Timestamp::now(), &read, patience);
             self.live.note_record(&recorded);
             Ok(recorded.map(|_| Some(text)))
         });

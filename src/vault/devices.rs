@@ -1,11 +1,15 @@
 //! `devices/<id>.yaml`, and which of them this machine is.
 
+use std::fs::File;
+use std::io;
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
+use rustix::fs::OFlags;
 
 use super::folder::Folder;
-use super::{git, ledger};
+use super::{LOCAL, git, local, time};
 use crate::disclosure::diagnostic::{Code, Diagnostic};
 use crate::disclosure::yaml::Source;
 use crate::disclosure::{names, text};
@@ -76,7 +80,7 @@ impl Device {
             deploy_key_title: field("deploy_key_title"),
             deploy_key_fingerprint: field("deploy_key_fingerprint"),
         };
-        let is_time = |text: &str| ledger::parse_time(text).is_some();
+        let is_time = |text: &str| time::parse(text).is_some();
         require(device.id == id, "id", "the file's name without .yaml")?;
         require(!device.label.trim().is_empty(), "label", "set")?;
         require(
@@ -195,7 +199,12 @@ pub fn this_id(vault: &Path, root: &Folder) -> Result<String> {
     if let Some(id) = known_id(vault, root) {
         return Ok(id);
     }
-    let _one_maker = ledger::Lock::take(root)?;
+    let one_maker = || -> io::Result<File> {
+        let folder = local::ignored_folder(root, LOCAL, 0o755)?;
+        let file = folder.open("device-id.lock", OFlags::RDWR | OFlags::CREATE)?;
+        local::lock_within(&file, Duration::from_secs(30)).map(|()| file)
+    };
+    let _lock = one_maker().with_context(|| format!("cannot write to {LOCAL}/"))?;
     if let Some(id) = known_id(vault, root) {
         return Ok(id);
     }

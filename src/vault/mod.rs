@@ -10,6 +10,7 @@ pub mod rules;
 pub mod save;
 pub mod survey;
 pub mod sync_markers;
+pub mod time;
 pub mod walk;
 pub mod watch;
 

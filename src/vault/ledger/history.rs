@@ -72,11 +72,10 @@ pub fn entries(vault: &Vault) -> Result<Vec<Entry>> {
     let mut entries = Vec::new();
     let crashed_move = root.stat(MOVING).is_ok();
     for path in
-        validate::paths(&root).map_err(|failure| anyhow!("{}", failure.diagnostic(FOLDER)))?
+        super::files::paths(&root).map_err(|failure| anyhow!("{}", failure.diagnostic(FOLDER)))?
     {
-        let name =
-            path.strip_prefix("ledger/").map_or(Some("legacy"), |name| name.strip_suffix(".log"));
-        let Some(device) = name.map(Arc::from) else { continue };
+        let Some(device) = super::files::device_and_part(&path) else { continue };
+        let device = Arc::from(device.0);
         for (index, line) in lines(&root, &path)?.enumerate() {
             match line.with_context(|| format!("cannot read {path}"))? {
                 line if line.trim_ascii().is_empty() => {}

@@ -8,12 +8,11 @@ use std::time::Duration;
 
 use rustix::fs::{FlockOperation, OFlags};
 
-use super::{APPEND, JOURNAL, JOURNALS, MOVING, Record};
-use super::{append_whole, ends_a_line, file_name, journal_folder, lock_within};
+use super::{APPEND, JOURNAL, JOURNALS, MOVING, files, journal_folder, lock_within};
 use crate::vault::folder::{Failure, Folder};
 
-/// Others hold the journal's lock for one write or one rename.
-const PATIENCE: Duration = Duration::from_secs(1);
+/// Others hold the journal's lock for one write.
+const PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub struct Journal {
@@ -25,8 +24,6 @@ pub struct Journal {
 struct Open {
     file: Arc<File>,
     inode: u64,
-    /// Its length after this process last wrote.
-    len: Option<u64>,
 }
 
 impl Journal {
@@ -36,20 +33,22 @@ impl Journal {
         let file = folder.open(file_name(JOURNAL), APPEND)?;
         // Flushing the folder keeps the file's name through a power cut.
         self.unflushed.push(Arc::new(folder.into()));
-        self.open = Some(Open { inode: file.metadata()?.ino(), file: Arc::new(file), len: None });
+        self.open = Some(Open { inode: file.metadata()?.ino(), file: Arc::new(file) });
         Ok(())
     }
 
-    /// On success the whole line survives the death of this process; on failure none of it is left.
-    pub fn append(&mut self, root: &Folder, record: &Record) -> io::Result<()> {
-        let line = record.to_line();
+    /// On success the lines survive the death of this process; on failure nothing of them is left.
+    pub fn append(&mut self, root: &Folder, lines: &[u8], patience: Duration) -> io::Result<()> {
         loop {
-            let Some(open) = &mut self.open else {
+            let Some(open) = &self.open else {
                 self.prepare(root)?;
                 continue;
             };
-            lock_within(&open.file, PATIENCE)?;
-            let appended = open.append_if_current(root, line.as_bytes());
+            lock_within(&open.file, patience).map_err(|error| match error.kind() {
+                io::ErrorKind::TimedOut => io::Error::new(io::ErrorKind::WouldBlock, error),
+                _ => error,
+            })?;
+            let appended = open.append_if_current(root, lines);
             rustix::fs::flock(&open.file, FlockOperation::Unlock)?;
             if appended? {
                 if !self.unflushed.last().is_some_and(|last| Arc::ptr_eq(last, &open.file)) {
@@ -69,19 +68,13 @@ impl Journal {
 
 impl Open {
     /// False if this file is no longer the journal: it was set aside, deleted or left behind.
-    fn append_if_current(&mut self, root: &Folder, line: &[u8]) -> io::Result<bool> {
+    fn append_if_current(&self, root: &Folder, lines: &[u8]) -> io::Result<bool> {
         let len = match root.stat(JOURNAL) {
             Ok(stat) if stat.st_ino == self.inode => stat.st_size as u64,
             Ok(_) | Err(Failure::Missing) => return Ok(false),
             Err(failure) => return Err(failure.into()),
         };
-        // A writer that was killed may have left part of a line. Ending it keeps this one whole.
-        let line = match self.len == Some(len) || ends_a_line(&self.file, len)? {
-            true => line,
-            false => &[b"\n", line].concat(),
-        };
-        append_whole(&self.file, len, line)?;
-        self.len = Some(len + line.len() as u64);
+        files::append_lines(&self.file, len, lines)?;
         Ok(true)
     }
 }
@@ -92,10 +85,14 @@ pub(super) fn set_aside(root: &Folder) -> io::Result<()> {
         Err(Failure::Missing) => return Ok(()),
         journal => journal?,
     };
-    lock_within(&journal, PATIENCE * 10)?;
+    lock_within(&journal, PATIENCE)?;
     let folder = root.folder(JOURNALS)?;
     rustix::fs::renameat(&folder, file_name(JOURNAL), &folder, file_name(MOVING))?;
     drop(journal);
     // If the ledger's new lines outlived this rename in a power cut, they would be moved twice.
     Ok(rustix::fs::fsync(&folder)?)
+}
+
+fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
 }

@@ -2,16 +2,18 @@
 
 use std::borrow::Cow;
 
-use jiff::{Timestamp, ZonedDateTime};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::disclosure::policy::Level;
 use crate::disclosure::portable;
 use crate::disclosure::requester::Requester;
 use crate::disclosure::topic::Topic;
+use crate::vault::time;
 
-/// A disclosure that is happening now.
+/// One disclosure.
 pub struct Record<'a> {
+    pub at: Timestamp,
     pub to: &'a Requester,
     pub topic: &'a Topic,
     pub level: Level,
@@ -67,7 +69,7 @@ impl Record<'_> {
             shared_exact: Some(self.topic.as_str()).filter(|exact| *exact != shared),
             to: &to,
             to_exact: Some(self.to.as_str()).filter(|exact| *exact != to),
-            ts: local_time(&ZonedDateTime::now()),
+            ts: time::local(self.at),
             uid: reading.map(|reading| reading.uid.to_string()),
             via: reading.map(|reading| reading.via),
         };
@@ -77,22 +79,6 @@ impl Record<'_> {
         }
         json + "\n"
     }
-}
-
-fn local_time(now: &ZonedDateTime) -> String {
-    match now.offset().is_zero() {
-        true => format!("{:.0}", now.timestamp()),
-        false => format!("{:.0}", now.timestamp().display_with_offset(now.offset())),
-    }
-}
-
-/// Strict RFC 3339, as the Go tool reads it.
-pub fn parse_time(text: &str) -> Option<Timestamp> {
-    let bytes = text.as_bytes();
-    let shaped = bytes.len() >= 20
-        && (bytes[10], bytes[16]) == (b'T', b':')
-        && (text.ends_with('Z') || bytes[bytes.len() - 3] == b':');
-    text.parse().ok().filter(|_| shaped)
 }
 
 /// The keys that every line has.
@@ -120,7 +106,7 @@ pub(super) fn parse(line: &[u8]) -> Result<(Fields<'_>, Timestamp), String> {
         let cause = error.to_string();
         format!("the line is not a record: {}", cause.split(" at line ").next().unwrap_or(&cause))
     })?;
-    let instant = parse_time(&fields.ts).ok_or("`ts` is not an RFC 3339 time")?;
+    let instant = time::parse(&fields.ts).ok_or("`ts` is not an RFC 3339 time")?;
     if !portable::is_requester(&fields.to) {
         Err("`to` is not a requester id".into())
     } else if !portable::is_topic(&fields.shared) {

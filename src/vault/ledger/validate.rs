@@ -8,7 +8,8 @@ use std::os::unix::fs::FileExt;
 
 use rustix::fs::OFlags;
 
-use super::{FOLDER, LEGACY, MOVING, line};
+use super::files::paths;
+use super::{FOLDER, MOVING, line};
 use crate::disclosure::diagnostic::{Code, Diagnostic};
 use crate::disclosure::names;
 use crate::sys::{self, Writers};
@@ -33,13 +34,6 @@ struct Checked {
     end: u64,
     lines: usize,
     seam: Vec<u8>,
-}
-
-/// The ledger files of the vault, relative to its root.
-pub(super) fn paths(root: &Folder) -> Result<Vec<String>, Failure> {
-    let legacy = root.stat(LEGACY).is_ok().then(|| LEGACY.to_owned());
-    let names = root.names_in(FOLDER)?;
-    Ok(names.iter().map(|name| format!("{FOLDER}/{name}")).chain(legacy).collect())
 }
 
 impl Validator {
