@@ -41,7 +41,7 @@ impl<'a> Chores<'a> {
         }
         let today = ZonedDateTime::now().date();
         for (area, path, reading) in facts(checked) {
-            if reading.summary.is_ok_and(|summary| summary.suggested) {
+            if reading.summary.is_ok_and(|summary| summary.suggested) && !reading.hides_itself {
                 chores.suggested.push(topic(area, path));
             }
             if let Some(date) = reading.verify_by.filter(|date| *date < today) {

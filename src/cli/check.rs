@@ -1,3 +1,5 @@
+use std::collections::HashMap;
+use std::io::IsTerminal;
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -6,6 +8,7 @@ use git2::Repository;
 
 use crate::agents::tidy;
 use crate::disclosure::access;
+use crate::disclosure::diagnostic::Diagnostic;
 use crate::terminal;
 use crate::vault::{Vault, check, git};
 
@@ -38,6 +41,8 @@ pub fn run(args: Args, place: &Path) -> Result<ExitCode> {
     };
     if args.json {
         terminal::say_json(&problems)?;
+    } else if std::io::stdout().is_terminal() {
+        say_grouped(&problems);
     } else {
         problems.iter().for_each(|problem| say!("{problem}"));
     }
@@ -59,6 +64,28 @@ pub fn run(args: Args, place: &Path) -> Result<ExitCode> {
     }
     nudge.inspect(|nudge| say!("{nudge}"));
     Ok(ExitCode::SUCCESS)
+}
+
+/// Every error, but of a warning that repeats only the first, with a count.
+fn say_grouped(problems: &[Diagnostic]) {
+    const FEWEST_GROUPED: usize = 3;
+    let kind = |problem: &Diagnostic| (problem.code, problem.may_leak, problem.hint.clone());
+    let mut counts = HashMap::<_, usize>::new();
+    for warning in problems.iter().filter(|problem| !problem.is_error()) {
+        *counts.entry(kind(warning)).or_default() += 1;
+    }
+    counts.retain(|_, count| *count >= FEWEST_GROUPED);
+    for problem in problems {
+        match counts.get_mut(&kind(problem)).map(std::mem::take) {
+            None => say!("{problem}"),
+            Some(0) => {}
+            Some(count) => {
+                say!(
+                    "{problem}\n  {count} warnings like this in all; `doss check | less` lists each"
+                );
+            }
+        }
+    }
 }
 
 /// `None` if git cannot tell, and then the whole vault is checked.

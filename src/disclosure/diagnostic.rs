@@ -20,6 +20,7 @@ pub enum Code {
     Layout,
     Ledger,
     Link,
+    Moved,
     Name,
     Policy,
     Read,
@@ -31,9 +32,11 @@ pub enum Code {
     Value,
     Watch,
     Yaml,
+    WarnComment,
     WarnConflict,
     WarnCopy,
     WarnLedger,
+    WarnLink,
     WarnOverridden,
     WarnPortable,
     WarnUnmatched,
@@ -55,6 +58,7 @@ impl Code {
             Self::Layout => "E_LAYOUT",
             Self::Ledger => "E_LEDGER",
             Self::Link => "E_LINK",
+            Self::Moved => "E_MOVED",
             Self::Name => "E_NAME",
             Self::Policy => "E_POLICY",
             Self::Read => "E_READ",
@@ -66,9 +70,11 @@ impl Code {
             Self::Value => "E_VALUE",
             Self::Watch => "E_WATCH",
             Self::Yaml => "E_YAML",
+            Self::WarnComment => "W_COMMENT",
             Self::WarnConflict => "W_CONFLICT",
             Self::WarnCopy => "W_COPY",
             Self::WarnLedger => "W_LEDGER",
+            Self::WarnLink => "W_LINK",
             Self::WarnOverridden => "W_OVERRIDDEN",
             Self::WarnPortable => "W_PORTABLE",
             Self::WarnUnmatched => "W_UNMATCHED",
@@ -102,11 +108,18 @@ pub struct Diagnostic {
     pub code: Code,
     pub message: String,
     pub hint: Option<String>,
+    /// A warning that someone may get more than the owner meant.
+    #[serde(skip)]
+    pub may_leak: bool,
 }
 
 impl Diagnostic {
     pub fn new(path: impl Into<String>, code: Code, message: impl Into<String>) -> Self {
-        Self { path: path.into(), line: None, code, message: message.into(), hint: None }
+        let may_leak = matches!(
+            code,
+            Code::WarnComment | Code::WarnCopy | Code::WarnLink | Code::WarnOverridden
+        );
+        Self { path: path.into(), line: None, code, message: message.into(), hint: None, may_leak }
     }
 
     pub fn at(self, line: impl Into<Option<usize>>) -> Self {

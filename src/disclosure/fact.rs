@@ -5,30 +5,56 @@ use std::hash::{DefaultHasher, Hasher};
 
 use jiff::civil::Date;
 
+use super::body::Body;
 use super::diagnostic::{Code, Diagnostic};
 use super::frontmatter::Frontmatter;
 use super::policy::Level;
-use super::{fence, portable, text};
+use super::reading::ReadOptions;
+use super::{comments, displaced, fence, markdown, portable, text};
 
 pub const MAX_BYTES: usize = 128 << 10;
 
 /// Has no `Display` and no `Serialize`: its text leaves through the gate or not at all.
 pub struct Fact {
-    body: Box<str>,
+    body: Body,
     /// As served: trimmed, with a newline.
     rough: Option<Box<str>>,
     pub summary: Summary,
     pub verify_by: Option<Date>,
+    /// Hidden by another app's key, so not waiting for the owner to confirm it.
+    pub hides_itself: bool,
     /// Problems that do not withhold the fact.
     pub remarks: Vec<Diagnostic>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Summary {
+    /// Never served: it is suggested, or it hides itself.
     pub suggested: bool,
     body: Fingerprint,
     /// Of length 0 when there is no rough value.
     rough: Fingerprint,
+}
+
+/// What a body holds that its owner may not expect a reader to get.
+#[derive(Debug, Default)]
+pub struct Outline {
+    /// The first one.
+    pub comment: Option<Comment>,
+    pub links: Vec<Link>,
+}
+
+/// With the line that it starts on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Comment {
+    Served(usize),
+    Hidden(usize),
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Link {
+    pub line: usize,
+    pub target: String,
 }
 
 /// Tells versions of a text apart. Never shown to a requester, who could guess short texts from it.
@@ -63,18 +89,44 @@ impl Summary {
 
 impl Fact {
     /// `path` is relative to the vault's root, and only labels the diagnostics.
-    pub fn parse(path: &str, bytes: &[u8]) -> Result<Self, Vec<Diagnostic>> {
+    pub fn parse(path: &str, bytes: &[u8], options: &ReadOptions) -> Result<Self, Vec<Diagnostic>> {
         text::within_limit(path, "the file", bytes.len(), MAX_BYTES)?;
         let text = text::decode(path, bytes)?;
-        text::refuse_conflict_markers(path, &text)?;
-        let parts = fence::split(path, &text)?;
+        let conflict = text::refuse_conflict_markers(path, &text);
+        let parts = fence::split(path, &text).map_err(|it| conflict.clone().err().unwrap_or(it))?;
+        let above = &text[..text.len() - parts.body.len()];
+        let first_line = text::line_at(&text, above.len());
+        let without_comments = || Body::without_comments(parts.body, first_line);
+        let body = match options.hides_comments {
+            true => without_comments().map_err(|_| too_many_comments(path))?,
+            false => Body::whole(parts.body, first_line),
+        };
+        // A conflict that lies wholly inside one comment changes nothing that is served.
+        if conflict.is_err() && [above, &body.text].into_iter().any(has_conflict_marker) {
+            conflict?;
+        }
+        fence::refuse_near_miss(path, &body, parts.frontmatter.is_some())?;
         let front = match parts.frontmatter {
-            Some((yaml, lines_above)) => Frontmatter::parse(path, yaml, lines_above)?,
+            Some((yaml, lines_above)) => Frontmatter::parse(path, yaml, lines_above, options)?,
             None => Frontmatter::default(),
         };
-        if fence::is_blank(parts.body) {
-            let problem = Diagnostic::new(path, Code::Empty, "the file has no body");
+        if fence::is_blank(&body.text) {
+            let message = match body.first_cut() {
+                Some(_) => "the file has no body but comments, which are hidden",
+                None => "the file has no body",
+            };
+            let problem = Diagnostic::new(path, Code::Empty, message);
             return Err(problem.hint("write the fact below the frontmatter, or delete it").into());
+        }
+        displaced::refuse_frontmatter(path, &body)?;
+        if body.text.contains("::") {
+            displaced::refuse_properties(path, &body)?;
+            // Properties still lead a body when a comment that is served stands above them.
+            if !options.hides_comments
+                && let Ok(bare) = without_comments()
+            {
+                displaced::refuse_properties(path, &bare)?;
+            }
         }
         let mut remarks = Vec::from_iter(portable::fact(path, bytes, &parts, &front));
         if front.rough.as_deref() == Some("") {
@@ -83,15 +135,27 @@ impl Fact {
         }
         let rough = front.rough.filter(|rough| !rough.is_empty()).map(|rough| rough + "\n");
         let summary = Summary {
-            suggested: front.suggested,
-            body: Fingerprint::of(parts.body.as_bytes()),
+            suggested: front.suggested || front.hides,
+            body: Fingerprint::of(body.text.as_bytes()),
             rough: rough
                 .as_ref()
                 .map(|rough| Fingerprint::of(rough.as_bytes()))
                 .unwrap_or_default(),
         };
-        let (body, rough) = (parts.body.into(), rough.map(Into::into));
-        Ok(Self { body, rough, summary, verify_by: front.verify_by, remarks })
+        let (rough, hides_itself) = (rough.map(Into::into), front.hides && !front.suggested);
+        Ok(Self { body, rough, summary, verify_by: front.verify_by, hides_itself, remarks })
+    }
+
+    /// For the owner's checks. It parses the Markdown, which serving a fact seldom needs.
+    pub fn outline(&self) -> Outline {
+        let served = || comments::first(&self.body.text).map(self.body.line_finder());
+        let mut line = self.body.line_finder();
+        let links = markdown::links(&self.body.text).into_iter();
+        Outline {
+            comment: (self.body.first_cut().map(Comment::Hidden))
+                .or_else(|| served().map(Comment::Served)),
+            links: links.map(|(offset, target)| Link { line: line(offset), target }).collect(),
+        }
     }
 
     /// The hash that the ledger would record for a disclosure at `level`.
@@ -103,9 +167,19 @@ impl Fact {
         match level {
             Level::No => None,
             Level::Rough => self.rough.as_deref(),
-            Level::Full => Some(&self.body),
+            Level::Full => Some(&self.body.text),
         }
     }
+}
+
+fn has_conflict_marker(text: &str) -> bool {
+    let markers = ["<<<<<<<", "|||||||", "=======", ">>>>>>>"];
+    text::lines(text).any(|line| markers.iter().any(|marker| line.starts_with(marker)))
+}
+
+fn too_many_comments(path: &str) -> Diagnostic {
+    Diagnostic::new(path, Code::Size, "the file has too many comments among its code to hide them")
+        .hint("split it")
 }
 
 impl fmt::Debug for Fact {

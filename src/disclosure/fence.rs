@@ -1,6 +1,7 @@
 //! Finds where frontmatter ends and the body starts. A miss here would serve the frontmatter, so
 //! whatever might have been meant as frontmatter is either read as such or refused.
 
+use super::body::Body;
 use super::diagnostic::{Code, Diagnostic};
 use super::{frontmatter, text};
 
@@ -12,39 +13,46 @@ pub struct Parts<'a> {
 }
 
 pub fn split<'a>(path: &str, text: &'a str) -> Result<Parts<'a>, Diagnostic> {
-    let offset = |line: &str| line.as_ptr().addr() - text.as_ptr().addr();
-    let refuse = |line: &str, message: &str, hint: &str| {
-        let line = text::line_at(text, offset(line));
-        Err(Diagnostic::new(path, Code::Yaml, message).at(line).hint(hint))
-    };
+    let offset = |line: &str| text::offset_of(text, line);
     let mut lines = text::lines(text);
-    let Some(opener) = lines.find(|line| !is_blank(line)) else {
+    let Some(opener) = lines.find(|line| !is_blank(line)).filter(|line| trim(line) == "---") else {
         return Ok(Parts { frontmatter: None, body: text });
     };
-    if trim(opener) != "---" {
-        if let Some(fence) = displaced_block(text) {
-            let message = "this looks like frontmatter, but it is not at the top of the file";
-            return refuse(fence, message, "put it first, with no title or code fence above it");
-        }
-        if is_misfenced(opener, lines) {
-            let message = "this looks like frontmatter, but its opening fence is wrong";
-            return refuse(opener, message, "start the file with a line of exactly `---`");
-        }
-        return Ok(Parts { frontmatter: None, body: text });
-    }
+    let opened_at = text::line_at(text, offset(opener));
     // A fence that is indented further than the keys belongs to a multi-line value.
     let margin = lines.clone().find(|line| !is_blank(line)).map_or(0, indent).min(indent(opener));
     let closes = |line: &&str| matches!(trim(line), "---" | "...") && indent(line) <= margin;
     let Some(closer) = lines.find(closes) else {
-        return refuse(opener, "the frontmatter never closes", "end it with a line of `---`");
+        let problem = Diagnostic::new(path, Code::Yaml, "the frontmatter never closes");
+        return Err(problem.at(opened_at).hint("end it with a line of `---`"));
     };
-    let body = &text[offset(closer) + closer.len()..];
-    if let Some(second) = second_block(body) {
-        return refuse(second, "a second frontmatter block follows the first", "join the two");
+    let yaml = &text[offset(opener) + opener.len()..offset(closer)];
+    Ok(Parts { frontmatter: Some((yaml, opened_at)), body: &text[offset(closer) + closer.len()..] })
+}
+
+/// `E_YAML` if the body starts with something that was meant as frontmatter.
+pub fn refuse_near_miss(path: &str, body: &Body, has_frontmatter: bool) -> Result<(), Diagnostic> {
+    let refuse = |line: &str, message: &str, hint: &str| {
+        Err(Diagnostic::new(path, Code::Yaml, message).at(body.line_of(line)).hint(hint))
+    };
+    if has_frontmatter {
+        return second_block(&body.text).map_or(Ok(()), |second| {
+            refuse(second, "a second frontmatter block follows the first", "join the two")
+        });
     }
-    let start = offset(opener) + opener.len();
-    let frontmatter = (&text[start..offset(closer)], text::line_at(text, offset(opener)));
-    Ok(Parts { frontmatter: Some(frontmatter), body })
+    if let Some(fence) = displaced_block(&body.text) {
+        let message = "this looks like frontmatter, but it is not at the top of the file";
+        return refuse(fence, message, "put it first, with no title or code fence above it");
+    }
+    let mut lines = text::lines(&body.text);
+    match lines.find(|line| !is_blank(line)) {
+        Some(first) if is_misfenced(first, lines) => refuse(
+            first,
+            "this looks like frontmatter, but its opening fence is wrong",
+            "start the file with a line of exactly `---`",
+        ),
+        _ => Ok(()),
+    }
 }
 
 /// Known keys under a mistyped opening fence, or above a closing fence alone.
@@ -91,7 +99,7 @@ fn second_block(body: &str) -> Option<&str> {
 }
 
 /// The key of a `key: value` line, or of TOML's `key = value`.
-fn key_of(line: &str) -> Option<&str> {
+pub fn key_of(line: &str) -> Option<&str> {
     let key = trim(line.split_once([':', '='])?.0).trim_matches(['"', '\'', '{']);
     let is_word = key.chars().all(|c| c.is_alphanumeric() || matches!(c, '_' | '-'));
     (is_word && !key.is_empty()).then_some(key)
@@ -101,7 +109,7 @@ fn is_invisible(c: char) -> bool {
     c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}'..='\u{200f}' | '\u{2060}')
 }
 
-fn trim(line: &str) -> &str {
+pub fn trim(line: &str) -> &str {
     line.trim_matches(is_invisible)
 }
 

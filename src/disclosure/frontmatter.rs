@@ -3,8 +3,10 @@
 use jiff::civil::Date;
 
 use super::diagnostic::{Code, Diagnostic};
-use super::text;
+use super::hiding::{self, Mark};
+use super::reading::ReadOptions;
 use super::yaml::{Entry, Node, Source};
+use super::{fence, text};
 
 pub const MAX_BYTES: usize = 8 << 10;
 
@@ -14,11 +16,16 @@ const KEYS: [&str; 7] =
 const NOTE_APP_KEYS: [&str; 8] =
     ["aliases", "cssclasses", "title", "description", "date", "created", "updated", "modified"];
 
+/// Our keys that take other apps' values too, once they are listed under `reading:`.
+const SHARED_KEYS: [&str; 5] = ["source", "status", "confidence", "tags", "evidence"];
+
 #[derive(Default)]
 pub struct Frontmatter {
     /// Trimmed, so a value of only white space is `Some("")`.
     pub rough: Option<String>,
     pub suggested: bool,
+    /// A listed key hides the fact.
+    pub hides: bool,
     pub verify_by: Option<Date>,
     /// The first key that the Go tool refuses as it is written here, and its line.
     pub unportable: Option<(String, Option<usize>)>,
@@ -30,7 +37,12 @@ pub fn is_known_key(key: &str) -> bool {
 }
 
 impl Frontmatter {
-    pub fn parse(path: &str, yaml: &str, lines_above: usize) -> Result<Self, Vec<Diagnostic>> {
+    pub fn parse(
+        path: &str,
+        yaml: &str,
+        lines_above: usize,
+        options: &ReadOptions,
+    ) -> Result<Self, Vec<Diagnostic>> {
         text::within_limit(path, "the frontmatter", yaml.len(), MAX_BYTES)?;
         let source = Source::new(path, yaml, lines_above);
         let tree = source.parse()?;
@@ -46,6 +58,7 @@ impl Frontmatter {
             let key = entry.key.to_lowercase();
             let portable = match keys.contains(&key) {
                 true => Err(source.repeated(&entry.key)),
+                false if options.lists(&key) => found.read_listed(&source, &key, entry),
                 false => found.read(&source, &key, entry),
             };
             match portable {
@@ -65,13 +78,54 @@ impl Frontmatter {
         if problems.is_empty() { Ok(found) } else { Err(problems) }
     }
 
+    /// As [`Self::read`], for a key that is listed under `reading:`.
+    fn read_listed(
+        &mut self,
+        source: &Source,
+        key: &str,
+        entry: &Entry,
+    ) -> Result<bool, Diagnostic> {
+        let refuse = |message: String, hint: String| {
+            Err(source.problem(&entry.key, Code::Value, message).hint(hint))
+        };
+        match hiding::of_node(key, &entry.value) {
+            Mark::Serves => {}
+            Mark::Hides => self.hides = true,
+            Mark::Unclear => {
+                let message = format!("`{key}` can hide this fact, but its value is unclear");
+                return refuse(message, "write true or false".into());
+            }
+        }
+        if !is_built_in(key) {
+            return Ok(false);
+        }
+        match self.read(source, key, entry) {
+            Err(_) if SHARED_KEYS.contains(&key) => {}
+            ours => return ours,
+        }
+        let values = entry.value.items().iter().filter_map(Node::scalar);
+        for value in values.filter(|_| matches!(key, "status" | "source")) {
+            match (key, &*hiding::word(value), near_miss(key, value)) {
+                ("status", "suggested", _) => self.suggested = true,
+                ("source", "inferred", _) => self.inferred_at = Some(source.line(&entry.key)),
+                (_, _, Some(meant)) => {
+                    let message = format!("`{key}` has a value that is close to `{meant}`");
+                    let hint = "to hide the fact, write `status: suggested`; otherwise reword it";
+                    return refuse(message, hint.into());
+                }
+                _ => {}
+            }
+        }
+        Ok(false)
+    }
+
     /// Takes in one entry, and says whether the Go tool accepts its value too.
     fn read(&mut self, source: &Source, key: &str, entry: &Entry) -> Result<bool, Diagnostic> {
         if key.starts_with("x-") || NOTE_APP_KEYS.contains(&key) {
             return Ok(key.starts_with("x-"));
         }
         if !KEYS.contains(&key) {
-            return Err(unknown_key(source, &entry.key));
+            return Err(unknown_key(source, key, entry));
         }
         let refuse = |expected: &str| {
             source.problem(&entry.key, Code::Value, format!("`{key}` must be {expected}"))
@@ -124,10 +178,79 @@ impl Frontmatter {
     }
 }
 
-fn unknown_key(source: &Source, key: &str) -> Diagnostic {
-    let hint = match text::nearest(key, KEYS.into_iter()) {
-        Some(known) if strsim::osa_distance(key, known) <= 2 => format!("did you mean `{known}`?"),
-        _ => format!("rename it `x-{key}` to keep it; to hide a fact, give it `no` in policy.yaml"),
+fn is_built_in(key: &str) -> bool {
+    key.starts_with("x-") || KEYS.contains(&key) || NOTE_APP_KEYS.contains(&key)
+}
+
+/// `suggested` or `inferred`, if another app's value of `status` or `source` may be a slip for it.
+fn near_miss(key: &str, value: &str) -> Option<&'static str> {
+    let value = value.to_lowercase();
+    let mut words = value.split(|c: char| !c.is_alphabetic()).filter(|_| !value.contains("://"));
+    words.find_map(|word| {
+        let meanings = [("status", "suggested", "suggest"), ("source", "inferred", "inferr")];
+        let is_near = |&(own_key, meant, stem): &(&str, &str, &str)| {
+            // `status: deferred` is two letters from `inferred`, and common.
+            let slips = if key == own_key { 2 } else { 1 };
+            strsim::osa_distance(word, meant) <= slips
+                || (key == own_key && word.starts_with(stem))
+                || (key == own_key && word.len() >= 5 && meant.starts_with(word))
+        };
+        meanings.into_iter().find(is_near).map(|(_, meant, _)| meant)
+    })
+}
+
+/// The key of ours, or the key that hides, which `key` looks like a misspelling of.
+pub fn misspelt(key: &str) -> Option<&'static str> {
+    if is_built_in(key) || hiding::keys().any(|known| known == key.replace('_', "-")) {
+        return None;
+    }
+    let known = text::nearest(key, KEYS.into_iter().chain(hiding::keys()))?;
+    // Two letters away from a short word lie many ordinary ones: `state`, `stars`, `course`.
+    let slips = if known.len() >= 8 { 2 } else { 1 };
+    (strsim::osa_distance(key, known) <= slips).then_some(known)
+}
+
+/// The keys, in lower case, that the note in `bytes` needs listed under `reading:`.
+pub fn keys_to_list(bytes: &[u8]) -> Vec<String> {
+    let keys = || {
+        let text = text::decode("", bytes).ok()?;
+        let (yaml, _) = fence::split("", &text).ok()?.frontmatter?;
+        text::within_limit("", "", yaml.len(), MAX_BYTES).ok()?;
+        let source = Source::new("", yaml, 0);
+        let tree = source.parse().ok()?;
+        let needs_listing = |entry: &Entry| {
+            let key = entry.key.to_lowercase();
+            let is_refused = Frontmatter::default().read(&source, &key, entry).is_err();
+            (is_refused && (SHARED_KEYS.contains(&&*key) || !is_built_in(&key))).then_some(key)
+        };
+        Some(tree.entries()?.iter().filter_map(needs_listing).collect())
     };
-    source.problem(key, Code::Field, format!("unknown frontmatter key `{key}`")).hint(hint)
+    keys().unwrap_or_default()
+}
+
+/// `key` is the entry's, in lower case.
+fn unknown_key(source: &Source, key: &str, entry: &Entry) -> Diagnostic {
+    let is_hiding_word = |word: &str| hiding::keys().any(|known| known == word.replace('_', "-"));
+    let mark = hiding::of_node(key, &entry.value);
+    let says_suggested = entry.value.scalar().is_some_and(|it| near_miss("status", it).is_some());
+    let near = text::nearest(key, KEYS.into_iter())
+        .filter(|known| strsim::osa_distance(key, known) <= 2)
+        .filter(|known| !says_suggested || *known == "status");
+    let keep_hidden = "to keep the fact hidden, write `status: suggested` in its place";
+    let hint = match near {
+        _ if mark == Mark::Hides => {
+            format!("{keep_hidden}, or list `{key}` under `reading: other-keys:` in policy.yaml")
+        }
+        _ if mark == Mark::Unclear || is_hiding_word(misspelt(key).unwrap_or(key)) => {
+            keep_hidden.to_owned()
+        }
+        Some(known) => format!("did you mean `{known}`?"),
+        None if says_suggested => keep_hidden.to_owned(),
+        None => format!(
+            "rename it `x-{key}`, or list it under `reading: other-keys:` in policy.yaml; to hide \
+             a fact, give it `no` there"
+        ),
+    };
+    let message = format!("unknown frontmatter key `{}`", entry.key);
+    source.problem(&entry.key, Code::Field, message).hint(hint)
 }

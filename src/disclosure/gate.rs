@@ -104,6 +104,10 @@ impl<'p> Gate<'p> {
         Self { policy, groups, now: Timestamp::MAX }
     }
 
+    pub fn policy(&self) -> &'p Policy {
+        self.policy
+    }
+
     /// Those of the requester's groups that have rules.
     pub fn groups(&self) -> &[&'p Group] {
         &self.groups

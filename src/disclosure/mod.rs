@@ -3,26 +3,39 @@
 //! Private text enters through [`fact::Fact`] and leaves only as a [`gate::Disclosed`].
 
 pub mod access;
+mod body;
 pub mod catalog;
+mod comments;
 #[allow(dead_code)]
 pub mod compare;
 pub mod copies;
 pub mod diagnostic;
+mod displaced;
 mod escape;
+pub mod exposure;
 pub mod fact;
 mod fence;
-mod frontmatter;
+#[allow(dead_code)]
+pub mod frontmatter;
 #[allow(dead_code)]
 pub mod gate;
+mod hiding;
+pub mod links;
 pub mod lint;
+mod markdown;
 pub mod member;
 mod membership;
+pub mod moved;
+#[allow(dead_code)]
 pub mod names;
 #[allow(dead_code)]
 pub mod policy;
 pub mod portable;
+#[allow(dead_code)]
+pub mod reading;
 pub mod requester;
 mod rule_file;
+pub mod similarity;
 #[allow(dead_code)]
 pub mod terms;
 pub mod text;
@@ -31,6 +44,8 @@ pub mod view;
 pub mod yaml;
 mod yaml_depth;
 
+#[cfg(test)]
+mod notes_tests;
 #[cfg(test)]
 mod properties;
 #[cfg(test)]

@@ -29,6 +29,58 @@ pub fn is_conflict_copy_of(name: &str, stem: &str) -> bool {
     is_conflict_copy(name) && !is_backup(name) && name.to_ascii_lowercase().starts_with(stem)
 }
 
+/// Whether `name` is what a sync tool calls its copy of the file `<stem>.yaml`: with a number,
+/// `conflict`, or one of the devices' `labels`.
+pub fn is_copy_of_rule_file(name: &str, stem: &str, labels: &[impl AsRef<str>]) -> bool {
+    if is_conflict_copy_of(name, stem) {
+        return true;
+    }
+    let name = name.to_lowercase();
+    let Some(added) = name.strip_prefix(stem).filter(|it| !it.starts_with(char::is_alphabetic))
+    else {
+        return false;
+    };
+    let mut added = Vec::from_iter(words(added));
+    // A further extension makes it another kind of file, unless it is the mark of a copy.
+    let Some(extension) = added.iter().rposition(|word| matches!(*word, "yaml" | "yml")) else {
+        return false;
+    };
+    added.remove(extension);
+    if is_backup(&name) || added[extension..].last().is_some_and(|last| !is_copy_word(last)) {
+        return false;
+    }
+    let names_device = |label: &str| {
+        // A host name may come with or without its domain, and with any punctuation.
+        let label = label.to_lowercase();
+        let host: String = words(label.split('.').next().unwrap_or_default()).collect();
+        let is_at = |start| (start + 1..=added.len()).any(|end| added[start..end].concat() == host);
+        (0..added.len()).any(is_at)
+    };
+    added.iter().any(|word| word.starts_with("conflict"))
+        || (!added.contains(&"draft") && added.iter().any(|word| is_number(word)))
+        || labels.iter().any(|label| names_device(label.as_ref()))
+}
+
+/// Whether `added`, which follows a name in lower case, is what tools add to the name of a copy.
+pub fn marks_a_copy(added: &str) -> bool {
+    words(added).any(is_copy_word)
+}
+
+fn is_copy_word(word: &str) -> bool {
+    word.trim_end_matches(char::is_numeric) == "copy"
+        || word.starts_with("conflict")
+        || is_number(word)
+}
+
+/// Digits, or a time stamp such as `20260102t070858z`.
+fn is_number(word: &str) -> bool {
+    word.starts_with(char::is_numeric) && word.chars().all(|c| c.is_numeric() || "tz".contains(c))
+}
+
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty())
+}
+
 /// The alphabet of groups and device ids, and of every file name in the Go tool.
 pub fn is_plain(name: &str) -> bool {
     !name.is_empty() && name.chars().all(is_plain_char)

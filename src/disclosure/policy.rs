@@ -4,15 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use super::catalog;
 use super::diagnostic::Diagnostic;
 use super::member::{Member, Pattern};
 use super::membership::Membership;
+use super::reading::ReadOptions;
 use super::requester::Requester;
 use super::rule_file;
 pub use super::terms::Level;
 use super::terms::Terms;
-use super::topic::Topic;
+use super::topic::{self, Topic};
 
 mod parse;
 
@@ -46,6 +46,7 @@ pub struct Policy {
     pub warnings: Vec<Diagnostic>,
     /// `W_PORTABLE` for the first form that the Go tool and format 1 refuse. `None` in format 1.
     pub format_2: Option<Diagnostic>,
+    pub reading: ReadOptions,
     membership: Membership,
     /// Every fact or folder that some group has a rule on.
     ruled: BTreeSet<Topic>,
@@ -98,10 +99,8 @@ impl Policy {
     }
 
     /// Whether some group has a rule on `topic` or beneath it.
-    pub fn has_rule_within(&self, topic: &Topic) -> bool {
-        let beneath = Topic::of_folder(&catalog::prefix(topic.as_str()));
-        self.ruled.contains(topic)
-            || self.ruled.range(beneath..).next().is_some_and(|next| next.is_within(topic))
+    pub fn has_rule_within(&self, topic: impl AsRef<str>) -> bool {
+        topic::any_within(&self.ruled, topic.as_ref())
     }
 
     /// Every rule as the owner wrote it, with its group and topic.

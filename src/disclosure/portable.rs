@@ -46,7 +46,8 @@ pub fn refuses(path: &str, what: impl std::fmt::Display) -> Diagnostic {
 
 /// A warning that the Go tool leaks because of `what`.
 pub fn discloses_more(path: &str, what: impl std::fmt::Display) -> Diagnostic {
-    Diagnostic::new(path, Code::WarnPortable, format!("the Go doss would disclose more: {what}"))
+    let message = format!("the Go doss would disclose more: {what}");
+    Diagnostic { may_leak: true, ..Diagnostic::new(path, Code::WarnPortable, message) }
 }
 
 pub fn file_name(area: &str, path: &str) -> Option<Diagnostic> {

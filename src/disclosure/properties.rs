@@ -5,10 +5,16 @@ use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::access::Access;
+use super::diagnostic::Diagnostic;
 use super::fact::Fact;
 use super::policy::{Level, Policy};
+use super::reading::ReadOptions;
 
-fn config() -> Config {
+fn parse(bytes: &[u8]) -> Result<Fact, Vec<Diagnostic>> {
+    Fact::parse("a.md", bytes, &ReadOptions::default())
+}
+
+pub fn config() -> Config {
     let seed = std::env::var("DOSS_TEST_SEED").map_or(1, |seed| seed.parse().unwrap());
     let cases = if std::env::var_os("DOSS_TEST_LONG").is_some() { 40_000 } else { 2000 };
     Config { cases, rng_seed: RngSeed::Fixed(seed), failure_persistence: None, ..Config::default() }
@@ -41,8 +47,8 @@ proptest! {
     fn no_file_makes_a_reader_panic_or_refuse_without_saying_why(bytes in soup()) {
         let fenced = [b"---\n", &bytes[..], b"\n---\nbody"].concat();
         let refusals = [
-            Fact::parse("a.md", &bytes).err(),
-            Fact::parse("a.md", &fenced).err(),
+            parse(&bytes).err(),
+            parse(&fenced).err(),
             Policy::parse(&bytes).err(),
             Policy::parse(&[b"groups: {g: []}\ncan-see:\n g:\n  ", &bytes[..]].concat()).err(),
             Access::parse(&bytes, &Policy::default()).err(),
@@ -64,7 +70,7 @@ proptest! {
     ) {
         prop_assume!(!opener.is_empty() || closer == "---");
         let text = format!("{lead}{opener}{keys}\n{closer}\nbody\n").replace('\n', newline);
-        if let Ok(fact) = Fact::parse("a.md", &encode(&text, encoding)) {
+        if let Ok(fact) = parse(&encode(&text, encoding)) {
             prop_assert_eq!(fact.text(Level::Full), Some(&*format!("body{newline}")));
         }
     }
@@ -76,7 +82,7 @@ proptest! {
         encoding in 0..4_usize,
     ) {
         let text = "\n--- \nrough: 007\n...\n".replace('\n', newline) + &body;
-        let fact = Fact::parse("a.md", &encode(&text, encoding)).unwrap();
+        let fact = parse(&encode(&text, encoding)).unwrap();
         prop_assert_eq!((fact.text(Level::Full), fact.text(Level::Rough)), (Some(&*body), Some("007\n")));
     }
 }
@@ -89,6 +95,6 @@ fn prose_that_only_resembles_frontmatter_is_served_whole() {
         "-- a dash\nnote: x\n",
         "----\n\ntext\n",
     ] {
-        assert_eq!(Fact::parse("a.md", text.as_bytes()).unwrap().text(Level::Full), Some(text));
+        assert_eq!(parse(text.as_bytes()).unwrap().text(Level::Full), Some(text));
     }
 }

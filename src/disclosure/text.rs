@@ -52,6 +52,11 @@ pub fn line_at(text: &str, offset: usize) -> usize {
     1 + lines(&text[..offset]).filter(|line| line.ends_with(['\n', '\r'])).count()
 }
 
+/// Where `part`, which is a slice of `text`, starts in it.
+pub fn offset_of(text: &str, part: &str) -> usize {
+    part.as_ptr().addr() - text.as_ptr().addr()
+}
+
 pub fn refuse_conflict_markers(path: &str, text: &str) -> Result<(), Diagnostic> {
     let is_marker = |line: &str, marker: &str| {
         line.strip_prefix(marker).is_some_and(|rest| rest.starts_with(' ') || rest.trim() == "")

@@ -1,7 +1,9 @@
 //! A fact's place in the policy: its path below `self/`, without `.md`, lower-cased and in NFC.
 
 use std::borrow::Borrow;
+use std::collections::BTreeSet;
 use std::fmt;
+use std::ops::Bound;
 
 use serde::{Serialize, Serializer};
 use unicode_normalization::UnicodeNormalization;
@@ -78,6 +80,15 @@ impl Topic {
     pub fn is_within(&self, other: &Topic) -> bool {
         self.scopes().any(|ancestor| ancestor == other.as_str())
     }
+}
+
+/// Whether one of `topics` is `topic` or lies beneath it.
+pub fn any_within(topics: &BTreeSet<Topic>, topic: &str) -> bool {
+    let from = topics.range::<str, _>((Bound::Included(topic), Bound::Unbounded));
+    let mut rests = from.map_while(|other| other.as_str().strip_prefix(topic));
+    rests
+        .find(|rest| rest.is_empty() || *rest >= "/")
+        .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
 fn is_folded(path: &str) -> bool {

@@ -16,6 +16,7 @@ use crate::disclosure::fact::{self, Fact, Summary};
 use crate::disclosure::gate::{Disclosed, Gate, Offer, Verdict};
 use crate::disclosure::names::Refusal;
 use crate::disclosure::policy::Level;
+use crate::disclosure::reading::ReadOptions;
 use crate::disclosure::topic::Topic;
 use crate::vault::FACTS;
 use crate::vault::folder::{Failure, Folder, Kind, Stamp};
@@ -38,6 +39,8 @@ pub struct Facts {
 /// What reading a file needs and changes, apart from the catalog that the gate is looking at.
 struct Files {
     folder: Folder,
+    /// Those that every summary was made under.
+    options: ReadOptions,
     saves: Saves,
     /// Why each fact that was read and withheld is.
     problems: HashMap<Box<str>, Vec<Diagnostic>>,
@@ -50,8 +53,11 @@ impl Facts {
     pub fn scan(folder: Folder, watcher: &mut Watcher) -> Result<Self, Diagnostic> {
         let entries = watched_walk(&folder, "", watcher)?.entries;
         let catalog = entries.into_iter().map(|(path, refusal)| (path, slot(refusal))).collect();
-        let (saves, problems, looked_at) = Default::default();
-        Ok(Self { catalog, files: Files { folder, saves, problems, looked_at, latest: None } })
+        let (options, saves, problems, looked_at) = Default::default();
+        Ok(Self {
+            catalog,
+            files: Files { folder, options, saves, problems, looked_at, latest: None },
+        })
     }
 
     pub fn apply(
@@ -153,6 +159,15 @@ impl Facts {
         std::mem::take(&mut self.files.looked_at)
     }
 
+    /// Forgets every summary if the gate's policy reads facts another way.
+    fn follow(&mut self, gate: &Gate) {
+        if self.files.options != gate.policy().reading {
+            (self.files.options, self.files.latest) = (gate.policy().reading.clone(), None);
+            let read = self.catalog.iter().filter(|(_, slot)| matches!(slot.get(), Slot::Read(..)));
+            read.for_each(|(_, slot)| slot.set(Slot::Unread));
+        }
+    }
+
     /// Judges by the last finished save. While a new one is being written, that is the old one.
     pub fn judge(
         &mut self,
@@ -160,6 +175,7 @@ impl Facts {
         path: &str,
         log: &mut ChangeLog,
     ) -> Result<Verdict, Unsettled> {
+        self.follow(gate);
         match self.catalog.get(path) {
             Some(slot) => gate.judge(&self.catalog, path, || self.files.summary(path, slot, log)),
             None if self.files.saves.has_vanished(path) && is_granted(gate, path) => Err(Unsettled),
@@ -175,6 +191,7 @@ impl Facts {
         log: &mut ChangeLog,
         mut each: impl FnMut(&str, Result<Verdict, Unsettled>) -> bool,
     ) {
+        self.follow(gate);
         if !gate.may_reach(folder) {
             return;
         }
@@ -207,9 +224,9 @@ impl Facts {
         self.files.latest.take().and_then(|fact| offer.redeem(&fact)).or_else(|| {
             // No lease is needed: only the version that was seen whole will match the offer.
             let contents = self.files.folder.read_listed(path, fact::MAX_BYTES).ok()?;
-            offer
-                .redeem_from_end(&contents.bytes)
-                .or_else(|| offer.redeem(&Fact::parse(path, &contents.bytes).ok()?))
+            offer.redeem_from_end(&contents.bytes).or_else(|| {
+                offer.redeem(&Fact::parse(path, &contents.bytes, &self.files.options).ok()?)
+            })
         })
     }
 
@@ -224,6 +241,8 @@ impl Facts {
 
     /// Reads on all cores those of `paths` that are granted and unread.
     pub fn preload(&mut self, gate: &Gate, paths: &[Box<str>]) {
+        self.follow(gate);
+        let options = &gate.policy().reading;
         let is_unread = |path: &&str| {
             self.catalog.get(path).is_some_and(|slot| matches!(slot.get(), Slot::Unread))
                 && !self.files.saves.is_open(path)
@@ -239,7 +258,7 @@ impl Facts {
                     Some(Read::Unproven { contents, .. }) => (contents, true),
                     _ => return,
                 };
-            let fact = Fact::parse(path, &contents.bytes).ok();
+            let fact = Fact::parse(path, &contents.bytes, options).ok();
             *read = fact.map(|fact| (Slot::Read(contents.stamp, Ok(fact.summary)), unproven));
         });
         for (path, read) in read {
@@ -282,7 +301,7 @@ impl Files {
         if self.problems.remove(path).is_some() {
             log.add(path);
         }
-        let summary = match Fact::parse(&from_root, &contents.bytes) {
+        let summary = match Fact::parse(&from_root, &contents.bytes, &self.options) {
             Ok(fact) => Ok(self.latest.insert(fact).summary),
             Err(problems) => Err(self.withhold(path, problems)),
         };

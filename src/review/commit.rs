@@ -6,6 +6,7 @@ use git2::{ErrorCode, FileMode, ObjectType, Repository, Tree, TreeEntry};
 use super::State;
 use crate::disclosure::diagnostic::{Code, Diagnostic};
 use crate::disclosure::policy::{self, Policy};
+use crate::disclosure::reading::ReadOptions;
 use crate::disclosure::{catalog, names};
 use crate::vault::devices::{self, Device, Registry};
 use crate::vault::folder::{Failure, Kind};
@@ -74,18 +75,21 @@ impl<'r> Commit<'r> {
             );
         }
 
+        let policy = policy.and_then(|bytes| Policy::parse(&bytes));
+        let options = policy.as_ref().map(|policy| policy.reading.clone()).unwrap_or_default();
         let mut readings = Vec::new();
         if let Some(facts) = self.folder(FACTS, &mut seal)? {
-            self.read_facts(&facts, "", &mut readings)?;
+            self.read_facts(&facts, "", &options, &mut readings)?;
         }
         let survey = Survey { files: readings.into_iter().collect(), problems: Vec::new() };
-        Ok(State::new(policy.and_then(|bytes| Policy::parse(&bytes)), survey, seal))
+        Ok(State::new(policy, survey, seal))
     }
 
     fn read_facts(
         &self,
         tree: &Tree,
         folder: &str,
+        options: &ReadOptions,
         readings: &mut Vec<(Box<str>, Reading)>,
     ) -> Result<()> {
         for entry in tree {
@@ -94,15 +98,22 @@ impl<'r> Commit<'r> {
             let reading = match walk::classify(folder, entry.name_bytes(), kind_of(&entry)) {
                 Classified::Ignored => continue,
                 Classified::Folder => {
-                    self.read_facts(&self.repository.find_tree(entry.id())?, &path, readings)?;
+                    self.read_facts(
+                        &self.repository.find_tree(entry.id())?,
+                        &path,
+                        options,
+                        readings,
+                    )?;
                     continue;
                 }
                 Classified::Entry(Some(refusal)) => {
                     Reading::refused(refusal.diagnostic(&from_root).into())
                 }
-                Classified::Entry(None) => {
-                    Reading::of(&from_root, self.repository.find_blob(entry.id())?.content())
-                }
+                Classified::Entry(None) => Reading::of(
+                    &from_root,
+                    self.repository.find_blob(entry.id())?.content(),
+                    options,
+                ),
             };
             readings.push((path.into(), reading));
         }

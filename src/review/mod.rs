@@ -54,7 +54,9 @@ impl State {
 
     pub fn working(vault: &Vault) -> Result<Self> {
         let root = vault.root()?;
-        Ok(Self::new(rules::policy(&root), Survey::of_area(&root, FACTS), seal_of(vault)?))
+        let policy = rules::policy(&root);
+        let survey = Survey::of_area(vault, &root, FACTS, policy.as_ref().ok());
+        Ok(Self::new(policy, survey, seal_of(vault)?))
     }
 
     /// The working vault as it would be with `draft` saved as its policy.
@@ -64,7 +66,8 @@ impl State {
         seal.retain(|cause| ![policy::PATH, access::PATH].contains(&&*cause.path));
         let access = rules::parse_access(&rules::read(&root, access::PATH), &draft);
         seal.extend(access.err().into_iter().flatten());
-        Ok(Self::new(Ok(draft), Survey::of_area(&root, FACTS), seal))
+        let survey = Survey::of_area(vault, &root, FACTS, Some(&draft));
+        Ok(Self::new(Ok(draft), survey, seal))
     }
 
     /// Fails with the causes if this state serves nothing.
@@ -75,7 +78,7 @@ impl State {
     /// The level at which `gate` really serves `topic`.
     fn served(&self, gate: &Gate, topic: &Topic) -> Level {
         let path = self.facts.get(topic).filter(|_| self.seal.is_empty());
-        let offer = path.and_then(|path| self.survey.verdict(gate, path).offer());
+        let offer = path.and_then(|path| self.survey.verdict_once_committed(gate, path).offer());
         offer.map_or(Level::No, |offer| offer.level())
     }
 

@@ -74,7 +74,7 @@ pub fn resolve(
 fn is_sound(path: &str, bytes: &[u8]) -> bool {
     match path.split_once('/') {
         Some((area, _)) if AREAS.contains(&area) && !path.split('/').any(names::is_ignored) => {
-            Fact::parse(path, bytes).is_ok()
+            Fact::parse(path, bytes, &Default::default()).is_ok()
         }
         _ => path != policy::PATH || Policy::parse(bytes).is_ok(),
     }

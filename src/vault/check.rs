@@ -1,18 +1,29 @@
 //! Everything that is wrong with a vault, or with some paths in it.
 
+mod facts;
+
+use std::cell::LazyCell;
+
 use anyhow::Result;
+use jiff::Timestamp;
 use rayon::prelude::*;
+
+pub use facts::against_policy;
 
 use super::devices::{self, Device, Registry};
 use super::folder::{Failure, Folder, Kind};
+use super::moves::Moves;
 use super::survey::{self, Reading, Survey};
 use super::walk::{self, Classified};
 use super::{AREAS, FACTS, LOCAL, Vault, ledger, rules};
 use crate::disclosure::catalog::Catalog;
 use crate::disclosure::diagnostic::{Code, Diagnostic};
+use crate::disclosure::exposure::Exposure;
+use crate::disclosure::links::Targets;
 use crate::disclosure::policy::{self, Policy};
+use crate::disclosure::reading::ReadOptions;
 use crate::disclosure::topic::Topic;
-use crate::disclosure::{access, copies, fact, gate, lint, names, portable};
+use crate::disclosure::{access, fact, gate, lint, names, portable};
 
 /// What may stand in the root besides the Markdown areas and ignored names.
 const ROOT_ENTRIES: [&str; 9] = [
@@ -46,22 +57,25 @@ pub fn everything(vault: &Vault) -> Result<Checked> {
     if root.stat(".git").is_ok() {
         problems.extend(ledger::rewritten(vault, &root, |_| true));
     }
-    let surveys = AREAS.map(|area| Survey::of_area(&root, area));
+    let surveys = Survey::of_areas(vault, &root, policy.as_ref());
     for (area, survey) in AREAS.iter().zip(&surveys) {
         problems.extend(survey.problems.iter().cloned());
         let files: Vec<_> = survey.files.iter().collect();
-        problems.par_extend(files.par_iter().flat_map_iter(|(path, reading)| {
-            file_problems(area, path, reading, &survey.files, policy.as_ref())
-        }));
+        problems.par_extend(
+            files
+                .par_iter()
+                .flat_map_iter(|(path, reading)| file_problems(area, path, reading, &survey.files)),
+        );
     }
     if let Some(policy) = &policy {
+        problems.extend(facts::all(&Exposure::new(policy, Timestamp::now()), &surveys[0].files));
         problems.extend(unmatched(policy, &surveys[0].files));
     }
     Ok(Checked { problems: in_order(problems), surveys })
 }
 
 /// Checks only `paths`, which are relative to the root, and the policy. Unless the policy is among
-/// them or a fact is gone, the time this takes does not grow with the vault.
+/// them, or a fact is gone, is new or has links, the time this takes does not grow with the vault.
 pub fn paths(vault: &Vault, paths: &[impl AsRef<[u8]>]) -> Result<Vec<Diagnostic>> {
     let root = vault.root()?;
     let named = |wanted: &str| paths.iter().any(|path| path.as_ref() == wanted.as_bytes());
@@ -70,6 +84,10 @@ pub fn paths(vault: &Vault, paths: &[impl AsRef<[u8]>]) -> Result<Vec<Diagnostic
     if !named(policy::PATH) {
         problems.retain(Diagnostic::is_error);
     }
+    let options = policy.as_ref().map(|policy| policy.reading.clone()).unwrap_or_default();
+    let moves =
+        policy.as_ref().map(|policy| moves_among(vault, &root, paths, policy)).unwrap_or_default();
+    let mut named_facts = Vec::new();
     let mut fact_is_gone = false;
     for raw in paths.iter().map(AsRef::as_ref) {
         let path = String::from_utf8_lossy(raw);
@@ -77,7 +95,13 @@ pub fn paths(vault: &Vault, paths: &[impl AsRef<[u8]>]) -> Result<Vec<Diagnostic
         if str::from_utf8(raw).is_ok() && matches!(root.kind(raw), Err(Failure::Missing)) {
             fact_is_gone |= top == FACTS;
         } else if AREAS.contains(&top) && !rest.is_empty() {
-            problems.extend(content_path(&root, top, &raw[top.len() + 1..], policy.as_ref()));
+            match content_path(&root, top, &raw[top.len() + 1..], &options, &moves) {
+                Ok((path, reading)) => {
+                    problems.extend(file_problems(top, &path, &reading, &Catalog::<()>::default()));
+                    named_facts.extend((top == FACTS).then_some((path, reading)));
+                }
+                Err(warning) => problems.extend(warning),
+            }
         } else if AREAS.contains(&top) {
             problems.extend(root.folder(top).err().map(|failure| failure.diagnostic(top)));
         } else if rest.split('/').any(names::is_ignored) {
@@ -92,14 +116,47 @@ pub fn paths(vault: &Vault, paths: &[impl AsRef<[u8]>]) -> Result<Vec<Diagnostic
     if paths.iter().any(|path| path.as_ref().starts_with(ledger::FOLDER.as_bytes())) {
         problems.extend(ledger::rewritten(vault, &root, named));
     }
-    if let Some(policy) = policy.filter(|_| named(policy::PATH) || fact_is_gone) {
-        let facts = Survey::of_area(&root, FACTS).files;
-        for (path, reading) in facts.iter().filter(|_| named(policy::PATH)) {
-            problems.extend(against_policy(&policy, path, reading, &Catalog::<()>::default()));
-        }
+    let Some(policy) = policy else { return Ok(in_order(problems)) };
+    let exposure = Exposure::new(&policy, Timestamp::now());
+    problems.extend(some_facts(&root, &exposure, &named_facts));
+    if named(policy::PATH) || fact_is_gone {
+        let facts = Survey::of_area(vault, &root, FACTS, Some(&policy)).files;
+        problems.extend(
+            named(policy::PATH).then(|| facts::all(&exposure, &facts)).into_iter().flatten(),
+        );
         problems.extend(unmatched(&policy, &facts));
     }
     Ok(in_order(problems))
+}
+
+/// Searches the last commit only if one of `paths` is a fact that has come or gone since.
+fn moves_among(vault: &Vault, root: &Folder, paths: &[impl AsRef<[u8]>], policy: &Policy) -> Moves {
+    let exists = |path: &str| root.stat(format!("{FACTS}/{path}")).is_ok();
+    let paths = paths.iter().filter_map(|path| str::from_utf8(path.as_ref()).ok());
+    let mut moves = Moves::since_last_commit(vault.path());
+    let mut facts = paths.filter_map(|path| path.strip_prefix(FACTS)?.strip_prefix('/'));
+    if facts.any(|path| !exists(path) || !moves.is_committed(path)) {
+        moves.search(policy, &exists);
+    }
+    moves
+}
+
+/// Holds `facts` against the policy, and reads no others but those that they link to.
+fn some_facts(root: &Folder, exposure: &Exposure, facts: &[(String, Reading)]) -> Vec<Diagnostic> {
+    let listing = LazyCell::new(|| {
+        root.folder(FACTS).map(|folder| walk::walk(&folder, "", &|_, _| {})).unwrap_or_default()
+    });
+    let targets = LazyCell::new(|| Targets::new(listing.entries.iter().map(|(path, _)| &**path)));
+    let is_servable = |path: &str| {
+        let contents = root.read(format!("{FACTS}/{path}"), fact::MAX_BYTES);
+        contents
+            .is_ok_and(|it| Reading::of(path, &it.bytes, &exposure.policy.reading).is_servable())
+    };
+    let problems = facts.iter().flat_map(|(path, reading)| {
+        let links = facts::links(exposure, path, reading, || &targets, is_servable);
+        against_policy(exposure, path, reading, &Catalog::<()>::default()).chain(links)
+    });
+    problems.collect()
 }
 
 fn in_order(mut problems: Vec<Diagnostic>) -> Vec<Diagnostic> {
@@ -129,13 +186,15 @@ fn root_entry(name: &str) -> Option<Diagnostic> {
     })
 }
 
-/// Checks one path in an area as a walk of that area would have come upon it.
+/// Reads one path in an area as a walk of that area would have come upon it. Gives the entry's path
+/// and reading, or else any warning about a name that a walk passes over.
 fn content_path(
     root: &Folder,
     area: &str,
     inside: &[u8],
-    policy: Option<&Policy>,
-) -> Vec<Diagnostic> {
+    options: &ReadOptions,
+    moves: &Moves,
+) -> Result<(String, Reading), Option<Diagnostic>> {
     let mut path = String::new();
     let mut parts = inside.split(|&byte| byte == b'/').filter(|part| !part.is_empty());
     while let Some(name) = parts.next() {
@@ -145,7 +204,7 @@ fn content_path(
         let reading =
             match walk::classify(&folder, name, root.kind(&from_root).unwrap_or(Kind::File)) {
                 Classified::Ignored if names::is_conflict_copy(&path) => {
-                    return survey::conflict_copy(&from_root).into();
+                    return Err(Some(survey::conflict_copy(&from_root)));
                 }
                 Classified::Ignored => break,
                 Classified::Folder => continue,
@@ -155,12 +214,12 @@ fn content_path(
                 Classified::Entry(None) if parts.next().is_some() => break,
                 Classified::Entry(None) => {
                     let contents = root.read(&from_root, fact::MAX_BYTES);
-                    Reading::of_contents(&from_root, contents.as_ref())
+                    Reading::of_contents(&from_root, contents.as_ref(), options, moves)
                 }
             };
-        return file_problems(area, &path, &reading, &Catalog::<()>::default(), policy);
+        return Ok((path, reading));
     }
-    Vec::new()
+    Err(None)
 }
 
 fn file_problems<T>(
@@ -168,33 +227,13 @@ fn file_problems<T>(
     path: &str,
     reading: &Reading,
     neighbours: &Catalog<T>,
-    policy: Option<&Policy>,
 ) -> Vec<Diagnostic> {
     let mut problems = reading.problems.clone();
-    match policy.filter(|_| area == FACTS) {
-        Some(policy) => problems.extend(against_policy(policy, path, reading, neighbours)),
-        None => problems.extend(gate::clash(area, neighbours, path, &Topic::of_file(path))),
-    }
+    problems.extend(gate::clash(area, neighbours, path, &Topic::of_file(path)));
     if reading.summary.is_ok() {
         problems.extend(portable::file_name(area, path));
     }
     problems
-}
-
-fn against_policy<T>(
-    policy: &Policy,
-    path: &str,
-    reading: &Reading,
-    neighbours: &Catalog<T>,
-) -> impl Iterator<Item = Diagnostic> + use<T> {
-    let blank_rough = reading.problems.iter().any(|problem| problem.code == Code::Rough);
-    let summary = reading.summary.ok().filter(|_| !blank_rough);
-    let problems = [
-        gate::misplaced(policy, neighbours, path, &Topic::of_file(path)),
-        copies::look_alike(policy, path),
-        summary.and_then(|summary| lint::missing_rough(policy, path, &summary)),
-    ];
-    problems.into_iter().flatten()
 }
 
 fn unmatched<T>(policy: &Policy, facts: &Catalog<T>) -> Vec<Diagnostic> {

@@ -6,6 +6,7 @@ pub mod folder;
 pub mod git;
 pub mod ledger;
 pub mod local;
+pub mod moves;
 pub mod rules;
 pub mod save;
 pub mod survey;

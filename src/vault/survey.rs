@@ -5,11 +5,15 @@ use std::convert::Infallible;
 use jiff::civil::Date;
 
 use super::folder::{Contents, Failure, Folder};
-use super::walk;
+use super::moves::Moves;
+use super::{AREAS, FACTS, Vault, walk};
 use crate::disclosure::catalog::Catalog;
 use crate::disclosure::diagnostic::{Code, Diagnostic};
-use crate::disclosure::fact::{self, Fact, Summary};
+use crate::disclosure::fact::{self, Fact, Outline, Summary};
 use crate::disclosure::gate::{Gate, Verdict};
+use crate::disclosure::moved::Move;
+use crate::disclosure::policy::Policy;
+use crate::disclosure::reading::ReadOptions;
 
 #[derive(Default)]
 pub struct Survey {
@@ -18,42 +22,70 @@ pub struct Survey {
     pub problems: Vec<Diagnostic>,
 }
 
-/// What one file says of itself, whatever the policy.
+/// What one file says of itself, whoever may see it.
 #[derive(Debug)]
 pub struct Reading {
     /// Or the code of the first error that withholds it.
     pub summary: Result<Summary, Code>,
     pub verify_by: Option<Date>,
+    pub hides_itself: bool,
+    pub outline: Outline,
+    pub moved: Option<Box<Move>>,
     pub problems: Vec<Diagnostic>,
 }
 
 impl Reading {
     /// `path` is relative to the vault's root.
-    pub fn of(path: &str, bytes: &[u8]) -> Self {
-        match Fact::parse(path, bytes) {
-            Ok(Fact { summary, verify_by, remarks, .. }) => {
-                Self { summary: Ok(summary), verify_by, problems: remarks }
-            }
+    pub fn of(path: &str, bytes: &[u8], options: &ReadOptions) -> Self {
+        match Fact::parse(path, bytes, options) {
+            Ok(fact) => Self {
+                summary: Ok(fact.summary),
+                verify_by: fact.verify_by,
+                hides_itself: fact.hides_itself,
+                outline: fact.outline(),
+                moved: None,
+                problems: fact.remarks,
+            },
             Err(problems) => Self::refused(problems),
         }
     }
 
     pub fn refused(problems: Vec<Diagnostic>) -> Self {
-        let code = problems.first().map_or(Code::Read, |problem| problem.code);
-        Self { summary: Err(code), verify_by: None, problems }
+        let summary = Err(problems.first().map_or(Code::Read, |problem| problem.code));
+        let (verify_by, hides_itself, outline, moved) = Default::default();
+        Self { summary, verify_by, hides_itself, outline, moved, problems }
     }
 
-    pub fn of_contents(path: &str, contents: Result<&Contents, &Failure>) -> Self {
-        match contents {
-            Ok(contents) => Self::of(path, &contents.bytes),
-            Err(failure) => Self::refused(failure.diagnostic(path).into()),
-        }
+    /// Whether a grant would serve it.
+    pub fn is_servable(&self) -> bool {
+        self.summary.is_ok_and(|summary| !summary.suggested)
+    }
+
+    /// Also finds where the file came from, faulty or not, if it is a fact.
+    pub fn of_contents(
+        path: &str,
+        contents: Result<&Contents, &Failure>,
+        options: &ReadOptions,
+        moves: &Moves,
+    ) -> Self {
+        let bytes = match contents {
+            Ok(contents) => &contents.bytes,
+            Err(failure) => return Self::refused(failure.diagnostic(path).into()),
+        };
+        let fact = path.split_once('/').filter(|(area, _)| *area == FACTS);
+        let moved = fact.and_then(|(_, path)| moves.origin(path, bytes)).map(Box::new);
+        Self { moved, ..Self::of(path, bytes, options) }
     }
 }
 
 impl Survey {
-    /// An area that does not exist is empty.
-    pub fn of_area(root: &Folder, area: &str) -> Self {
+    /// Of `self/`, `peers/` and `notes/`, in that order.
+    pub fn of_areas(vault: &Vault, root: &Folder, policy: Option<&Policy>) -> [Self; 3] {
+        AREAS.map(|area| Self::of_area(vault, root, area, policy))
+    }
+
+    /// An area that does not exist is empty. `policy` is `None` if it cannot be read.
+    pub fn of_area(vault: &Vault, root: &Folder, area: &str, policy: Option<&Policy>) -> Self {
         let folder = match root.folder(area) {
             Ok(folder) => folder,
             Err(Failure::Missing) => return Self::default(),
@@ -62,16 +94,20 @@ impl Survey {
             }
         };
         let listing = walk::walk(&folder, "", &|_, _| {});
+        let options = policy.map(|policy| policy.reading.clone()).unwrap_or_default();
+        let moves = policy.filter(|_| area == FACTS).map_or_else(Moves::default, |policy| {
+            Moves::find(vault.path(), policy, &|path| listing.holds(path))
+        });
         let mut readings: Vec<_> =
             listing.entries.iter().map(|(path, refusal)| (&**path, (*refusal, None))).collect();
         walk::for_each_file(&folder, &mut readings, |folder, name, path, (refusal, reading)| {
             let path = [area, "/", path].concat();
             *reading = Some(match (refusal, folder) {
                 (Some(refusal), _) => Reading::refused(refusal.diagnostic(&path).into()),
-                (None, Err(failure)) => Reading::of_contents(&path, Err(failure)),
+                (None, Err(failure)) => Reading::of_contents(&path, Err(failure), &options, &moves),
                 (None, Ok(folder)) => {
                     let contents = folder.read_listed(name, fact::MAX_BYTES);
-                    Reading::of_contents(&path, contents.as_ref())
+                    Reading::of_contents(&path, contents.as_ref(), &options, &moves)
                 }
             });
         });
@@ -84,6 +120,13 @@ impl Survey {
 
     /// What the gate makes of the file at `path`, in a survey of `self/`.
     pub fn verdict(&self, gate: &Gate, path: &str) -> Verdict {
+        let verdict = self.verdict_once_committed(gate, path);
+        let moved = self.files.get(path).and_then(|reading| reading.moved.as_ref());
+        moved.map_or(verdict, |moved| moved.judge(gate, path, verdict))
+    }
+
+    /// The same after a commit by git, which confirms a move. A pre-commit hook must see that gain.
+    pub fn verdict_once_committed(&self, gate: &Gate, path: &str) -> Verdict {
         let summary = || self.files.get(path).map_or(Err(Code::Read), |reading| reading.summary);
         let Ok(verdict) = gate.judge(&self.files, path, || Ok::<_, Infallible>(summary()));
         verdict

@@ -14,6 +14,12 @@ pub struct Listing {
     pub conflict_copies: Vec<String>,
 }
 
+impl Listing {
+    pub fn holds(&self, path: &str) -> bool {
+        self.entries.binary_search_by(|(listed, _)| (**listed).cmp(path)).is_ok()
+    }
+}
+
 pub enum Classified {
     Ignored,
     Folder,

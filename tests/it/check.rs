@@ -210,7 +210,10 @@ fn changed_reads_paths_in_any_script() {
 fn changed_warns_of_a_rule_whose_fact_was_renamed() {
     let scratch = vault();
     scratch.git(&["mv", "self/work/salary.md", "self/work/pay.md"]).succeeds();
-    assert_eq!(found(&scratch, &["--changed"]), ["policy.yaml:6 [W_UNMATCHED]"]);
+    assert_eq!(
+        found(&scratch, &["--changed"]),
+        ["policy.yaml:6 [W_UNMATCHED]", "self/work/pay.md [E_MOVED]"]
+    );
 }
 
 #[test]

@@ -11,7 +11,7 @@ fn level(policy: &Policy, id: &str, topic: &str) -> Level {
 }
 
 fn fact(text: &str) -> Fact {
-    Fact::parse("a.md", text.as_bytes()).unwrap()
+    Fact::parse("a.md", text.as_bytes(), &Default::default()).unwrap()
 }
 
 /// What `k:p` gets of the first of `paths`, and whether the file was read.

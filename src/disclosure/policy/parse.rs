@@ -6,6 +6,7 @@ use super::{Group, Level, PATH, Policy, Rule};
 use crate::disclosure::diagnostic::{Code, Diagnostic};
 use crate::disclosure::member::{ANYONE, Member};
 use crate::disclosure::membership::{BadNesting, MAX_NESTING, Membership};
+use crate::disclosure::reading::{self, ReadOptions};
 use crate::disclosure::terms::Terms;
 use crate::disclosure::topic::Topic;
 use crate::disclosure::yaml::{Entry, Node, Source};
@@ -20,8 +21,12 @@ impl Policy {
         let text = rule_file::decode(PATH, bytes)?;
         let source = Source::new(PATH, &text, 0);
         let tree = source.parse()?;
-        let [listed, grants] =
-            rule_file::sections(&source, &tree, ["groups", "can-see"], Code::Policy)?;
+        let [listed, grants, settings] = rule_file::sections(
+            &source,
+            &tree,
+            ["groups", "can-see", reading::SECTION],
+            Code::Policy,
+        )?;
         let mut reader = Reader {
             source: &source,
             positions: listed.iter().map(|group| &*group.key).zip(0..).collect(),
@@ -41,6 +46,17 @@ impl Policy {
                 )),
             }
         }
+        let reading = ReadOptions::parse(&source, settings);
+        let reading = reading.map_err(|errors| reader.remarks.extend(errors)).unwrap_or_default();
+        if let Some(first) = settings.first() {
+            reader.format_2.get_or_insert_with(|| {
+                let message =
+                    "`reading` needs format 2: format 1 refuses it, and the Go doss ignores it";
+                source
+                    .problem(&first.key, Code::WarnPortable, message)
+                    .hint("if another device runs one, upgrade doss there and run `doss sync`")
+            });
+        }
         let membership = Membership::new(&groups);
         if let Err(fault) = membership.check_nesting() {
             reader.bad_nesting(fault, listed);
@@ -54,7 +70,15 @@ impl Policy {
         warnings.extend(format_2.clone());
         let topics = groups.iter().flat_map(|group| group.rules.keys());
         let ruled = topics.filter(|topic| !topic.is_everything()).cloned().collect();
-        Ok(Self { groups, hash: text::sha256_hex(bytes), warnings, format_2, membership, ruled })
+        Ok(Self {
+            groups,
+            hash: text::sha256_hex(bytes),
+            warnings,
+            format_2,
+            reading,
+            membership,
+            ruled,
+        })
     }
 }
 

@@ -9,9 +9,10 @@ use super::Entry;
 use crate::disclosure::catalog::Catalog;
 use crate::disclosure::fact::{self, Fact};
 use crate::disclosure::policy::Level;
+use crate::disclosure::reading::ReadOptions;
 use crate::disclosure::topic::Topic;
 use crate::vault::folder::Folder;
-use crate::vault::{FACTS, Vault, walk};
+use crate::vault::{FACTS, Vault, rules, walk};
 
 pub struct Outdated {
     /// By topic. Nothing where the fact is gone or cannot be read.
@@ -29,11 +30,13 @@ impl Outdated {
         let facts = vault.root()?.folder(FACTS).ok().filter(|_| !entries.is_empty());
         let listing = facts.as_ref().map(|facts| walk::walk(facts, "", &|_, _| {}));
         let catalog: Catalog<_> = listing.unwrap_or_default().entries.into_iter().collect();
+        let options = rules::policy(&vault.root()?).unwrap_or_default().reading;
         let mut current = HashMap::new();
         for entry in entries {
             if !current.contains_key(&entry.topic) {
                 let path = catalog.paths_of(&Topic::of_folder(&entry.topic)).next();
-                let fact = facts.as_ref().zip(path).and_then(|(facts, path)| read(facts, path));
+                let fact =
+                    facts.as_ref().zip(path).and_then(|(facts, path)| read(facts, path, &options));
                 current.insert(entry.topic.clone(), fact);
             }
         }
@@ -55,8 +58,8 @@ impl Outdated {
     }
 }
 
-fn read(facts: &Folder, path: &str) -> Option<Current> {
-    let fact = Fact::parse(path, &facts.read(path, fact::MAX_BYTES).ok()?.bytes).ok()?;
+fn read(facts: &Folder, path: &str, options: &ReadOptions) -> Option<Current> {
+    let fact = Fact::parse(path, &facts.read(path, fact::MAX_BYTES).ok()?.bytes, options).ok()?;
     let modified = Timestamp::from_second(facts.stat(path).ok()?.st_mtime).ok()?;
     Some(Current { rough: fact.sha256(Level::Rough), full: fact.sha256(Level::Full), modified })
 }
