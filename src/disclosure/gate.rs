@@ -10,7 +10,7 @@ use super::catalog::{self, Catalog};
 use super::copies;
 use super::diagnostic::{Code, Diagnostic};
 use super::fact::{Fact, Fingerprint, Summary};
-use super::policy::{Group, Level, Policy, Rule};
+use super::policy::{self, Group, Level, Policy, Rule};
 use super::requester::Requester;
 use super::terms::{Schedule, Terms};
 use super::topic::Topic;
@@ -66,6 +66,21 @@ impl Ruling<'_> {
 
     pub fn schedule(&self) -> Schedule {
         self.rule.terms.schedule()
+    }
+
+    /// Names the rule by its line in `saved`, when this ruling comes from an edited copy of that.
+    pub fn as_in(&self, saved: &Policy) -> String {
+        let rule = saved.group(&self.group.name).and_then(|group| group.rules.get(self.topic));
+        Ruling { rule: rule.unwrap_or(self.rule), ..*self }.to_string()
+    }
+}
+
+/// As in: friends `work: rough` (policy.yaml:6)
+impl fmt::Display for Ruling<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Rule { typed, terms, line, .. } = self.rule;
+        write!(f, "{} `{typed}: {terms}`", self.group.name)?;
+        line.map_or(Ok(()), |line| write!(f, " ({}:{line})", policy::PATH))
     }
 }
 

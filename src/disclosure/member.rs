@@ -24,6 +24,12 @@ pub struct Pattern {
     pub(super) suffix: String,
 }
 
+impl Member {
+    pub fn id(&self) -> Option<&Requester> {
+        if let Self::Id(id) = self { Some(id) } else { None }
+    }
+}
+
 impl Pattern {
     pub fn matches(&self, requester: &Requester) -> bool {
         let rest = requester.as_str().strip_prefix(&self.prefix);

@@ -11,6 +11,8 @@ pub mod compare;
 pub mod copies;
 pub mod diagnostic;
 mod displaced;
+#[allow(dead_code)]
+pub mod edit;
 mod escape;
 pub mod exposure;
 pub mod fact;

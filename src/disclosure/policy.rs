@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use anyhow::Context;
 use jiff::Timestamp;
 
 use super::diagnostic::Diagnostic;
@@ -9,10 +10,10 @@ use super::member::{Member, Pattern};
 use super::membership::Membership;
 use super::reading::ReadOptions;
 use super::requester::Requester;
-use super::rule_file;
 pub use super::terms::Level;
 use super::terms::Terms;
 use super::topic::{self, Topic};
+use super::{rule_file, text};
 
 mod parse;
 
@@ -70,6 +71,35 @@ impl Policy {
 
     pub fn group(&self, name: &str) -> Option<&Group> {
         self.membership.positions.get(name).map(|&position| &self.groups[position])
+    }
+
+    /// The group that the owner typed on a command line.
+    pub fn require_group(&self, name: &str) -> anyhow::Result<&Group> {
+        self.group(name).with_context(|| {
+            let hint = match self.near_group(name) {
+                Some(near) => format!("did you mean `{near}`?"),
+                None => "write a group's name, or platform:id as in kordi:pedro".to_owned(),
+            };
+            format!("`{}` is not a requester id or a group — {hint}", text::printable(name))
+        })
+    }
+
+    /// The group that `name` may be a slip for.
+    pub fn near_group(&self, name: &str) -> Option<&str> {
+        text::near_miss(&name.to_lowercase(), self.groups.iter().map(|group| &*group.name))
+    }
+
+    pub fn near_requester(&self, id: &Requester) -> Option<&str> {
+        text::near_miss(id.as_str(), self.requesters().map(Requester::as_str))
+    }
+
+    pub fn is_in(&self, requester: &Requester, group: &Group) -> bool {
+        self.groups_of(requester).any(|own| own.name == group.name)
+    }
+
+    /// `group`, and those that hold it at any depth.
+    pub fn groups_around(&self, group: &Group) -> impl Iterator<Item = &Group> + use<'_> {
+        self.at(self.membership.around(self.membership.positions.get(&group.name).copied()))
     }
 
     /// In the order of the file.

@@ -74,6 +74,11 @@ impl Terms {
         if let Self::Until(_, end) = self { Some(end) } else { None }
     }
 
+    /// The same from `now` on, with a lapsed grant as `no`.
+    pub fn as_of(self, now: Timestamp) -> Self {
+        if self == Self::Never { self } else { self.schedule().as_terms(now) }
+    }
+
     pub fn schedule(self) -> Schedule {
         let end = self.end().unwrap_or(Timestamp::MAX);
         Schedule { full_ends: end, rough_ends: end }.capped(self.level())

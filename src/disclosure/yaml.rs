@@ -113,7 +113,8 @@ impl<'a> Source<'a> {
             && (scalar.parse::<f64>().is_ok() || Date::strptime("%Y-%m-%d", scalar).is_ok())
     }
 
-    fn offset(&self, scalar: &str) -> Option<usize> {
+    /// Where a key or scalar from this source starts in its text.
+    pub fn offset(&self, scalar: &str) -> Option<usize> {
         let offset = scalar.as_ptr().addr().checked_sub(self.text.as_ptr().addr())?;
         (offset < self.text.len()).then_some(offset)
     }
