@@ -11,12 +11,15 @@ mod terminal;
 
 mod agents;
 mod cli;
+mod dirs;
 mod disclosure;
+mod doctor;
 mod live;
 mod review;
 mod serve;
 mod sync;
 mod sys;
+mod uninstall;
 mod vault;
 
 /// The `doss` command. It is public only so that the binary can call it.

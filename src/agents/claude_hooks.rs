@@ -7,14 +7,10 @@ use jsonc_parser::cst::{CstNode, CstObject, CstObjectProp, CstRootNode};
 use jsonc_parser::{ParseOptions, json};
 
 use super::user_file::UserFile;
-use super::wiring::State;
 use crate::disclosure::names;
 use crate::vault;
 
-/// Below the home folder.
-pub const PATH: &str = ".claude/settings.json";
-
-/// Claude Code's event, our hook for it, and the tools that it follows.
+/// Claude Code's event, our hook for it, and the tools that trigger it.
 const HOOKS: [(&str, &str, Option<&str>); 2] =
     [("PostToolUse", "post-edit", Some("Edit|Write|MultiEdit")), ("Stop", "stop", None)];
 
@@ -23,7 +19,7 @@ pub struct Edit {
     file: UserFile,
     text: String,
     /// Whether there was a hook of ours before.
-    had_ours: bool,
+    pub had_ours: bool,
     /// Commands of the user's own that run one of our hooks among other things.
     pub shared_commands: Vec<String>,
 }
@@ -48,7 +44,7 @@ impl Edit {
             let serves = |(wanted, name, _): &(&str, &str, _)| {
                 *wanted == event
                     && command.contains(&format!("doss hook {name}"))
-                    && call.as_ref().is_none_or(|call| call.name == *name && call.reaches(vault))
+                    && call.as_ref().is_none_or(|call| call.name == *name && call.targets(vault))
             };
             match (missing.iter().position(serves), &call) {
                 (Some(served), _) => drop(missing.remove(served)),
@@ -78,11 +74,12 @@ impl Edit {
         Ok(edit)
     }
 
-    /// Of the settings as they were found.
-    pub fn state(&self) -> State {
-        State::of(self.had_ours, self.text.as_bytes() != self.file.text)
+    /// Whether saving would change the file.
+    pub fn changes(&self) -> bool {
+        self.text.as_bytes() != self.file.text
     }
 
+    /// Returns whether the file changed.
     pub fn save(&self) -> Result<bool> {
         self.file.save(self.text.as_bytes())
     }
@@ -111,9 +108,9 @@ impl Call {
             .then(|| Self { name: name.to_owned(), vault: vault.map(Into::into) })
     }
 
-    fn reaches(&self, vault: Option<&Path>) -> bool {
+    fn targets(&self, vault: Option<&Path>) -> bool {
         match &self.vault {
-            // Only the user writes a path for the shell to expand, and knows where it leads.
+            // We never write a path for the shell to expand, so the user chose this one.
             Some(typed) if typed.starts_with(['~', '$']) => true,
             typed => vault::locate(typed.as_ref().map(Into::into)).ok().as_deref() == vault,
         }
@@ -130,18 +127,18 @@ fn vault_flag(vault: Option<&Path>) -> Result<String> {
     Ok(format!(" --vault {}", shlex::try_quote(path)?))
 }
 
-/// The property `name`, unless it could not be edited without a loss.
+/// The property `name`. Fails if it is there twice or has the wrong type: an edit would lose data.
 fn property(
     object: &CstObject,
     name: &str,
-    is_of_its_kind: fn(&CstNode) -> bool,
+    has_right_type: fn(&CstNode) -> bool,
 ) -> Result<Option<CstObjectProp>> {
     let mut found = object.properties();
     found.retain(|property| property.decoded_name().as_deref() == Some(name));
     ensure!(found.len() < 2, "it has the key `{name}` twice");
     let value = found.first().and_then(CstObjectProp::value);
     let fits =
-        value.is_none_or(|value| value.as_null_keyword().is_some() || is_of_its_kind(&value));
+        value.is_none_or(|value| value.as_null_keyword().is_some() || has_right_type(&value));
     ensure!(fits, "its `{name}` is not laid out as Claude Code's hooks are");
     Ok(found.pop())
 }
@@ -169,13 +166,13 @@ fn commands(events: &CstObject) -> Vec<(String, CstNode, String)> {
 /// only if it held nothing else.
 fn remove_with_what_it_leaves_empty(hook: CstNode) {
     let above: Vec<_> = hook.ancestors().collect();
-    let mut doomed = hook;
+    let mut outermost = hook;
     // Going up: list, "hooks", entry, list, event, object, "hooks".
     for (container, holder) in [(0, 2), (3, 4), (5, 6)] {
         if above[container].children_exclude_trivia_and_tokens().len() > 1 {
             break;
         }
-        doomed = above[holder].clone().into();
+        outermost = above[holder].clone().into();
     }
-    doomed.remove();
+    outermost.remove();
 }

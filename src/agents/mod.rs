@@ -1,6 +1,11 @@
 //! The owner's own agents: the rules they read, their wiring to the vault, and what they are told.
 
-pub mod claude_hooks;
+mod claude_hooks;
+mod connect_list;
+pub mod edited;
+pub mod hook_event;
+pub mod locations;
+mod openclaw;
 pub mod post_edit;
 pub mod rule_files;
 mod section;

@@ -15,6 +15,10 @@ const PAGES: [(&str, &str); 3] = [
     ("DISCLOSURE.md", include_str!("rules/DISCLOSURE.md")),
 ];
 
+pub fn names() -> [&'static str; 3] {
+    PAGES.map(|(name, _)| name)
+}
+
 /// The names and texts of the pages that the vault lacks.
 pub fn missing(vault: &Path) -> impl Iterator<Item = (&'static str, &'static str)> {
     PAGES.into_iter().filter(|(name, _)| vault.join(name).symlink_metadata().is_err())

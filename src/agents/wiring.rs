@@ -1,157 +1,214 @@
-//! Which agents' files point at the vault.
+//! Points agents at the vault, takes that out again, and says how each agent's file stands.
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
-use serde::{Deserialize, Serialize};
+use anyhow::{Context, Error, Result, ensure};
 
-use super::claude_hooks;
-use super::section;
+use super::claude_hooks::Edit;
+use super::connect_list::ConnectList;
+use super::locations::{self, Kind, Target};
 use super::user_file::UserFile;
+use super::{openclaw, rule_files, section};
+use crate::dirs;
 use crate::vault::{self, Vault};
-
-/// Each agent's instructions, below the home folder. It is installed if the first folder exists.
-const AGENTS: [(&str, &str); 5] = [
-    ("Claude Code", ".claude/CLAUDE.md"),
-    ("Codex CLI", ".codex/AGENTS.md"),
-    ("Gemini CLI", ".gemini/GEMINI.md"),
-    ("OpenClaw", ".openclaw/workspace/AGENTS.md"),
-    ("Windsurf", ".codeium/windsurf/memories/global_rules.md"),
-];
-const CUSTOM_LIST: &str = ".config/doss/connect.json";
-
-pub struct Home(PathBuf);
-
-pub struct Agent {
-    pub name: &'static str,
-    pub file: PathBuf,
-    pub is_installed: bool,
-}
 
 /// How a file stands, or stood before it was wired.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum State {
+pub enum WiringState {
     Wired,
     Outdated,
     Missing,
 }
 
-#[derive(Default, Deserialize, Serialize)]
-struct CustomList {
-    files: Option<Vec<PathBuf>>,
+/// What became of one file.
+pub enum Change {
+    /// It is wired now, and was in this state before.
+    Wired(WiringState),
+    Removed,
+    NothingToRemove,
+    NotInstalled,
+    /// Settings that are not understood are left alone, which is no failure.
+    Skipped(Error),
+    /// A command of the user's own, which runs one of our hooks among other things.
+    KeptCommand(String),
+    Failed(Error),
 }
 
-impl Home {
+/// The result of wiring or unwiring. One file that cannot be edited does not hold up the others.
+pub struct Changes {
+    pub files: Vec<(Target, Change)>,
+    /// Whether `connect.json` could be read and written.
+    list: Result<()>,
+}
+
+/// The agents of this user, and the vault that they should point at.
+pub struct Wiring {
+    /// Instruction files first, then Claude Code's settings.
+    pub targets: Vec<Target>,
+    /// OpenClaw profiles that the environment does not select.
+    pub other_profiles: Vec<String>,
+    /// Whether `connect.json` could be read.
+    pub list: Result<()>,
+    moved: Vec<PathBuf>,
+    home: PathBuf,
+}
+
+impl Wiring {
     pub fn find() -> Result<Self> {
-        let home = std::env::home_dir().context("cannot tell where the home folder is — set HOME");
-        Ok(Self(std::path::absolute(home?)?))
+        let home = dirs::home()?;
+        let (ConnectList { custom, moved }, list) = match ConnectList::read() {
+            Ok(list) => (list, Ok(())),
+            Err(error) => (ConnectList::default(), Err(error)),
+        };
+        let mut targets = locations::known(&home);
+        targets.extend(custom.into_iter().map(Target::custom));
+        targets.sort_by_key(|target| target.kind == Kind::Hooks);
+        let other_profiles = openclaw::other_profiles(&home);
+        Ok(Self { targets, other_profiles, list, moved, home })
     }
 
-    pub fn known_agents(&self) -> impl Iterator<Item = Agent> {
-        AGENTS.into_iter().map(|(name, file)| Agent {
-            name,
-            file: self.0.join(file),
-            is_installed: self.has_first_folder_of(file),
-        })
-    }
-
-    /// Claude Code's settings, as an agent of their own.
-    pub fn hooks(&self) -> Agent {
-        Agent {
-            name: "Claude hooks",
-            file: self.0.join(claude_hooks::PATH),
-            is_installed: self.has_first_folder_of(claude_hooks::PATH),
-        }
-    }
-
-    /// The files that were named with `connect --file`.
-    pub fn custom_agents(&self) -> Result<Vec<Agent>> {
-        let agent = |file| Agent { name: "custom", file, is_installed: true };
-        Ok(self.custom_list()?.1.into_iter().map(agent).collect())
-    }
-
-    pub fn add_custom(&self, vault: &Vault, file: &Path) -> Result<()> {
-        // A shell leaves the `~` of `--file=~/x` alone.
-        let file = file.strip_prefix("~").map_or(file.to_owned(), |rest| self.0.join(rest));
-        let (real, shown) = (vault::real_path(&file)?, file.display());
-        ensure!(
-            !real.is_dir() && !file.to_string_lossy().ends_with('/'),
-            "{shown} is a folder — name the file that the agent reads its instructions from"
-        );
-        ensure!(
-            !real.starts_with(vault.path().canonicalize()?),
-            "{shown} is inside the vault — name the agent's own instruction file"
-        );
-        UserFile::read(&file).with_context(|| format!("cannot use {shown}"))?;
-        let file = std::path::absolute(&file)?;
-        self.edit_custom_list(|files| {
-            if !files.contains(&file) {
-                files.push(file);
+    pub fn state(&self, target: &Target, vault: &Path) -> Result<WiringState> {
+        let (has_ours, needs_change) = match target.kind {
+            Kind::Hooks => {
+                Edit::plan(&target.file, Some(vault)).map(|it| (it.had_ours, it.changes()))?
             }
-        })
+            Kind::Instructions => {
+                let text = UserFile::read(&target.file)?.text;
+                (section::is_in(&text), section::replace(&text, Some(&self.section(vault))) != text)
+            }
+        };
+        Ok(WiringState::of(has_ours, needs_change))
     }
 
-    pub fn edit_custom_list(&self, edit: impl FnOnce(&mut Vec<PathBuf>)) -> Result<()> {
-        let (list, before) = self.custom_list()?;
-        let mut files = before.clone();
-        edit(&mut files);
-        if files != before {
-            let files = Some(files).filter(|files| !files.is_empty());
-            let text = serde_json::to_string_pretty(&CustomList { files })? + "\n";
-            list.save(text.as_bytes()).with_context(|| format!("cannot write ~/{CUSTOM_LIST}"))?;
+    /// Wires the installed agents, or with `all` every known one.
+    pub fn connect(self, vault: &Vault, all: bool) -> Result<Changes> {
+        rule_files::write_missing(vault.path())?;
+        let (section, defaults) = (self.section(vault.path()), locations::defaults(&self.home));
+        let (mut files, mut moved) = (Vec::new(), Vec::new());
+        for target in self.targets {
+            let change = match (target.kind, all || target.is_installed) {
+                (Kind::Hooks, false) => continue,
+                (Kind::Instructions, false) => Change::NotInstalled,
+                (Kind::Instructions, true) => {
+                    wire(&target.file, &section).unwrap_or_else(Change::Failed)
+                }
+                (Kind::Hooks, true) => match Edit::plan(&target.file, Some(vault.path())) {
+                    Err(why) => Change::Skipped(why),
+                    Ok(edit) => edit.save().map_or_else(Change::Failed, |changed| {
+                        Change::Wired(WiringState::of(edit.had_ours, changed))
+                    }),
+                },
+            };
+            if matches!(change, Change::Wired(_))
+                && !target.is_custom()
+                && !defaults.contains(&target.file)
+            {
+                moved.push(target.file.clone());
+            }
+            files.push((target, change));
         }
+        let list = self.list.and_then(|()| ConnectList { custom: Vec::new(), moved }.store());
+        Ok(Changes { files, list })
+    }
+
+    /// Unwires every file that is or ever was wired, wherever the environment points today.
+    pub fn disconnect(mut self) -> Changes {
+        let current = self.targets.len();
+        for file in self.moved.into_iter().chain(locations::defaults(&self.home)) {
+            if !self.targets.iter().any(|target| target.file == file) {
+                self.targets.push(Target::former(file));
+            }
+        }
+        let mut files = Vec::new();
+        for (index, target) in self.targets.into_iter().enumerate() {
+            let changes = match target.kind {
+                Kind::Instructions => {
+                    vec![unwire(&target.file).map_or_else(Change::Failed, Change::of_removal)]
+                }
+                Kind::Hooks if target.is_installed => remove_hooks(&target.file),
+                Kind::Hooks => Vec::new(),
+            };
+            let is_of_interest =
+                |change: &Change| index < current || !matches!(change, Change::NothingToRemove);
+            files.extend(
+                changes.into_iter().filter(is_of_interest).map(|change| (target.clone(), change)),
+            );
+        }
+        // A file that still holds the section stays listed, for the next try.
+        let list = self.list.and_then(|()| ConnectList::clear_except(&failed(&files)));
+        Changes { files, list }
+    }
+
+    fn section(&self, vault: &Path) -> String {
+        section::for_vault(vault, vault == self.home.join(".doss"))
+    }
+}
+
+/// Has `file` wired by this and every later `connect`.
+pub fn add_custom(vault: &Vault, file: &Path) -> Result<()> {
+    let file = dirs::expand_tilde(file, &dirs::home()?);
+    let (real, shown) = (vault::real_path(&file)?, file.display());
+    ensure!(
+        !real.is_dir() && !file.to_string_lossy().ends_with('/'),
+        "{shown} is a folder — name the file that the agent reads its instructions from"
+    );
+    ensure!(
+        !real.starts_with(vault.path().canonicalize()?),
+        "{shown} is inside the vault — name the agent's own instruction file"
+    );
+    UserFile::read(&file).with_context(|| format!("cannot use {shown}"))?;
+    ConnectList { custom: vec![std::path::absolute(&file)?], moved: Vec::new() }.store()
+}
+
+fn wire(path: &Path, section: &str) -> Result<Change> {
+    let file = UserFile::read(path)?;
+    let changed = file.save(&section::replace(&file.text, Some(section)))?;
+    Ok(Change::Wired(WiringState::of(section::is_in(&file.text), changed)))
+}
+
+/// Returns whether there was anything to remove.
+fn unwire(path: &Path) -> Result<bool> {
+    if !path.is_file() {
+        return Ok(false);
+    }
+    let file = UserFile::read(path)?;
+    file.save(&section::replace(&file.text, None))
+}
+
+fn remove_hooks(settings: &Path) -> Vec<Change> {
+    match Edit::plan(settings, None) {
+        Err(why) => vec![Change::Skipped(why)],
+        Ok(edit) => {
+            let removal = edit.save().map_or_else(Change::Failed, Change::of_removal);
+            let kept = edit.shared_commands.into_iter().map(Change::KeptCommand);
+            [removal].into_iter().chain(kept).collect()
+        }
+    }
+}
+
+fn failed(files: &[(Target, Change)]) -> Vec<PathBuf> {
+    let failed = files.iter().filter(|(_, change)| matches!(change, Change::Failed(_)));
+    failed.map(|(target, _)| target.file.clone()).collect()
+}
+
+impl Changes {
+    /// An error if any file could not be edited.
+    pub fn into_result(self) -> Result<()> {
+        self.list?;
+        let count = failed(&self.files).len();
+        ensure!(count == 0, "{count} file(s) above could not be edited");
         Ok(())
     }
+}
 
-    /// What an agent's instructions should say of `vault`.
-    pub fn section(&self, vault: &Path) -> String {
-        section::for_vault(vault, vault == self.0.join(".doss"))
-    }
-
-    fn custom_list(&self) -> Result<(UserFile, Vec<PathBuf>)> {
-        let path = self.0.join(CUSTOM_LIST);
-        let read = || -> Result<_> {
-            let file = UserFile::read(&path)?;
-            let list = match file.text.trim_ascii() {
-                [] => CustomList::default(),
-                _ => serde_json::from_slice(&file.text)?,
-            };
-            let files = list.files.unwrap_or_default();
-            ensure!(files.iter().all(|file| file.is_absolute()), "its paths must be absolute");
-            Ok((file, files))
-        };
-        read().with_context(|| format!("cannot read {}", path.display()))
-    }
-
-    fn has_first_folder_of(&self, file: &str) -> bool {
-        file.split('/').next().is_some_and(|folder| self.0.join(folder).is_dir())
+impl Change {
+    fn of_removal(changed: bool) -> Self {
+        if changed { Self::Removed } else { Self::NothingToRemove }
     }
 }
 
-impl Agent {
-    pub fn state(&self, section: &str) -> Result<State> {
-        let text = UserFile::read(&self.file)?.text;
-        Ok(State::of(section::is_in(&text), section::replace(&text, Some(section)) != text))
-    }
-
-    pub fn wire(&self, section: &str) -> Result<State> {
-        let file = UserFile::read(&self.file)?;
-        let changed = file.save(&section::replace(&file.text, Some(section)))?;
-        Ok(State::of(section::is_in(&file.text), changed))
-    }
-
-    /// Returns whether there was anything to remove.
-    pub fn unwire(&self) -> Result<bool> {
-        if !self.file.is_file() {
-            return Ok(false);
-        }
-        let file = UserFile::read(&self.file)?;
-        file.save(&section::replace(&file.text, None))
-    }
-}
-
-impl State {
-    pub fn of(has_ours: bool, needs_change: bool) -> Self {
+impl WiringState {
+    fn of(has_ours: bool, needs_change: bool) -> Self {
         match (has_ours, needs_change) {
             (_, false) => Self::Wired,
             (true, true) => Self::Outdated,

@@ -5,8 +5,10 @@ use std::os::unix::ffi::OsStrExt;
 
 use clap::Command;
 
-/// The Go tool's commands that stop reading at their first positional word, and ignore the rest.
-const IGNORE_POSITIONALS: [&str; 11] = [
+use crate::disclosure::text::printable;
+
+/// The Go tool's commands that take no positional word. It stops reading at the first one.
+const GO_COMMANDS: [&str; 11] = [
     "check",
     "connect",
     "doctor",
@@ -20,8 +22,12 @@ const IGNORE_POSITIONALS: [&str; 11] = [
     "view",
 ];
 
+/// Flags whose loss would have a command act on another vault, or skip a change that was asked for.
+const DECISIVE_FLAGS: [&str; 3] = ["vault", "fix", "record"];
+
 /// Takes `-flag` for `--flag`, `--flag=false` or an empty value for its absence, and any word as a
-/// flag's value.
+/// flag's value. Words that the Go tool ignores are left for clap to refuse, or dropped with a
+/// warning where that can do no harm.
 pub fn translate(doss: &Command, words: Vec<OsString>) -> Vec<OsString> {
     let mut words = words.into_iter();
     let mut out = Vec::from_iter(words.next());
@@ -32,10 +38,18 @@ pub fn translate(doss: &Command, words: Vec<OsString>) -> Vec<OsString> {
         let Some(flag) = text.strip_prefix('-').filter(|flag| !matches!(*flag, "" | "-")) else {
             match command.find_subcommand(&word) {
                 Some(inner) => {
-                    is_go_command |= IGNORE_POSITIONALS.contains(&&*text);
+                    is_go_command |= GO_COMMANDS.contains(&&*text);
                     command = inner;
                 }
-                None if is_go_command => break,
+                None if is_go_command && command.get_positionals().next().is_none() => {
+                    let rest = Vec::from_iter([word].into_iter().chain(words));
+                    match may_ignore(command.get_name(), &out, &rest) {
+                        _ if rest == ["--"] => {}
+                        true => warn_ignored(&rest),
+                        false => out.extend(rest),
+                    }
+                    break;
+                }
                 // What follows belongs to another program.
                 None if text == "--" || command.get_name() == "run" => {
                     out.extend([word].into_iter().chain(words));
@@ -79,11 +93,35 @@ pub fn translate(doss: &Command, words: Vec<OsString>) -> Vec<OsString> {
             (None, _) if matches!(name, "v" | "version") && out.len() == 1 => {
                 out.push("version".into())
             }
-            (None, _) if command.get_name() == "tidy" && name != "h" => {}
+            (None, _) if command.get_name() == "tidy" && name != "h" => warn_ignored(&[word]),
             _ => out.push(word),
         }
     }
     out
+}
+
+/// Whether `command`, with the words `before`, can do no harm by running without `rest`.
+fn may_ignore(command: &str, before: &[OsString], rest: &[OsString]) -> bool {
+    let flags = |words: &[OsString]| -> Vec<String> {
+        let name = |word: &OsString| {
+            let text = word.to_string_lossy();
+            Some(text.strip_prefix('-')?.trim_start_matches('-').split('=').next()?.to_owned())
+        };
+        words.iter().filter_map(name).collect()
+    };
+    let is_decisive = |flag: &String| DECISIVE_FLAGS.contains(&flag.as_str());
+    match command {
+        // The stray words may be the rest of an unquoted note.
+        "log" if flags(before).iter().any(|flag| flag == "record") => false,
+        "check" | "doctor" | "log" | "tidy" | "version" => !flags(rest).iter().any(is_decisive),
+        // A scheduled `doss sync now` must go on delivering revocations.
+        "sync" => flags(rest).is_empty(),
+        _ => false,
+    }
+}
+
+pub fn warn_ignored(words: &[OsString]) {
+    tell!("warning: ignored `{}`", printable(&words.join(" ".as_ref()).to_string_lossy()));
 }
 
 fn join<const N: usize>(parts: [&OsString; N]) -> OsString {

@@ -43,13 +43,13 @@ pub struct Args {
     no_connect: bool,
 }
 
-pub fn run(mut args: Args, usual: &Path) -> Result<ExitCode> {
+pub fn run(mut args: Args, vault_path: &Path) -> Result<ExitCode> {
     // To the Go tool an empty value is none, and scripts pass unset variables.
     for value in [&mut args.git_name, &mut args.git_email, &mut args.remote, &mut args.from] {
         value.take_if(|value| value.trim().is_empty());
     }
-    let place = &vault::locate(args.dir.take().or(Some(usual.into())))?;
-    setup::refuse_existing(place)?;
+    let folder = &vault::locate(args.dir.take().or(Some(vault_path.into())))?;
+    setup::refuse_existing(folder)?;
     let has_backup = args.github || args.remote.is_some();
     ensure!(
         args.from.is_none() || !(has_backup || args.sample),
@@ -81,23 +81,28 @@ pub fn run(mut args: Args, usual: &Path) -> Result<ExitCode> {
         || matches!(from.as_ref().or(remote.as_ref()), Some(Address::GitHub { token: None, .. }));
     let token = needs_token.then(token).transpose()?.flatten();
 
+    let backup = match remote {
+        Some(remote) => Backup::Remote(remote),
+        None if args.github => Backup::GitHub(args.repo),
+        None => Backup::Nowhere,
+    };
+    if from.is_none()
+        && let Some(warning) = setup::check_prior_files(folder, &backup)?
+    {
+        tell!("warning: {warning}");
+    }
+
     say!("author: {} <{}>", author.name, author.email);
-    let vault = match (&from, remote) {
-        (Some(from), _) => setup::attach(place, &author, from, token)?,
-        (None, Some(remote)) => {
-            setup::create(place, &author, args.sample, Backup::Remote(remote), token)?
-        }
-        (None, None) if args.github => {
-            setup::create(place, &author, args.sample, Backup::GitHub(args.repo), token)?
-        }
-        (None, None) => setup::create(place, &author, args.sample, Backup::Nowhere, None)?,
+    let vault = match &from {
+        Some(from) => setup::attach(folder, &author, from, token)?,
+        None => setup::create(folder, &author, args.sample, backup, token)?,
     };
     describe(&vault, from.is_some())?;
     if !args.no_connect {
         connect::wire(&vault)?;
     }
-    if *place != vault::locate(None)? {
-        tell!("note: set DOSS_HOME to {}, so that other commands find it", place.display());
+    if *folder != vault::locate(None)? {
+        tell!("note: set DOSS_HOME to {}, so that other commands find it", folder.display());
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -135,6 +140,6 @@ fn describe(vault: &Vault, attached: bool) -> Result<()> {
         say!("  notes/       drafts, never served");
         say!("  policy.yaml  who may receive what");
     }
-    say!("cloud sync: {}", sync::standing(vault)?.remote.as_deref().unwrap_or("local only"));
+    say!("cloud sync: {}", sync::status(vault)?.remote.as_deref().unwrap_or("local only"));
     super::devices::list(vault).map(drop)
 }

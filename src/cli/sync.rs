@@ -16,9 +16,10 @@ pub struct Args {
 }
 
 pub fn run(args: Args, place: &Path) -> Result<ExitCode> {
-    let outcome = sync::run(&Vault::open(place)?, Occasion::Command)?;
+    let outcome = sync::sync_restoring_key(&Vault::open(place)?, Occasion::Command)?;
     let faults = outcome.faults().into_iter().map(|fault| say!("{fault}")).count();
-    let Outcome { committed, has_remote, exchange, warnings, .. } = outcome;
+    let Outcome { committed, has_remote, exchange, mut warnings, checked } = outcome;
+    warnings.extend(checked.iter().flat_map(sync::lost_folder_grants));
     let synced = exchange.and_then(|()| {
         ensure!(faults == 0, "{faults} problem(s) found — changes to those files stay on this device until mended; the rest is synced");
         Ok(())

@@ -30,6 +30,8 @@ pub struct Access {
     groups: BTreeMap<String, FolderRules>,
     /// SHA-256 of the file; empty if there is none.
     pub hash: String,
+    /// `W_ACCESS` for each group whose grants were dropped.
+    pub warnings: Vec<Diagnostic>,
 }
 
 /// The folder rules of one requester's groups.
@@ -37,15 +39,35 @@ pub struct Access {
 pub struct Grants(Vec<FolderRules>);
 
 impl Access {
-    pub fn parse(bytes: &[u8], policy: &Policy) -> Result<Self, Vec<Diagnostic>> {
+    /// A group that the policy lacks is an error, unless `removed_among` says that the policy once
+    /// had it. Then it only loses its folders.
+    pub fn parse(
+        bytes: &[u8],
+        policy: &Policy,
+        removed_among: impl FnOnce(&BTreeSet<&str>) -> BTreeSet<String>,
+    ) -> Result<Self, Vec<Diagnostic>> {
         let text = rule_file::decode(PATH, bytes)?;
         let source = Source::new(PATH, &text, 0);
         let tree = source.parse()?;
         let [grants] = rule_file::sections(&source, &tree, ["grants"], Code::Access)?;
         let defined: BTreeSet<_> = policy.groups.iter().map(|group| group.name.as_str()).collect();
+        let named = BTreeSet::from_iter(grants.iter().map(|entry| &*entry.key));
+        let undefined = &named - &defined;
+        let removed =
+            if undefined.is_empty() { BTreeSet::new() } else { removed_among(&undefined) };
         let mut groups = BTreeMap::new();
-        let mut problems = Vec::new();
+        let (mut problems, mut warnings) = (Vec::new(), Vec::new());
         for entry in grants {
+            // A plain value is a folder rule that lost its indent, whatever its name.
+            if removed.contains(&*entry.key) && entry.value.entries().is_some() {
+                let message = format!(
+                    "the group `{}` was removed from the policy, so it has no folders",
+                    entry.key
+                );
+                let hint = "delete its lines here, or a new group of that name will get them";
+                warnings.push(source.problem(&entry.key, Code::WarnAccess, message).hint(hint));
+                continue;
+            }
             if !defined.contains(&*entry.key) {
                 let defined = defined.iter().copied().take_while(|_| problems.len() < 9);
                 let problem =
@@ -55,7 +77,7 @@ impl Access {
             groups.insert(entry.key.to_string(), read_rules(&source, entry, &mut problems));
         }
         match problems.is_empty() {
-            true => Ok(Self { groups, hash: text::sha256_hex(bytes) }),
+            true => Ok(Self { groups, hash: text::sha256_hex(bytes), warnings }),
             false => Err(problems),
         }
     }
@@ -178,7 +200,7 @@ mod tests {
 
     fn denied(grants: &str) -> Vec<String> {
         let policy = Policy::parse(b"groups: {a: [k:p], b: [k:p]}").unwrap();
-        let access = Access::parse(grants.as_bytes(), &policy).unwrap();
+        let access = Access::parse(grants.as_bytes(), &policy, |_| BTreeSet::new()).unwrap();
         let grants = access.grants(&policy, &"k:p".parse().unwrap());
         grants.denied(Some(Path::new("/h"))).into_iter().map(String::from).collect()
     }

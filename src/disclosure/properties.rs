@@ -51,7 +51,7 @@ proptest! {
             parse(&fenced).err(),
             Policy::parse(&bytes).err(),
             Policy::parse(&[b"groups: {g: []}\ncan-see:\n g:\n  ", &bytes[..]].concat()).err(),
-            Access::parse(&bytes, &Policy::default()).err(),
+            Access::parse(&bytes, &Policy::default(), |_| Default::default()).err(),
         ];
         for problems in refusals.iter().flatten() {
             prop_assert!(problems.iter().any(|problem| problem.is_error()));

@@ -190,7 +190,7 @@ impl Control {
         };
         self.stamps = [stamp(&policy, policy::PATH), stamp(&access, access::PATH)];
         let rules = self.parse_policy(&policy).and_then(|policy| {
-            Ok(Arc::new(Rules { access: rules::parse_access(&access, &policy)?, policy }))
+            Ok(Arc::new(Rules { access: rules::parse_access(&access, &policy, vault)?, policy }))
         });
         let mut registry = Registry::read(root);
         let mut problems = std::mem::take(&mut registry.problems);

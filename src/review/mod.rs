@@ -64,7 +64,7 @@ impl State {
         let root = vault.root()?;
         let mut seal = seal_of(vault)?;
         seal.retain(|cause| ![policy::PATH, access::PATH].contains(&&*cause.path));
-        let access = rules::parse_access(&rules::read(&root, access::PATH), &draft);
+        let access = rules::parse_access(&rules::read(&root, access::PATH), &draft, vault.path());
         seal.extend(access.err().into_iter().flatten());
         let survey = Survey::of_area(vault, &root, FACTS, Some(&draft));
         Ok(Self::new(Ok(draft), survey, seal))

@@ -1,4 +1,4 @@
-//! Whether there is nothing to commit, which `hook stop` asks at the end of every turn.
+//! Whether there is anything to commit, which `hook stop` asks at the end of every turn.
 
 use std::collections::BTreeSet;
 
@@ -7,27 +7,23 @@ use rayon::prelude::*;
 
 use super::commit;
 use super::repo::{self, Repo};
-use crate::vault::{FACTS, Vault, git};
+use crate::vault::FACTS;
 
 /// Each thread reads git's index for itself, so more would gain little.
-const MOST_THREADS: usize = 4;
+const MAX_THREADS: usize = 4;
 
-/// A vault that is not under git is always idle.
-pub fn is_idle(vault: &Vault) -> Result<bool> {
-    if git::folder(vault.path()).is_none() {
-        return Ok(true);
-    }
+pub fn has_uncommitted(repo: &Repo) -> Result<bool> {
     // libgit2 looks at one file at a time, so the vault is shared out among threads.
-    let parts = parts(&Repo::inspect(vault)?)?;
-    let threads = rayon::current_num_threads().min(MOST_THREADS).min(parts.len());
-    let is_share_idle = |thread| {
+    let (vault, parts) = (&repo.vault, parts(repo)?);
+    let threads = rayon::current_num_threads().min(MAX_THREADS).min(parts.len());
+    let share_has_changes = |thread| {
         let share = Vec::from_iter(parts.iter().skip(thread).step_by(threads).map(Vec::as_slice));
-        Ok(commit::candidates(&Repo::inspect(vault)?, &share)?.is_empty())
+        Ok(!commit::candidates(&Repo::inspect(vault)?, &share)?.is_empty())
     };
     (0..threads)
         .into_par_iter()
-        .map(is_share_idle)
-        .try_reduce(|| true, |one, other| Ok(one && other))
+        .map(share_has_changes)
+        .try_reduce(|| false, |one, other| Ok(one || other))
 }
 
 /// The entries of the root and of `self/`, on disk or in HEAD. Between them they hold every path.

@@ -1,7 +1,7 @@
 //! This device's own key to a vault on GitHub, so that one device can be shut out alone.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
@@ -9,75 +9,84 @@ use anyhow::{Context, Result, anyhow, ensure};
 
 use super::address::{Address, Slug, Token};
 use super::github::GitHub;
-use super::membership;
 use super::program::{self, Prompts};
 use super::repo::Repo;
+use super::{ssh, this_device};
 use crate::vault::devices::Device;
 
 const KEYS: &str = "local/keys";
 
-/// If the remote is on GitHub, sees that this device has a deploy key there and that git uses it.
-pub fn ensure(repo: &Repo, token: Option<Token>) -> Result<()> {
-    let Some(url_key) = repo.upstream().map(|upstream| upstream.url_key()) else { return Ok(()) };
-    let Some(Address::GitHub { slug, token: in_url, .. }) =
-        repo.setting(&url_key).and_then(|url| Address::on_github(&url))
-    else {
-        return Ok(());
-    };
-    // A record with a fault is named by the check.
-    let Some(device) = membership::this_device(repo) else { return Ok(()) };
-    let key = repo.vault.path().join(KEYS).join(format!("{}_ed25519", device.id));
-    if device.github_repo.eq_ignore_ascii_case(&slug.to_string()) {
-        ensure!(
-            key.exists(),
-            "this device's deploy key {} is missing — restore it, or attach a fresh copy with `doss init --from`",
-            key.display()
-        );
-    } else {
-        install(repo, device, &slug, &key, token.or(in_url))
-            .with_context(|| format!("cannot add this device's deploy key to {slug}"))?;
-    }
-    let quoted = key.to_str().context("the vault's path is not UTF-8")?.replace('\'', r"'\''");
-    repo.set(
-        "core.sshCommand",
-        &format!("ssh -i '{quoted}' -o IdentitiesOnly=yes -o StrictHostKeyChecking=accept-new"),
-    )?;
-    repo.set("doss.githubRepo", &slug.to_string())?;
-    repo.set(&url_key, &slug.ssh_url())
+/// This device's key pair, and the repository that it is for.
+pub struct Key {
+    pub device: Device,
+    pub slug: Slug,
+    /// One that was typed into the remote's URL.
+    pub token: Option<Token>,
+    private: PathBuf,
 }
 
-fn install(
-    repo: &Repo,
-    device: Device,
-    slug: &Slug,
-    key: &Path,
-    token: Option<Token>,
-) -> Result<()> {
-    let github = GitHub::new(token)?;
-    let public = key.with_added_extension("pub");
-    if !key.exists() {
-        repo.root.make_folder(KEYS, 0o700).map_err(std::io::Error::from)?;
-        // Made aside, so that a key under its own name is whole and has its public half.
-        let aside = tempfile::tempdir_in(repo.vault.path().join(KEYS))?;
-        let draft = aside.path().join("key");
-        keygen(&["-q", "-t", "ed25519", "-N", "", "-C", &format!("doss:{}", device.id)], &draft)?;
-        fs::rename(draft.with_added_extension("pub"), &public)?;
-        fs::rename(draft, key)?;
+/// If the remote is on GitHub, sees that this device has a deploy key there and that git uses it.
+pub fn ensure(repo: &Repo, token: Option<Token>) -> Result<()> {
+    let Some((key, upstream)) = Key::of(repo).zip(repo.upstream()) else { return Ok(()) };
+    let slug = &key.slug;
+    if key.device.github_repo.eq_ignore_ascii_case(&slug.to_string()) {
+        ensure!(
+            key.private.exists(),
+            "this device's deploy key {} is missing — restore it, or attach a fresh copy with `doss init --from`",
+            key.private.display()
+        );
+    } else {
+        GitHub::new(token.or(key.token.clone()))
+            .and_then(|github| key.install(repo, &github))
+            .with_context(|| format!("cannot add this device's deploy key to {slug}"))?;
     }
-    let listed = keygen(&["-l", "-E", "sha256"], &public)?;
-    let deploy_key_fingerprint =
-        listed.split(' ').nth(1).context("ssh-keygen gave no fingerprint")?.into();
-    let deploy_key_title = format!("doss {}", device.id);
-    let deploy_key_id =
-        github.add_key(slug, &deploy_key_title, fs::read_to_string(public)?.trim())?;
-    Device {
-        github_repo: slug.to_string(),
-        deploy_key_id,
-        deploy_key_title,
-        deploy_key_fingerprint,
-        ..device
+    repo.set("core.sshCommand", &ssh::command(&key.private)?)?;
+    repo.set("doss.githubRepo", &slug.to_string())?;
+    repo.set(&upstream.url_key(), &slug.ssh_url())
+}
+
+impl Key {
+    /// `None` if the remote is not on GitHub, or the device's record has a fault, which `check` names.
+    pub fn of(repo: &Repo) -> Option<Self> {
+        let url = repo.setting(&repo.upstream()?.url_key())?;
+        let Address::GitHub { slug, token, .. } = Address::on_github(&url)? else { return None };
+        let device = this_device::record(repo)?;
+        let private = repo.vault.path().join(KEYS).join(format!("{}_ed25519", device.id));
+        Some(Self { device, slug, token, private })
     }
-    .write(&repo.root)
+
+    pub fn public(&self) -> Result<String> {
+        let path = self.private.with_added_extension("pub");
+        let text =
+            fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))?;
+        Ok(text.trim().to_owned())
+    }
+
+    /// Makes the pair if there is none, adds it on GitHub, and stores its id in the device's record.
+    pub fn install(&self, repo: &Repo, github: &GitHub) -> Result<()> {
+        let (public, id) = (self.private.with_added_extension("pub"), &self.device.id);
+        if !self.private.exists() {
+            repo.root.make_folder(KEYS, 0o700).map_err(std::io::Error::from)?;
+            // The private key gets its name last, so a kill never leaves it without its public half.
+            let scratch = tempfile::tempdir_in(repo.vault.path().join(KEYS))?;
+            let draft = scratch.path().join("key");
+            keygen(&["-q", "-t", "ed25519", "-N", "", "-C", &format!("doss:{id}")], &draft)?;
+            fs::rename(draft.with_added_extension("pub"), &public)?;
+            fs::rename(draft, &self.private)?;
+        }
+        let listed = keygen(&["-l", "-E", "sha256"], &public)?;
+        let deploy_key_fingerprint =
+            listed.split(' ').nth(1).context("ssh-keygen gave no fingerprint")?.into();
+        let deploy_key_title = format!("doss {id}");
+        Device {
+            github_repo: self.slug.to_string(),
+            deploy_key_id: github.add_key(&self.slug, &deploy_key_title, &self.public()?)?,
+            deploy_key_title,
+            deploy_key_fingerprint,
+            ..self.device.clone()
+        }
+        .write(&repo.root)
+    }
 }
 
 fn keygen(args: &[&str], file: &Path) -> Result<String> {
@@ -85,14 +94,14 @@ fn keygen(args: &[&str], file: &Path) -> Result<String> {
     program::run(keygen.args(args).arg("-f").arg(file), Duration::from_secs(30), Prompts::Never)
 }
 
-/// False if no key is recorded for the device.
+/// Returns whether a key was deleted: none may be recorded, or it may be gone already.
 pub fn revoke(device: &Device, token: Option<Token>) -> Result<bool> {
     if device.deploy_key_id == 0 {
         return Ok(false);
     }
     let slug = Slug::parse(&device.github_repo)
         .ok_or_else(|| anyhow!("`{}` is not a repository", device.github_repo));
-    slug.and_then(|slug| GitHub::new(token)?.revoke_key(&slug, device.deploy_key_id))
-        .with_context(|| format!("cannot revoke the deploy key of {}", device.id))?;
-    Ok(true)
+    let (id, title) = (device.deploy_key_id, &device.deploy_key_title);
+    slug.and_then(|slug| GitHub::new(token)?.revoke_key(&slug, id, title))
+        .with_context(|| format!("cannot revoke the deploy key of {}", device.id))
 }

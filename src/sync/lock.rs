@@ -28,6 +28,8 @@ pub struct SyncLock(File);
 
 impl SyncLock {
     pub fn take(vault: &Vault) -> Result<Self> {
+        // Root must leave no lock file of its own in a vault that it is refused.
+        git::open_history(vault.path())?;
         let open = || -> io::Result<File> {
             let folder =
                 local::ignored_folder(&vault.root().map_err(io::Error::other)?, LOCAL, 0o755)?;

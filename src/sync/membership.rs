@@ -1,25 +1,16 @@
-//! Devices joining and leaving a vault.
+//! Registering this device, and deactivating others.
 
-use std::fmt;
-
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use git2::Oid;
 use jiff::Timestamp;
 
 use super::commit::{self, Scope};
 use super::repo::{self, Repo};
+use super::this_device::{self, Deactivated};
 use super::{Occasion, Session, keys};
 use crate::disclosure::view::rfc3339;
 use crate::vault::devices::{self, Device, Registry};
-use crate::vault::{Vault, ledger};
-
-#[derive(Debug)]
-pub struct Deactivated;
-
-pub(super) fn this_device(repo: &Repo) -> Option<Device> {
-    let id = devices::known_id(repo.vault.path(), &repo.root)?;
-    Device::read(&repo.root, &format!("{id}.yaml")).ok()
-}
+use crate::vault::{Vault, git, ledger};
 
 /// Writes this device's record, unless there is one. Returns its id.
 pub(super) fn register(repo: &Repo) -> Result<String> {
@@ -34,9 +25,9 @@ pub(super) fn register(repo: &Repo) -> Result<String> {
     Ok(id)
 }
 
-/// Goes by the last commit too, so that deleting the record is no way back in.
+/// Also reads the last commit, so that deleting the record does not reactivate the device.
 pub(super) fn refuse_if_deactivated(repo: &Repo) -> Result<()> {
-    ensure!(this_device(repo).is_none_or(|device| device.active), Deactivated);
+    ensure!(this_device::record(repo).is_none_or(|device| device.active), Deactivated);
     refuse_if_deactivated_in(repo, repo.head()?)
 }
 
@@ -49,7 +40,10 @@ pub(super) fn refuse_if_deactivated_in(repo: &Repo, commit: Option<Oid>) -> Resu
     Ok(())
 }
 
-/// Shuts another device out. False if it had no deploy key to revoke.
+/// Shuts another device out. Returns whether it had a deploy key.
+///
+/// The record is marked and pushed first, and the key is revoked even if that fails. For a device
+/// that is marked already, this only revokes the key.
 pub fn deactivate(vault: &Vault, id: &str) -> Result<bool> {
     let mut session = Session::begin(vault, Occasion::Command)?;
     refuse_if_deactivated(&session.repo)?;
@@ -68,47 +62,49 @@ pub fn deactivate(vault: &Vault, id: &str) -> Result<bool> {
     let device = registry
         .get(id)
         .with_context(|| format!("no device `{id}` — `doss devices` lists them"))?;
-    ensure!(device.active, "{id} is already deactivated");
-    let revoked = keys::revoke(device, None)?;
-    record_deactivation(&mut session, device).with_context(|| {
-        format!(
-            "{id} is deactivated here, but other devices do not know until `doss sync` succeeds"
-        )
-    })?;
-    Ok(revoked)
+    let was_pending = session.repo.setting(&unrevoked_key(id)).is_some();
+    let has_key = device.deploy_key_id != 0;
+    if has_key && device.active {
+        session.repo.set(&unrevoked_key(id), "true")?;
+    }
+    let pushed = if device.active { mark_deactivated(&mut session, device) } else { Ok(()) };
+    let revoked = keys::revoke(device, None);
+    if revoked.is_ok() && session.repo.setting(&unrevoked_key(id)).is_some() {
+        session.repo.git.config()?.remove(&unrevoked_key(id))?;
+    }
+    let not_pushed = "other devices do not know until `doss sync` succeeds";
+    let retry = format!("its key may still work — run `doss deactivate {id}` again");
+    match (pushed, revoked) {
+        (Ok(()), Ok(false)) if !device.active && !was_pending => {
+            bail!("{id} is already deactivated")
+        }
+        (Ok(()), Ok(_)) => Ok(has_key),
+        (Ok(()), Err(key)) => Err(anyhow!("{key:#}; {id} is deactivated, but {retry}")),
+        (Err(push), Ok(_)) => {
+            Err(push.context(format!("{id} is deactivated here, but {not_pushed}")))
+        }
+        (Err(push), Err(key)) => {
+            bail!("{push:#}; {key:#}; {id} is deactivated here, but {not_pushed}, and {retry}")
+        }
+    }
 }
 
-/// Sends out the last ledger lines, deactivates this device and revokes its key. It may be run
-/// again after a failure. Fails with [`Deactivated`] if the remote already has it deactivated.
-pub fn retire(vault: &Vault) -> Result<()> {
-    let mut session = Session::begin(vault, Occasion::Command)?;
-    let Some(device) = this_device(&session.repo) else {
-        session.commit(Scope::Ledger, &super::dated_subject())?;
-        return session.exchange();
+/// The devices that were deactivated from this one, and whose keys could not be revoked.
+pub fn unrevoked(vault: &Vault) -> Vec<String> {
+    let Some((config, root)) = git::config(vault.path()).zip(vault.root().ok()) else {
+        return Vec::new();
     };
-    let upstream = session.repo.upstream().context("the vault has no remote")?;
-    let known = |session: &Session| {
-        refuse_if_deactivated_in(&session.repo, session.repo.tip(&upstream.tracking_ref())?)
-    };
-    // Reaching the remote first keeps a device that is merely offline from sealing itself.
-    let told =
-        known(&session).and_then(|()| session.pull(&upstream)).and_then(|()| known(&session));
-    match told {
-        Ok(()) => record_deactivation(&mut session, &device)?,
-        // Whoever deactivated it revoked the key, unless that was this device itself.
-        Err(error) if error.is::<Deactivated>() && session.repo.setting(RETIRING).is_some() => {}
-        Err(error) => return Err(error),
-    }
-    keys::revoke(&device, None).map(drop)
+    let ids = Registry::read(&root).devices.into_iter().map(|device| device.id);
+    ids.filter(|id| config.get_bool(&unrevoked_key(id)).is_ok()).collect()
 }
 
-/// Set in git's configuration once this device has begun to deactivate itself.
-const RETIRING: &str = "doss.retiring";
+/// Set in git's configuration until the device's key is known to be gone.
+fn unrevoked_key(id: &str) -> String {
+    format!("doss.{id}.unrevoked")
+}
 
-fn record_deactivation(session: &mut Session, device: &Device) -> Result<()> {
-    if this_device(&session.repo).is_some_and(|this| this.id == device.id) {
-        session.repo.set(RETIRING, "true")?;
-    }
+/// Marks the record, commits it with the ledger, and pushes.
+pub(super) fn mark_deactivated(session: &mut Session, device: &Device) -> Result<()> {
     if device.active {
         let deactivated_at = rfc3339(Timestamp::now());
         Device { active: false, deactivated_at, ..device.clone() }.write(&session.repo.root)?;
@@ -116,11 +112,3 @@ fn record_deactivation(session: &mut Session, device: &Device) -> Result<()> {
     session.commit(Scope::Records, &format!("doss: deactivate device {}", device.id))?;
     session.exchange()
 }
-
-impl fmt::Display for Deactivated {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("this device is deactivated — to use it again, attach a fresh copy with `doss init --from`")
-    }
-}
-
-impl std::error::Error for Deactivated {}

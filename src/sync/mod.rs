@@ -6,29 +6,36 @@
 
 mod address;
 mod apply;
+mod clone;
 mod commit;
 mod github;
 mod idle;
+mod key_restore;
 mod keys;
 mod lock;
 pub mod membership;
 mod merge;
 mod network;
 pub mod periodic;
+mod prior_files;
 mod program;
 mod repo;
 mod resolve;
+pub mod retire;
 pub mod setup;
-mod standing;
+mod ssh;
+mod status;
+pub mod stop_hook;
+mod this_device;
+mod unsynced;
 mod work_tree;
 
 use anyhow::{Context, Result, bail};
 use jiff::{Timestamp, ZonedDateTime};
 
 pub use address::{Address, Token};
-pub use idle::is_idle;
-pub use repo::Unsettled;
-pub use standing::{Standing, standing, unsaved_work};
+pub use key_restore::sync_restoring_key;
+pub use status::{RemoteStatus, lost_folder_grants, status};
 
 use crate::disclosure::diagnostic::Diagnostic;
 use crate::disclosure::policy;

@@ -1,31 +1,26 @@
-//! Clone, fetch and push. They go through the `git` program, which knows the owner's ssh set-up.
+//! Fetch and push. They go through the `git` program, which knows the owner's ssh set-up.
 
-use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use git2::Oid;
 
+use super::Occasion;
 use super::program::{self, Prompts};
 use super::repo::{Repo, Upstream};
-use super::{Occasion, Token};
 
 /// Set by git for its hooks. They would point our commands at another repository.
 const INHERITED: [&str; 5] =
     ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR"];
 
-/// Answers git from the environment, so that the token is on no command line and in no file.
-const TOKEN_HELPER: &str = "credential.https://github.com.helper=!f() { \
-    echo username=x-access-token; echo \"password=$DOSS_GITHUB_TOKEN\"; }; f";
-
-fn git() -> Command {
+pub fn git() -> Command {
     let mut git = Command::new("git");
     INHERITED.iter().for_each(|name| _ = git.env_remove(name));
     git
 }
 
-fn run(git: &mut Command, occasion: Occasion) -> Result<()> {
+pub fn run(git: &mut Command, occasion: Occasion) -> Result<()> {
     let (seconds, prompts) = match occasion {
         Occasion::Command => (600, Prompts::Allowed),
         Occasion::Background => (120, Prompts::Never),
@@ -33,17 +28,6 @@ fn run(git: &mut Command, occasion: Occasion) -> Result<()> {
         Occasion::SessionEnd => (25, Prompts::Never),
     };
     program::run(git, Duration::from_secs(seconds), prompts).map(drop)
-}
-
-pub fn clone(url: &str, into: &Path, token: Option<&Token>) -> Result<()> {
-    let mut git = git();
-    if let Some(token) = token {
-        // The empty helper keeps the owner's own from storing the token.
-        git.args(["-c", "credential.helper=", "-c", TOKEN_HELPER])
-            .env("DOSS_GITHUB_TOKEN", token.expose());
-    }
-    git.args(["clone", "--quiet", "--origin", "origin", "--", url]).arg(into);
-    run(&mut git, Occasion::Command).with_context(|| format!("cannot clone {url}"))
 }
 
 /// Fetches every branch, so that one which does not exist yet is no error.

@@ -11,7 +11,9 @@ use include_dir::{Dir, include_dir};
 
 use super::commit::Scope;
 use super::github::GitHub;
-use super::{Address, Occasion, Session, Token, address, keys, membership, network};
+use super::{
+    Address, Occasion, Session, Token, address, clone, keys, membership, prior_files, this_device,
+};
 use crate::agents::rule_files;
 use crate::disclosure::{access, policy};
 use crate::vault::{self, AREAS, FACTS, LOCAL, Vault};
@@ -52,18 +54,25 @@ impl Author {
     }
 }
 
-pub fn refuse_existing(place: &Path) -> Result<()> {
+pub fn refuse_existing(folder: &Path) -> Result<()> {
     ensure!(
-        !Vault::exists_at(place),
+        !Vault::exists_at(folder),
         "a vault already exists at {} — name another folder with --dir",
-        place.display()
+        folder.display()
     );
     Ok(())
 }
 
+/// What to tell the owner about files that are in the folder already, which [`create`] commits.
+/// Fails if it would push any that do not belong in a vault.
+pub fn check_prior_files(folder: &Path, backup: &Backup) -> Result<Option<String>> {
+    let own = Vec::from_iter(SCAFFOLD.iter().map(|(path, _)| *path).chain(rule_files::names()));
+    prior_files::check(folder, &own, !matches!(backup, Backup::Nowhere))
+}
+
 /// Files that the folder already holds are kept. If the backup fails, the vault stays.
 pub fn create(
-    place: &Path,
+    folder: &Path,
     author: &Author,
     with_sample: bool,
     backup: Backup,
@@ -80,24 +89,29 @@ pub fn create(
         _ => None,
     };
     let scaffold = || -> Result<()> {
-        Repository::init_opts(
-            place,
-            RepositoryInitOptions::new().initial_head("main").mkpath(true),
-        )?;
+        match vault::git::folder(folder) {
+            Some(_) => vault::git::open(folder)?,
+            None => Repository::init_opts(
+                folder,
+                RepositoryInitOptions::new().initial_head("main").mkpath(true),
+            )?,
+        };
         if with_sample {
-            write_sample(&SAMPLE, place)?;
+            write_sample(&SAMPLE, folder)?;
         }
-        AREAS.iter().try_for_each(|area| write_missing(&place.join(area).join(".gitkeep"), b""))?;
+        AREAS
+            .iter()
+            .try_for_each(|area| write_missing(&folder.join(area).join(".gitkeep"), b""))?;
         SCAFFOLD
             .iter()
-            .try_for_each(|(path, text)| write_missing(&place.join(path), text.as_bytes()))?;
+            .try_for_each(|(path, text)| write_missing(&folder.join(path), text.as_bytes()))?;
         Ok(())
     };
-    scaffold().with_context(|| format!("cannot make a vault at {}", place.display()))?;
-    let (mut session, _) = join(place, author)?;
+    scaffold().with_context(|| format!("cannot make a vault at {}", folder.display()))?;
+    let (mut session, _) = join(folder, author)?;
     session.commit(Scope::Unchecked, "doss: init vault")?;
     back_up(&mut session, backup, github).with_context(|| {
-        format!("the vault at {} is made, but not backed up; once `git remote` names an origin there, `doss sync` tries again", place.display())
+        format!("the vault at {} is made, but not backed up; once `git remote` names an origin there, `doss sync` tries again", folder.display())
     })?;
     Ok(session.repo.vault)
 }
@@ -116,17 +130,17 @@ fn back_up(session: &mut Session, backup: Backup, github: Option<GitHub>) -> Res
 
 /// If anything fails, the folder is left as it was found.
 pub fn attach(
-    place: &Path,
+    folder: &Path,
     author: &Author,
     from: &Address,
     token: Option<Token>,
 ) -> Result<Vault> {
-    let real = vault::real_path(place)?;
+    let real = vault::real_path(folder)?;
     let existed = real.exists();
     ensure!(
         !existed || fs::read_dir(&real).is_ok_and(|mut entries| entries.next().is_none()),
         "{} is not an empty folder — name another with --dir",
-        place.display()
+        folder.display()
     );
     let token = match from {
         Address::GitHub { token: in_url, .. } => {
@@ -134,15 +148,15 @@ pub fn attach(
         }
         Address::Other(_) => None,
     };
-    let attached = clone(from, &real, token.as_ref()).and_then(|()| {
-        let (mut session, id) = join(place, author)?;
+    let attached = clone_vault(from, &real, token.as_ref()).and_then(|()| {
+        let (mut session, id) = join(folder, author)?;
         let registered = keys::ensure(&session.repo, token.clone())
             .and_then(|()| session.commit(Scope::Unchecked, &format!("doss: register device {id}")))
             .and_then(|_| session.exchange());
         if registered.is_err()
-            && let Some(device) = membership::this_device(&session.repo)
+            && let Some(device) = this_device::record(&session.repo)
         {
-            // Its private half is about to be deleted, so a key that stays opens nothing.
+            // A failure is harmless: the private key is about to be deleted.
             let _ = keys::revoke(&device, token);
         }
         registered.map(|()| session.repo.vault)
@@ -158,9 +172,9 @@ pub fn attach(
     attached
 }
 
-fn clone(from: &Address, place: &Path, token: Option<&Token>) -> Result<()> {
-    network::clone(&from.url(), place, token)?;
-    let git = vault::git::open(place)?;
+fn clone_vault(from: &Address, folder: &Path, token: Option<&Token>) -> Result<()> {
+    clone::work_tree(&from.url(), folder, token)?;
+    let git = vault::git::open(folder)?;
     // A bare repository's HEAD may name `master` while the vault is on `main`.
     if git.head().is_err()
         && let Ok(main) = git.find_branch("origin/main", BranchType::Remote)
@@ -170,33 +184,36 @@ fn clone(from: &Address, place: &Path, token: Option<&Token>) -> Result<()> {
         git.checkout_head(Some(CheckoutBuilder::new().force()))?;
     }
     ensure!(
-        place.join(policy::PATH).symlink_metadata().is_ok(),
+        folder.join(policy::PATH).symlink_metadata().is_ok(),
         "{} is not a vault: it has no policy.yaml — check the address, or make one with `doss init --remote`",
         from.url()
     );
     // Another device's keys and folder grants are not this one's.
-    if place.join(LOCAL).symlink_metadata().is_ok() {
-        remove(&place.join(LOCAL))?;
+    if folder.join(LOCAL).symlink_metadata().is_ok() {
+        remove(&folder.join(LOCAL))?;
     }
     // git keeps no empty folder.
-    Ok(fs::create_dir_all(place.join(FACTS))?)
+    Ok(fs::create_dir_all(folder.join(FACTS))?)
 }
 
-/// Gives a fresh repository what each device has of its own. Also returns the device's id.
-fn join(place: &Path, author: &Author) -> Result<(Session, String)> {
-    let session = Session::begin(&Vault::open(place)?, Occasion::Command)?;
+/// Sets up what is not shared between devices, and registers this one. Also returns its id.
+fn join(folder: &Path, author: &Author) -> Result<(Session, String)> {
+    let session = Session::begin(&Vault::open(folder)?, Occasion::Command)?;
     let mut config = session.repo.git.config()?;
     config.set_str("user.name", &author.name)?;
     config.set_str("user.email", &author.email)?;
-    write_missing(&place.join(access::PATH), include_bytes!("scaffold/access.yaml"))?;
-    rule_files::write_missing(place)?;
+    clone::readable_by_libgit2(&mut config)?;
+    write_missing(&folder.join(access::PATH), include_bytes!("scaffold/access.yaml"))?;
+    rule_files::write_missing(folder)?;
     let id = membership::register(&session.repo)?;
     Ok((session, id))
 }
 
-fn write_sample(folder: &Dir, place: &Path) -> io::Result<()> {
-    folder.files().try_for_each(|file| write_missing(&place.join(file.path()), file.contents()))?;
-    folder.dirs().try_for_each(|inner| write_sample(inner, place))
+fn write_sample(sample: &Dir, folder: &Path) -> io::Result<()> {
+    sample
+        .files()
+        .try_for_each(|file| write_missing(&folder.join(file.path()), file.contents()))?;
+    sample.dirs().try_for_each(|inner| write_sample(inner, folder))
 }
 
 fn write_missing(path: &Path, bytes: &[u8]) -> io::Result<()> {

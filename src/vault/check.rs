@@ -48,7 +48,7 @@ pub struct Checked {
 pub fn everything(vault: &Vault) -> Result<Checked> {
     let root = vault.root()?;
     let mut problems = rules::conflict_copies(&root);
-    let policy = check_rules(&root, true, &mut problems);
+    let policy = check_rules(vault, &root, true, &mut problems);
     for (name, _) in root.list()? {
         problems.extend(root_entry(&name.to_string_lossy()));
     }
@@ -80,7 +80,8 @@ pub fn paths(vault: &Vault, paths: &[impl AsRef<[u8]>]) -> Result<Vec<Diagnostic
     let root = vault.root()?;
     let named = |wanted: &str| paths.iter().any(|path| path.as_ref() == wanted.as_bytes());
     let mut problems = rules::conflict_copies(&root);
-    let policy = check_rules(&root, named(access::PATH) || named(policy::PATH), &mut problems);
+    let policy =
+        check_rules(vault, &root, named(access::PATH) || named(policy::PATH), &mut problems);
     if !named(policy::PATH) {
         problems.retain(Diagnostic::is_error);
     }
@@ -165,12 +166,17 @@ fn in_order(mut problems: Vec<Diagnostic>) -> Vec<Diagnostic> {
     problems
 }
 
-fn check_rules(root: &Folder, with_access: bool, problems: &mut Vec<Diagnostic>) -> Option<Policy> {
+fn check_rules(
+    vault: &Vault,
+    root: &Folder,
+    with_access: bool,
+    problems: &mut Vec<Diagnostic>,
+) -> Option<Policy> {
     let policy = rules::policy(root).map_err(|errors| problems.extend(errors)).ok()?;
     problems.extend(policy.warnings.iter().cloned());
     if with_access {
-        let access = rules::parse_access(&rules::read(root, access::PATH), &policy);
-        problems.extend(access.err().into_iter().flatten());
+        let access = rules::parse_access(&rules::read(root, access::PATH), &policy, vault.path());
+        problems.extend(access.map_or_else(|errors| errors, |access| access.warnings));
     }
     Some(policy)
 }

@@ -7,6 +7,7 @@ pub mod git;
 pub mod ledger;
 pub mod local;
 pub mod moves;
+mod removed_groups;
 pub mod rules;
 pub mod save;
 pub mod survey;

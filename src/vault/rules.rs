@@ -1,7 +1,9 @@
 //! Reads `policy.yaml` and `local/access.yaml` from disk.
 
-use super::LOCAL;
+use std::path::Path;
+
 use super::folder::{Contents, Failure, Folder};
+use super::{LOCAL, removed_groups};
 use crate::disclosure::access::{self, Access};
 use crate::disclosure::diagnostic::{Code, Diagnostic};
 use crate::disclosure::names;
@@ -17,9 +19,15 @@ pub fn parse_policy(read: &Read) -> Result<Policy, Vec<Diagnostic>> {
     Policy::parse(&read.as_ref().map_err(|failure| failure.diagnostic(policy::PATH))?.bytes)
 }
 
-pub fn parse_access(read: &Read, policy: &Policy) -> Result<Access, Vec<Diagnostic>> {
+/// Reads git's history of `vault`, but only if the file names a group that the policy lacks.
+pub fn parse_access(read: &Read, policy: &Policy, vault: &Path) -> Result<Access, Vec<Diagnostic>> {
     match read {
-        Ok(contents) => Access::parse(&contents.bytes, policy),
+        Ok(contents) => {
+            Access::parse(&contents.bytes, policy, |names| removed_groups::among(vault, names))
+                .inspect(|access| {
+                    access.warnings.iter().for_each(|warning| log::warn!("{warning}"))
+                })
+        }
         Err(Failure::Missing) => Ok(Access::default()),
         Err(failure) => Err(failure.diagnostic(access::PATH).into()),
     }

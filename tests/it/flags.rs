@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::support::{PEDRO, Scratch, run};
+use crate::support::{PEDRO, Scratch, files_in, run};
 
 fn vault() -> Scratch {
     let scratch = Scratch::with_rules(&["work: full"]);
@@ -50,12 +50,41 @@ fn an_empty_value_is_no_value_except_for_the_vault() {
 }
 
 #[test]
-fn flags_end_at_the_first_other_word_and_the_rest_is_ignored() {
+fn words_that_the_go_tool_ignores_are_named_where_that_is_harmless() {
     let scratch = vault();
     for stop in ["extra", "--", "-"] {
-        scratch.doss(&["check", stop, "--quiet", "--bogus"]).succeeds().says("✓ check passed");
+        let ran = scratch.doss(&["check", stop, "--quiet", "--bogus"]).succeeds();
+        ran.says("✓ check passed").says(&format!("warning: ignored `{stop} --quiet --bogus`"));
     }
-    scratch.doss(&["tidy", "--bogus", "-x=1", "word"]).succeeds().says("nothing needs attention");
+    let ran = scratch.doss(&["tidy", "--bogus", "-x=1", "word"]).succeeds();
+    ran.says("nothing needs attention").says("`--bogus`").says("`word`");
+    scratch.doss(&["hook", "stop", "now"]).succeeds().says("ignored `now`");
+    scratch.doss(&["sync", "now"]).says("ignored `now`");
+}
+
+#[test]
+fn a_stray_word_is_refused_where_a_command_would_do_something_else() {
+    let scratch = vault();
+    fs::create_dir(scratch.home.join(".codex")).unwrap();
+    let before = files_in(&scratch.home);
+    for line in [
+        "init --git-name a --git-email a --dir new stray",
+        "init stray --dir new",
+        "connect stray --remove",
+        "connect AGENTS.md",
+        "sync stray --vault other",
+        "sync -- --dry-run",
+        "check stray -vault=other",
+        "status stray --fix",
+        "log stray --record",
+        "log --record --to kordi:pedro --shared work --level full --note two words",
+        "view --for kordi:pedro --out home/out stray --ttl 1s",
+        "view cleanup stray",
+        "uninstall --yes --force stray",
+    ] {
+        scratch.doss(&Vec::from_iter(line.split(' '))).exits(2).says("error: ");
+    }
+    assert_eq!(files_in(&scratch.home), before);
 }
 
 #[test]

@@ -32,6 +32,7 @@ mod tidy;
 // Explaining, MCP and search
 #[cfg(target_os = "linux")]
 mod agreement;
+mod connect_environment;
 mod context;
 mod diff;
 mod explain;

@@ -1,4 +1,4 @@
-//! This user's mounts: a record and a socket for each under `~/.local/state/doss/mounts`.
+//! This user's mounts: a record and a socket for each in `mounts/` of the state folder.
 //!
 //! The socket says whether the process lives, which process it is, and how its view stands.
 
@@ -17,6 +17,7 @@ use rustix::process::{PidfdFlags, Signal};
 use serde::{Deserialize, Serialize};
 
 use super::{is_view, mount_point};
+use crate::dirs::BaseDir;
 use crate::vault::folder::Folder;
 
 const ANSWER_TIME: Duration = Duration::from_secs(5);
@@ -55,41 +56,47 @@ pub struct Health {
 
 pub struct MountEntry {
     pub record: Record,
+    /// The `mounts/` that holds its files.
+    folder: PathBuf,
     key: String,
 }
 
-/// Where mounts keep their records, sockets and logs. Only its owner may enter.
-pub fn state_folder() -> Result<PathBuf> {
-    Ok(std::env::home_dir().context("HOME is not set")?.join(".local/state/doss"))
-}
-
+/// A folder for mounts' records, sockets or logs. Only its owner may enter.
 pub fn make_folder(name: &str) -> Result<PathBuf> {
-    let folder = state_folder()?.join(name);
+    let folder = BaseDir::state()?.current.join(name);
     let made = fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder);
     made.with_context(|| {
-        format!("cannot create {} — set HOME to a writable folder", folder.display())
+        format!(
+            "cannot create {} — set HOME or XDG_STATE_HOME to a writable folder",
+            folder.display()
+        )
     })?;
     Ok(folder)
 }
 
 /// Goes through an open folder, since a socket's own path may be at most 107 bytes.
-fn with_socket_path<T>(key: &str, action: impl FnOnce(String) -> io::Result<T>) -> io::Result<T> {
-    let folder = File::open(state_folder().map_err(io::Error::other)?.join("mounts"))?;
+fn with_socket_path<T>(
+    folder: &Path,
+    key: &str,
+    action: impl FnOnce(String) -> io::Result<T>,
+) -> io::Result<T> {
+    let folder = File::open(folder)?;
     action(format!("/proc/self/fd/{}/{key}.sock", folder.as_raw_fd()))
 }
 
 /// Lists this process's mount, until [`MountEntry::forget`].
 pub(super) fn enter(record: Record) -> Result<(MountEntry, UnixListener)> {
     let (folder, key) = (make_folder("mounts")?, format!("{:016x}", getrandom::u64()?));
-    let listener = with_socket_path(&key, UnixListener::bind)?;
+    let listener = with_socket_path(&folder, &key, UnixListener::bind)?;
     Folder::open_root(&folder)?.replace(format!("{key}.json"), &serde_json::to_vec(&record)?)?;
-    Ok((MountEntry { record, key }, listener))
+    Ok((MountEntry { record, folder, key }, listener))
 }
 
 /// Every mount that runs, attached or not, and every dead one that is still attached. By path.
 pub fn list() -> Result<Vec<MountEntry>> {
     let mut all = Vec::new();
-    for entry in fs::read_dir(state_folder()?.join("mounts")).into_iter().flatten() {
+    let listings = BaseDir::state()?.all().filter_map(|state| state.join("mounts").read_dir().ok());
+    for entry in listings.flatten() {
         let entry = entry?;
         let Some(key) = entry
             .file_name()
@@ -104,7 +111,7 @@ pub fn list() -> Result<Vec<MountEntry>> {
         else {
             continue;
         };
-        let known = MountEntry { record, key };
+        let known = MountEntry { record, folder: entry.path().with_file_name(""), key };
         match known.connect().is_ok()
             || known.attachment().is_some_and(|mount| mount_point::is_dead(&mount))
         {
@@ -127,7 +134,7 @@ pub fn end_at(path: &Path) -> Result<()> {
         Some(mount) if is_view(&mount) => {
             let elsewhere = || {
                 format!(
-                    "cannot end the mount at {shown} — run `doss unmount` as the user, and with the HOME, that mounted it"
+                    "cannot end the mount at {shown} — run `doss unmount` as the user, and with the HOME and XDG_STATE_HOME, that mounted it"
                 )
             };
             if !mount_point::is_dead(&mount) {
@@ -144,7 +151,7 @@ pub fn end_at(path: &Path) -> Result<()> {
 
 impl MountEntry {
     fn connect(&self) -> io::Result<UnixStream> {
-        with_socket_path(&self.key, UnixStream::connect)
+        with_socket_path(&self.folder, &self.key, UnixStream::connect)
     }
 
     /// Its entry in the mount table. After a plain `umount` there is none, though a bind may live.
@@ -216,8 +223,7 @@ impl MountEntry {
     pub(super) fn forget(&self) {
         for extension in ["json", "sock"] {
             // Whoever else has noticed that it ended may have been quicker.
-            let _ = state_folder()
-                .map(|it| fs::remove_file(it.join(format!("mounts/{}.{extension}", self.key))));
+            let _ = fs::remove_file(self.folder.join(format!("{}.{extension}", self.key)));
         }
     }
 }

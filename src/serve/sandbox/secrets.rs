@@ -13,13 +13,13 @@ use crate::serve::fuse::is_view;
 use crate::vault::{self, AREAS, Vault, git};
 
 /// The vault, whatever git knows to hold its text, and the records and logs of mounts.
-pub fn of(vault: &Vault, state: &Path) -> Vec<PathBuf> {
+pub fn of(vault: &Vault, state: impl Iterator<Item = PathBuf>) -> Vec<PathBuf> {
     let mut vaults = vec![vault.path().to_owned()];
     // A command that is served another vault has no claim on the owner's usual one.
     let usual = [vault::locate(None).ok(), std::env::home_dir().map(|home| home.join(".doss"))];
     vaults.extend(usual.into_iter().flatten().filter(|path| Vault::exists_at(path)));
 
-    let mut secrets = vec![state.to_owned()];
+    let mut secrets = Vec::from_iter(state);
     for vault in vaults {
         secrets.extend(AREAS.map(|area| vault.join(area)));
         secrets.extend(history(&vault));

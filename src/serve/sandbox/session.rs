@@ -128,7 +128,7 @@ impl Plan {
         let current = std::env::current_dir().ok();
         namespace::freeze_for_this_thread()?;
         let (mounts, home) = (Mounts::read()?, std::env::home_dir());
-        let named = secrets::of(&self.vault, &registry::state_folder()?);
+        let named = secrets::of(&self.vault, crate::dirs::BaseDir::state()?.all());
         let host = Host {
             secrets: secrets::locate(&named, &mounts),
             writable: writable(&self.everyones, home.as_deref()),

@@ -1,4 +1,4 @@
-//! `devices`, `deactivate` and `uninstall`.
+//! `devices` and `deactivate`.
 
 use std::fs;
 
@@ -81,62 +81,6 @@ fn an_edit_to_a_record_does_not_undo_its_deactivation() {
     pair.server.write(&path, pair.server.read(&path).replace("label: ", "label: new-"));
     sync(&pair.server).fails_with("deactivated");
     assert!(pair.server.read(&path).contains("status: deactivated"));
-}
-
-#[test]
-fn uninstall_keeps_a_vault_that_holds_unsaved_work() {
-    let pair = Pair::new();
-    let server = &pair.server;
-    server.doss(&["uninstall"]).fails_with("--yes");
-    server.doss(&["uninstall", "--force"]).fails_with("--yes");
-    for path in ["notes/a.md", ".drafts/a.md", "self/a.sync-conflict-1.md"] {
-        server.write(path, "a\n");
-        server.doss(&["uninstall", "--yes"]).fails_with(path);
-        fs::remove_file(server.vault.join(path)).unwrap();
-    }
-    pair.set_reachable(false);
-    server.doss(&["uninstall", "--yes"]).fails_with("the vault is kept");
-    server.doss(&["view", "--for", PEDRO, "--out", "view"]).succeeds();
-    server.write("notes/a.md", "a\n");
-    sync(server).exits(1);
-    server.doss(&["uninstall", "--yes"]).fails_with("not pushed");
-    server.doss(&["uninstall", "--yes", "--force"]).succeeds().says("✓ vault deleted");
-    assert!(!server.vault.exists());
-    server.doss(&["uninstall", "--yes"]).succeeds();
-}
-
-#[test]
-fn uninstall_can_be_run_again_after_a_refused_push() {
-    let pair = Pair::new();
-    let id = id(&pair.server);
-    record(&pair.server, "last words");
-    script(pair.remote.join("hooks/pre-receive"), "exit 1");
-    pair.server.doss(&["uninstall", "--yes"]).fails_with("push failed");
-    fs::remove_file(pair.remote.join("hooks/pre-receive")).unwrap();
-    pair.server.doss(&["uninstall", "--yes"]).succeeds();
-    assert!(pair.pushed(&format!("devices/{id}.yaml")).unwrap().contains("status: deactivated"));
-    assert!(pair.pushed(&format!("ledger/{id}.log")).unwrap().contains("last words"));
-}
-
-#[test]
-fn uninstall_unwires_agents_unless_told_to_keep_them() {
-    let scratch = Scratch::new();
-    let rules = scratch.home.join(".codex/AGENTS.md");
-    fs::create_dir(scratch.home.join(".codex")).unwrap();
-    init(&scratch, &[]).succeeds();
-    scratch.doss(&["uninstall", "--yes"]).fails_with("no remote");
-    scratch.doss(&["uninstall", "--yes", "--force", "--keep-agents"]).succeeds();
-    assert!(fs::read_to_string(&rules).unwrap().contains("doss:begin"));
-    scratch.doss(&["uninstall"]).succeeds();
-    assert!(!fs::read_to_string(&rules).unwrap().contains("doss:begin"));
-}
-
-#[test]
-fn uninstall_never_deletes_the_home() {
-    let scratch = Scratch::new();
-    init(&scratch, &["--dir", "home"]).succeeds();
-    scratch.doss(&["uninstall", "--vault", "home", "--yes", "--force"]).fails_with("your home");
-    assert!(scratch.home.join("policy.yaml").exists());
 }
 
 #[test]

@@ -1,156 +1,20 @@
-//! Deploy keys, against a loopback stand-in for GitHub's API and an `ssh` that consults it.
+//! Deploy keys: adding, revoking and restoring them.
 
 use std::fs;
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::path::Path;
-use std::sync::{Arc, Mutex};
 
-use serde_json::{Value, json};
+use serde_json::json;
 
+use super::github_mock::{Hub, TOKEN};
 use super::*;
-use crate::support::has_program;
+use crate::support::{PEDRO, has_program};
 
-const TOKEN: &str = "ghp_0123456789abcdefghijSECRET";
-
-#[derive(Default)]
-struct State {
-    /// Each request's method and path, and its body.
-    requests: Vec<(String, Value)>,
-    /// The status of every answer, in place of the right one. 0 is no answer at all.
-    failure: Option<u16>,
-}
-
-struct Hub {
-    host: Scratch,
-    address: SocketAddr,
-    state: Arc<Mutex<State>>,
-}
-
-impl Hub {
-    fn new() -> Self {
-        let (host, listener) = (Scratch::new(), TcpListener::bind("127.0.0.1:0").unwrap());
-        let (remote, keys) = (bare(&host), host.path("keys"));
-        fs::create_dir(&keys).unwrap();
-        let (remote, shown) = (remote.display(), keys.display());
-        script(host.path("bin/gh"), &format!("echo {TOKEN}"));
-        script(
-            host.path("bin/ssh"),
-            &format!(
-                "[ \"$1\" = -i ] && grep -rqxFf \"$2.pub\" '{shown}' || {{ echo Permission denied >&2; exit 255; }}\n\
-                 for last; do :; done; exec ${{last%% *}} '{remote}'"
-            ),
-        );
-        // Records every git command line, and serves the first clone, which is over HTTPS.
-        let log = host.path("git.log");
-        script(
-            host.path("bin/git"),
-            &format!(
-                "echo \"$*\" >> '{}'; PATH=${{PATH#*:}}\n\
-                 real=$(command -v git); PATH=\"${{0%/*}}:$PATH\"\n\
-                 exec \"$real\" -c 'url.{remote}.insteadOf=https://github.com/ana/vault.git' \"$@\"",
-                log.display()
-            ),
-        );
-        let hub = Self { host, address: listener.local_addr().unwrap(), state: Arc::default() };
-        let state = hub.state.clone();
-        std::thread::spawn(move || {
-            listener.incoming().for_each(|it| answer(it.unwrap(), &state, &keys))
-        });
-        hub
-    }
-
-    fn command(&self, device: &Scratch, args: &[&str]) -> Command {
-        let path =
-            format!("{}:{}", self.host.path("bin").display(), std::env::var("PATH").unwrap());
-        let mut command = device.command(args);
-        command.env("PATH", path).env("DOSS_GITHUB_API", self.address.to_string());
-        command
-    }
-
-    #[track_caller]
-    fn doss(&self, device: &Scratch, args: &[&str]) -> Ran {
-        let ran = run(&mut self.command(device, args));
-        assert!(!format!("{ran:?}").contains(TOKEN), "{ran:?}");
-        ran
-    }
-
-    #[track_caller]
-    fn init(&self, device: &Scratch, flags: &[&str]) -> Ran {
-        self.doss(device, &[&["init"], &IDENTITY[..], flags].concat())
-    }
-
-    fn fail(&self, failure: Option<u16>) {
-        self.state.lock().unwrap().failure = failure;
-    }
-
-    fn take_requests(&self) -> Vec<(String, Value)> {
-        std::mem::take(&mut self.state.lock().unwrap().requests)
-    }
-
-    fn keys(&self) -> usize {
-        fs::read_dir(self.host.path("keys")).unwrap().count()
-    }
-}
-
-fn answer(mut stream: TcpStream, state: &Mutex<State>, keys: &Path) {
-    let mut reader = BufReader::new(&stream);
-    let head: Vec<_> =
-        reader.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
-    let header = |name: &str| {
-        head.iter()
-            .filter_map(|line| line.split_once(": "))
-            .find(|it| it.0.eq_ignore_ascii_case(name))
-            .map(|it| it.1)
-    };
-    let mut body = vec![0; header("content-length").map_or(0, |length| length.parse().unwrap())];
-    reader.read_exact(&mut body).unwrap();
-    let is_proper = header("authorization") == Some(&format!("Bearer {TOKEN}"))
-        && header("accept") == Some("application/vnd.github+json")
-        && header("x-github-api-version") == Some("2022-11-28")
-        && (body.is_empty() || header("content-type") == Some("application/json"));
-    let (request, body) = (
-        head[0].trim_end_matches(" HTTP/1.1"),
-        serde_json::from_slice(&body).unwrap_or(Value::Null),
-    );
-    let mut state = state.lock().unwrap();
-    state.requests.push((request.into(), body.clone()));
-    let known = Vec::from_iter(
-        crate::support::files_in(keys)
-            .into_iter()
-            .map(|(id, key)| json!({"id": id.parse::<u64>().unwrap(), "key": key})),
-    );
-    let (status, reply) = match (state.failure, request) {
-        (Some(0), _) => return std::mem::forget(stream),
-        (Some(status), _) => (status, json!({"message": format!("not with {TOKEN}")})),
-        _ if !is_proper => (401, json!({"message": "Bad credentials"})),
-        (_, "POST /user/repos") => {
-            (201, json!({"full_name": "ana/vault", "ssh_url": "git@github.com:ana/vault.git"}))
-        }
-        (_, "GET /repos/ana/vault/keys?per_page=100") => (200, known.into()),
-        (_, "POST /repos/ana/vault/keys") if known.iter().any(|it| it["key"] == body["key"]) => {
-            (422, json!({"message": "key is already in use"}))
-        }
-        (_, "POST /repos/ana/vault/keys") => {
-            let id = known.iter().filter_map(|it| it["id"].as_u64()).max().unwrap_or(100) + 1;
-            fs::write(keys.join(id.to_string()), body["key"].as_str().unwrap()).unwrap();
-            (201, json!({"id": id}))
-        }
-        _ => match request
-            .strip_prefix("DELETE /repos/ana/vault/keys/")
-            .map(|id| fs::remove_file(keys.join(id)))
-        {
-            Some(Ok(())) => (204, Value::Null),
-            _ => (404, json!({"message": "Not Found"})),
-        },
-    };
-    let reply = if status == 204 { String::new() } else { reply.to_string() };
-    write!(
-        stream,
-        "HTTP/1.1 {status} -\r\nContent-Length: {}\r\nConnection: close\r\n\r\n{reply}",
-        reply.len()
-    )
-    .unwrap();
+/// Two devices of a vault on GitHub. Their keys are 101 and 102.
+fn pair() -> (Hub, Scratch, Scratch) {
+    let (hub, laptop, server) = (Hub::new(), Scratch::new(), Scratch::new());
+    hub.init(&laptop, &["--github"]).succeeds();
+    hub.init(&server, &["--from", "ana/vault"]).succeeds();
+    (hub, laptop, server)
 }
 
 #[test]
@@ -182,7 +46,7 @@ fn each_device_gets_a_key_of_its_own_and_loses_it_when_it_leaves() {
     let mode = |path: &Path| path.metadata().unwrap().permissions().mode() & 0o777;
     assert_eq!([mode(&key), mode(key.parent().unwrap())], [0o600, 0o700]);
     let ssh = format!(
-        "ssh -i '{}' -o IdentitiesOnly=yes -o StrictHostKeyChecking=accept-new",
+        "ssh -i '{}' -o IdentitiesOnly=yes -o StrictHostKeyChecking=accept-new -F /dev/null",
         key.display()
     );
     assert_eq!(
@@ -207,7 +71,7 @@ fn each_device_gets_a_key_of_its_own_and_loses_it_when_it_leaves() {
 
     hub.fail(Some(500));
     hub.doss(&laptop, &["deactivate", &super::id(&server)]).fails_with("GitHub answered 500");
-    hub.doss(&laptop, &["devices"]).says("2 active");
+    hub.doss(&laptop, &["devices"]).says("1 active");
     hub.fail(None);
     hub.doss(&laptop, &["deactivate", &super::id(&server)]).succeeds();
     hub.doss(&server, &["sync"]).fails_with("Permission denied");
@@ -244,9 +108,7 @@ fn a_key_that_could_not_be_added_or_noted_is_added_by_the_next_sync() {
 #[test]
 fn a_key_that_is_already_gone_counts_as_revoked() {
     require!(has_program("ssh-keygen"), "ssh-keygen");
-    let (hub, laptop, server) = (Hub::new(), Scratch::new(), Scratch::new());
-    hub.init(&laptop, &["--github"]).succeeds();
-    hub.init(&server, &["--from", "ana/vault"]).succeeds();
+    let (hub, laptop, server) = pair();
     fs::remove_file(hub.host.path("keys/102")).unwrap();
     hub.doss(&laptop, &["deactivate", &id(&server)]).succeeds().says("1 active / 2 total");
 }
@@ -259,10 +121,100 @@ fn a_server_that_never_answers_is_given_up_on() {
 }
 
 #[test]
-fn the_stand_in_cannot_be_named_by_host() {
+fn the_mock_cannot_be_named_by_host() {
     let (hub, laptop) = (Hub::new(), Scratch::new());
     let mut init = hub.command(&laptop, &[&["init", "--github"], &IDENTITY[..]].concat());
     run(init.env("DOSS_GITHUB_API", format!("localhost:{}", hub.address.port())))
         .fails_with("must be a loopback address");
     assert_eq!(hub.take_requests(), []);
+}
+
+#[test]
+fn a_device_is_marked_whatever_github_answers_and_its_key_is_retried() {
+    require!(has_program("ssh-keygen"), "ssh-keygen");
+    let (hub, laptop, server) = pair();
+    let id = id(&server);
+    for status in [404, 500, 301, 401] {
+        hub.fail(Some(status));
+        hub.doss(&laptop, &["deactivate", &id]).fails_with("its key may still work");
+        let pushed = git(&laptop, &["show", &format!("origin/main:devices/{id}.yaml")]);
+        assert!(pushed.contains("status: deactivated") && hub.keys() == 2, "{status}");
+    }
+    hub.doss(&laptop, &["doctor"]).exits(1).says("is not revoked");
+    hub.fail(None);
+    hub.doss(&laptop, &["deactivate", &id]).succeeds();
+    assert_eq!(hub.keys(), 1);
+    hub.doss(&laptop, &["doctor"]).succeeds();
+    hub.doss(&laptop, &["deactivate", &id]).fails_with("already deactivated");
+}
+
+#[test]
+fn a_redirect_is_followed_on_github_and_nowhere_else() {
+    require!(has_program("ssh-keygen"), "ssh-keygen");
+    let ((hub, laptop, server), elsewhere) = (pair(), Hub::new());
+    hub.redirect(&format!("http://{}/repositories/7", elsewhere.address));
+    hub.doss(&laptop, &["deactivate", &id(&server)]).fails_with("GitHub answered 307");
+    assert_eq!((hub.keys(), elsewhere.take_requests()), (2, vec![]));
+    hub.redirect(&format!("http://{}/repositories/7", hub.address));
+    hub.doss(&laptop, &["deactivate", &id(&server)]).succeeds();
+    assert_eq!(hub.keys(), 1);
+}
+
+#[test]
+fn a_key_that_was_added_again_is_revoked_under_its_new_id_on_any_page() {
+    require!(has_program("ssh-keygen"), "ssh-keygen");
+    let (hub, laptop, server) = pair();
+    let (path, remote) = (format!("devices/{}.yaml", id(&server)), hub.host.path("remote.git"));
+    fs::remove_file(hub.host.path("keys/102")).unwrap();
+    // The new id never reaches the other device.
+    script(remote.join("hooks/pre-receive"), "exit 1");
+    hub.doss(&server, &["sync"]).exits(1);
+    assert!(server.read(&path).contains("deploy_key_id: 103"));
+    fs::remove_file(remote.join("hooks/pre-receive")).unwrap();
+    for id in 10_000..10_150 {
+        fs::write(hub.host.path(&format!("keys/{id}")), "ssh-ed25519 other").unwrap();
+    }
+    hub.doss(&laptop, &["deactivate", &id(&server)]).succeeds();
+    assert!(!hub.host.path("keys/103").exists() && hub.keys() == 151);
+}
+
+#[test]
+fn a_deleted_key_is_added_again_unless_its_device_is_deactivated() {
+    require!(has_program("ssh-keygen"), "ssh-keygen");
+    let (hub, laptop, server) = pair();
+    fs::remove_file(hub.host.path("keys/101")).unwrap();
+    laptop.write("notes/a.md", "a\n");
+    hub.doss(&laptop, &["sync"]).succeeds().says("added again").says("✓ synced");
+    let pushed = git(&laptop, &["show", &format!("origin/main:devices/{}.yaml", id(&laptop))]);
+    assert!(pushed.contains("deploy_key_id: 103") && hub.keys() == 2, "{pushed}");
+
+    hub.doss(&laptop, &["deactivate", &id(&server)]).succeeds();
+    hub.take_requests();
+    hub.doss(&server, &["sync"]).fails_with("this device is deactivated");
+    assert!(hub.take_requests().iter().all(|(request, _)| request.starts_with("GET ")));
+    assert!(hub.keys() == 1 && !server.vault.join("notes/a.md").exists());
+    server.doss(&["view", "--for", PEDRO, "--out", "view"]).fails_with("deactivated");
+}
+
+#[test]
+fn ssh_keeps_the_owners_route_and_offers_only_the_deploy_key() {
+    require!(has_program("ssh-keygen") && has_program("ssh"), "ssh");
+    let (hub, laptop) = (Hub::new(), Scratch::new());
+    let (config, ssh) = (laptop.path("ssh_config"), hub.host.path("bin/ssh"));
+    let own = "Host github.com\n IdentityFile /owners/key\n ControlPath /owners/socket\n \
+        HostName ssh.github.com\n Port 443\n ProxyCommand tunnel 'a b' %h\n";
+    fs::write(&config, own).unwrap();
+    // `ssh -G` connects to nothing, and prints what it would use. The last -F wins.
+    let real = format!("PATH=${{PATH#*:}} exec ssh -F '{}' \"$@\"", config.display());
+    let mock = fs::read_to_string(&ssh).unwrap();
+    script(ssh, &format!("case \" $* \" in *' -G '*) {real};; esac\n{mock}"));
+    hub.init(&laptop, &["--github"]).succeeds();
+
+    let command = git(&laptop, &["config", "core.sshCommand"]) + " -G git@github.com";
+    let path = format!("{}:{}", hub.host.path("bin").display(), std::env::var("PATH").unwrap());
+    let used = run(laptop.program("sh").env("PATH", path).args(["-c", &command])).succeeds();
+    let used = used.says("hostname ssh.github.com\n").says("port 443\n").says("tunnel 'a b' %h\n");
+    let keys = Vec::from_iter(used.stdout.lines().filter(|it| it.starts_with("identityfile ")));
+    assert!(keys.len() == 1 && keys[0].contains("/local/keys/"), "{keys:?}");
+    assert!(!used.stdout.contains("/owners/"), "{used:?}");
 }

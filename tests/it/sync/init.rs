@@ -55,7 +55,7 @@ fn files_already_in_the_folder_are_kept_and_committed() {
     let scratch = Scratch::new();
     scratch.write("README.md", "mine\n");
     scratch.write("notes/old.md", "old\n");
-    init(&scratch, &[]).succeeds();
+    init(&scratch, &[]).succeeds().says("warning: ").says("\"README.md\", \"notes/old.md\"");
     assert_eq!(git(&scratch, &["show", "HEAD:README.md", "HEAD:notes/old.md"]), "mine\nold");
 }
 
@@ -155,4 +155,29 @@ fn a_terminal_is_asked_what_the_flags_leave_open() {
     let typed = format!("a\n{}\nAna\nana@example.org\n", pair.remote.display());
     on_terminal(&third, "init", &typed).succeeds().says("✓ vault attached");
     assert_eq!(third.read(ROLE), pair.laptop.read(ROLE));
+}
+
+#[test]
+fn other_files_and_their_history_are_never_pushed() {
+    let scratch = Scratch::new();
+    let remote = bare(&scratch);
+    let flags = ["--dir", scratch.vault.to_str().unwrap(), "--remote", remote.to_str().unwrap()];
+    scratch.write("notes/old.md", "old\n");
+    for path in ["taxes.pdf", "notes/scan.png"] {
+        scratch.write(path, "private");
+        init(&scratch, &flags).fails_with(path);
+        assert!(!scratch.vault.join(".git").exists() && !scratch.vault.join("self").exists());
+        fs::remove_file(scratch.vault.join(path)).unwrap();
+    }
+    scratch.write("taxes.pdf", "private");
+    scratch.commit("private");
+    git(&scratch, &["remote", "add", "origin", flags[3]]);
+    init(&scratch, &[]).fails_with("taxes.pdf");
+    fs::remove_file(scratch.vault.join("taxes.pdf")).unwrap();
+    init(&scratch, &flags).fails_with("history");
+    assert_eq!(git(&scratch, &["ls-remote", "origin"]), "");
+
+    fs::remove_dir_all(scratch.vault.join(".git")).unwrap();
+    init(&scratch, &flags).succeeds().says("committed and pushed").says("notes/old.md");
+    assert_eq!(git(&scratch, &["show", "origin/main:notes/old.md"]), "old");
 }

@@ -2,13 +2,17 @@
 
 mod conflicts;
 mod devices;
+mod git_formats;
 mod github;
+mod github_mock;
 mod init;
 mod interrupted;
 #[cfg(target_os = "linux")]
 mod mounted;
+mod removed_group;
 mod sending;
 mod stop_hook;
+mod uninstall;
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;

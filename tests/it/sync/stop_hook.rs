@@ -1,4 +1,22 @@
+use std::process::Stdio;
+
+use serde_json::{Value, json};
+
 use super::*;
+
+fn hook(scratch: &Scratch, name: &str, event: Value) -> Ran {
+    let input = scratch.path("event.json");
+    fs::write(&input, event.to_string()).unwrap();
+    run(scratch.command(&["hook", name]).stdin(fs::File::open(input).unwrap()))
+}
+
+/// What the owner is shown after a stop that says nothing to the model.
+#[track_caller]
+fn told_to_owner(ran: Ran) -> String {
+    let ran = ran.succeeds();
+    assert!(ran.stderr.is_empty() && ran.json().as_object().unwrap().len() == 1, "{ran:?}");
+    ran.json()["systemMessage"].as_str().unwrap().to_owned()
+}
 
 fn stop(scratch: &Scratch) -> Ran {
     let ran = scratch.doss(&["hook", "stop"]);
@@ -77,4 +95,56 @@ fn a_stop_leaves_a_policy_conflict_to_the_owner_and_seals_meanwhile() {
     stop(server).succeeds().says("conflict in policy.yaml");
     assert_eq!(server.read("policy.yaml"), own);
     server.doss(&["view", "--for", "kordi:pedro", "--out", "view"]).fails_with("[E_SYNC]");
+}
+
+#[test]
+fn a_session_hears_once_of_its_own_faults_and_never_of_others() {
+    let Pair { laptop, .. } = &Pair::new();
+    let stop = |session: &str, active: bool| {
+        hook(laptop, "stop", json!({"session_id": session, "stop_hook_active": active}))
+    };
+    laptop.write("self/health/diagnosis.md", "");
+    laptop.write("self/own.md", "");
+    let edit = json!({"file_path": laptop.vault.join("self/own.md")});
+    hook(laptop, "post-edit", json!({"session_id": "../a", "tool_input": edit})).exits(2);
+
+    let owner = told_to_owner(stop("requester", false));
+    assert!(owner.contains("self/health/diagnosis.md") && owner.contains("self/own.md"), "{owner}");
+    let rejected = stop("../a", false).exits(2).says("self/own.md");
+    assert!(!format!("{rejected:?}").contains("diagnosis"), "{rejected:?}");
+    assert!(told_to_owner(stop("../a", true)).contains("self/own.md"));
+    hook(laptop, "stop", json!({"stop_hook_active": true})).exits(2).says("diagnosis");
+}
+
+#[test]
+fn a_refused_sync_does_not_hold_a_session() {
+    let Pair { laptop, server, .. } = &Pair::new();
+    laptop.doss(&["deactivate", &id(server)]).succeeds();
+    sync(server).exits(1);
+    server.write("notes/a.md", "a\n");
+    assert!(
+        told_to_owner(hook(server, "stop", json!({"session_id": "a"}))).contains("deactivated")
+    );
+}
+
+#[test]
+fn a_failed_push_is_told_to_the_owner_and_tried_again_at_each_stop() {
+    let pair = Pair::new();
+    let stop = || hook(&pair.laptop, "stop", json!({"session_id": "a"}));
+    pair.set_reachable(false);
+    pair.laptop.write("policy.yaml", policy(&REVOKED));
+    for _ in 0..2 {
+        assert!(told_to_owner(stop()).contains("cannot reach"));
+    }
+    pair.set_reachable(true);
+    let quiet = stop().succeeds();
+    assert_eq!([quiet.stdout, quiet.stderr], ["", ""]);
+    assert_eq!(pair.pushed("policy.yaml"), Some(policy(&REVOKED)));
+}
+
+#[test]
+fn a_stop_does_not_wait_for_input_that_never_ends() {
+    let Pair { laptop, .. } = &Pair::new();
+    laptop.write("self/empty.md", "");
+    run(laptop.command(&["hook", "stop"]).stdin(Stdio::piped())).exits(2).says("self/empty.md");
 }

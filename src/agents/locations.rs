@@ -1,0 +1,95 @@
+//! Which file each known agent reads its instructions from.
+
+use std::path::{Path, PathBuf};
+
+use super::openclaw;
+use super::user_file::UserFile;
+use crate::dirs;
+
+const CUSTOM: &str = "custom";
+const CODEX_OVERRIDE: &str = "AGENTS.override.md";
+const CLAUDE_SETTINGS: &str = "settings.json";
+
+/// A file that `doss connect` edits.
+#[derive(Clone)]
+pub struct Target {
+    /// The agent, as the owner knows it.
+    pub name: &'static str,
+    pub file: PathBuf,
+    pub kind: Kind,
+    pub is_installed: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Instructions,
+    /// Claude Code's settings.
+    Hooks,
+}
+
+impl Target {
+    /// A file that was named with `connect --file`.
+    pub fn custom(file: PathBuf) -> Self {
+        Self { name: CUSTOM, file, kind: Kind::Instructions, is_installed: true }
+    }
+
+    pub fn is_custom(&self) -> bool {
+        self.name == CUSTOM
+    }
+
+    /// A file that an agent read when it was wired, and does not read in this environment.
+    pub fn former(file: PathBuf) -> Self {
+        let kind = if file.ends_with(CLAUDE_SETTINGS) { Kind::Hooks } else { Kind::Instructions };
+        Self { name: "earlier", file, kind, is_installed: true }
+    }
+}
+
+/// The files that the known agents would read if they were started in this environment.
+pub fn known(home: &Path) -> Vec<Target> {
+    let claude = dirs::in_variable("CLAUDE_CONFIG_DIR", home).unwrap_or(home.join(".claude"));
+    let codex = dirs::in_variable("CODEX_HOME", home).unwrap_or(home.join(".codex"));
+    let gemini = dirs::in_variable("GEMINI_CLI_HOME", home).unwrap_or(home.into()).join(".gemini");
+    let windsurf = home.join(".codeium");
+    let (state, workspace) = openclaw::folders(home);
+    let target = |name, folder: &Path, file| Target {
+        name,
+        file,
+        kind: Kind::Instructions,
+        is_installed: folder.is_dir(),
+    };
+    vec![
+        target("Claude Code", &claude, claude.join("CLAUDE.md")),
+        target("Codex CLI", &codex, codex_instructions(&codex)),
+        target("Gemini CLI", &gemini, gemini.join("GEMINI.md")),
+        target(
+            "OpenClaw",
+            if workspace.is_dir() { &workspace } else { &state },
+            workspace.join("AGENTS.md"),
+        ),
+        target("Windsurf", &windsurf, windsurf.join("windsurf/memories/global_rules.md")),
+        Target {
+            kind: Kind::Hooks,
+            ..target("Claude hooks", &claude, claude.join(CLAUDE_SETTINGS))
+        },
+    ]
+}
+
+/// The files that are wired when no variable, override or setting moves them.
+pub fn defaults(home: &Path) -> [PathBuf; 6] {
+    let files = [
+        ".claude/CLAUDE.md",
+        ".claude/settings.json",
+        ".codex/AGENTS.md",
+        ".gemini/GEMINI.md",
+        ".openclaw/workspace/AGENTS.md",
+        ".codeium/windsurf/memories/global_rules.md",
+    ];
+    files.map(|file| home.join(file))
+}
+
+/// Codex reads only the override, unless that is missing or blank.
+fn codex_instructions(folder: &Path) -> PathBuf {
+    let file = folder.join(CODEX_OVERRIDE);
+    let is_blank = UserFile::read(&file).is_ok_and(|it| it.text.trim_ascii().is_empty());
+    if file.is_file() && !is_blank { file } else { folder.join("AGENTS.md") }
+}

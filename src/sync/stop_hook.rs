@@ -1,0 +1,90 @@
+//! The sync at the end of an agent's turn, and who is told what about it.
+//!
+//! The agent may be answering a requester. So a session hears only of faults in files that it
+//! edited itself, and only once a turn. All else is for the owner.
+
+use anyhow::Result;
+
+use super::repo::{Repo, Unsettled};
+use super::{Occasion, idle, key_restore, status};
+use crate::agents::hook_event::HookEvent;
+use crate::agents::{edited, tidy};
+use crate::disclosure::diagnostic::Diagnostic;
+use crate::vault::{Vault, git};
+
+pub enum Reply {
+    /// Sends the agent back to work, with these lines.
+    Reject(Vec<String>),
+    /// For Claude Code to show to the owner, and not to the model.
+    TellOwner(Vec<String>),
+    /// For whoever reads standard error.
+    Log(Vec<String>),
+}
+
+/// What a sync has to say.
+#[derive(Default)]
+struct Findings {
+    messages: Vec<String>,
+    faults: Vec<Diagnostic>,
+    /// The sync did not start, for a cause other than the owner's own work with git.
+    was_refused: bool,
+}
+
+/// `event` is called only if there is something to say, since it may have to wait.
+pub fn run(vault: &Vault, event: impl FnOnce() -> HookEvent) -> Result<Reply> {
+    if git::folder(vault.path()).is_none() {
+        return Ok(Reply::Log(Vec::new()));
+    }
+    let repo = Repo::inspect(vault)?;
+    let has_edits = idle::has_uncommitted(&repo)?;
+    // A commit that an earlier sync could not push may hold a revocation.
+    if !has_edits && status::ahead_behind(&repo)?.0 == 0 {
+        return Ok(Reply::Log(Vec::from_iter(tidy::nudge_if_cheap(vault, &repo.git))));
+    }
+    let Findings { mut messages, faults, was_refused } = sync(vault);
+    if messages.is_empty() && faults.is_empty() {
+        return Ok(Reply::Log(messages));
+    }
+    let event = event();
+    let Some(session) = event.session() else {
+        messages.extend(describe(vault, &faults));
+        let rejects = has_edits && (was_refused || !faults.is_empty());
+        return Ok(if rejects { Reply::Reject(messages) } else { Reply::Log(messages) });
+    };
+    let edited = edited::by(vault, session);
+    let own = Vec::from_iter(faults.iter().filter(|it| edited.contains(&it.path)).cloned());
+    if !own.is_empty() && !event.follows_a_rejection() {
+        // The hook runs again when the agent is done, and the owner hears the rest then.
+        return Ok(Reply::Reject(describe(vault, &own)));
+    }
+    messages.extend(describe(vault, &faults));
+    Ok(Reply::TellOwner(messages))
+}
+
+fn sync(vault: &Vault) -> Findings {
+    let outcome = match key_restore::sync_restoring_key(vault, Occasion::SessionEnd) {
+        Ok(outcome) => outcome,
+        Err(error) => {
+            let messages = vec![format!("doss: not synced; {error:#}")];
+            return Findings {
+                messages,
+                was_refused: !error.is::<Unsettled>(),
+                ..Findings::default()
+            };
+        }
+    };
+    let faults = Vec::from_iter(outcome.faults().into_iter().cloned());
+    let failure = outcome.exchange.as_ref().err();
+    let mut messages = Vec::from_iter(failure.map(|it| format!("doss: committed locally; {it:#}")));
+    let lost_grants = outcome.checked.iter().flat_map(status::lost_folder_grants);
+    let warnings = outcome.warnings.iter().cloned().chain(lost_grants);
+    messages.extend(warnings.map(|warning| format!("warning: {warning}")));
+    messages.extend(outcome.checked.as_ref().filter(|_| faults.is_empty()).and_then(tidy::nudge));
+    Findings { messages, faults, was_refused: false }
+}
+
+fn describe(vault: &Vault, faults: &[Diagnostic]) -> Vec<String> {
+    let path = vault.path().display();
+    let advice = format!("doss: mend this in the vault at {path}; the rest is committed");
+    faults.iter().map(Diagnostic::to_string).chain(faults.first().map(|_| advice)).collect()
+}
