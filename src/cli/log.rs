@@ -1,25 +1,31 @@
+use std::cell::{self, RefCell};
 use std::collections::BTreeSet;
-use std::io::BufWriter;
+use std::io::{self, BufWriter, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
+use serde::ser::{Error, Serialize, SerializeSeq, Serializer};
 
+use super::table::{self, Cell, HEADING};
 use super::{values, when};
 use crate::disclosure::policy::Level;
 use crate::disclosure::text::printable;
 use crate::disclosure::topic::Topic;
 use crate::terminal;
 use crate::vault::Vault;
-use crate::vault::ledger::{self, Entry, Outdated, Record};
+use crate::vault::ledger::{self, Entry, Outdated, Record, Selection, Snapshot, Summary};
 
 /// The Go tool reads lines of up to 64 KiB, and escaping can make a note six times as long.
 const MAX_NOTE_BYTES: usize = 8 << 10;
+const READING: &str = "reading the ledger";
 
 /// Show who was given what, or record a disclosure
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  doss log --who kordi:pedro --since 7d\n  \
-    doss log --record --to kordi:pedro --shared profile/address --level rough")]
+#[command(
+    after_help = "Examples:\n  doss log --who kordi:pedro --since 7d\n  doss log --summary --since 2026-01-01 --until 2026-01-31\n  \
+    doss log --record --to kordi:pedro --shared profile/address --level rough"
+)]
 pub struct Args {
     /// Only this requester
     #[arg(long, value_name = "ID")]
@@ -36,6 +42,9 @@ pub struct Args {
     /// Only up to then; a date counts to its end
     #[arg(long, value_name = "WHEN")]
     until: Option<String>,
+    /// For each requester: how many facts, how many reads, and the last read
+    #[arg(long, conflicts_with = "record")]
+    summary: bool,
     /// Print one JSON array
     #[arg(long)]
     json: bool,
@@ -97,55 +106,117 @@ fn show(args: &Args, vault: &Vault) -> Result<()> {
     let topic = args.topic.as_deref().map(values::topic).transpose()?;
     let since = args.since.as_deref().map(|typed| when::since("--since", typed)).transpose()?;
     let until = args.until.as_deref().map(|typed| when::until("--until", typed)).transpose()?;
-    let all = terminal::with_progress("reading the ledger", || ledger::entries(vault))?;
-    let wanted = |entry: &&Entry| {
+    ensure!(
+        since.zip(until).is_none_or(|(since, until)| since <= until),
+        "--until is before --since"
+    );
+    let devices = RefCell::new(BTreeSet::new());
+    let wanted = |entry: &Entry| {
+        if !devices.borrow().contains(entry.device) {
+            devices.borrow_mut().insert(entry.device.to_owned());
+        }
         args.who.as_ref().is_none_or(|who| *who == entry.to)
-            && args.device.as_deref().is_none_or(|device| *device == *entry.device)
+            && args.device.as_deref().is_none_or(|device| device == entry.device)
             && topic.as_ref().is_none_or(|topic| Topic::of_folder(&entry.topic).is_within(topic))
             && since.is_none_or(|since| entry.instant >= since)
             && until.is_none_or(|until| entry.instant <= until)
     };
-    let entries: Vec<_> = all.iter().filter(wanted).collect();
-    let outdated = Outdated::among(vault, &entries)?;
-    if args.json {
-        return terminal::say_json(&Listing(&entries, &outdated));
-    }
-    if all.is_empty() {
-        say!("ledger is empty — nothing has been disclosed yet");
-    } else if entries.is_empty() {
-        say!("no matching entries");
-    } else {
-        let mut out = BufWriter::new(std::io::stdout().lock());
-        for entry in &entries {
-            terminal::write_line(&mut out, format_args!("{}", printable(&row(entry, &outdated))));
+    let snapshot = Snapshot::take(vault)?;
+    let count = match args.summary {
+        true => summarize(&snapshot, wanted, args.json)?,
+        false => list(&snapshot, wanted, &Outdated::new(vault)?, args.json)?,
+    };
+    let devices = Vec::from_iter(devices.into_inner());
+    match count {
+        _ if args.json => {}
+        _ if devices.is_empty() => say!("ledger is empty — nothing has been disclosed yet"),
+        0 => say!("no matching entries"),
+        _ => {
+            let names = devices.join(", ");
+            say!(
+                "\n{count} disclosure(s) · across {} device(s): {}",
+                devices.len(),
+                printable(&names)
+            );
         }
-        let devices: BTreeSet<_> = all.iter().map(|entry| &*entry.device).collect();
-        let names = Vec::from_iter(devices.iter().copied()).join(", ");
-        let (count, names) = (entries.len(), printable(&names));
-        let total =
-            format_args!("\n{count} disclosure(s) · across {} device(s): {names}", devices.len());
-        terminal::write_line(&mut out, total);
     }
     Ok(())
+}
+
+/// Prints each record as it is read, and returns how many there were.
+fn list(
+    snapshot: &Snapshot,
+    wanted: impl FnMut(&Entry) -> bool,
+    outdated: &Outdated,
+    json: bool,
+) -> Result<usize> {
+    let selection = terminal::with_progress(READING, || snapshot.select(wanted))?;
+    if json {
+        let listing = Listing { selection: Some(selection).into(), outdated, count: 0.into() };
+        terminal::say_json(&listing)?;
+        return Ok(listing.count.get());
+    }
+    let (mut out, mut count) = (BufWriter::with_capacity(64 << 10, io::stdout().lock()), 0);
+    // With no reader left there is no need to go on.
+    selection.in_order(|entry| {
+        count += 1;
+        writeln!(out, "{}", printable(&row(entry, outdated))).err()
+    })?;
+    Ok(count)
+}
+
+/// Serialized an entry at a time, since a ledger may have millions.
+struct Listing<'a, F> {
+    selection: cell::Cell<Option<Selection<'a, F>>>,
+    outdated: &'a Outdated,
+    count: cell::Cell<usize>,
+}
+
+impl<F: FnMut(&Entry) -> bool> Serialize for Listing<'_, F> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut array = serializer.serialize_seq(None)?;
+        let add = |entry: &Entry| {
+            let mut keys = entry.keys();
+            keys.insert("device".into(), entry.device.into());
+            keys.insert("changed".into(), self.outdated.is_outdated(entry).into());
+            self.count.update(|count| count + 1);
+            array.serialize_element(&keys).err()
+        };
+        let stopped = self.selection.take().map_or(Ok(None), |selection| selection.in_order(add));
+        match stopped.map_err(|error| S::Error::custom(format!("{error:#}")))? {
+            Some(error) => Err(error),
+            None => array.end(),
+        }
+    }
 }
 
 fn row(entry: &Entry, outdated: &Outdated) -> String {
     let Entry { ts, device, to, level, topic, note, .. } = entry;
     let note = if note.is_empty() { String::new() } else { format!("  ({note})") };
+    let token = entry.token().map(|id| format!("  [token {id}]")).unwrap_or_default();
     let mark = if outdated.is_outdated(entry) == Some(true) { "  [changed since]" } else { "" };
-    format!("{ts}  {device:<12} {to:<16} {level:<5} {topic}{note}{mark}")
+    format!("{ts}  {device:<12} {to:<16} {level:<5} {topic}{note}{token}{mark}")
 }
 
-/// Serialized an entry at a time, since a ledger may have millions.
-struct Listing<'a>(&'a [&'a Entry], &'a Outdated);
-
-impl serde::Serialize for Listing<'_> {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(self.0.iter().map(|entry| {
-            let mut keys = entry.keys();
-            keys.insert("device".into(), (*entry.device).into());
-            keys.insert("changed".into(), self.1.is_outdated(entry).into());
-            keys
-        }))
+/// Prints a row for each requester, and returns how many records there were.
+fn summarize(snapshot: &Snapshot, wanted: impl Fn(&Entry) -> bool, json: bool) -> Result<usize> {
+    let mut summary = Summary::default();
+    let add = |entry: &Entry| {
+        if wanted(entry) {
+            summary.add(entry);
+        }
+    };
+    terminal::with_progress(READING, || snapshot.each(add))?;
+    let totals = summary.totals();
+    if json {
+        terminal::say_json(&totals)?;
+    } else if !totals.is_empty() {
+        let heading = ["requester", "facts", "reads", "last read"].map(|it| Cell::new(it, HEADING));
+        let rows = totals.iter().map(|total| {
+            let (facts, reads) = (Cell::plain(total.facts), Cell::plain(total.reads));
+            vec![Cell::plain(&total.requester), facts, reads, Cell::plain(&total.last)]
+        });
+        table::print(&Vec::from_iter([heading.into()].into_iter().chain(rows)));
     }
+    Ok(totals.iter().map(|total| total.reads).sum())
 }

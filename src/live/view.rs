@@ -148,7 +148,7 @@ impl View {
                 return Ok(Ok(Some(text)));
             };
             let (to, policy_hash) = (std::slice::from_ref(&self.requester), &policy.hash);
-            let read = ledger::Read { to, uid, path, disclosed: &text, policy_hash };
+            let read = ledger::Read { to, uid, path, disclosed: &text, policy_hash, token: None };
             let patience = std::time::Duration::from_secs(1);
             let recorded = audit.record(&root, Timestamp::now(), &read, patience);
             self.live.note_record(&recorded);

@@ -86,23 +86,22 @@ impl Outcome<'_> {
 
 /// Who has had the facts at or under `scope`, deleted ones included. By topic and requester.
 pub fn reads(vault: &Vault, scope: &Topic) -> Result<Vec<Reads>> {
-    let entries = ledger::entries(vault)?;
-    let mut latest = BTreeMap::new();
-    for entry in &entries {
+    let (outdated, mut latest) = (Outdated::new(vault)?, BTreeMap::new());
+    ledger::Snapshot::take(vault)?.each(|entry| {
         let topic = Topic::of_folder(&entry.topic);
         if topic.is_within(scope) {
-            let (count, last) = latest.entry((topic, &entry.to, entry.level)).or_insert((0, entry));
-            (*count, *last) = (*count + 1, entry);
+            let key = (topic, entry.to.to_string(), entry.level);
+            let (count, at, last) = latest.entry(key).or_insert((0, entry.instant, None));
+            *count += 1;
+            if *at <= entry.instant {
+                *at = entry.instant;
+                *last = Some((entry.ts.to_string(), outdated.is_outdated(entry)));
+            }
         }
-    }
-    let outdated = Outdated::among(vault, &Vec::from_iter(latest.values().map(|(_, last)| *last)))?;
-    let reads = latest.into_iter().map(|((topic, requester, level), (count, last))| Reads {
-        requester: requester.clone(),
-        topic: topic.to_string(),
-        level,
-        count,
-        last: last.ts.clone(),
-        changed: outdated.is_outdated(last),
+    })?;
+    let reads = latest.into_iter().filter_map(|((topic, requester, level), (count, _, last))| {
+        let (last, changed) = last?;
+        Some(Reads { requester, topic: topic.to_string(), level, count, last, changed })
     });
     Ok(reads.collect())
 }

@@ -55,7 +55,7 @@ pub fn everything(vault: &Vault) -> Result<Checked> {
     problems.extend(Registry::read(&root).problems);
     problems.extend(ledger::Validator::default().all(&root));
     if root.stat(".git").is_ok() {
-        problems.extend(ledger::rewritten(vault, &root, |_| true));
+        problems.extend(ledger::dropped(vault, &root, |_| true));
     }
     let surveys = Survey::of_areas(vault, &root, policy.as_ref());
     for (area, survey) in AREAS.iter().zip(&surveys) {
@@ -115,7 +115,7 @@ pub fn paths(vault: &Vault, paths: &[impl AsRef<[u8]>]) -> Result<Vec<Diagnostic
         }
     }
     if paths.iter().any(|path| path.as_ref().starts_with(ledger::FOLDER.as_bytes())) {
-        problems.extend(ledger::rewritten(vault, &root, named));
+        problems.extend(ledger::dropped(vault, &root, named));
     }
     let Some(policy) = policy else { return Ok(in_order(problems)) };
     let exposure = Exposure::new(&policy, Timestamp::now());

@@ -36,7 +36,7 @@ pub enum Failure {
 }
 
 /// Differs when a file was replaced or changed, as far as `stat` can tell.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Stamp([u8; 8]);
 
 pub struct Contents {

@@ -30,6 +30,7 @@ pub struct Reading<'a> {
     pub uid: u32,
     pub sha256: &'a str,
     pub policy_hash: &'a str,
+    pub token: Option<&'a str>,
 }
 
 impl Record<'_> {
@@ -50,6 +51,8 @@ impl Record<'_> {
             to: &'a str,
             #[serde(skip_serializing_if = "Option::is_none")]
             to_exact: Option<&'a str>,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            token: Option<&'a str>,
             ts: String,
             #[serde(skip_serializing_if = "Option::is_none")]
             uid: Option<String>,
@@ -69,6 +72,7 @@ impl Record<'_> {
             shared_exact: Some(self.topic.as_str()).filter(|exact| *exact != shared),
             to: &to,
             to_exact: Some(self.to.as_str()).filter(|exact| *exact != to),
+            token: reading.and_then(|reading| reading.token),
             ts: time::local(self.at),
             uid: reading.map(|reading| reading.uid.to_string()),
             via: reading.map(|reading| reading.via),

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
 pub(super) const MAX_LINE: u64 = 1 << 20;
@@ -56,6 +57,13 @@ impl<R: BufRead> Lines<R> {
         self.end += self.reader.by_ref().take(MAX_LINE).read_until(b'\n', &mut self.line)? as u64;
         Ok(Some(&*self.line).filter(|line| !line.is_empty()))
     }
+}
+
+/// Reads the line at the start of `bytes` into `line`, and little more.
+pub(super) fn read_first(file: &File, bytes: Range<u64>, line: &mut Vec<u8>) -> io::Result<()> {
+    let section = Section { file, start: bytes.start, end: bytes.end };
+    line.clear();
+    BufReader::with_capacity(512, section).take(MAX_LINE).read_until(b'\n', line).map(drop)
 }
 
 /// How far a file was read.

@@ -4,10 +4,12 @@
 //! journal into this device's files in `ledger/`. Whoever writes there holds [`Lock`], which is
 //! taken before the journal's lock, never after.
 
+mod cache;
+mod dropped;
+mod entry;
 mod files;
 #[cfg(test)]
 mod fixture;
-mod history;
 mod journal;
 mod line;
 mod lines;
@@ -15,6 +17,8 @@ mod locator;
 mod outdated;
 mod recorder;
 mod settle;
+mod snapshot;
+mod summary;
 mod validate;
 
 use std::fs::File;
@@ -24,12 +28,15 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use rustix::fs::OFlags;
 
+pub use dropped::dropped;
+pub use entry::Entry;
 pub use files::is_ledger_path;
-pub use history::{Entry, entries, rewritten};
 pub use line::Record;
 pub use outdated::Outdated;
 pub use recorder::{Read, Recorder};
 pub use settle::{append, settle};
+pub use snapshot::{Selection, Snapshot};
+pub use summary::Summary;
 pub use validate::{Validator, validate_text};
 
 use super::folder::Folder;

@@ -34,6 +34,8 @@ pub struct Read<'a> {
     pub path: &'a str,
     pub disclosed: &'a Disclosed,
     pub policy_hash: &'a str,
+    /// The id of the bearer token that asked. A read with another token is another read.
+    pub token: Option<&'a str>,
 }
 
 pub struct Recorder {
@@ -76,7 +78,10 @@ impl Recorder {
     ) -> io::Result<bool> {
         let (topic, offer) = (Topic::of_file(read.path), read.disclosed.offer());
         let key_of = |to: &Requester| {
-            let [a, b] = self.keys.each_ref().map(|it| it.hash_one((to.as_str(), &topic, offer)));
+            let [a, b] = self
+                .keys
+                .each_ref()
+                .map(|it| it.hash_one((to.as_str(), &topic, offer, read.token)));
             [a as u32, (a >> 32) as u32, b as u32]
         };
         if read.to.iter().all(|to| self.today.lock().has(root, now, key_of(to))) {
@@ -95,8 +100,15 @@ impl Recorder {
                 continue;
             }
             let serial = today.next_serial + written.len() as u32;
-            let (id, uid, policy_hash) = (&today.locator.id(serial), read.uid, read.policy_hash);
-            let reading = Some(Reading { id, via: self.via, uid, sha256: &sha256, policy_hash });
+            let id = &today.locator.id(serial);
+            let reading = Some(Reading {
+                id,
+                via: self.via,
+                uid: read.uid,
+                sha256: &sha256,
+                policy_hash: read.policy_hash,
+                token: read.token,
+            });
             let level = offer.level();
             lines += &Record { at: now, to, topic: &topic, level, note: "", reading }.to_line();
             written.push((key, serial));

@@ -38,7 +38,14 @@ impl Served {
 
     fn try_read(&self, now: &str, to: &[&str], text: &str) -> io::Result<bool> {
         let to = &Vec::from_iter(to.iter().map(|id| id.parse().expect("an id")));
-        let read = Read { to, uid: 0, path: "a.md", disclosed: &disclosed(text), policy_hash: "" };
+        let read = Read {
+            to,
+            uid: 0,
+            path: "a.md",
+            disclosed: &disclosed(text),
+            policy_hash: "",
+            token: None,
+        };
         self.recorder.record(&self.vault.root, time(now), &read, Duration::ZERO)
     }
 
