@@ -14,6 +14,7 @@ mod cli;
 mod dirs;
 mod disclosure;
 mod doctor;
+mod import;
 mod live;
 mod review;
 mod serve;

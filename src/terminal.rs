@@ -75,7 +75,7 @@ impl<W: Write> Write for TerminalSafeJson<W> {
 }
 
 /// Runs `work`. If it takes long and standard error is a terminal, shows `label` and a clock.
-pub fn with_progress<T>(label: &str, work: impl FnOnce() -> T) -> T {
+pub fn with_progress<T>(label: impl fmt::Display + Send, work: impl FnOnce() -> T) -> T {
     if !io::stderr().is_terminal() {
         return work();
     }

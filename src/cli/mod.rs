@@ -10,6 +10,7 @@ mod doctor;
 mod explain;
 mod go_flags;
 mod hook;
+mod import;
 mod init;
 mod log;
 mod manual;
@@ -74,6 +75,7 @@ enum Command {
 
     // Set-up and sync
     Init(init::Args),
+    Import(import::Args),
     Sync(sync::Args),
     Devices(devices::Args),
     Deactivate(deactivate::Args),
@@ -116,6 +118,7 @@ fn run(Cli { vault, command }: Cli) -> Result<ExitCode> {
 
         // Set-up and sync
         Command::Init(args) => init::run(args, place),
+        Command::Import(args) => import::run(args, place),
         Command::Sync(args) => sync::run(args, place),
         Command::Devices(args) => devices::run(args, place),
         Command::Deactivate(args) => deactivate::run(args, place),

@@ -17,7 +17,6 @@ mod escape;
 pub mod exposure;
 pub mod fact;
 mod fence;
-#[allow(dead_code)]
 pub mod frontmatter;
 #[allow(dead_code)]
 pub mod gate;
@@ -33,7 +32,6 @@ pub mod names;
 #[allow(dead_code)]
 pub mod policy;
 pub mod portable;
-#[allow(dead_code)]
 pub mod reading;
 pub mod requester;
 mod rule_file;

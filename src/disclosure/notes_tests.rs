@@ -91,11 +91,14 @@ fn the_hint_for_a_hiding_word_never_leads_to_serving() {
 
 #[test]
 fn misspellings_are_told_from_ordinary_keys() {
+    let meant =
+        |line: &str| frontmatter::keys_to_list(format!("---\n{line}\n---\n").as_bytes())[0].meant;
+    assert_eq!(meant("state: Suggested"), Some("status"));
     for key in ["staus", "sorce", "tag", "evidnce", "verify-by", "privat", "publsh", "rogh"] {
-        assert!(frontmatter::misspelt(key).is_some(), "{key}");
+        assert!(meant(&format!("{key}: x")).is_some(), "{key}");
     }
-    for key in ["status", "state", "type", "permalink", "course", "private", "published", "name"] {
-        assert_eq!(frontmatter::misspelt(key), None, "{key}");
+    for key in ["status", "state", "type", "permalink", "course", "private", "publisher", "name"] {
+        assert_eq!(meant(&format!("{key}: x")), None, "{key}");
     }
 }
 

@@ -8,6 +8,7 @@ use super::yaml::{Entry, Node, Source};
 pub const SECTION: &str = "reading";
 pub const OTHER_KEYS: &str = "other-keys";
 pub const COMMENTS: &str = "comments";
+pub const HIDE: &str = "hide";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ReadOptions {
@@ -23,21 +24,17 @@ impl ReadOptions {
         let mut refuse = |near: &str, message: String, hint: &str| {
             problems.push(source.problem(near, Code::Policy, message).hint(hint));
         };
-        let mut seen = BTreeSet::new();
         for Entry { key, value } in entries {
-            let setting = key.to_lowercase();
-            if !seen.insert(setting.clone()) {
-                refuse(key, format!("`{setting}` is set twice"), "keep one");
-            } else if setting == OTHER_KEYS {
+            if key == OTHER_KEYS {
                 for item in value.items() {
                     match listed_key(item) {
                         Ok(listed) => drop(options.other_keys.insert(listed)),
                         Err((why, hint)) => refuse(item.scalar().unwrap_or(key), why.into(), hint),
                     }
                 }
-            } else if setting == COMMENTS {
+            } else if key == COMMENTS {
                 match value.scalar().map(|word| word.trim().to_lowercase()).as_deref() {
-                    Some("hide") => options.hides_comments = true,
+                    Some(HIDE) => options.hides_comments = true,
                     _ => refuse(
                         key,
                         "`comments` must be `hide`".into(),

@@ -40,5 +40,8 @@ mod mcp;
 mod mcp_client;
 mod mcp_protocol;
 
+// Notes from other apps
+mod notes;
+
 // The docs
 mod readme;

@@ -98,3 +98,31 @@ fn changing_what_is_hidden_changes_nothing_observable() {
     scratch.write(ADDRESS, fact("Ottawa!", "SECRET"));
     assert_ne!(observe(&mount, false), portable);
 }
+
+#[test]
+fn changing_a_hidden_comment_changes_nothing_observable() {
+    require!(has_fuse(), "FUSE");
+    let (scratch, mut random) = (vault(), random());
+    let mut with_comments = |scratch: &Scratch| {
+        let pieces = ["SECRET ", "\n", "`", "\n```\n", "\n---\n", "status: suggested", "[[a]]"];
+        let [a, b] = [(); 2].map(|()| {
+            String::from_iter((0..random.usize(..9)).map(|_| pieces[random.usize(..pieces.len())]))
+        });
+        let save = [Save::InPlace, Save::RenameOver][random.usize(..2)];
+        save.write(scratch, ROLE, &fact("engineer", &format!("%%{a}%%Staff <!--{b}-->engineer")));
+    };
+    with_comments(&scratch);
+    let mount = scratch.mount(&[]);
+    assert!(mount.read(ROLE).unwrap().contains("%%"));
+    scratch.write("policy.yaml", policy(&RULES) + "reading:\n  comments: hide\n");
+    assert_eq!(mount.read(ROLE).as_deref(), Some("Staff engineer\n"));
+    // The kernel may keep the attributes of the version with comments for a moment.
+    crate::support::eventually("the size follows", || {
+        fs::metadata(mount.path.join(ROLE)).is_ok_and(|it| it.len() == 15)
+    });
+    let before = observe(&mount, true);
+    for round in 0..rounds(60) {
+        with_comments(&scratch);
+        assert_eq!(observe(&mount, true), before, "round {round}");
+    }
+}
