@@ -15,7 +15,7 @@ const HOOKS: [(&str, &str, Option<&str>); 2] =
     [("PostToolUse", "post-edit", Some("Edit|Write|MultiEdit")), ("Stop", "stop", None)];
 
 /// The settings as they should be, not yet saved.
-pub struct Edit {
+pub struct SettingsEdit {
     file: UserFile,
     text: String,
     /// Whether there was a hook of ours before.
@@ -24,8 +24,8 @@ pub struct Edit {
     pub shared_commands: Vec<String>,
 }
 
-impl Edit {
-    /// With hooks for `vault`, or with none. Fails for settings that are not understood.
+impl SettingsEdit {
+    /// Adds our hooks for `vault`, or with `None` removes them. Fails for settings that are not understood.
     pub fn plan(path: &Path, vault: Option<&Path>) -> Result<Self> {
         let file = UserFile::read(path)?;
         let before = str::from_utf8(&file.text).context("it is not UTF-8")?.to_owned();
@@ -40,19 +40,19 @@ impl Edit {
         let mut unwanted = Vec::new();
         let by_event = events.as_ref().and_then(CstObjectProp::object_value);
         for (event, hook, command) in by_event.iter().flat_map(commands) {
-            let call = Call::parse(&command);
-            let serves = |(wanted, name, _): &(&str, &str, _)| {
+            let ours = HookCommand::parse(&command);
+            let satisfies = |(wanted, name, _): &(&str, &str, _)| {
                 *wanted == event
                     && command.contains(&format!("doss hook {name}"))
-                    && call.as_ref().is_none_or(|call| call.name == *name && call.targets(vault))
+                    && ours.as_ref().is_none_or(|ours| ours.name == *name && ours.targets(vault))
             };
-            match (missing.iter().position(serves), &call) {
-                (Some(served), _) => drop(missing.remove(served)),
+            match (missing.iter().position(satisfies), &ours) {
+                (Some(index), _) => drop(missing.remove(index)),
                 (None, Some(_)) => unwanted.push(hook),
                 (None, None) => {}
             }
-            edit.had_ours |= call.is_some();
-            if call.is_none() && command.contains("doss hook") {
+            edit.had_ours |= ours.is_some();
+            if ours.is_none() && command.contains("doss hook") {
                 edit.shared_commands.push(command);
             }
         }
@@ -69,7 +69,7 @@ impl Edit {
                 None => json!({ "hooks": hooks }),
             });
         }
-        unwanted.into_iter().for_each(remove_with_what_it_leaves_empty);
+        unwanted.into_iter().for_each(remove_and_prune);
         edit.text = root.to_string();
         Ok(edit)
     }
@@ -86,12 +86,12 @@ impl Edit {
 }
 
 /// A command that does nothing but run a hook of this tool, under its present or its old name.
-struct Call {
+struct HookCommand {
     name: String,
     vault: Option<String>,
 }
 
-impl Call {
+impl HookCommand {
     fn parse(command: &str) -> Option<Self> {
         let words = shlex::split(command)?;
         let words = Vec::from_iter(words.iter().map(String::as_str));
@@ -117,7 +117,7 @@ impl Call {
     }
 }
 
-/// Empty if a bare `doss` finds the vault.
+/// ` --vault PATH`, or an empty string if a bare `doss` finds the vault.
 fn vault_flag(vault: Option<&Path>) -> Result<String> {
     let Some(vault) = vault.filter(|vault| vault::locate(None).is_ok_and(|found| found != *vault))
     else {
@@ -162,9 +162,8 @@ fn commands(events: &CstObject) -> Vec<(String, CstNode, String)> {
     found
 }
 
-/// A hook lies in an entry, which lies in an event, which lies in `hooks`. Each of those goes
-/// only if it held nothing else.
-fn remove_with_what_it_leaves_empty(hook: CstNode) {
+/// Removes a hook, and then its entry, its event and `hooks` in turn, if each is left empty.
+fn remove_and_prune(hook: CstNode) {
     let above: Vec<_> = hook.ancestors().collect();
     let mut outermost = hook;
     // Going up: list, "hooks", entry, list, event, object, "hooks".

@@ -36,8 +36,8 @@ pub fn problems(vault: &Vault, event: &HookEvent) -> Result<Vec<Diagnostic>> {
     Ok(problems)
 }
 
-/// Where `file` really lies, relative to the vault, and each of the vault's own symlinks on the
-/// way to it: those are faults even when they lead outside.
+/// The resolved path of `file` and each symlink on the way to it, as far as they are in the vault,
+/// relative to its root. A symlink in the vault is a fault even when it leads outside.
 fn vault_paths(vault: &Vault, file: &Path) -> Result<Vec<Vec<u8>>> {
     let root = vault.path().canonicalize()?;
     let entry = |path: &Path| Some(vault::real_path(path.parent()?).ok()?.join(path.file_name()?));
@@ -71,7 +71,7 @@ fn unmatched_narrowings(root: &Folder, edited: &str) -> Option<Vec<Diagnostic>> 
     Some(lint::describe_unmatched(&suspects, &listed))
 }
 
-/// Whether a fact has exactly this topic's name, or lies directly in a folder that has.
+/// Whether a fact has exactly this topic's name, or lies directly in the folder of that name.
 fn is_on_disk(facts: &Folder, topic: &Topic) -> bool {
     let has_a_fact = |names: Vec<String>| names.iter().any(|name| name.ends_with(".md"));
     facts.stat(format!("{topic}.md")).is_ok()

@@ -11,8 +11,8 @@ use crate::vault::{Vault, git};
 
 pub const DAYS: i64 = 180;
 
-/// Goes by commits, since a clone gives every file a new time. A file that differs from the last
-/// commit, or has none, goes by its own time.
+/// The stale facts. A fact's age is that of its last commit, since a clone resets modification
+/// times. An uncommitted file's age comes from its modification time.
 pub fn topics(vault: &Vault, checked: &Checked) -> Result<Vec<String>> {
     let cutoff = jiff::Timestamp::now().as_second() - DAYS * 24 * 3600;
     let history = git::open(vault.path())
@@ -31,7 +31,7 @@ type Paths = HashSet<Vec<u8>>;
 
 #[derive(Default)]
 struct History {
-    /// The files that stand as they were last committed.
+    /// The files that are unchanged since their last commit.
     committed: Paths,
     /// The files that a commit since the cutoff changed.
     recent: Paths,

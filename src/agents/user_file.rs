@@ -1,4 +1,4 @@
-//! A text file that belongs to the user: replaced whole, with everything but the edit kept.
+//! A text file of the user's. Saving replaces it atomically, and keeps its encoding, mode and links.
 
 use std::fs::{self, Metadata};
 use std::io::ErrorKind;
@@ -11,7 +11,7 @@ use encoding_rs::{Encoding, UTF_8, UTF_16LE};
 use crate::vault::{self, folder::Folder};
 
 pub struct UserFile {
-    /// Past every symlink, so that replacing it leaves the links in place.
+    /// With symlinks resolved, so that replacing it leaves the links in place.
     real: PathBuf,
     metadata: Option<Metadata>,
     byte_order_mark: Option<&'static Encoding>,

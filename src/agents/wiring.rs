@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Error, Result, ensure};
 
-use super::claude_hooks::Edit;
+use super::claude_hooks::SettingsEdit;
 use super::connect_list::ConnectList;
 use super::locations::{self, Kind, Target};
 use super::user_file::UserFile;
@@ -69,9 +69,8 @@ impl Wiring {
 
     pub fn state(&self, target: &Target, vault: &Path) -> Result<WiringState> {
         let (has_ours, needs_change) = match target.kind {
-            Kind::Hooks => {
-                Edit::plan(&target.file, Some(vault)).map(|it| (it.had_ours, it.changes()))?
-            }
+            Kind::Hooks => SettingsEdit::plan(&target.file, Some(vault))
+                .map(|it| (it.had_ours, it.changes()))?,
             Kind::Instructions => {
                 let text = UserFile::read(&target.file)?.text;
                 (section::is_in(&text), section::replace(&text, Some(&self.section(vault))) != text)
@@ -92,7 +91,7 @@ impl Wiring {
                 (Kind::Instructions, true) => {
                     wire(&target.file, &section).unwrap_or_else(Change::Failed)
                 }
-                (Kind::Hooks, true) => match Edit::plan(&target.file, Some(vault.path())) {
+                (Kind::Hooks, true) => match SettingsEdit::plan(&target.file, Some(vault.path())) {
                     Err(why) => Change::Skipped(why),
                     Ok(edit) => edit.save().map_or_else(Change::Failed, |changed| {
                         Change::Wired(WiringState::of(edit.had_ours, changed))
@@ -176,7 +175,7 @@ fn unwire(path: &Path) -> Result<bool> {
 }
 
 fn remove_hooks(settings: &Path) -> Vec<Change> {
-    match Edit::plan(settings, None) {
+    match SettingsEdit::plan(settings, None) {
         Err(why) => vec![Change::Skipped(why)],
         Ok(edit) => {
             let removal = edit.save().map_or_else(Change::Failed, Change::of_removal);

@@ -18,8 +18,8 @@ pub struct Args {
     ids: Vec<String>,
 }
 
-pub fn run(args: Args, place: &Path) -> Result<ExitCode> {
-    let vault = Vault::open(place)?;
+pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
+    let vault = Vault::open(vault_path)?;
     let id = match &args.ids[..] {
         [id] => id.clone(),
         [] if prompt::is_possible() => choose(&vault)?,

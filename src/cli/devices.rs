@@ -15,8 +15,8 @@ pub struct Args {
     extra: Vec<String>,
 }
 
-pub fn run(args: Args, place: &Path) -> Result<ExitCode> {
-    let vault = Vault::open(place)?;
+pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
+    let vault = Vault::open(vault_path)?;
     ensure!(
         args.extra.is_empty(),
         "devices takes no arguments — to shut one out, run `doss deactivate ID`"

@@ -97,25 +97,48 @@ pub fn translate(doss: &Command, words: Vec<OsString>) -> Vec<OsString> {
             _ => out.push(word),
         }
     }
+    if is_go_command {
+        warn_of_unused_flags(command.get_name(), &out);
+    }
     out
+}
+
+/// Names the flags that belong to another form of `command` than the one that `words` select.
+fn warn_of_unused_flags(command: &str, words: &[OsString]) {
+    let given = flag_names(words);
+    let has = |flag: &str| given.iter().any(|name| name == flag);
+    let (unused, why): (&[&str], _) = match command {
+        "log" if has("record") => {
+            (&["who", "device", "topic", "since", "until", "json"], "with --record")
+        }
+        "log" => (&["to", "shared", "level", "note"], "without --record"),
+        "cleanup" => (&["for", "out", "ttl"], "on `view cleanup`"),
+        _ => return,
+    };
+    for flag in unused.iter().filter(|flag| has(flag)) {
+        tell!("warning: ignored `--{flag}`, which has no effect {why}");
+    }
+}
+
+fn flag_names(words: &[OsString]) -> Vec<String> {
+    let name = |word: &OsString| {
+        let text = word.to_string_lossy();
+        Some(text.strip_prefix('-')?.trim_start_matches('-').split('=').next()?.to_owned())
+    };
+    words.iter().filter_map(name).collect()
 }
 
 /// Whether `command`, with the words `before`, can do no harm by running without `rest`.
 fn may_ignore(command: &str, before: &[OsString], rest: &[OsString]) -> bool {
-    let flags = |words: &[OsString]| -> Vec<String> {
-        let name = |word: &OsString| {
-            let text = word.to_string_lossy();
-            Some(text.strip_prefix('-')?.trim_start_matches('-').split('=').next()?.to_owned())
-        };
-        words.iter().filter_map(name).collect()
-    };
     let is_decisive = |flag: &String| DECISIVE_FLAGS.contains(&flag.as_str());
     match command {
         // The stray words may be the rest of an unquoted note.
-        "log" if flags(before).iter().any(|flag| flag == "record") => false,
-        "check" | "doctor" | "log" | "tidy" | "version" => !flags(rest).iter().any(is_decisive),
+        "log" if flag_names(before).iter().any(|flag| flag == "record") => false,
+        "check" | "doctor" | "log" | "tidy" | "version" => {
+            !flag_names(rest).iter().any(is_decisive)
+        }
         // A scheduled `doss sync now` must go on delivering revocations.
-        "sync" => flags(rest).is_empty(),
+        "sync" => flag_names(rest).is_empty(),
         _ => false,
     }
 }

@@ -8,6 +8,8 @@ use crate::sync::setup::{self, Author, Backup};
 use crate::sync::{self, Address, Token};
 use crate::vault::{self, Vault};
 
+const DEFAULT_REPO: &str = "my-doss";
+
 /// Make a vault, or attach this device to one
 #[derive(clap::Args)]
 #[command(
@@ -29,9 +31,9 @@ pub struct Args {
     /// Sync with a new private repository on GitHub
     #[arg(long)]
     github: bool,
-    /// The name of that repository
-    #[arg(long, value_name = "NAME", default_value = "my-doss")]
-    repo: String,
+    /// The name of that repository [default: my-doss]
+    #[arg(long, value_name = "NAME")]
+    repo: Option<String>,
     /// Attach to an existing vault: a URL, a folder, or owner/repo on GitHub
     #[arg(long, value_name = "REF")]
     from: Option<String>,
@@ -75,7 +77,11 @@ pub fn run(mut args: Args, vault_path: &Path) -> Result<ExitCode> {
         && from.is_none()
         && prompt::choose("Back it up to a private GitHub repository", ["no", "yes"])? == "yes"
     {
-        (args.github, args.repo) = (true, prompt::ask("The repository's name", &args.repo)?);
+        let offered = args.repo.as_deref().unwrap_or(DEFAULT_REPO);
+        (args.github, args.repo) = (true, Some(prompt::ask("The repository's name", offered)?));
+    }
+    if args.repo.is_some() && !args.github {
+        tell!("warning: ignored `--repo`, which has no effect without --github");
     }
     let needs_token = args.github
         || matches!(from.as_ref().or(remote.as_ref()), Some(Address::GitHub { token: None, .. }));
@@ -83,7 +89,7 @@ pub fn run(mut args: Args, vault_path: &Path) -> Result<ExitCode> {
 
     let backup = match remote {
         Some(remote) => Backup::Remote(remote),
-        None if args.github => Backup::GitHub(args.repo),
+        None if args.github => Backup::GitHub(args.repo.unwrap_or(DEFAULT_REPO.into())),
         None => Backup::Nowhere,
     };
     if from.is_none()

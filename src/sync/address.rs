@@ -71,7 +71,7 @@ impl Address {
         if let Some(slug) = Slug::parse(typed).filter(|_| !is_folder) {
             return Ok(Self::GitHub { slug, token: None, over_ssh: false });
         }
-        if credentials(typed).is_some_and(|it| it.contains(':') || it.len() >= LONG_AS_A_TOKEN) {
+        if credentials(typed).is_some_and(|it| it.contains(':') || it.len() >= MIN_TOKEN_LENGTH) {
             bail!(
                 "the address holds a password or token, which git would store — leave it out, and use a git credential helper or ssh"
             );
@@ -83,7 +83,7 @@ impl Address {
         }))
     }
 
-    /// Nothing unless the host is github.com itself.
+    /// `None` unless the host is github.com itself.
     pub(super) fn on_github(url: &str) -> Option<Self> {
         let (scheme, rest) = url.split_once("://").unwrap_or(("", url));
         let (user, rest) = rest.rsplit_once('@').unwrap_or(("", rest));
@@ -93,7 +93,7 @@ impl Address {
             scheme == "ssh" || (scheme.is_empty() && rest[host.len()..].starts_with(':'));
         let secret = match user.split_once(':') {
             Some((token, "" | "x-oauth-basic")) | Some((_, token)) => Some(token),
-            None => Some(user).filter(|user| user.len() >= LONG_AS_A_TOKEN),
+            None => Some(user).filter(|user| user.len() >= MIN_TOKEN_LENGTH),
         };
         let slug = Slug::parse(path).filter(|_| known && !user.contains('/'))?;
         Some(Self::GitHub { slug, token: secret.and_then(Token::new), over_ssh })
@@ -108,10 +108,10 @@ impl Address {
     }
 }
 
-/// Hosts take a token in place of a user's name. Tokens are this long or longer, and names seldom.
-const LONG_AS_A_TOKEN: usize = 20;
+/// Hosts accept a token in place of a user name. A name this long is taken for a token.
+const MIN_TOKEN_LENGTH: usize = 20;
 
-/// What stands between `://` and `@`.
+/// The `user:password` part of a URL.
 fn credentials(url: &str) -> Option<&str> {
     let authority =
         url.split_once("://")?.1.split(|c: char| c == '/' || c.is_whitespace()).next()?;

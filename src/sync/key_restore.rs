@@ -5,7 +5,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 
 use super::address::Address;
 use super::github::GitHub;
-use super::keys::Key;
+use super::keys::KeyPair;
 use super::repo::{self, Repo};
 use super::this_device::Deactivated;
 use super::{Occasion, Outcome, Session, clone};
@@ -42,7 +42,7 @@ pub fn sync_restoring_key(vault: &Vault, occasion: Occasion) -> Result<Outcome> 
 /// Returns whether the key was gone and is back.
 fn restore(vault: &Vault, occasion: Occasion) -> Result<bool> {
     let Session { repo, .. } = &Session::begin(vault, occasion)?;
-    let Some(key) = Key::of(repo) else { return Ok(false) };
+    let Some(key) = KeyPair::of(repo) else { return Ok(false) };
     let github = GitHub::new(key.token.clone())?;
     if github.find_key(&key.slug, &key.public()?)?.is_some() {
         return Ok(false);
@@ -63,7 +63,7 @@ fn restore(vault: &Vault, occasion: Occasion) -> Result<bool> {
 /// Read over HTTPS with the token, and kept out of the vault's own repository.
 fn record_on_remote(
     repo: &Repo,
-    key: &Key,
+    key: &KeyPair,
     github: &GitHub,
     occasion: Occasion,
 ) -> Result<Option<Device>> {

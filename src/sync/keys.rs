@@ -17,7 +17,7 @@ use crate::vault::devices::Device;
 const KEYS: &str = "local/keys";
 
 /// This device's key pair, and the repository that it is for.
-pub struct Key {
+pub struct KeyPair {
     pub device: Device,
     pub slug: Slug,
     /// One that was typed into the remote's URL.
@@ -27,7 +27,7 @@ pub struct Key {
 
 /// If the remote is on GitHub, sees that this device has a deploy key there and that git uses it.
 pub fn ensure(repo: &Repo, token: Option<Token>) -> Result<()> {
-    let Some((key, upstream)) = Key::of(repo).zip(repo.upstream()) else { return Ok(()) };
+    let Some((key, upstream)) = KeyPair::of(repo).zip(repo.upstream()) else { return Ok(()) };
     let slug = &key.slug;
     if key.device.github_repo.eq_ignore_ascii_case(&slug.to_string()) {
         ensure!(
@@ -45,7 +45,7 @@ pub fn ensure(repo: &Repo, token: Option<Token>) -> Result<()> {
     repo.set(&upstream.url_key(), &slug.ssh_url())
 }
 
-impl Key {
+impl KeyPair {
     /// `None` if the remote is not on GitHub, or the device's record has a fault, which `check` names.
     pub fn of(repo: &Repo) -> Option<Self> {
         let url = repo.setting(&repo.upstream()?.url_key())?;

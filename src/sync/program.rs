@@ -1,4 +1,4 @@
-//! Runs another program, with a deadline.
+//! Runs another program, with a timeout.
 
 use std::io::{self, Read, Seek};
 use std::os::unix::process::CommandExt;
@@ -17,10 +17,10 @@ pub enum Prompts {
     Never,
 }
 
-/// Its standard output. The error holds its standard error, without credentials.
-pub fn run(command: &mut Command, deadline: Duration, prompts: Prompts) -> Result<String> {
+/// Returns the first 64 KiB of the program's output. A failure carries its standard error, without credentials.
+pub fn run(command: &mut Command, timeout: Duration, prompts: Prompts) -> Result<String> {
     let name = command.get_program().to_string_lossy().into_owned();
-    // Files, not pipes: what it leaves running, such as a shared ssh connection, keeps them open.
+    // Files, not pipes: a child that outlives it, such as an ssh master, would hold a pipe open.
     let (stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
     command.stdin(Stdio::null()).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
     if prompts == Prompts::Never {
@@ -37,7 +37,7 @@ pub fn run(command: &mut Command, deadline: Duration, prompts: Prompts) -> Resul
     let status = loop {
         match child.try_wait()? {
             Some(status) => break status,
-            None if started.elapsed() < deadline => {
+            None if started.elapsed() < timeout => {
                 std::thread::sleep(
                     (started.elapsed() / 10)
                         .clamp(Duration::from_millis(1), Duration::from_millis(50)),
@@ -48,7 +48,7 @@ pub fn run(command: &mut Command, deadline: Duration, prompts: Prompts) -> Resul
                     rustix::process::kill_process_group(Pid::from_child(&child), Signal::KILL)?;
                 }
                 child.kill().and_then(|()| child.wait())?;
-                bail!("{name} got no answer within {} s", deadline.as_secs());
+                bail!("{name} got no answer within {} s", timeout.as_secs());
             }
         }
     };
@@ -59,7 +59,7 @@ pub fn run(command: &mut Command, deadline: Duration, prompts: Prompts) -> Resul
     };
     match text(stderr)? {
         _ if status.success() => Ok(text(stdout)?),
-        said if said.is_empty() => bail!("{name} ended with {status}"),
-        said => bail!("{}", address::redact(&said)),
+        message if message.is_empty() => bail!("{name} ended with {status}"),
+        message => bail!("{}", address::redact(&message)),
     }
 }

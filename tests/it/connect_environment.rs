@@ -117,3 +117,17 @@ fn mounts_follow_xdg_state_home_and_older_ones_are_still_found() {
         assert_eq!(std::fs::read_dir(logs.with_file_name("mounts")).unwrap().count(), 0);
     }
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_sandbox_hides_the_state_folder_in_both_places() {
+    require!(crate::sandbox::has_bubblewrap() && crate::support::mount::has_fuse(), "a sandbox");
+    let scratch = Scratch::with_rules(&[]);
+    scratch.write("local/access.yaml", "grants: {friends: {~/: read}}");
+    for folder in [".local/state/doss", "xdg/doss", "open"] {
+        scratch.write(&format!("../{folder}/a.log"), format!("{folder}\n"));
+    }
+    let script = "cd; cat .local/state/doss/a.log xdg/doss/a.log open/a.log";
+    let command = ["run", "--for", "kordi:pedro", "--", "sh", "-c", script];
+    assert_eq!(doss(&scratch, &[("XDG_STATE_HOME", "$HOME/xdg")], &command).stdout, "open\n");
+}

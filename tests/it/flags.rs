@@ -60,6 +60,12 @@ fn words_that_the_go_tool_ignores_are_named_where_that_is_harmless() {
     ran.says("nothing needs attention").says("`--bogus`").says("`word`");
     scratch.doss(&["hook", "stop", "now"]).succeeds().says("ignored `now`");
     scratch.doss(&["sync", "now"]).says("ignored `now`");
+    scratch.doss(&["log", "--to", PEDRO]).succeeds().says("`--to`, which has no effect without");
+    scratch.doss(&["view", "--ttl=1s", "cleanup", "--dir", "."]).succeeds().says("ignored `--ttl`");
+    Scratch::new()
+        .doss(&["init", "--git-name=a", "--git-email=a", "--repo=a"])
+        .succeeds()
+        .says("ignored `--repo`");
 }
 
 #[test]

@@ -26,13 +26,13 @@ const EXIT_TIME: Timespec = Timespec { tv_sec: 5, tv_nsec: 0 };
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Record {
     pub path: PathBuf,
-    /// Nothing for `--all`.
+    /// `None` for `--all`.
     pub requester: Option<String>,
     pub pid: u32,
     pub vault: PathBuf,
     pub preview: bool,
     pub expires_at: Option<String>,
-    /// Nothing in the foreground, where the log is standard error.
+    /// `None` in the foreground, where the log is standard error.
     pub log: Option<PathBuf>,
     pub device: String,
 }
@@ -111,12 +111,12 @@ pub fn list() -> Result<Vec<MountEntry>> {
         else {
             continue;
         };
-        let known = MountEntry { record, folder: entry.path().with_file_name(""), key };
-        match known.connect().is_ok()
-            || known.attachment().is_some_and(|mount| mount_point::is_dead(&mount))
+        let listed = MountEntry { record, folder: entry.path().with_file_name(""), key };
+        match listed.connect().is_ok()
+            || listed.attachment().is_some_and(|mount| mount_point::is_dead(&mount))
         {
-            true => all.push(known),
-            false => known.forget(),
+            true => all.push(listed),
+            false => listed.forget(),
         }
     }
     all.sort_by(|a, b| (&a.record.path, a.record.pid).cmp(&(&b.record.path, b.record.pid)));
@@ -125,11 +125,11 @@ pub fn list() -> Result<Vec<MountEntry>> {
 
 /// Ends every mount that is or was at `path`, which has no symlinks in it.
 pub fn end_at(path: &Path) -> Result<()> {
-    let known: Vec<_> = list()?.into_iter().filter(|known| known.record.path == path).collect();
-    known.iter().try_for_each(MountEntry::end)?;
+    let listed: Vec<_> = list()?.into_iter().filter(|listed| listed.record.path == path).collect();
+    listed.iter().try_for_each(MountEntry::end)?;
     let shown = path.display();
     match MountPoint::at(path)? {
-        _ if !known.is_empty() => Ok(()),
+        _ if !listed.is_empty() => Ok(()),
         // Mounted under another home, so its process is unknown. It exits when it is cut off.
         Some(mount) if is_view(&mount) => {
             let elsewhere = || {

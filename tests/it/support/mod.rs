@@ -27,7 +27,7 @@ pub fn skip(missing: &str) {
     say_skipped(missing);
 }
 
-/// For what CI need not have either.
+/// Reports a skip without failing CI, for something that CI need not have.
 pub fn say_skipped(missing: &str) {
     let thread = std::thread::current();
     // Written directly, because the harness hides what a passing test prints.
@@ -44,18 +44,18 @@ pub fn rounds(quick: usize) -> usize {
     if std::env::var_os("DOSS_TEST_LONG").is_some() { quick * 20 } else { quick }
 }
 
-/// Seeded from `DOSS_TEST_SEED`, so that a failure can be had again.
+/// Seeded from `DOSS_TEST_SEED`, so that a failure can be reproduced.
 pub fn random() -> fastrand::Rng {
     fastrand::Rng::with_seed(
         std::env::var("DOSS_TEST_SEED").map_or(1, |seed| seed.parse().unwrap()),
     )
 }
 
-/// Waits for something that is promised soon, not at once.
+/// Polls `condition` until it is true, and fails after 20 seconds.
 #[track_caller]
-pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
     let started = Instant::now();
-    while !holds() {
+    while !condition() {
         assert!(started.elapsed() < Duration::from_secs(20), "still waiting until {what}");
         std::thread::sleep(Duration::from_millis(5));
     }
@@ -114,7 +114,7 @@ impl Scratch {
         scratch
     }
 
-    /// A path beside the home.
+    /// A path in the scratch folder, outside the home.
     pub fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
     }
@@ -130,7 +130,7 @@ impl Scratch {
         fs::read_to_string(self.vault.join(path)).unwrap()
     }
 
-    /// A program that knows nothing of the real user, started beside the home.
+    /// A command with a cleared environment and the scratch home, run in the scratch folder.
     pub fn program(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = Command::new(program);
         command.env_clear().env("PATH", std::env::var_os("PATH").unwrap()).env("TZ", "UTC");
@@ -171,16 +171,17 @@ impl Scratch {
         self.git(&["commit", "-q", "-m", subject]).succeeds();
     }
 
-    /// What `doss log --json` holds.
+    /// The entries that `doss log --json` prints.
     #[track_caller]
     pub fn ledger(&self) -> Vec<serde_json::Value> {
         serde_json::from_str(&self.doss(&["log", "--json"]).succeeds().stdout).unwrap()
     }
 }
 
+/// The exit code and output of a finished command.
 #[derive(Debug)]
 pub struct Ran {
-    /// Nothing if a signal ended it.
+    /// `None` if a signal ended it.
     pub code: Option<i32>,
     pub stdout: String,
     pub stderr: String,

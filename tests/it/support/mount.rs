@@ -73,7 +73,7 @@ impl Scratch {
 }
 
 impl Mount<'_> {
-    /// The text at `path` in the mount, or nothing if it is absent. Any other error is a failure.
+    /// The text at `path` in the mount, or `None` if it is absent. Any other error is a failure.
     #[track_caller]
     pub fn read(&self, path: &str) -> Option<String> {
         match fs::read_to_string(self.path.join(path)) {
