@@ -15,6 +15,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from lab import CAT, REQUESTER, Vault, fact_path, fact_text, medians, seconds, shell
+from proxy import first_bytes
 
 Vaults = Callable[[int], Vault]
 SIZES = (1_000, 10_000, 100_000)
@@ -210,8 +211,17 @@ def ledger(vaults: Vaults) -> None:
     file.unlink(missing_ok=True)
 
 
+def proxy(vaults: Vaults) -> None:
+    vault = vaults(SIZES[0])
+    times = first_bytes([str(vault.doss_path), "run", "--for", REQUESTER], vault.env)
+    direct = times.pop("direct")
+    for flag, ours in times.items():
+        result = f"{span(ours - direct)} more than {span(direct)} directly"
+        row(f"First byte through `{flag}`", vault.size, result, "< 2 ms", ours - direct < 0.002)
+
+
 def main() -> None:
-    parts = (reading, first, start, check, hooks, everyone, ledger, changes)
+    parts = (reading, first, start, check, hooks, everyone, ledger, proxy, changes)
     names = [part.__name__ for part in parts]
     parser = argparse.ArgumentParser(prog="scripts/bench")
     parser.add_argument("doss", type=Path, help=argparse.SUPPRESS)

@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
@@ -12,7 +12,9 @@ use std::process::{Child, Command};
 use anyhow::{Context, Result, anyhow, bail};
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
+use rustix::thread::{ThreadNameSpaceType, move_into_thread_name_spaces};
 
+use super::environment::Variables;
 use super::layout::{Layout, Visibility};
 use super::pty::Streams;
 use super::stage::Bind;
@@ -21,19 +23,22 @@ use crate::sys;
 
 pub struct Launch<'a> {
     pub command: &'a [OsString],
-    pub environment: &'a [(OsString, OsString)],
+    pub environment: &'a Variables,
     pub folder: &'a Path,
-    pub network: bool,
+    pub shares_network: bool,
+    /// Whether it shows any folder of the host besides the system's.
+    pub shows_folders: bool,
     pub streams: Streams,
 }
 
-/// The way to a sandbox's first process.
+/// A handle on a sandbox's init process.
 pub struct Sandbox {
     init: OwnedFd,
     socket: UnixStream,
 }
 
-/// Returns once the sandbox stands. It is killed if the calling thread ends before it.
+/// Returns once the sandbox is set up and waits for [`Sandbox::start_command`]. It is killed if the
+/// calling thread ends.
 pub fn start(layout: &Layout, binds: &[Bind], launch: Launch) -> Result<(Child, Sandbox)> {
     // In a file, the options and the values of variables stay out of every process listing.
     let mut options = File::from(memfd_create("options", MemfdFlags::CLOEXEC)?);
@@ -41,7 +46,7 @@ pub fn start(layout: &Layout, binds: &[Bind], launch: Launch) -> Result<(Child, 
     options.rewind()?;
     let (mut socket, inner_socket) = UnixStream::pair()?;
     let (info, inner_info) = io::pipe()?;
-    let (mut complaints, inner_complaints) = io::pipe()?;
+    let (mut errors, inner_errors) = io::pipe()?;
     let [stdin, stdout, stderr] = launch.streams;
     let passed: [OwnedFd; 4] = [options.into(), inner_info.into(), inner_socket.into(), stderr];
     let numbers = passed.each_ref().map(|descriptor| descriptor.as_raw_fd().to_string());
@@ -49,8 +54,9 @@ pub fn start(layout: &Layout, binds: &[Bind], launch: Launch) -> Result<(Child, 
     let mut bwrap = Command::new("bwrap");
     bwrap.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path))).current_dir("/");
     bwrap.args(["--args", &numbers[0], "--info-fd", &numbers[1], "--", init::PATH]);
-    bwrap.args(&numbers[2..]).args(launch.command);
-    bwrap.stdin(stdin).stdout(stdout).stderr(inner_complaints);
+    let exposure = [launch.shows_folders, launch.shares_network].map(|flag| flag.to_string());
+    bwrap.args(&numbers[2..]).args(exposure).args(launch.command);
+    bwrap.stdin(stdin).stdout(stdout).stderr(inner_errors);
     sys::start_apart(&mut bwrap, passed.into());
     let spawned = bwrap.spawn();
     drop(bwrap);
@@ -62,25 +68,24 @@ pub fn start(layout: &Layout, binds: &[Bind], launch: Launch) -> Result<(Child, 
     };
 
     if socket.read_exact(&mut [0]).is_ok()
-        && let Some(init) = first_process(info)
-        && socket.write_all(&[init::START]).is_ok()
+        && let Some(init) = init_pidfd(info)
     {
         return Ok((child, Sandbox { init, socket }));
     }
     drop(socket);
-    let mut said = String::new();
-    let _ = complaints.read_to_string(&mut said);
+    let mut message = String::new();
+    let _ = errors.read_to_string(&mut message);
     let status = child.wait()?;
     let is_about_namespaces =
-        ["namespace", "uid map", "RTM_NEWADDR"].iter().any(|word| said.contains(word));
-    Err(match said.trim() {
+        ["namespace", "uid map", "RTM_NEWADDR"].iter().any(|word| message.contains(word));
+    Err(match message.trim() {
         "" => anyhow!("cannot make a sandbox: bwrap ended with {status}"),
-        said if is_about_namespaces => namespace::refusal(said),
-        said => anyhow!("cannot make a sandbox: {said}"),
+        message if is_about_namespaces => namespace::explain_failure(message),
+        message => anyhow!("cannot make a sandbox: {message}"),
     })
 }
 
-fn first_process(info: impl Read) -> Option<OwnedFd> {
+fn init_pidfd(info: impl Read) -> Option<OwnedFd> {
     let mut documents = serde_json::Deserializer::from_reader(info).into_iter();
     let info: serde_json::Value = documents.next()?.ok()?;
     let pid = Pid::from_raw(info["child-pid"].as_i64()?.try_into().ok()?)?;
@@ -88,6 +93,22 @@ fn first_process(info: impl Read) -> Option<OwnedFd> {
 }
 
 impl Sandbox {
+    /// Calls `work` on a thread that has joined the sandbox's network namespace. A socket that it
+    /// makes stays in that namespace, whichever thread uses it afterwards.
+    pub fn in_network<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+        let join_and_work = || {
+            move_into_thread_name_spaces(self.init.as_fd(), ThreadNameSpaceType::NETWORK)
+                .context("cannot join the sandbox's network namespace")?;
+            work()
+        };
+        std::thread::scope(|scope| scope.spawn(join_and_work).join())
+            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    }
+
+    pub fn start_command(&self) -> Result<()> {
+        (&self.socket).write_all(&[init::START]).context("the sandbox ended before its command")
+    }
+
     /// Passes a signal to the command. Never blocks.
     pub fn signal(&self, signal: Signal) {
         let flags = rustix::net::SendFlags::DONTWAIT | rustix::net::SendFlags::NOSIGNAL;
@@ -123,7 +144,7 @@ fn options(layout: &Layout, binds: &[Bind], launch: &Launch) -> Options {
     {
         options.add(flag, &[]);
     }
-    if launch.network {
+    if launch.shares_network {
         options.add("--share-net", &[]);
     }
     // Without this, root's command keeps root's capabilities, whatever the manual says.
@@ -135,17 +156,17 @@ fn options(layout: &Layout, binds: &[Bind], launch: &Launch) -> Options {
     }
 
     let (own, granted): (Vec<_>, Vec<_>) =
-        binds.iter().partition(|bind| !layout.places.contains_key(&bind.inside));
+        binds.iter().partition(|bind| !layout.paths.contains_key(&bind.inside));
     for bind in own {
         options.add("--ro-bind", &[&bind.staged, &bind.inside]);
     }
-    for (path, place) in &layout.places {
+    for (path, visibility) in &layout.paths {
         match granted.iter().find(|bind| bind.inside == *path) {
-            Some(bind) if *place == Visibility::Writable => {
+            Some(bind) if *visibility == Visibility::Writable => {
                 options.add("--bind", &[&bind.staged, path])
             }
             Some(bind) => options.add("--ro-bind", &[&bind.staged, path]),
-            None if *place == Visibility::HiddenFile => {
+            None if *visibility == Visibility::HiddenFile => {
                 options.add("--ro-bind", &[&"/dev/null", path])
             }
             None => options.add("--tmpfs", &[path]),
@@ -155,7 +176,9 @@ fn options(layout: &Layout, binds: &[Bind], launch: &Launch) -> Options {
         options.add("--symlink", &[text, link]);
     }
     // Last, because a hidden folder may have to hold the mount point of a grant inside it.
-    for (path, _) in layout.places.iter().filter(|(_, place)| **place == Visibility::HiddenFolder) {
+    for (path, _) in
+        layout.paths.iter().filter(|(_, visibility)| **visibility == Visibility::HiddenFolder)
+    {
         options.add("--remount-ro", &[path]);
     }
     options.add("--remount-ro", &[&"/"]);

@@ -1,15 +1,15 @@
-//! The requester's folder rules and the owner's `--ro-bind` paths, as real places on this machine.
+//! The requester's folder rules and the owner's `--ro-bind` paths, resolved to real paths.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
-use super::trail::{self, Trail};
+use super::realpath::{self, RealPath};
 use crate::disclosure::access::{self, FolderLevel, Grants};
 use crate::disclosure::text::printable;
 
-/// The sandbox has its own of each, or none.
+/// Never taken from the host.
 pub const RESERVED: [&str; 4] = ["/dev", "/proc", "/sys", super::VIEW];
 
 /// What the rules are resolved against.
@@ -27,8 +27,8 @@ pub struct Host {
 pub struct Folders {
     /// The level from each real path downwards.
     pub levels: BTreeMap<PathBuf, FolderLevel>,
-    /// The ways to granted places, which have to work inside too.
-    pub granted: Vec<Trail>,
+    /// The granted paths. Their symlinks have to work inside too.
+    pub granted: Vec<RealPath>,
     /// The paths of the `no` rules in force.
     pub denied: Vec<PathBuf>,
     pub warnings: Vec<String>,
@@ -37,7 +37,7 @@ pub struct Folders {
 impl Folders {
     pub fn resolve(grants: &Grants, host: &Host) -> Result<Self> {
         let mut folders = Self::default();
-        let mut places = BTreeMap::new();
+        let mut paths = BTreeMap::new();
         let mut left_out = Vec::new();
         let granted = grants.folders();
         let names: BTreeMap<_, _> = grants.rules().collect();
@@ -50,17 +50,17 @@ impl Folders {
                     bail!("cannot hide `{shown}`, as it could be anywhere — {fix}");
                 }
                 folders.warnings.push(format!("`{shown}` is left out — {fix}"));
-                places.insert(typed, named);
+                paths.insert(typed, named);
                 continue;
             }
-            let trail = Trail::of(&named);
-            places.insert(typed, trail.real.clone());
-            match granted.contains_key(typed).then(|| host.obstacle(&trail)) {
+            let resolved = RealPath::of(&named);
+            paths.insert(typed, resolved.real.clone());
+            match granted.contains_key(typed).then(|| host.why_not_shown(&resolved)) {
                 Some(Some(why)) => {
                     folders.warnings.push(format!("`{shown}` is left out: {why}"));
                     left_out.push(typed);
                 }
-                Some(None) => folders.granted.push(trail),
+                Some(None) => folders.granted.push(resolved),
                 None => {}
             }
             if grants.rules().any(|rule| rule == (typed, FolderLevel::No)) {
@@ -69,55 +69,59 @@ impl Folders {
         }
 
         // A rule that is left out gives nothing, but it still narrows the grant around it.
-        let with_all = grants.levels(|typed| places[typed].clone());
+        let with_all = grants.levels(|typed| paths[typed].clone());
         let with_usable = grants.levels(|typed| match left_out.contains(&typed) {
             true => PathBuf::from("nowhere"),
-            false => places[typed].clone(),
+            false => paths[typed].clone(),
         });
-        for (place, &level) in with_all.iter().filter(|(place, _)| place.is_absolute()) {
-            let level = level.min(level_at(&with_usable, place));
-            if level == FolderLevel::No || host.can_show(place) {
-                folders.levels.insert(place.clone(), level);
+        for (path, &level) in with_all.iter().filter(|(path, _)| path.is_absolute()) {
+            let level = level.min(level_at(&with_usable, path));
+            if level == FolderLevel::No || host.can_show(path) {
+                folders.levels.insert(path.clone(), level);
             }
         }
-        folders.denied.retain(|named| folders.levels.get(&Trail::of(named).real) == NO);
+        folders.denied.retain(|named| folders.levels.get(&RealPath::of(named).real) == NO);
         folders.add_ro_binds(host)?;
         Ok(folders)
     }
 
-    /// Adds the `--ro-bind` paths. The owner asked for each, so one that cannot be had is an error.
+    /// Adds the `--ro-bind` paths. The owner asked for each, so an unusable one is an error.
     fn add_ro_binds(&mut self, host: &Host) -> Result<()> {
         for path in &host.ro_binds {
-            let trail = Trail::of(path);
-            let rule = trail.real.ancestors().find_map(|above| self.levels.get(above));
+            let resolved = RealPath::of(path);
             let shown = printable(&path.to_string_lossy()).into_owned();
-            if rule == NO || host.is_secret(&trail.real) {
+            if self.hides(&resolved.real, host) {
                 self.warnings.push(format!("--ro-bind {shown} is left out: it stays hidden"));
-            } else if let Some(why) = host.obstacle(&trail) {
+            } else if let Some(why) = host.why_not_shown(&resolved) {
                 bail!("cannot use --ro-bind {shown}: {why}");
             } else {
-                self.levels.insert(trail.real.clone(), FolderLevel::Read);
-                self.granted.push(trail);
+                self.levels.insert(resolved.real.clone(), FolderLevel::Read);
+                self.granted.push(resolved);
             }
         }
         Ok(())
     }
 
-    pub fn grant_nothing(&self) -> bool {
+    /// Whether a `no` rule or a secret covers this path, so that no `--ro-bind` can show it.
+    pub fn hides(&self, real: &Path, host: &Host) -> bool {
+        real.ancestors().find_map(|above| self.levels.get(above)) == NO || host.is_secret(real)
+    }
+
+    pub fn is_empty(&self) -> bool {
         self.levels.values().all(|&level| level == FolderLevel::No)
     }
 
-    /// Whether some place is at a lower level than it was.
-    pub fn are_less_than(&self, before: &Self) -> bool {
-        let mut places = self.levels.keys().chain(before.levels.keys());
-        places.any(|place| level_at(&self.levels, place) < level_at(&before.levels, place))
+    /// Whether some path is at a lower level than it was.
+    pub fn are_narrower_than(&self, before: &Self) -> bool {
+        let mut paths = self.levels.keys().chain(before.levels.keys());
+        paths.any(|path| level_at(&self.levels, path) < level_at(&before.levels, path))
     }
 }
 
 const NO: Option<&FolderLevel> = Some(&FolderLevel::No);
 
-fn level_at(levels: &BTreeMap<PathBuf, FolderLevel>, place: &Path) -> FolderLevel {
-    place.ancestors().find_map(|above| levels.get(above).copied()).unwrap_or(FolderLevel::No)
+fn level_at(levels: &BTreeMap<PathBuf, FolderLevel>, path: &Path) -> FolderLevel {
+    path.ancestors().find_map(|above| levels.get(above).copied()).unwrap_or(FolderLevel::No)
 }
 
 impl Host {
@@ -125,29 +129,33 @@ impl Host {
         self.secrets.iter().any(|secret| real.starts_with(secret))
     }
 
-    fn can_show(&self, real: &Path) -> bool {
-        self.obstacle(&Trail { real: real.to_owned(), ..Trail::default() }).is_none()
+    /// Whether some requester could have created or replaced this entry.
+    fn requesters_can_write(&self, entry: &Path) -> bool {
+        self.writable.iter().any(|folder| entry != folder && entry.starts_with(folder))
     }
 
-    /// Why the end of this trail cannot be shown.
-    fn obstacle(&self, trail: &Trail) -> Option<String> {
-        let is_open_to_requesters = |link: &Path| {
-            self.writable.iter().any(|folder| link != folder && link.starts_with(folder))
-        };
-        if self.is_secret(&trail.real) {
+    pub fn can_show(&self, real: &Path) -> bool {
+        self.why_not_shown(&RealPath { real: real.to_owned(), ..RealPath::default() }).is_none()
+    }
+
+    /// `None` if the path can be shown.
+    pub fn why_not_shown(&self, resolved: &RealPath) -> Option<String> {
+        if self.is_secret(&resolved.real) {
             return Some("the vault, views and their logs stay hidden".into());
         }
-        if let Some(own) = RESERVED.iter().find(|own| trail.real.starts_with(own)) {
+        if let Some(own) = RESERVED.iter().find(|own| resolved.real.starts_with(own)) {
             return Some(format!("a sandbox never gets the host's {own}"));
         }
-        if let Some((link, _)) = trail.links.iter().find(|(link, _)| is_open_to_requesters(link)) {
+        if let Some((link, _)) =
+            resolved.links.iter().find(|(link, _)| self.requesters_can_write(link))
+        {
             return Some(format!(
                 "the symlink {} lies in a `full` folder, so a requester may have made it — name \
                  the real path instead",
                 printable(&link.to_string_lossy())
             ));
         }
-        trail::open(&trail.real).err().map(|error| match trail::is_absent(&error) {
+        realpath::open(&resolved.real).err().map(|error| match realpath::is_absent(&error) {
             true => "it does not exist".into(),
             false => error.to_string(),
         })

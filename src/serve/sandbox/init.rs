@@ -1,6 +1,6 @@
 //! Process 1 of the sandbox: doss again, started by bubblewrap under the name [`PATH`].
 //!
-//! It applies the filter, starts the command, and passes on signals, which bubblewrap does not.
+//! It applies the seccomp filter, starts the command, and passes on signals, which bubblewrap does not.
 //! When it ends, the kernel kills everything else inside. It has one socket to doss outside, on
 //! which it writes [`READY`] and [`STOPPED`] and reads [`START`] and signal numbers, a byte each.
 
@@ -14,32 +14,35 @@ use std::process::{Command, ExitCode};
 use anyhow::{Context, Result};
 use rustix::process::{self, DumpableBehavior, Pid, Signal, WaitOptions};
 
-use super::filter;
+use super::{seccomp, unix_sockets};
 use crate::sys;
 
 pub const PATH: &str = "/dev/doss-init";
 
-/// The sandbox stands, so the exit code from here on is the command's.
+/// The sandbox is set up, so the exit code from here on is the command's.
 pub const READY: u8 = b'r';
-/// doss has a handle on this process, which it could not get once a quick command had ended.
+/// doss has this process's pidfd and has bound its listeners, so the command may start.
 pub const START: u8 = b'g';
 pub const STOPPED: u8 = b's';
 
 const CANNOT_RUN: u8 = 126;
 const NOT_FOUND: u8 = 127;
 
-/// `words` are the descriptors of the socket and of the command's standard error, then the
-/// command. With no command it only shows that the sandbox works.
+/// `words` are the descriptors of the socket and of the command's standard error, whether
+/// the sandbox shows folders of the host and whether it shares its network, and then the command.
+/// With no command it only shows that the sandbox works.
 pub fn main(mut words: impl Iterator<Item = OsString>) -> Result<ExitCode> {
     let mut descriptor = || -> Result<OwnedFd> {
         let number = words.next().and_then(|word| word.to_str()?.parse().ok());
         Ok(sys::adopt(number.context("this is doss run's own helper")?)?)
     };
     let (mut outside, stderr) = (UnixStream::from(descriptor()?), descriptor()?);
+    let [shows_folders, shares_network] =
+        [(); 2].map(|()| words.next().is_none_or(|word| word != "false"));
     // The command has the same user, and could otherwise trace this process or take its socket.
     process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
     process::setsid().context("cannot start a session")?;
-    filter::apply()?;
+    seccomp::apply(unix_sockets::confine(shows_folders, shares_network))?;
     let streams = [rustix::stdio::stdin(), rustix::stdio::stdout(), stderr.as_fd()];
     let terminal = streams.into_iter().find(IsTerminal::is_terminal);
     let terminal = terminal.map(|terminal| terminal.try_clone_to_owned()).transpose()?;
@@ -47,7 +50,7 @@ pub fn main(mut words: impl Iterator<Item = OsString>) -> Result<ExitCode> {
         process::ioctl_tiocsctty(terminal).context("cannot take the sandbox's terminal")?;
     }
     outside.write_all(&[READY])?;
-    outside.read_exact(&mut [0]).context("doss has lost hold of the sandbox")?;
+    outside.read_exact(&mut [0]).context("doss gave up on the sandbox")?;
     rustix::stdio::dup2_stderr(stderr)?;
 
     let Some(program) = words.next() else { return Ok(ExitCode::SUCCESS) };
@@ -59,8 +62,7 @@ pub fn main(mut words: impl Iterator<Item = OsString>) -> Result<ExitCode> {
     let command = match command.spawn() {
         Ok(child) => Pid::from_child(&child),
         Err(error) if error.kind() == io::ErrorKind::NotFound => {
-            let fix = "add its folder with --ro-bind, and give its whole path";
-            tell!("error: {} is not in the sandbox — {fix}", program.display());
+            tell!("error: {} or its interpreter is not in the sandbox", program.display());
             return Ok(NOT_FOUND.into());
         }
         Err(error) => {
@@ -68,14 +70,14 @@ pub fn main(mut words: impl Iterator<Item = OsString>) -> Result<ExitCode> {
             return Ok(CANNOT_RUN.into());
         }
     };
-    let orders = outside.try_clone()?;
-    std::thread::spawn(move || obey(orders, command));
+    let signals = outside.try_clone()?;
+    std::thread::spawn(move || forward_signals(signals, command));
     reap_until_exit(command, outside)
 }
 
-fn obey(mut orders: UnixStream, command: Pid) {
+fn forward_signals(mut signals: UnixStream, command: Pid) {
     let mut number = [0];
-    while orders.read_exact(&mut number).is_ok() {
+    while signals.read_exact(&mut number).is_ok() {
         let Some(signal) = Signal::from_named_raw(number[0].into()) else { continue };
         let _ = match signal {
             // Group 1 is `kill -1`: every process in the sandbox but this one.

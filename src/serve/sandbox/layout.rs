@@ -1,4 +1,4 @@
-//! What lies where inside the sandbox. Every path is real, and the same as on the host.
+//! The sandbox's mount plan. Every path is real, and the same as on the host.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 
 use super::folders::{Folders, Host, RESERVED};
 use super::mounts::Mounts;
-use super::trail::{self, Trail};
+use super::realpath::{self, RealPath};
 use crate::disclosure::access::{self, FolderLevel};
 
 const PROGRAMS: [&str; 7] = ["usr", "bin", "sbin", "lib", "lib32", "lib64", "libx32"];
@@ -34,9 +34,9 @@ pub enum Visibility {
 
 #[derive(Default)]
 pub struct Layout {
-    /// Classified, so a parent comes before what is mounted in it.
-    pub places: BTreeMap<PathBuf, Visibility>,
-    /// The host's symlinks that lead to these places and lie outside them.
+    /// Sorted, so a parent comes before what is mounted in it.
+    pub paths: BTreeMap<PathBuf, Visibility>,
+    /// The host's symlinks that lead to these paths and lie outside them.
     pub links: BTreeMap<PathBuf, PathBuf>,
     /// Entries of writable folders that must not be renamed, removed or replaced, since the next
     /// run would then hide or show something else.
@@ -53,78 +53,84 @@ impl Layout {
         mounts: &Mounts,
     ) -> Result<Self> {
         let mut layout = Self { secrets: host.secrets.clone(), ..Self::default() };
-        let mut ways = folders.granted.clone();
+        let mut reachable = folders.granted.clone();
         for (real, level) in &folders.levels {
-            let place = match level {
+            let visibility = match level {
                 FolderLevel::No => Visibility::HiddenFolder,
                 FolderLevel::Read => Visibility::ReadOnly,
                 FolderLevel::Full => Visibility::Writable,
             };
-            layout.places.insert(real.clone(), place);
+            layout.paths.insert(real.clone(), visibility);
         }
-        layout.spread_root();
+        layout.expand_root_grant();
 
-        let home = host.home.as_deref().filter(|home| home.is_absolute()).map(Trail::of);
+        let home = host.home.as_deref().filter(|home| home.is_absolute()).map(RealPath::of);
         let own_home = home.as_ref().filter(|home| !layout.shows(&home.real));
         for scratch in own_home.map(|home| &*home.real).into_iter().chain([Path::new("/tmp")]) {
-            let is_hole = layout.places.contains_key(scratch) && layout.shows_parent(scratch);
-            if scratch != "/" && !is_hole && !layout.places.get(scratch).is_some_and(is_shown) {
-                layout.places.insert(scratch.to_owned(), Visibility::Scratch);
+            let is_masked = layout.paths.contains_key(scratch) && layout.shows_parent(scratch);
+            if scratch != "/" && !is_masked && !layout.paths.get(scratch).is_some_and(is_shown) {
+                layout.paths.insert(scratch.to_owned(), Visibility::Scratch);
             }
         }
-        ways.extend(home);
-        for way in system().iter().map(|path| Trail::of(path)) {
-            if way.real.exists() && !host.is_secret(&way.real) {
+        reachable.extend(home);
+        for path in system().iter().map(|path| RealPath::of(path)) {
+            if path.real.exists() && !host.is_secret(&path.real) {
                 let is_denied = |above: &Path| {
                     above.parent().is_some() && folders.levels.get(above) == Some(&FolderLevel::No)
                 };
-                if !layout.shows(&way.real) && !way.real.ancestors().any(is_denied) {
-                    layout.places.insert(way.real.clone(), Visibility::ReadOnly);
+                if !layout.shows(&path.real) && !path.real.ancestors().any(is_denied) {
+                    layout.paths.insert(path.real.clone(), Visibility::ReadOnly);
                 }
-                ways.push(way);
+                reachable.push(path);
             }
         }
 
-        layout.carve_holes(mounts)?;
-        let links = ways.iter().flat_map(|way| &way.links);
+        layout.mask_denied(mounts)?;
+        let links = reachable.iter().flat_map(|path| &path.links);
         let is_missing = |link: &Path| !layout.shows(link) && !host.is_secret(link);
         let links: Vec<_> = links.filter(|(link, _)| is_missing(link)).cloned().collect();
         layout.links.extend(links);
 
         let hidden = secrets.iter().chain(&host.secrets).chain(&folders.denied);
-        let named = hidden.chain(layout.places.keys());
-        ways.extend(named.map(|path| Trail::of(path)));
-        let entries = ways.into_iter().flat_map(|way| way.entries);
+        let named = hidden.chain(layout.paths.keys());
+        reachable.extend(named.map(|path| RealPath::of(path)));
+        let entries = reachable.into_iter().flat_map(|path| path.entries);
         layout.pins = entries.filter(|entry| layout.needs_pin(entry)).collect();
         Ok(layout)
     }
 
     /// Whether the command sees the host's own file at this path.
     pub fn shows(&self, real: &Path) -> bool {
-        self.place_of(real).is_some_and(is_shown)
+        self.visibility_of(real).is_some_and(is_shown)
+    }
+
+    /// Whether the path resolves inside as it does on the host, through all of its symlinks.
+    pub fn reaches(&self, path: &RealPath) -> bool {
+        let is_inside = |link: &PathBuf| self.shows(link) || self.links.contains_key(link);
+        self.shows(&path.real) && path.links.iter().all(|(link, _)| is_inside(link))
     }
 
     pub fn is_writable(&self, real: &Path) -> bool {
-        self.place_of(real) == Some(&Visibility::Writable)
+        self.visibility_of(real) == Some(&Visibility::Writable)
     }
 
     fn shows_parent(&self, real: &Path) -> bool {
         real.parent().is_some_and(|parent| self.shows(parent))
     }
 
-    fn place_of(&self, real: &Path) -> Option<&Visibility> {
+    fn visibility_of(&self, real: &Path) -> Option<&Visibility> {
         let is_secret = self.secrets.iter().any(|secret| real.starts_with(secret));
-        real.ancestors().find_map(|above| self.places.get(above)).filter(|_| !is_secret)
+        real.ancestors().find_map(|above| self.paths.get(above)).filter(|_| !is_secret)
     }
 
-    /// A mount point is pinned as it is.
+    /// A mount point needs no pin: it already cannot be renamed.
     fn needs_pin(&self, entry: &Path) -> bool {
-        self.is_writable(entry) && !self.places.contains_key(entry)
+        self.is_writable(entry) && !self.paths.contains_key(entry)
     }
 
     /// The root is the sandbox's own, so a grant of `/` becomes a grant of each entry in it.
-    fn spread_root(&mut self) {
-        let Some(place) = self.places.remove(Path::new("/")).filter(is_shown) else { return };
+    fn expand_root_grant(&mut self) {
+        let Some(visibility) = self.paths.remove(Path::new("/")).filter(is_shown) else { return };
         for path in entries_of("/") {
             if RESERVED.iter().chain(&["/tmp"]).any(|own| path == Path::new(own)) {
                 continue;
@@ -132,27 +138,28 @@ impl Layout {
             if let Ok(text) = path.read_link() {
                 self.links.insert(path, text);
             } else {
-                self.places.entry(path).or_insert(place);
+                self.paths.entry(path).or_insert(visibility);
             }
         }
     }
 
-    /// Keeps the `no` places that lie in something shown, and adds their twins in bind mounts.
-    fn carve_holes(&mut self, mounts: &Mounts) -> Result<()> {
-        let denied = self.places.iter().filter(|(_, place)| **place == Visibility::HiddenFolder);
-        let mut holes: BTreeSet<_> = denied.map(|(real, _)| real.clone()).collect();
-        let twins = holes.iter().flat_map(|real| mounts.aliases(real));
-        let twins = twins.filter(|twin| !self.places.contains_key(twin) && twin.exists());
-        holes.extend(twins.collect::<Vec<_>>());
-        for real in holes {
+    /// Masks each `no` path that lies in a shown folder, also where a bind mount repeats it.
+    fn mask_denied(&mut self, mounts: &Mounts) -> Result<()> {
+        let denied =
+            self.paths.iter().filter(|(_, visibility)| **visibility == Visibility::HiddenFolder);
+        let mut masked: BTreeSet<_> = denied.map(|(real, _)| real.clone()).collect();
+        let aliases = masked.iter().flat_map(|real| mounts.aliases(real));
+        let aliases = aliases.filter(|alias| !self.paths.contains_key(alias) && alias.exists());
+        masked.extend(aliases.collect::<Vec<_>>());
+        for real in masked {
             if !self.shows_parent(&real) || self.secrets.contains(&real) {
-                self.places.remove(&real);
+                self.paths.remove(&real);
                 continue;
             }
-            let place = match real.metadata() {
+            let visibility = match real.metadata() {
                 Ok(found) if found.is_dir() => Visibility::HiddenFolder,
                 Ok(_) => Visibility::HiddenFile,
-                Err(error) if trail::is_absent(&error) => bail!(
+                Err(error) if realpath::is_absent(&error) => bail!(
                     "cannot hide {}: it does not exist, and would show as soon as it did — create \
                      it, or take its `no` rule out of {}",
                     real.display(),
@@ -160,14 +167,14 @@ impl Layout {
                 ),
                 Err(error) => bail!("cannot hide {}: {error}", real.display()),
             };
-            self.places.insert(real, place);
+            self.paths.insert(real, visibility);
         }
         Ok(())
     }
 }
 
-fn is_shown(place: &Visibility) -> bool {
-    matches!(place, Visibility::ReadOnly | Visibility::Writable)
+fn is_shown(visibility: &Visibility) -> bool {
+    matches!(visibility, Visibility::ReadOnly | Visibility::Writable)
 }
 
 fn system() -> Vec<PathBuf> {
@@ -180,6 +187,6 @@ fn system() -> Vec<PathBuf> {
     programs.chain(settings).chain(entries_of("/etc").filter(is_runtime)).collect()
 }
 
-fn entries_of(folder: &str) -> impl Iterator<Item = PathBuf> {
+pub fn entries_of(folder: impl AsRef<Path>) -> impl Iterator<Item = PathBuf> {
     std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }

@@ -16,31 +16,31 @@ impl Mounts {
         self.0.iter()
     }
 
-    /// The other places where bind mounts show `real`, or a part of it.
+    /// The other paths at which bind mounts show `real`, or a part of it.
     pub fn aliases(&self, real: &Path) -> Vec<PathBuf> {
-        let holders = self.iter().filter(|mount| real.starts_with(&mount.path));
-        let holder = holders.max_by_key(|mount| mount.path.as_os_str().len());
+        let containing = self.iter().filter(|mount| real.starts_with(&mount.path));
+        let source = containing.max_by_key(|mount| mount.path.as_os_str().len());
         let submounts = self.iter().filter(|mount| mount.path.starts_with(real));
-        let parts = holder.and_then(|at| Some((at, moved(real, &at.path, &at.root)?)));
+        let parts = source.and_then(|at| Some((at, rebase(real, &at.path, &at.root)?)));
         let parts = parts.into_iter().chain(submounts.map(|mount| (mount, mount.root.clone())));
-        let shown = |(holder, inner): (&MountPoint, PathBuf)| -> Vec<_> {
-            let place = |other: &MountPoint| match other.root.starts_with(&inner) {
+        let shown = |(source, inner): (&MountPoint, PathBuf)| -> Vec<_> {
+            let alias_in = |other: &MountPoint| match other.root.starts_with(&inner) {
                 true => Some(other.path.clone()),
-                false => moved(&inner, &other.root, &other.path),
+                false => rebase(&inner, &other.root, &other.path),
             };
-            self.iter().filter(|other| other.device == holder.device).filter_map(place).collect()
+            self.iter().filter(|other| other.device == source.device).filter_map(alias_in).collect()
         };
-        let apart = |alias: &PathBuf| !alias.starts_with(real) && !real.starts_with(alias);
-        parts.flat_map(shown).filter(apart).collect()
+        let is_elsewhere = |alias: &PathBuf| !alias.starts_with(real) && !real.starts_with(alias);
+        parts.flat_map(shown).filter(is_elsewhere).collect()
     }
 }
 
-fn moved(path: &Path, from: &Path, to: &Path) -> Option<PathBuf> {
+fn rebase(path: &Path, from: &Path, to: &Path) -> Option<PathBuf> {
     Some(to.components().chain(path.strip_prefix(from).ok()?.components()).collect())
 }
 
-/// Whether this is a way to the host's processes or terminals.
-pub fn shows_processes(mount: &MountPoint) -> bool {
+/// Whether this mount exposes the host's processes or terminals.
+pub fn exposes_processes(mount: &MountPoint) -> bool {
     matches!(&*mount.filesystem, "proc" | "cgroup" | "cgroup2" | "devpts" | "mqueue")
 }
 

@@ -9,8 +9,8 @@ use rustix::thread::{CapabilitySet, UnshareFlags, capabilities, set_capabilities
 
 use crate::sys;
 
-/// Kernel settings that keep users from making namespaces: the name, that value, and the way out.
-const SWITCHES: [(&str, &str, &str); 3] = [
+/// Kernel settings that keep users from making namespaces: the name, that value, and the fix.
+const SYSCTLS: [(&str, &str, &str); 3] = [
     ("user.max_user_namespaces", "0", "user namespaces are off; raise it"),
     ("kernel.unprivileged_userns_clone", "0", "user namespaces are off; set it to 1"),
     (
@@ -30,7 +30,7 @@ pub fn enter() -> Result<()> {
     };
     let entered =
         entered.and_then(|()| Ok(mount_change("/", Propagation::DOWNSTREAM | Propagation::REC)?));
-    entered.map_err(|error| refusal(&format!("the kernel refuses a namespace: {error}")))
+    entered.map_err(|error| explain_failure(&format!("the kernel refuses a namespace: {error}")))
 }
 
 fn enter_as_user() -> std::io::Result<()> {
@@ -46,19 +46,19 @@ fn enter_as_user() -> std::io::Result<()> {
 }
 
 /// Gives the calling thread a copy of the mounts that no later mount reaches.
-pub fn freeze_for_this_thread() -> Result<()> {
+pub fn isolate_this_thread() -> Result<()> {
     sys::unshare(UnshareFlags::NEWNS)
         .and_then(|()| Ok(mount_change("/", Propagation::PRIVATE | Propagation::REC)?))
         .context("cannot make the sandbox's mount namespace")
 }
 
 /// Says that no sandbox can be made, with the kernel setting that is to blame if there is one.
-pub fn refusal(what_failed: &str) -> anyhow::Error {
+pub fn explain_failure(what_failed: &str) -> anyhow::Error {
     let is_set = |name: &str, value| {
         let setting = fs::read_to_string(format!("/proc/sys/{}", name.replace('.', "/")));
         setting.is_ok_and(|setting| setting.trim() == value)
     };
-    let cause = match SWITCHES.iter().find(|(name, value, _)| is_set(name, *value)) {
+    let cause = match SYSCTLS.iter().find(|(name, value, _)| is_set(name, *value)) {
         Some((name, value, fix)) => format!("{name} is {value}: {fix}"),
         None => "doss run needs user namespaces, which a container or a security module may forbid"
             .to_owned(),

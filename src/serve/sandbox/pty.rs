@@ -22,10 +22,10 @@ const PAUSE: Duration = Duration::from_millis(100);
 pub type Streams = [OwnedFd; 3];
 
 pub struct Relay {
-    owners: BorrowedFd<'static>,
+    outer: BorrowedFd<'static>,
     master: Arc<File>,
-    /// Keys go in one by one, Ctrl-C included. In a pipeline the terminal is shared, so its modes
-    /// are left alone, and it goes on making lines and signals.
+    /// Whether the owner's terminal is put in raw mode. In a pipeline other programs share it, so
+    /// it is left as it is.
     is_interactive: bool,
     modes_to_restore: Option<Termios>,
     output: Option<JoinHandle<()>>,
@@ -40,8 +40,8 @@ pub fn streams() -> Result<(Streams, Option<Relay>)> {
             "a standard stream is a folder, which would lead out of the sandbox"
         );
     }
-    let owners = [stdout(), stderr(), stdin()].into_iter().find(IsTerminal::is_terminal);
-    let opened = owners.map(Relay::open).transpose().context("cannot make a terminal")?;
+    let outer = [stdout(), stderr(), stdin()].into_iter().find(IsTerminal::is_terminal);
+    let opened = outer.map(Relay::open).transpose().context("cannot make a terminal")?;
     let (relay, inner) = opened.unzip();
     let pass = |stream: BorrowedFd| match &inner {
         Some(inner) if stream.is_terminal() => inner.try_clone(),
@@ -51,15 +51,15 @@ pub fn streams() -> Result<(Streams, Option<Relay>)> {
 }
 
 impl Relay {
-    fn open(owners: BorrowedFd<'static>) -> io::Result<(Self, OwnedFd)> {
+    fn open(outer: BorrowedFd<'static>) -> io::Result<(Self, OwnedFd)> {
         let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
         let master = pty::openpt(flags)?;
         pty::unlockpt(&master)?;
         let inner = pty::ioctl_tiocgptpeer(&master, flags)?;
         let is_interactive = stdin().is_terminal() && stdout().is_terminal();
         // From the background, the modes are those of the shell's line editor.
-        let mut modes = match is_in_foreground(owners) {
-            true => termios::tcgetattr(owners)?,
+        let mut modes = match is_in_foreground(outer) {
+            true => termios::tcgetattr(outer)?,
             false => termios::tcgetattr(&inner)?,
         };
         if !is_interactive {
@@ -68,16 +68,16 @@ impl Relay {
         }
         termios::tcsetattr(&inner, OptionalActions::Now, &modes)?;
         let master = Arc::new(master.into());
-        let relay = Self { owners, master, is_interactive, modes_to_restore: None, output: None };
+        let relay = Self { outer, master, is_interactive, modes_to_restore: None, output: None };
         relay.resize();
         Ok((relay, inner))
     }
 
     /// `on_suspend_key` is called before a Ctrl-Z is passed in.
     pub fn start(&mut self, on_suspend_key: impl Fn() + Send + 'static) -> io::Result<()> {
-        self.take_over();
+        self.make_raw();
         let (master, mut screen) =
-            (self.master.clone(), File::from(self.owners.try_clone_to_owned()?));
+            (self.master.clone(), File::from(self.outer.try_clone_to_owned()?));
         self.output = Some(thread::spawn(move || {
             let _ = io::copy(&mut &*master, &mut screen);
             // With the owner's terminal gone, the command must still not block on its output.
@@ -91,13 +91,13 @@ impl Relay {
     }
 
     pub fn resize(&self) {
-        if let Ok(size) = termios::tcgetwinsize(self.owners) {
+        if let Ok(size) = termios::tcgetwinsize(self.outer) {
             let _ = termios::tcsetwinsize(&*self.master, size);
         }
     }
 
     /// Makes the owner's terminal raw, as soon as doss is its foreground job.
-    pub fn take_over(&mut self) {
+    pub fn make_raw(&mut self) {
         if self.is_interactive
             && self.modes_to_restore.is_none()
             && is_in_foreground(stdin())
@@ -110,9 +110,9 @@ impl Relay {
         }
     }
 
-    pub fn hand_back(&mut self) {
+    pub fn restore(&mut self) {
         if let Some(modes) = self.modes_to_restore.take() {
-            // Unread input goes: it may be the terminal's answer to something that was printed.
+            // Unread input is discarded: it may be the terminal's answer to something that was printed.
             let _ = termios::tcsetattr(stdin(), OptionalActions::Flush, &modes);
         }
     }
@@ -125,11 +125,11 @@ impl Relay {
 
 impl Drop for Relay {
     fn drop(&mut self) {
-        self.hand_back();
+        self.restore();
     }
 }
 
-/// A terminal that does not control doss has no background.
+/// True also if this is not doss's controlling terminal, where job control does not apply.
 fn is_in_foreground(terminal: BorrowedFd) -> bool {
     termios::tcgetpgrp(terminal).map_or(true, |group| group == rustix::process::getpgrp())
 }

@@ -1,4 +1,4 @@
-//! Stands between the owner and a running sandbox: signals, the terminal, and the reasons to end.
+//! Supervises a running sandbox: forwards signals, relays the terminal, and kills it when due.
 
 use std::io::Read;
 use std::process::ExitStatus;
@@ -10,16 +10,16 @@ use anyhow::Result;
 use rustix::process::{Signal, getpid, kill_process};
 use signal_hook::iterator::Signals;
 
-use super::Ending;
+use super::Outcome;
 use super::bubblewrap::Sandbox;
 use super::pty::Relay;
 use crate::sys;
 
-const REVIEW_EVERY: Duration = Duration::from_millis(50);
-/// How long after Ctrl-Z a stop of the command counts as the owner's wish.
+const CHECK_EVERY: Duration = Duration::from_millis(50);
+/// How long after Ctrl-Z a stop of the command also suspends doss.
 const SUSPEND_WITHIN: Duration = Duration::from_secs(2);
 
-const PASSED_ON: [Signal; 9] = [
+const FORWARDED: [Signal; 9] = [
     Signal::HUP,
     Signal::INT,
     Signal::QUIT,
@@ -44,12 +44,13 @@ pub struct Supervisor {
 }
 
 impl Supervisor {
-    /// From here on signals are kept for the command.
+    /// From here on signals are queued for the command.
     pub fn new() -> Result<Self> {
         let (events, received) = mpsc::channel();
         // What `nohup` or a shell has set to be ignored stays so, for the command too.
-        let heeded = PASSED_ON.map(Signal::as_raw).into_iter().filter(|&raw| !sys::is_ignored(raw));
-        let (mut signals, sender) = (Signals::new(heeded)?, events.clone());
+        let handled =
+            FORWARDED.map(Signal::as_raw).into_iter().filter(|&raw| !sys::is_ignored(raw));
+        let (mut signals, sender) = (Signals::new(handled)?, events.clone());
         thread::spawn(move || {
             let mut signals = signals.forever().filter_map(Signal::from_named_raw);
             signals.try_for_each(|signal| sender.send(Event::Signal(signal)))
@@ -57,13 +58,13 @@ impl Supervisor {
         Ok(Self { events, received })
     }
 
-    /// Returns when nothing inside is left running. `review` gives a reason to end it, if any.
-    pub fn attend(
+    /// Returns when nothing inside is left running. `check` gives a reason to end it, if any.
+    pub fn run(
         self,
         sandbox: &Sandbox,
         mut relay: Option<Relay>,
-        mut review: impl FnMut() -> Option<Ending>,
-    ) -> Result<Ending> {
+        mut check: impl FnMut() -> Option<Outcome>,
+    ) -> Result<Outcome> {
         let (mut stops, sender) = (sandbox.stops()?, self.events.clone());
         thread::spawn(move || {
             while stops.read_exact(&mut [0]).is_ok() && sender.send(Event::CommandStopped).is_ok() {
@@ -74,10 +75,10 @@ impl Supervisor {
             relay.start(move || drop(sender.send(Event::SuspendKey)))?;
         }
 
-        let mut verdict = None;
+        let mut outcome = None;
         let mut suspend_asked: Option<Instant> = None;
         let status = loop {
-            match self.received.recv_timeout(REVIEW_EVERY) {
+            match self.received.recv_timeout(CHECK_EVERY) {
                 Ok(Event::Exited(status)) => break status?,
                 Ok(Event::Signal(Signal::WINCH)) if relay.is_some() => {
                     relay.iter().for_each(Relay::resize);
@@ -89,28 +90,28 @@ impl Supervisor {
                     sandbox.signal(signal);
                 }
                 Ok(Event::SuspendKey) => suspend_asked = Some(Instant::now()),
-                // A stopped doss enforces nothing, so the command alone cannot bring that about.
+                // A stopped doss enforces nothing, so only the owner's Ctrl-Z may stop it.
                 Ok(Event::CommandStopped) => {
                     if suspend_asked.take().is_some_and(|at| at.elapsed() < SUSPEND_WITHIN) {
                         sandbox.signal(Signal::STOP);
-                        relay.iter_mut().for_each(Relay::hand_back);
+                        relay.iter_mut().for_each(Relay::restore);
                         kill_process(getpid(), Signal::STOP)?;
-                        verdict = verdict.or_else(&mut review);
+                        outcome = outcome.or_else(&mut check);
                     }
-                    if verdict.is_none() {
-                        relay.iter_mut().for_each(Relay::take_over);
+                    if outcome.is_none() {
+                        relay.iter_mut().for_each(Relay::make_raw);
                         sandbox.signal(Signal::CONT);
                     }
                 }
                 Err(_) => {}
             }
-            relay.iter_mut().for_each(Relay::take_over);
-            verdict = verdict.or_else(&mut review);
-            if verdict.is_some() {
+            relay.iter_mut().for_each(Relay::make_raw);
+            outcome = outcome.or_else(&mut check);
+            if outcome.is_some() {
                 sandbox.kill();
             }
         };
         relay.into_iter().for_each(Relay::finish);
-        Ok(verdict.unwrap_or(Ending::Exited(status)))
+        Ok(outcome.unwrap_or(Outcome::Exited(status)))
     }
 }

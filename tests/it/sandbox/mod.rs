@@ -8,11 +8,25 @@ macro_rules! require_sandbox {
     };
 }
 
+/// The same, for a test that runs the system's `curl` and `python3` inside.
+macro_rules! require_clients {
+    () => {
+        require_sandbox!();
+        require!(std::path::Path::new("/usr/bin/curl").exists(), "curl");
+        require!(std::path::Path::new($crate::sandbox::PYTHON).exists(), "python3");
+    };
+}
+
+mod allowed_hosts;
+mod api;
 mod endings;
 mod folders;
+mod mock;
 mod process;
+mod programs;
 mod secrets;
 mod terminal;
+mod unix_sockets;
 mod walls;
 
 use std::fs;
@@ -24,6 +38,8 @@ use crate::support::{PEDRO, Ran, Scratch, fact, run};
 
 /// In every text that Pedro must not get.
 const PRIVATE: &str = "zq-private";
+
+const PYTHON: &str = "/usr/bin/python3";
 
 pub fn has_bubblewrap() -> bool {
     let tried = Command::new("bwrap").args(["--unshare-user", "--bind", "/", "/", "true"]).output();

@@ -1,18 +1,15 @@
-//! The ways out that are not paths: sockets, the network, processes, descriptors and privilege.
+//! The ways out that are not paths: system calls, the network, processes, descriptors and privilege.
 
 use std::fs::File;
 use std::net::TcpListener;
-use std::os::unix::net::{UnixDatagram, UnixListener};
 use std::path::Path;
 
-use super::{PRIVATE, owner};
+use super::{PRIVATE, PYTHON, owner};
 use crate::machine::{Shell, as_each_owner, as_user};
 use crate::support::{PEDRO, run};
 
-const PYTHON: &str = "/usr/bin/python3";
-
 /// A script that prints `ok` if the Python statements succeed, or else the name of their error.
-fn attempt(statements: &str) -> String {
+pub fn attempt(statements: &str) -> String {
     format!(
         "{PYTHON} -c '
 import ctypes, errno, mmap, os
@@ -23,35 +20,6 @@ def call(*words):
 try: {statements}; print(\"ok\")
 except OSError as error: print(errno.errorcode[error.errno])'"
     )
-}
-
-#[test]
-fn a_unix_socket_in_a_granted_folder_is_out_of_reach_but_stream_pairs_work() {
-    as_each_owner(|| {
-        require_sandbox!();
-        require!(Path::new(PYTHON).exists(), "python3");
-        let scratch = owner(&["~/work: read"]);
-        let work = scratch.put("work/x", "").with_file_name("");
-        let _listener = UnixListener::bind(work.join("stream")).unwrap();
-        let _receiver = UnixDatagram::bind(work.join("datagram")).unwrap();
-        let mut outside = Shell::start(scratch.program("sh").current_dir(&work));
-        let mut inside =
-            Shell::start(scratch.sandboxed(&["--network"], &["sh"]).current_dir(&work));
-        let with_junk = format!("call({}, 1 << 32 | 1, 1, 0)", libc::SYS_socket);
-        for way in [
-            r#"socket(AF_UNIX).connect("stream")"#,
-            r#"socketpair(AF_UNIX, SOCK_DGRAM)[0].sendto(b"x", "datagram")"#,
-            r#"socketpair(AF_UNIX, SOCK_RAW)[0].sendto(b"x", "datagram")"#,
-            &with_junk,
-        ] {
-            assert_eq!(outside.says(&attempt(way)), "ok", "{way}");
-            assert_eq!(inside.says(&attempt(way)), "EPERM", "{way}");
-        }
-        let reused = r#"a, b = socketpair(); b.close(); a.connect("stream")"#;
-        assert_eq!(inside.says(&attempt(reused)), "EISCONN");
-        let ordinary = "import asyncio; asyncio.run(asyncio.to_thread(socketpair))";
-        assert_eq!(inside.says(&attempt(ordinary)), "ok");
-    });
 }
 
 #[test]

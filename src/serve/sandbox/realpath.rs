@@ -1,4 +1,4 @@
-//! Where a path really leads, and every entry that it passes on the way there.
+//! Resolves symlinks as `realpath` does, and records every directory entry that was traversed.
 
 use std::io;
 use std::os::fd::OwnedFd;
@@ -9,21 +9,21 @@ use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
 const MAX_LINKS: usize = 40;
 
 #[derive(Clone, Debug, Default)]
-pub struct Trail {
-    /// The end, with no symlink in it. It need not exist.
+pub struct RealPath {
+    /// The resolved path, with no symlink in it. It need not exist.
     pub real: PathBuf,
-    /// Whoever renames or replaces one of these makes the path lead elsewhere.
+    /// The entries traversed. Renaming or replacing one changes what the path resolves to.
     pub entries: Vec<PathBuf>,
-    /// The entries that are symlinks, each with its text.
+    /// The entries that are symlinks, each with its target.
     pub links: Vec<(PathBuf, PathBuf)>,
 }
 
-impl Trail {
-    /// A loop of symlinks ends at one of them, which [`open`] refuses.
+impl RealPath {
+    /// A symlink loop resolves to one of its links, which [`open`] then refuses.
     pub fn of(absolute: &Path) -> Self {
-        let mut trail = Self::default();
-        trail.walk(absolute);
-        trail
+        let mut resolved = Self::default();
+        resolved.walk(absolute);
+        resolved
     }
 
     fn walk(&mut self, path: &Path) {
@@ -48,12 +48,12 @@ impl Trail {
     }
 }
 
-/// A handle on a real path. It fails if a symlink has been slipped in since the path was resolved.
+/// An `O_PATH` descriptor. Fails if a component became a symlink after the path was resolved.
 pub fn open(real: &Path) -> io::Result<OwnedFd> {
     open_with(real, OFlags::empty())
 }
 
-/// The same, but the last entry may be a symlink, and then the handle is on the link.
+/// Like [`open`], but if the last component is a symlink, opens the link itself.
 pub fn open_entry(entry: &Path) -> io::Result<OwnedFd> {
     open_with(entry, OFlags::NOFOLLOW)
 }

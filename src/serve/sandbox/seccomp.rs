@@ -9,36 +9,35 @@ use seccompiler::{SeccompFilter, SeccompRule, sock_filter};
 /// The calls refused, each whenever one of its rules matches, or always if it has none.
 type Refused = Vec<(c_long, Vec<SeccompRule>)>;
 
-/// Binds this thread and all that it starts. A call by another architecture's numbers, such as
+/// Filters this thread and all that it starts. A call by another architecture's numbers, such as
 /// 32-bit x86, kills its process: those have `socketcall`, whose arguments no filter can read.
-pub fn apply() -> Result<()> {
-    for program in [compile(forbidden()?, libc::EPERM)?, compile(absent(), libc::ENOSYS)?, no_x32()]
-    {
+pub fn apply(allow_unix_sockets: bool) -> Result<()> {
+    let forbidden = compile(forbidden(allow_unix_sockets)?, libc::EPERM)?;
+    for program in [forbidden, compile(unimplemented(), libc::ENOSYS)?, no_x32()] {
         seccompiler::apply_filter(&program).context("the kernel refuses a seccomp filter")?;
     }
     Ok(())
 }
 
-fn forbidden() -> Result<Refused> {
+fn forbidden(allow_unix_sockets: bool) -> Result<Refused> {
     const KIND: SeccompCmpOp = MaskedEq(0xf);
     let new_user = || rule(&[(0, MaskedEq(libc::CLONE_NEWUSER as u64), libc::CLONE_NEWUSER)]);
-    let other_family =
-        [libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK].map(|family| (0, Ne, family));
+    let mut families = vec![libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK];
+    let mut pairs = vec![rule(&[(0, Ne, libc::AF_UNIX)])?];
+    if allow_unix_sockets {
+        families.push(libc::AF_UNIX);
+    } else {
+        // Either end of a datagram pair can send to any path. SOCK_RAW is another name for it.
+        pairs.extend([rule(&[(1, KIND, libc::SOCK_DGRAM)])?, rule(&[(1, KIND, libc::SOCK_RAW)])?]);
+    }
+    let other_family: Vec<_> = families.into_iter().map(|family| (0, Ne, family)).collect();
     // Netlink's routing protocol is how programs learn their own addresses.
     let other_netlink = [(0, Eq, libc::AF_NETLINK), (2, Ne, libc::NETLINK_ROUTE)];
     let request = |request| rule(&[(1, Eq, request as c_int)]);
     Ok(vec![
-        // A read-only bind does not stop `connect`, and no namespace holds in AF_VSOCK.
+        // Namespaces do not confine every family: AF_VSOCK reaches the hypervisor.
         (libc::SYS_socket, vec![rule(&other_family)?, rule(&other_netlink)?]),
-        // One of a datagram pair can send to any path. SOCK_RAW is another name for it.
-        (
-            libc::SYS_socketpair,
-            vec![
-                rule(&[(0, Ne, libc::AF_UNIX)])?,
-                rule(&[(1, KIND, libc::SOCK_DGRAM)])?,
-                rule(&[(1, KIND, libc::SOCK_RAW)])?,
-            ],
-        ),
+        (libc::SYS_socketpair, pairs),
         (libc::SYS_ioctl, vec![request(libc::TIOCSTI)?, request(libc::TIOCLINUX)?]),
         // From a mount namespace of its own, a command could rename what is pinned in this one.
         (libc::SYS_unshare, vec![new_user()?]),
@@ -49,10 +48,10 @@ fn forbidden() -> Result<Refused> {
     ])
 }
 
-/// Programs know how to do without these, if the kernel seems not to have them.
-fn absent() -> Refused {
+/// These fail with ENOSYS, which makes programs fall back on other calls.
+fn unimplemented() -> Refused {
     let calls = [
-        // Its flags lie in memory, out of a filter's sight.
+        // Its flags are behind a pointer, which a filter cannot follow.
         libc::SYS_clone3,
         // A ring makes sockets with no system call.
         libc::SYS_io_uring_setup,

@@ -1,0 +1,287 @@
+//! Finds the command's program on the host, and works out what must be shown for it to start.
+//!
+//! Nothing is shown on the word of a file or symlink that a requester could have written: a
+//! planted `#!` line would otherwise choose what the next run can read. What such a file asks for,
+//! and whatever is only a guess, becomes advice to the owner instead.
+
+use std::collections::BTreeSet;
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
+
+use super::environment::Variables;
+use super::folders::{Folders, Host, RESERVED};
+use super::layout::Layout;
+use super::mounts::Mounts;
+use super::package::{self, Interpreter};
+use super::realpath::RealPath;
+use super::{Log, shell_word};
+
+/// Bounds a chain of interpreters and wrappers, which may be a loop.
+const MAX_PROGRAMS: usize = 32;
+
+/// The sandbox as it would be without the program.
+pub struct Search<'a> {
+    pub host: &'a Host,
+    pub folders: &'a Folders,
+    pub layout: &'a Layout,
+    pub mounts: &'a Mounts,
+}
+
+/// What to tell the owner if the command fails in a way that a missing file would explain.
+#[derive(Default)]
+pub struct Advice {
+    text: Option<String>,
+    is_script: bool,
+}
+
+impl Advice {
+    /// The shell and the dynamic linker exit with 127, but a script that lacks a module with 1 or 2.
+    pub fn after(&self, status: ExitStatus) -> Option<&str> {
+        let code = status.code()?;
+        let is_explained = matches!(code, 126 | 127) || self.is_script && matches!(code, 1 | 2);
+        self.text.as_deref().filter(|_| is_explained)
+    }
+}
+
+#[derive(Default)]
+struct Needs {
+    /// The sandbox's `PATH`.
+    path: Vec<PathBuf>,
+    visited: BTreeSet<(PathBuf, bool)>,
+    /// As named, so that their symlinks are made inside too.
+    shown: BTreeSet<PathBuf>,
+    /// For the owner to decide on.
+    suggested: BTreeSet<PathBuf>,
+    /// An interpreter that is hidden or not installed.
+    unavailable: Option<PathBuf>,
+    is_script: bool,
+}
+
+impl Search<'_> {
+    /// Returns the paths to bind read-only, and makes `command` and `PATH` lead to the program.
+    pub fn locate(
+        &self,
+        command: &mut [OsString],
+        environment: &mut Variables,
+        log: Log,
+    ) -> (Vec<PathBuf>, Advice) {
+        let Some(word) = command.first_mut() else { return Default::default() };
+        let path = environment.entry("PATH".into()).or_default();
+        let mut needs = Needs { path: env::split_paths(path).collect(), ..Needs::default() };
+        let program = if word.as_bytes().contains(&b'/') {
+            let program = std::path::absolute(&word).ok().filter(|it| self.is_program(it));
+            // The command may start in another folder than the owner's.
+            program.inspect(|program| *word = program.into())
+        } else {
+            let found =
+                self.on_sandbox_path(word, &needs).or_else(|| self.on_owners_path(word).next());
+            found.inspect(|found| needs.path.extend(new_folder(found, &needs.path)))
+        };
+        let Some(program) = program else {
+            let text = format!(
+                "doss found no program {} that it may show — check the name, give its whole path, \
+                 or show its folder with --ro-bind; the vault and `no` folders stay hidden",
+                shell_word(&word.to_string_lossy())
+            );
+            let is_inside_only = RESERVED.iter().any(|own| Path::new(word).starts_with(own));
+            return (
+                Vec::new(),
+                Advice { text: (!is_inside_only).then_some(text), is_script: false },
+            );
+        };
+        self.visit(&program, true, &mut needs);
+        if let Ok(joined) = env::join_paths(&needs.path) {
+            *path = joined;
+        }
+
+        let real = needs.shown.iter().map(|path| RealPath::of(path).real);
+        let shown = outermost(real.filter(|real| !self.layout.shows(real)).collect());
+        if !shown.is_empty() {
+            (log.note)(&format!("showing read-only, for the command: {}", words("", &shown)));
+        }
+        needs.suggested.retain(|path| !shown.iter().any(|folder| path.starts_with(folder)));
+        let text = match (needs.unavailable, outermost(needs.suggested)) {
+            (Some(interpreter), _) => Some(format!(
+                "the command needs {}, which is not installed or stays hidden",
+                words("", &[interpreter])
+            )),
+            (None, paths) if paths.is_empty() => None,
+            (None, paths) => {
+                Some(format!("if the command lacks its files, add {}", words("--ro-bind ", &paths)))
+            }
+        };
+        (needs.shown.into_iter().collect(), Advice { text, is_script: needs.is_script })
+    }
+
+    /// Adds `program` and all that it needs. Unless it `is_trusted`, they are only suggested.
+    fn visit(&self, program: &Path, is_trusted: bool, needs: &mut Needs) {
+        if needs.visited.len() >= MAX_PROGRAMS
+            || !needs.visited.insert((program.into(), is_trusted))
+        {
+            return;
+        }
+        let resolved = RealPath::of(program);
+        let is_trusted = is_trusted && !self.requesters_control(&resolved);
+        let (real, content) = (&*resolved.real, package::head(&resolved.real));
+        let was_shown = self.layout.shows(real);
+        self.add(program, is_trusted, needs);
+
+        let entries = resolved.links.iter().map(|(link, _)| &**link).chain([real]);
+        let venv = entries.filter_map(package::venv_of).next();
+        let folders = venv.map_or_else(Vec::new, package::venv_parts);
+        let folders = [folders, package::folders_of(real, &content)].concat();
+        folders.iter().for_each(|folder| self.add(folder, is_trusted, needs));
+        if let Some(venv) = venv {
+            let settings = RealPath::of(&venv.join("pyvenv.cfg"));
+            let is_trusted = is_trusted && !self.requesters_control(&settings);
+            let pythons = package::base_python(venv).into_iter().chain([venv.join("bin/python")]);
+            for python in pythons.filter(|python| self.is_program(python)) {
+                self.visit(&python, is_trusted, needs);
+            }
+            package::editable_sources(venv)
+                .iter()
+                .for_each(|source| self.add(source, false, needs));
+            needs.is_script = true;
+        }
+
+        let is_command = needs.visited.len() == 1;
+        let interpreter = package::interpreter(&content);
+        if folders.is_empty() && !was_shown {
+            let suggested_before = needs.suggested.len();
+            let wrapped = package::paths_named_in(&content).filter(|_| interpreter.is_some());
+            for wrapped in wrapped.filter(|path| self.is_program(path)) {
+                if !self.layout.shows(&RealPath::of(wrapped).real) {
+                    self.visit(wrapped, false, needs);
+                }
+            }
+            if needs.suggested.len() == suggested_before && (is_command || !is_trusted) {
+                let guess = package::guesses_for(real).find(|folder| self.may_show(folder));
+                guess.into_iter().for_each(|folder| self.add(folder, false, needs));
+            }
+        }
+        if let Some(interpreter) = interpreter {
+            needs.is_script = true;
+            self.visit_interpreter(interpreter, was_shown, is_trusted, needs);
+        }
+    }
+
+    fn visit_interpreter(
+        &self,
+        interpreter: Interpreter,
+        script_was_shown: bool,
+        is_trusted: bool,
+        needs: &mut Needs,
+    ) {
+        let found = match interpreter {
+            Interpreter::Path(path) if self.is_program(&path) => Ok(path),
+            Interpreter::Path(path) => Err(path),
+            Interpreter::OnPath(name) => {
+                let inside = self.on_sandbox_path(name.as_os_str(), needs);
+                // A version manager's shim does not work without the manager.
+                let (shims, owners): (Vec<_>, Vec<_>) = self
+                    .on_owners_path(name.as_os_str())
+                    .partition(|path| path.parent().is_some_and(|it| it.ends_with("shims")));
+                // A script from outside was installed for the owner's version, not the system's.
+                let first = inside.clone().filter(|_| script_was_shown);
+                let found = first.into_iter().chain(owners).chain(inside).chain(shims).next();
+                let folder = found.as_ref().and_then(|found| new_folder(found, &needs.path));
+                needs.path.splice(..0, folder);
+                found.ok_or(name)
+            }
+        };
+        match found {
+            Ok(path) => self.visit(&path, is_trusted, needs),
+            Err(name) => needs.unavailable = Some(name),
+        }
+    }
+
+    fn add(&self, path: &Path, is_trusted: bool, needs: &mut Needs) {
+        let resolved = RealPath::of(path);
+        if self.layout.reaches(&resolved) || !self.may_show(&resolved.real) {
+            return;
+        }
+        if is_trusted
+            && !self.requesters_control(&resolved)
+            && !self.layout.is_writable(&resolved.real)
+        {
+            needs.shown.insert(path.to_owned());
+        } else if self.host.why_not_shown(&resolved).is_none() {
+            needs.suggested.insert(path.to_owned());
+        } else if !self.layout.shows(&resolved.real) {
+            // `--ro-bind` refuses a symlink that a requester could have made.
+            needs.suggested.insert(resolved.real);
+        }
+    }
+
+    /// Never something hidden, nor a folder that holds the home or a wide part of it.
+    fn may_show(&self, real: &Path) -> bool {
+        let home = self.host.home.as_deref().map(|home| RealPath::of(home).real);
+        let wide = home
+            .iter()
+            .flat_map(|home| [".local/share", ".config", ".cache"].map(|it| home.join(it)));
+        let mut wide = wide.chain(["/tmp", "/var/tmp", "/etc", "/run"].map(PathBuf::from));
+        !wide.any(|folder| folder.starts_with(real))
+            && !self.is_hidden(real)
+            && self.host.can_show(real)
+    }
+
+    fn is_hidden(&self, real: &Path) -> bool {
+        let aliases = self.mounts.aliases(real);
+        let mut names = aliases.iter().map(PathBuf::as_path).chain([real]);
+        !self.layout.shows(real) && names.any(|name| self.folders.hides(name, self.host))
+    }
+
+    fn requesters_control(&self, path: &RealPath) -> bool {
+        let mut entries = path.entries.iter();
+        entries.any(|entry| self.host.writable.iter().any(|folder| entry.starts_with(folder)))
+    }
+
+    /// An executable file that the sandbox shows, or could.
+    fn is_program(&self, path: &Path) -> bool {
+        let real = RealPath::of(path).real;
+        let is_executable =
+            |file: std::fs::Metadata| file.is_file() && file.permissions().mode() & 0o111 != 0;
+        !RESERVED.iter().any(|own| path.starts_with(own))
+            && (self.layout.shows(&real) || self.may_show(&real))
+            && real.metadata().is_ok_and(is_executable)
+    }
+
+    fn on_sandbox_path(&self, name: &OsStr, needs: &Needs) -> Option<PathBuf> {
+        let folders = needs.path.iter().filter(|folder| folder.is_absolute());
+        let is_listed_inside = |path: &PathBuf| {
+            self.layout.reaches(&RealPath::of(path))
+                || path.parent().is_some_and(|folder| self.layout.reaches(&RealPath::of(folder)))
+        };
+        folders
+            .map(|folder| folder.join(name))
+            .filter(is_listed_inside)
+            .find(|path| self.is_program(path))
+    }
+
+    fn on_owners_path(&self, name: &OsStr) -> impl Iterator<Item = PathBuf> {
+        let folders = Vec::from_iter(env::split_paths(&env::var_os("PATH").unwrap_or_default()));
+        let folders = folders.into_iter().filter(|folder| folder.is_absolute());
+        folders.map(move |folder| folder.join(name)).filter(|path| self.is_program(path))
+    }
+}
+
+/// The program's folder, unless `path` has it already.
+fn new_folder(program: &Path, path: &[PathBuf]) -> Option<PathBuf> {
+    program.parent().map(Path::to_owned).filter(|folder| !path.contains(folder))
+}
+
+/// Without the paths that lie inside another.
+fn outermost(paths: BTreeSet<PathBuf>) -> Vec<PathBuf> {
+    let mut paths = Vec::from_iter(paths);
+    paths.dedup_by(|later, earlier| later.starts_with(earlier));
+    paths
+}
+
+fn words(flag: &str, paths: &[PathBuf]) -> String {
+    let word = |path: &PathBuf| format!("{flag}{}", shell_word(&path.to_string_lossy()));
+    paths.iter().map(word).collect::<Vec<_>>().join(" ")
+}

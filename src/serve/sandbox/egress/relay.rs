@@ -1,0 +1,148 @@
+//! Passes one HTTP exchange on, with both bodies streamed. A redirect is passed back, not followed.
+
+use std::fmt::Display;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use http_body_util::{Either, Full};
+use hyper::body::{Bytes, Incoming};
+use hyper::header::{self, HeaderMap, HeaderValue};
+use hyper::http::uri::Authority;
+use hyper::{Request, Response, StatusCode, Version};
+use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+
+use super::api::Api;
+
+pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// These describe one connection, not the message. `Expect` is answered by our own server.
+const HOP_BY_HOP: [&str; 9] = [
+    "connection",
+    "expect",
+    "keep-alive",
+    "proxy-authenticate",
+    "proxy-authorization",
+    "proxy-connection",
+    "te",
+    "transfer-encoding",
+    "upgrade",
+];
+
+pub trait Stream: AsyncRead + AsyncWrite + Unpin + Send {}
+impl<T: AsyncRead + AsyncWrite + Unpin + Send> Stream for T {}
+
+/// What a connection from the sandbox is talking to.
+pub enum Peer<'a> {
+    Api(&'a Api),
+    HttpProxy,
+    Tunnel(Box<dyn Stream>),
+}
+
+pub type Body = Either<Incoming, Full<Bytes>>;
+
+pub struct Reply<'a> {
+    pub response: Response<Body>,
+    /// Takes over the connection after the response, for CONNECT and WebSocket.
+    pub upgrade: Option<Peer<'a>>,
+}
+
+pub struct Refusal {
+    status: StatusCode,
+    reason: String,
+    /// For the owner alone.
+    fix: Option<String>,
+}
+
+impl Refusal {
+    pub fn new(status: StatusCode, reason: String) -> Self {
+        Self { status, reason, fix: None }
+    }
+
+    pub fn forbidden(reason: String, fix: String) -> Self {
+        Self { status: StatusCode::FORBIDDEN, reason, fix: Some(fix) }
+    }
+
+    pub fn unreachable(host: impl Display, error: impl Into<anyhow::Error>) -> Self {
+        Self::new(StatusCode::BAD_GATEWAY, format!("cannot reach {host}: {:#}", error.into()))
+    }
+
+    pub fn warning(&self) -> String {
+        self.fix.iter().fold(self.reason.clone(), |reason, fix| format!("{reason} — {fix}"))
+    }
+
+    pub fn response(&self) -> Response<Body> {
+        let mut response = Response::new(Either::Right(format!("doss: {}\n", self.reason).into()));
+        *response.status_mut() = self.status;
+        let text = HeaderValue::from_static("text/plain; charset=utf-8");
+        response.headers_mut().insert(header::CONTENT_TYPE, text);
+        response
+    }
+}
+
+/// Connects to the first of `addresses` that accepts.
+pub async fn connect(addresses: &[SocketAddr]) -> Result<TcpStream> {
+    let mut failure = anyhow!("it has no address");
+    for address in addresses {
+        let limit = CONNECT_TIMEOUT / addresses.len() as u32;
+        match tokio::time::timeout(limit, TcpStream::connect(address)).await {
+            Ok(Ok(stream)) => {
+                stream.set_nodelay(true)?;
+                return Ok(stream);
+            }
+            Ok(Err(error)) => failure = error.into(),
+            Err(_) => failure = anyhow!("it does not answer"),
+        }
+    }
+    Err(failure)
+}
+
+/// Has `send` deliver the request to `host`, and prepares the response for the sandbox.
+pub async fn exchange(
+    mut request: Request<Incoming>,
+    host: &Authority,
+    send: impl AsyncFnOnce(Request<Incoming>) -> Result<Response<Incoming>>,
+) -> Result<Reply<'static>, Refusal> {
+    let reply = async {
+        let wants_websocket = strip_hop_by_hop(request.headers_mut());
+        // The command's own `Host` could select another site on the same server.
+        request.headers_mut().insert(header::HOST, host.as_str().parse()?);
+        *request.version_mut() = Version::HTTP_11;
+
+        let mut response = send(request).await?;
+        let is_websocket = strip_hop_by_hop(response.headers_mut());
+        *response.version_mut() = Version::HTTP_11;
+        let mut upgrade = None;
+        if response.status() == StatusCode::SWITCHING_PROTOCOLS {
+            let upgraded =
+                (wants_websocket && is_websocket).then(|| hyper::upgrade::on(&mut response));
+            let upgraded = upgraded.context("it switched to a protocol that was not asked for")?;
+            upgrade = Some(Peer::Tunnel(Box::new(TokioIo::new(upgraded.await?))));
+        }
+        anyhow::Ok(Reply { response: response.map(Either::Left), upgrade })
+    };
+    reply.await.map_err(|error| Refusal::unreachable(host, error))
+}
+
+/// Keeps only an upgrade to WebSocket, and returns whether there is one. After any other, such as
+/// to HTTP/2, the command could send requests that doss does not see.
+fn strip_hop_by_hop(headers: &mut HeaderMap) -> bool {
+    let upgrade = headers.get(header::UPGRADE);
+    let is_websocket = upgrade.is_some_and(|it| it.as_bytes().eq_ignore_ascii_case(b"websocket"));
+    if headers.contains_key(header::TRANSFER_ENCODING) {
+        headers.remove(header::CONTENT_LENGTH);
+    }
+    let listed = headers.get_all(header::CONNECTION).iter().filter_map(|it| it.to_str().ok());
+    let listed: Vec<_> =
+        listed.flat_map(|it| it.split(',')).map(|it| it.trim().to_owned()).collect();
+    for name in listed.iter().map(String::as_str).chain(HOP_BY_HOP) {
+        headers.remove(name);
+    }
+    if is_websocket {
+        headers.insert(header::CONNECTION, HeaderValue::from_static("Upgrade"));
+        headers.insert(header::UPGRADE, HeaderValue::from_static("websocket"));
+    }
+    is_websocket
+}
