@@ -86,7 +86,7 @@ impl Diagnosis {
         self.lines.push((label, text.to_string()));
     }
 
-    fn contents(&mut self, Checked { problems, surveys }: &Checked) {
+    fn contents(&mut self, Checked { problems, surveys, .. }: &Checked) {
         let [facts, peers, notes] = surveys.each_ref().map(|survey| survey.files.iter().count());
         self.line("facts:", format!("{facts} self, {peers} peers, {notes} notes"));
         let errors = problems.iter().filter(|problem| problem.is_error()).count();

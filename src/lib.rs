@@ -10,6 +10,7 @@
 mod terminal;
 
 mod agents;
+mod amend;
 mod cli;
 mod dirs;
 mod disclosure;

@@ -40,6 +40,15 @@ pub fn say_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
     Ok(unless_pipe_closed(written)?)
 }
 
+/// A JSON array that is made while it is written, since it may not fit in memory.
+pub struct Streamed<F>(pub F);
+
+impl<F: Fn() -> I, I: Iterator<Item: serde::Serialize>> serde::Serialize for Streamed<F> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.0())
+    }
+}
+
 /// Bytes for a program to read, on standard output. Nothing is escaped.
 pub fn pass_on(bytes: &[u8]) -> io::Result<()> {
     unless_pipe_closed(io::stdout().write_all(bytes))

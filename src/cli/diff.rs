@@ -1,14 +1,17 @@
+use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Result;
+use jiff::Timestamp;
 use serde::Serialize;
 
-use super::table::{self, ALERT, Cell, HEADING};
+use super::table::{ALERT, Cell, Columns, HEADING};
 use crate::disclosure::text::printable;
 use crate::review;
-use crate::review::diff::{self, Change};
-use crate::terminal;
+use crate::review::diff::Direction::{Narrowing, Widening};
+use crate::review::diff::{self, Diff};
+use crate::terminal::{self, Streamed};
 use crate::vault::Vault;
 
 /// Show who gains or loses which facts by a change
@@ -30,12 +33,12 @@ pub struct Args {
 }
 
 #[derive(Serialize)]
-struct Report<'s> {
-    changes: &'s [Change<'s>],
+struct DiffJson<C> {
+    changes: C,
 }
 
-pub fn run(args: Args, place: &Path) -> Result<ExitCode> {
-    let vault = Vault::open(place)?;
+pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
+    let vault = Vault::open(vault_path)?;
     let draft = args.policy.as_deref().map(review::draft).transpose()?;
     let (before, after) = terminal::with_progress("comparing", || {
         diff::sides(&vault, args.revision.as_deref(), draft)
@@ -45,38 +48,41 @@ pub fn run(args: Args, place: &Path) -> Result<ExitCode> {
         let side = printable(side.unwrap_or("the vault as it stands"));
         tell!("note: {side} is sealed and serves nothing: {cause}");
     }
-    let changes = diff::changes(&before, &after);
-    let (gains, losses) = changes.split_at(changes.partition_point(Change::widens));
+    let diff = Diff::between(&before, &after, Timestamp::now());
     if args.json {
-        terminal::say_json(&Report { changes: &changes })?;
+        let changes = Streamed(|| diff.changes(Widening).chain(diff.changes(Narrowing)));
+        terminal::say_json(&DiffJson { changes })?;
     } else {
-        show(gains, losses);
+        show(&diff);
     }
-    let refused = args.exit_code && !gains.is_empty();
+    let refused = args.exit_code && diff.count(Widening) > 0;
     // A seal hides what a change would widen, so a hook must not take it for a pass.
     after.require_open()?;
     Ok(if refused { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
-fn show(gains: &[Change], losses: &[Change]) {
-    if gains.is_empty() && losses.is_empty() {
-        return say!("✓ nobody gains or loses a fact");
+pub const NO_CHANGE: &str = "✓ nobody gains or loses a fact";
+
+pub fn show(diff: &Diff) {
+    if diff.requesters().next().is_none() {
+        return say!("{NO_CHANGE}");
     }
-    let mut rows = Vec::new();
-    for (title, sign, style, changes) in
-        [("widening", "+", ALERT, gains), ("narrowing", "-", HEADING, losses)]
+    let sample = |who: &dyn Display, topic: &dyn Display| {
+        [Cell::plain("+"), Cell::plain(who), Cell::plain(topic), Cell::plain("")]
+    };
+    let requesters = diff.requesters().map(|who| sample(who, &""));
+    let columns = Columns::fit(requesters.chain(diff.topics().map(|topic| sample(&"", topic))));
+    for (direction, title, sign, style) in
+        [(Widening, "widening", "+", ALERT), (Narrowing, "narrowing", "-", HEADING)]
     {
-        if !changes.is_empty() {
-            rows.push(vec![Cell::new(format!("{} {title}(s)", changes.len()), HEADING)]);
-        }
-        rows.extend(changes.iter().map(|change| {
-            vec![
-                Cell::new(sign, style),
-                Cell::plain(change.requester),
-                Cell::plain(change.topic),
-                Cell::new(format!("{} → {}", change.from, change.to), style),
-            ]
+        let count = Some(diff.count(direction)).filter(|&count| count > 0);
+        columns.print(count.map(|count| [Cell::new(format!("{count} {title}(s)"), HEADING)]));
+        columns.print(diff.changes(direction).map(|change| {
+            let mut levels = format!("{} → {}", change.from, change.to);
+            levels.extend(change.starts.map(|starts| format!(" from {starts}")));
+            levels.extend(change.until.map(|until| format!(" until {until}")));
+            let (who, topic) = (Cell::plain(change.requester), Cell::plain(change.topic));
+            [Cell::new(sign, style), who, topic, Cell::new(levels, style)]
         }));
     }
-    table::print(&rows);
 }

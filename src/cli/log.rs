@@ -12,6 +12,7 @@ use super::{values, when};
 use crate::disclosure::policy::Level;
 use crate::disclosure::text::printable;
 use crate::disclosure::topic::Topic;
+use crate::review::reads::Who;
 use crate::terminal;
 use crate::vault::Vault;
 use crate::vault::ledger::{self, Entry, Outdated, Record, Selection, Snapshot, Summary};
@@ -27,8 +28,8 @@ const READING: &str = "reading the ledger";
     doss log --record --to kordi:pedro --shared profile/address --level rough"
 )]
 pub struct Args {
-    /// Only this requester
-    #[arg(long, value_name = "ID")]
+    /// Only this requester, or those who are in this group now
+    #[arg(long, value_name = "ID|GROUP")]
     who: Option<String>,
     /// Only this device
     #[arg(long, value_name = "DEVICE")]
@@ -110,12 +111,13 @@ fn show(args: &Args, vault: &Vault) -> Result<()> {
         since.zip(until).is_none_or(|(since, until)| since <= until),
         "--until is before --since"
     );
+    let who = args.who.as_deref().map(|typed| who(vault, typed));
     let devices = RefCell::new(BTreeSet::new());
     let wanted = |entry: &Entry| {
         if !devices.borrow().contains(entry.device) {
             devices.borrow_mut().insert(entry.device.to_owned());
         }
-        args.who.as_ref().is_none_or(|who| *who == entry.to)
+        who.as_ref().is_none_or(|who| who.includes(&entry.to))
             && args.device.as_deref().is_none_or(|device| device == entry.device)
             && topic.as_ref().is_none_or(|topic| Topic::of_folder(&entry.topic).is_within(topic))
             && since.is_none_or(|since| entry.instant >= since)
@@ -141,6 +143,13 @@ fn show(args: &Args, vault: &Vault) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// A word that names no group matches no record, and is no error.
+fn who(vault: &Vault, typed: &str) -> Who {
+    let group = (!typed.contains(':')).then(|| Who::group(vault, typed));
+    let group = group.and_then(|group| group.map_err(|why| tell!("warning: {why}")).ok());
+    group.unwrap_or_else(|| Who::Id(typed.into()))
 }
 
 /// Prints each record as it is read, and returns how many there were.

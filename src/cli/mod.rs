@@ -1,5 +1,7 @@
 //! The command line. One file a command: arguments and printing only.
 
+mod amend;
+mod audience;
 mod check;
 mod connect;
 mod context;
@@ -9,6 +11,8 @@ mod diff;
 mod doctor;
 mod explain;
 mod go_flags;
+mod grant;
+mod group;
 mod hook;
 mod import;
 mod init;
@@ -18,8 +22,10 @@ mod mcp;
 mod mount;
 #[cfg(target_os = "linux")]
 mod mounts;
+mod mv;
 mod owner_log;
 mod prompt;
+mod revoke;
 mod run;
 mod sync;
 mod table;
@@ -73,6 +79,12 @@ enum Command {
     Diff(diff::Args),
     Log(log::Args),
 
+    // Changing the policy
+    Grant(grant::Args),
+    Revoke(revoke::Args),
+    Group(group::Args),
+    Mv(mv::Args),
+
     // Set-up and sync
     Init(init::Args),
     Import(import::Args),
@@ -115,6 +127,12 @@ fn run(Cli { vault, command }: Cli) -> Result<ExitCode> {
         Command::Explain(args) => explain::run(args, place),
         Command::Diff(args) => diff::run(args, place),
         Command::Log(args) => log::run(args, place),
+
+        // Changing the policy
+        Command::Grant(args) => grant::run(args, place),
+        Command::Revoke(args) => revoke::run(args, place),
+        Command::Group(args) => group::run(args, place),
+        Command::Mv(args) => mv::run(args, place),
 
         // Set-up and sync
         Command::Init(args) => init::run(args, place),

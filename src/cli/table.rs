@@ -1,6 +1,8 @@
 //! Aligned columns on standard output, in colour on a terminal.
 
+use std::fmt::Display;
 use std::io::{self, BufWriter, IsTerminal, Write};
+use std::iter;
 
 use clap::builder::styling::{AnsiColor, Style};
 use unicode_width::UnicodeWidthStr;
@@ -39,28 +41,53 @@ impl Cell {
     }
 }
 
-/// The last cell of a row sets no column's width, so a row of one cell is a line of text.
-pub fn print(rows: &[Vec<Cell>]) {
-    let mut widths = Vec::new();
-    for row in rows {
-        widths.resize(widths.len().max(row.len()), 0);
-        for (width, cell) in widths.iter_mut().zip(&row[..row.len().saturating_sub(1)]) {
-            *width = cell.text.width().min(WIDEST_COLUMN).max(*width);
+/// The widths of a table, for printing its rows one at a time.
+pub struct Columns {
+    widths: Vec<usize>,
+    colour: bool,
+}
+
+impl Columns {
+    /// The last cell of a row sets no column's width, so a row of one cell is a line of text.
+    pub fn fit<R: AsRef<[Cell]>>(rows: impl IntoIterator<Item = R>) -> Self {
+        let mut widths = Vec::new();
+        for row in rows {
+            let row = row.as_ref();
+            widths.resize(widths.len().max(row.len()), 0);
+            for (width, cell) in widths.iter_mut().zip(&row[..row.len().saturating_sub(1)]) {
+                *width = cell.text.width().min(WIDEST_COLUMN).max(*width);
+            }
         }
+        let colour = io::stdout().is_terminal()
+            && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+            && std::env::var_os("TERM").is_none_or(|name| name != "dumb");
+        Self { widths, colour }
     }
-    let colour = io::stdout().is_terminal()
-        && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
-        && std::env::var_os("TERM").is_none_or(|name| name != "dumb");
-    let mut out = BufWriter::new(io::stdout().lock());
-    for row in rows {
+
+    pub fn line(&self, row: &[Cell]) -> String {
         let mut line = String::new();
-        for (Cell { text, style }, width) in row.iter().zip(&widths) {
-            let style = if colour && !text.is_empty() { *style } else { Style::new() };
-            let gap = " ".repeat(2 + width.saturating_sub(text.width()));
-            line += &format!("{style}{text}{style:#}{gap}");
+        for (Cell { text, style }, width) in row.iter().zip(self.widths.iter().chain([&0])) {
+            match self.colour && !text.is_empty() {
+                true => line += &format!("{style}{text}{style:#}"),
+                false => line += text,
+            }
+            line.extend(iter::repeat_n(' ', 2 + width.saturating_sub(text.width())));
         }
-        if writeln!(out, "{}", line.trim_end()).is_err() {
-            return;
-        }
+        line.truncate(line.trim_end().len());
+        line
     }
+
+    pub fn print<R: AsRef<[Cell]>>(&self, rows: impl IntoIterator<Item = R>) {
+        print_lines(rows.into_iter().map(|row| self.line(row.as_ref())));
+    }
+}
+
+pub fn print(rows: &[Vec<Cell>]) {
+    Columns::fit(rows).print(rows);
+}
+
+/// For what [`Columns::line`] made. Stops early if there is no reader left.
+pub fn print_lines(lines: impl IntoIterator<Item = impl Display>) {
+    let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
+    let _ = lines.into_iter().try_for_each(|line| writeln!(out, "{line}"));
 }

@@ -3,9 +3,11 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use jiff::Timestamp;
 
 use crate::agents::stale;
 use crate::agents::tidy::Chores;
+use crate::disclosure::lint;
 use crate::disclosure::text::printable;
 use crate::terminal;
 use crate::vault::{Vault, check};
@@ -17,18 +19,22 @@ const TOPICS_SHOWN: usize = 10;
 #[command(after_help = "Example:\n  doss tidy")]
 pub struct Args {}
 
-pub fn run(Args {}: Args, place: &Path) -> Result<ExitCode> {
-    let vault = Vault::open(place)?;
+pub fn run(Args {}: Args, vault_path: &Path) -> Result<ExitCode> {
+    let vault = Vault::open(vault_path)?;
     let checked = terminal::with_progress("checking", || check::everything(&vault))?;
     let stale = terminal::with_progress("reading the history", || stale::topics(&vault, &checked))?;
     let Chores { problems, missing_rough, suggested, overdue, backlog } = Chores::of(&checked);
     let overdue = Vec::from_iter(overdue.iter().map(|(date, topic)| format!("{topic} ({date})")));
     let stale_advice = format!("unchanged for {} days; ask whether they still hold", stale::DAYS);
+    let lapsed = checked.policy.iter().flat_map(|policy| lint::lapsed(policy, Timestamp::now()));
+    let lapsed_advice = "they now mean `no`; renew them, or write `no`, since deleting one \
+                         uncovers any grant above it";
     let sections = [
         section("check problems", "mend them", &problems, usize::MAX),
         section("missing rough", "ask the owner for the words", &missing_rough, TOPICS_SHOWN),
         section("suggested", "have the owner confirm or drop them", &suggested, TOPICS_SHOWN),
         section("past verify_by", "ask the owner, then move the date", &overdue, TOPICS_SHOWN),
+        section("lapsed rules", lapsed_advice, &Vec::from_iter(lapsed), usize::MAX),
         section("stale", &stale_advice, &stale, TOPICS_SHOWN),
         backlog
             .map(|notes| format!("notes backlog ({notes}) — turn them into facts, or delete them")),

@@ -147,6 +147,11 @@ pub fn locate(typed: &str, home: Option<&Path>) -> PathBuf {
     place
 }
 
+/// The rule that holds at `path`: its own, or else that of the nearest folder above it.
+pub fn in_force<'r, T>(rules: &'r BTreeMap<PathBuf, T>, path: &Path) -> Option<&'r T> {
+    path.ancestors().find_map(|folder| rules.get(folder))
+}
+
 impl Grants {
     /// Every rule, as typed.
     pub fn rules(&self) -> impl Iterator<Item = (&str, FolderLevel)> {
@@ -177,8 +182,7 @@ impl Grants {
         };
         let groups: Vec<_> = self.0.iter().map(placed).collect();
         let level_at = |path: &PathBuf| {
-            let levels =
-                groups.iter().filter_map(|rules| path.ancestors().find_map(|at| rules.get(at)));
+            let levels = groups.iter().filter_map(|rules| in_force(rules, path));
             (path.clone(), levels.max().copied().unwrap_or(FolderLevel::No))
         };
         groups.iter().flat_map(BTreeMap::keys).map(level_at).collect()

@@ -18,7 +18,7 @@ use super::topic::Topic;
 /// Asks the gates of everyone whom a policy treats differently. Paths are relative to `self/`.
 pub struct Exposure<'p> {
     pub policy: &'p Policy,
-    now: Timestamp,
+    pub now: Timestamp,
     /// Each with its name in a message. Most vaults never need them.
     gates: OnceLock<Vec<(String, Gate<'p>)>>,
 }

@@ -16,10 +16,13 @@ use super::terms::{Schedule, Terms};
 use super::topic::Topic;
 
 /// The policy, as it applies to one set of groups at one instant.
+#[derive(Clone)]
 pub struct Gate<'p> {
     policy: &'p Policy,
     groups: Vec<&'p Group>,
     now: Timestamp,
+    /// The other listeners in a room, who each have none.
+    others: Vec<Gate<'p>>,
 }
 
 /// The rule of one group that decides a topic.
@@ -66,6 +69,10 @@ impl Ruling<'_> {
 
     pub fn schedule(&self) -> Schedule {
         self.rule.terms.schedule()
+    }
+
+    pub fn has_lapsed(&self, now: Timestamp) -> bool {
+        self.schedule().level_at(now) < self.rule.terms.level()
     }
 
     /// Names the rule by its line in `saved`, when this ruling comes from an edited copy of that.
@@ -116,7 +123,24 @@ impl<'p> Gate<'p> {
     /// The gate of someone who is in exactly these groups, once every timed grant has ended.
     pub fn of_groups(policy: &'p Policy, groups: impl IntoIterator<Item = &'p Group>) -> Self {
         let groups = groups.into_iter().filter(|group| !group.rules.is_empty()).collect();
-        Self { policy, groups, now: Timestamp::MAX }
+        Self { policy, groups, now: Timestamp::MAX, others: Vec::new() }
+    }
+
+    /// The gate of a room: it gives the lowest level that any listener has.
+    pub fn with(self, others: &[Requester]) -> Self {
+        let others = others.iter().map(|other| Self::at(self.policy, other, self.now));
+        Self { others: others.collect(), ..self }
+    }
+
+    /// The gate of each listener alone.
+    pub fn listeners(&self) -> impl Iterator<Item = Self> {
+        let first = Self { groups: self.groups.clone(), others: Vec::new(), ..*self };
+        [first].into_iter().chain(self.others.iter().cloned())
+    }
+
+    pub fn later(&self, now: Timestamp) -> Self {
+        let others = self.others.iter().map(|other| other.later(now)).collect();
+        Self { groups: self.groups.clone(), others, now, ..*self }
     }
 
     pub fn policy(&self) -> &'p Policy {
@@ -147,12 +171,13 @@ impl<'p> Gate<'p> {
     }
 
     /// The policy's whole meaning: nothing under any group's `never`, and otherwise the highest
-    /// that any group gives at each instant.
+    /// that any group gives at each instant. In a room, the lowest of the listeners' results.
     pub fn schedule(&self, topic: &Topic) -> Schedule {
         let highest = self.rulings(topic).try_fold(Schedule::NOTHING, |highest, ruling| {
             (!ruling.is_never()).then(|| highest.higher(ruling.schedule()))
         });
-        highest.unwrap_or(Schedule::NOTHING)
+        let others = self.others.iter().map(|other| other.schedule(topic));
+        others.fold(highest.unwrap_or(Schedule::NOTHING), Schedule::lower)
     }
 
     pub fn level(&self, topic: &Topic) -> Level {

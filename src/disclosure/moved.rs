@@ -43,6 +43,10 @@ impl Move {
 
     /// Whether `gate` gets more of the fact at `path` than it did, and not by the fact's own rule.
     pub fn widens(&self, gate: &Gate, path: &str) -> bool {
+        gate.listeners().any(|listener| self.widens_for(&listener, path))
+    }
+
+    fn widens_for(&self, gate: &Gate, path: &str) -> bool {
         let (old, new) = (Topic::of_file(&self.from), Topic::of_file(path));
         let policy = gate.policy();
         let is_deleted = |by: Ruling| {

@@ -71,6 +71,11 @@ fn whole_seconds<S: Serializer>(at: &Timestamp, serializer: S) -> Result<S::Ok, 
     serializer.serialize_str(&rfc3339(*at))
 }
 
+/// An instant that may have a fraction of a second, or null.
+pub fn instant<S: Serializer>(at: &Option<Timestamp>, serializer: S) -> Result<S::Ok, S::Error> {
+    at.map(|at| at.to_string()).serialize(serializer)
+}
+
 fn missing_rough<S: Serializer>(topics: &[Topic], serializer: S) -> Result<S::Ok, S::Error> {
     let entry = |topic| serde_json::json!({ "topic": topic, "reason": "missing rough" });
     serializer.collect_seq(topics.iter().map(entry))

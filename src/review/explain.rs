@@ -1,9 +1,8 @@
-//! Why a requester gets a fact or not, and who has read it.
+//! Why a requester gets a fact or not.
 
-use std::collections::BTreeMap;
 use std::fmt;
 
-use anyhow::Result;
+use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 
 use super::State;
@@ -11,12 +10,11 @@ use crate::disclosure::diagnostic::Code;
 use crate::disclosure::gate::{Gate, Ruling, Verdict};
 use crate::disclosure::policy::Level;
 use crate::disclosure::topic::Topic;
-use crate::vault::Vault;
-use crate::vault::ledger::{self, Outdated};
+use crate::disclosure::view;
 
 /// What one gate makes of one fact.
-#[derive(Serialize)]
-pub struct Outcome<'s> {
+#[derive(Clone, Serialize)]
+pub struct Explanation<'s> {
     /// What the policy grants, which may be more than is served.
     pub level: Level,
     pub served: bool,
@@ -24,6 +22,9 @@ pub struct Outcome<'s> {
     #[serde(flatten, serialize_with = "group_and_rule")]
     pub ruling: Option<Ruling<'s>>,
     pub reason: Reason,
+    /// When that level ends.
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "view::instant")]
+    pub until: Option<Timestamp>,
     /// The `no` rules of other groups that this grant beats.
     #[serde(skip_serializing_if = "Vec::is_empty", serialize_with = "groups_and_rules")]
     pub overrides: Vec<Ruling<'s>>,
@@ -33,6 +34,8 @@ pub struct Outcome<'s> {
 pub enum Reason {
     Granted,
     Denied,
+    Never,
+    Lapsed,
     NoRule,
     Suggested,
     MissingRough,
@@ -40,40 +43,36 @@ pub enum Reason {
     Sealed,
 }
 
-/// All the records of one fact going to one requester at one level.
-#[derive(Serialize)]
-pub struct Reads {
-    pub requester: String,
-    pub topic: String,
-    pub level: Level,
-    pub count: usize,
-    /// The time of the last.
-    pub last: String,
-    /// Whether the text changed after the last, if that is known.
-    pub changed: Option<bool>,
-}
-
 impl State {
-    pub fn outcome<'s>(&self, gate: &Gate<'s>, topic: &Topic) -> Outcome<'s> {
-        let (ruling, level) = (gate.ruling(topic), gate.level(topic));
-        let verdict = self.facts.get(topic).map(|path| self.survey.verdict(gate, path));
-        let reason = match verdict {
-            _ if !self.seal.is_empty() => Reason::Sealed,
-            Some(Verdict::Served(_)) => Reason::Granted,
-            Some(Verdict::Suggested) => Reason::Suggested,
-            Some(Verdict::MissingRough) => Reason::MissingRough,
-            Some(Verdict::Withheld(code)) => Reason::Withheld(code),
-            Some(Verdict::Denied) | None => ruling.map_or(Reason::NoRule, |_| Reason::Denied),
+    pub fn explain<'s>(&self, gate: &Gate<'s>, topic: &Topic) -> Explanation<'s> {
+        let (level, now) = (gate.level(topic), gate.now());
+        let until = gate.schedule(topic).ends(now).next();
+        // In a room, the rules to name are those of the listener who has least, for least long.
+        let holds_least = |it: &Gate| {
+            (it.level(topic), it.schedule(topic).ends(now).next().unwrap_or(Timestamp::MAX))
         };
-        let rulings = gate.groups().iter().filter_map(|&group| group.ruling(topic));
-        let beaten =
-            rulings.filter(|other| other.rule.terms.level() == Level::No && level > Level::No);
-        let served = reason == Reason::Granted;
-        Outcome { level, served, ruling, reason, overrides: beaten.collect() }
+        let listener = gate.listeners().min_by_key(holds_least);
+        let listener = listener.as_ref().unwrap_or(gate);
+        let ruling = listener.ruling(topic);
+        let verdict = self.facts.get(topic).map(|path| self.survey.verdict(gate, path));
+        let reason = match (verdict, ruling) {
+            _ if !self.seal.is_empty() => Reason::Sealed,
+            (Some(Verdict::Served(_)), _) => Reason::Granted,
+            (Some(Verdict::Suggested), _) => Reason::Suggested,
+            (Some(Verdict::MissingRough), _) => Reason::MissingRough,
+            (Some(Verdict::Withheld(code)), _) => Reason::Withheld(code),
+            (_, Some(by)) if by.is_never() => Reason::Never,
+            (_, Some(by)) if by.has_lapsed(now) => Reason::Lapsed,
+            (_, Some(_)) => Reason::Denied,
+            (_, None) => Reason::NoRule,
+        };
+        let is_beaten = |other: &Ruling| other.rule.terms.level() == Level::No && level > Level::No;
+        let overrides = listener.rulings(topic).filter(is_beaten).collect();
+        Explanation { level, served: reason == Reason::Granted, ruling, reason, until, overrides }
     }
 }
 
-impl Outcome<'_> {
+impl Explanation<'_> {
     pub fn served_level(&self) -> Level {
         if self.served { self.level } else { Level::No }
     }
@@ -84,33 +83,13 @@ impl Outcome<'_> {
     }
 }
 
-/// Who has had the facts at or under `scope`, deleted ones included. By topic and requester.
-pub fn reads(vault: &Vault, scope: &Topic) -> Result<Vec<Reads>> {
-    let (outdated, mut latest) = (Outdated::new(vault)?, BTreeMap::new());
-    ledger::Snapshot::take(vault)?.each(|entry| {
-        let topic = Topic::of_folder(&entry.topic);
-        if topic.is_within(scope) {
-            let key = (topic, entry.to.to_string(), entry.level);
-            let (count, at, last) = latest.entry(key).or_insert((0, entry.instant, None));
-            *count += 1;
-            if *at <= entry.instant {
-                *at = entry.instant;
-                *last = Some((entry.ts.to_string(), outdated.is_outdated(entry)));
-            }
-        }
-    })?;
-    let reads = latest.into_iter().filter_map(|((topic, requester, level), (count, _, last))| {
-        let (last, changed) = last?;
-        Some(Reads { requester, topic: topic.to_string(), level, count, last, changed })
-    });
-    Ok(reads.collect())
-}
-
 impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Granted => "granted",
             Self::Denied => "denied",
+            Self::Never => "never",
+            Self::Lapsed => "lapsed",
             Self::NoRule => "no rule",
             Self::Suggested => "suggested",
             Self::MissingRough => "missing rough",

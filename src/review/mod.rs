@@ -1,33 +1,39 @@
 //! The owner's reports on who gets what. They ask the gate, hold no fact's text and record nothing.
 
+mod classes;
 mod commit;
 pub mod diff;
 pub mod explain;
+pub mod reads;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
+use jiff::Timestamp;
 
 use crate::disclosure::diagnostic::Diagnostic;
+use crate::disclosure::exposure::Exposure;
 use crate::disclosure::gate::Gate;
 use crate::disclosure::policy::{self, Level, Policy};
+use crate::disclosure::terms::{Schedule, Terms};
 use crate::disclosure::topic::Topic;
 use crate::disclosure::{access, names, text};
 use crate::live::{Audience, Live, Options};
 use crate::vault::survey::Survey;
-use crate::vault::{FACTS, Sealed, Vault, rules};
+use crate::vault::{FACTS, Sealed, Vault, check, rules};
 
 /// One state of a vault: as it stands, as it was committed, or under a draft policy.
 #[derive(Default)]
 pub struct State {
     /// Empty if it cannot be read, and then the vault is sealed.
     pub policy: Policy,
-    survey: Survey,
+    survey: Arc<Survey>,
     /// The path in `self/` of each topic's file.
-    facts: BTreeMap<Topic, Box<str>>,
+    facts: Arc<BTreeMap<Topic, Box<str>>>,
     /// Why nothing is served, if so.
     pub seal: Vec<Diagnostic>,
 }
@@ -49,7 +55,22 @@ impl State {
                 *known = path.into();
             }
         }
-        Self { policy, survey, facts, seal }
+        Self { policy, survey: survey.into(), facts: facts.into(), seal }
+    }
+
+    /// The same facts under `policy`, which must read them as this state's does, and with no seal.
+    pub fn unsealed_under(&self, policy: Policy) -> Self {
+        Self { policy, survey: self.survey.clone(), facts: self.facts.clone(), seal: Vec::new() }
+    }
+
+    /// Whether a fact lies at or under `topic`.
+    pub fn covers(&self, topic: &Topic) -> bool {
+        self.survey.files.covers(topic)
+    }
+
+    /// What `doss check` says of the policy, and of the facts under it.
+    pub fn problems(&self, now: Timestamp) -> Vec<Diagnostic> {
+        check::of_policy(&Exposure::new(&self.policy, now), &self.survey.files)
     }
 
     pub fn working(vault: &Vault) -> Result<Self> {
@@ -75,11 +96,21 @@ impl State {
         if self.seal.is_empty() { Ok(()) } else { Err(Sealed(self.seal)) }
     }
 
-    /// The level at which `gate` really serves `topic`.
-    fn served(&self, gate: &Gate, topic: &Topic) -> Level {
-        let path = self.facts.get(topic).filter(|_| self.seal.is_empty());
-        let offer = path.and_then(|path| self.survey.verdict_once_committed(gate, path).offer());
-        offer.map_or(Level::No, |offer| offer.level())
+    /// The levels at which `gate` really serves `topic`, from the gate's instant on.
+    fn served(&self, gate: &Gate, topic: &Topic) -> Schedule {
+        let Some(path) = self.facts.get(topic).filter(|_| self.seal.is_empty()) else {
+            return Schedule::NOTHING;
+        };
+        let level = |gate: &Gate| {
+            let offer = self.survey.verdict_once_committed(gate, path).offer();
+            offer.map_or(Level::No, |offer| offer.level())
+        };
+        let (mut served, mut current) = (Schedule::NOTHING, level(gate));
+        for end in gate.schedule(topic).ends(gate.now()) {
+            served = served.higher(Terms::Until(current, end).schedule());
+            current = level(&gate.later(end));
+        }
+        served.higher(Terms::Always(current).schedule())
     }
 
     /// The topics of the facts at or under `scope`, or of all, each folder's together.

@@ -43,6 +43,8 @@ pub struct Checked {
     pub problems: Vec<Diagnostic>,
     /// Of `self/`, `peers/` and `notes/`, in that order.
     pub surveys: [Survey; 3],
+    /// `None` if it is faulty.
+    pub policy: Option<Policy>,
 }
 
 pub fn everything(vault: &Vault) -> Result<Checked> {
@@ -68,10 +70,15 @@ pub fn everything(vault: &Vault) -> Result<Checked> {
         );
     }
     if let Some(policy) = &policy {
-        problems.extend(facts::all(&Exposure::new(policy, Timestamp::now()), &surveys[0].files));
-        problems.extend(unmatched(policy, &surveys[0].files));
+        problems.extend(of_policy(&Exposure::new(policy, Timestamp::now()), &surveys[0].files));
     }
-    Ok(Checked { problems: in_order(problems), surveys })
+    Ok(Checked { problems: for_this_vault(problems, &root), surveys, policy })
+}
+
+/// Where the policy disagrees with itself or with `facts`.
+pub fn of_policy(exposure: &Exposure, facts: &Catalog<Reading>) -> Vec<Diagnostic> {
+    let overridden = lint::overridden(exposure.policy, exposure.now);
+    [facts::all(exposure, facts), unmatched(exposure.policy, facts), overridden].concat()
 }
 
 /// Checks only `paths`, which are relative to the root, and the policy. Unless the policy is among
@@ -117,17 +124,17 @@ pub fn paths(vault: &Vault, paths: &[impl AsRef<[u8]>]) -> Result<Vec<Diagnostic
     if paths.iter().any(|path| path.as_ref().starts_with(ledger::FOLDER.as_bytes())) {
         problems.extend(ledger::dropped(vault, &root, named));
     }
-    let Some(policy) = policy else { return Ok(in_order(problems)) };
+    let Some(policy) = policy else { return Ok(for_this_vault(problems, &root)) };
     let exposure = Exposure::new(&policy, Timestamp::now());
     problems.extend(some_facts(&root, &exposure, &named_facts));
     if named(policy::PATH) || fact_is_gone {
         let facts = Survey::of_area(vault, &root, FACTS, Some(&policy)).files;
-        problems.extend(
-            named(policy::PATH).then(|| facts::all(&exposure, &facts)).into_iter().flatten(),
-        );
-        problems.extend(unmatched(&policy, &facts));
+        problems.extend(match named(policy::PATH) {
+            true => of_policy(&exposure, &facts),
+            false => unmatched(&policy, &facts),
+        });
     }
-    Ok(in_order(problems))
+    Ok(for_this_vault(problems, &root))
 }
 
 /// Searches the last commit only if one of `paths` is a fact that has come or gone since.
@@ -160,7 +167,12 @@ fn some_facts(root: &Folder, exposure: &Exposure, facts: &[(String, Reading)]) -
     problems.collect()
 }
 
-fn in_order(mut problems: Vec<Diagnostic>) -> Vec<Diagnostic> {
+/// In order, and without warnings about other tools if no device runs one.
+fn for_this_vault(mut problems: Vec<Diagnostic>, root: &Folder) -> Vec<Diagnostic> {
+    let is_portable = |problem: &Diagnostic| problem.code == Code::WarnPortable;
+    if problems.iter().any(is_portable) && Registry::read(root).all_are_marked() {
+        problems.retain(|problem| !is_portable(problem));
+    }
     problems.sort();
     problems.dedup();
     problems

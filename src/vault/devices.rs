@@ -17,6 +17,8 @@ use crate::disclosure::{names, text};
 pub const FOLDER: &str = "devices";
 /// Holds the id where there is no git configuration to hold it.
 pub const ID_FILE: &str = "local/device-id";
+/// The newest format of a vault that this program reads.
+pub const FORMAT: u32 = 2;
 const ID_KEY: &str = "doss.device";
 const MAX_BYTES: usize = 8 << 10;
 
@@ -32,6 +34,8 @@ pub struct Device {
     pub deploy_key_id: u64,
     pub deploy_key_title: String,
     pub deploy_key_fingerprint: String,
+    /// The format that it reads. 0 if it is unmarked: it may run the Go tool, or format 1.
+    pub format: u32,
 }
 
 #[derive(Default)]
@@ -79,6 +83,7 @@ impl Device {
             deploy_key_id: key_id.unwrap_or_default(),
             deploy_key_title: field("deploy_key_title"),
             deploy_key_fingerprint: field("deploy_key_fingerprint"),
+            format: field("format").parse().unwrap_or_default(),
         };
         let is_time = |text: &str| time::parse(text).is_some();
         require(device.id == id, "id", "the file's name without .yaml")?;
@@ -116,12 +121,13 @@ impl Device {
             self.registered_at,
             self.deactivated_at,
         );
-        let key_id = self.deploy_key_id.to_string();
+        let (key_id, format) = (self.deploy_key_id.to_string(), self.format.to_string());
         for (key, value) in [
             ("github_repo", &self.github_repo),
             ("deploy_key_id", &key_id),
             ("deploy_key_title", &self.deploy_key_title),
             ("deploy_key_fingerprint", &self.deploy_key_fingerprint),
+            ("format", &format),
         ] {
             if !matches!(&**value, "" | "0") {
                 yaml += &format!("{key}: {}\n", scalar(value));
@@ -165,6 +171,18 @@ impl Registry {
 
     pub fn get(&self, id: &str) -> Option<&Device> {
         self.devices.iter().find(|device| device.id == id)
+    }
+
+    /// The active devices that may not read format 2.
+    pub fn unmarked(&self) -> impl Iterator<Item = &Device> {
+        self.devices.iter().filter(|device| device.active && device.format < FORMAT)
+    }
+
+    /// Whether there are active devices, and all are known to read format 2.
+    pub fn all_are_marked(&self) -> bool {
+        self.problems.is_empty()
+            && self.devices.iter().any(|device| device.active)
+            && self.unmarked().next().is_none()
     }
 
     /// Why the device with this id may serve nothing, if it was deactivated.

@@ -8,6 +8,7 @@ pub mod ledger;
 pub mod local;
 pub mod moves;
 mod removed_groups;
+mod rename;
 pub mod rules;
 pub mod save;
 pub mod survey;

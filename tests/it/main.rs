@@ -5,6 +5,7 @@
 mod support;
 
 // Views and mounts
+mod amend;
 mod cases;
 mod log;
 mod mount;

@@ -9,6 +9,8 @@ use crate::disclosure::policy::{Group, Policy};
 
 /// A group that does not exist yet is made.
 pub fn add(file: &PolicyFile, name: &str, member: &Member) -> Result<Edited> {
+    let alphabet = "use only a-z, 0-9, `.`, `_` and `-`";
+    ensure!(names::is_plain(name), "`{name}` is not a group name — {alphabet}");
     let (mut editor, mut notes) = (file.edit()?, Vec::new());
     match file.policy.group(name) {
         Some(group) if group.members.contains(member) => {}

@@ -37,7 +37,7 @@ pub fn against_policy<T>(
     let problems = [
         gate::misplaced(policy, neighbours, path, &Topic::of_file(path)),
         copies::look_alike(policy, path),
-        summary.and_then(|summary| lint::missing_rough(policy, path, &summary)),
+        summary.and_then(|summary| lint::missing_rough(policy, path, &summary, exposure.now)),
         reading.moved.as_ref().and_then(|moved| exposure.moved(path, moved)),
         comment.and_then(|comment| exposure.comment(path, comment)),
     ];

@@ -1,0 +1,92 @@
+//! What the commands that change the policy share: `--dry-run`, saving, and the report.
+
+use std::collections::HashSet;
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::{Result, anyhow};
+use jiff::Timestamp;
+
+use super::diff;
+use crate::amend::Amendment;
+use crate::disclosure::diagnostic::Diagnostic;
+use crate::disclosure::edit::{Edited, PolicyFile};
+use crate::disclosure::member::Member;
+use crate::disclosure::policy::{self, Policy};
+use crate::disclosure::topic::Topic;
+use crate::review::State;
+use crate::review::diff::Diff;
+use crate::terminal;
+use crate::vault::devices::Registry;
+use crate::vault::{Sealed, Vault};
+
+#[derive(clap::Args, Clone, Copy)]
+pub struct DryRun {
+    /// Show who would gain and lose, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+}
+
+pub fn member(typed: &str) -> Result<Member> {
+    typed.trim().parse().map_err(|why| anyhow!("{why}"))
+}
+
+/// A topic, or `*` for everything.
+pub fn scope(typed: &str) -> Result<Topic> {
+    if typed.trim() == "*" { Ok(Topic::everything()) } else { super::values::topic(typed) }
+}
+
+/// Saves what `edit` makes of the policy, and then says what that changed. In that order a
+/// revocation does not wait for a report on a large vault.
+pub fn run(
+    vault_path: &Path,
+    DryRun { dry_run }: DryRun,
+    edit: impl FnOnce(&PolicyFile, Timestamp) -> Result<Edited>,
+) -> Result<ExitCode> {
+    let vault = Vault::open(vault_path)?;
+    let (amendment, now) = (Amendment::open(&vault, dry_run)?, Timestamp::now());
+    let Edited { file, notes } = edit(&amendment.file, now)?;
+    amendment.save(&file)?;
+    let old = amendment.finish();
+    let is_changed = old.bytes != file.bytes;
+
+    let current = terminal::with_progress("comparing", || State::working(&vault))?;
+    let (before, after) = (current.unsealed_under(old.policy), current.unsealed_under(file.policy));
+    diff::show(&Diff::between(&before, &after, now));
+    notes.iter().for_each(|note| say!("note: {note}"));
+    if is_changed {
+        new_problems(&before, &after, now).iter().for_each(|problem| tell!("{problem}"));
+        warn_of_devices(&vault, &before.policy, &after.policy)?;
+    }
+    if let Err(Sealed(causes)) = current.require_open() {
+        tell!("warning: the vault is sealed, so nothing is served for now: {}", causes[0]);
+    }
+    match (is_changed, dry_run) {
+        (false, _) => say!("{} already says so", policy::PATH),
+        (true, true) => say!("dry run: nothing was saved"),
+        (true, false) => say!("saved {} — other devices follow after `doss sync`", policy::PATH),
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn new_problems(before: &State, after: &State, now: Timestamp) -> Vec<Diagnostic> {
+    // Lines move in an edit, and some messages name one.
+    let gist = |problem: &Diagnostic| {
+        let message = problem.message.split(policy::PATH).next().map(str::to_owned);
+        (problem.code, problem.path.clone(), message)
+    };
+    let known: HashSet<_> = before.problems(now).iter().map(gist).collect();
+    let mut problems = after.problems(now);
+    problems.retain(|problem| !known.contains(&gist(problem)));
+    problems.sort();
+    problems
+}
+
+fn warn_of_devices(vault: &Vault, before: &Policy, after: &Policy) -> Result<()> {
+    if let (None, Some(warning)) = (&before.format_2, &after.format_2)
+        && !Registry::read(&vault.root()?).all_are_marked()
+    {
+        tell!("{warning}");
+    }
+    Ok(())
+}
