@@ -17,7 +17,8 @@ pub enum Prompts {
     Never,
 }
 
-/// Returns the first 64 KiB of the program's output. A failure carries its standard error, without credentials.
+/// Returns the first 64 KiB of the program's output. A failure carries its standard error, without
+/// credentials.
 pub fn run(command: &mut Command, timeout: Duration, prompts: Prompts) -> Result<String> {
     let name = command.get_program().to_string_lossy().into_owned();
     // Files, not pipes: a child that outlives it, such as an ssh master, would hold a pipe open.

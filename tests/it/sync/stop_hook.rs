@@ -1,10 +1,10 @@
 use std::process::Stdio;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::*;
 
-fn hook(scratch: &Scratch, name: &str, event: Value) -> Ran {
+fn hook(scratch: &Scratch, name: &str, event: impl ToString) -> Ran {
     let input = scratch.path("event.json");
     fs::write(&input, event.to_string()).unwrap();
     run(scratch.command(&["hook", name]).stdin(fs::File::open(input).unwrap()))
@@ -110,6 +110,8 @@ fn a_session_hears_once_of_its_own_faults_and_never_of_others() {
 
     let owner = told_to_owner(stop("requester", false));
     assert!(owner.contains("self/health/diagnosis.md") && owner.contains("self/own.md"), "{owner}");
+    let cut_short = r#"{"last_assistant_message": "\ud83d", "session_id": "requester"}"#;
+    assert_eq!(told_to_owner(hook(laptop, "stop", cut_short)), owner);
     let rejected = stop("../a", false).exits(2).says("self/own.md");
     assert!(!format!("{rejected:?}").contains("diagnosis"), "{rejected:?}");
     assert!(told_to_owner(stop("../a", true)).contains("self/own.md"));
