@@ -13,12 +13,16 @@ pub struct Args {
     /// Print nothing when there is nothing to do
     #[arg(long)]
     quiet: bool,
+    /// Do not run the vault's pre-commit hook
+    #[arg(long)]
+    no_verify: bool,
 }
 
 pub fn run(args: Args, place: &Path) -> Result<ExitCode> {
-    let outcome = sync::sync_restoring_key(&Vault::open(place)?, Occasion::Command)?;
+    let occasion = if args.no_verify { Occasion::Unverified } else { Occasion::Command };
+    let outcome = sync::sync_restoring_key(&Vault::open(place)?, occasion)?;
     let faults = outcome.faults().into_iter().map(|fault| say!("{fault}")).count();
-    let Outcome { committed, has_remote, exchange, mut warnings, checked } = outcome;
+    let Outcome { committed, has_remote, left_behind, exchange, mut warnings, checked } = outcome;
     warnings.extend(checked.iter().flat_map(sync::lost_folder_grants));
     let synced = exchange.and_then(|()| {
         ensure!(faults == 0, "{faults} problem(s) found — changes to those files stay on this device until mended; the rest is synced");
@@ -32,6 +36,9 @@ pub fn run(args: Args, place: &Path) -> Result<ExitCode> {
     match (committed, has_remote) {
         (true, true) => say!("✓ synced (committed + pushed)"),
         (true, false) => say!("✓ committed (local only: the vault has no remote)"),
+        (false, _) if left_behind > 0 => {
+            say!("✓ synced, but for {left_behind} file(s) named above")
+        }
         (false, true) => say!("✓ up to date with remote"),
         (false, false) if args.quiet => {}
         (false, false) => say!("✓ nothing to sync"),

@@ -41,6 +41,7 @@ pub enum Code {
     WarnOverridden,
     WarnPortable,
     WarnUnmatched,
+    WarnWithheld,
     WarnWildcard,
 }
 
@@ -80,6 +81,7 @@ impl Code {
             Self::WarnOverridden => "W_OVERRIDDEN",
             Self::WarnPortable => "W_PORTABLE",
             Self::WarnUnmatched => "W_UNMATCHED",
+            Self::WarnWithheld => "W_WITHHELD",
             Self::WarnWildcard => "W_WILDCARD",
         }
     }

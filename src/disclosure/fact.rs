@@ -10,7 +10,7 @@ use super::diagnostic::{Code, Diagnostic};
 use super::frontmatter::Frontmatter;
 use super::policy::Level;
 use super::reading::ReadOptions;
-use super::{comments, displaced, fence, markdown, portable, text};
+use super::{comments, displaced, fence, markdown, portable, text, withheld_mark};
 
 pub const MAX_BYTES: usize = 128 << 10;
 
@@ -129,6 +129,9 @@ impl Fact {
             }
         }
         let mut remarks = Vec::from_iter(portable::fact(path, bytes, &parts, &front));
+        if let Some((yaml, lines_above)) = parts.frontmatter.filter(|_| front.suggested) {
+            remarks.extend(withheld_mark::warning(path, yaml, lines_above));
+        }
         if front.rough.as_deref() == Some("") {
             let problem = Diagnostic::new(path, Code::Rough, "the rough value is blank");
             remarks.push(problem.hint("ask the owner for one, or delete the key"));

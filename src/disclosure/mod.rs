@@ -26,6 +26,7 @@ pub mod lint;
 mod markdown;
 pub mod member;
 mod membership;
+pub mod merged_policy;
 pub mod moved;
 #[allow(dead_code)]
 pub mod names;
@@ -41,6 +42,7 @@ pub mod terms;
 pub mod text;
 pub mod topic;
 pub mod view;
+pub mod withheld_mark;
 pub mod yaml;
 mod yaml_depth;
 

@@ -3,103 +3,186 @@
 //! The plan is on disk first, and each step can be done twice, so after a kill the next sync runs
 //! it again. While files change, [`sync_markers::APPLYING`] keeps every view from serving.
 
+use std::collections::BTreeSet;
 use std::io;
+use std::time::Duration;
 
-use anyhow::{Context, Result};
-use git2::Oid;
+use anyhow::{Context, Result, ensure};
+use git2::{Oid, Tree};
 
-use super::lock::SyncLock;
-use super::repo::{self, Repo};
-use super::resolve::resolve;
-use super::work_tree::{self, Stage};
-use crate::vault::folder::Failure;
-use crate::vault::{ledger, sync_markers};
+use super::merge::{self, Merged};
+use super::repo::{self, Changes, Repo};
+use super::stage::{Stage, Step};
+use super::{Session, changed, work_tree};
+use crate::disclosure::policy;
+use crate::vault::folder::{Failure, Stamp};
+use crate::vault::{FACTS, ledger, sync_markers};
 
 /// Four object ids, in the order of the fields of [`Plan`].
 const PLAN: &str = "local/sync.plan";
+/// A save that is under way gets this many pauses to finish, so that it can be merged.
+const PAUSES: usize = 10;
+const PAUSE: Duration = Duration::from_millis(50);
 
+#[derive(Clone, Copy)]
 pub struct Plan {
     /// The branch's tip before and after.
     pub from: Option<Oid>,
     pub to: Oid,
-    /// Trees of just the files to change: as they were on disk, and as they shall be.
+    /// Two trees. The difference between them is merged into the files on disk.
     pub before: Oid,
     pub after: Oid,
 }
 
-pub fn apply(repo: &Repo, lock: &SyncLock, plan: &Plan) -> Result<()> {
-    let _changing = lock.changing();
-    let Plan { from, to, before, after } = plan;
-    let text = format!("{} {to} {before} {after}\n", from.unwrap_or(Oid::ZERO_SHA1));
-    repo.root.replace(PLAN, text.as_bytes()).with_context(|| format!("cannot write {PLAN}"))?;
-    carry_out(repo, lock, plan)
+/// The work tree, as far as it bears on a plan.
+struct Snapshot {
+    tree: Oid,
+    stamps: Vec<(Vec<u8>, Option<Stamp>)>,
+    being_written: BTreeSet<Vec<u8>>,
 }
 
-pub fn resume(repo: &Repo, lock: &SyncLock) -> Result<()> {
-    let _changing = lock.changing();
-    let text = match repo.root.read(PLAN, 256) {
-        Err(Failure::Missing) => return Ok(repo.root.remove(sync_markers::APPLYING)?),
-        read => read.map_err(io::Error::from)?.bytes,
-    };
-    let ids: Result<Vec<Oid>, _> =
-        String::from_utf8_lossy(&text).split_whitespace().map(str::parse).collect();
-    let ids = ids.ok().and_then(|ids| <[Oid; 4]>::try_from(ids).ok()).context("it is damaged");
-    ids.and_then(|[from, to, before, after]| {
-        carry_out(
-            repo,
-            lock,
-            &Plan { from: Some(from).filter(|id| !id.is_zero()), to, before, after },
-        )
-    })
-    .with_context(|| format!("cannot finish the interrupted sync in {PLAN}"))
-}
-
-fn carry_out(repo: &Repo, lock: &SyncLock, plan: &Plan) -> Result<()> {
-    // If the owner has moved the branch since, the next merge starts from there.
-    let is_due = repo.head()? == plan.from;
-    if is_due || sync_markers::applying(&repo.root).is_some() {
-        change_files(repo, plan)?;
-    }
-    if is_due {
-        repo.move_branch(plan.from, plan.to)?;
-    }
-    if repo.head()? == Some(plan.to) {
-        let mut changes =
-            repo.changes(repo.tree(plan.from)?.as_ref(), repo.tree(Some(plan.to))?.as_ref())?;
-        changes.retain(|path, _| repo::may_travel(path));
-        repo.update_index(lock, &changes)?;
-    }
-    Ok(repo.root.remove(PLAN)?)
-}
-
-fn change_files(repo: &Repo, plan: &Plan) -> Result<()> {
-    let _no_appends = ledger::Lock::take(&repo.root)?;
-    let (before, after) = (repo.tree(Some(plan.before))?, repo.tree(Some(plan.after))?);
-    let mut stage = Stage::new(repo)?;
-    // The owner may save a file at any time, and that edit is merged in too.
-    let prepare = |stage: &mut Stage, path: &[u8], wanted| -> Result<_> {
-        let (stamp, on_disk) = (repo.root.stamp(path), work_tree::read(repo, path)?);
-        let expected = repo::version_in(before.as_ref(), path);
-        let version = resolve(repo, path, [expected, on_disk, wanted])?.version();
-        Ok((stamp, (version != on_disk).then(|| stage.add(path, version)).transpose()?))
-    };
-    let mut steps = Vec::new();
-    for (path, wanted) in repo.changes(before.as_ref(), after.as_ref())? {
-        steps.push((prepare(&mut stage, &path, wanted)?, path, wanted));
-    }
-    // Removals first: a file may be giving way to a folder, or the other way round.
-    steps.sort_by_key(|(_, _, wanted)| wanted.is_some());
-
-    if !steps.iter().all(|(_, path, _)| ledger::is_ledger_path(path)) {
-        repo.root.replace(sync_markers::APPLYING, b"")?;
-    }
-    for ((stamp, mut staged), path, wanted) in steps {
-        if repo.root.stamp(&path) != stamp {
-            staged = prepare(&mut stage, &path, wanted)?.1;
+impl Session {
+    pub(super) fn apply(&mut self, plan: Plan) -> Result<()> {
+        let _changing = self.lock.changing();
+        // If the owner has moved the branch since, the next merge starts from there.
+        let is_due = self.repo.head()? == plan.from;
+        if is_due || sync_markers::applying(&self.repo.root).is_some() {
+            self.change_files(plan)?;
         }
-        staged
-            .map_or(Ok(()), |staged| stage.put(&path, &staged))
-            .with_context(|| format!("cannot change {}", repo::as_path(&path).display()))?;
+        let repo = &self.repo;
+        if is_due {
+            repo.move_branch(plan.from, plan.to)?;
+        }
+        if repo.head()? == Some(plan.to) {
+            let (from, to) = (repo.tree(plan.from)?, repo.tree(Some(plan.to))?);
+            let mut changes = repo.changes(from.as_ref(), to.as_ref())?;
+            changes.retain(|path, _| repo::may_travel(path));
+            repo.update_index(&self.lock, &changes)?;
+        }
+        Ok(repo.root.remove(PLAN)?)
     }
-    Ok(repo.root.remove(sync_markers::APPLYING)?)
+
+    /// Finishes the work of a sync that was killed.
+    pub(super) fn resume(&mut self) -> Result<()> {
+        self.clear_stage()?;
+        let text = match self.repo.root.read(PLAN, 256) {
+            Err(Failure::Missing) => return Ok(self.repo.root.remove(sync_markers::APPLYING)?),
+            read => read.map_err(io::Error::from)?.bytes,
+        };
+        Plan::parse(&text)
+            .context("it is damaged")
+            .and_then(|plan| self.apply(plan))
+            .with_context(|| format!("cannot finish the interrupted sync in {PLAN}"))
+    }
+
+    /// A program may have found a file by name just before it was replaced, and opened it just
+    /// after. So what was displaced is looked at once more, as late as can be.
+    pub(super) fn clear_stage(&mut self) -> Result<()> {
+        self.warnings.extend(Stage::clear(&self.repo)?);
+        Ok(())
+    }
+
+    fn change_files(&mut self, plan: Plan) -> Result<()> {
+        let repo = &self.repo;
+        let _no_appends = ledger::Lock::take(&repo.root)?;
+        let mut stage = Stage::open(repo)?;
+        let (before, after) = (repo.tree(Some(plan.before))?, repo.tree(Some(plan.after))?);
+        let mut pauses = 0;
+        let (snapshot, merged, steps) = loop {
+            let snapshot = Snapshot::take(repo, before.as_ref(), after.as_ref())?;
+            let on_disk = repo.tree(Some(snapshot.tree))?;
+            let merged = merge::merge(repo, [&before, &on_disk, &after].map(Option::as_ref))?;
+            let steps = steps(on_disk.as_ref(), &merged);
+            stage.prepare(&steps)?;
+            let meets_writer = steps.iter().any(|step| snapshot.being_written.contains(&step.path));
+            if pauses == PAUSES || (!meets_writer && snapshot.is_current(repo)) {
+                break (snapshot, merged, steps);
+            }
+            pauses += 1;
+            std::thread::sleep(PAUSE);
+        };
+        merged.refuse_unattended_policy_conflict(self.occasion)?;
+        // The rest of it may hold a revocation, which must not end in a conflict copy.
+        let is_open_policy = |step: &Step| {
+            step.path == policy::PATH.as_bytes() && snapshot.being_written.contains(&step.path)
+        };
+        ensure!(
+            !steps.iter().any(is_open_policy),
+            "policy.yaml is being written, and another device changed it — close it, then run `doss sync`"
+        );
+
+        let after = repo.edited(repo.tree(Some(snapshot.tree))?.as_ref(), &merged.on_disk())?;
+        Plan { before: snapshot.tree, after, ..plan }.save(repo)?;
+        if !steps.iter().all(|step| ledger::is_ledger_path(&step.path)) {
+            repo.root.replace(sync_markers::APPLYING, b"")?;
+        }
+        let changed = stage.carry_out(&steps);
+        self.warnings.extend(stage.copies);
+        changed?;
+        repo.root.remove(sync_markers::APPLYING)?;
+        self.for_owner.add(&merged);
+        Ok(())
+    }
+}
+
+fn steps(on_disk: Option<&Tree>, merged: &Merged) -> Vec<Step> {
+    let step = |(path, wanted): (Vec<u8>, _)| Step {
+        expected: repo::version_in(on_disk, &path),
+        path,
+        wanted,
+    };
+    merged.on_disk().into_iter().map(step).filter(|step| step.expected != step.wanted).collect()
+}
+
+impl Plan {
+    fn parse(text: &[u8]) -> Option<Self> {
+        let ids = str::from_utf8(text).ok()?.split_whitespace().map(|id| id.parse().ok());
+        let [from, to, before, after]: [Oid; 4] =
+            ids.collect::<Option<Vec<_>>>()?.try_into().ok()?;
+        Some(Self { from: Some(from).filter(|id| !id.is_zero()), to, before, after })
+    }
+
+    fn save(self, repo: &Repo) -> Result<()> {
+        let Self { from, to, before, after } = self;
+        let text = format!("{} {to} {before} {after}\n", from.unwrap_or(Oid::ZERO_SHA1));
+        repo.root.replace(PLAN, text.as_bytes()).with_context(|| format!("cannot write {PLAN}"))
+    }
+}
+
+impl Snapshot {
+    /// `before`, with each path that is about to change as it is on disk. Unless only the ledger
+    /// changes, also the policy and every fact that is not committed, which a new rule may expose.
+    fn take(repo: &Repo, before: Option<&Tree>, after: Option<&Tree>) -> Result<Self> {
+        let incoming = repo.changes(before, after)?;
+        let mut paths = BTreeSet::from_iter(incoming.keys().cloned());
+        paths.retain(|path| repo::may_travel(path));
+        if !paths.iter().all(|path| ledger::is_ledger_path(path)) {
+            paths.insert(policy::PATH.into());
+        }
+        if incoming.contains_key(policy::PATH.as_bytes()) {
+            let changed = changed::candidates(repo, &[FACTS.as_bytes()])?;
+            let skipped = changed::skipped(repo, &[FACTS], &changed)?;
+            let paths_on_disk = changed.into_iter().chain(skipped.into_iter().map(|it| it.path));
+            paths.extend(paths_on_disk.filter(|path| repo::fact_path(path).is_some()));
+        }
+        let (mut changes, mut stamps) = (Changes::new(), Vec::new());
+        let mut being_written = BTreeSet::new();
+        for path in paths {
+            stamps.push((path.clone(), repo.root.stamp(&path)));
+            let on_disk = work_tree::read(repo, &path)?;
+            if on_disk.is_being_written {
+                being_written.insert(path.clone());
+                // Half a save is never merged, and half a policy judges nothing.
+                if incoming.contains_key(&path) || path == policy::PATH.as_bytes() {
+                    continue;
+                }
+            }
+            changes.insert(path, on_disk.version);
+        }
+        Ok(Self { tree: repo.edited(before, &changes)?, stamps, being_written })
+    }
+
+    fn is_current(&self, repo: &Repo) -> bool {
+        self.stamps.iter().all(|(path, stamp)| repo.root.stamp(path) == *stamp)
+    }
 }

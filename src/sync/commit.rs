@@ -1,17 +1,21 @@
-//! Commits what is sound, and leaves each file with a fault on disk for the owner.
+//! Commits the ledger, the device records and the owner's edits, each apart and in that order, so
+//! that `git revert HEAD` undoes an edit and nothing else.
 
-use anyhow::Result;
+use std::collections::BTreeSet;
 
-use super::lock::SyncLock;
-use super::repo::{self, Changes, Repo};
-use super::work_tree;
+use anyhow::{Result, bail};
+
+use super::repo::{self, Changes};
+use super::select::{self, Changed, Selection};
+use super::{Session, changed, dated_subject, pre_commit};
 use crate::disclosure::diagnostic::{Code, Diagnostic};
-use crate::disclosure::{names, policy, text};
+use crate::disclosure::names;
+use crate::disclosure::text::printable;
 use crate::vault::check::{self, Checked};
-use crate::vault::{LOCAL, devices, git, ledger};
+use crate::vault::{LOCAL, devices, ledger};
 
-/// Files whose names start with a dot, and which belong to the vault all the same.
-const GIT_FILES: [&str; 3] = [".gitkeep", ".gitignore", ".gitattributes"];
+/// A commit's body names this many paths at most.
+const MOST_NAMED: usize = 200;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Scope {
@@ -23,109 +27,121 @@ pub enum Scope {
     Ledger,
 }
 
+#[derive(Default)]
 pub struct Committed {
     pub made: bool,
     /// Of a commit of what is sound.
     pub checked: Option<Checked>,
+    /// Faults that `check` does not know of.
+    pub faults: Vec<Diagnostic>,
+    /// Paths that still differ from the commit.
+    pub left: BTreeSet<Vec<u8>>,
 }
 
-pub fn is_debris(path: &[u8]) -> bool {
-    let path = String::from_utf8_lossy(path);
-    let (folders, name) = path.rsplit_once('/').unwrap_or(("", &path));
-    folders.split('/').any(names::is_ignored)
-        || (names::is_ignored(name) && !GIT_FILES.contains(&name))
+impl Session {
+    /// Each part is committed whatever became of the one before it.
+    pub(super) fn commit(&mut self, scope: Scope, subject: &str) -> Result<Committed> {
+        let mut committed = Committed::default();
+        if scope == Scope::Unchecked {
+            ledger::settle(&self.repo.vault)?;
+            let changed = Changed::new(&self.repo, changed::candidates(&self.repo, &[])?);
+            self.commit_selection(changed.select(&self.repo, &[])?, subject, &mut committed)?;
+            return Ok(committed);
+        }
+        let mut results = vec![self.commit_ledger(scope, &mut committed)];
+        if scope != Scope::Ledger {
+            let records = self.select_in(&[devices::FOLDER], |code| code.is_error());
+            results.push(records.and_then(|it| self.commit_selection(it, subject, &mut committed)));
+        }
+        if scope == Scope::Sound {
+            results.push(self.commit_edits(subject, &mut committed));
+        }
+        results.into_iter().collect::<Result<()>>().map(|()| committed)
+    }
+
+    fn commit_ledger(&mut self, scope: Scope, committed: &mut Committed) -> Result<()> {
+        ledger::settle(&self.repo.vault)?;
+        // Only the owner's own sync may take lines out of the record.
+        let is_fault =
+            |code: Code| code.is_error() || (code == Code::WarnLedger && scope != Scope::Sound);
+        let selection = self.select_in(&[ledger::FOLDER, ledger::LEGACY], is_fault)?;
+        self.commit_selection(selection, &dated_subject(), committed)
+    }
+
+    fn select_in(&self, only: &[&str], is_fault: impl Fn(Code) -> bool) -> Result<Selection> {
+        let repo = &self.repo;
+        let _no_appends = ledger::Lock::take(&repo.root)?;
+        let paths =
+            changed::candidates(repo, &Vec::from_iter(only.iter().map(|it| it.as_bytes())))?;
+        if paths.is_empty() {
+            return Ok(Selection::default());
+        }
+        let changed = Changed::new(repo, paths.iter().cloned());
+        let problems = check::paths(&repo.vault, &paths)?;
+        changed.select(repo, &Vec::from_iter(problems.iter().filter(|it| is_fault(it.code))))
+    }
+
+    fn commit_edits(&mut self, subject: &str, committed: &mut Committed) -> Result<()> {
+        // A hook may mend files and stage them, as a formatter does. What it wrote is then checked.
+        for _ in 0..2 {
+            let (mut selection, checked) = select::edits(&self.repo)?;
+            self.untrack_local(&mut selection)?;
+            if pre_commit::accepts(&self.repo, &selection.changes, self.occasion)? {
+                committed.checked = Some(checked);
+                return self.commit_selection(selection, subject, committed);
+            }
+        }
+        bail!(
+            "the pre-commit hook keeps changing what is to be committed — commit with git, or run `doss sync --no-verify`"
+        )
+    }
+
+    fn untrack_local(&self, selection: &mut Selection) -> Result<()> {
+        let tree = self.repo.tree(self.repo.head()?)?;
+        if tree.as_ref().is_some_and(|tree| tree.get_name(LOCAL).is_some()) {
+            let tracked = self.repo.changes(tree.as_ref(), None)?.into_iter();
+            selection.changes.extend(tracked.filter(|(path, _)| path.starts_with(b"local/")));
+            selection.warnings.push("local/ had been committed, and is no longer — git's history still holds it, so replace any key that was in it".into());
+        }
+        Ok(())
+    }
+
+    fn commit_selection(
+        &mut self,
+        Selection { changes, left, faults, warnings }: Selection,
+        subject: &str,
+        committed: &mut Committed,
+    ) -> Result<()> {
+        self.warnings.extend(warnings);
+        committed.faults.extend(faults);
+        committed.left.extend(left);
+        if changes.is_empty() {
+            return Ok(());
+        }
+        let (_changing, repo) = (self.lock.changing(), &self.repo);
+        let head = repo.head()?;
+        let (old, new) = (repo.tree(head)?, repo.edited(repo.tree(head)?.as_ref(), &changes)?);
+        if old.as_ref().is_none_or(|old| old.id() != new) {
+            let body = describe(&repo.changes(old.as_ref(), repo.tree(Some(new))?.as_ref())?);
+            let commit =
+                repo.write_commit(new, head.as_slice(), &format!("{subject}\n\n{body}"))?;
+            repo.move_branch(head, commit)?;
+            committed.made = true;
+        }
+        repo.update_index(&self.lock, &changes)
+    }
 }
 
-/// The paths that a sync would commit, were they sound. Debris counts only once it is gone.
-pub fn candidates(repo: &Repo, only: &[&[u8]]) -> Result<Vec<Vec<u8>>> {
-    let mut paths = git::changed_paths_in(&repo.git, only)?;
-    paths.retain(|path| {
-        repo::may_travel(path) && (!is_debris(path) || repo.root.stat(path).is_err())
-    });
-    Ok(paths)
-}
-
-pub fn commit(
-    repo: &Repo,
-    lock: &SyncLock,
-    scope: Scope,
-    subject: &str,
-    warnings: &mut Vec<String>,
-) -> Result<Committed> {
-    let _changing = lock.changing();
-    let _no_appends = ledger::Lock::take(&repo.root)?;
-    let only: &[&str] = match scope {
-        Scope::Unchecked | Scope::Sound => &[],
-        Scope::Records => &[ledger::FOLDER, ledger::LEGACY, devices::FOLDER],
-        Scope::Ledger => &[ledger::FOLDER, ledger::LEGACY],
+/// A line for each path: a fact by its topic, and any other file by its name.
+fn describe(changes: &Changes) -> String {
+    let line = |(path, version): (&Vec<u8>, &Option<_>)| {
+        let topic = repo::fact_path(path).and_then(names::strip_markdown_extension);
+        let name = topic.map_or(String::from_utf8_lossy(path), Into::into);
+        format!("{} {}", if version.is_some() { "Changed" } else { "Deleted" }, printable(&name))
     };
-    let paths = candidates(repo, &Vec::from_iter(only.iter().map(|path| path.as_bytes())))?;
-    let stamps: Vec<_> = paths.iter().map(|path| repo.root.stamp(path)).collect();
-    let mut checked =
-        (scope == Scope::Sound).then(|| check::everything(&repo.vault)).transpose()?;
-    let mut faults = match &checked {
-        Some(checked) => checked.problems.clone(),
-        None if scope == Scope::Unchecked || paths.is_empty() => Vec::new(),
-        None => check::paths(&repo.vault, &paths)?,
-    };
-    // Only the owner's own sync may take lines out of the record.
-    faults.retain(|problem| {
-        problem.is_error() || (problem.code == Code::WarnLedger && checked.is_none())
-    });
-
-    let mut changes = Changes::new();
-    let mut left = Vec::new();
-    for (path, stamp) in paths.iter().zip(stamps) {
-        let name = String::from_utf8_lossy(path);
-        let is_faulty = |fault: &Diagnostic| {
-            name.strip_prefix(&fault.path)
-                .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-        };
-        if faults.iter().any(is_faulty) && (stamp.is_some() || !name.starts_with("self/")) {
-            left.push(name);
-            continue;
-        }
-        let (version, writers) = work_tree::read_with(repo, path)?;
-        // `check` does not read the root's own files.
-        let marked =
-            version.filter(|_| !name.contains('/')).map(|it| repo.bytes(it)).transpose()?;
-        let marked = marked.and_then(|bytes| {
-            text::refuse_conflict_markers(&name, &String::from_utf8_lossy(&bytes)).err()
-        });
-        if writers || repo.root.stamp(path) != stamp {
-            warnings.push(format!("{name} is being written, so it waits for the next sync"));
-            left.push(name);
-        } else if let Some((fault, checked)) = marked.zip(checked.as_mut()) {
-            checked.problems.push(fault);
-        } else {
-            changes.insert(path.clone(), version);
-        }
+    let mut lines = Vec::from_iter(changes.iter().take(MOST_NAMED).map(line));
+    if changes.len() > MOST_NAMED {
+        lines.push(format!("and {} more", changes.len() - MOST_NAMED));
     }
-    if left.iter().any(|path| path == policy::PATH) {
-        // The rule that hides a new fact may be in it.
-        let waiting = changes.extract_if(.., |path, _| path.starts_with(b"self/")).count();
-        warnings.extend(
-            (waiting > 0).then(|| {
-                format!("{waiting} changed fact(s) wait until policy.yaml can be committed")
-            }),
-        );
-    }
-
-    let head = repo.head()?;
-    let tree = repo.tree(head)?;
-    if scope == Scope::Sound && tree.as_ref().is_some_and(|tree| tree.get_name(LOCAL).is_some()) {
-        let tracked = repo.changes(tree.as_ref(), None)?;
-        changes.extend(tracked.into_iter().filter(|(path, _)| path.starts_with(b"local/")));
-        warnings.push("local/ had been committed, and is no longer — git's history still holds it, so replace any key that was in it".into());
-    }
-    let mut made = false;
-    if !changes.is_empty() {
-        let edited = repo.edited(tree.as_ref(), &changes)?;
-        made = tree.is_none_or(|tree| tree.id() != edited);
-        if made {
-            repo.move_branch(head, repo.write_commit(edited, head.as_slice(), subject)?)?;
-        }
-        repo.update_index(lock, &changes)?;
-    }
-    Ok(Committed { made, checked })
+    lines.join("\n")
 }

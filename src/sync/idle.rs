@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use rayon::prelude::*;
 
-use super::commit;
+use super::changed;
 use super::repo::{self, Repo};
 use crate::vault::FACTS;
 
@@ -18,7 +18,7 @@ pub fn has_uncommitted(repo: &Repo) -> Result<bool> {
     let threads = rayon::current_num_threads().min(MAX_THREADS).min(parts.len());
     let share_has_changes = |thread| {
         let share = Vec::from_iter(parts.iter().skip(thread).step_by(threads).map(Vec::as_slice));
-        Ok(!commit::candidates(&Repo::inspect(vault)?, &share)?.is_empty())
+        Ok(!changed::candidates(&Repo::inspect(vault)?, &share)?.is_empty())
     };
     (0..threads)
         .into_par_iter()

@@ -4,7 +4,8 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use git2::Oid;
 use jiff::Timestamp;
 
-use super::commit::{self, Scope};
+use super::changed;
+use super::commit::Scope;
 use super::repo::{self, Repo};
 use super::this_device::{self, Deactivated};
 use super::{Occasion, Session, keys};
@@ -50,7 +51,7 @@ pub fn deactivate(vault: &Vault, id: &str) -> Result<bool> {
     if devices::known_id(vault.path(), &session.repo.root).as_deref() == Some(id) {
         bail!("{id} is this device — to retire it, run `doss uninstall`");
     }
-    if !commit::candidates(&session.repo, &[])?.iter().all(|path| ledger::is_ledger_path(path)) {
+    if !changed::candidates(&session.repo, &[])?.iter().all(|path| ledger::is_ledger_path(path)) {
         bail!("the vault has changes that are not synced — run `doss sync` first");
     }
     // Only the remote knows whether this device may still act, and which key the other one has.

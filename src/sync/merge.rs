@@ -1,77 +1,91 @@
-//! Works out, without touching the work tree, what the remote's commits make of the vault.
+//! Merges two trees, without touching the work tree.
 //!
-//! A file that conflicts is committed as the remote has it. Both edits go into the work tree, as
-//! one more file with a fault: this device's version is in the merge's first parent as well.
+//! A sync does it twice: the remote's tip into this device's last commit, and the result into the
+//! files on disk. Both times [`withhold`] sees the outcome before anyone else.
 
-use anyhow::{Result, bail, ensure};
-use git2::{ObjectType, Oid};
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::apply::Plan;
-use super::repo::{self, Changes, Repo};
+use anyhow::{Result, ensure};
+use git2::Tree;
+
+use super::repo::{self, Changes, Repo, Version};
 use super::resolve::{Resolved, resolve};
-use super::{Occasion, dated_subject, work_tree};
-use crate::disclosure::policy;
-use crate::vault::FACTS;
+use super::{Occasion, withhold};
+use crate::disclosure::fact::Fact;
+use crate::disclosure::{names, policy};
+use crate::vault::AREAS;
 
-/// The plan and the paths that conflict. Nothing if the branch already holds `theirs`.
-pub fn plan(repo: &Repo, theirs: Oid, occasion: Occasion) -> Result<Option<(Plan, Vec<String>)>> {
-    let ours = repo.head()?;
-    let base = repo.merge_base(ours, Some(theirs))?;
-    if base == Some(theirs) {
-        return Ok(None);
-    }
-    let [base_tree, our_tree, their_tree] =
-        [repo.tree(base)?, repo.tree(ours)?, repo.tree(Some(theirs))?];
-    let trees = [&base_tree, &our_tree, &their_tree].map(Option::as_ref);
-    let has_policy = |tree| repo::version_in(tree, policy::PATH.as_bytes()).is_some();
-    if base.is_none() && has_policy(trees[2]) {
-        bail!(
-            "the remote holds another vault — attach to it with `doss init --from`, or name an empty repository"
-        );
-    }
-    let facts = trees[2].and_then(|tree| tree.get_name(FACTS));
-    ensure!(
-        (has_policy(trees[2]) || !has_policy(trees[0]))
-            && facts.is_none_or(|it| it.kind() == Some(ObjectType::Tree)),
-        "the remote has lost policy.yaml or self/ — restore it there with git"
-    );
+/// The common ancestor, ours and theirs. `None` is an empty tree.
+pub type Trees<'t> = [Option<&'t Tree<'t>>; 3];
 
-    let (mut committed, mut before, mut after) = (Changes::new(), Changes::new(), Changes::new());
-    let mut conflicts = Vec::new();
-    for (path, _) in
-        repo.changes(trees[0], trees[2])?.into_iter().filter(|(path, _)| repo::may_travel(path))
-    {
+/// How the merge differs from our tree.
+#[derive(Default)]
+pub struct Merged {
+    /// A file that conflicts is committed as they have it. Ours is in the merge's first parent.
+    pub committed: Changes,
+    /// What such a file holds on disk: both edits, which is a fault that withholds it.
+    pub conflicts: BTreeMap<Vec<u8>, Version>,
+    /// Facts that got the withheld mark.
+    pub withheld: BTreeSet<Vec<u8>>,
+}
+
+pub fn merge(repo: &Repo, trees: Trees) -> Result<Merged> {
+    let mut merged = Merged::default();
+    // The policy sorts after `notes/` and `peers/`, but says how their files are read.
+    let mut incoming = Vec::from_iter(repo.changes(trees[0], trees[2])?.into_keys());
+    incoming.sort_by_key(|path| path != policy::PATH.as_bytes());
+    for path in incoming.into_iter().filter(|path| repo::may_travel(path)) {
         let versions = trees.map(|tree| repo::version_in(tree, &path));
-        let merged = resolve(repo, &path, versions)?;
-        let on_disk = work_tree::read(repo, &path)?;
-        let wanted = resolve(repo, &path, [versions[1], on_disk, merged.version()])?;
-        if [&merged, &wanted].iter().any(|it| matches!(it, Resolved::Conflict(_))) {
-            ensure!(
-                occasion == Occasion::Command || path != policy::PATH.as_bytes(),
-                "pull hit a conflict in policy.yaml — run `doss sync` to get both devices' edits"
-            );
-            conflicts.push(String::from_utf8_lossy(&path).into_owned());
-        }
-        committed.insert(
-            path.clone(),
-            if let Resolved::Clean(version) = merged { version } else { versions[2] },
-        );
-        before.insert(path.clone(), on_disk);
-        after.insert(path, wanted.version());
+        let resolved = match resolve(repo, &path, versions)? {
+            Resolved::Clean(Some(mixed))
+                if !versions.contains(&Some(mixed))
+                    && !merged.is_sound(repo, trees, &path, mixed)? =>
+            {
+                Resolved::Conflict(mixed)
+            }
+            resolved => resolved,
+        };
+        let committed = match resolved {
+            Resolved::Clean(version) => version,
+            Resolved::Conflict(both) => {
+                merged.conflicts.insert(path.clone(), both);
+                versions[2]
+            }
+        };
+        merged.committed.insert(path, committed);
     }
-    let to = match ours.filter(|_| ours != base) {
-        Some(ours) => repo.write_commit(
-            repo.edited(trees[1], &committed)?,
-            &[ours, theirs],
-            &dated_subject(),
-        )?,
-        None => theirs,
-    };
-    let plan = Plan {
-        from: ours,
-        to,
-        before: repo.edited(None, &before)?,
-        after: repo.edited(None, &after)?,
-    };
-    Ok(Some((plan, conflicts)))
+    withhold::after_merge(repo, trees, &mut merged)?;
+    Ok(merged)
+}
+
+impl Merged {
+    pub fn on_disk(&self) -> Changes {
+        let conflicts = self.conflicts.iter().map(|(path, both)| (path.clone(), Some(*both)));
+        self.committed.clone().into_iter().chain(conflicts).collect()
+    }
+
+    /// Two sound edits can merge into a file that is not, as when both add the same key.
+    fn is_sound(&self, repo: &Repo, trees: Trees, path: &[u8], version: Version) -> Result<bool> {
+        let rules = policy::PATH.as_bytes();
+        if path == rules {
+            return Ok(withhold::policy_of(repo, Some(version))?.is_some());
+        }
+        let path = String::from_utf8_lossy(path);
+        let is_note = path.split_once('/').is_some_and(|(area, _)| AREAS.contains(&area));
+        if !is_note || path.split('/').any(names::is_ignored) {
+            return Ok(true);
+        }
+        let rules = self.committed.get(rules).copied().unwrap_or(repo::version_in(trees[1], rules));
+        let options = withhold::policy_of(repo, rules)?.unwrap_or_default().reading;
+        Ok(Fact::parse(&path, &repo.bytes(version)?, &options).is_ok())
+    }
+
+    /// Conflict markers in the policy would seal the vault until the owner edits it.
+    pub fn refuse_unattended_policy_conflict(&self, occasion: Occasion) -> Result<()> {
+        ensure!(
+            occasion.is_attended() || !self.conflicts.contains_key(policy::PATH.as_bytes()),
+            "pull hit a conflict in policy.yaml — run `doss sync` to get both devices' edits"
+        );
+        Ok(())
+    }
 }

@@ -54,10 +54,14 @@ pub fn start(vault: &Vault, every: Duration) -> Result<(Running, Receiver<()>)> 
     )?;
     let (vault, (ended, rounds)) = (vault.clone(), mpsc::channel());
     std::thread::spawn(move || {
-        let mut failing = None;
+        let (mut failing, mut warned) = (None, Vec::new());
         loop {
-            let synced =
-                super::run(&vault, Occasion::Background).and_then(|outcome| outcome.exchange);
+            let synced = super::run(&vault, Occasion::Background).and_then(|outcome| {
+                let new = outcome.warnings.iter().filter(|it| !warned.contains(*it));
+                new.for_each(|warning| log::warn!("sync: {warning}"));
+                warned = outcome.warnings;
+                outcome.exchange
+            });
             let failure = synced.err().map(|error| format!("{error:#}"));
             match &failure {
                 _ if failure == failing => {}

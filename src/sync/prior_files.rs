@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::{commit, repo};
+use super::{changed, repo};
 use crate::disclosure::names;
 use crate::vault::{AREAS, git};
 
@@ -56,7 +56,7 @@ fn list(root: &Path, inside: &Path, found: &mut Vec<PathBuf>) -> std::io::Result
         let entry = entry?;
         let path = inside.join(entry.file_name());
         let bytes = path.as_os_str().as_encoded_bytes();
-        if !repo::may_travel(bytes) || commit::is_debris(bytes) {
+        if !repo::may_travel(bytes) || changed::is_debris(bytes) {
             continue;
         }
         match entry.file_type()?.is_dir() && AREAS.iter().any(|area| path.starts_with(area)) {

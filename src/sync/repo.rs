@@ -8,22 +8,27 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
+use git2::{Delta, DiffFindOptions, Repository, Tree};
 use git2::{DiffOptions, ErrorCode, Index, IndexEntry, IndexTime, ObjectType, Oid};
-use git2::{Repository, Tree};
 
 use super::lock::SyncLock;
+use crate::disclosure::names;
+use crate::disclosure::text::printable;
 use crate::vault::folder::Folder;
-use crate::vault::{LOCAL, Vault, git, ledger};
+use crate::vault::{FACTS, LOCAL, Vault, devices, git, ledger};
 
 pub const FILE: u32 = 0o100_644;
 pub const EXECUTABLE: u32 = 0o100_755;
 pub const LINK: u32 = 0o120_000;
 pub const SUBMODULE: u32 = 0o160_000;
 
+/// A message names this many files at most.
+pub const MOST_LISTED: usize = 20;
+
 /// An editor's `git status` holds the index for a moment.
 const INDEX_PATIENCE: Duration = Duration::from_secs(3);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Version {
     pub id: Oid,
     pub mode: u32,
@@ -136,6 +141,22 @@ impl Repo {
         Ok(diff.deltas().filter_map(change).collect())
     }
 
+    /// The old and new path of each fact that git takes for renamed.
+    pub fn renamed_facts(
+        &self,
+        from: Option<&Tree>,
+        to: Option<&Tree>,
+    ) -> Result<Vec<(Vec<u8>, Vec<u8>)>> {
+        let mut diff =
+            self.git.diff_tree_to_tree(from, to, Some(DiffOptions::new().pathspec(FACTS)))?;
+        diff.find_similar(Some(DiffFindOptions::new().renames(true)))?;
+        let renames = diff.deltas().filter(|delta| delta.status() == Delta::Renamed);
+        let paths = |delta: git2::DiffDelta| {
+            Some((delta.old_file().path_bytes()?.into(), delta.new_file().path_bytes()?.into()))
+        };
+        Ok(renames.filter_map(paths).collect())
+    }
+
     /// Whether `tip` has nothing but ledger lines that `other` lacks.
     pub fn adds_only_ledger(&self, tip: Option<Oid>, other: Option<Oid>) -> Result<bool> {
         let base = self.tree(self.merge_base(tip, other)?)?;
@@ -152,7 +173,7 @@ impl Repo {
     }
 
     /// Writes a commit, which no branch holds yet.
-    pub fn write_commit(&self, tree: Oid, parents: &[Oid], subject: &str) -> Result<Oid> {
+    pub fn write_commit(&self, tree: Oid, parents: &[Oid], message: &str) -> Result<Oid> {
         let (author, committer) =
             self.git.author_from_env().ok().zip(self.git.committer_from_env().ok()).context(
                 "git does not know who you are — run `git config user.name NAME` and `git config \
@@ -160,7 +181,7 @@ impl Repo {
             )?;
         let parents =
             parents.iter().map(|id| self.git.find_commit(*id)).collect::<Result<Vec<_>, _>>()?;
-        let (tree, message) = (self.git.find_tree(tree)?, format!("{subject}\n"));
+        let (tree, message) = (self.git.find_tree(tree)?, format!("{message}\n"));
         Ok(self.git.commit(
             None,
             &author,
@@ -214,6 +235,15 @@ impl Repo {
         })
     }
 
+    /// An absent version is empty.
+    pub fn texts<const N: usize>(&self, versions: [Option<Version>; N]) -> Result<[Vec<u8>; N]> {
+        let mut texts = [const { Vec::new() }; N];
+        for (text, version) in texts.iter_mut().zip(versions) {
+            *text = version.map_or(Ok(Vec::new()), |version| self.bytes(version))?;
+        }
+        Ok(texts)
+    }
+
     pub fn store(&self, bytes: &[u8]) -> Result<Version> {
         Ok(Version { id: self.git.blob(bytes)?, mode: FILE })
     }
@@ -249,6 +279,27 @@ pub fn may_travel(path: &[u8]) -> bool {
             || name.eq_ignore_ascii_case(b".git")
             || (depth == 0 && name.eq_ignore_ascii_case(LOCAL.as_bytes())))
     })
+}
+
+/// The part below `self/` of a path that could be served.
+pub fn fact_path(path: &[u8]) -> Option<&str> {
+    let inside = str::from_utf8(path).ok()?.strip_prefix(FACTS)?.strip_prefix('/')?;
+    names::strip_markdown_extension(inside)?;
+    (!inside.split('/').any(names::is_ignored)).then_some(inside)
+}
+
+pub fn is_device_record(path: &[u8]) -> bool {
+    path.strip_prefix(devices::FOLDER.as_bytes()).is_some_and(|rest| rest.starts_with(b"/"))
+}
+
+/// The first few paths, for a message.
+pub fn listed<'p>(paths: impl IntoIterator<Item = &'p Vec<u8>>) -> String {
+    let mut paths = paths.into_iter().map(|it| printable(&String::from_utf8_lossy(it)).to_string());
+    let first = Vec::from_iter(paths.by_ref().take(MOST_LISTED)).join(", ");
+    match paths.count() {
+        0 => first,
+        more => format!("{first} and {more} more"),
+    }
 }
 
 pub fn as_path(path: &[u8]) -> &Path {

@@ -4,10 +4,9 @@ use anyhow::Result;
 use git2::{MergeFileInput, MergeFileOptions};
 
 use super::repo::{self, Repo, Version};
-use crate::disclosure::policy::{self, Policy};
-use crate::disclosure::{fact::Fact, names, text};
+use crate::disclosure::text;
 use crate::vault::devices::Device;
-use crate::vault::{AREAS, ledger};
+use crate::vault::ledger;
 
 const OURS: &str = "this device";
 const THEIRS: &str = "another device";
@@ -38,8 +37,7 @@ pub fn resolve(
     if repo::same(theirs, base) {
         return Ok(Resolved::Clean(ours));
     }
-    let read = |version: Option<Version>| version.map_or(Ok(Vec::new()), |it| repo.bytes(it));
-    let sides = [read(base)?, read(ours)?, read(theirs)?];
+    let sides = repo.texts([base, ours, theirs])?;
     if ledger::is_ledger_path(path) {
         return Ok(Resolved::Clean(Some(repo.store(&union(&sides[1], &sides[2]))?)));
     }
@@ -64,27 +62,19 @@ pub fn resolve(
         Some(MergeFileOptions::new().our_label(OURS).their_label(THEIRS)),
     )?;
     let version = repo.store(merged.content())?;
-    Ok(match merged.is_automergeable() && is_sound(path, merged.content()) {
+    Ok(match merged.is_automergeable() {
         true => Resolved::Clean(Some(version)),
         false => Resolved::Conflict(version),
     })
 }
 
-/// Two sound edits can merge into a file that is not, as when both add the same key.
-fn is_sound(path: &str, bytes: &[u8]) -> bool {
-    match path.split_once('/') {
-        Some((area, _)) if AREAS.contains(&area) && !path.split('/').any(names::is_ignored) => {
-            Fact::parse(path, bytes, &Default::default()).is_ok()
-        }
-        _ => path != policy::PATH || Policy::parse(bytes).is_ok(),
-    }
+/// The lines that are not blank.
+pub fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    text.split(|&byte| byte == b'\n').filter(|line| !line.trim_ascii().is_empty())
 }
 
 /// Their lines, then those of ours that they lack. A line that stands twice stays twice.
 fn union(ours: &[u8], theirs: &[u8]) -> Vec<u8> {
-    fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
-        text.split(|&byte| byte == b'\n').filter(|line| !line.trim_ascii().is_empty())
-    }
     let mut unmatched = std::collections::HashMap::<_, usize>::new();
     lines(theirs).for_each(|line| *unmatched.entry(line).or_default() += 1);
     let lacking = lines(ours).filter(|line| {
@@ -94,7 +84,7 @@ fn union(ours: &[u8], theirs: &[u8]) -> Vec<u8> {
 }
 
 /// Conflict markers around two whole files. A deleted one is empty.
-fn side_by_side(ours: &[u8], theirs: &[u8]) -> Vec<u8> {
+pub fn side_by_side(ours: &[u8], theirs: &[u8]) -> Vec<u8> {
     let ended = |side: &[u8]| {
         [side, if side.is_empty() || side.ends_with(b"\n") { b"" } else { b"\n" }].concat()
     };

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::repo::Repo;
-use super::{address, commit};
+use super::{address, changed};
 use crate::disclosure::diagnostic::Code;
 use crate::vault::Vault;
 use crate::vault::check::Checked;
@@ -22,7 +22,7 @@ pub fn status(vault: &Vault) -> Result<RemoteStatus> {
     let repo = Repo::inspect(vault)?;
     let (ahead, behind) = ahead_behind(&repo)?;
     let url = repo.upstream().and_then(|upstream| repo.setting(&upstream.url_key()));
-    let uncommitted = commit::candidates(&repo, &[])?.len();
+    let uncommitted = changed::candidates(&repo, &[])?.len();
     Ok(RemoteStatus { remote: url.map(|url| address::redact(&url)), uncommitted, ahead, behind })
 }
 

@@ -99,11 +99,11 @@ fn while_busy(threads: usize, again: impl Fn() + Sync, work: impl FnOnce()) {
 
 /// Runs a shell script as root of a user and mount namespace of its own, with `doss` as `$0`.
 /// Whatever it mounts or starts ends with it.
-fn in_namespace(scratch: &Scratch, script: &str) -> crate::support::Ran {
+pub fn in_namespace(scratch: &Scratch, script: &str) -> crate::support::Ran {
     let flags = ["-Urm", "--pid", "--fork", "--kill-child", "--mount-proc", "sh", "-ec", script];
     crate::support::run(scratch.program("unshare").args(flags).arg(env!("CARGO_BIN_EXE_doss")))
 }
 
-fn has_namespaces() -> bool {
+pub fn has_namespaces() -> bool {
     crate::support::has_program("unshare") && in_namespace(&Scratch::new(), "true").code == Some(0)
 }

@@ -3,12 +3,7 @@
 use std::fs;
 
 use super::*;
-use crate::support::{PEDRO, files_in};
-
-fn served(device: &Scratch) -> Vec<String> {
-    device.doss(&["view", "--for", PEDRO, "--out", "view"]).succeeds();
-    files_in(&device.path("view/self")).into_keys().collect()
-}
+use crate::support::PEDRO;
 
 #[test]
 fn edits_to_different_lines_merge() {

@@ -8,18 +8,24 @@ mod github_mock;
 mod init;
 mod interrupted;
 #[cfg(target_os = "linux")]
+mod model;
+#[cfg(target_os = "linux")]
 mod mounted;
 mod removed_group;
+mod rewritten;
+mod saves;
 mod sending;
 mod stop_hook;
 mod uninstall;
+mod widening;
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::Command;
 
-use crate::support::{Ran, Scratch, fact, policy, run};
+use crate::support::{self, Ran, Scratch, fact, policy, run};
 
 const IDENTITY: [&str; 4] = ["--git-name", "Owner", "--git-email", "owner@example.org"];
 const ADDRESS: &str = "self/profile/address.md";
@@ -46,6 +52,13 @@ impl Pair {
         init(&server, &["--from", remote.to_str().unwrap()]).succeeds();
         sync(&laptop).succeeds();
         Self { laptop, server, remote }
+    }
+
+    /// Sends the laptop's edits to the server.
+    #[track_caller]
+    fn exchange(&self) {
+        sync(&self.laptop).succeeds();
+        sync(&self.server).succeeds();
     }
 
     /// A file at the remote's tip.
@@ -87,6 +100,23 @@ fn sync(scratch: &Scratch) -> Ran {
 #[track_caller]
 fn git(scratch: &Scratch, args: &[&str]) -> String {
     scratch.git(args).succeeds().stdout.trim_end().to_owned()
+}
+
+/// What Pedro gets on this device.
+#[track_caller]
+fn view(device: &Scratch) -> BTreeMap<String, String> {
+    device.doss(&["view", "--for", support::PEDRO, "--out", "view"]).succeeds();
+    support::files_in(&device.path("view/self"))
+}
+
+#[track_caller]
+fn served(device: &Scratch) -> Vec<String> {
+    view(device).into_keys().collect()
+}
+
+#[track_caller]
+fn served_text(device: &Scratch) -> String {
+    view(device).into_values().collect()
 }
 
 fn status(scratch: &Scratch) -> String {

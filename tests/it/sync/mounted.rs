@@ -1,9 +1,11 @@
 //! Sync and mounts together.
 
 use std::fs;
+use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::*;
+use crate::mount::{has_namespaces, in_namespace};
 use crate::support::mount::{Mount, has_fuse, is_mounted};
 use crate::support::{PEDRO, eventually};
 
@@ -196,4 +198,50 @@ fn a_schedule_that_cannot_work_is_refused() {
     mount(&["--sync-every", "2h"]).fails_with("--max-stale");
     mount(&["--max-stale", "1h"]).fails_with("needs --sync-every");
     assert!(!scratch.path("mnt").exists());
+}
+
+#[test]
+fn half_a_policy_is_never_merged_with_what_comes_in() {
+    require!(has_fuse(), "FUSE");
+    let pair = Pair::new();
+    let Pair { laptop, server, .. } = &pair;
+    let mount = server.mount(&OFTEN);
+    let mut writer = fs::File::create(server.vault.join("policy.yaml")).unwrap();
+    writer.write_all(policy(&RULES).as_bytes()).unwrap();
+    laptop.write("policy.yaml", format!("# Mine\n{}", policy(&RULES)));
+    sync(laptop).succeeds();
+    eventually("the edit waits", || mount.log().contains("and another device changed it"));
+    writer.write_all(b"    work/role: no\n").unwrap();
+    drop(writer);
+
+    let whole = format!("# Mine\n{}    work/role: no\n", policy(&RULES));
+    eventually("both edits are in force", || {
+        assert_eq!(mount.read(ROLE), None);
+        server.read("policy.yaml") == whole && mount.read(ADDRESS).is_some()
+    });
+    sync(server).succeeds();
+    assert_eq!(pair.pushed("policy.yaml").unwrap(), whole);
+}
+
+#[test]
+fn a_revocation_that_a_full_disk_keeps_out_seals_the_view() {
+    require!(has_fuse() && has_namespaces(), "FUSE and user namespaces");
+    let pair = Pair::new();
+    pair.laptop.write("policy.yaml", policy(&REVOKED));
+    let script = format!(
+        r#"
+        mkdir disk; mount -t tmpfs -o size=2m x disk; cp -r "$DOSS_HOME" disk/vault
+        export DOSS_HOME="$PWD/disk/vault"
+        "$0" mount --for kordi:pedro --sync-every 50ms mnt >&2; cat mnt/{ADDRESS}
+        cat /dev/zero > disk/filler || true
+        "$0" sync --vault '{}' >&2
+        until grep -q sealed mnt/manifest.json; do cat /dev/zero >> disk/filler || sleep 0.05; done
+        ls mnt/self; "$0" sync || true
+        rm disk/filler
+        until cat mnt/{ROLE}; do sleep 0.05; done
+        ls mnt/self; "$0" unmount mnt >&2"#,
+        pair.laptop.vault.display()
+    );
+    let ran = in_namespace(&pair.server, &script).succeeds().says("answers, but the fetch fails");
+    assert_eq!(ran.stdout, format!("Toronto\n{}work\n", pair.server.read(ROLE)));
 }

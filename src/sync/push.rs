@@ -1,0 +1,62 @@
+//! Sends this device's commits, merging again whenever another device was first.
+
+use anyhow::{Context, Result, bail};
+use git2::Oid;
+use jiff::Timestamp;
+
+use super::repo::{self, Upstream};
+use super::{Session, membership, network, select, withhold, work_tree};
+use crate::disclosure::compare::Comparison;
+use crate::disclosure::policy;
+
+const ATTEMPTS: usize = 8;
+
+impl Session {
+    /// `theirs` is the remote's tip that was merged.
+    pub(super) fn push(&mut self, upstream: &Upstream, mut theirs: Option<Oid>) -> Result<()> {
+        let mut attempts = 1..;
+        loop {
+            membership::refuse_if_deactivated_in(&self.repo, theirs)?;
+            let Some(ours) = self.repo.head()?.filter(|ours| Some(*ours) != theirs) else {
+                return self.repo.track(upstream);
+            };
+            self.refuse_facts_ahead_of_policy(theirs, ours)?;
+            let Err(error) = network::push(&self.repo, upstream, theirs, ours, self.occasion)
+            else {
+                return self.repo.track(upstream);
+            };
+            match (attempts.next() < Some(ATTEMPTS)).then(|| self.pull(upstream)) {
+                Some(Ok(tip)) if tip != theirs => theirs = tip,
+                _ => return Err(error).context("push failed"),
+            }
+        }
+    }
+
+    /// The rule that hides a new fact may be in the part of the policy that is not committed.
+    fn refuse_facts_ahead_of_policy(&self, theirs: Option<Oid>, ours: Oid) -> Result<()> {
+        let (repo, path) = (&self.repo, policy::PATH.as_bytes());
+        let (theirs, ours) = (repo.tree(theirs)?, repo.tree(Some(ours))?);
+        let mut facts = repo.changes(theirs.as_ref(), ours.as_ref())?;
+        facts.retain(|path, version| path.starts_with(b"self/") && version.is_some());
+        if facts.is_empty() {
+            return Ok(());
+        }
+        let (on_disk, committed) =
+            (work_tree::read(repo, path)?, repo::version_in(ours.as_ref(), path));
+        if repo::same(on_disk.version, committed) {
+            return Ok(());
+        }
+        let is_whole = !on_disk.is_being_written && !select::has_policy_copy(repo);
+        let on_disk = withhold::policy_of(repo, on_disk.version.filter(|_| is_whole))?;
+        if let Some((on_disk, committed)) = on_disk.zip(withhold::policy_of(repo, committed)?) {
+            let comparison = Comparison::new(&on_disk, &committed, Timestamp::now());
+            let hides_more = on_disk.reading.hides_comments && !committed.reading.hides_comments;
+            if !hides_more && !facts.keys().any(|fact| withhold::gains(&comparison, fact, fact)) {
+                return Ok(());
+            }
+        }
+        bail!(
+            "push held: facts wait until policy.yaml is committed — mend it, then run `doss sync`"
+        )
+    }
+}

@@ -1,0 +1,71 @@
+//! What G7 and G8 promise of each token, going only by what the owner did.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::vault::{self, FACTS, Files, GROUPS, Policy};
+
+#[derive(Default)]
+pub struct Oracle {
+    /// Tokens that were written under a rule which hid them from a group, and that the owner has
+    /// not released since.
+    hidden: BTreeSet<(String, &'static str)>,
+    /// Tokens of saves that are still open.
+    pub unfinished: BTreeSet<String>,
+    /// Tokens that the owner has not deleted, and the device on which each was saved.
+    saved: BTreeMap<String, usize>,
+}
+
+/// The tokens in facts that no rule hides from a group, and that do not wait for the owner.
+fn in_the_open(files: &Files) -> BTreeSet<(String, &'static str)> {
+    let Some(policy) = Policy::of(files) else { return BTreeSet::new() };
+    let mut open = BTreeSet::new();
+    for topic in FACTS {
+        let text = files.get(&vault::path_of(topic)).filter(|text| !vault::awaits_owner(text));
+        for (token, level) in vault::levels_of(text.map_or("", |text| text)) {
+            let groups = GROUPS.iter().filter(|(group, _)| !policy.hides(group, topic, level));
+            open.extend(groups.map(|(group, _)| (token.to_owned(), *group)));
+        }
+    }
+    open
+}
+
+impl Oracle {
+    /// The owner turned a device's files from `before` into `after`.
+    pub fn edited(&mut self, device: usize, before: &Files, after: &Files) {
+        let (old, new) = (vault::all_tokens(before), vault::all_tokens(after));
+        self.saved.retain(|token, _| new.contains(token) || !old.contains(token));
+        self.saved.extend(new.difference(&old).map(|token| (token.clone(), device)));
+        for released in in_the_open(after).difference(&in_the_open(before)) {
+            self.hidden.remove(released);
+        }
+        let Some(policy) = Policy::of(after) else { return };
+        for topic in FACTS {
+            let text = after.get(&vault::path_of(topic)).map_or("", |text| text);
+            for (token, level) in vault::levels_of(text).filter(|(token, _)| !old.contains(*token))
+            {
+                let groups = GROUPS.iter().filter(|(group, _)| policy.hides(group, topic, level));
+                self.hidden.extend(groups.map(|(group, _)| (token.to_owned(), *group)));
+            }
+        }
+    }
+
+    /// G7. Returns how many tokens were rightly served.
+    pub fn check_served(&self, group: &'static str, served: &BTreeSet<String>, by: &str) -> usize {
+        for token in served {
+            assert!(
+                !self.hidden.contains(&(token.clone(), group)),
+                "G7: {by} shows {token} to {group}"
+            );
+            assert!(!self.unfinished.contains(token), "{by} shows {token}, of half a save");
+        }
+        served.len()
+    }
+
+    /// G8, and more: no save is merely in a commit. With no `device`, every save must be there.
+    pub fn check_kept(&self, device: Option<usize>, files: &Files) {
+        let present = vault::all_tokens(files);
+        for (token, _) in self.saved.iter().filter(|(_, on)| device.is_none_or(|it| it == **on)) {
+            assert!(present.contains(token), "G8: {token} is lost on {device:?}: {files:#?}");
+        }
+    }
+}

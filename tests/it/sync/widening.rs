@@ -1,0 +1,256 @@
+//! G7: a sync widens nothing that the owner did not.
+
+use std::fs;
+#[cfg(target_os = "linux")]
+use std::io::Write;
+
+use super::*;
+
+const PAY: &str = "self/work/pay.md";
+const HIDDEN: [&str; 4] = ["work: full", "work/pay: no", "# apart", "profile: rough"];
+const LIFTED: [&str; 3] = ["work: full", "# apart", "profile: rough"];
+const LIFTED_AND_REVOKED: [&str; 3] = ["work: full", "# apart", "profile: no"];
+
+/// Both devices hold a pay that Pedro may not see.
+fn pair() -> Pair {
+    let pair = Pair::new();
+    pair.laptop.write("policy.yaml", policy(&HIDDEN));
+    pair.laptop.write(PAY, fact("Enough", "SECRET 100\n\nper year\n\nin dollars"));
+    pair.exchange();
+    pair
+}
+
+fn edit(device: &Scratch, path: &str, old: &str, new: &str) {
+    device.write(path, device.read(path).replace(old, new));
+}
+
+#[track_caller]
+fn assert_no_secret(pair: &Pair) {
+    for device in [&pair.laptop, &pair.server] {
+        sync(device);
+        let served = served_text(device);
+        assert!(served.contains("Engineer") && !served.contains("SECRET"), "{served}");
+    }
+}
+
+#[test]
+fn an_edit_is_not_published_by_deleting_or_renaming_its_fact_and_rule_elsewhere() {
+    for (renames, editor_is_first) in [(false, true), (false, false), (true, true), (true, false)] {
+        let pair = pair();
+        let Pair { laptop, server, .. } = &pair;
+        edit(server, PAY, "100", "200");
+        laptop.write("policy.yaml", policy(&LIFTED));
+        if renames {
+            laptop.write("self/work/salary.md", laptop.read(PAY));
+            edit(laptop, "policy.yaml", "    # apart", "    work/salary: no\n    # apart");
+        }
+        fs::remove_file(laptop.vault.join(PAY)).unwrap();
+        let (first, second) = if editor_is_first { (server, laptop) } else { (laptop, server) };
+        sync(first).succeeds();
+        sync(second).exits(1).says(PAY).says("status: suggested");
+        assert_no_secret(&pair);
+        assert!(second.read(PAY).contains("SECRET 200"));
+
+        // Deleting the conflict markers does not confirm it.
+        let text = second.read(PAY);
+        second.write(
+            PAY,
+            String::from_iter(
+                text.split_inclusive('\n').filter(|it| !it.starts_with(['<', '=', '>'])),
+            ),
+        );
+        sync(second).succeeds().says("W_WITHHELD");
+        assert_no_secret(&pair);
+    }
+}
+
+#[test]
+fn text_that_merges_cleanly_under_a_lifted_rule_is_withheld_until_it_is_confirmed() {
+    for writer_is_first in [true, false] {
+        let pair = pair();
+        let Pair { laptop, server, .. } = &pair;
+        edit(laptop, PAY, "SECRET 100", "Ask me");
+        laptop.write("policy.yaml", policy(&LIFTED_AND_REVOKED));
+        edit(server, PAY, "in dollars", "SECRET bonus");
+        let (first, second) = if writer_is_first { (server, laptop) } else { (laptop, server) };
+        sync(first).succeeds();
+        sync(second).fails_with("withheld").says(PAY);
+        assert_no_secret(&pair);
+        assert_eq!(pair.pushed("policy.yaml").unwrap(), policy(&LIFTED_AND_REVOKED));
+        first.doss(&["check"]).succeeds().says("self/work/pay.md:2 [W_WITHHELD]");
+
+        let text = first.read(PAY);
+        first.write(
+            PAY,
+            String::from_iter(text.split_inclusive('\n').filter(|it| !it.starts_with("status:"))),
+        );
+        sync(first).succeeds();
+        assert_eq!(sync(second).succeeds().stderr, "");
+        assert!(served_text(second).contains("Ask me\n\nper year\n\nSECRET bonus"));
+    }
+}
+
+#[test]
+fn a_new_fact_under_a_rough_rule_does_not_become_full_by_a_merge() {
+    let pair = pair();
+    pair.server.write("self/profile/phone.md", fact("A mobile", "SECRET 555"));
+    pair.laptop.write(ADDRESS, fact("Toronto", "Main street"));
+    edit(&pair.laptop, "policy.yaml", "profile: rough", "profile: full");
+    sync(&pair.laptop).succeeds();
+    sync(&pair.server).fails_with("self/profile/phone.md");
+    assert_no_secret(&pair);
+    assert!(served_text(&pair.server).contains("Main street"));
+}
+
+#[test]
+fn two_policies_that_each_deny_a_fact_do_not_merge_into_one_that_serves_it() {
+    let pair = pair();
+    let rules = |rules: &[&str]| policy(&[&["work/role: full"], rules].concat());
+    pair.laptop.write("policy.yaml", rules(&["work: no", "# apart", "work/pay: no"]));
+    pair.exchange();
+    pair.laptop.write("policy.yaml", rules(&["work: full", "# apart", "work/pay: no"]));
+    pair.server.write("policy.yaml", rules(&["work: no", "# apart"]));
+    sync(&pair.laptop).succeeds();
+    sync(&pair.server).fails_with(PAY);
+    assert_no_secret(&pair);
+}
+
+#[test]
+fn a_rename_does_not_escape_what_another_device_did_to_hide_the_fact() {
+    let hides: [fn(&Scratch); 3] = [
+        |device| edit(device, "policy.yaml", "    # apart", "    # apart\n    work/plan: no"),
+        |device| edit(device, "self/work/plan.md", "---\nSECRET", "status: suggested\n---\nSECRET"),
+        |device| fs::remove_file(device.vault.join("self/work/plan.md")).unwrap(),
+    ];
+    for hide in hides {
+        let pair = pair();
+        pair.laptop.write("self/work/plan.md", fact("Soon", "SECRET move"));
+        pair.exchange();
+        git(&pair.laptop, &["mv", "self/work/plan.md", "self/work/next.md"]);
+        hide(&pair.server);
+        sync(&pair.laptop).succeeds();
+        sync(&pair.server).exits(1).says("self/work/next.md");
+        assert_no_secret(&pair);
+    }
+}
+
+#[test]
+fn a_fact_that_git_ignores_or_that_has_a_fault_is_not_exposed_by_what_comes_in() {
+    let pair = pair();
+    let Pair { laptop, server, .. } = &pair;
+    server.write(".git/info/exclude", "bonus.md\n");
+    server.write("self/work/pay/bonus.md", "SECRET bonus\n");
+    server.write("self/work/pay/stock.md", "---\nstaus: x\n---\nSECRET stock\n");
+    fs::remove_file(laptop.vault.join(PAY)).unwrap();
+    laptop.write("policy.yaml", policy(&LIFTED));
+    sync(laptop).succeeds();
+    sync(server).fails_with("self/work/pay/bonus.md, self/work/pay/stock.md");
+    edit(server, "self/work/pay/stock.md", "staus: x\n", "");
+    assert_no_secret(&pair);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_widening_waits_for_the_redaction_that_goes_with_it_and_a_narrowing_does_not() {
+    for cause in ["open", "faulty", "committed by hand"] {
+        let pair = pair();
+        let Pair { laptop, server, .. } = &pair;
+        laptop.write("policy.yaml", policy(&LIFTED_AND_REVOKED));
+        if cause == "committed by hand" {
+            laptop.commit("widen");
+        }
+        let mut writer = fs::File::create(laptop.vault.join(PAY)).unwrap();
+        writer.write_all(if cause == "open" { b"Ask me\n" } else { b"---\nAsk me\n" }).unwrap();
+        let writer = (cause == "open").then_some(writer);
+        sync(laptop).says("newly grants waits for self/work/pay.md");
+        sync(server).succeeds();
+        assert_eq!(served(server), ["work/role.md"], "{cause}");
+        assert_eq!(laptop.read("policy.yaml"), policy(&LIFTED_AND_REVOKED));
+
+        drop(writer);
+        laptop.write(PAY, "Ask me\n");
+        pair.exchange();
+        assert_eq!(server.read("policy.yaml"), policy(&LIFTED_AND_REVOKED));
+        assert!(served_text(server).contains("Ask me"));
+    }
+}
+
+#[test]
+fn a_redaction_that_conflicts_leaves_no_old_text_under_its_new_rule() {
+    // With no rule at all the old text is just as hidden.
+    for before in [&HIDDEN[..], &["work/role: full", "profile: rough"]] {
+        let pair = pair();
+        let Pair { laptop, server, .. } = &pair;
+        laptop.write("policy.yaml", policy(before));
+        pair.exchange();
+        edit(server, PAY, "100", "200");
+        sync(server).succeeds();
+        laptop.write("policy.yaml", policy(&LIFTED_AND_REVOKED));
+        laptop.write(PAY, "Ask me\n");
+        sync(laptop).fails_with("conflict in self/work/pay.md");
+        assert_no_secret(&pair);
+        assert_eq!(served(server), ["work/role.md"]);
+        laptop.write(PAY, "Ask me\n");
+        pair.exchange();
+        assert!(served_text(server).contains("Ask me"));
+    }
+}
+
+#[test]
+fn ordinary_merges_go_through() {
+    let pair = pair();
+    let Pair { laptop, server, .. } = &pair;
+    edit(laptop, "policy.yaml", "[kordi:pedro]", "[kordi:pedro, kordi:mei]");
+    edit(laptop, "policy.yaml", "    # apart", "    # apart\n    plans: full");
+    server.write("self/work/desk.md", "Third floor\n");
+    server.write("self/plans/trip.md", "Lisbon\n");
+    server.write("self/profile/phone.md", fact("A mobile", "SECRET 555"));
+    edit(server, PAY, "100", "200");
+    for device in [laptop, server, laptop] {
+        assert_eq!(sync(device).succeeds().stderr, "");
+    }
+    let all =
+        ["plans/trip.md", "profile/address.md", "profile/phone.md", "work/desk.md", "work/role.md"];
+    assert_eq!(served(laptop), all);
+}
+
+#[test]
+fn the_pre_commit_hook_holds_back_edits_and_nothing_else() {
+    let pair = pair();
+    let Pair { laptop, server, .. } = &pair;
+    let hook = format!(
+        "git diff --cached --name-only\nexec '{}' diff --exit-code",
+        env!("CARGO_BIN_EXE_doss")
+    );
+    script(laptop.vault.join(".git/hooks/pre-commit"), &hook);
+    laptop.write("notes/a.md", "harmless\n");
+    sync(laptop).succeeds();
+
+    server.write("notes/b.md", "incoming\n");
+    sync(server).succeeds();
+    laptop.write("policy.yaml", policy(&LIFTED));
+    record(laptop, "still sent");
+    sync(laptop).fails_with("pre-commit hook refused").says("policy.yaml\n").says("work/pay");
+    assert_eq!(pair.pushed("policy.yaml").unwrap(), policy(&HIDDEN));
+    assert!(pair.pushed(&format!("ledger/{}.log", id(laptop))).unwrap().contains("still sent"));
+    assert_eq!(laptop.read("notes/b.md"), "incoming\n");
+
+    laptop.doss(&["sync", "--no-verify"]).succeeds();
+    assert_eq!(pair.pushed("policy.yaml").unwrap(), policy(&LIFTED));
+}
+
+#[test]
+fn what_a_pre_commit_hook_rewrites_is_what_is_committed() {
+    let pair = Pair::new();
+    git(&pair.laptop, &["config", "core.hooksPath", "~/hooks"]);
+    script(
+        pair.laptop.home.join("hooks/pre-commit"),
+        "echo clean > notes/a.md; git add notes/a.md",
+    );
+    pair.laptop.write("notes/a.md", "SECRET\n");
+    sync(&pair.laptop).succeeds();
+    assert_eq!(
+        (pair.pushed("notes/a.md").unwrap(), status(&pair.laptop)),
+        ("clean\n".into(), "".into())
+    );
+}
