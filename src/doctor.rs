@@ -105,7 +105,7 @@ impl Diagnosis {
         self.line("sync:", status.map_or_else(|why| format!("unavailable: {why:#}"), describe));
         // Each of these seals every view, and `check` knows of none.
         let root = vault.root()?;
-        let operation = git::folder(vault.path()).and_then(|it| git::operation_under_way(&it));
+        let operation = git::folder(vault.path()).and_then(|it| git::state::operation(&it));
         let seals = [operation, sync_markers::applying(&root), sync_markers::blocked(&root)];
         self.problems.extend(seals.iter().flatten().map(ToString::to_string));
         Ok(())

@@ -62,21 +62,20 @@ impl Served {
     ) {
         let (operations, waker, mut reply) =
             (self.operations.clone(), self.waker.clone(), Some(reply));
-        let mut attempt = move |patience| {
+        let mut attempt = move |patience, is_last: bool| {
             let mut operations = operations.lock();
             let outcome = operation(&mut operations, patience);
-            let must_wait =
-                matches!(outcome, Err(Failure::Unsettled)) && patience == Patience::Wait;
+            let must_wait = matches!(outcome, Err(Failure::Unsettled)) && !is_last;
             // Under the lock, so that no invalidation can overtake the reply that it is about.
             if let Some(reply) = reply.take_if(|_| !must_wait) {
                 reply(&mut operations, outcome);
             }
             if !operations.inodes.stale.is_empty() {
-                waker.wake();
+                waker.wake_upkeep();
             }
             !must_wait
         };
-        if !attempt(Patience::Wait) {
+        if !attempt(Patience::Wait, false) {
             self.waiting.admit(attempt);
         }
         self.linger.for_next_request();

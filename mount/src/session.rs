@@ -42,11 +42,13 @@ pub fn mount(
     settings: &Settings,
     on_disconnect: impl FnOnce() + Send + 'static,
 ) -> io::Result<Mounted> {
+    let waiting = WaitingRoom::open(settings.patience, tree.wakes_when_settled());
     let operations = Arc::new(Mutex::new(Operations::new(Arc::new(tree))));
-    let ((waker, woken), kernel, linger) = (Waker::new(), Kernel::default(), Linger::default());
+    let (waker, woken) = Waker::new(waiting.wake.clone());
+    let (kernel, linger) = (Kernel::default(), Linger::default());
     let served = Served {
         operations: operations.clone(),
-        waiting: WaitingRoom::open(settings.patience),
+        waiting,
         linger: linger.clone(),
         waker: waker.clone(),
         kernel: kernel.clone(),

@@ -59,4 +59,11 @@ pub trait Tree: Send + Sync + 'static {
 
     /// Paths that may have changed since the last call, each with all that lies below it.
     fn take_changes(&self) -> Vec<String>;
+
+    /// Whether [`crate::Waker::wake`] is called each time that an [`Unsettled`] question may have
+    /// an answer. Such a tree is not polled, and may go on saying [`Unsettled`] for up to 30 s
+    /// after patience is spent, while it finishes work of its own.
+    fn wakes_when_settled(&self) -> bool {
+        false
+    }
 }

@@ -15,25 +15,33 @@ use parking_lot::{Mutex, MutexGuard, RwLock};
 use crate::inodes::{Ino, Kind, ROOT, Stale};
 use crate::operations::{Failure, Operations, permits};
 use crate::tree::{Patience, Tree, Unsettled};
+use crate::waiting::POLL;
 
-const RETRY: Duration = Duration::from_millis(2);
 /// By then a busy reader has replaced the name itself. That matters because a process that is
 /// killed while it waits to drop a name lingers until the kernel's request timeout.
 const NAME_DELAY: Duration = Duration::from_millis(5);
 
 /// Tells the mount that the tree has changed. Never blocks.
 #[derive(Clone)]
-pub struct Waker(SyncSender<()>);
+pub struct Waker {
+    upkeep: SyncSender<()>,
+    waiting: SyncSender<()>,
+}
 
 impl Waker {
     pub fn wake(&self) {
-        // If the channel is full, a wake is already on its way.
-        let _ = self.0.try_send(());
+        self.wake_upkeep();
+        let _ = self.waiting.try_send(());
     }
 
-    pub(crate) fn new() -> (Self, Receiver<()>) {
-        let (sender, receiver) = mpsc::sync_channel(1);
-        (Self(sender), receiver)
+    pub(crate) fn wake_upkeep(&self) {
+        // If the channel is full, a wake is already on its way.
+        let _ = self.upkeep.try_send(());
+    }
+
+    pub(crate) fn new(waiting: SyncSender<()>) -> (Self, Receiver<()>) {
+        let (upkeep, woken) = mpsc::sync_channel(1);
+        (Self { upkeep, waiting }, woken)
     }
 }
 
@@ -67,9 +75,9 @@ impl Upkeep {
         let mut jobs = VecDeque::new();
         let mut unsettled = Vec::new();
         loop {
-            match unsettled.is_empty() {
+            match unsettled.is_empty() || self.tree.wakes_when_settled() {
                 true if woken.recv().is_err() => return,
-                false if woken.recv_timeout(RETRY) == Err(RecvTimeoutError::Disconnected) => return,
+                false if woken.recv_timeout(POLL) == Err(RecvTimeoutError::Disconnected) => return,
                 _ => {}
             }
             jobs.extend(unsettled.drain(..));

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Context, Result, anyhow, ensure};
 
-use crate::vault::watch::Watcher;
+use crate::vault::watch;
 use crate::vault::{FACTS, Vault, walk};
 
 const LIMIT: &str = "/proc/sys/fs/inotify/max_user_watches";
@@ -13,7 +13,7 @@ const FIXED_WATCHES: usize = 6;
 
 /// The watches that one mount takes, and the limit for all of this user's programs together.
 pub fn needed_and_allowed(vault: &Vault) -> Result<(usize, usize)> {
-    Watcher::new(vault.path()).map_err(|problem| anyhow!("{problem}"))?;
+    watch::native(vault.path()).map_err(|problem| anyhow!("{problem}"))?;
     let needed = AtomicUsize::new(FIXED_WATCHES);
     if let Ok(facts) = vault.root()?.folder(FACTS) {
         walk::walk(&facts, "", &|_, _| _ = needed.fetch_add(1, Ordering::Relaxed));

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{owner_log, values};
 use crate::disclosure::text::printable;
-use crate::live::{Audience, Live, Options};
+use crate::live::{Audience, Engine};
 use crate::serve::search::{Hit, NOTICE, Query};
 use crate::terminal;
 use crate::vault::{Sealed, Vault};
@@ -37,12 +37,13 @@ pub fn run(args: Args, place: &Path) -> Result<ExitCode> {
     let limit = args.limit.map(|typed| typed.parse().unwrap_or(0));
     let query = Query::new(&args.situation.join(" "), limit).map_err(|why| anyhow!(why))?;
     let audience = Audience::One(requester.clone());
-    let live = Live::start(&vault, Options { audience, via: Some("context"), expires: None })?;
-    owner_log::start(&live);
-    let found = terminal::with_progress("searching", || query.search(&live.view(&requester)));
-    let seal = live.seal();
+    let engine = Engine::start(&vault, Some("context"))?;
+    owner_log::start(&engine, audience)?;
+    let session = engine.session(&requester, None);
+    let found = terminal::with_progress("searching", || query.search(&session));
+    let seal = engine.owner().seal();
     // The records are safe in the journal, so the search has not failed.
-    live.finish().unwrap_or_else(|error| tell!("warning: {error:#}"));
+    engine.close().unwrap_or_else(|error| tell!("warning: {error:#}"));
     let hits = found.context("reads cannot be recorded, so nothing is disclosed")?;
     if let Some(causes) = seal {
         return Err(Sealed(causes).into());

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::{owner_log, values};
-use crate::live::{Audience, Live, Options};
+use crate::live::{Audience, Engine};
 use crate::serve::mcp;
 use crate::vault::Vault;
 
@@ -25,8 +25,8 @@ pub fn run(args: Args, place: &Path) -> Result<ExitCode> {
     let requester = values::requester("--for", args.requester.as_deref())?;
     let expires = args.ttl.as_deref().map(values::expiry).transpose()?;
     let audience = Audience::One(requester.clone());
-    let live = Live::start(&vault, Options { audience, via: Some("mcp"), expires })?;
-    owner_log::start(&live);
-    let served = mcp::serve(&live, &requester);
-    live.finish().and(served).map(|()| ExitCode::SUCCESS)
+    let engine = Engine::start(&vault, Some("mcp"))?;
+    owner_log::start(&engine, audience)?;
+    let served = mcp::serve(&engine.session(&requester, expires));
+    engine.close().and(served).map(|()| ExitCode::SUCCESS)
 }

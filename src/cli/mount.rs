@@ -56,8 +56,8 @@ mod linux {
     use super::{Args, ExitCode, Path, Result};
     use crate::cli::{owner_log, values};
     use crate::disclosure::view::rfc3339;
-    use crate::live::{Audience, Live, Options, Report};
-    use crate::serve::fuse::daemon::Daemon;
+    use crate::live::{Audience, Engine, Owner, Report};
+    use crate::serve::fuse::daemon::{Daemon, Options};
     use crate::serve::fuse::detach::{self, Detached};
     use crate::serve::fuse::{self, mount_point, mount_point::MountFolder};
     use crate::sync::periodic;
@@ -84,20 +84,21 @@ mod linux {
         owner_log::enable();
         let (_syncing, rounds) =
             schedule.map(|(every, _)| periodic::start(&vault, every)).transpose()?.unzip();
-        let (live, report) = terminal::with_progress("reading the vault", || -> Result<_> {
+        let (engine, first) = terminal::with_progress("reading the vault", || -> Result<_> {
             rounds.as_ref().inspect(|rounds| _ = rounds.recv_timeout(FIRST_SYNC));
-            let live = Live::start(&vault, options)?;
+            let engine = Engine::start(&vault, (!options.preview).then_some("mount"))?;
             if let Some((rounds, (_, max_stale))) = rounds.zip(schedule) {
-                seal_when_stale(&vault, &live, rounds, max_stale);
+                seal_when_stale(&vault, engine.owner(), rounds, max_stale);
             }
-            Ok((live.clone(), live.report()))
+            let first = engine.owner().first_report(options.audience.clone());
+            Ok((engine, first))
         })?;
         let log = detached.as_ref().map(|detached| detached.open_log(place.path())).transpose()?;
         let log_path = log.as_ref().map(|(path, _)| path.clone());
-        let daemon = Daemon::start(&vault, &live, &place, args.allow_other, log_path)?;
-        let headline = headline(live.options(), &report, place.path());
+        let daemon = Daemon::start(&vault, &engine, &place, &options, log_path)?;
+        let headline = headline(&options, &first.report, place.path());
         say!("{headline}");
-        owner_log::tell_report(&report);
+        owner_log::tell_report(&first.report);
         if args.allow_other && place.is_open_to_all() {
             tell!(
                 "warning: any local user can read this view — mount it beneath a folder of mode 0700"
@@ -110,13 +111,19 @@ mod linux {
         }
         if let Some((detached, (_, log))) = detached.zip(log) {
             if let Err(error) = detached.ready(&log) {
-                return daemon.end().and(Err(error));
+                return daemon.end(engine).and(Err(error));
             }
             log::info!("{headline}");
-            owner_log::tell_report(&report);
+            owner_log::tell_report(&first.report);
         }
-        live.log_news_since(&report);
-        daemon.serve().map(|()| ExitCode::SUCCESS)
+        let counted = |report: &Report| {
+            log::info!("counted: serving {}", count(report));
+            owner_log::tell_problems(report);
+        };
+        if let Err(error) = engine.keep_reporting(first, counted) {
+            return daemon.end(engine).and(Err(error));
+        }
+        daemon.serve(engine).map(|()| ExitCode::SUCCESS)
     }
 
     /// How often to sync, and how stale the vault may get.
@@ -137,11 +144,11 @@ mod linux {
         Ok(Some((every, max_stale)))
     }
 
-    fn seal_when_stale(vault: &Vault, live: &Live, rounds: Receiver<()>, max_stale: Duration) {
-        let (vault, live) = (vault.clone(), live.clone());
+    fn seal_when_stale(vault: &Vault, owner: Owner, rounds: Receiver<()>, max_stale: Duration) {
+        let vault = vault.clone();
         let plan_seal = move || {
             let (moment, cause) = periodic::stale_from(&vault, max_stale);
-            live.seal_at(moment, cause);
+            owner.seal_at(moment, cause);
         };
         plan_seal();
         std::thread::spawn(move || rounds.iter().for_each(|()| plan_seal()));
@@ -158,7 +165,7 @@ mod linux {
             "--preview records nothing, so it is for your own user only — drop --allow-other"
         );
         let expires = args.ttl.as_deref().map(values::expiry).transpose()?;
-        Ok(Options { audience, via: (!args.preview).then_some("mount"), expires })
+        Ok(Options { audience, expires, preview: args.preview, allow_other: args.allow_other })
     }
 
     fn headline(options: &Options, report: &Report, path: &Path) -> String {
@@ -166,21 +173,23 @@ mod linux {
             Audience::One(requester) => requester.to_string(),
             Audience::Everyone => format!("{} requester(s)", report.requesters),
         };
-        let withheld = if report.withheld > 0 {
-            format!(" ({} withheld)", report.withheld)
-        } else {
-            String::new()
-        };
         let until =
             options.expires.map_or(String::new(), |expiry| format!(" until {}", rfc3339(expiry)));
-        let recording = match options.via {
-            Some(_) => "reads are recorded (to look for yourself, use --preview)",
-            None => "this is a preview, so nothing is recorded",
+        let recording = match options.preview {
+            false => "reads are recorded (to look for yourself, use --preview)",
+            true => "this is a preview, so nothing is recorded",
         };
-        format!(
-            "serving {} fact(s){withheld} to {to} at {}{until}; {recording}",
-            report.served,
-            path.display()
-        )
+        let path = path.display();
+        format!("serving {} to {to} at {path}{until}; {recording}", count(report))
+    }
+
+    fn count(report: &Report) -> String {
+        match report {
+            Report { is_partial: true, .. } => {
+                "a large vault (the count follows in the log)".into()
+            }
+            Report { served, withheld: 0, .. } => format!("{served} fact(s)"),
+            Report { served, withheld, .. } => format!("{served} fact(s) ({withheld} withheld)"),
+        }
     }
 }

@@ -2,18 +2,20 @@
 
 use std::io::Write;
 
+use anyhow::Result;
+
 use crate::disclosure::text::printable;
 use crate::disclosure::view::rfc3339;
-use crate::live::{Live, Report};
+use crate::live::{Audience, Engine, Report};
 
 const MAX_LINES: usize = 50;
 
 /// Says what is withheld now, and from then on what changes.
-pub fn start(live: &Live) {
+pub fn start(engine: &Engine, audience: Audience) -> Result<()> {
     enable();
-    let report = live.report();
-    tell_report(&report);
-    live.log_news_since(&report);
+    let first = engine.owner().first_report(audience);
+    tell_report(&first.report);
+    engine.keep_reporting(first, tell_problems)
 }
 
 /// Turns on the running log. `DOSS_LOG` sets its level, as `RUST_LOG` would.
@@ -33,13 +35,17 @@ pub fn enable() {
 
 /// Names what is withheld, and why a view may be empty.
 pub fn tell_report(report: &Report) {
+    tell_problems(report);
+    if let Some(stranger) = &report.stranger {
+        tell!("warning: {stranger}");
+    }
+}
+
+pub fn tell_problems(report: &Report) {
     for problem in report.problems.iter().take(MAX_LINES) {
         tell!("{}: {problem}", if problem.is_error() { "withheld" } else { "warning" });
     }
     if report.problems.len() > MAX_LINES {
         tell!("… and {} more — `doss check` lists them all", report.problems.len() - MAX_LINES);
-    }
-    if let Some(stranger) = &report.stranger {
-        tell!("warning: {stranger}");
     }
 }

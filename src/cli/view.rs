@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 
 use super::{owner_log, values};
-use crate::live::{Audience, Live, Options};
+use crate::live::{Audience, Engine};
 use crate::serve::export::{self, Copy};
 use crate::terminal;
 use crate::vault::Vault;
@@ -51,11 +51,13 @@ pub fn run(args: Args, place: &Path) -> Result<ExitCode> {
     let real = vault.keep_apart(&out)?;
     export::check_place(&real)?;
     let (report, copy) = terminal::with_progress("copying the view", || -> Result<_> {
-        let live = Live::start(
-            &vault,
-            Options { audience: Audience::One(requester.clone()), via: None, expires },
+        let engine = Engine::start(&vault, None)?;
+        let report = engine.owner().report(&Audience::One(requester.clone()));
+        let copy = Copy::take(&engine.session(&requester, expires))?;
+        engine.owner().require_open()?;
+        let copy = copy.context(
+            "the vault keeps changing — try again when it is still, or use `doss mount`",
         )?;
-        let (report, copy) = (live.report(), Copy::take(&live, &live.view(&requester))?);
         copy.write(&real).with_context(|| format!("cannot write to {}", out.display()))?;
         Ok((report, copy))
     })?;

@@ -11,6 +11,8 @@ pub struct Catalog<T> {
     entries: BTreeMap<Box<str>, T>,
     /// Facts whose path is not their topic and `.md`. Few, so clashes are cheap to find.
     respelled: BTreeMap<Topic, BTreeSet<Box<str>>>,
+    /// How many entries there were when the tree was last built in one go.
+    compacted: usize,
 }
 
 /// The path of one entry of a folder.
@@ -43,7 +45,7 @@ fn respelling(path: &str) -> Option<Topic> {
 
 impl<T> Default for Catalog<T> {
     fn default() -> Self {
-        Self { entries: BTreeMap::new(), respelled: BTreeMap::new() }
+        Self { entries: BTreeMap::new(), respelled: BTreeMap::new(), compacted: 0 }
     }
 }
 
@@ -54,7 +56,7 @@ impl<T> FromIterator<(Box<str>, T)> for Catalog<T> {
         for (topic, path) in entries.keys().filter_map(|path| Some((respelling(path)?, path))) {
             respelled.entry(topic).or_default().insert(path.clone());
         }
-        Self { entries, respelled }
+        Self { compacted: entries.len(), entries, respelled }
     }
 }
 
@@ -79,6 +81,34 @@ impl<T> Catalog<T> {
             self.respelled.remove(&topic);
         }
         self.entries.remove(path)
+    }
+
+    /// Removes every entry inside `folder`. `freed` gets each path elsewhere that had a twin there.
+    pub fn remove_beneath(&mut self, folder: &str, mut freed: impl FnMut(&str)) {
+        // `0` is the character after `/`.
+        let inside = Box::from(prefix(folder))..Box::from(format!("{folder}0"));
+        self.entries.extract_if(inside.clone(), |_, _| true).for_each(drop);
+        let topics = starting_with(&self.respelled, prefix(Topic::of_folder(folder).as_str()));
+        for topic in Vec::from_iter(topics.map(|(topic, _)| Topic::of_folder(topic))) {
+            let paths = self.respelled.entry(topic.clone()).or_default();
+            paths.retain(|path| !inside.contains(path));
+            if paths.is_empty() {
+                self.respelled.remove(&topic);
+            }
+            self.paths_of(&topic).for_each(&mut freed);
+        }
+    }
+
+    /// Entries that are inserted one by one leave the tree's nodes half empty.
+    pub fn compact_if_doubled(&mut self) {
+        if self.entries.len() > 2 * self.compacted {
+            self.entries = std::mem::take(&mut self.entries).into_iter().collect();
+            self.compacted = self.entries.len();
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.entries.len()
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &T)> {

@@ -1,17 +1,25 @@
 //! What the owner is told about a live view: what it serves, what it withholds, and why.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use super::tracker::Snapshot;
-use super::{Audience, Live, Unsettled, patiently};
+use super::Owner;
+use super::core::{Answers, Paths, Patience, Pending, Snapshot};
+use super::disk::Disk;
 use crate::disclosure::diagnostic::Diagnostic;
 use crate::disclosure::gate::{self, Gate, Verdict};
 use crate::disclosure::policy::{Level, Policy};
+use crate::disclosure::requester::Requester;
 use crate::disclosure::topic::Topic;
-use crate::disclosure::{catalog, lint, text};
+use crate::disclosure::{lint, text};
 
 /// How many facts are looked at before readers get a turn.
-const BATCH: usize = 4096;
+const BATCH: usize = 2048;
+
+/// Whose facts a report is about.
+#[derive(Clone)]
+pub enum Audience {
+    One(Requester),
+    /// Every member of every group.
+    Everyone,
+}
 
 #[derive(Default)]
 pub struct Report {
@@ -24,71 +32,25 @@ pub struct Report {
     pub problems: Vec<Diagnostic>,
     /// What to say if the requester is in no group.
     pub stranger: Option<String>,
+    /// No fact was looked at, so only `requesters` and `stranger` are known.
+    pub is_partial: bool,
 }
 
 impl Audience {
-    fn gate<'p>(&self, policy: &'p Policy) -> Gate<'p> {
+    fn gate<'s>(&self, now: &Snapshot<'s, Disk>) -> Gate<'s> {
+        let policy = &now.rules.policy;
         match self {
-            Self::One(requester) => Gate::new(policy, requester),
+            Self::One(requester) => now.gate(requester),
             Self::Everyone => Gate::of_groups(
                 policy,
                 policy.groups.iter().filter(|group| !group.members.is_empty()),
             ),
         }
     }
-}
 
-impl Live {
-    /// Looks at every granted fact. Empty while the vault is sealed.
-    pub fn report(&self) -> Report {
-        self.report_on(&["".into()].into())
-    }
-
-    /// Covers the policy, and the facts at `paths`; `""` is all of them.
-    fn report_on(&self, paths: &BTreeSet<Box<str>>) -> Report {
-        let mut report = self.ask_as_owner(|now| Ok(self.policy_report(now))).unwrap_or_default();
-        let mut after: Option<Box<str>> = None;
-        let mut named = paths.iter().cloned();
-        loop {
-            let batch: Vec<_> = match paths.contains("") {
-                false => named.by_ref().take(BATCH).collect(),
-                true => self
-                    .ask_as_owner(|now| {
-                        Ok(now
-                            .facts
-                            .catalog
-                            .paths_after(after.as_deref())
-                            .take(BATCH)
-                            .map(Box::from)
-                            .collect())
-                    })
-                    .unwrap_or_default(),
-            };
-            let Some(last) = batch.last() else { return report };
-            after = Some(last.clone());
-            let part = patiently(|patience| {
-                let part = self.with_state(|state| {
-                    state.tracker.ask(|mut now| self.facts_report(&mut now, &batch, patience))
-                });
-                patience.or(part.map(Result::unwrap_or_default), Report::default())
-            });
-            report.served += part.served;
-            report.withheld += part.withheld;
-            report.problems.extend(part.problems);
-        }
-    }
-
-    fn policy_report(&self, now: Snapshot) -> Report {
-        let policy = &now.rules.policy;
-        let mut unmatched = lint::unmatched(policy, |topic| now.facts.catalog.covers(topic));
-        unmatched.retain(|rule| rule.narrows.is_some());
-        let problems = lint::describe_unmatched(&unmatched, &now.facts.catalog);
-        let Audience::One(requester) = &self.shared.options.audience else {
-            return Report {
-                requesters: policy.requesters().count(),
-                problems,
-                ..Report::default()
-            };
+    fn report(&self, policy: &Policy) -> Report {
+        let Self::One(requester) = self else {
+            return Report { requesters: policy.requesters().count(), ..Report::default() };
         };
         let stranger = policy.groups_of(requester).next().is_none().then(|| {
             let names: Vec<_> = policy.groups.iter().map(|group| group.name.as_str()).collect();
@@ -99,79 +61,92 @@ impl Live {
                 .map_or(String::new(), |near| format!("; did you mean {near}?"));
             format!("{requester} is in no group, so the view is empty — add them to a group in policy.yaml ({groups}){near}")
         });
-        Report { requesters: 1, problems, stranger, ..Report::default() }
+        Report { requesters: 1, stranger, ..Report::default() }
     }
+}
 
-    fn facts_report(
-        &self,
-        now: &mut Snapshot,
-        paths: &[Box<str>],
-        patience: super::Patience,
-    ) -> Result<Report, Unsettled> {
-        let policy = &now.rules.policy;
-        let gate = self.shared.options.audience.gate(policy);
-        now.facts.preload(&gate, paths);
-        let mut report = Report::default();
-        for path in paths {
-            match patience.or(now.facts.judge(&gate, path, now.log), Verdict::Denied)? {
-                Verdict::Served(_) => report.served += 1,
-                Verdict::Denied | Verdict::Suggested => {}
-                Verdict::MissingRough => {
-                    let topic = Topic::of_file(path);
-                    let group =
-                        gate.groups().iter().find(|group| group.level(&topic) == Level::Rough);
-                    report.problems.extend(group.map(|group| lint::needs_rough(group, path)));
-                }
-                Verdict::Withheld(_) => {
-                    report.withheld += 1;
-                    match gate::misplaced(policy, &now.facts.catalog, path, &Topic::of_file(path)) {
-                        Some(problem) => report.problems.push(problem),
-                        None => report.problems.extend(now.facts.problems(path)),
-                    }
+pub fn partial(owner: &Owner, audience: &Audience) -> Report {
+    let report = owner.ask(|now, _| Ok(audience.report(&now.rules.policy)));
+    Report { is_partial: true, ..report.ready().unwrap_or_default() }
+}
+
+/// Whether `path` is one of `paths`, or lies in one of them.
+pub fn covers(paths: &Paths, path: &str) -> bool {
+    let above = path.match_indices('/').map(|(slash, _)| &path[..slash]);
+    above.chain(["", path]).any(|known| paths.contains(known))
+}
+
+/// Covers the policy, and the facts at and below `paths`.
+pub fn on(owner: &Owner, audience: &Audience, paths: &Paths) -> Report {
+    let report = owner.ask(|now, patience| {
+        now.require_names(patience)?;
+        let (policy, facts) = (&now.rules.policy, &now.facts.catalog);
+        let mut unmatched = lint::unmatched(policy, |topic| facts.covers(topic));
+        unmatched.retain(|rule| rule.narrows.is_some());
+        Ok(Report {
+            problems: lint::describe_unmatched(&unmatched, facts),
+            ..audience.report(policy)
+        })
+    });
+    let mut report = report.ready().unwrap_or_default();
+    let mut after: Option<Box<str>> = None;
+    loop {
+        let part = owner.ask(|now, patience| {
+            now.require_names(patience)?;
+            let batch = next_batch(now, paths, after.as_deref());
+            Ok((on_facts(now, audience, &batch, patience)?, batch.last().cloned()))
+        });
+        let Some((part, Some(last))) = part.ready() else { return report };
+        after = Some(last);
+        report.served += part.served;
+        report.withheld += part.withheld;
+        report.problems.extend(part.problems);
+    }
+}
+
+/// The next files that `paths` cover, in order.
+fn next_batch(now: &Snapshot<Disk>, paths: &Paths, after: Option<&str>) -> Vec<Box<str>> {
+    let facts = &now.facts.catalog;
+    if paths.contains("") {
+        return facts.paths_after(after).take(BATCH).map(Box::from).collect();
+    }
+    let mut batch = std::collections::BTreeSet::new();
+    for path in paths {
+        let own = facts.get(path).map(|_| &**path).filter(|path| Some(*path) > after);
+        let prefix = format!("{path}/");
+        let beneath = facts.paths_after(after.max(Some(&prefix)));
+        batch.extend(
+            own.into_iter().chain(beneath.take_while(|it| it.starts_with(&prefix)).take(BATCH)),
+        );
+    }
+    batch.into_iter().take(BATCH).map(Box::from).collect()
+}
+
+fn on_facts(
+    now: &mut Snapshot<Disk>,
+    audience: &Audience,
+    paths: &[Box<str>],
+    patience: Patience,
+) -> Result<Report, Pending> {
+    let (policy, gate) = (&now.rules.policy, audience.gate(now));
+    let (mut report, mut answers) = (Report::default(), Answers::new(patience));
+    for path in paths {
+        match answers.take(now.judge(&gate, path)).unwrap_or(Verdict::Denied) {
+            Verdict::Served(_) => report.served += 1,
+            Verdict::Denied | Verdict::Suggested => {}
+            Verdict::MissingRough => {
+                let topic = Topic::of_file(path);
+                let group = gate.groups().iter().find(|group| group.level(&topic) == Level::Rough);
+                report.problems.extend(group.map(|group| lint::needs_rough(group, path)));
+            }
+            Verdict::Withheld(_) => {
+                report.withheld += 1;
+                match gate::misplaced(policy, &now.facts.catalog, path, &Topic::of_file(path)) {
+                    Some(problem) => report.problems.push(problem),
+                    None => report.problems.extend(now.facts.problems(path)),
                 }
             }
         }
-        Ok(report)
     }
-}
-
-/// Tells the owner's log of each new problem once.
-pub struct Teller {
-    /// By the path of the file that they are about.
-    told: BTreeMap<String, BTreeSet<Diagnostic>>,
-    stranger: Option<String>,
-}
-
-impl Teller {
-    /// `report` is what the owner already knows.
-    pub fn new(report: &Report) -> Self {
-        let mut teller = Self { told: BTreeMap::new(), stranger: report.stranger.clone() };
-        for problem in &report.problems {
-            teller.told.entry(problem.path.clone()).or_default().insert(problem.clone());
-        }
-        teller
-    }
-
-    pub fn tell_news(&mut self, live: &Live) {
-        let paths = live.with_state(|state| state.tracker.log.for_owner.take());
-        let report = live.report_on(&paths);
-        let is_news = |problem: &&Diagnostic| {
-            !self.told.get(&problem.path).is_some_and(|told| told.contains(problem))
-        };
-        for problem in report.problems.iter().filter(is_news) {
-            log::warn!("{}{problem}", if problem.is_error() { "withheld: " } else { "" });
-        }
-        if let Some(stranger) =
-            report.stranger.as_ref().filter(|_| report.stranger != self.stranger)
-        {
-            log::warn!("{stranger}");
-        }
-        let still_stands = |path: &str| {
-            let inside = path.strip_prefix(&catalog::prefix(crate::vault::FACTS));
-            !paths.contains("") && inside.is_some_and(|inside| !paths.contains(inside))
-        };
-        let mut earlier = std::mem::replace(self, Self::new(&report)).told;
-        earlier.retain(|path, _| still_stands(path));
-        self.told.append(&mut earlier);
-    }
+    answers.finish(report)
 }

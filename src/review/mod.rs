@@ -22,9 +22,8 @@ use crate::disclosure::policy::{self, Level, Policy};
 use crate::disclosure::terms::{Schedule, Terms};
 use crate::disclosure::topic::Topic;
 use crate::disclosure::{access, names, text};
-use crate::live::{Audience, Live, Options};
 use crate::vault::survey::Survey;
-use crate::vault::{FACTS, Sealed, Vault, check, rules};
+use crate::vault::{FACTS, Sealed, Vault, check, rules, status};
 
 /// One state of a vault: as it stands, as it was committed, or under a draft policy.
 #[derive(Default)]
@@ -77,13 +76,13 @@ impl State {
         let root = vault.root()?;
         let policy = rules::policy(&root);
         let survey = Survey::of_area(vault, &root, FACTS, policy.as_ref().ok());
-        Ok(Self::new(policy, survey, seal_of(vault)?))
+        Ok(Self::new(policy, survey, status::seal(vault)))
     }
 
     /// The working vault as it would be with `draft` saved as its policy.
     pub fn drafted(vault: &Vault, draft: Policy) -> Result<Self> {
         let root = vault.root()?;
-        let mut seal = seal_of(vault)?;
+        let mut seal = status::seal(vault);
         seal.retain(|cause| ![policy::PATH, access::PATH].contains(&&*cause.path));
         let access = rules::parse_access(&rules::read(&root, access::PATH), &draft, vault.path());
         seal.extend(access.err().into_iter().flatten());
@@ -152,13 +151,4 @@ pub fn draft(path: &Path) -> Result<Policy> {
         let lines: Vec<_> = problems.into_iter().map(|one| relabel(one).to_string()).collect();
         bail!("this draft would seal the vault — mend it first:\n{}", lines.join("\n"))
     })
-}
-
-/// Asks what would serve the vault, so that a report cannot differ from it.
-fn seal_of(vault: &Vault) -> Result<Vec<Diagnostic>> {
-    let unrecorded = Options { audience: Audience::Everyone, via: None, expires: None };
-    match Live::start(vault, unrecorded) {
-        Ok(_) => Ok(Vec::new()),
-        Err(error) => error.downcast().map(|Sealed(causes)| causes),
-    }
 }

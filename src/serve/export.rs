@@ -10,11 +10,10 @@ use jiff::Timestamp;
 use rayon::prelude::*;
 use sha2::{Digest, Sha256};
 
-use crate::disclosure::gate::Disclosed;
 use crate::disclosure::view::{self, Manifest, State};
-use crate::live::{Live, View};
+use crate::live::{Audited, Session};
 use crate::vault::folder::Folder;
-use crate::vault::{FACTS, Sealed, Vault};
+use crate::vault::{FACTS, Vault};
 
 const MARKER: &str = ".doss-view";
 const MAX_MANIFEST_BYTES: usize = 64 << 20;
@@ -22,32 +21,30 @@ const ATTEMPTS: usize = 5;
 
 /// One whole state of a view.
 pub struct Copy {
-    pub facts: Vec<(String, Disclosed)>,
+    pub facts: Vec<(String, Audited)>,
     pub manifest: Manifest,
     pub granted_folders: usize,
     access_json: String,
 }
 
 impl Copy {
-    pub fn take(live: &Live, view: &View) -> Result<Self> {
+    /// `None` if the vault was sealed, or kept changing.
+    pub fn take(view: &Session) -> Result<Option<Self>> {
         for _ in 0..ATTEMPTS {
-            let before = live.generation();
+            let before = view.generation();
             let copy = Self::read(view)?;
-            if let Some(problems) = live.seal() {
-                return Err(Sealed(problems).into());
-            }
             if view.is_over() {
                 bail!("the view expired before it was ready — give a longer --ttl");
             }
-            if before.is_some() && live.generation() == before && copy.manifest.state == State::Open
+            if before.is_some() && view.generation() == before && copy.manifest.state == State::Open
             {
-                return Ok(copy);
+                return Ok(Some(copy));
             }
         }
-        bail!("the vault keeps changing — try again when it is still, or use `doss mount`")
+        Ok(None)
     }
 
-    fn read(view: &View) -> io::Result<Self> {
+    fn read(view: &Session) -> io::Result<Self> {
         let uid = rustix::process::getuid().as_raw();
         let (mut facts, mut tree_hash) = (Vec::new(), Sha256::new());
         for (path, _) in view.facts() {

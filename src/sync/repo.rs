@@ -59,7 +59,7 @@ impl Repo {
     /// Fails with [`Unsettled`] unless git is at rest on a branch.
     pub fn open(vault: &Vault) -> Result<Self> {
         let repo = Self::inspect(vault)?;
-        if let Some(operation) = git::operation_under_way(repo.git.path()) {
+        if let Some(operation) = git::state::operation(repo.git.path()) {
             bail!(Unsettled(format!(
                 "{} — {}",
                 operation.message,

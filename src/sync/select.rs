@@ -11,7 +11,7 @@ use crate::disclosure::diagnostic::{Code, Diagnostic};
 use crate::disclosure::{policy, text};
 use crate::vault::check::{self, Checked};
 use crate::vault::folder::{self, Stamp};
-use crate::vault::{AREAS, ledger, rules};
+use crate::vault::{AREAS, ledger, status};
 
 #[derive(Default)]
 pub struct Selection {
@@ -102,7 +102,7 @@ pub fn edits(repo: &Repo) -> Result<(Selection, Checked)> {
 
 /// A conflict copy of the policy may hold the rule that hides a new fact.
 pub fn has_policy_copy(repo: &Repo) -> bool {
-    rules::conflict_copies(&repo.root).iter().any(|copy| !copy.path.contains('/'))
+    status::conflict_copies(&repo.vault).iter().any(|copy| !copy.path.contains('/'))
 }
 
 impl Selection {

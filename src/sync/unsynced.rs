@@ -65,8 +65,7 @@ impl Remote {
                 && (ledger::is_ledger_path(path)
                     || own_record.as_ref().is_some_and(|it| it.as_bytes() == path))
         };
-        let mut lost =
-            Vec::from_iter(git::operation_under_way(repo.git.path()).map(|it| it.message));
+        let mut lost = Vec::from_iter(git::state::operation(repo.git.path()).map(|it| it.message));
         let files = self
             .files(repo)?
             .into_iter()

@@ -13,6 +13,7 @@ pub use facts::against_policy;
 use super::devices::{self, Device, Registry};
 use super::folder::{Failure, Folder, Kind};
 use super::moves::Moves;
+use super::status::conflict_copies;
 use super::survey::{self, Reading, Survey};
 use super::walk::{self, Classified};
 use super::{AREAS, FACTS, LOCAL, Vault, ledger, rules};
@@ -49,7 +50,7 @@ pub struct Checked {
 
 pub fn everything(vault: &Vault) -> Result<Checked> {
     let root = vault.root()?;
-    let mut problems = rules::conflict_copies(&root);
+    let mut problems = conflict_copies(vault);
     let policy = check_rules(vault, &root, true, &mut problems);
     for (name, _) in root.list()? {
         problems.extend(root_entry(&name.to_string_lossy()));
@@ -86,7 +87,7 @@ pub fn of_policy(exposure: &Exposure, facts: &Catalog<Reading>) -> Vec<Diagnosti
 pub fn paths(vault: &Vault, paths: &[impl AsRef<[u8]>]) -> Result<Vec<Diagnostic>> {
     let root = vault.root()?;
     let named = |wanted: &str| paths.iter().any(|path| path.as_ref() == wanted.as_bytes());
-    let mut problems = rules::conflict_copies(&root);
+    let mut problems = conflict_copies(vault);
     let policy =
         check_rules(vault, &root, named(access::PATH) || named(policy::PATH), &mut problems);
     if !named(policy::PATH) {

@@ -20,7 +20,7 @@ pub const ID_FILE: &str = "local/device-id";
 /// The newest format of a vault that this program reads.
 pub const FORMAT: u32 = 2;
 const ID_KEY: &str = "doss.device";
-const MAX_BYTES: usize = 8 << 10;
+pub const MAX_BYTES: usize = 8 << 10;
 
 /// Absent text fields are empty, and an absent key id is 0.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

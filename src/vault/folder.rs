@@ -1,6 +1,6 @@
 //! The one way that vault files are read: relative to an open folder, never through a symlink.
 
-use std::ffi::CString;
+use std::ffi::{CStr, CString};
 use std::fs::File;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Read, Write};
@@ -36,8 +36,15 @@ pub enum Failure {
 }
 
 /// Differs when a file was replaced or changed, as far as `stat` can tell.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Stamp([u8; 8]);
+
+#[cfg(test)]
+impl From<u64> for Stamp {
+    fn from(version: u64) -> Self {
+        Self(version.to_le_bytes())
+    }
+}
 
 pub struct Contents {
     /// Cut off one byte past the limit.
@@ -97,18 +104,40 @@ impl Folder {
         let mut entries = Vec::new();
         for entry in fs::Dir::read_from(self)? {
             let entry = entry?;
-            let name = entry.file_name();
-            let file_type = match entry.file_type() {
-                _ if name == c"." || name == c".." => continue,
-                FileType::Unknown => match fs::statat(self, name, AtFlags::SYMLINK_NOFOLLOW) {
-                    Err(Errno::NOENT) => continue,
-                    stat => FileType::from_raw_mode(stat?.st_mode),
-                },
-                known => known,
-            };
-            entries.push((name.to_owned(), file_type.into()));
+            entries.extend(self.entry(entry.file_name(), entry.file_type())?);
         }
         Ok(entries)
+    }
+
+    /// The next few thousand names of [`Self::list`], and whether they are the last. None is kept
+    /// back for the next call, where it could be stale.
+    #[cfg(target_os = "linux")]
+    pub fn list_next(&self) -> Result<(Vec<(CString, Kind)>, bool), Failure> {
+        const ENOUGH: usize = 1024;
+        let mut buffer = [std::mem::MaybeUninit::uninit(); 32 << 10];
+        let (mut reader, mut entries) = (fs::RawDir::new(self, &mut buffer), Vec::new());
+        while entries.len() < ENOUGH || !reader.is_buffer_empty() {
+            let Some(entry) = reader.next().transpose()? else { return Ok((entries, true)) };
+            entries.extend(self.entry(entry.file_name(), entry.file_type())?);
+        }
+        Ok((entries, false))
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    pub fn list_next(&self) -> Result<(Vec<(CString, Kind)>, bool), Failure> {
+        Ok((self.list()?, true))
+    }
+
+    fn entry(&self, name: &CStr, file_type: FileType) -> io::Result<Option<(CString, Kind)>> {
+        let file_type = match file_type {
+            _ if name == c"." || name == c".." => return Ok(None),
+            FileType::Unknown => match fs::statat(self, name, AtFlags::SYMLINK_NOFOLLOW) {
+                Err(Errno::NOENT) => return Ok(None),
+                stat => FileType::from_raw_mode(stat?.st_mode),
+            },
+            known => known,
+        };
+        Ok(Some((name.to_owned(), file_type.into())))
     }
 
     /// The sorted names in the folder at `path` that are not ignored. A missing one is empty.
@@ -254,6 +283,12 @@ impl From<&Stat> for Stamp {
 }
 
 impl Failure {
+    /// Whether trying again may succeed with nothing changed in the vault.
+    pub fn may_pass(&self) -> bool {
+        let passing = [Errno::MFILE, Errno::NFILE, Errno::NOMEM, Errno::AGAIN, Errno::INTR];
+        matches!(self, Self::Io(error) if Errno::from_io_error(error).is_some_and(|it| passing.contains(&it)))
+    }
+
     pub fn diagnostic(&self, path: &str) -> Diagnostic {
         match self {
             Self::Missing => {

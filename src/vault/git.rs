@@ -1,26 +1,13 @@
 //! What is read from the vault's repository. A vault need not have one that libgit2 can open.
 
 mod open;
+pub mod state;
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use git2::{Config, Repository, StatusOptions};
 
 pub use open::{open, open_history};
-
-use crate::disclosure::diagnostic::{Code, Diagnostic};
-
-/// Entries of the git folder that exist throughout an operation, and that operation.
-pub const OPERATIONS: [(&str, &str); 5] = [
-    ("rebase-merge", "rebase"),
-    ("rebase-apply", "rebase"),
-    ("MERGE_HEAD", "merge"),
-    ("CHERRY_PICK_HEAD", "cherry-pick"),
-    ("REVERT_HEAD", "revert"),
-];
 
 /// The vault's git folder, found without libgit2. In a linked work tree `.git` is a file naming it.
 pub fn folder(vault: &Path) -> Option<PathBuf> {
@@ -46,16 +33,6 @@ pub fn head(vault: &Path) -> String {
     id.map(|id| id.to_string()).unwrap_or_default()
 }
 
-/// The rebase, merge or the like that git is in the middle of.
-pub fn operation_under_way(git_folder: &Path) -> Option<Diagnostic> {
-    let (name, operation) = OPERATIONS.iter().find(|(name, _)| git_folder.join(name).exists())?;
-    let message = format!("git is in the middle of a {operation}");
-    Some(
-        Diagnostic::new(format!(".git/{name}"), Code::Unsettled, message)
-            .hint(format!("finish it, or run `git {operation} --abort`")),
-    )
-}
-
 /// Paths that differ from HEAD, and untracked ones that are not ignored.
 pub fn changed_paths(repository: &Repository) -> Result<Vec<Vec<u8>>, git2::Error> {
     changed_paths_in(repository, &[])
@@ -71,20 +48,4 @@ pub fn changed_paths_in(
     options.include_untracked(true).recurse_untracked_dirs(true);
     let statuses = repository.statuses(Some(&mut options))?;
     Ok(statuses.iter().map(|entry| entry.path_bytes().to_owned()).collect())
-}
-
-/// Whether the policy or a fact changed after the index was locked, which is how a checkout looks
-/// to someone who did not see it begin.
-pub fn changed_since_lock(vault: &Path, git_folder: &Path) -> bool {
-    let Ok(lock) = git_folder.join("index.lock").metadata() else { return false };
-    let Ok(paths) = open(vault).and_then(|repository| Ok(changed_paths(&repository)?)) else {
-        return true;
-    };
-    let mut served =
-        paths.iter().filter(|path| path.starts_with(b"self/") || *path == b"policy.yaml");
-    served.any(|path| {
-        let file = vault.join(OsStr::from_bytes(path)).symlink_metadata();
-        !file
-            .is_ok_and(|file| (file.ctime(), file.ctime_nsec()) < (lock.mtime(), lock.mtime_nsec()))
-    })
 }

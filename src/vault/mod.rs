@@ -11,6 +11,7 @@ mod removed_groups;
 mod rename;
 pub mod rules;
 pub mod save;
+pub mod status;
 pub mod survey;
 pub mod sync_markers;
 pub mod time;

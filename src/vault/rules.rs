@@ -3,10 +3,9 @@
 use std::path::Path;
 
 use super::folder::{Contents, Failure, Folder};
-use super::{LOCAL, removed_groups};
+use super::removed_groups;
 use crate::disclosure::access::{self, Access};
-use crate::disclosure::diagnostic::{Code, Diagnostic};
-use crate::disclosure::names;
+use crate::disclosure::diagnostic::Diagnostic;
 use crate::disclosure::policy::{self, Policy};
 
 pub type Read = Result<Contents, Failure>;
@@ -36,23 +35,4 @@ pub fn parse_access(read: &Read, policy: &Policy, vault: &Path) -> Result<Access
 /// The policy as it stands, for the owner's own commands.
 pub fn policy(root: &Folder) -> Result<Policy, Vec<Diagnostic>> {
     parse_policy(&read(root, policy::PATH))
-}
-
-/// `E_CONFLICT` for each sync tool's copy of either file: it may hold a revocation.
-pub fn conflict_copies(root: &Folder) -> Vec<Diagnostic> {
-    let copies_in = |folder: &Folder, prefix: &str, stem: &str| -> Vec<_> {
-        let names = folder.list().unwrap_or_default();
-        let names = names.iter().map(|(name, _)| name.to_string_lossy());
-        let message = format!("a sync tool's conflict copy of {stem}.yaml may hold a revocation");
-        let describe = |name| {
-            Diagnostic::new(format!("{prefix}{name}"), Code::Conflict, &message)
-                .hint("move what it holds into the original, then delete it")
-        };
-        names.filter(|name| names::is_conflict_copy_of(name, stem)).map(describe).collect()
-    };
-    let mut problems = copies_in(root, "", "policy");
-    if let Ok(local) = root.folder(LOCAL) {
-        problems.extend(copies_in(&local, "local/", "access"));
-    }
-    problems
 }

@@ -12,9 +12,10 @@ use rustix::fs::{self, OFlags};
 use super::folder::{Contents, Failure, Folder, Stamp};
 use crate::sys::{self, Writers};
 
+/// How long a reader waits for a save.
+pub const SETTLE: Duration = Duration::from_millis(250);
 /// How long an [`Read::Unproven`] file must stay unchanged to count as finished, when nothing else
 /// shows that its writer has closed it.
-#[allow(dead_code)]
 pub const QUIET: Duration = Duration::from_secs(2);
 
 pub enum Read {

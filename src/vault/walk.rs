@@ -88,6 +88,12 @@ fn unlistable(path: &str) -> Listing {
     Listing { entries: vec![(path.into(), Some(Refusal::Unlistable))], ..Listing::default() }
 }
 
+/// Gives `work` a pool of its own. The global pool's threads would outlive an engine.
+pub fn on_all_cores<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    let pool = rayon::ThreadPoolBuilder::new().thread_name(|_| "doss-pool".into());
+    pool.build_scoped(|thread| thread.run(), |pool| pool.install(work)).expect("threads can start")
+}
+
 /// Calls `each` on all cores for every item, with the item's folder already open and its name.
 /// Items of one folder should be neighbours.
 pub fn for_each_file<T: Send>(

@@ -12,12 +12,20 @@ use jiff::Timestamp;
 use rustix::thread::{ClockId, Timespec, clock_nanosleep_absolute};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
-use super::Mount;
 use super::mount_point::MountFolder;
 use super::registry::{self, Health, MountEntry, Record, State};
+use super::{Mount, Served};
 use crate::disclosure::view::rfc3339;
-use crate::live::{Audience, Live};
+use crate::live::{Audience, Engine, Owner};
 use crate::vault::Vault;
+
+pub struct Options {
+    pub audience: Audience,
+    pub expires: Option<Timestamp>,
+    /// Nothing is recorded.
+    pub preview: bool,
+    pub allow_other: bool,
+}
 
 pub struct Daemon {
     mount: Mount,
@@ -29,9 +37,9 @@ pub struct Daemon {
 impl Daemon {
     pub fn start(
         vault: &Vault,
-        live: &Live,
+        engine: &Engine,
         place: &MountFolder,
-        allow_other: bool,
+        options: &Options,
         log: Option<PathBuf>,
     ) -> Result<Self> {
         registry::make_folder("mounts")?;
@@ -44,7 +52,6 @@ impl Daemon {
         let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM, SIGHUP])?;
         let (signalled, expired) = (end_because("asked to stop"), end_because("expired"));
         std::thread::spawn(move || signals.forever().for_each(|_| signalled()));
-        let options = live.options();
         if let Some(expiry) = options.expires {
             std::thread::spawn(move || {
                 sleep_until(expiry);
@@ -52,7 +59,12 @@ impl Daemon {
             });
         }
         let claim = place.claim()?;
-        let mount = Mount::start(live, place.path(), allow_other, end_because("unmounted"))?;
+        let served = match &options.audience {
+            Audience::One(requester) => Served::One(engine.session(requester, options.expires)),
+            Audience::Everyone => Served::Everyone(engine.roster(options.expires)),
+        };
+        let mount =
+            Mount::start(served, place.path(), options.allow_other, end_because("unmounted"))?;
         let record = Record {
             path: place.path().to_owned(),
             requester: if let Audience::One(one) = &options.audience {
@@ -62,7 +74,7 @@ impl Daemon {
             },
             pid: std::process::id(),
             vault: vault.path().to_owned(),
-            preview: options.via.is_none(),
+            preview: options.preview,
             expires_at: options.expires.map(rfc3339),
             log,
             device: mount.mounted.point().device.clone(),
@@ -72,22 +84,23 @@ impl Daemon {
             Err(error) => return mount.end().and(Err(error.context("cannot record the mount"))),
         };
         claim.keep();
-        let live = live.clone();
-        std::thread::spawn(move || answer_queries(&live, &listener));
+        let (owner, audience) = (engine.owner(), options.audience.clone());
+        std::thread::spawn(move || answer_queries(&owner, &audience, &listener));
         Ok(Self { mount, known, endings })
     }
 
     /// Tells a service manager that the mount is up, and serves until there is a reason to end.
-    pub fn serve(self) -> Result<()> {
+    pub fn serve(self, engine: Engine) -> Result<()> {
         if let Err(error) = sd_notify::notify(&[sd_notify::NotifyState::Ready]) {
             log::warn!("the service manager cannot be told that the mount is up: {error}");
         }
         log::info!("ending: {}", self.endings.recv()?);
-        self.end()
+        self.end(engine)
     }
 
-    pub fn end(self) -> Result<()> {
+    pub fn end(self, engine: Engine) -> Result<()> {
         let ended = self.mount.end();
+        let ended = engine.close().and(ended);
         self.known.forget();
         ended
     }
@@ -100,7 +113,7 @@ fn sleep_until(moment: Timestamp) {
     while clock_nanosleep_absolute(ClockId::Realtime, &moment) == Err(rustix::io::Errno::INTR) {}
 }
 
-fn answer_queries(live: &Live, listener: &UnixListener) {
+fn answer_queries(owner: &Owner, audience: &Audience, listener: &UnixListener) {
     for mut socket in listener.incoming().flatten() {
         // Most callers only want to know that someone listens, and ask nothing.
         let asked = socket
@@ -109,8 +122,10 @@ fn answer_queries(live: &Live, listener: &UnixListener) {
         if asked.is_err() {
             continue;
         }
-        let health = match live.seal() {
-            None => Health { state: State::Open, cause: None, facts: live.report().served },
+        let health = match owner.seal() {
+            None => {
+                Health { state: State::Open, cause: None, facts: owner.report(audience).served }
+            }
             Some(problems) => Health {
                 state: State::Sealed,
                 cause: problems.first().map(ToString::to_string),

@@ -12,28 +12,30 @@ use std::path::Path;
 use anyhow::{Result, anyhow, bail};
 use doss_mount::{MountPoint, Mounted, Settings};
 
-use crate::live::{self, Live};
+use crate::live::{self, Listening};
+pub use tree::Served;
 use tree::Views;
 
 /// How the mount table names our mounts.
 const NAME: &str = "doss";
 
 pub struct Mount {
-    live: Live,
+    served: Served,
+    _listening: Listening,
     mounted: Mounted,
 }
 
 impl Mount {
-    /// Serves the audience of `live` at `path`, an existing folder with no symlinks in its path.
+    /// Serves views at `path`, an existing folder with no symlinks in its path.
     /// `on_disconnect` is called once it has been unmounted and nothing holds it any more.
     pub fn start(
-        live: &Live,
+        served: Served,
         path: &Path,
         allow_other: bool,
         on_disconnect: impl FnOnce() + Send + 'static,
     ) -> Result<Self> {
         let settings = Settings { name: NAME, allow_other, patience: live::PATIENCE };
-        let mounted = doss_mount::mount(Views::new(live), path, &settings, on_disconnect).map_err(|error| {
+        let mounted = doss_mount::mount(Views::new(served.clone()), path, &settings, on_disconnect).map_err(|error| {
             let cause = error.to_string();
             match cause.contains("user_allow_other") {
                 true => anyhow!("--allow-other is not permitted — have root add the line `user_allow_other` to /etc/fuse.conf"),
@@ -41,17 +43,17 @@ impl Mount {
             }
         })?;
         let waker = mounted.waker();
-        live.on_change(move || waker.wake());
-        Ok(Self { live: live.clone(), mounted })
+        let _listening = served.on_progress(move || waker.wake());
+        // For what happened before there was a listener.
+        mounted.waker().wake();
+        Ok(Self { served, _listening, mounted })
     }
 
-    /// Stops serving, unmounts, and moves the journal into the ledger. The process should then
-    /// exit: that is what closes the connection behind every bind.
+    /// Stops serving and unmounts. The process should then close its engine and exit: that is what
+    /// closes the connection behind every bind.
     pub fn end(self) -> Result<()> {
-        self.live.end();
-        let detached = self.mounted.end();
-        self.live.finish()?;
-        detached.map_err(|error| anyhow!("cannot unmount: {error}"))
+        self.served.end();
+        self.mounted.end().map_err(|error| anyhow!("cannot unmount: {error}"))
     }
 }
 

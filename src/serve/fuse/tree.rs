@@ -12,7 +12,7 @@ use crate::disclosure::gate::Offer;
 use crate::disclosure::policy::Policy;
 use crate::disclosure::requester::Requester;
 use crate::disclosure::view::{ACCESS, MANIFEST, README, README_NAME};
-use crate::live::{self, Audience, Found, Live, View};
+use crate::live::{self, Changes, Found, Listening, Roster, Session};
 use crate::vault::FACTS;
 
 const VIEW_ENTRIES: [(&str, Entry); 4] = [
@@ -23,13 +23,46 @@ const VIEW_ENTRIES: [(&str, Entry); 4] = [
 ];
 /// The longest name that a folder can have.
 const NAME_MAX: usize = 255;
+/// Past this many changed paths in all views together, it is quicker to look at everything.
+const MAX_CHANGES: usize = 20_000;
+
+/// Whose views a mount serves.
+#[derive(Clone)]
+pub enum Served {
+    One(Session),
+    Everyone(Roster),
+}
 
 pub struct Views {
-    live: Live,
+    served: Served,
+    changes: Changes,
     /// The views that have been asked for, by their folder.
-    views: Mutex<HashMap<String, View>>,
+    views: Mutex<HashMap<String, Session>>,
     /// Says who has a folder. It outlasts a seal, so that each can show that it is sealed.
     last_policy: Mutex<Arc<Policy>>,
+}
+
+impl Served {
+    pub fn on_progress(&self, listener: impl Fn() + Send + 'static) -> Listening {
+        match self {
+            Self::One(session) => session.on_progress(listener),
+            Self::Everyone(roster) => roster.on_progress(listener),
+        }
+    }
+
+    pub fn end(&self) {
+        match self {
+            Self::One(session) => session.end(),
+            Self::Everyone(roster) => roster.end(),
+        }
+    }
+
+    fn is_over(&self) -> bool {
+        match self {
+            Self::One(session) => session.is_over(),
+            Self::Everyone(roster) => roster.is_over(),
+        }
+    }
 }
 
 enum Location<'p> {
@@ -37,33 +70,42 @@ enum Location<'p> {
     /// Above the views: the root, or a platform's folder.
     Above,
     /// In a view, but not inside its `self/`.
-    Top(View, &'p str),
-    Fact(View, &'p str),
+    Top(Session, &'p str),
+    Fact(Session, &'p str),
 }
 
 impl Views {
-    pub fn new(live: &Live) -> Self {
-        let policy = live.try_policy().ok().flatten().unwrap_or_default();
-        Self { live: live.clone(), views: Mutex::default(), last_policy: Mutex::new(policy) }
+    pub fn new(served: Served) -> Self {
+        let (changes, views) = match &served {
+            Served::One(session) => {
+                (session.follow_changes(), [(String::new(), session.clone())].into())
+            }
+            Served::Everyone(roster) => (roster.follow_changes(), HashMap::new()),
+        };
+        let views = Self { served, changes, views: views.into(), last_policy: Mutex::default() };
+        // So that the members are known if the vault is sealed before the first request.
+        let _ = views.members(Patience::Spent);
+        views
     }
 
     fn members(&self, patience: Patience) -> Result<Arc<Policy>, Unsettled> {
         let mut last = self.last_policy.lock();
-        match self.live.try_policy() {
+        let Served::Everyone(roster) = &self.served else { return Ok(last.clone()) };
+        match ours(patience).or(roster.try_policy(), None) {
             Ok(Some(policy)) => *last = policy,
-            Err(_) if patience == Patience::Wait => return Err(Unsettled),
-            _ => {}
+            Ok(None) => {}
+            Err(_) => return Err(Unsettled),
         }
         Ok(last.clone())
     }
 
     fn place<'p>(&self, path: &'p str, patience: Patience) -> Result<Location<'p>, Unsettled> {
-        if self.live.is_over() {
+        if self.served.is_over() {
             return Ok(Location::Nowhere);
         }
-        let (view, inside) = match &self.live.options().audience {
-            Audience::One(requester) => (self.view("", requester), path),
-            Audience::Everyone => {
+        let (view, inside) = match &self.served {
+            Served::One(session) => (session.clone(), path),
+            Served::Everyone(roster) => {
                 let mut parts = path.splitn(3, '/');
                 let (Some(platform), Some(name)) = (parts.next(), parts.next()) else {
                     return Ok(Location::Above);
@@ -73,7 +115,9 @@ impl Views {
                     requester_of(platform, name).filter(|it| policy.groups_of(it).next().is_some());
                 let Some(requester) = requester else { return Ok(Location::Nowhere) };
                 (
-                    self.view(&path[..platform.len() + 1 + name.len()], &requester),
+                    self.view(&path[..platform.len() + 1 + name.len()], || {
+                        roster.session(&requester)
+                    }),
                     parts.next().unwrap_or(""),
                 )
             }
@@ -84,12 +128,10 @@ impl Views {
         })
     }
 
-    fn view(&self, folder: &str, requester: &Requester) -> View {
+    fn view(&self, folder: &str, make: impl FnOnce() -> Session) -> Session {
         let mut views = self.views.lock();
         let known = views.get(folder).cloned();
-        known.unwrap_or_else(|| {
-            views.entry(folder.into()).or_insert(self.live.view(requester)).clone()
-        })
+        known.unwrap_or_else(|| views.entry(folder.into()).or_insert_with(make).clone())
     }
 
     /// The platforms, for the root; or the ids on one platform.
@@ -110,11 +152,15 @@ impl Views {
 
 impl Tree for Views {
     fn generation(&self) -> Result<u64, Unsettled> {
-        if self.live.is_over() {
-            Ok(u64::MAX)
-        } else {
-            self.live.try_generation().map_err(unsettled)
+        match &self.served {
+            served if served.is_over() => Ok(u64::MAX),
+            Served::One(session) => session.try_generation().map_err(unsettled),
+            Served::Everyone(roster) => roster.try_generation().map_err(unsettled),
         }
+    }
+
+    fn wakes_when_settled(&self) -> bool {
+        true
     }
 
     fn find(&self, path: &str, patience: Patience) -> Result<Option<Entry>, Unsettled> {
@@ -182,11 +228,11 @@ impl Tree for Views {
     }
 
     fn take_changes(&self) -> Vec<String> {
-        let changes = self.live.take_changes();
-        if changes.contains("") {
+        let changes = self.changes.take();
+        let views = self.views.lock();
+        if changes.contains("") || changes.len() * views.len() > MAX_CHANGES {
             return vec![String::new()];
         }
-        let views = self.views.lock();
         let in_each_view =
             |path| views.keys().map(move |view| format!("{}{FACTS}/{path}", catalog::prefix(view)));
         changes.iter().flat_map(in_each_view).collect()
@@ -222,11 +268,11 @@ fn file(offer: Offer) -> Entry {
 
 fn ours(patience: Patience) -> live::Patience {
     match patience {
-        Patience::Wait => live::Patience::Wait,
-        Patience::Spent => live::Patience::Spent,
+        Patience::Wait => live::Patience::Everything,
+        Patience::Spent => live::Patience::WorkOnly,
     }
 }
 
-fn unsettled(_: live::Unsettled) -> Unsettled {
+fn unsettled(_: live::Pending) -> Unsettled {
     Unsettled
 }

@@ -16,7 +16,7 @@ use tokio::sync::Semaphore;
 
 use super::news::Feed;
 use super::{resources, tools};
-use crate::live::View;
+use crate::live::Session;
 
 const INSTRUCTIONS: &str = "\
 A read-only view of someone's personal memory. The owner chose what you may see, and sees what you \
@@ -33,7 +33,7 @@ const MAX_SUBSCRIBED_BYTES: usize = 1 << 20;
 type Context = RequestContext<RoleServer>;
 
 pub struct Handler {
-    view: View,
+    view: Session,
     feed: Feed,
     streams: Semaphore,
     /// Before revision 2026-07-28 a session has one stream, and this set of subscriptions.
@@ -42,7 +42,7 @@ pub struct Handler {
 }
 
 impl Handler {
-    pub fn new(view: View, feed: Feed) -> Self {
+    pub fn new(view: Session, feed: Feed) -> Self {
         let (streams, session_stream) = (Semaphore::new(MAX_STREAMS), Semaphore::new(1));
         Self { view, feed, streams, session_stream, subscribed: Mutex::default() }
     }

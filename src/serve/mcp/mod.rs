@@ -1,6 +1,6 @@
 //! One requester's view over the Model Context Protocol, on standard input and output.
 //!
-//! The server holds a [`View`] and nothing else of the vault, and all text leaves by its audited
+//! The server holds a [`Session`] and nothing else of the vault, and all text leaves by its audited
 //! read. It answers on a thread of its own, so a client that stops reading cannot delay the end.
 
 mod handler;
@@ -18,9 +18,8 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use tokio::sync::Notify;
 
-use crate::disclosure::requester::Requester;
 use crate::disclosure::view::State;
-use crate::live::{Live, View};
+use crate::live::Session;
 
 const PAGE: usize = 200;
 /// All that a requester is told when a read cannot be recorded.
@@ -29,7 +28,7 @@ const UNAVAILABLE: &str = "the memory is unavailable at the moment";
 const EXPIRY_CHECK: Duration = Duration::from_millis(250);
 
 /// Serves until the input ends, the view expires or a signal asks it to stop.
-pub fn serve(live: &Live, requester: &Requester) -> Result<()> {
+pub fn serve(session: &Session) -> Result<()> {
     let (end, ended) = mpsc::channel::<Result<()>>();
     let mut signals = Signals::new([SIGTERM, SIGINT, SIGHUP])?;
     let signalled = end.clone();
@@ -37,8 +36,8 @@ pub fn serve(live: &Live, requester: &Requester) -> Result<()> {
 
     let changed = Arc::new(Notify::new());
     let bell = changed.clone();
-    live.on_change(move || bell.notify_one());
-    let view = live.view(requester);
+    let _listening = session.on_change(move || bell.notify_one());
+    let view = session.clone();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
     std::thread::spawn(move || {
         let outcome = runtime.block_on(async {
@@ -51,8 +50,8 @@ pub fn serve(live: &Live, requester: &Requester) -> Result<()> {
         end.send(outcome)
     });
 
-    let patience = live.options().expires.map_or(Duration::MAX, |_| EXPIRY_CHECK);
-    while !live.is_over() {
+    let patience = session.expires().map_or(Duration::MAX, |_| EXPIRY_CHECK);
+    while !session.is_over() {
         if let Ok(outcome) = ended.recv_timeout(patience) {
             return outcome;
         }
@@ -61,7 +60,7 @@ pub fn serve(live: &Live, requester: &Requester) -> Result<()> {
     Ok(())
 }
 
-fn state(view: &View) -> State {
+fn state(view: &Session) -> State {
     if view.grants().is_some() { State::Open } else { State::Sealed }
 }
 

@@ -10,7 +10,7 @@ use tokio::sync::{Notify, watch};
 use super::resources::{self, ACCESS, MANIFEST};
 use crate::disclosure::gate::Offer;
 use crate::disclosure::view::State;
-use crate::live::View;
+use crate::live::Session;
 
 /// Lets a burst of saves make one notification.
 const GATHER: Duration = Duration::from_millis(50);
@@ -24,7 +24,7 @@ struct Shown {
 }
 
 impl Shown {
-    fn of(view: &View) -> Arc<Self> {
+    fn of(view: &Session) -> Arc<Self> {
         let facts = view.facts().into_iter();
         let facts = facts.map(|(path, offer)| (resources::fact_file(&path), offer)).collect();
         Arc::new(Self { facts, access: view.access_json(), state: super::state(view) })
@@ -46,7 +46,7 @@ pub struct News {
 
 impl Feed {
     /// Looks at `view` again each time that `changed` rings.
-    pub fn start(view: View, changed: Arc<Notify>) -> Self {
+    pub fn start(view: Session, changed: Arc<Notify>) -> Self {
         let (sender, receiver) = watch::channel(Shown::of(&view));
         tokio::spawn(async move {
             loop {

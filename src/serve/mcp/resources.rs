@@ -12,7 +12,7 @@ use super::{UNAVAILABLE, page};
 use crate::disclosure::policy::Level;
 use crate::disclosure::topic::Topic;
 use crate::disclosure::view::README;
-use crate::live::View;
+use crate::live::Session;
 use crate::serve::search::{self, NOTICE};
 
 const ROOT: &str = "doss://view/";
@@ -33,7 +33,7 @@ pub fn file_at(uri: &str) -> Option<String> {
     Some(percent_decode_str(uri.strip_prefix(ROOT)?).decode_utf8().ok()?.into_owned())
 }
 
-pub fn list(view: &View, cursor: Option<&str>) -> ListResourcesResult {
+pub fn list(view: &Session, cursor: Option<&str>) -> ListResourcesResult {
     let facts = view.facts().into_iter().map(|(path, offer)| (fact_file(&path), Some(offer)));
     let files = [GUIDE, ACCESS, MANIFEST].map(|name| (name.to_owned(), None));
     let (files, next_cursor) = page(files.into_iter().chain(facts).collect(), cursor);
@@ -55,7 +55,7 @@ pub fn templates() -> ListResourceTemplatesResult {
     ListResourceTemplatesResult::with_all_items(vec![fact.with_description(NOTICE)])
 }
 
-pub fn read(view: &View, uri: &str) -> Result<ReadResourceResult, ErrorData> {
+pub fn read(view: &Session, uri: &str) -> Result<ReadResourceResult, ErrorData> {
     let absent = || ErrorData::resource_not_found("no such resource is available", None);
     let name = file_at(uri).filter(|_| !view.is_over()).ok_or_else(absent)?;
     let contents = match &*name {

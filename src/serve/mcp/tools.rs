@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::{UNAVAILABLE, page, state};
 use crate::disclosure::topic::Topic;
-use crate::live::View;
+use crate::live::Session;
 use crate::serve::search::{self, DEFAULT_LIMIT, MAX_LIMIT, NOTICE, Query, Served};
 
 const NO_SUCH_FACT: &str = "no such fact is available";
@@ -57,7 +57,11 @@ fn tool(name: &'static str, about: &'static str, properties: Value, required: &[
     Tool::new(name, about, rmcp::model::object(schema)).annotate(hints.idempotent(true))
 }
 
-pub fn call(view: &View, name: &str, arguments: JsonObject) -> Result<CallToolResult, ErrorData> {
+pub fn call(
+    view: &Session,
+    name: &str,
+    arguments: JsonObject,
+) -> Result<CallToolResult, ErrorData> {
     let answer = match name {
         "list_facts" => parse(arguments).and_then(|arguments| list_facts(view, arguments)),
         "read_fact" => parse(arguments).and_then(|arguments| read_fact(view, arguments)),
@@ -88,7 +92,7 @@ struct ListFacts {
     cursor: Option<String>,
 }
 
-fn list_facts(view: &View, ListFacts { prefix, cursor }: ListFacts) -> Result<Value, String> {
+fn list_facts(view: &Session, ListFacts { prefix, cursor }: ListFacts) -> Result<Value, String> {
     let prefix = match prefix.as_deref().unwrap_or_default().trim() {
         "" | "self/" => String::new(),
         typed => {
@@ -109,7 +113,7 @@ struct ReadFact {
     topic: String,
 }
 
-fn read_fact(view: &View, ReadFact { topic }: ReadFact) -> Result<Value, String> {
+fn read_fact(view: &Session, ReadFact { topic }: ReadFact) -> Result<Value, String> {
     // A topic as it is listed always works, even one that a policy could not spell, such as `a*`.
     let (listed, meant) = (Topic::of_folder(&topic), Topic::parse(&topic));
     for topic in [&listed].into_iter().chain(meant.iter().filter(|meant| **meant != listed)) {
@@ -120,7 +124,7 @@ fn read_fact(view: &View, ReadFact { topic }: ReadFact) -> Result<Value, String>
     Err(meant.map_or_else(|why| format!("bad topic: {why}"), |_| NO_SUCH_FACT.into()))
 }
 
-fn read_topic(view: &View, topic: &Topic) -> io::Result<Option<Served>> {
+fn read_topic(view: &Session, topic: &Topic) -> io::Result<Option<Served>> {
     // Most files are named as their topic, which saves a listing.
     if let Some(fact) = search::read(view, &format!("{topic}.md"))? {
         return Ok(Some(fact));
@@ -136,7 +140,10 @@ struct SearchFacts {
     limit: Option<usize>,
 }
 
-fn search_facts(view: &View, SearchFacts { query, limit }: SearchFacts) -> Result<Value, String> {
+fn search_facts(
+    view: &Session,
+    SearchFacts { query, limit }: SearchFacts,
+) -> Result<Value, String> {
     let results = Query::new(&query, limit)?.search(view).map_err(|_| UNAVAILABLE)?;
     Ok(json!({"state": state(view), "results": results}))
 }

@@ -10,8 +10,8 @@ use super::launch::{Plan, Request, Started};
 use super::realpath::RealPath;
 use super::supervise::Supervisor;
 use super::{Log, Outcome, namespace, pty};
-use crate::live::{Audience, Live, Options};
-use crate::serve::fuse::{Mount, registry};
+use crate::live::{Audience, Engine, Owner, Report, Session};
+use crate::serve::fuse::{Mount, Served, registry};
 use crate::vault::{Sealed, Vault};
 
 /// Must be called before the process has a second thread.
@@ -20,22 +20,26 @@ pub fn run(vault: &Vault, request: Request, log: Log) -> Result<Outcome> {
     namespace::enter()?;
     super::check_fuse_device()?;
     let audience = Audience::One(request.requester.clone());
-    let live =
-        Live::start(vault, Options { audience, via: Some("run"), expires: request.expires })?;
-    let report = live.report();
-    if report.stranger.is_some() {
+    let engine = Engine::start(vault, Some("run"))?;
+    let first = engine.owner().first_report(audience);
+    if first.report.stranger.is_some() {
         let fix = "add them to one in policy.yaml";
         warn(&format!("{} is in no group, so the view is empty — {fix}", request.requester));
     }
-    if !report.problems.is_empty() {
-        warn("the vault has problems that affect this view — `doss check` names them");
-    }
+    let warn_of_problems = move |report: &Report| {
+        if !report.problems.is_empty() {
+            warn("the vault has problems that affect this view — `doss check` names them");
+        }
+    };
+    warn_of_problems(&first.report);
+    engine.keep_reporting(first, warn_of_problems)?;
+    let view = engine.session(&request.requester, request.expires);
 
     // Every run mounts here, each in a namespace of its own.
     let view_path = RealPath::of(&registry::make_folder("run")?).real;
-    let mount = Mount::start(&live, &view_path, false, || {})?;
-    let outcome = serve(vault, &live, request, view_path, log);
-    if let Err(error) = mount.end() {
+    let mount = Mount::start(Served::One(view.clone()), &view_path, false, || {})?;
+    let outcome = serve(vault, (&engine.owner(), &view), request, view_path, log);
+    if let Err(error) = mount.end().and(engine.close()) {
         warn(&format!("{error:#}"));
     }
     outcome
@@ -43,17 +47,16 @@ pub fn run(vault: &Vault, request: Request, log: Log) -> Result<Outcome> {
 
 fn serve(
     vault: &Vault,
-    live: &Live,
+    (owner, view): (&Owner, &Session),
     request: Request,
     view_path: PathBuf,
     log: Log,
 ) -> Result<Outcome> {
-    let view = live.view(&request.requester);
-    let grants = view.grants().zip(live.grants_of_everyone());
-    if live.is_over() {
+    let grants = view.grants().zip(owner.grants_of_everyone());
+    if view.is_over() {
         return Ok(Outcome::Expired);
     }
-    let (grants, all_grants) = grants.ok_or_else(|| Sealed(live.seal().unwrap_or_default()))?;
+    let (grants, all_grants) = grants.ok_or_else(|| Sealed(owner.seal().unwrap_or_default()))?;
     let (streams, relay) = pty::streams()?;
     let supervisor = Supervisor::new()?;
     let plan =
@@ -67,7 +70,7 @@ fn serve(
     let mut monitor = GrantMonitor::new(grants, folders);
     let outcome = supervisor.run(&sandbox, relay, || {
         let exposed = || watch.exposed(&layout).map(|path| Outcome::Exposed(path.to_owned()));
-        let expired = live.is_over().then_some(Outcome::Expired);
+        let expired = view.is_over().then_some(Outcome::Expired);
         expired.or_else(exposed).or_else(|| monitor.check(view.grants(), &host))
     })?;
     drop(proxy);

@@ -1,15 +1,15 @@
 //! Watching with an inotify descriptor of our own: reading it until it is empty is the barrier.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::sync::Arc;
 
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use rustix::io::Errno;
 
-use super::{Change, Event, WatchTarget};
+use super::{Change, Event, WatchTarget, Watcher};
 use crate::disclosure::diagnostic::{Code, Diagnostic};
 use crate::disclosure::{catalog, names};
 use crate::vault::folder::Folder;
@@ -22,31 +22,62 @@ const CONTENTS: WatchFlags = NAMES
     .union(WatchFlags::ATTRIB)
     .union(WatchFlags::EXCL_UNLINK);
 
-pub struct Watcher {
-    queue: Arc<OwnedFd>,
+pub struct Inotify {
+    queue: OwnedFd,
+    vault_name: Vec<u8>,
     places: HashMap<i32, WatchTarget>,
     watches: BTreeMap<WatchTarget, i32>,
     buffer: Box<[MaybeUninit<u8>]>,
+    drained: VecDeque<Queued>,
 }
 
-impl Watcher {
-    pub fn new(_vault: &Path) -> Result<Self, Diagnostic> {
-        let queue = inotify::init(CreateFlags::NONBLOCK | CreateFlags::CLOEXEC).map_err(failure)?;
+impl Inotify {
+    pub fn new(vault: &Path) -> Result<Self, Diagnostic> {
         Ok(Self {
-            queue: Arc::new(queue),
+            queue: inotify::init(CreateFlags::NONBLOCK | CreateFlags::CLOEXEC).map_err(failure)?,
+            vault_name: vault.file_name().unwrap_or_default().as_bytes().into(),
             places: HashMap::new(),
             watches: BTreeMap::new(),
             buffer: Box::new_uninit_slice(64 << 10),
+            drained: VecDeque::new(),
         })
     }
 
-    /// Readable while there is something to drain.
-    pub fn doorbell(&self) -> Arc<OwnedFd> {
-        self.queue.clone()
+    fn remove(&mut self, watch: i32) {
+        self.places.remove(&watch);
+        // The kernel has already dropped the watch of a deleted folder.
+        let _ = inotify::remove_watch(&self.queue, watch);
     }
 
-    /// Watches this very folder, whatever its path leads to by now.
-    pub fn watch(&mut self, place: WatchTarget, folder: &Folder) -> Result<(), Diagnostic> {
+    /// What a drained event means, unless its folder is no longer watched.
+    fn resolve(&self, Queued { watch, flags, name, to_backup, .. }: Queued) -> Option<Event> {
+        if flags.contains(ReadFlags::QUEUE_OVERFLOW) {
+            return Some(Event::Lost);
+        }
+        let place = self.places.get(&watch)?.clone();
+        let change = match flags - ReadFlags::ISDIR {
+            ReadFlags::UNMOUNT | ReadFlags::MOVE_SELF => return Some(Event::Lost),
+            _ if name.is_empty() => return None,
+            _ if place == WatchTarget::Parent && name != self.vault_name => return None,
+            ReadFlags::CREATE => Change::Created,
+            ReadFlags::MODIFY => Change::Written,
+            ReadFlags::CLOSE_WRITE => Change::Closed,
+            ReadFlags::MOVED_TO => Change::MovedIn,
+            ReadFlags::MOVED_FROM if to_backup => Change::RenamedToBackup,
+            ReadFlags::MOVED_FROM | ReadFlags::DELETE => Change::Removed,
+            both if both.contains(ReadFlags::MODIFY) => Change::Written,
+            _ => Change::Touched,
+        };
+        Some(Event::Entry { place, name, change, is_folder: flags.contains(ReadFlags::ISDIR) })
+    }
+}
+
+impl Watcher for Inotify {
+    fn ready(&self) -> BorrowedFd<'_> {
+        self.queue.as_fd()
+    }
+
+    fn watch(&mut self, place: WatchTarget, folder: &Folder) -> Result<(), Diagnostic> {
         let flags = match place {
             WatchTarget::Parent => NAMES,
             WatchTarget::Git => NAMES | WatchFlags::CLOSE_WRITE,
@@ -68,8 +99,7 @@ impl Watcher {
         Ok(())
     }
 
-    /// Stops watching the folder at `path` in `self/`, and those below it.
-    pub fn forget_facts(&mut self, path: &str) {
+    fn unwatch_facts(&mut self, path: &str) {
         let prefix = catalog::prefix(path);
         let from_prefix = self.watches.range(WatchTarget::Facts(prefix.as_str().into())..);
         let below = from_prefix.map(|(place, _)| place.clone()).take_while(
@@ -82,78 +112,62 @@ impl Watcher {
         }
     }
 
-    fn remove(&mut self, watch: i32) {
-        self.places.remove(&watch);
-        // The kernel has already dropped the watch of a deleted folder.
-        let _ = inotify::remove_watch(&self.queue, watch);
-    }
-
-    /// Every event that was queued before the call, in order. The caller must apply each before
-    /// it resolves the next, since applying one can change which folder a watch stands for.
-    pub fn drain(&mut self) -> Vec<Queued> {
+    fn drain(&mut self) {
         // Bounded by what is queued now, so that a writer that never pauses cannot hold us here.
         let mut left = rustix::io::ioctl_fionread(&self.queue).unwrap_or(u64::MAX);
-        let mut queued: Vec<Queued> = Vec::new();
+        let queued = &mut self.drained;
         let mut reader = inotify::Reader::new(&self.queue, &mut self.buffer);
         while left > 0 || !reader.is_buffer_empty() {
             let event = match reader.next() {
                 Ok(event) => event,
                 Err(Errno::INTR) => continue,
                 Err(Errno::AGAIN) => break,
-                Err(_) => return vec![Queued { flags: ReadFlags::QUEUE_OVERFLOW, ..Queued::NONE }],
+                Err(_) => return queued.push_back(Queued::LOST),
             };
             let name = event.file_name().map_or(&[][..], |name| name.to_bytes());
             left = left.saturating_sub(size_of::<libc::inotify_event>() as u64 + name.len() as u64);
             let (flags, cookie) = (event.events(), event.cookie());
             if let Some(from) =
-                queued.last_mut().filter(|from| cookie != 0 && from.cookie == cookie)
+                queued.back_mut().filter(|from| cookie != 0 && from.cookie == cookie)
             {
-                from.parked = names::is_backup(&String::from_utf8_lossy(name));
+                from.to_backup = names::is_backup(&String::from_utf8_lossy(name));
             }
-            queued.push(Queued {
+            queued.push_back(Queued {
                 watch: event.wd(),
                 flags,
                 cookie,
                 name: name.into(),
-                parked: false,
+                to_backup: false,
             });
         }
-        queued
     }
 
-    /// What a drained event means, unless its folder is no longer watched.
-    pub fn resolve(&mut self, Queued { watch, flags, name, parked, .. }: Queued) -> Option<Event> {
-        if flags.contains(ReadFlags::QUEUE_OVERFLOW) {
-            return Some(Event::Lost);
+    fn next_event(&mut self) -> Option<Event> {
+        loop {
+            let queued = self.drained.pop_front()?;
+            if let Some(event) = self.resolve(queued) {
+                return Some(event);
+            }
         }
-        let place = self.places.get(&watch)?.clone();
-        let change = match flags - ReadFlags::ISDIR {
-            ReadFlags::UNMOUNT | ReadFlags::MOVE_SELF => return Some(Event::Lost),
-            _ if name.is_empty() => return None,
-            ReadFlags::CREATE => Change::Created,
-            ReadFlags::MODIFY => Change::Written,
-            ReadFlags::CLOSE_WRITE => Change::Closed,
-            ReadFlags::MOVED_TO => Change::MovedIn,
-            ReadFlags::MOVED_FROM if parked => Change::Parked,
-            ReadFlags::MOVED_FROM | ReadFlags::DELETE => Change::Removed,
-            both if both.contains(ReadFlags::MODIFY) => Change::Written,
-            _ => Change::Touched,
-        };
-        Some(Event::Entry { place, name, change, is_folder: flags.contains(ReadFlags::ISDIR) })
     }
 }
 
-pub struct Queued {
+struct Queued {
     watch: i32,
     flags: ReadFlags,
     cookie: u32,
     name: Vec<u8>,
-    parked: bool,
+    to_backup: bool,
 }
 
 impl Queued {
-    const NONE: Self =
-        Self { watch: -1, flags: ReadFlags::empty(), cookie: 0, name: Vec::new(), parked: false };
+    const LOST: Self = Self {
+        watch: -1,
+        flags: ReadFlags::QUEUE_OVERFLOW,
+        cookie: 0,
+        name: Vec::new(),
+        to_backup: false,
+    };
 }
 
 fn failure(errno: Errno) -> Diagnostic {

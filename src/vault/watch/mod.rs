@@ -6,17 +6,47 @@
 #[cfg(target_os = "linux")]
 mod inotify;
 #[cfg(any(not(target_os = "linux"), test))]
-mod portable;
+pub mod portable;
 
-#[cfg(target_os = "linux")]
-pub use inotify::Watcher;
-#[cfg(not(target_os = "linux"))]
-pub use portable::Watcher;
+use std::os::fd::BorrowedFd;
+use std::path::Path;
+
+use super::folder::Folder;
+use super::{LOCAL, devices, ledger};
+use crate::disclosure::diagnostic::Diagnostic;
+
+/// The folders in the root that the vault's status depends on.
+pub const CONTROL_FOLDERS: [&str; 3] = [LOCAL, devices::FOLDER, ledger::FOLDER];
+
+pub trait Watcher: Send {
+    /// Readable while there is something to drain.
+    fn ready(&self) -> BorrowedFd<'_>;
+
+    /// Watches this very folder, whatever its path leads to by now.
+    fn watch(&mut self, place: WatchTarget, folder: &Folder) -> Result<(), Diagnostic>;
+
+    /// Stops watching the folder at `path` in `self/`, and those below it.
+    fn unwatch_facts(&mut self, path: &str);
+
+    /// Takes in the events that are queued, for [`Self::next_event`] to yield in order.
+    fn drain(&mut self);
+
+    /// Apply each event before asking for the next, since that can end a watch.
+    fn next_event(&mut self) -> Option<Event>;
+}
+
+/// The best watcher that this system has.
+pub fn native(vault: &Path) -> Result<Box<dyn Watcher>, Diagnostic> {
+    #[cfg(target_os = "linux")]
+    return Ok(Box::new(inotify::Inotify::new(vault)?));
+    #[cfg(not(target_os = "linux"))]
+    Ok(Box::new(portable::Portable::new(vault)?))
+}
 
 /// A watched folder.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum WatchTarget {
-    /// The folder that holds the vault.
+    /// The folder that holds the vault. Only events on the vault's own name are reported.
     Parent,
     Git,
     /// The root (`""`) or a folder in it, such as `local`.
@@ -36,10 +66,16 @@ pub enum Change {
     Touched,
     Removed,
     /// Renamed to a backup name, as by an editor that is about to write it anew.
-    Parked,
+    RenamedToBackup,
 }
 
-#[derive(Debug, PartialEq, Eq)]
+impl Change {
+    pub fn is_removal(self) -> bool {
+        matches!(self, Self::Removed | Self::RenamedToBackup)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Event {
     Entry {
         place: WatchTarget,

@@ -2,29 +2,28 @@
 //! saves, so any change is reported as a reason to look at everything again.
 
 use std::io::{Read, Write};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
-use std::sync::Arc;
 
 use notify::{RecommendedWatcher, RecursiveMode, Watcher as _};
 
-use super::{Event, WatchTarget};
+use super::{Event, WatchTarget, Watcher};
 use crate::disclosure::diagnostic::{Code, Diagnostic};
 use crate::vault::folder::Folder;
 
-pub struct Watcher {
+pub struct Portable {
     _source: RecommendedWatcher,
-    rung: UnixStream,
-    doorbell: Arc<OwnedFd>,
+    receiver: UnixStream,
+    has_changed: bool,
 }
 
-impl Watcher {
+impl Portable {
     pub fn new(vault: &Path) -> Result<Self, Diagnostic> {
         let start = || -> anyhow::Result<Self> {
-            let (mut bell, rung) = UnixStream::pair()?;
-            bell.set_nonblocking(true)?;
-            rung.set_nonblocking(true)?;
+            let (mut sender, receiver) = UnixStream::pair()?;
+            sender.set_nonblocking(true)?;
+            receiver.set_nonblocking(true)?;
             let vault = vault.canonicalize()?;
             let journal = vault.join(crate::vault::ledger::JOURNALS);
             let mut source =
@@ -34,58 +33,39 @@ impl Watcher {
                         !event.need_rescan() && (event.kind.is_access() || in_journal)
                     });
                     if !is_our_own {
-                        // If the socket is full, it has been rung already.
-                        let _ = bell.write(b"!");
+                        // If the socket is full, a wake is already on its way.
+                        let _ = sender.write(b"!");
                     }
                 })?;
             source.watch(&vault, RecursiveMode::Recursive)?;
-            Ok(Self { _source: source, doorbell: Arc::new(rung.try_clone()?.into()), rung })
+            Ok(Self { _source: source, has_changed: false, receiver })
         };
         start().map_err(|error| {
             Diagnostic::new(".", Code::Watch, format!("the vault cannot be watched: {error}"))
         })
     }
+}
 
-    pub fn doorbell(&self) -> Arc<OwnedFd> {
-        self.doorbell.clone()
+impl Watcher for Portable {
+    fn ready(&self) -> BorrowedFd<'_> {
+        self.receiver.as_fd()
     }
 
     /// The whole vault is watched from the start.
-    pub fn watch(&mut self, _place: WatchTarget, _folder: &Folder) -> Result<(), Diagnostic> {
+    fn watch(&mut self, _place: WatchTarget, _folder: &Folder) -> Result<(), Diagnostic> {
         Ok(())
     }
 
-    pub fn forget_facts(&mut self, _path: &str) {}
+    fn unwatch_facts(&mut self, _path: &str) {}
 
-    pub fn drain(&mut self) -> Vec<Event> {
-        let mut rings = Vec::new();
+    fn drain(&mut self) {
+        let mut wakes = Vec::new();
         // The socket never ends, so this stops with an error once it is empty.
-        let _ = self.rung.read_to_end(&mut rings);
-        Vec::from_iter(rings.first().map(|_| Event::Lost))
+        let _ = self.receiver.read_to_end(&mut wakes);
+        self.has_changed |= !wakes.is_empty();
     }
 
-    pub fn resolve(&mut self, event: Event) -> Option<Event> {
-        Some(event)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use rustix::event::{PollFd, PollFlags, Timespec, poll};
-
-    use super::*;
-
-    #[test]
-    fn a_change_rings_the_doorbell_however_the_folders_come_and_go() {
-        let vault = tempfile::tempdir().unwrap();
-        let mut watcher = Watcher::new(vault.path()).unwrap();
-        watcher.watch(WatchTarget::Control(""), &Folder::open_root(vault.path()).unwrap()).unwrap();
-        watcher.forget_facts("");
-        std::fs::write(vault.path().join("policy.yaml"), "").unwrap();
-        let doorbell = watcher.doorbell();
-        let deadline = Timespec { tv_sec: 20, tv_nsec: 0 };
-        poll(&mut [PollFd::new(&doorbell, PollFlags::IN)], Some(&deadline)).unwrap();
-        let event = watcher.drain().pop().unwrap();
-        assert_eq!(watcher.resolve(event), Some(Event::Lost));
+    fn next_event(&mut self) -> Option<Event> {
+        std::mem::take(&mut self.has_changed).then_some(Event::Lost)
     }
 }

@@ -1,0 +1,58 @@
+//! A counter that threads sleep on.
+
+use std::time::{Duration, Instant};
+
+use parking_lot::{Condvar, Mutex};
+
+#[derive(Default)]
+pub struct Signal {
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    count: u64,
+    is_closed: bool,
+}
+
+impl Signal {
+    pub fn raise(&self) {
+        self.state.lock().count += 1;
+        self.changed.notify_all();
+    }
+
+    /// Ends every wait, now and later.
+    pub fn close(&self) {
+        self.state.lock().is_closed = true;
+        self.changed.notify_all();
+    }
+
+    pub fn count(&self) -> u64 {
+        self.state.lock().count
+    }
+
+    /// Sleeps until the count differs from `seen`, or until `deadline`. False if it is closed.
+    pub fn wait(&self, seen: u64, deadline: Option<Instant>) -> bool {
+        self.wait_while(|count| count == seen, deadline)
+    }
+
+    /// Calls `work` a `delay` after each raise, once for a burst of them, until it is closed.
+    pub fn after_each(&self, delay: Duration, mut work: impl FnMut()) {
+        let mut seen = 0;
+        while self.wait(seen, None) && self.wait_while(|_| true, Some(Instant::now() + delay)) {
+            seen = self.count();
+            work();
+        }
+    }
+
+    fn wait_while(&self, holds: impl Fn(u64) -> bool, deadline: Option<Instant>) -> bool {
+        let mut state = self.state.lock();
+        let must_wait = |state: &mut State| !state.is_closed && holds(state.count);
+        match deadline {
+            Some(deadline) => _ = self.changed.wait_while_until(&mut state, must_wait, deadline),
+            None => self.changed.wait_while(&mut state, must_wait),
+        }
+        !state.is_closed
+    }
+}
