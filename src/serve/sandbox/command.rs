@@ -1,24 +1,24 @@
 //! Finds the command's program on the host, and works out what must be shown for it to start.
 //!
-//! Nothing is shown on the word of a file or symlink that a requester could have written: a
-//! planted `#!` line would otherwise choose what the next run can read. What such a file asks for,
-//! and whatever is only a guess, becomes advice to the owner instead.
+//! A file or symlink that a requester could have written is not trusted: a planted `#!` line would
+//! otherwise choose what the next run can read. What such a file needs, and whatever is only a
+//! guess, is suggested to the owner instead of shown.
 
 use std::collections::BTreeSet;
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
-use std::process::ExitStatus;
+use std::path::{Component, Path, PathBuf};
 
+use super::Log;
+use super::advice::{Advice, words};
 use super::environment::Variables;
 use super::folders::{Folders, Host, RESERVED};
 use super::layout::Layout;
 use super::mounts::Mounts;
 use super::package::{self, Interpreter};
 use super::realpath::RealPath;
-use super::{Log, shell_word};
 
 /// Bounds a chain of interpreters and wrappers, which may be a loop.
 const MAX_PROGRAMS: usize = 32;
@@ -29,22 +29,6 @@ pub struct Search<'a> {
     pub folders: &'a Folders,
     pub layout: &'a Layout,
     pub mounts: &'a Mounts,
-}
-
-/// What to tell the owner if the command fails in a way that a missing file would explain.
-#[derive(Default)]
-pub struct Advice {
-    text: Option<String>,
-    is_script: bool,
-}
-
-impl Advice {
-    /// The shell and the dynamic linker exit with 127, but a script that lacks a module with 1 or 2.
-    pub fn after(&self, status: ExitStatus) -> Option<&str> {
-        let code = status.code()?;
-        let is_explained = matches!(code, 126 | 127) || self.is_script && matches!(code, 1 | 2);
-        self.text.as_deref().filter(|_| is_explained)
-    }
 }
 
 #[derive(Default)]
@@ -72,27 +56,14 @@ impl Search<'_> {
         let Some(word) = command.first_mut() else { return Default::default() };
         let path = environment.entry("PATH".into()).or_default();
         let mut needs = Needs { path: env::split_paths(path).collect(), ..Needs::default() };
-        let program = if word.as_bytes().contains(&b'/') {
-            let program = std::path::absolute(&word).ok().filter(|it| self.is_program(it));
-            // The command may start in another folder than the owner's.
-            program.inspect(|program| *word = program.into())
-        } else {
-            let found =
-                self.on_sandbox_path(word, &needs).or_else(|| self.on_owners_path(word).next());
-            found.inspect(|found| needs.path.extend(new_folder(found, &needs.path)))
+        if RESERVED.iter().any(|own| Path::new(word).starts_with(own)) {
+            return Default::default();
+        }
+        let program = match word.as_bytes().contains(&b'/') {
+            true => self.find_by_path(word),
+            false => self.find_by_name(word, &mut needs),
         };
-        let Some(program) = program else {
-            let text = format!(
-                "doss found no program {} that it may show — check the name, give its whole path, \
-                 or show its folder with --ro-bind; the vault and `no` folders stay hidden",
-                shell_word(&word.to_string_lossy())
-            );
-            let is_inside_only = RESERVED.iter().any(|own| Path::new(word).starts_with(own));
-            return (
-                Vec::new(),
-                Advice { text: (!is_inside_only).then_some(text), is_script: false },
-            );
-        };
+        let Some(program) = program else { return (Vec::new(), Advice::not_found(word)) };
         self.visit(&program, true, &mut needs);
         if let Ok(joined) = env::join_paths(&needs.path) {
             *path = joined;
@@ -104,17 +75,36 @@ impl Search<'_> {
             (log.note)(&format!("showing read-only, for the command: {}", words("", &shown)));
         }
         needs.suggested.retain(|path| !shown.iter().any(|folder| path.starts_with(folder)));
-        let text = match (needs.unavailable, outermost(needs.suggested)) {
-            (Some(interpreter), _) => Some(format!(
-                "the command needs {}, which is not installed or stays hidden",
-                words("", &[interpreter])
-            )),
-            (None, paths) if paths.is_empty() => None,
-            (None, paths) => {
-                Some(format!("if the command lacks its files, add {}", words("--ro-bind ", &paths)))
-            }
+        let advice = match needs.unavailable {
+            Some(interpreter) => Advice::no_interpreter(&interpreter),
+            None => Advice::to_bind(&outermost(needs.suggested), needs.is_script),
         };
-        (needs.shown.into_iter().collect(), Advice { text, is_script: needs.is_script })
+        (needs.shown.into_iter().collect(), advice)
+    }
+
+    /// Makes `word` absolute where it might not resolve inside as typed.
+    fn find_by_path(&self, word: &mut OsString) -> Option<PathBuf> {
+        let mut program = std::path::absolute(&word).ok()?;
+        if program.components().any(|part| part == Component::ParentDir) {
+            let folder = RealPath::of(program.parent()?);
+            // Resolving must not hide a symlink that a requester made.
+            if !self.requesters_control(&folder) {
+                program = folder.real.join(program.file_name()?);
+            }
+        }
+        let program = Some(program).filter(|program| self.is_program(program))?;
+        let starts_here = env::current_dir().is_ok_and(|current| self.layout.shows(&current));
+        if !starts_here || !self.layout.reaches(&RealPath::of(&program)) {
+            *word = program.clone().into();
+        }
+        Some(program)
+    }
+
+    fn find_by_name(&self, name: &OsStr, needs: &mut Needs) -> Option<PathBuf> {
+        let found =
+            self.on_sandbox_path(name, needs).or_else(|| self.on_owners_path(name).next())?;
+        needs.path.extend(new_folder(&found, &needs.path));
+        Some(found)
     }
 
     /// Adds `program` and all that it needs. Unless it `is_trusted`, they are only suggested.
@@ -132,41 +122,46 @@ impl Search<'_> {
 
         let entries = resolved.links.iter().map(|(link, _)| &**link).chain([real]);
         let venv = entries.filter_map(package::venv_of).next();
-        let folders = venv.map_or_else(Vec::new, package::venv_parts);
-        let folders = [folders, package::folders_of(real, &content)].concat();
+        let folders = package::folders_of(real, &content);
         folders.iter().for_each(|folder| self.add(folder, is_trusted, needs));
-        if let Some(venv) = venv {
-            let settings = RealPath::of(&venv.join("pyvenv.cfg"));
-            let is_trusted = is_trusted && !self.requesters_control(&settings);
-            let pythons = package::base_python(venv).into_iter().chain([venv.join("bin/python")]);
-            for python in pythons.filter(|python| self.is_program(python)) {
-                self.visit(&python, is_trusted, needs);
-            }
-            package::editable_sources(venv)
-                .iter()
-                .for_each(|source| self.add(source, false, needs));
-            needs.is_script = true;
-        }
-
         let is_command = needs.visited.len() == 1;
         let interpreter = package::interpreter(&content);
-        if folders.is_empty() && !was_shown {
-            let suggested_before = needs.suggested.len();
-            let wrapped = package::paths_named_in(&content).filter(|_| interpreter.is_some());
-            for wrapped in wrapped.filter(|path| self.is_program(path)) {
-                if !self.layout.shows(&RealPath::of(wrapped).real) {
-                    self.visit(wrapped, false, needs);
-                }
-            }
-            if needs.suggested.len() == suggested_before && (is_command || !is_trusted) {
-                let guess = package::guesses_for(real).find(|folder| self.may_show(folder));
-                guess.into_iter().for_each(|folder| self.add(folder, false, needs));
+        if let Some(venv) = venv {
+            self.visit_venv(venv, is_trusted, needs);
+        } else if folders.is_empty() && !was_shown {
+            let is_wrapper = interpreter.is_some() && self.suggest_wrapped(&content, needs);
+            if !is_wrapper
+                && (is_command || !is_trusted)
+                && let Some(guess) = package::guesses_for(real).find(|it| self.may_show(it))
+            {
+                self.add(guess, false, needs);
             }
         }
         if let Some(interpreter) = interpreter {
             needs.is_script = true;
             self.visit_interpreter(interpreter, was_shown, is_trusted, needs);
         }
+    }
+
+    fn visit_venv(&self, venv: &Path, is_trusted: bool, needs: &mut Needs) {
+        let settings = RealPath::of(&venv.join("pyvenv.cfg"));
+        let is_trusted = is_trusted && !self.requesters_control(&settings);
+        package::venv_parts(venv).iter().for_each(|part| self.add(part, is_trusted, needs));
+        let pythons = package::base_python(venv).into_iter().chain([venv.join("bin/python")]);
+        for python in pythons.filter(|python| self.is_program(python)) {
+            self.visit(&python, is_trusted, needs);
+        }
+        package::editable_sources(venv).iter().for_each(|source| self.add(source, false, needs));
+        needs.is_script = true;
+    }
+
+    /// Suggests the programs outside the sandbox that a script names. Returns whether there are any.
+    fn suggest_wrapped(&self, script: &[u8], needs: &mut Needs) -> bool {
+        let is_outside =
+            |path: &&Path| self.is_program(path) && !self.layout.shows(&RealPath::of(path).real);
+        let wrapped = Vec::from_iter(package::paths_named_in(script).filter(is_outside));
+        wrapped.iter().for_each(|program| self.visit(program, false, needs));
+        !wrapped.is_empty()
     }
 
     fn visit_interpreter(
@@ -245,8 +240,7 @@ impl Search<'_> {
         let real = RealPath::of(path).real;
         let is_executable =
             |file: std::fs::Metadata| file.is_file() && file.permissions().mode() & 0o111 != 0;
-        !RESERVED.iter().any(|own| path.starts_with(own))
-            && (self.layout.shows(&real) || self.may_show(&real))
+        (self.layout.shows(&real) || self.may_show(&real))
             && real.metadata().is_ok_and(is_executable)
     }
 
@@ -279,9 +273,4 @@ fn outermost(paths: BTreeSet<PathBuf>) -> Vec<PathBuf> {
     let mut paths = Vec::from_iter(paths);
     paths.dedup_by(|later, earlier| later.starts_with(earlier));
     paths
-}
-
-fn words(flag: &str, paths: &[PathBuf]) -> String {
-    let word = |path: &PathBuf| format!("{flag}{}", shell_word(&path.to_string_lossy()));
-    paths.iter().map(word).collect::<Vec<_>>().join(" ")
 }

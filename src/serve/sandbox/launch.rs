@@ -8,8 +8,9 @@ use std::sync::mpsc::{self, Sender};
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 
+use super::advice::Advice;
 use super::bubblewrap::{self, Launch, Sandbox};
-use super::command::{Advice, Search};
+use super::command::Search;
 use super::egress::{Egress, Listeners};
 use super::environment::{self, Variables};
 use super::folders::{Folders, Host};

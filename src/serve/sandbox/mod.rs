@@ -7,6 +7,7 @@
 //!
 //! No thread of doss may look into the view: it could wait for itself while doss is being killed.
 
+mod advice;
 mod bubblewrap;
 mod command;
 mod egress;

@@ -104,7 +104,7 @@ pub fn folders_of(real: &Path, content: &[u8]) -> Vec<PathBuf> {
         Some(Interpreter::Path(it) | Interpreter::OnPath(it)) if is_named(&it, "python") => {
             python_libraries(prefix).collect()
         }
-        _ if prefix.join("conda-meta").is_dir() || RUNTIMES.iter().any(|it| is_named(real, it)) => {
+        _ if prefix.join("conda-meta").is_dir() || is_runtime(real, prefix) => {
             vec![prefix.join("lib")]
         }
         _ => Vec::new(),
@@ -147,6 +147,15 @@ fn unpacked_npm_package(real: &Path) -> Option<&Path> {
 /// `PREFIX`, for `PREFIX/bin/program` or `PREFIX/libexec/program`.
 fn prefix_of(program: &Path) -> Option<&Path> {
     program.parent().filter(|it| it.ends_with("bin") || it.ends_with("libexec"))?.parent()
+}
+
+/// Such as `bin/python3.13` beside `lib/python3.13`, or `bin/perl` beside `lib/site_perl`.
+fn is_runtime(program: &Path, prefix: &Path) -> bool {
+    let has_library = |name: &str| {
+        let mut entries = entries_of(prefix.join("lib"));
+        entries.any(|entry| entry.file_name().is_some_and(|it| it.to_string_lossy().contains(name)))
+    };
+    RUNTIMES.iter().any(|name| is_named(program, name) && has_library(name))
 }
 
 fn python_libraries(prefix: &Path) -> impl Iterator<Item = PathBuf> {

@@ -45,10 +45,12 @@ fn a_symlink_on_the_owners_path_brings_its_target_and_nothing_beside_it() {
         );
         scratch.put(".local/share/agent/versions/token", PRIVATE);
         scratch.link(".local/bin/agent", "../share/agent/versions/2");
+        scratch.put("elsewhere/x", PRIVATE);
         let whole_path = scratch.home.join(".local/bin/agent");
         for (flags, program) in [
             (&[][..], "agent"),
             (&[], "./.local/bin/agent"),
+            (&[], "elsewhere/../.local/bin/agent"),
             (&["--ro-bind", ".local/bin"], whole_path.to_str().unwrap()),
         ] {
             let ran = scratch.run_program(flags, &[program]).succeeds();
@@ -116,6 +118,26 @@ fn a_virtual_environment_works_without_the_files_that_share_its_folder() {
                 assert_eq!(scratch.run_program(&[], command).succeeds().stdout, "False\n");
             }
         }
+    });
+}
+
+#[test]
+fn a_runtime_or_a_pip_user_script_brings_its_library_and_a_namesake_does_not() {
+    as_user(|| {
+        require_clients!();
+        let scratch = owner(&[]);
+        let list = format!("#!/bin/sh\n{LIST_HOME}");
+        scratch.install("runtime/bin/ruby9", &list);
+        scratch.install("runtime/bin/python-notes", &list);
+        scratch.put("runtime/lib/ruby/set.rb", "");
+        let files = |program| scratch.run_program(&[], &[program]).succeeds().stdout;
+        assert_eq!(files("ruby9"), "./runtime/bin/ruby9\n./runtime/lib/ruby/set.rb\n");
+        assert_eq!(files("python-notes"), "./runtime/bin/python-notes\n");
+
+        let site = run(scratch.program(PYTHON).args(["-m", "site", "--user-site"])).stdout;
+        scratch.put(&format!("{}/bot.py", site.trim()), "print('ran')");
+        scratch.install(".local/bin/bot", &format!("#!{PYTHON}\nimport bot"));
+        assert_eq!(files("bot"), "ran\n");
     });
 }
 

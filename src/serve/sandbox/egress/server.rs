@@ -3,6 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
 use std::convert::Infallible;
+use std::io::{self, IsTerminal, Write};
 use std::net::SocketAddr;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -179,10 +180,18 @@ impl Server {
     fn warn_once(&self, warning: String) {
         let mut warned = self.warned.borrow_mut();
         if warned.len() < MAX_WARNINGS && warned.insert(warning.clone()) {
-            (self.warn)(&warning);
+            self.warn(&warning);
             if warned.len() == MAX_WARNINGS {
-                (self.warn)("further refusals are not shown");
+                self.warn("further refusals are not shown");
             }
+        }
+    }
+
+    fn warn(&self, warning: &str) {
+        (self.warn)(warning);
+        // While the command runs the terminal is raw, and a newline alone stays in its column.
+        if io::stderr().is_terminal() {
+            let _ = io::stderr().write_all(b"\r");
         }
     }
 }
