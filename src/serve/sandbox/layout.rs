@@ -120,7 +120,7 @@ impl Layout {
 
     fn visibility_of(&self, real: &Path) -> Option<&Visibility> {
         let is_secret = self.secrets.iter().any(|secret| real.starts_with(secret));
-        real.ancestors().find_map(|above| self.paths.get(above)).filter(|_| !is_secret)
+        access::in_force(&self.paths, real).filter(|_| !is_secret)
     }
 
     /// A mount point needs no pin: it already cannot be renamed.
