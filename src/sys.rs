@@ -6,16 +6,16 @@ use std::os::fd::BorrowedFd;
 /// What the kernel says about writers of a file that is open for reading.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Writers {
-    /// There is none, and the next has to wait until the file is closed.
+    /// No process has it open for writing, and one that tries waits until the file is closed.
     HeldOff,
     Present,
-    /// Leases need Linux, a local filesystem and the file's owner.
+    /// No lease could be taken: that needs Linux, a local filesystem, and being the file's owner.
     Unknown,
 }
 
 /// Takes a read lease, which ends when `file` is closed.
 #[cfg(target_os = "linux")]
-pub fn hold_off_writers(file: BorrowedFd) -> Writers {
+pub fn take_read_lease(file: BorrowedFd) -> Writers {
     use std::os::fd::AsRawFd;
     use std::sync::LazyLock;
     use std::sync::atomic::AtomicBool;
@@ -47,7 +47,7 @@ fn needs_delegation(file: BorrowedFd) -> bool {
 }
 
 #[cfg(not(target_os = "linux"))]
-pub fn hold_off_writers(_file: BorrowedFd) -> Writers {
+pub fn take_read_lease(_file: BorrowedFd) -> Writers {
     Writers::Unknown
 }
 
@@ -98,7 +98,7 @@ mod sandbox {
     }
 
     /// Has `command` start a session, with no descriptors but its standard streams and `passed`.
-    pub fn start_apart(command: &mut Command, passed: Vec<OwnedFd>) {
+    pub fn start_in_new_session(command: &mut Command, passed: Vec<OwnedFd>) {
         let prepare = move || {
             rustix::process::setsid()?;
             let on_exec = libc::CLOSE_RANGE_CLOEXEC;
@@ -125,7 +125,7 @@ mod sandbox {
     }
 
     /// Takes a descriptor that the parent passed on. Call it once for each, before opening a file.
-    pub fn adopt(number: RawFd) -> io::Result<OwnedFd> {
+    pub fn take_inherited(number: RawFd) -> io::Result<OwnedFd> {
         // SAFETY: F_SETFD takes an integer, and fails if the descriptor is not open.
         checked(unsafe { libc::fcntl(number, libc::F_SETFD, libc::FD_CLOEXEC) })?;
         // SAFETY: it is open, and nothing in this process has opened it.

@@ -6,6 +6,7 @@ pub mod edited;
 pub mod hook_event;
 pub mod locations;
 mod openclaw;
+pub mod owner_messages;
 pub mod post_edit;
 pub mod rule_files;
 mod section;

@@ -4,10 +4,8 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use git2::Repository;
 
 use crate::agents::tidy;
-use crate::disclosure::access;
 use crate::disclosure::diagnostic::Diagnostic;
 use crate::terminal;
 use crate::vault::{Vault, check, git};
@@ -27,10 +25,11 @@ pub struct Args {
     json: bool,
 }
 
-pub fn run(args: Args, place: &Path) -> Result<ExitCode> {
-    let vault = Vault::open(place)?;
+pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
+    let vault = Vault::open(vault_path)?;
     let repository = args.changed.then(|| git::open(vault.path()).ok()).flatten();
-    let changed = repository.as_ref().and_then(|repository| changed_paths(&vault, repository));
+    let changed =
+        repository.as_ref().and_then(|repository| check::changed_paths(&vault, repository));
     let (problems, nudge) = match &changed {
         Some(paths) => (check::paths(&vault, paths)?, None),
         None => {
@@ -86,14 +85,4 @@ fn say_grouped(problems: &[Diagnostic]) {
             }
         }
     }
-}
-
-/// `None` if git cannot tell, and then the whole vault is checked.
-fn changed_paths(vault: &Vault, repository: &Repository) -> Option<Vec<Vec<u8>>> {
-    let mut paths = git::changed_paths(repository).ok()?;
-    paths.retain(|path| !path.starts_with(b"local/"));
-    paths.extend(
-        vault.path().join(access::PATH).symlink_metadata().ok().map(|_| access::PATH.into()),
-    );
-    Some(paths)
 }

@@ -34,8 +34,8 @@ pub struct Args {
     yes: bool,
 }
 
-pub fn run(args: Args, place: &Path) -> Result<ExitCode> {
-    let vault = Vault::open(place)?;
+pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
+    let vault = Vault::open(vault_path)?;
     let plan = terminal::with_progress("reading", || Plan::new(&vault, &args.dir, &args.into))?;
     show(&plan);
     if args.dry_run {

@@ -72,8 +72,8 @@ pub struct Args {
     note: String,
 }
 
-pub fn run(args: Args, place: &Path) -> Result<ExitCode> {
-    let vault = Vault::open(place)?;
+pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
+    let vault = Vault::open(vault_path)?;
     if args.record { record(&args, &vault) } else { show(&args, &vault) }?;
     Ok(ExitCode::SUCCESS)
 }

@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::repo::{Repo, Unsettled};
 use super::{Occasion, idle, key_restore, status};
 use crate::agents::hook_event::HookEvent;
-use crate::agents::{edited, tidy};
+use crate::agents::{edited, owner_messages, tidy};
 use crate::disclosure::diagnostic::Diagnostic;
 use crate::vault::{Vault, git};
 
@@ -38,11 +38,14 @@ pub fn run(vault: &Vault, event: impl FnOnce() -> HookEvent) -> Result<Reply> {
     let repo = Repo::inspect(vault)?;
     let has_edits = idle::has_uncommitted(&repo)?;
     // A commit that an earlier sync could not push may hold a revocation.
-    if !has_edits && status::ahead_behind(&repo)?.0 == 0 {
+    let has_work = has_edits || status::ahead_behind(&repo)?.0 > 0;
+    let has_deferred = owner_messages::are_waiting(vault);
+    if !has_work && !has_deferred {
         return Ok(Reply::Log(Vec::from_iter(tidy::nudge_if_cheap(vault, &repo.git))));
     }
-    let Findings { mut messages, faults, was_refused } = sync(vault);
-    if messages.is_empty() && faults.is_empty() {
+    let Findings { mut messages, faults, was_refused } =
+        if has_work { sync(vault) } else { Findings::default() };
+    if messages.is_empty() && faults.is_empty() && !has_deferred {
         return Ok(Reply::Log(messages));
     }
     let event = event();
@@ -51,10 +54,16 @@ pub fn run(vault: &Vault, event: impl FnOnce() -> HookEvent) -> Result<Reply> {
         let rejects = has_edits && (was_refused || !faults.is_empty());
         return Ok(if rejects { Reply::Reject(messages) } else { Reply::Log(messages) });
     };
+    for deferred in owner_messages::take(vault)? {
+        if !messages.contains(&deferred) {
+            messages.push(deferred);
+        }
+    }
     let edited = edited::by(vault, session);
     let own = Vec::from_iter(faults.iter().filter(|it| edited.contains(&it.path)).cloned());
     if !own.is_empty() && !event.follows_a_rejection() {
         // The hook runs again when the agent is done, and the owner hears the rest then.
+        owner_messages::defer(vault, &messages)?;
         return Ok(Reply::Reject(describe(vault, &own)));
     }
     messages.extend(describe(vault, &faults));

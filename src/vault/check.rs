@@ -1,5 +1,6 @@
 //! Everything that is wrong with a vault, or with some paths in it.
 
+mod changed;
 mod facts;
 
 use std::cell::LazyCell;
@@ -8,6 +9,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 use rayon::prelude::*;
 
+pub use changed::changed_paths;
 pub use facts::against_policy;
 
 use super::devices::{self, Device, Registry};

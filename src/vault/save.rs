@@ -52,7 +52,7 @@ impl Folder {
 
 fn read(opened: Result<(File, fs::Stat), Failure>, limit: usize) -> Read {
     let read = opened.and_then(|(file, stat)| {
-        let writers = sys::hold_off_writers(file.as_fd());
+        let writers = sys::take_read_lease(file.as_fd());
         if writers == Writers::Present {
             return Ok(Read::BeingWritten);
         }

@@ -57,7 +57,7 @@ pub fn start(layout: &Layout, binds: &[Bind], launch: Launch) -> Result<(Child, 
     let exposure = [launch.shows_folders, launch.shares_network].map(|flag| flag.to_string());
     bwrap.args(&numbers[2..]).args(exposure).args(launch.command);
     bwrap.stdin(stdin).stdout(stdout).stderr(inner_errors);
-    sys::start_apart(&mut bwrap, passed.into());
+    sys::start_in_new_session(&mut bwrap, passed.into());
     let spawned = bwrap.spawn();
     drop(bwrap);
     let mut child = match spawned {

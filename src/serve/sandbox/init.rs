@@ -34,7 +34,7 @@ const NOT_FOUND: u8 = 127;
 pub fn main(mut words: impl Iterator<Item = OsString>) -> Result<ExitCode> {
     let mut descriptor = || -> Result<OwnedFd> {
         let number = words.next().and_then(|word| word.to_str()?.parse().ok());
-        Ok(sys::adopt(number.context("this is doss run's own helper")?)?)
+        Ok(sys::take_inherited(number.context("this is doss run's own helper")?)?)
     };
     let (mut outside, stderr) = (UnixStream::from(descriptor()?), descriptor()?);
     let [shows_folders, shares_network] =

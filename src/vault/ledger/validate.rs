@@ -81,7 +81,7 @@ impl Validator {
         let whole = open_end.is_none();
         problems.extend(open_end.filter(|_| {
             root.stat(MOVING).is_err()
-                && sys::hold_off_writers(file.as_fd()) != Writers::Present
+                && sys::take_read_lease(file.as_fd()) != Writers::Present
                 && root.stamp(path) == stamp
         }));
         if problems.is_empty() {

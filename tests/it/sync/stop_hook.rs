@@ -150,3 +150,17 @@ fn a_stop_does_not_wait_for_input_that_never_ends() {
     laptop.write("self/empty.md", "");
     run(laptop.command(&["hook", "stop"]).stdin(Stdio::piped())).exits(2).says("self/empty.md");
 }
+
+#[test]
+fn what_the_owner_could_not_be_told_during_a_rejection_is_told_at_the_next_stop() {
+    let pair = Pair::new();
+    let (laptop, file) = (&pair.laptop, pair.laptop.vault.join("self/own.md"));
+    let event = json!({"session_id": "a", "tool_input": {"file_path": file}});
+    laptop.write("self/own.md", "");
+    hook(laptop, "post-edit", &event).exits(2);
+    pair.set_reachable(false);
+    assert!(!hook(laptop, "stop", &event).exits(2).stderr.contains("cannot reach"));
+    fs::remove_file(file).unwrap();
+    assert!(told_to_owner(hook(laptop, "stop", &event)).contains("cannot reach"));
+    assert_eq!(hook(laptop, "stop", &event).succeeds().stdout, "");
+}
