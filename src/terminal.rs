@@ -50,7 +50,7 @@ impl<F: Fn() -> I, I: Iterator<Item: serde::Serialize>> serde::Serialize for Str
 }
 
 /// Bytes for a program to read, on standard output. Nothing is escaped.
-pub fn pass_on(bytes: &[u8]) -> io::Result<()> {
+pub fn write_raw(bytes: &[u8]) -> io::Result<()> {
     unless_pipe_closed(io::stdout().write_all(bytes))
 }
 

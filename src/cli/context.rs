@@ -69,5 +69,5 @@ fn show(hits: &[Hit]) -> io::Result<()> {
         page.lines().for_each(|line| say!("{}", line.replace('\t', "    ")));
         return Ok(());
     }
-    terminal::pass_on(page.as_bytes())
+    terminal::write_raw(page.as_bytes())
 }

@@ -47,6 +47,6 @@ pub fn man(args: ManArgs) -> Result<ExitCode> {
 }
 
 fn print(text: &[u8]) -> Result<ExitCode> {
-    crate::terminal::pass_on(text)?;
+    crate::terminal::write_raw(text)?;
     Ok(ExitCode::SUCCESS)
 }

@@ -109,44 +109,44 @@ enum Command {
 }
 
 fn run(Cli { vault, command }: Cli) -> Result<ExitCode> {
-    let place = &vault::locate(vault)?;
+    let vault_path = &vault::locate(vault)?;
     match command {
         // Serving a view
-        Command::Mount(args) => mount::run(args, place),
+        Command::Mount(args) => mount::run(args, vault_path),
         #[cfg(target_os = "linux")]
         Command::Unmount(args) => unmount::run(args),
         #[cfg(target_os = "linux")]
         Command::Mounts(args) => mounts::run(args),
-        Command::Run(args) => run::run(args, place),
-        Command::View(args) => view::run(args, place),
-        Command::Mcp(args) => mcp::run(args, place),
-        Command::Context(args) => context::run(args, place),
+        Command::Run(args) => run::run(args, vault_path),
+        Command::View(args) => view::run(args, vault_path),
+        Command::Mcp(args) => mcp::run(args, vault_path),
+        Command::Context(args) => context::run(args, vault_path),
 
         // The owner's checks
-        Command::Check(args) => check::run(args, place),
-        Command::Explain(args) => explain::run(args, place),
-        Command::Diff(args) => diff::run(args, place),
-        Command::Log(args) => log::run(args, place),
+        Command::Check(args) => check::run(args, vault_path),
+        Command::Explain(args) => explain::run(args, vault_path),
+        Command::Diff(args) => diff::run(args, vault_path),
+        Command::Log(args) => log::run(args, vault_path),
 
         // Changing the policy
-        Command::Grant(args) => grant::run(args, place),
-        Command::Revoke(args) => revoke::run(args, place),
-        Command::Group(args) => group::run(args, place),
-        Command::Mv(args) => mv::run(args, place),
+        Command::Grant(args) => grant::run(args, vault_path),
+        Command::Revoke(args) => revoke::run(args, vault_path),
+        Command::Group(args) => group::run(args, vault_path),
+        Command::Mv(args) => mv::run(args, vault_path),
 
         // Set-up and sync
-        Command::Init(args) => init::run(args, place),
-        Command::Import(args) => import::run(args, place),
-        Command::Sync(args) => sync::run(args, place),
-        Command::Devices(args) => devices::run(args, place),
-        Command::Deactivate(args) => deactivate::run(args, place),
-        Command::Uninstall(args) => uninstall::run(args, place),
+        Command::Init(args) => init::run(args, vault_path),
+        Command::Import(args) => import::run(args, vault_path),
+        Command::Sync(args) => sync::run(args, vault_path),
+        Command::Devices(args) => devices::run(args, vault_path),
+        Command::Deactivate(args) => deactivate::run(args, vault_path),
+        Command::Uninstall(args) => uninstall::run(args, vault_path),
 
         // Agents
-        Command::Connect(args) => connect::run(args, place),
-        Command::Hook(args) => hook::run(args, place),
-        Command::Tidy(args) => tidy::run(args, place),
-        Command::Doctor(args) => doctor::run(args, place),
+        Command::Connect(args) => connect::run(args, vault_path),
+        Command::Hook(args) => hook::run(args, vault_path),
+        Command::Tidy(args) => tidy::run(args, vault_path),
+        Command::Doctor(args) => doctor::run(args, vault_path),
 
         // About doss itself
         Command::Completions(args) => manual::completions(args),
