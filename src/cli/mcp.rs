@@ -3,10 +3,11 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::{owner_log, values};
-use crate::live::{Audience, Engine};
+use super::{owner_log, syncing, values};
+use crate::live::Audience;
 use crate::serve::mcp;
 use crate::vault::Vault;
+use crate::vault::requests::Inbox;
 
 /// Serve a requester's view over MCP, on standard input and output
 #[derive(clap::Args)]
@@ -18,15 +19,22 @@ pub struct Args {
     /// End after this long: 90s, 30m, 1h30m
     #[arg(long, value_name = "DURATION")]
     ttl: Option<String>,
+    /// Offer the tool request_access, whose requests `doss requests` lists
+    #[arg(long)]
+    requests: bool,
+    #[command(flatten)]
+    syncing: syncing::Args,
 }
 
-pub fn run(args: Args, place: &Path) -> Result<ExitCode> {
-    let vault = Vault::open(place)?;
+pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
+    let vault = Vault::open(vault_path)?;
     let requester = values::requester("--for", args.requester.as_deref())?;
     let expires = args.ttl.as_deref().map(values::expiry).transpose()?;
     let audience = Audience::One(requester.clone());
-    let engine = Engine::start(&vault, Some("mcp"))?;
+    owner_log::enable();
+    let (engine, _syncing) = syncing::start_engine(&vault, Some("mcp"), args.syncing.schedule()?)?;
     owner_log::start(&engine, audience)?;
-    let served = mcp::serve(&engine.session(&requester, expires));
+    let inbox = args.requests.then(|| Inbox::of(&vault));
+    let served = mcp::stdio::serve(&engine.session(&requester, expires), inbox);
     engine.close().and(served).map(|()| ExitCode::SUCCESS)
 }

@@ -25,11 +25,15 @@ mod mounts;
 mod mv;
 mod owner_log;
 mod prompt;
+mod requests;
 mod revoke;
 mod run;
+mod serve;
 mod sync;
+mod syncing;
 mod table;
 mod tidy;
+mod token;
 mod uninstall;
 #[cfg(target_os = "linux")]
 mod unmount;
@@ -72,12 +76,15 @@ enum Command {
     View(view::Args),
     Mcp(mcp::Args),
     Context(context::Args),
+    Serve(serve::Args),
+    Token(token::Args),
 
     // The owner's checks
     Check(check::Args),
     Explain(explain::Args),
     Diff(diff::Args),
     Log(log::Args),
+    Requests(requests::Args),
 
     // Changing the policy
     Grant(grant::Args),
@@ -121,12 +128,15 @@ fn run(Cli { vault, command }: Cli) -> Result<ExitCode> {
         Command::View(args) => view::run(args, vault_path),
         Command::Mcp(args) => mcp::run(args, vault_path),
         Command::Context(args) => context::run(args, vault_path),
+        Command::Serve(args) => serve::run(args, vault_path),
+        Command::Token(args) => token::run(args, vault_path),
 
         // The owner's checks
         Command::Check(args) => check::run(args, vault_path),
         Command::Explain(args) => explain::run(args, vault_path),
         Command::Diff(args) => diff::run(args, vault_path),
         Command::Log(args) => log::run(args, vault_path),
+        Command::Requests(args) => requests::run(args, vault_path),
 
         // Changing the policy
         Command::Grant(args) => grant::run(args, vault_path),

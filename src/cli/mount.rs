@@ -21,12 +21,8 @@ pub struct Args {
     /// End the mount after this long, as in 30m or 8h
     #[arg(long, value_name = "DURATION")]
     ttl: Option<String>,
-    /// Sync this often, as in 1m: fetch what other devices changed, and send out the ledger
-    #[arg(long, value_name = "DURATION")]
-    sync_every: Option<String>,
-    /// With --sync-every, seal the view when no sync has succeeded for this long [default: 1h]
-    #[arg(long, value_name = "DURATION")]
-    max_stale: Option<String>,
+    #[command(flatten)]
+    syncing: super::syncing::Args,
     /// Let in other users, such as a container's
     #[arg(long)]
     allow_other: bool,
@@ -48,24 +44,17 @@ pub use linux::run;
 
 #[cfg(target_os = "linux")]
 mod linux {
-    use std::sync::mpsc::Receiver;
-    use std::time::Duration;
-
     use anyhow::{Context, bail, ensure};
 
     use super::{Args, ExitCode, Path, Result};
-    use crate::cli::{owner_log, values};
+    use crate::cli::{owner_log, syncing, values};
     use crate::disclosure::view::rfc3339;
-    use crate::live::{Audience, Engine, Owner, Report};
+    use crate::live::{Audience, Report};
     use crate::serve::fuse::daemon::{Daemon, Options};
     use crate::serve::fuse::detach::{self, Detached};
     use crate::serve::fuse::{self, mount_point, mount_point::MountFolder};
-    use crate::sync::periodic;
     use crate::vault::Vault;
     use crate::{sys, terminal};
-
-    /// How long a mount waits for its first sync before it serves what it has.
-    const FIRST_SYNC: Duration = Duration::from_secs(5);
 
     pub fn run(args: Args, vault: &Path) -> Result<ExitCode> {
         let detached = Detached::begin();
@@ -74,7 +63,7 @@ mod linux {
         }
         sys::share_one_heap();
         let vault = Vault::open(vault)?;
-        let (options, schedule) = (options(&args)?, schedule(&args)?);
+        let (options, schedule) = (options(&args)?, args.syncing.schedule()?);
         let folder = args
             .folder
             .as_deref()
@@ -82,17 +71,13 @@ mod linux {
         fuse::prerequisites()?;
         let place = MountFolder::check(&vault, folder)?;
         owner_log::enable();
-        let (_syncing, rounds) =
-            schedule.map(|(every, _)| periodic::start(&vault, every)).transpose()?.unzip();
-        let (engine, first) = terminal::with_progress("reading the vault", || -> Result<_> {
-            rounds.as_ref().inspect(|rounds| _ = rounds.recv_timeout(FIRST_SYNC));
-            let engine = Engine::start(&vault, (!options.preview).then_some("mount"))?;
-            if let Some((rounds, (_, max_stale))) = rounds.zip(schedule) {
-                seal_when_stale(&vault, engine.owner(), rounds, max_stale);
-            }
+        let start = || -> Result<_> {
+            let via = (!options.preview).then_some("mount");
+            let (engine, syncing) = syncing::start_engine(&vault, via, schedule)?;
             let first = engine.owner().first_report(options.audience.clone());
-            Ok((engine, first))
-        })?;
+            Ok((engine, syncing, first))
+        };
+        let (engine, _syncing, first) = terminal::with_progress("reading the vault", start)?;
         let log = detached.as_ref().map(|detached| detached.open_log(place.path())).transpose()?;
         let log_path = log.as_ref().map(|(path, _)| path.clone());
         let daemon = Daemon::start(&vault, &engine, &place, &options, log_path)?;
@@ -124,34 +109,6 @@ mod linux {
             return daemon.end(engine).and(Err(error));
         }
         daemon.serve(engine).map(|()| ExitCode::SUCCESS)
-    }
-
-    /// How often to sync, and how stale the vault may get.
-    fn schedule(args: &Args) -> Result<Option<(Duration, Duration)>> {
-        let Some(every) = &args.sync_every else {
-            ensure!(
-                args.max_stale.is_none(),
-                "--max-stale needs --sync-every — add it, as in --sync-every 1m"
-            );
-            return Ok(None);
-        };
-        let every = values::duration("--sync-every", every)?;
-        let max_stale = values::duration("--max-stale", args.max_stale.as_deref().unwrap_or("1h"))?;
-        ensure!(
-            every <= max_stale,
-            "the view would seal between syncs — make --max-stale longer than --sync-every"
-        );
-        Ok(Some((every, max_stale)))
-    }
-
-    fn seal_when_stale(vault: &Vault, owner: Owner, rounds: Receiver<()>, max_stale: Duration) {
-        let vault = vault.clone();
-        let plan_seal = move || {
-            let (moment, cause) = periodic::stale_from(&vault, max_stale);
-            owner.seal_at(moment, cause);
-        };
-        plan_seal();
-        std::thread::spawn(move || rounds.iter().for_each(|()| plan_seal()));
     }
 
     fn options(args: &Args) -> Result<Options> {

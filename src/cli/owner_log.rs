@@ -21,7 +21,8 @@ pub fn start(engine: &Engine, audience: Audience) -> Result<()> {
 /// Turns on the running log. `DOSS_LOG` sets its level, as `RUST_LOG` would.
 pub fn enable() {
     let levels = env_logger::Env::new().filter_or("DOSS_LOG", "error,doss=info");
-    env_logger::Builder::from_env(levels)
+    // It fails only if the log is on already.
+    let _ = env_logger::Builder::from_env(levels)
         .format(|out, record| {
             writeln!(
                 out,
@@ -30,7 +31,7 @@ pub fn enable() {
                 printable(&record.args().to_string())
             )
         })
-        .init();
+        .try_init();
 }
 
 /// Names what is withheld, and why a view may be empty.

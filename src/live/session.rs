@@ -45,12 +45,10 @@ impl Session {
     }
 
     /// Has each record name the bearer token that asked.
-    #[allow(dead_code)]
     pub fn with_token(self, id: &str) -> Self {
         Self { token: Some(id.into()), ..self }
     }
 
-    #[allow(dead_code)]
     pub fn requester(&self) -> &Requester {
         &self.requester
     }

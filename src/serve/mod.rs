@@ -3,7 +3,9 @@
 pub mod export;
 #[cfg(target_os = "linux")]
 pub mod fuse;
+pub mod http;
 pub mod mcp;
 #[cfg(target_os = "linux")]
 pub mod sandbox;
 pub mod search;
+mod signals;

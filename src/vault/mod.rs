@@ -9,12 +9,14 @@ pub mod local;
 pub mod moves;
 mod removed_groups;
 mod rename;
+pub mod requests;
 pub mod rules;
 pub mod save;
 pub mod status;
 pub mod survey;
 pub mod sync_markers;
 pub mod time;
+pub mod tokens;
 pub mod walk;
 pub mod watch;
 

@@ -1,4 +1,4 @@
-//! On random vaults, `explain`, `diff`, `view`, the mount and MCP tell one story.
+//! On random vaults, `explain`, `diff`, `view`, the mount and MCP on both transports tell one story.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -9,7 +9,7 @@ use proptest::test_runner::{Config, RngSeed, TestRunner};
 use serde_json::{Value, json};
 
 use crate::mcp::column;
-use crate::mcp_client::Client;
+use crate::mcp_client::{Client, Link};
 use crate::support::mount::has_fuse;
 use crate::support::{Scratch, files_in, random, rounds};
 
@@ -94,7 +94,11 @@ fn exported(scratch: &Scratch, requester: &str) -> Option<BTreeMap<String, Strin
     (ran.code == Some(0)).then(|| files_in(&scratch.path("view/self")))
 }
 
-fn assert_serves(client: &mut Client, expected: &Levels, files: &BTreeMap<String, String>) {
+fn assert_serves(
+    client: &mut Client<impl Link>,
+    expected: &Levels,
+    files: &BTreeMap<String, String>,
+) {
     assert_eq!(levels(&client.data("list_facts", json!({}))["facts"]), *expected);
     let found = client.data("search_facts", json!({"query": "full rough hidden", "limit": 50}));
     assert_eq!(levels(&found["results"]), *expected);
@@ -125,6 +129,8 @@ fn check(layouts: [Layout; 2]) -> usize {
     let scratch = Scratch::with_rules(&[]);
     let mounts = REQUESTERS.map(|id| scratch.mount_at(&id[2..], &["--for", id]));
     let mut clients = REQUESTERS.map(|id| scratch.mcp(&["--for", id]));
+    let (server, token) = (scratch.serve(&[]), scratch.token(&["--platform", "k"]));
+    let mut over_http = REQUESTERS.map(|id| server.caller(&token).speaking_for(id).client());
     let mut known = [Levels::new(), Levels::new()];
     let mut served = 0;
     for layout in layouts {
@@ -149,6 +155,7 @@ fn check(layouts: [Layout; 2]) -> usize {
             assert_eq!(Levels::from_iter(in_view), expected);
             assert_eq!(files_in(&mounts[index].path.join("self")), files);
             assert_serves(&mut clients[index], &expected, &files);
+            assert_serves(&mut over_http[index], &expected, &files);
             served += expected.len();
             known[index] = expected;
         }

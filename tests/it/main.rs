@@ -7,6 +7,7 @@ mod support;
 // Views and mounts
 mod amend;
 mod cases;
+mod http;
 mod log;
 mod mount;
 mod view;
@@ -40,9 +41,11 @@ mod explain;
 mod mcp;
 mod mcp_client;
 mod mcp_protocol;
+mod mcp_transports;
 
 // Notes from other apps
 mod notes;
 
 // The docs
 mod readme;
+mod requests;

@@ -27,11 +27,17 @@ fn the_official_client_lists_reads_searches_and_sees_a_revocation() {
     let repository = Path::new(env!("CARGO_MANIFEST_DIR"));
     let python = repository.join("target/venv/bin/python");
     require!(python.exists(), "target/venv, which scripts/python-env makes");
-    for mode in ["auto", "legacy"] {
+    for (mode, over_http) in [("auto", false), ("legacy", false), ("auto", true), ("legacy", true)]
+    {
         let scratch = vault();
+        let server = over_http.then(|| scratch.serve(&[]));
         let mut client = scratch.program(&python);
         client.arg(repository.join("tests/mcp/official_client.py"));
-        run(client.args([env!("CARGO_BIN_EXE_doss"), mode])).succeeds();
+        client.args([env!("CARGO_BIN_EXE_doss"), mode]);
+        if let Some(server) = &server {
+            client.args([&server.url, &scratch.token(&["--for", PEDRO])]);
+        }
+        run(&mut client).succeeds();
     }
 }
 

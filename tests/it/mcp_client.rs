@@ -10,8 +10,25 @@ use serde_json::{Value, json};
 
 use crate::support::{DEADLINE, PEDRO, Scratch, eventually};
 
-pub struct Client {
-    pub server: Child,
+/// The way to a server: its process's standard input, or HTTP.
+pub trait Link {
+    fn send(&mut self, message: &[u8]);
+    fn close(&mut self) {}
+}
+
+impl Link for Child {
+    fn send(&mut self, message: &[u8]) {
+        self.stdin.as_mut().unwrap().write_all(&[message, b"\n"].concat()).unwrap();
+    }
+
+    fn close(&mut self) {
+        let _ = self.kill();
+        let _ = self.wait();
+    }
+}
+
+pub struct Client<L: Link = Child> {
+    pub server: L,
     lines: Receiver<String>,
     /// The notifications that came before the last answer.
     pub heard: Vec<Value>,
@@ -21,13 +38,7 @@ pub struct Client {
 impl Scratch {
     /// Pedro's server with these further flags, which may name someone else, after the handshake.
     pub fn mcp(&self, flags: &[&str]) -> Client {
-        let mut client = self.mcp_unopened(flags);
-        let client_info = json!({"name": "test", "version": "1"});
-        let hello =
-            json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client_info});
-        assert_eq!(client.ask("initialize", hello)["result"]["serverInfo"]["name"], "doss");
-        client.send(r#"{"jsonrpc": "2.0", "method": "notifications/initialized"}"#);
-        client
+        self.mcp_unopened(flags).open("2025-06-18")
     }
 
     pub fn mcp_unopened(&self, flags: &[&str]) -> Client {
@@ -40,17 +51,45 @@ impl Scratch {
         std::thread::spawn(move || {
             output.lines().map_while(Result::ok).try_for_each(|line| sender.send(line))
         });
-        Client { server, lines, heard: Vec::new(), log }
+        Client::new(server, lines, log)
     }
+}
+
+pub fn hello(revision: &str) -> Value {
+    let client = json!({"name": "test", "version": "1"});
+    json!({"protocolVersion": revision, "capabilities": {}, "clientInfo": client})
+}
+
+/// What each request carries from revision 2026-07-28 on, in place of a handshake.
+pub fn stateless() -> Value {
+    json!({
+        "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+        "io.modelcontextprotocol/clientCapabilities": {},
+    })
+}
+
+pub fn read_request(topic: &str) -> String {
+    request("tools/call", json!({"name": "read_fact", "arguments": {"topic": topic}}))
 }
 
 pub fn request(method: &str, params: Value) -> String {
     json!({"jsonrpc": "2.0", "method": method, "params": params, "id": 7}).to_string()
 }
 
-impl Client {
+impl<L: Link> Client<L> {
+    pub fn new(server: L, lines: Receiver<String>, log: PathBuf) -> Self {
+        Self { server, lines, heard: Vec::new(), log }
+    }
+
+    /// The handshake of revisions before 2026-07-28.
+    pub fn open(mut self, revision: &str) -> Self {
+        assert_eq!(self.ask("initialize", hello(revision))["result"]["protocolVersion"], revision);
+        self.send(r#"{"jsonrpc": "2.0", "method": "notifications/initialized"}"#);
+        self
+    }
+
     pub fn send(&mut self, line: impl AsRef<[u8]>) {
-        self.server.stdin.as_mut().unwrap().write_all(&[line.as_ref(), b"\n"].concat()).unwrap();
+        self.server.send(line.as_ref());
     }
 
     #[track_caller]
@@ -107,7 +146,9 @@ impl Client {
     pub fn log(&self) -> String {
         fs::read_to_string(&self.log).unwrap()
     }
+}
 
+impl Client {
     #[track_caller]
     pub fn ends_cleanly(&mut self) {
         eventually("the server ends", || self.server.try_wait().unwrap().is_some());
@@ -115,9 +156,8 @@ impl Client {
     }
 }
 
-impl Drop for Client {
+impl<L: Link> Drop for Client<L> {
     fn drop(&mut self) {
-        let _ = self.server.kill();
-        let _ = self.server.wait();
+        self.server.close();
     }
 }

@@ -4,20 +4,8 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 use crate::mcp::vault;
-use crate::mcp_client::request;
+use crate::mcp_client::{read_request, request, stateless};
 use crate::support::{PEDRO, Scratch, eventually, files_in, policy};
-
-fn read_request(topic: &str) -> String {
-    request("tools/call", json!({"name": "read_fact", "arguments": {"topic": topic}}))
-}
-
-/// What each request carries from revision 2026-07-28 on, in place of a handshake.
-fn stateless() -> Value {
-    json!({
-        "io.modelcontextprotocol/protocolVersion": "2026-07-28",
-        "io.modelcontextprotocol/clientCapabilities": {},
-    })
-}
 
 #[track_caller]
 fn assert_in_ledger_file(scratch: &Scratch, topic: &str) {

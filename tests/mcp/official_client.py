@@ -1,6 +1,7 @@
-"""Drives `doss mcp` with the official client: official_client.py DOSS auto|legacy.
+"""Drives doss with the official client: official_client.py DOSS auto|legacy [URL TOKEN].
 
-The vault in $DOSS_HOME is made by tests/it/mcp.rs, which runs this file.
+Without a URL it starts `doss mcp`. The vault in $DOSS_HOME is made by tests/it/mcp.rs, which runs
+this file.
 """
 
 import asyncio
@@ -11,7 +12,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import httpx2
 from mcp import Client, MCPError, StdioServerParameters
+from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.subscriptions import ResourcesListChanged, ResourceUpdated
 from mcp.types import TextResourceContents
 
@@ -70,9 +73,16 @@ async def address_is_gone(client: Client) -> None:
     raise AssertionError(still_served)
 
 
-async def main(doss: str, mode: str) -> None:
+def connect(doss: str, mode: str, url: str, token: str) -> Client:
+    if url:
+        http = httpx2.AsyncClient(headers={"Authorization": f"Bearer {token}"}, timeout=40)
+        return Client(streamable_http_client(url, http_client=http), mode=mode)
     server = StdioServerParameters(command=doss, args=["mcp", "--for", PEDRO], env=dict(os.environ))
-    async with Client(server, mode=mode) as client:
+    return Client(server, mode=mode)
+
+
+async def main(doss: str, mode: str, url: str = "", token: str = "") -> None:
+    async with connect(doss, mode, url, token) as client:
         await lists_reads_and_searches(client)
         assert ledger(doss) == [
             (PEDRO, "profile/address", "rough"),

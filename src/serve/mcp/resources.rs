@@ -8,7 +8,8 @@ use rmcp::model::{
 };
 use serde_json::json;
 
-use super::{UNAVAILABLE, page};
+use super::UNAVAILABLE;
+use super::pages::{Page, page};
 use crate::disclosure::policy::Level;
 use crate::disclosure::topic::Topic;
 use crate::disclosure::view::README;
@@ -33,11 +34,16 @@ pub fn file_at(uri: &str) -> Option<String> {
     Some(percent_decode_str(uri.strip_prefix(ROOT)?).decode_utf8().ok()?.into_owned())
 }
 
-pub fn list(view: &Session, cursor: Option<&str>) -> ListResourcesResult {
+pub fn list(view: &Session, cursor: Option<&str>) -> Result<ListResourcesResult, ErrorData> {
     let facts = view.facts().into_iter().map(|(path, offer)| (fact_file(&path), Some(offer)));
     let files = [GUIDE, ACCESS, MANIFEST].map(|name| (name.to_owned(), None));
-    let (files, next_cursor) = page(files.into_iter().chain(facts).collect(), cursor);
-    let resources = files.into_iter().map(|(name, offer)| {
+    let Page { items, next_cursor } = page(
+        &format!("resources for {}", view.requester()),
+        files.into_iter().chain(facts).collect(),
+        cursor,
+    )
+    .map_err(|why| ErrorData::invalid_params(why, None))?;
+    let resources = items.into_iter().map(|(name, offer)| {
         let uri = format!("{ROOT}{}", utf8_percent_encode(&name, ESCAPED));
         let resource = Resource::new(uri, &name).with_mime_type(mime_type(&name));
         let Some(offer) = offer else { return resource };
@@ -45,9 +51,8 @@ pub fn list(view: &Session, cursor: Option<&str>) -> ListResourcesResult {
         resource.with_size(offer.fingerprint().len.into()).with_meta(label(&topic, offer.level()))
     });
     let listed = ListResourcesResult::with_all_items(resources.collect());
-    ListResourcesResult { next_cursor, ..listed }
-        .with_ttl_ms(0)
-        .with_cache_scope(CacheScope::Private)
+    let listed = ListResourcesResult { next_cursor, ..listed };
+    Ok(listed.with_ttl_ms(0).with_cache_scope(CacheScope::Private))
 }
 
 pub fn templates() -> ListResourceTemplatesResult {

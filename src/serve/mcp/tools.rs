@@ -1,4 +1,4 @@
-//! The three tools. A refusal is a result that the model can read, and never says why a fact is
+//! The tools. A refusal is a result that the model can read, and never says why a fact is
 //! not served.
 
 use std::io;
@@ -8,18 +8,22 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{UNAVAILABLE, page, state};
+use super::pages::{Page, page};
+use super::{UNAVAILABLE, state};
 use crate::disclosure::topic::Topic;
 use crate::live::Session;
 use crate::serve::search::{self, DEFAULT_LIMIT, MAX_LIMIT, NOTICE, Query, Served};
+use crate::vault::requests::{Inbox, MAX_NEED_CHARS, Refusal};
 
 const NO_SUCH_FACT: &str = "no such fact is available";
+const REQUEST_TAKEN: &str = "The request was left for the owner, who may or may not answer. This \
+    says nothing of whether such a fact exists. If it is granted, it will appear in list_facts.";
 
-pub fn all() -> Vec<Tool> {
+pub fn all(with_requests: bool) -> Vec<Tool> {
     let text = |description: &str| json!({"type": "string", "description": description});
     let limit =
         json!({"type": "integer", "minimum": 1, "maximum": MAX_LIMIT, "default": DEFAULT_LIMIT});
-    vec![
+    let mut tools = vec![
         tool(
             "list_facts",
             "List the topics that you may read in the owner's personal memory, a page at a time.",
@@ -43,7 +47,21 @@ pub fn all() -> Vec<Tool> {
             json!({"query": text("Words that describe what you need"), "limit": limit}),
             &["query"],
         ),
-    ]
+    ];
+    if with_requests {
+        let mut need = text("What you need to know and why, in a sentence or two");
+        need["maxLength"] = MAX_NEED_CHARS.into();
+        let mut request = tool(
+            "request_access",
+            "Ask the owner for something that search_facts does not find. The owner reads the \
+             request later, and decides. Use it only when the person that you act for wants to ask.",
+            json!({"need": need}),
+            &["need"],
+        );
+        request.annotations = request.annotations.map(|hints| hints.read_only(false));
+        tools.push(request);
+    }
+    tools
 }
 
 fn tool(name: &'static str, about: &'static str, properties: Value, required: &[&str]) -> Tool {
@@ -59,6 +77,7 @@ fn tool(name: &'static str, about: &'static str, properties: Value, required: &[
 
 pub fn call(
     view: &Session,
+    inbox: Option<&Inbox>,
     name: &str,
     arguments: JsonObject,
 ) -> Result<CallToolResult, ErrorData> {
@@ -66,6 +85,9 @@ pub fn call(
         "list_facts" => parse(arguments).and_then(|arguments| list_facts(view, arguments)),
         "read_fact" => parse(arguments).and_then(|arguments| read_fact(view, arguments)),
         "search_facts" => parse(arguments).and_then(|arguments| search_facts(view, arguments)),
+        "request_access" if let Some(inbox) = inbox => {
+            parse(arguments).and_then(|arguments| request_access(view, inbox, arguments))
+        }
         _ => {
             let message = "no such tool — call list_facts, read_fact or search_facts";
             return Err(ErrorData::invalid_params(message, None));
@@ -102,8 +124,9 @@ fn list_facts(view: &Session, ListFacts { prefix, cursor }: ListFacts) -> Result
     };
     let facts = view.facts().into_iter().map(|(path, offer)| (Topic::of_file(&path), offer));
     let facts = facts.filter(|(topic, _)| topic.as_str().starts_with(&prefix));
-    let (facts, next_cursor) = page(facts.collect(), cursor.as_deref());
-    let facts = facts.iter().map(|(topic, offer)| json!({"topic": topic, "level": offer.level()}));
+    let Page { items, next_cursor } =
+        page(&format!("facts for {}", view.requester()), facts.collect(), cursor.as_deref())?;
+    let facts = items.iter().map(|(topic, offer)| json!({"topic": topic, "level": offer.level()}));
     Ok(json!({"state": state(view), "facts": Value::from_iter(facts), "next_cursor": next_cursor}))
 }
 
@@ -137,13 +160,40 @@ fn read_topic(view: &Session, topic: &Topic) -> io::Result<Option<Served>> {
 #[serde(deny_unknown_fields)]
 struct SearchFacts {
     query: String,
-    limit: Option<usize>,
+    limit: Option<Value>,
 }
 
 fn search_facts(
     view: &Session,
     SearchFacts { query, limit }: SearchFacts,
 ) -> Result<Value, String> {
+    let limit = limit.filter(|limit| *limit != "").map(|limit| whole_number(&limit).unwrap_or(0));
     let results = Query::new(&query, limit)?.search(view).map_err(|_| UNAVAILABLE)?;
     Ok(json!({"state": state(view), "results": results}))
+}
+
+/// Clients send 3 as `3.0` or `"3"` too.
+fn whole_number(value: &Value) -> Option<usize> {
+    let number = value.as_f64().or_else(|| value.as_str()?.trim().parse().ok())?;
+    (number.fract() == 0.0).then_some(number as usize)
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct RequestAccess {
+    need: String,
+}
+
+fn request_access(view: &Session, inbox: &Inbox, asked: RequestAccess) -> Result<Value, String> {
+    if view.is_over() {
+        return Err(UNAVAILABLE.into());
+    }
+    match inbox.add(view.requester(), &asked.need) {
+        Ok(()) => Ok(json!({"status": "received", "message": REQUEST_TAKEN})),
+        Err(unsaved @ Refusal::Unsaved(_)) => {
+            log::error!("{unsaved}");
+            Err(UNAVAILABLE.into())
+        }
+        Err(refusal) => Err(refusal.to_string()),
+    }
 }

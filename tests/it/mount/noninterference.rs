@@ -4,7 +4,10 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use serde_json::{Value, json};
+
 use super::{ADDRESS, ROLE, RULES, SALARY, Save, vault};
+use crate::mcp_client::{Client, Link};
 use crate::support::mount::{Mount, has_fuse};
 use crate::support::{Scratch, fact, policy, random, rounds};
 
@@ -125,4 +128,37 @@ fn changing_a_hidden_comment_changes_nothing_observable() {
         with_comments(&scratch);
         assert_eq!(observe(&mount, true), before, "round {round}");
     }
+}
+
+fn observe_calls(client: &mut Client<impl Link>) -> Vec<Value> {
+    let mut seen = vec![
+        client.ask("resources/list", json!({})),
+        client.call("list_facts", json!({})),
+        client.call("search_facts", json!({"query": "SECRET Toronto engineer salary sleep"})),
+    ];
+    for path in HIDDEN.into_iter().chain([ADDRESS, ROLE]) {
+        seen.extend([client.resource(path), client.call("read_fact", json!({"topic": path}))]);
+    }
+    seen
+}
+
+#[test]
+fn changing_what_is_hidden_changes_no_answer_or_notification_over_http() {
+    let (scratch, mut random) = (vault(), random());
+    let server = scratch.serve(&["--rate", "100000"]);
+    let mut client = server.caller(&scratch.token(&["--for", crate::support::PEDRO])).client();
+    client.server.open_stream();
+    for path in HIDDEN.into_iter().chain([ADDRESS, "manifest.json"]) {
+        client.ask("resources/subscribe", json!({"uri": format!("doss://view/{path}")}));
+    }
+    let before = observe_calls(&mut client);
+    assert!(Value::from(before.clone()).to_string().contains("Toronto"));
+    for round in 0..rounds(25) {
+        change_something_hidden(&scratch, &mut random);
+        assert_eq!(observe_calls(&mut client), before, "round {round}");
+    }
+    assert_eq!(client.heard, [Value::Null; 0]);
+    scratch.write(ADDRESS, fact("Ottawa!", "SECRET"));
+    assert_eq!(client.next()["method"], "notifications/resources/updated");
+    assert_ne!(observe_calls(&mut client), before);
 }

@@ -1,0 +1,155 @@
+//! MCP over streamable HTTP, for every requester, from one engine.
+//!
+//! Nothing that gives a right outlives a request: each one is judged by its own token and headers,
+//! and gets an engine session and a handler of its own. No answer is kept for replay.
+//!
+//! A request passes `connections`, `hosts`, `caller` and `limits`, in that order, and then `mcp`
+//! answers it. One thread does all the I/O, and a small pool asks the engine.
+
+mod caller;
+mod connections;
+mod hosts;
+mod limits;
+mod mcp;
+mod response;
+mod sessions;
+mod streams;
+mod tls;
+
+use std::net::{SocketAddr, TcpListener};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use hyper::body::Incoming;
+use hyper::{Method, Request, StatusCode};
+use tokio::sync::oneshot;
+
+pub use hosts::HostName;
+pub use limits::DEFAULT_RATE;
+pub use tls::Certificate;
+
+use super::signals;
+use crate::live::Roster;
+use crate::vault::requests::Inbox;
+use crate::vault::tokens::Tokens;
+use caller::Caller;
+use connections::Connection;
+use hosts::Hosts;
+use limits::Limits;
+use response::{Refusal, Response};
+use sessions::Sessions;
+
+const PATH: &str = "/mcp";
+const HEALTH_PATH: &str = "/health";
+/// Each requester has at most one of these at a time.
+const WORKERS: usize = 8;
+
+/// What protects tokens and facts on their way.
+pub enum Protection {
+    /// They do not leave this machine.
+    Loopback,
+    Tls(Certificate),
+    /// A proxy in front provides TLS.
+    Proxy,
+}
+
+/// A bound address that is safe to serve on.
+pub struct Listener {
+    socket: TcpListener,
+    certificate: Option<Certificate>,
+}
+
+pub struct Options {
+    pub tokens: Tokens,
+    pub inbox: Option<Inbox>,
+    /// Further names by which clients may reach the server.
+    pub host_names: Vec<HostName>,
+    /// Calls a second, for each requester.
+    pub rate: u32,
+}
+
+struct Server {
+    roster: Roster,
+    tokens: Tokens,
+    inbox: Option<Inbox>,
+    hosts: Hosts,
+    limits: Limits,
+    sessions: Sessions,
+}
+
+impl Listener {
+    pub fn bind(address: SocketAddr, protection: Protection) -> Result<Self> {
+        ensure!(
+            address.ip().to_canonical().is_loopback()
+                || !matches!(protection, Protection::Loopback),
+            "{address} is not a loopback address, so tokens and facts would cross the network in \
+             the clear — add --tls-cert and --tls-key, or --behind-proxy if a proxy in front \
+             provides TLS"
+        );
+        let socket = TcpListener::bind(address)
+            .with_context(|| format!("cannot listen on {address} (--listen names another)"))?;
+        socket.set_nonblocking(true)?;
+        // The default queue of 128 would drop connections when a host's clients all come back.
+        rustix::net::listen(&socket, 1024)?;
+        let certificate = if let Protection::Tls(it) = protection { Some(it) } else { None };
+        Ok(Self { socket, certificate })
+    }
+
+    pub fn url(&self) -> Result<String> {
+        let scheme = if self.certificate.is_some() { "https" } else { "http" };
+        Ok(format!("{scheme}://{}{PATH}", self.socket.local_addr()?))
+    }
+
+    /// Calls `ready` once it serves, and goes on until a signal asks it to stop.
+    pub fn serve(self, roster: Roster, options: Options, ready: impl FnOnce()) -> Result<()> {
+        let (stop, stopped) = oneshot::channel();
+        signals::on_stop(move || stop.send(()).unwrap_or_default())?;
+        let acceptor = self.certificate.as_ref().map(Certificate::acceptor);
+        let server = Arc::new(Server {
+            roster,
+            tokens: options.tokens,
+            inbox: options.inbox,
+            hosts: Hosts::new(options.host_names, self.certificate),
+            limits: Limits::new(options.rate),
+            sessions: Sessions::new(),
+        });
+        let mut runtime = tokio::runtime::Builder::new_current_thread();
+        let runtime = runtime.enable_all().max_blocking_threads(WORKERS).thread_name("worker");
+        // Dropping the runtime closes every connection, and waits for the workers.
+        runtime.build()?.block_on(async {
+            let socket = tokio::net::TcpListener::from_std(self.socket)?;
+            tokio::spawn(connections::accept_all(socket, acceptor, server));
+            ready();
+            #[cfg(target_os = "linux")]
+            if let Err(error) = sd_notify::notify(&[sd_notify::NotifyState::Ready]) {
+                log::warn!("the service manager cannot be told that the server is up: {error}");
+            }
+            Ok(stopped.await?)
+        })
+    }
+}
+
+impl Server {
+    async fn answer(
+        self: Arc<Self>,
+        connection: Arc<Connection>,
+        request: Request<Incoming>,
+    ) -> Result<Response, Refusal> {
+        self.hosts.check(request.headers(), connection.local_address)?;
+        match request.uri().path() {
+            // The same whether or not the vault is sealed.
+            HEALTH_PATH if matches!(*request.method(), Method::GET | Method::HEAD) => {
+                Ok(response::last(StatusCode::OK, "ok"))
+            }
+            path if path.trim_end_matches('/') == PATH => {
+                let caller = Caller::of(request.headers(), &self.tokens)?;
+                if !caller.listeners.is_empty() {
+                    return Err(Refusal::new(StatusCode::NOT_IMPLEMENTED, "rooms are not served"));
+                }
+                let call = self.limits.admit(&caller.requester)?;
+                mcp::Exchange::new(self, caller, call, &connection).answer(request).await
+            }
+            _ => Err(Refusal::new(StatusCode::NOT_FOUND, format!("MCP is served at {PATH}"))),
+        }
+    }
+}
