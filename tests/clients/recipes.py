@@ -9,6 +9,7 @@ import threading
 from pathlib import Path
 
 import model
+import openclaw
 
 DINNER = "Grilled sardines at Ramiro"
 RECIPES = Path(__file__).parents[2] / "docs/egress.md"
@@ -59,7 +60,11 @@ def main() -> None:
     (Path.home() / ".local/bin/doss").symlink_to(doss)
     server = model.server()
     threading.Thread(target=server.serve_forever, daemon=True).start()
-    results = [completes_a_turn(client, server.server_port) for client in clients]
+    port = server.server_port
+    results = [
+        openclaw.serves_each_sender(port) if it == "openclaw" else completes_a_turn(it, port)
+        for it in clients
+    ]
     sys.exit(0 if all(results) else 1)
 
 
