@@ -7,7 +7,7 @@ use crate::disclosure::diagnostic::{Code, Diagnostic};
 use crate::disclosure::topic::Topic;
 use crate::vault::check::{self, Checked};
 use crate::vault::survey::Reading;
-use crate::vault::{AREAS, FACTS, Vault};
+use crate::vault::{AREAS, FACTS, Vault, requests};
 
 const MANY_SUGGESTED: usize = 5;
 const MANY_NOTES: usize = 50;
@@ -22,6 +22,8 @@ pub struct Chores<'a> {
     pub problems: Vec<&'a Diagnostic>,
     pub missing_rough: Vec<String>,
     pub suggested: Vec<String>,
+    /// Only their number, since their text is a stranger's.
+    pub requests: usize,
     /// With their `verify_by`, the earliest first.
     pub overdue: Vec<(Date, String)>,
     /// The number of notes, if there are too many.
@@ -41,7 +43,11 @@ impl<'a> Chores<'a> {
         }
         let today = ZonedDateTime::now().date();
         for (area, path, reading) in facts(checked) {
-            if reading.summary.is_ok_and(|summary| summary.suggested) && !reading.hides_itself {
+            if area != FACTS && requests::id_at(&format!("{area}/{path}")).is_some() {
+                chores.requests += 1;
+            } else if reading.summary.is_ok_and(|summary| summary.suggested)
+                && !reading.hides_itself
+            {
                 chores.suggested.push(topic(area, path));
             }
             if let Some(date) = reading.verify_by.filter(|date| *date < today) {
@@ -57,12 +63,13 @@ impl<'a> Chores<'a> {
     /// All of it in a line, if any of it is pressing.
     pub fn due(&self) -> Option<String> {
         let errors = self.problems.iter().filter(|problem| problem.is_error()).count();
-        let pressing = errors + self.missing_rough.len() > 0
+        let pressing = errors + self.missing_rough.len() + self.requests > 0
             || self.suggested.len() >= MANY_SUGGESTED
             || self.backlog.is_some();
         let counts = [
             (errors, "check problem(s)"),
             (self.missing_rough.len(), "fact(s) missing rough"),
+            (self.requests, "request(s) waiting"),
             (self.suggested.len(), "suggested fact(s)"),
             (self.overdue.len(), "fact(s) past verify_by"),
             (self.backlog.unwrap_or(0), "notes"),

@@ -23,7 +23,8 @@ pub fn run(Args {}: Args, vault_path: &Path) -> Result<ExitCode> {
     let vault = Vault::open(vault_path)?;
     let checked = terminal::with_progress("checking", || check::everything(&vault))?;
     let stale = terminal::with_progress("reading the history", || stale::topics(&vault, &checked))?;
-    let Chores { problems, missing_rough, suggested, overdue, backlog } = Chores::of(&checked);
+    let Chores { problems, missing_rough, suggested, requests, overdue, backlog } =
+        Chores::of(&checked);
     let overdue = Vec::from_iter(overdue.iter().map(|(date, topic)| format!("{topic} ({date})")));
     let stale_advice = format!("unchanged for {} days; ask whether they still hold", stale::DAYS);
     let lapsed = checked.policy.iter().flat_map(|policy| lint::lapsed(policy, Timestamp::now()));
@@ -32,6 +33,8 @@ pub fn run(Args {}: Args, vault_path: &Path) -> Result<ExitCode> {
     let sections = [
         section("check problems", "mend them", &problems, usize::MAX),
         section("missing rough", "ask the owner for the words", &missing_rough, TOPICS_SHOWN),
+        (requests > 0)
+            .then(|| format!("requests ({requests}) — have the owner answer them: doss requests")),
         section("suggested", "have the owner confirm or drop them", &suggested, TOPICS_SHOWN),
         section("past verify_by", "ask the owner, then move the date", &overdue, TOPICS_SHOWN),
         section("lapsed rules", lapsed_advice, &Vec::from_iter(lapsed), usize::MAX),
