@@ -15,6 +15,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from lab import CAT, REQUESTER, Vault, fact_path, fact_text, medians, seconds, shell
+from notes import import_and_copy
 from proxy import first_bytes
 
 Vaults = Callable[[int], Vault]
@@ -220,8 +221,13 @@ def proxy(vaults: Vaults) -> None:
         row(f"First byte through `{flag}`", vault.size, result, "< 2 ms", ours - direct < 0.002)
 
 
+def notes(vaults: Vaults) -> None:
+    ours, copy = import_and_copy(vaults(SIZES[0]), SIZES[1])
+    ratio("`import`", SIZES[1], ours, copy, "`cp -r`", 3)
+
+
 def main() -> None:
-    parts = (reading, first, start, check, hooks, everyone, ledger, proxy, changes)
+    parts = (reading, first, start, check, hooks, everyone, ledger, proxy, notes, changes)
     names = [part.__name__ for part in parts]
     parser = argparse.ArgumentParser(prog="scripts/bench")
     parser.add_argument("doss", type=Path, help=argparse.SUPPRESS)

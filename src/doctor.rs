@@ -9,6 +9,7 @@ use crate::agents::locations::{Kind, Target};
 use crate::agents::rule_files;
 use crate::agents::tidy::Chores;
 use crate::agents::wiring::{Wiring, WiringState};
+use crate::disclosure::exposure;
 use crate::sync::{self, RemoteStatus, membership};
 use crate::vault::check::{self, Checked};
 use crate::vault::devices::{self, Registry};
@@ -22,6 +23,8 @@ pub struct Diagnosis {
     pub lines: Vec<(&'static str, String)>,
     /// Any of these fails the command.
     pub problems: Vec<String>,
+    /// The warnings that mean one, in a line. They do not fail the command.
+    pub possible_leaks: Option<String>,
 }
 
 impl Diagnosis {
@@ -95,6 +98,7 @@ impl Diagnosis {
             0 => self.line("check:", verdict),
             warnings => self.line("check:", format!("{verdict}, {warnings} warning(s)")),
         }
+        self.possible_leaks = exposure::possible_leaks(problems);
         if errors > 0 {
             self.problems.push(format!("the vault has {errors} problem(s) — run `doss check`"));
         }

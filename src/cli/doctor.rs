@@ -27,12 +27,14 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
         connect::wire(&vault).unwrap_or_else(|error| tell!("warning: {error:#}"));
         say!("");
     }
-    let Diagnosis { lines, problems } =
+    let Diagnosis { lines, problems, possible_leaks } =
         terminal::with_progress("checking", || Diagnosis::of_everything(vault_path))?;
     lines.iter().for_each(|(label, text)| say!("{label:<9}{}", printable(text)));
     say!("");
-    problems.iter().for_each(|problem| say!("  ! {}", printable(problem)));
+    problems.iter().chain(&possible_leaks).for_each(|problem| say!("  ! {}", printable(problem)));
     ensure!(problems.is_empty(), "{} problem(s) found", problems.len());
-    say!("✓ everything looks good");
+    if possible_leaks.is_none() {
+        say!("✓ everything looks good");
+    }
     Ok(ExitCode::SUCCESS)
 }

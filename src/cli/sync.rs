@@ -3,6 +3,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 
+use crate::disclosure::exposure;
 use crate::sync::{self, Occasion, Outcome};
 use crate::vault::Vault;
 
@@ -24,6 +25,7 @@ pub fn run(args: Args, place: &Path) -> Result<ExitCode> {
     let faults = outcome.faults().into_iter().map(|fault| say!("{fault}")).count();
     let Outcome { committed, has_remote, left_behind, exchange, mut warnings, checked } = outcome;
     warnings.extend(checked.iter().flat_map(sync::lost_folder_grants));
+    warnings.extend(checked.and_then(|checked| exposure::possible_leaks(&checked.problems)));
     let synced = exchange.and_then(|()| {
         ensure!(faults == 0, "{faults} problem(s) found — changes to those files stay on this device until mended; the rest is synced");
         Ok(())

@@ -1,7 +1,7 @@
 //! Tells the owner where a fact gives someone more than they may have meant: by a comment, a link
 //! or a move.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::OnceLock;
 
 use jiff::Timestamp;
@@ -94,4 +94,19 @@ impl<'p> Exposure<'p> {
         let (who, _) = self.gates().iter().find(|(_, gate)| moved.widens(gate, path))?;
         Some(moved.diagnostic(path, who))
     }
+}
+
+/// One line on those of `problems` that mean a possible leak, if there are any.
+pub fn possible_leaks(problems: &[Diagnostic]) -> Option<String> {
+    let mut counts = BTreeMap::<_, usize>::new();
+    for warning in problems.iter().filter(|problem| problem.may_leak) {
+        *counts.entry(warning.code).or_default() += 1;
+    }
+    let kinds = Vec::from_iter(counts.iter().map(|(code, count)| format!("{count} {code}")));
+    (!kinds.is_empty()).then(|| {
+        format!(
+            "a possible leak: someone may get more than you meant ({}) — run `doss check`",
+            kinds.join(", ")
+        )
+    })
 }

@@ -28,7 +28,6 @@ pub mod member;
 mod membership;
 pub mod merged_policy;
 pub mod moved;
-#[allow(dead_code)]
 pub mod names;
 #[allow(dead_code)]
 pub mod policy;

@@ -12,6 +12,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use jiff::Timestamp;
 use rayon::prelude::*;
 
+use crate::amend::Amendment;
 use crate::disclosure::catalog::Catalog;
 use crate::disclosure::diagnostic::{Code, Diagnostic};
 use crate::disclosure::edit::PolicyFile;
@@ -25,7 +26,7 @@ use crate::disclosure::{fact, names};
 use crate::vault::folder::{Failure, Folder};
 use crate::vault::moves::Moves;
 use crate::vault::survey::{Reading, Survey};
-use crate::vault::{FACTS, Sealed, Vault, check, rules};
+use crate::vault::{FACTS, Vault, check};
 use source::Note;
 
 /// What an import would do. The paths of notes are relative to their folder, and sorted.
@@ -102,8 +103,8 @@ impl Plan {
         let source = Folder::open_root(dir).with_context(unreadable)?;
         vault.keep_apart(dir)?;
         let root = vault.root()?;
-        let bytes = rules::read(&root, "policy.yaml").map_err(std::io::Error::from)?.bytes;
-        let file = PolicyFile::parse(bytes).map_err(Sealed)?;
+        // Not locked yet, since the owner may take long to answer.
+        let file = Amendment::open(vault, true)?.finish();
         let policy = &file.policy;
         let surveys = Survey::of_areas(vault, &root, Some(policy));
         let existing = &surveys[0].files;
@@ -147,15 +148,14 @@ impl Plan {
 
     /// Saves the policy first, so that no note is ever read without it.
     pub fn carry_out(&self, vault: &Vault, copied: &AtomicUsize) -> Result<()> {
-        let root = vault.root()?;
+        let amendment = Amendment::open(vault, false)?;
         ensure!(
-            rules::policy(&root).is_ok_and(|now| now.hash == self.policy_hash),
+            amendment.file.policy.hash == self.policy_hash,
             "the policy has changed, so nothing was imported — run this again"
         );
-        if let Some(edited) = &self.edited {
-            root.replace("policy.yaml", &edited.bytes)?;
-        }
-        copy::copy(&root, &self.folder, &self.notes, copied)
+        self.edited.as_ref().map_or(Ok(()), |edited| amendment.save(edited))?;
+        amendment.finish();
+        copy::copy(&vault.root()?, &self.folder, &self.notes, copied)
     }
 
     /// The notes whose place in the vault is free.

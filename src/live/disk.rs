@@ -11,6 +11,7 @@ use crate::disclosure::policy::{self, Policy};
 use crate::disclosure::{catalog, fact};
 use crate::vault::folder::{Failure, Folder, Kind, Stamp};
 use crate::vault::git::state as git;
+use crate::vault::moves::Moves;
 use crate::vault::save::Read;
 use crate::vault::status::{Files, WorkTree};
 use crate::vault::watch::{CONTROL_FOLDERS, Event, WatchTarget, Watcher};
@@ -54,15 +55,16 @@ impl Disk {
                 let policy = Policy::parse(&bytes).map(Arc::new);
                 Done::Parsed(bytes, policy)
             }
-            Job::Load { options, paths } => {
+            Job::Load { options, moves, paths } => {
                 let mut found: Vec<_> = paths.iter().map(|path| (&**path, None)).collect();
-                let read = |folder: Result<&Folder, &Failure>,
-                            name: &str,
-                            path: &str,
-                            it: &mut _| {
-                    let read = folder.map(|folder| folder.read_listed_save(name, fact::MAX_BYTES));
-                    *it = read.ok().and_then(|read| Summarized::if_at_rest(path, read, &options));
-                };
+                let read =
+                    |folder: Result<&Folder, &Failure>, name: &str, path: &str, it: &mut _| {
+                        let read =
+                            folder.map(|folder| folder.read_listed_save(name, fact::MAX_BYTES));
+                        *it = read
+                            .ok()
+                            .and_then(|read| Summarized::if_at_rest(path, read, &options, &moves));
+                    };
                 walk::on_all_cores(|| walk::for_each_file(&facts, &mut found, read));
                 Done::Loaded(found.into_iter().map(|(path, it)| (path.into(), it)).collect())
             }
@@ -159,6 +161,10 @@ impl Source for Disk {
 
     fn fact_stamp(&mut self, path: &str) -> Option<Stamp> {
         self.facts.stamp(path)
+    }
+
+    fn last_commit(&mut self) -> Moves {
+        Moves::since_last_commit(&self.path)
     }
 
     fn read_fact(&mut self, path: &str) -> Read {

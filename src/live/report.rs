@@ -3,7 +3,7 @@
 use super::Owner;
 use super::core::{Answers, Paths, Patience, Pending, Snapshot};
 use super::disk::Disk;
-use crate::disclosure::diagnostic::Diagnostic;
+use crate::disclosure::diagnostic::{Code, Diagnostic};
 use crate::disclosure::gate::{self, Gate, Verdict};
 use crate::disclosure::policy::{Level, Policy};
 use crate::disclosure::requester::Requester;
@@ -138,6 +138,11 @@ fn on_facts(
                 let topic = Topic::of_file(path);
                 let group = gate.groups().iter().find(|group| group.level(&topic) == Level::Rough);
                 report.problems.extend(group.map(|group| lint::needs_rough(group, path)));
+            }
+            Verdict::Withheld(Code::Moved) => {
+                report.withheld += 1;
+                let moved = now.facts.origin(path).zip(gate.ruling(&Topic::of_file(path)));
+                report.problems.extend(moved.map(|(it, by)| it.diagnostic(path, &by.group.name)));
             }
             Verdict::Withheld(_) => {
                 report.withheld += 1;

@@ -13,7 +13,7 @@ use git2::{Oid, Tree};
 use super::merge::{self, Merged};
 use super::repo::{self, Changes, Repo};
 use super::stage::{Stage, Step};
-use super::{Session, changed, work_tree};
+use super::{Session, changed, hold, withhold, work_tree};
 use crate::disclosure::policy;
 use crate::vault::folder::{Failure, Stamp};
 use crate::vault::{FACTS, ledger, sync_markers};
@@ -39,6 +39,8 @@ struct Snapshot {
     tree: Oid,
     stamps: Vec<(Vec<u8>, Option<Stamp>)>,
     being_written: BTreeSet<Vec<u8>>,
+    /// Moved facts that the plan would release.
+    lost_moves: Vec<Vec<u8>>,
 }
 
 impl Session {
@@ -91,7 +93,8 @@ impl Session {
         let (snapshot, merged, steps) = loop {
             let snapshot = Snapshot::take(repo, before.as_ref(), after.as_ref())?;
             let on_disk = repo.tree(Some(snapshot.tree))?;
-            let merged = merge::merge(repo, [&before, &on_disk, &after].map(Option::as_ref))?;
+            let mut merged = merge::merge(repo, [&before, &on_disk, &after].map(Option::as_ref))?;
+            withhold::on_disk(repo, on_disk.as_ref(), &snapshot.lost_moves, &mut merged)?;
             let steps = steps(on_disk.as_ref(), &merged);
             stage.prepare(&steps)?;
             let meets_writer = steps.iter().any(|step| snapshot.being_written.contains(&step.path));
@@ -165,6 +168,8 @@ impl Snapshot {
             let paths_on_disk = changed.into_iter().chain(skipped.into_iter().map(|it| it.path));
             paths.extend(paths_on_disk.filter(|path| repo::fact_path(path).is_some()));
         }
+        let lost_moves = hold::moves_lost_to(repo, before, &incoming);
+        paths.extend(lost_moves.iter().cloned());
         let (mut changes, mut stamps) = (Changes::new(), Vec::new());
         let mut being_written = BTreeSet::new();
         for path in paths {
@@ -179,7 +184,7 @@ impl Snapshot {
             }
             changes.insert(path, on_disk.version);
         }
-        Ok(Self { tree: repo.edited(before, &changes)?, stamps, being_written })
+        Ok(Self { tree: repo.edited(before, &changes)?, stamps, being_written, lost_moves })
     }
 
     fn is_current(&self, repo: &Repo) -> bool {

@@ -13,6 +13,7 @@ mod clone;
 mod commit;
 mod conflict_copy;
 mod github;
+mod hold;
 mod idle;
 mod key_restore;
 mod keys;

@@ -6,7 +6,7 @@ use anyhow::Result;
 use git2::Tree;
 
 use super::repo::{self, Changes, Repo, Version};
-use super::{changed, withhold, work_tree};
+use super::{changed, hold, withhold, work_tree};
 use crate::disclosure::diagnostic::{Code, Diagnostic};
 use crate::disclosure::{policy, text};
 use crate::vault::check::{self, Checked};
@@ -96,6 +96,8 @@ pub fn edits(repo: &Repo) -> Result<(Selection, Checked)> {
     if selection.left.contains(policy::PATH.as_bytes()) || has_policy_copy(repo) {
         selection.leave_facts();
     }
+    hold::comments(repo, &checked.surveys[0], &mut selection);
+    hold::old_names(repo, &checked.surveys[0], &mut selection);
     withhold::before_commit(repo, &mut selection)?;
     Ok((selection, checked))
 }
@@ -106,6 +108,11 @@ pub fn has_policy_copy(repo: &Repo) -> bool {
 }
 
 impl Selection {
+    /// Leaves the change to `path` behind. False if there is none.
+    pub fn leave(&mut self, path: &[u8]) -> bool {
+        self.changes.remove(path).is_some() && self.left.insert(path.to_owned())
+    }
+
     /// The rule that hides a new fact may be in the part of the policy that is not committed.
     fn leave_facts(&mut self) {
         let waiting = self.changes.extract_if(.., |path, _| path.starts_with(b"self/"));

@@ -109,6 +109,25 @@ pub fn after_merge(repo: &Repo, trees: Trees, merged: &mut Merged) -> Result<()>
     (0..2).try_for_each(|side| judge.renames(side, merged))
 }
 
+/// Marks the facts at `paths`, which are not committed, in a merge into the files on disk.
+pub fn on_disk(
+    repo: &Repo,
+    ours: Option<&Tree>,
+    paths: &[Vec<u8>],
+    merged: &mut Merged,
+) -> Result<()> {
+    for path in paths {
+        let version = merged.committed.get(path).copied().unwrap_or(repo::version_in(ours, path));
+        // Under no `reading:` a fact that hides itself is faulty, and so gets the mark too.
+        let marked = mark(repo, path, version, &Policy::default())?;
+        if marked != version {
+            merged.committed.insert(path.clone(), marked);
+            merged.withheld.insert(path.clone());
+        }
+    }
+    Ok(())
+}
+
 struct Judge<'a> {
     repo: &'a Repo,
     trees: Trees<'a>,

@@ -7,6 +7,7 @@ use std::cell::Cell;
 use std::collections::{BTreeSet, HashMap};
 
 use super::changes::ChangeLog;
+use super::moves::MoveSearch;
 use super::names::Unlisted;
 use super::saves::{Area, Close};
 use super::{Context, Looked, Pending, Source};
@@ -14,12 +15,14 @@ use crate::disclosure::catalog::Catalog;
 use crate::disclosure::diagnostic::{Code, Diagnostic};
 use crate::disclosure::fact::{Fact, Summary};
 use crate::disclosure::gate::{Disclosed, Gate, Offer, Verdict};
+use crate::disclosure::moved::Move;
 use crate::disclosure::names::Refusal;
 use crate::disclosure::policy::Level;
 use crate::disclosure::reading::ReadOptions;
 use crate::disclosure::topic::Topic;
 use crate::vault::FACTS;
 use crate::vault::folder::{Contents, Stamp};
+use crate::vault::moves::Moves;
 use crate::vault::save::{QUIET, Read};
 use crate::vault::status::being_written;
 use crate::vault::watch::Change;
@@ -49,6 +52,7 @@ pub(super) struct Reader {
     pub unlisted: Unlisted,
     /// Those that every summary was made under.
     pub options: ReadOptions,
+    pub search: MoveSearch,
     /// Why each fact that was read and withheld is.
     pub problems: HashMap<Box<str>, Vec<Diagnostic>>,
     /// Facts that a question needed and had no time to read.
@@ -60,17 +64,26 @@ pub(super) struct Reader {
 }
 
 /// What a job found in one file.
-pub struct Summarized(Stamp, Result<Summary, Vec<Diagnostic>>);
+pub struct Summarized(Stamp, Result<Summary, Vec<Diagnostic>>, Option<Move>);
 
 impl Summarized {
     /// `None` for anything in doubt, which is left for a question to wait for or explain.
-    pub fn if_at_rest(path: &str, read: Read, options: &ReadOptions) -> Option<Self> {
+    pub fn if_at_rest(
+        path: &str,
+        read: Read,
+        options: &ReadOptions,
+        moves: &Moves,
+    ) -> Option<Self> {
         let contents = match read {
             Read::Whole(contents) if !contents.bytes.is_empty() => contents,
             Read::Unproven { contents, age } if age >= QUIET => contents,
             _ => return None,
         };
-        Some(Self(contents.stamp, parse(path, &contents.bytes, options).map(|fact| fact.summary)))
+        Some(Self(
+            contents.stamp,
+            parse(path, &contents.bytes, options).map(|fact| fact.summary),
+            moves.origin(path, &contents.bytes),
+        ))
     }
 }
 
@@ -193,8 +206,18 @@ impl Facts {
         }
     }
 
+    /// Where the fact at `path` came from, if it was read and found to be moved.
+    pub fn origin(&self, path: &str) -> Option<&Move> {
+        self.reader.search.origins.get(path)
+    }
+
+    pub(super) fn can_load(&self) -> bool {
+        !self.reader.backlog.is_empty() && self.reader.search.moves.is_searched()
+    }
+
     /// Takes facts off the backlog for a job. One job is out at a time.
     pub(super) fn begin_loading(&mut self) -> Vec<Box<str>> {
+        self.reader.search.has_changed_under_job = false;
         let backlog = std::iter::from_fn(|| self.reader.backlog.pop_first()).take(BATCH);
         let begin = |slot: &Cell<Slot>| match slot.get() {
             Slot::Unread(close) => matches!(slot.replace(Slot::Loading(close)), Slot::Unread(_)),
@@ -211,6 +234,7 @@ impl Facts {
     ) {
         let Some(slot) = self.catalog.get(path) else { return };
         let Slot::Loading(close) = slot.get() else { return };
+        let found = found.filter(|_| !self.reader.search.has_changed_under_job);
         match found.filter(|_| !context.saves.is_open(Area::Facts, path)) {
             Some(found) => _ = self.reader.store((path, slot), found, &mut context.log),
             None => slot.set(Slot::Unread(close)),
@@ -234,7 +258,7 @@ impl Reader {
         (path, slot): (&str, &Cell<Slot>),
         context: &mut Context<impl Source>,
     ) -> Result<Verdict, Pending> {
-        gate.judge(catalog, path, || {
+        let verdict = gate.judge(catalog, path, || {
             self.unlisted.require_above(path)?;
             match slot.get() {
                 Slot::Read(_, summary) => Ok(summary),
@@ -247,7 +271,8 @@ impl Reader {
                     self.read((path, slot), close, context)
                 }
             }
-        })
+        })?;
+        Ok(self.search.origins.get(path).map_or(verdict, |moved| moved.judge(gate, path, verdict)))
     }
 
     /// A failure is not remembered in the slot, since its cause may pass without an event.
@@ -282,19 +307,28 @@ impl Reader {
                 }
             };
         context.reads_left -= 1;
+        let moves = &self.search.moves;
+        if !moves.is_searched() && !moves.is_unchanged(path, &bytes) {
+            self.unlisted.require_beneath("")?;
+        }
+        let origin = moves.origin(path, &bytes);
         let summary =
             parse(path, &bytes, &self.options).map(|fact| self.latest.insert(fact).summary);
-        Ok(self.store((path, slot), Summarized(stamp, summary), &mut context.log))
+        Ok(self.store((path, slot), Summarized(stamp, summary, origin), &mut context.log))
     }
 
     fn store(
         &mut self,
         (path, slot): (&str, &Cell<Slot>),
-        Summarized(stamp, summary): Summarized,
+        Summarized(stamp, summary, origin): Summarized,
         log: &mut ChangeLog,
     ) -> Result<Summary, Code> {
         if self.problems.remove(path).is_some() {
             log.add(path);
+        }
+        match origin {
+            Some(origin) => _ = self.search.origins.insert(path.into(), origin),
+            None => _ = self.search.origins.remove(path),
         }
         let summary = summary.map_err(|problems| self.withhold(path, problems));
         slot.set(Slot::Read(stamp, summary));

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::Pending;
 use super::facts::Summarized;
 use crate::disclosure::reading::ReadOptions;
+use crate::vault::moves::Moves;
 use crate::vault::rules;
 use crate::vault::status::{Files, ParsedPolicy};
 
@@ -16,6 +17,7 @@ pub enum Job {
     /// Pass each fact's read to [`Summarized::if_at_rest`].
     Load {
         options: ReadOptions,
+        moves: Moves,
         paths: Vec<Box<str>>,
     },
 }

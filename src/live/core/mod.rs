@@ -12,6 +12,7 @@ mod changes;
 mod control;
 mod facts;
 mod jobs;
+mod moves;
 mod names;
 mod saves;
 #[cfg(test)]
@@ -174,6 +175,7 @@ impl<S: Source> Core<S> {
             let answer = match (self.status(), &mut self.state) {
                 (Ok(Ok(rules)), State::Open(open)) => {
                     open.facts.read_under(&rules.policy.reading);
+                    open.facts.find_moves(&rules.policy, &mut self.context);
                     let (facts, texts, context) =
                         (&mut open.facts, &mut self.texts, &mut self.context);
                     question(&mut Snapshot { rules: &rules, facts, texts, context })
@@ -241,15 +243,16 @@ impl<S: Source> Core<S> {
     }
 
     pub fn has_job(&self) -> bool {
-        self.policies.has_job() || self.open().is_some_and(|it| !it.facts.reader.backlog.is_empty())
+        self.policies.has_job() || self.open().is_some_and(|it| it.facts.can_load())
     }
 
     /// The next job. [`Self::finish`] it before taking another.
     pub fn take_job(&mut self) -> Option<(Job, &S)> {
         let job = self.policies.take_job().or_else(|| match &mut self.state {
-            State::Open(open) if !open.facts.reader.backlog.is_empty() => {
+            State::Open(open) if open.facts.can_load() => {
                 let options = open.facts.reader.options.clone();
-                Some(Job::Load { options, paths: open.facts.begin_loading() })
+                let moves = open.facts.reader.search.moves.clone();
+                Some(Job::Load { options, moves, paths: open.facts.begin_loading() })
             }
             _ => None,
         });
@@ -422,14 +425,18 @@ impl<S: Source> Core<S> {
                 return self.apply(Event::Lost);
             }
             WatchTarget::Control(folder) => open.control.apply((folder, &text), change, context),
-            WatchTarget::Git => open.control.apply_in_git(&text, change, open.coverage, context),
+            WatchTarget::Git => {
+                open.facts.reader.search.note_git_change();
+                open.control.apply_in_git(&text, change, open.coverage, context)
+            }
             WatchTarget::Facts(_) if crate::disclosure::names::is_ignored(&text) => false,
             WatchTarget::Facts(folder) => {
+                let outdates_moves = open.facts.reader.search.note_event(&folder, &text, change);
                 open.facts.apply((&folder, &name), (change, is_folder), context);
                 if !open.facts.reader.unlisted.is_empty() {
                     open.coverage = Coverage::Partial;
                 }
-                if !open.control.note_served_change() {
+                if !open.control.note_served_change() && !outdates_moves {
                     return Changed::Facts;
                 }
                 true

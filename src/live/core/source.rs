@@ -7,6 +7,7 @@ use jiff::Timestamp;
 
 use crate::disclosure::diagnostic::Diagnostic;
 use crate::vault::folder::{Failure, Kind, Stamp};
+use crate::vault::moves::Moves;
 use crate::vault::save::Read;
 use crate::vault::status::Files;
 use crate::vault::watch::Event;
@@ -68,6 +69,11 @@ pub trait Source: Files {
     fn kind(&mut self, path: &str) -> Option<Kind>;
 
     fn fact_stamp(&mut self, path: &str) -> Option<Stamp>;
+
+    /// The last commit, not yet searched for moves.
+    fn last_commit(&mut self) -> Moves {
+        Moves::default()
+    }
 
     fn read_fact(&mut self, path: &str) -> Read;
 

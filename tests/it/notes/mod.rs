@@ -1,6 +1,7 @@
 //! Notes that other apps wrote: importing them, and the slips that are caught in them.
 
 mod import;
+mod moves;
 mod slips;
 
 use std::collections::BTreeMap;

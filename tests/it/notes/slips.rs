@@ -88,3 +88,17 @@ fn a_terminal_gets_a_repeated_warning_once_with_a_count_and_every_error() {
     assert!(shown.contains("8 warnings like this"), "{shown}");
     assert_eq!(found(&scratch, &[]).len(), 12);
 }
+
+#[test]
+fn doctor_and_sync_mention_a_possible_leak_and_no_other_warning() {
+    let scratch = Scratch::new();
+    scratch.doss(&["init", "--git-name", "Owner", "--git-email", "owner@example.org"]).succeeds();
+    scratch.write("policy.yaml", policy(&["a: full", "unmatched: full"]));
+    scratch.write("self/a/b.md", "B\n");
+    assert!(!scratch.doss(&["sync"]).succeeds().stderr.contains("leak"));
+    scratch.doss(&["doctor"]).succeeds().says("everything looks good");
+    scratch.write("self/a/b.md", "B %% x %%\n");
+    let [doctor, _] = ["doctor", "sync"]
+        .map(|command| scratch.doss(&[command]).succeeds().says("leak").says("(1 W_COMMENT)"));
+    assert!(!doctor.stdout.contains("looks good"));
+}

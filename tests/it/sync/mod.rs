@@ -11,6 +11,7 @@ mod interrupted;
 mod model;
 #[cfg(target_os = "linux")]
 mod mounted;
+mod notes;
 mod removed_group;
 mod rewritten;
 mod saves;
