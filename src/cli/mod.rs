@@ -13,6 +13,7 @@ mod explain;
 mod go_flags;
 mod grant;
 mod group;
+mod history;
 mod hook;
 mod import;
 mod init;
@@ -85,6 +86,7 @@ enum Command {
     Diff(diff::Args),
     Log(log::Args),
     Requests(requests::Args),
+    History(history::Args),
 
     // Changing the policy
     Grant(grant::Args),
@@ -137,6 +139,7 @@ fn run(Cli { vault, command }: Cli) -> Result<ExitCode> {
         Command::Diff(args) => diff::run(args, vault_path),
         Command::Log(args) => log::run(args, vault_path),
         Command::Requests(args) => requests::run(args, vault_path),
+        Command::History(args) => history::run(args, vault_path),
 
         // Changing the policy
         Command::Grant(args) => grant::run(args, vault_path),

@@ -30,6 +30,7 @@ pub mod merged_policy;
 pub mod moved;
 pub mod names;
 #[allow(dead_code)]
+pub mod owners_copy;
 pub mod policy;
 pub mod portable;
 pub mod reading;

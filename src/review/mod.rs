@@ -1,9 +1,11 @@
-//! The owner's reports on who gets what. They ask the gate, hold no fact's text and record nothing.
+//! The owner's reports on who gets what. They ask the gate and record nothing. Only `history`
+//! holds a fact's text.
 
 mod classes;
 mod commit;
 pub mod diff;
 pub mod explain;
+pub mod history;
 pub mod reads;
 
 use std::collections::{BTreeMap, BTreeSet};

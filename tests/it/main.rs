@@ -7,6 +7,7 @@ mod support;
 // Views and mounts
 mod amend;
 mod cases;
+mod history;
 mod http;
 mod log;
 mod mount;
