@@ -3,7 +3,6 @@
 
 use std::ffi::OsStr;
 use std::io;
-use std::ops::Bound;
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -137,9 +136,8 @@ fn fill(
     for (at, (name, target)) in DOT_OFFSETS.into_iter().zip(dots).filter(|(at, _)| *at > offset) {
         add(target, at, name)?;
     }
-    let children =
-        operations.inodes.folder(ino)?.children.range((Bound::Excluded(offset), Bound::Unbounded));
-    let added = children.map_while(|(&at, &child)| {
+    let children = operations.inodes.folder(ino)?.children.after(offset);
+    let added = children.map_while(|(at, child)| {
         add(child, at, &operations.inodes.get(child)?.name).map(|()| child)
     });
     Vec::from_iter(added).into_iter().for_each(|child| operations.inodes.remember(child));

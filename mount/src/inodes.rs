@@ -6,13 +6,13 @@
 //! - Numbers, times and directory offsets derive from a node's own path and from changes seen in
 //!   its own folder. No counter is shared, so one subtree tells nothing about another.
 
-use std::collections::BTreeMap;
+mod compact;
+
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use indexmap::IndexMap;
-
-use crate::tree::{Entry, Version};
+use crate::tree::Entry;
+use compact::{ByIno, Children, Name, Names, PackedVersion};
 
 pub type Ino = u64;
 pub const ROOT: Ino = 1;
@@ -21,7 +21,7 @@ pub const DOT_OFFSETS: [u64; 2] = [1, 2];
 
 pub struct Node {
     pub parent: Ino,
-    pub name: Box<str>,
+    pub name: Name,
     /// Nanoseconds since the epoch.
     pub modified: u64,
     /// The references that the kernel holds.
@@ -33,7 +33,7 @@ pub struct Node {
 
 pub enum Kind {
     Folder(Box<Folder>),
-    File { version: Version, was_opened: bool, revoked: bool },
+    File { version: PackedVersion, was_opened: bool, revoked: bool },
     Generated { last_size: u32 },
 }
 
@@ -42,7 +42,7 @@ pub struct Folder {
     pub path: Box<str>,
     /// By directory offset, which is a hash of the name: a listing that is resumed after a change
     /// neither repeats nor skips a name, and needs no state.
-    pub children: BTreeMap<u64, Ino>,
+    pub children: Children,
     /// Whether `children` is complete.
     pub is_listed: bool,
     /// The tree's generation when `children` was last compared with it.
@@ -56,15 +56,14 @@ pub struct Folder {
 
 /// Something that the kernel has cached and has to drop.
 pub enum Stale {
-    Name { parent: Ino, name: Box<str>, ino: Ino },
+    Name { parent: Ino, name: Name, ino: Ino },
     Listing(Ino),
     Pages(Ino),
 }
 
 pub struct Inodes {
-    /// Dense, so that a new version takes the place of an old one. Edits make a `HashMap` double,
-    /// and a box that one thread frees is of no use to the allocator of another.
-    nodes: IndexMap<Ino, Node>,
+    nodes: ByIno<Node>,
+    names: Names,
     started: u64,
     pub stale: Vec<Stale>,
 }
@@ -73,7 +72,7 @@ impl Node {
     fn is(&self, name: &str, entry: Entry) -> bool {
         *self.name == *name
             && match (&self.kind, entry) {
-                (Kind::File { version, .. }, Entry::File(wanted)) => *version == wanted,
+                (Kind::File { version, .. }, Entry::File(wanted)) => wanted == (*version).into(),
                 (Kind::Folder(_), Entry::Folder) | (Kind::Generated { .. }, Entry::Generated) => {
                     true
                 }
@@ -85,23 +84,25 @@ impl Node {
 impl Inodes {
     pub fn new() -> Self {
         let (started, kind) = (now(), Kind::Folder(Box::default()));
+        let (mut nodes, mut names) = (ByIno::new(), Names::default());
         let root = Node {
             parent: ROOT,
-            name: "".into(),
+            name: names.share(""),
             modified: started,
             lookups: 1,
             attached: true,
             kind,
         };
-        Self { nodes: [(ROOT, root)].into(), started, stale: Vec::new() }
+        nodes.get_or_insert(ROOT, root);
+        Self { nodes, names, started, stale: Vec::new() }
     }
 
     pub fn get(&self, ino: Ino) -> Option<&Node> {
-        self.nodes.get(&ino)
+        self.nodes.get(ino)
     }
 
     pub fn kind_mut(&mut self, ino: Ino) -> Option<&mut Kind> {
-        self.nodes.get_mut(&ino).map(|node| &mut node.kind)
+        self.nodes.get_mut(ino).map(|node| &mut node.kind)
     }
 
     pub fn folder(&self, ino: Ino) -> Option<&Folder> {
@@ -113,7 +114,7 @@ impl Inodes {
     }
 
     pub fn child(&self, parent: Ino, name: &str) -> Option<Ino> {
-        self.folder(parent)?.children.get(&offset(name)).copied()
+        self.folder(parent)?.children.get(offset(name))
     }
 
     pub fn path_in(&self, parent: Ino, name: &str) -> Option<String> {
@@ -173,11 +174,20 @@ impl Inodes {
             Entry::Folder => {
                 Kind::Folder(Box::new(Folder { path: path.into(), ..Folder::default() }))
             }
-            Entry::File(version) => Kind::File { version, was_opened: false, revoked: false },
+            Entry::File(version) => {
+                Kind::File { version: version.into(), was_opened: false, revoked: false }
+            }
             Entry::Generated => Kind::Generated { last_size: 0 },
         };
-        let node = Node { parent, name: name.into(), modified, lookups: 0, attached: true, kind };
-        self.nodes.entry(ino).or_insert(node).attached = true;
+        let node = Node {
+            parent,
+            name: self.names.share(name),
+            modified,
+            lookups: 0,
+            attached: true,
+            kind,
+        };
+        self.nodes.get_or_insert(ino, node).attached = true;
         self.folder_mut(parent)?.children.insert(offset(name), ino);
         Some(ino)
     }
@@ -193,17 +203,17 @@ impl Inodes {
 
     /// Takes a node's name from it, and likewise from everything below it.
     pub fn detach(&mut self, ino: Ino) {
-        let Some(node) = self.nodes.get_mut(&ino).filter(|node| node.attached) else { return };
+        let Some(node) = self.nodes.get_mut(ino).filter(|node| node.attached) else { return };
         node.attached = false;
         let (parent, name, is_cached) = (node.parent, node.name.clone(), node.lookups > 0);
         if let Kind::Folder(folder) = &mut node.kind {
             (folder.is_listed, folder.checked) = (false, None);
             let children = std::mem::take(&mut folder.children);
             self.touch(ino);
-            children.into_values().for_each(|child| self.detach(child));
+            children.values().for_each(|child| self.detach(*child));
         }
         if let Some(folder) = self.folder_mut(parent) {
-            folder.children.remove(&offset(&name));
+            folder.children.remove(offset(&name));
         }
         self.touch(parent);
         if is_cached {
@@ -213,7 +223,7 @@ impl Inodes {
     }
 
     fn touch(&mut self, ino: Ino) {
-        if let Some(Node { modified, kind: Kind::Folder(folder), .. }) = self.nodes.get_mut(&ino) {
+        if let Some(Node { modified, kind: Kind::Folder(folder), .. }) = self.nodes.get_mut(ino) {
             *modified = now().max(*modified + 1);
             folder.changes += 1;
             folder.cache_is_stale = true;
@@ -223,17 +233,17 @@ impl Inodes {
 
     /// Counts a reference that a reply is about to give the kernel.
     pub fn remember(&mut self, ino: Ino) {
-        if let Some(node) = self.nodes.get_mut(&ino) {
+        if let Some(node) = self.nodes.get_mut(ino) {
             node.lookups = node.lookups.saturating_add(1);
         }
     }
 
     /// An attached file outlives the kernel's interest, so that its number and time stay put.
     pub fn forget(&mut self, ino: Ino, lookups: u64) {
-        let Some(node) = self.nodes.get_mut(&ino) else { return };
+        let Some(node) = self.nodes.get_mut(ino) else { return };
         node.lookups = node.lookups.saturating_sub(lookups.try_into().unwrap_or(u32::MAX));
         if node.lookups == 0 && !node.attached && matches!(node.kind, Kind::File { .. }) {
-            self.nodes.swap_remove(&ino);
+            self.nodes.remove(ino);
         }
     }
 }
@@ -255,6 +265,7 @@ fn now() -> u64 {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::tree::Version;
 
     fn file(tag: u64) -> Option<Entry> {
         Some(Entry::File(Version { size: 1, tag, grade: 0 }))

@@ -183,7 +183,9 @@ impl Operations {
             return Err(Failure::Stale);
         }
         let opened = self.content(ino, caller, patience)?;
-        (opened.entry == Entry::File(version)).then_some(opened.content).ok_or(Failure::Stale)
+        (opened.entry == Entry::File(version.into()))
+            .then_some(opened.content)
+            .ok_or(Failure::Stale)
     }
 
     pub fn read(&self, handle: u64) -> Result<&[u8], Failure> {
