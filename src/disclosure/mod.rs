@@ -29,8 +29,8 @@ mod membership;
 pub mod merged_policy;
 pub mod moved;
 pub mod names;
-#[allow(dead_code)]
 pub mod owners_copy;
+#[allow(dead_code)]
 pub mod policy;
 pub mod portable;
 pub mod reading;

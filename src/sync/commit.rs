@@ -7,8 +7,8 @@ use anyhow::{Result, bail};
 
 use super::repo::{self, Changes};
 use super::select::{self, Changed, Selection};
-use super::{Session, changed, dated_subject, pre_commit};
-use crate::disclosure::diagnostic::{Code, Diagnostic};
+use super::{Session, changed, pre_commit};
+use crate::disclosure::diagnostic::Diagnostic;
 use crate::disclosure::names;
 use crate::disclosure::text::printable;
 use crate::vault::check::{self, Checked};
@@ -50,7 +50,7 @@ impl Session {
         }
         let mut results = vec![self.commit_ledger(scope, &mut committed)];
         if scope != Scope::Ledger {
-            let records = self.select_in(&[devices::FOLDER], |code| code.is_error());
+            let records = self.select_records();
             results.push(records.and_then(|it| self.commit_selection(it, subject, &mut committed)));
         }
         if scope == Scope::Sound {
@@ -59,26 +59,15 @@ impl Session {
         results.into_iter().collect::<Result<()>>().map(|()| committed)
     }
 
-    fn commit_ledger(&mut self, scope: Scope, committed: &mut Committed) -> Result<()> {
-        ledger::settle(&self.repo.vault)?;
-        // Only the owner's own sync may take lines out of the record.
-        let is_fault =
-            |code: Code| code.is_error() || (code == Code::WarnLedger && scope != Scope::Sound);
-        let selection = self.select_in(&[ledger::FOLDER, ledger::LEGACY], is_fault)?;
-        self.commit_selection(selection, &dated_subject(), committed)
-    }
-
-    fn select_in(&self, only: &[&str], is_fault: impl Fn(Code) -> bool) -> Result<Selection> {
+    fn select_records(&self) -> Result<Selection> {
         let repo = &self.repo;
-        let _no_appends = ledger::Lock::take(&repo.root)?;
-        let paths =
-            changed::candidates(repo, &Vec::from_iter(only.iter().map(|it| it.as_bytes())))?;
+        let paths = changed::candidates(repo, &[devices::FOLDER.as_bytes()])?;
         if paths.is_empty() {
             return Ok(Selection::default());
         }
         let changed = Changed::new(repo, paths.iter().cloned());
         let problems = check::paths(&repo.vault, &paths)?;
-        changed.select(repo, &Vec::from_iter(problems.iter().filter(|it| is_fault(it.code))))
+        changed.select(repo, &Vec::from_iter(problems.iter().filter(|it| it.is_error())))
     }
 
     fn commit_edits(&mut self, subject: &str, committed: &mut Committed) -> Result<()> {
@@ -106,7 +95,7 @@ impl Session {
         Ok(())
     }
 
-    fn commit_selection(
+    pub(super) fn commit_selection(
         &mut self,
         Selection { changes, left, faults, warnings }: Selection,
         subject: &str,

@@ -17,6 +17,7 @@ mod hold;
 mod idle;
 mod key_restore;
 mod keys;
+mod ledgers;
 mod lock;
 pub mod membership;
 mod merge;
@@ -107,10 +108,14 @@ pub fn run(vault: &Vault, occasion: Occasion) -> Result<Outcome> {
         keys::ensure(&session.repo, None)?;
     }
     let has_remote = session.repo.upstream().is_some();
+    session.large_ledgers = has_remote.then(Vec::new);
     // A commit that fails must not keep out a revocation.
-    let committed = session.commit(scope, &subject);
+    let mut committed = session.commit(scope, &subject);
     let before = session.repo.head()?;
-    let exchange = session.exchange();
+    let exchange = session.exchange().and_then(|()| match &mut committed {
+        Ok(committed) => session.send_large_ledgers(scope, committed),
+        Err(_) => Ok(()),
+    });
     let Committed { made, mut checked, faults, left } = committed.map_err(|error| {
         let rest = exchange.as_ref().err().map(|error| format!("{error:#}"));
         let rest = Vec::from_iter(rest.into_iter().chain(session.warnings.drain(..)));
@@ -126,9 +131,9 @@ pub fn run(vault: &Vault, occasion: Occasion) -> Result<Outcome> {
     }
     // These wait for the owner for as long as they exist, so every sync names them.
     let problems = checked.iter().flat_map(|checked| &checked.problems);
-    let waiting = Vec::from_iter(
-        problems.filter(|it| matches!(it.code, Code::WarnConflict | Code::WarnWithheld)),
-    );
+    let waiting = Vec::from_iter(problems.filter(|it| {
+        matches!(it.code, Code::WarnConflict | Code::WarnWithheld | Code::WarnLedger)
+    }));
     let copies = waiting.iter().filter(|it| conflict_copy::is_ours(&it.path)).count();
     let mut warnings = session.warnings;
     warnings.extend(waiting.iter().take(MOST_LISTED).map(|it| it.to_string()));
@@ -149,6 +154,8 @@ struct Session {
     lock: SyncLock,
     occasion: Occasion,
     for_owner: ForOwner,
+    /// The large ledger files that wait for the rest of this sync. `None` if none has to.
+    large_ledgers: Option<Vec<Vec<u8>>>,
     warnings: Vec<String>,
 }
 
@@ -157,8 +164,14 @@ impl Session {
     fn begin(vault: &Vault, occasion: Occasion) -> Result<Self> {
         let lock = SyncLock::take(vault)?;
         let repo = Repo::open(vault)?;
-        let mut session =
-            Self { repo, lock, occasion, for_owner: ForOwner::default(), warnings: Vec::new() };
+        let mut session = Self {
+            repo,
+            lock,
+            occasion,
+            for_owner: ForOwner::default(),
+            large_ledgers: None,
+            warnings: Vec::new(),
+        };
         session.resume()?;
         Ok(session)
     }

@@ -77,7 +77,10 @@ impl Session {
         let tree = repo.edited(our_tree.as_ref(), &merged.committed)?;
         let to = match ours {
             // The withdrawn commits must not be pushed back as ancestors.
-            Some(ours) if withdrawn.is_some() => rewrite::replant(repo, ours, tree, theirs)?,
+            Some(ours) if withdrawn.is_some() => {
+                let body = "What this device keeps after the history was rewritten.";
+                rewrite::replant(repo, ours, tree, theirs, body)?
+            }
             Some(ours) if Some(ours) != base => {
                 repo.write_commit(tree, &[ours, theirs], &dated_subject())?
             }

@@ -27,6 +27,9 @@ impl Session {
             };
             match (attempts.next() < Some(ATTEMPTS)).then(|| self.pull(upstream)) {
                 Some(Ok(tip)) if tip != theirs => theirs = tip,
+                _ if self.push_without_large_ledgers(upstream, theirs, ours)? => {
+                    return self.repo.track(upstream);
+                }
                 _ => return Err(error).context("push failed"),
             }
         }

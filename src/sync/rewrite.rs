@@ -15,7 +15,7 @@ use crate::vault::ledger;
 
 pub const OTHER_VAULT: &str = "the remote holds another vault — attach to it with `doss init --from`, or name an empty repository";
 /// Under this, each tip that the branch had before a rewrite is kept from git's garbage collection.
-const KEPT: &str = "refs/doss/before-rewrite";
+pub const KEPT: &str = "refs/doss/before-rewrite";
 
 /// What this device keeps of the withdrawn commits.
 #[derive(Default)]
@@ -131,11 +131,10 @@ impl Retained {
 }
 
 /// The commit that takes the place of `ours`: `tree`, straight on top of `theirs`.
-pub fn replant(repo: &Repo, ours: Oid, tree: Oid, theirs: Oid) -> Result<Oid> {
+pub fn replant(repo: &Repo, ours: Oid, tree: Oid, theirs: Oid, body: &str) -> Result<Oid> {
     repo.git.reference(&format!("{KEPT}/{ours}"), ours, true, "doss sync")?;
     if repo.git.find_commit(theirs)?.tree_id() == tree {
         return Ok(theirs);
     }
-    let body = "What this device keeps after the history was rewritten.";
     repo.write_commit(tree, &[theirs], &format!("{}\n\n{body}", dated_subject()))
 }

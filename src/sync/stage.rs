@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 
 use super::repo::{self, Repo, Version};
 use super::work_tree::{self, Raw};
-use super::{conflict_copy, withhold};
+use super::{conflict_copy, ledgers, withhold};
 use crate::disclosure::policy::Policy;
 use crate::vault::folder::{self, Failure, Folder, Kind};
 
@@ -105,15 +105,17 @@ impl<'r> Stage<'r> {
 
     fn write_draft(&self, name: &str, path: &[u8], version: Version) -> Result<()> {
         work_tree::refuse_filter(self.repo, path)?;
-        let bytes = self.repo.bytes(version)?;
         // A sync that was killed before it listed its drafts may have used this name.
         self.folder.remove(name)?;
         if version.mode == repo::LINK {
-            return Ok(fs::symlinkat(bytes, &self.folder, name)?);
+            return Ok(fs::symlinkat(self.repo.bytes(version)?, &self.folder, name)?);
         }
         let mut file =
             self.folder.open(name, OFlags::WRONLY | OFlags::CREATE).map_err(io::Error::from)?;
-        file.write_all(&bytes)?;
+        match ledgers::is_large_blob(self.repo, path, version) {
+            true => ledgers::write_large(self.repo, version, &file)?,
+            false => file.write_all(&self.repo.bytes(version)?)?,
+        }
         // A file that its owner made private stays private.
         let is_file = |old: &fs::Stat| FileType::from_raw_mode(old.st_mode).is_file();
         let old = self.repo.root.stat(path).ok().filter(is_file);
@@ -201,8 +203,12 @@ impl<'r> Stage<'r> {
     }
 
     fn keep_if_unexpected(&mut self, entry: &Entry, name: &[u8]) -> Result<()> {
-        let raw = Raw::read(&self.folder, name, false)?;
         let is_known = |id: Oid| [&entry.expected, &entry.wanted].contains(&&Some(id.to_string()));
+        if ledgers::is_large_file(&self.folder, name, &entry.path) {
+            let id = ledgers::store_large(self.repo, &self.folder, name)?.id;
+            return if is_known(id) { Ok(()) } else { self.keep(&entry.path, name) };
+        }
+        let raw = Raw::read(&self.folder, name, false)?;
         if let Some(raw) = raw.as_ref().filter(|raw| !raw.is_being_written)
             && (is_known(Oid::hash_object(ObjectType::Blob, &raw.bytes)?)
                 || is_known(raw.store(self.repo, &entry.path)?.id))

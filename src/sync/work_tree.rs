@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 use git2::{AttrCheckFlags, AttrValue};
 use rustix::fs::{self, FileType};
 
+use super::ledgers;
 use super::repo::{self, Repo, Version};
 use crate::vault::folder::{Failure, Folder};
 use crate::vault::ledger;
@@ -29,6 +30,11 @@ pub struct Raw {
 }
 
 pub fn read(repo: &Repo, path: &[u8]) -> Result<OnDisk> {
+    if ledgers::is_large_file(&repo.root, path, path) {
+        refuse_filter(repo, path)?;
+        let version = Some(ledgers::store_large(repo, &repo.root, path)?);
+        return Ok(OnDisk { version, is_being_written: false });
+    }
     // Whoever writes a ledger holds its lock, so there is no unseen writer to wait for.
     let raw = Raw::read(&repo.root, path, !ledger::is_ledger_path(path))?;
     Ok(OnDisk {

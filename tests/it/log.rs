@@ -96,3 +96,36 @@ fn control_characters_never_reach_the_terminal() {
     );
     assert_eq!(json.json()[0]["note"], note);
 }
+
+#[test]
+fn until_ends_a_range_and_a_summary_counts_each_requester() {
+    let scratch = vault();
+    let later = [("03-02T23:59:59", "profile/address"), ("03-03T00:00:00", "work/role")];
+    let later = later.map(|(ts, topic)| line(&format!("2026-{ts}Z"), PEDRO, topic, ""));
+    scratch.write("ledger/laptop-1.part-0002.log", later.concat());
+    let expected = "\
+requester    facts  reads  last read
+kordi:mei    1      1      2026-03-01T12:00:00Z
+kordi:pedro  2      3      2026-03-02T23:59:59Z
+
+4 disclosure(s) · across 3 device(s): laptop-1, legacy, phone-2
+";
+    assert_eq!(scratch.doss(&["log", "--summary", "--until", "2026-03-02"]).stdout, expected);
+    let summary = scratch.doss(&["log", "--summary", "--json", "--device", "laptop-1"]).json();
+    let last = "2026-03-03T00:00:00Z";
+    assert_eq!(
+        summary,
+        serde_json::json!([{"requester": PEDRO, "facts": 2, "reads": 3, "last": last}])
+    );
+    assert_eq!(scratch.doss(&["log", "--json", "--until", "36500d"]).stdout, "[]\n");
+    scratch.doss(&["log", "--since", "1d", "--until", "2d"]).fails_with("--until is before");
+}
+
+#[test]
+fn a_ttl_may_be_in_days() {
+    let scratch = vault();
+    scratch.doss(&["view", "--for", PEDRO, "--out", "out", "--ttl", "7d"]).succeeds();
+    let manifest = crate::support::json_file(scratch.path("out/manifest.json"));
+    let end: jiff::Timestamp = manifest["expires_at"].as_str().unwrap().parse().unwrap();
+    assert_eq!(jiff::Timestamp::now().duration_until(end).as_hours(), 7 * 24 - 1);
+}

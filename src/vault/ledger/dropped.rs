@@ -14,7 +14,7 @@ use rustix::fs::OFlags;
 use serde::{Deserialize, Serialize};
 use sha1::{Digest, Sha1};
 
-use super::lines::Lines;
+use super::lines::{Lines, Section};
 use super::{FOLDER, LEGACY, cache, line};
 use crate::disclosure::diagnostic::{Code, Diagnostic};
 use crate::vault::folder::{Failure, Folder, Stamp};
@@ -247,7 +247,7 @@ impl Comparer<'_> {
             file => Some(file.map_err(io::Error::from)?),
         };
         if let Some(file) = &file
-            && starts_with_blob(file, blob, len)?
+            && blob_id(file, len)? == blob
         {
             return Ok(Comparison { is_identical: file.metadata()?.len() == len, ..kept });
         }
@@ -256,13 +256,13 @@ impl Comparer<'_> {
     }
 }
 
-/// Works out the id that git would give the start of the file, so the blob need not be loaded.
-fn starts_with_blob(file: &File, blob: Oid, len: u64) -> io::Result<bool> {
+/// The id that git would give the first `len` bytes of a file, so that no blob need be loaded.
+pub fn blob_id(file: &File, len: u64) -> Result<Oid> {
     let mut hash = Sha1::new_with_prefix(format!("blob {len}\0"));
-    let (mut start, mut buffer) = (file.take(len), vec![0; 64 << 10]);
+    let (mut start, mut buffer) = (Section::of(file, 0..len), vec![0; 64 << 10]);
     loop {
         match start.read(&mut buffer)? {
-            0 => return Ok(hash.finalize()[..] == *blob.as_bytes()),
+            0 => return Ok(Oid::from_bytes(&hash.finalize())?),
             got => hash.update(&buffer[..got]),
         }
     }

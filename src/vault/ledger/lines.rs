@@ -24,6 +24,12 @@ pub(super) struct Section<'f> {
     end: u64,
 }
 
+impl<'f> Section<'f> {
+    pub fn of(file: &'f File, bytes: Range<u64>) -> Self {
+        Self { file, start: bytes.start, end: bytes.end }
+    }
+}
+
 impl Read for Section<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let room = self.end.saturating_sub(self.start).min(buffer.len() as u64) as usize;
@@ -37,7 +43,7 @@ impl<'f> Lines<BufReader<Section<'f>>> {
     /// The lines of `file` between two offsets.
     pub fn between(file: &'f File, start: u64, end: u64) -> Self {
         let capacity = end.saturating_sub(start).min(64 << 10) as usize;
-        let reader = BufReader::with_capacity(capacity, Section { file, start, end });
+        let reader = BufReader::with_capacity(capacity, Section::of(file, start..end));
         Self { end: start, ..Self::new(reader) }
     }
 
@@ -61,7 +67,7 @@ impl<R: BufRead> Lines<R> {
 
 /// Reads the line at the start of `bytes` into `line`, and little more.
 pub(super) fn read_first(file: &File, bytes: Range<u64>, line: &mut Vec<u8>) -> io::Result<()> {
-    let section = Section { file, start: bytes.start, end: bytes.end };
+    let section = Section::of(file, bytes);
     line.clear();
     BufReader::with_capacity(512, section).take(MAX_LINE).read_until(b'\n', line).map(drop)
 }

@@ -28,7 +28,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use rustix::fs::OFlags;
 
-pub use dropped::dropped;
+pub use dropped::{blob_id, dropped};
 pub use entry::Entry;
 pub use files::is_ledger_path;
 pub use line::Record;

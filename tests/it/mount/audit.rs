@@ -64,6 +64,26 @@ fn a_first_open_is_recorded_once_for_each_content_and_looking_is_not() {
 }
 
 #[test]
+fn a_read_whose_record_was_lost_is_recorded_again_with_a_warning() {
+    require!(has_fuse(), "FUSE");
+    let scratch = vault();
+    scratch.commit("facts");
+    let mount = scratch.mount(&[]);
+    for (losses, is_in_ledger_file) in [(1, false), (2, true)] {
+        mount.read(ADDRESS).unwrap();
+        if is_in_ledger_file {
+            scratch.mount_at("other", &["--for", PEDRO]).unmount();
+            assert_eq!(ledger_lines(&scratch).len(), 1);
+        }
+        scratch.git(&["clean", "-xfdq"]).succeeds();
+        assert!(scratch.ledger().is_empty());
+        (0..2).for_each(|_| drop(mount.read(ADDRESS).unwrap()));
+        assert_eq!(scratch.ledger().len(), 1);
+        assert_eq!(mount.log().matches("1 record(s) of today's reads were lost").count(), losses);
+    }
+}
+
+#[test]
 fn ids_and_topics_outside_the_go_alphabet_are_folded_and_also_kept_exactly() {
     require!(has_fuse(), "FUSE");
     let scratch = Scratch::with_rules(&[]);

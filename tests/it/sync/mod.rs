@@ -7,6 +7,7 @@ mod github;
 mod github_mock;
 mod init;
 mod interrupted;
+mod ledgers;
 #[cfg(target_os = "linux")]
 mod model;
 #[cfg(target_os = "linux")]
