@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import random
+import shutil
 import statistics
 import subprocess
 import tempfile
@@ -14,6 +15,7 @@ from contextlib import AbstractContextManager
 from functools import cache, partial
 from pathlib import Path
 
+import search as searching
 from lab import CAT, REQUESTER, Vault, fact_path, fact_text, medians, seconds, shell
 from notes import import_and_copy
 from proxy import first_bytes
@@ -226,8 +228,53 @@ def notes(vaults: Vaults) -> None:
     ratio("`import`", SIZES[1], ours, copy, "`cp -r`", 3)
 
 
+def search(vaults: Vaults) -> None:
+    vault = vaults(SIZES[1])
+    searching.install_model(vault.doss_path)
+    rg = shell(RG, vault.path)
+
+    def timed(ask: Callable[[str], list[str]], query: str) -> Callable[[], float]:
+        if not ask(query):
+            raise RuntimeError(f"nothing was found for {query!r}")
+        return lambda: seconds(lambda: ask(query))
+
+    ours, other = medians(timed(partial(searching.context, vault), "piano river"), rg, runs=15)
+    ratio("A repeated `context`, by words", vault.size, ours, other, "`rg`", 1.5)
+    with searching.with_model(vault):
+        indexing = seconds(lambda: searching.context(vault, "piano"))
+        row("First indexing with the model", vault.size, span(indexing))
+        with searching.server(vault) as ask:
+            # It shares no word with any fact, so only the model can answer it.
+            ours, other = medians(timed(ask, "which musical instrument does he own"), rg, runs=15)
+    ratio("A warm server's search, with the model", vault.size, ours, other, "`rg`", 0.5)
+    shutil.rmtree(vault.path / "local/search")
+
+
+def recall(vaults: Vaults) -> None:
+    vault = vaults(0)
+    searching.install_model(vault.doss_path)
+    for questions in searching.QUESTION_SETS:
+        facts = max(len(part["facts"]) for part in json.loads(questions.read_text()))
+        for way, env in (("words", {}), ("meaning and words", searching.MODEL_ENV)):
+            answers = searching.ask_all(vault.doss_path, vault.home, questions, env)
+            row(f"`{questions.name}`, by {way}", facts, searching.describe(answers))
+
+
 def main() -> None:
-    parts = (reading, first, start, check, hooks, everyone, ledger, proxy, notes, changes)
+    parts = (
+        reading,
+        first,
+        start,
+        check,
+        hooks,
+        everyone,
+        ledger,
+        proxy,
+        notes,
+        search,
+        recall,
+        changes,
+    )
     names = [part.__name__ for part in parts]
     parser = argparse.ArgumentParser(prog="scripts/bench")
     parser.add_argument("doss", type=Path, help=argparse.SUPPRESS)

@@ -33,6 +33,10 @@ impl BaseDir {
         Self::locate("XDG_STATE_HOME", ".local/state")
     }
 
+    pub fn data() -> Result<Self> {
+        Self::locate("XDG_DATA_HOME", ".local/share")
+    }
+
     pub fn config() -> Result<Self> {
         Self::locate("XDG_CONFIG_HOME", ".config")
     }

@@ -10,6 +10,7 @@ use crate::agents::rule_files;
 use crate::agents::tidy::Chores;
 use crate::agents::wiring::{Wiring, WiringState};
 use crate::disclosure::exposure;
+use crate::serve::search::model;
 use crate::sync::{self, RemoteStatus, membership};
 use crate::vault::check::{self, Checked};
 use crate::vault::devices::{self, Registry};
@@ -53,6 +54,7 @@ impl Diagnosis {
         if let Some(due) = tidy {
             found.line("tidy:", due.map_or("nothing due".into(), |due| due + "  (doss tidy)"));
         }
+        found.search();
         found.machine(vault.as_ref().ok());
         Ok(found)
     }
@@ -149,6 +151,19 @@ impl Diagnosis {
         let state = format!("{word} ({})", file.display());
         self.problems.extend(remedy.map(|remedy| format!("{name}: {state} — {remedy}")));
         state
+    }
+
+    /// Never a problem: search works without the model.
+    fn search(&mut self) {
+        let state = match model::state() {
+            _ if !model::SUPPORTED => format!("by words only: {}", model::UNSUPPORTED),
+            model::State::Ready(path) => format!("by meaning and words ({})", path.display()),
+            model::State::Damaged(why) => format!("by words only: {why:#}"),
+            model::State::Absent => {
+                "by words only — run `doss model install` to search by meaning too".into()
+            }
+        };
+        self.line("search:", state);
     }
 
     /// None of this is a problem: a machine that cannot mount may still hold a vault.

@@ -17,6 +17,7 @@ mod disclosure;
 mod doctor;
 mod import;
 mod live;
+mod progress;
 mod review;
 mod serve;
 mod sync;

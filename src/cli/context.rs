@@ -8,7 +8,8 @@ use serde_json::json;
 use super::{owner_log, values};
 use crate::disclosure::text::printable;
 use crate::live::{Audience, Engine};
-use crate::serve::search::{Hit, NOTICE, Query};
+use crate::progress::with_changing_progress;
+use crate::serve::search::{self, NOTICE, Query, Served};
 use crate::terminal;
 use crate::vault::{Sealed, Vault};
 
@@ -16,9 +17,12 @@ use crate::vault::{Sealed, Vault};
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  doss context --for kordi:pedro \"booking a dinner\" --limit 3")]
 pub struct Args {
-    /// What the facts are needed for. Any word may match
-    #[arg(required = true)]
+    /// What the facts are needed for. A question will do
+    #[arg(required_unless_present = "all")]
     situation: Vec<String>,
+    /// Print the whole view instead, and record every fact of it
+    #[arg(long, conflicts_with_all = ["situation", "limit"])]
+    all: bool,
     /// The requester
     #[arg(long = "for", value_name = "ID")]
     requester: Option<String>,
@@ -30,38 +34,43 @@ pub struct Args {
     json: bool,
 }
 
-pub fn run(args: Args, place: &Path) -> Result<ExitCode> {
-    let vault = Vault::open(place)?;
+pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
+    let vault = Vault::open(vault_path)?;
     let requester = values::requester("--for", args.requester.as_deref())?;
     // What is not a number is refused as 0 is, with the range.
     let limit = args.limit.map(|typed| typed.parse().unwrap_or(0));
-    let query = Query::new(&args.situation.join(" "), limit).map_err(|why| anyhow!(why))?;
-    let audience = Audience::One(requester.clone());
+    let query = (!args.all).then(|| Query::new(&args.situation.join(" "), limit));
+    let query = query.transpose().map_err(|why| anyhow!(why))?;
     let engine = Engine::start(&vault, Some("context"))?;
-    owner_log::start(&engine, audience)?;
+    owner_log::enable();
     let session = engine.session(&requester, None);
-    let found = terminal::with_progress("searching", || query.search(&session));
+    let found = with_changing_progress("searching", |progress| match &query {
+        Some(query) => search::search_once(&vault, &session, query, progress)
+            .map(|hits| (json!(hits), hits.into_iter().map(|hit| hit.fact).collect())),
+        None => search::read_all(&session).map(|facts| (json!(facts), facts)),
+    });
+    owner_log::tell_report(&engine.owner().report_so_far(&Audience::One(requester.clone())));
     let seal = engine.owner().seal();
     // The records are safe in the journal, so the search has not failed.
     engine.close().unwrap_or_else(|error| tell!("warning: {error:#}"));
-    let hits = found.context("reads cannot be recorded, so nothing is disclosed")?;
+    let (results, facts) = found.context("reads cannot be recorded, so nothing is disclosed")?;
     if let Some(causes) = seal {
         return Err(Sealed(causes).into());
     }
     if args.json {
-        terminal::say_json(&json!({"notice": NOTICE, "requester": requester, "results": hits}))?;
-    } else if hits.is_empty() {
-        tell!("no fact matches");
+        terminal::say_json(&json!({"notice": NOTICE, "requester": requester, "results": results}))?;
+    } else if facts.is_empty() {
+        tell!("{}", if args.all { "the view is empty" } else { "no fact matches" });
     } else {
-        show(&hits)?;
+        show(&facts)?;
     }
     Ok(ExitCode::SUCCESS)
 }
 
 /// A program gets each text unaltered. A terminal gets its control characters escaped.
-fn show(hits: &[Hit]) -> io::Result<()> {
+fn show(facts: &[Served]) -> io::Result<()> {
     let mut page = format!("{NOTICE}\n");
-    for Hit { fact, .. } in hits {
+    for fact in facts {
         page += &format!("\n## {} ({})\n{}", printable(fact.topic.as_str()), fact.level, fact.text);
         page.extend((!page.ends_with('\n')).then_some('\n'));
     }

@@ -6,6 +6,7 @@ use anyhow::Result;
 use super::{owner_log, syncing, values};
 use crate::live::Audience;
 use crate::serve::mcp;
+use crate::serve::search::Searcher;
 use crate::vault::Vault;
 use crate::vault::requests::Inbox;
 
@@ -35,6 +36,10 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
     let (engine, _syncing) = syncing::start_engine(&vault, Some("mcp"), args.syncing.schedule()?)?;
     owner_log::start(&engine, audience)?;
     let inbox = args.requests.then(|| Inbox::of(&vault));
-    let served = mcp::stdio::serve(&engine.session(&requester, expires), inbox);
-    engine.close().and(served).map(|()| ExitCode::SUCCESS)
+    let (session, searcher) = (engine.session(&requester, expires), Searcher::new(&vault));
+    searcher.prepare(&session);
+    let served = mcp::stdio::serve(&session, searcher.clone(), inbox);
+    let closed = engine.close();
+    searcher.close();
+    closed.and(served).map(|()| ExitCode::SUCCESS)
 }

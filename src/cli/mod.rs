@@ -20,6 +20,7 @@ mod init;
 mod log;
 mod manual;
 mod mcp;
+mod model;
 mod mount;
 #[cfg(target_os = "linux")]
 mod mounts;
@@ -101,6 +102,7 @@ enum Command {
     Devices(devices::Args),
     Deactivate(deactivate::Args),
     Uninstall(uninstall::Args),
+    Model(model::Args),
 
     // Agents
     Connect(connect::Args),
@@ -154,6 +156,7 @@ fn run(Cli { vault, command }: Cli) -> Result<ExitCode> {
         Command::Devices(args) => devices::run(args, vault_path),
         Command::Deactivate(args) => deactivate::run(args, vault_path),
         Command::Uninstall(args) => uninstall::run(args, vault_path),
+        Command::Model(args) => model::run(args),
 
         // Agents
         Command::Connect(args) => connect::run(args, vault_path),

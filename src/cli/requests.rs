@@ -1,3 +1,4 @@
+use std::io::{self, IsTerminal};
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -6,6 +7,8 @@ use anyhow::{Result, bail};
 use super::amend::DryRun;
 use super::table::{self, Cell, FAINT, HEADING};
 use super::{grant, group, values};
+use crate::disclosure::text::printable;
+use crate::serve::search;
 use crate::terminal;
 use crate::vault::Vault;
 use crate::vault::requests::{self, Inbox, NOTICE, Request};
@@ -120,11 +123,27 @@ fn list(vault: &Vault, json: bool) -> Result<()> {
         return Ok(());
     }
     let mut lines = vec![Cell::new(NOTICE, FAINT)];
+    let mut matches = best_matches(vault, &waiting).into_iter();
     for request @ Request { id, requester, ts, .. } in &waiting {
         lines.extend([Cell::plain(""), Cell::new(format!("{id}  {requester}  {ts}"), HEADING)]);
         lines.push(Cell::plain(format!("  asks: {}", request.quoted())));
+        let matches = matches.next().filter(|topics| !topics.is_empty());
+        lines.extend(matches.map(|topics| Cell::plain(format!("  best matches: {topics}"))));
     }
     table::print(&Vec::from_iter(lines.into_iter().map(|line| vec![line])));
     say!("\nanswer with `doss requests approve ID TOPIC LEVEL` or `doss requests deny ID`");
     Ok(())
+}
+
+/// For each request, the topics that may answer it. They may be hidden from its requester, so only
+/// a terminal gets them, and not an agent that a request could steer.
+fn best_matches(vault: &Vault, waiting: &[Request]) -> Vec<String> {
+    if !io::stdout().is_terminal() {
+        return Vec::new();
+    }
+    let needs = Vec::from_iter(waiting.iter().map(|request| &*request.need));
+    let found = search::best_topics(vault, &needs, 3);
+    let found = found.inspect_err(|why| tell!("warning: no matches are shown: {why:#}"));
+    let list = |topics: &Vec<_>| Vec::from_iter(topics.iter().map(ToString::to_string)).join(", ");
+    found.iter().flatten().map(|topics| printable(&list(topics)).to_string()).collect()
 }

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use super::{owner_log, syncing};
 use crate::live::Audience;
 use crate::serve::http::{self, Certificate, Listener, Protection};
+use crate::serve::search::Searcher;
 use crate::vault::Vault;
 use crate::vault::requests::Inbox;
 use crate::vault::tokens::Tokens;
@@ -53,9 +54,11 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
     if options.tokens.list()?.is_empty() {
         tell!("warning: nobody has a token yet — make one with `doss token create --for ID`");
     }
-    let url = listener.url()?;
+    let (url, searcher) = (listener.url()?, options.searcher.clone());
     let served = listener.serve(engine.roster(None), options, || say!("serving MCP at {url}"));
-    engine.close().and(served).map(|()| ExitCode::SUCCESS)
+    let closed = engine.close();
+    searcher.close();
+    closed.and(served).map(|()| ExitCode::SUCCESS)
 }
 
 fn options(args: &Args, vault: &Vault) -> Result<http::Options> {
@@ -64,6 +67,7 @@ fn options(args: &Args, vault: &Vault) -> Result<http::Options> {
         |typed: &String| typed.parse().map_err(|why| anyhow!("--allow-host `{typed}` — {why}"));
     Ok(http::Options {
         tokens: Tokens::of(vault),
+        searcher: Searcher::new(vault),
         inbox: args.requests.then(|| Inbox::of(vault)),
         host_names: args.allow_host.iter().map(name).collect::<Result<_>>()?,
         rate: args.rate,

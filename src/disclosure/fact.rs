@@ -166,6 +166,11 @@ impl Fact {
         self.text(level).map(text::sha256_hex)
     }
 
+    /// Looks at the text for the owner's own ends. Nothing of it may reach a requester.
+    pub fn analyze<T>(&self, level: Level, look: impl FnOnce(&str) -> T) -> Option<T> {
+        self.text(level).map(look)
+    }
+
     pub(super) fn text(&self, level: Level) -> Option<&str> {
         match level {
             Level::No => None,

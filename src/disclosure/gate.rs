@@ -208,6 +208,16 @@ impl<'p> Gate<'p> {
         self.level(&topic) > Level::No || self.groups.iter().any(grants_inside)
     }
 
+    /// The level that the file is granted at, or the verdict if that needs no look inside it.
+    pub fn judge_name<T>(&self, facts: &Catalog<T>, path: &str) -> Result<Level, Verdict> {
+        let topic = Topic::of_file(path);
+        match self.level(&topic) {
+            Level::No => Err(Verdict::Denied),
+            level => misplaced(self.policy, facts, path, &topic)
+                .map_or(Ok(level), |problem| Err(Verdict::Withheld(problem.code))),
+        }
+    }
+
     /// Judges the file at `path` in `self/`. `read` is called only if the file is granted, and
     /// gives its summary or the code of its error.
     pub fn judge<T, E>(
@@ -216,14 +226,10 @@ impl<'p> Gate<'p> {
         path: &str,
         read: impl FnOnce() -> Result<Result<Summary, Code>, E>,
     ) -> Result<Verdict, E> {
-        let topic = Topic::of_file(path);
-        let level = self.level(&topic);
-        if level == Level::No {
-            return Ok(Verdict::Denied);
-        }
-        if let Some(problem) = misplaced(self.policy, facts, path, &topic) {
-            return Ok(Verdict::Withheld(problem.code));
-        }
+        let level = match self.judge_name(facts, path) {
+            Ok(level) => level,
+            Err(verdict) => return Ok(verdict),
+        };
         Ok(match read()? {
             Err(code) => Verdict::Withheld(code),
             Ok(summary) if summary.suggested => Verdict::Suggested,

@@ -10,7 +10,7 @@ pub const OTHER_KEYS: &str = "other-keys";
 pub const COMMENTS: &str = "comments";
 pub const HIDE: &str = "hide";
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct ReadOptions {
     /// Frontmatter keys that are accepted besides ours, in lower case.
     pub other_keys: BTreeSet<String>,

@@ -27,10 +27,10 @@ mod tests;
 mod threads;
 
 pub use self::core::{Changes, Found, Patience, Pending};
-pub use audit::{Audited, Unaudited};
+pub use audit::Audited;
 pub use engine::Engine;
 pub use owner::Owner;
 pub use report::{Audience, Report};
 pub use roster::Roster;
-pub use session::Session;
+pub use session::{Granted, Session};
 pub use shared::{Listening, PATIENCE};

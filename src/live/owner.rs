@@ -60,6 +60,13 @@ impl Owner {
         report::on(self, audience, &["".into()].into())
     }
 
+    /// The report on the facts that need no more reading. After a search, those are all that are
+    /// withheld.
+    pub fn report_so_far(&self, audience: &Audience) -> Report {
+        let paths = self.ask(|now, _| Ok(now.known_paths()));
+        report::on(self, audience, &paths.ready().unwrap_or_default())
+    }
+
     /// The whole report on a small vault. On a large one, only the part that needs no fact.
     pub fn first_report(&self, audience: Audience) -> FirstReport {
         let changes = self.shared.with_core(|core| core.follow_changes());

@@ -18,6 +18,7 @@ use super::roster::Term;
 use super::shared::{Listening, News, Shared, now};
 use crate::disclosure::access::Grants;
 use crate::disclosure::gate::{Gate, Offer};
+use crate::disclosure::policy::{Level, Policy};
 use crate::disclosure::requester::Requester;
 use crate::disclosure::view::{self, Manifest};
 use crate::vault::ledger;
@@ -29,6 +30,13 @@ pub struct Session {
     term: Term,
     token: Option<Arc<str>>,
     manifest: Arc<ManifestCache>,
+}
+
+/// The files that pass the gate by their names, in path order. Some may hold nothing that is served,
+/// so the list must not reach a requester.
+pub struct Granted {
+    pub files: Vec<(String, Level)>,
+    pub policy: Arc<Policy>,
 }
 
 /// Whether a question also checks the access file for a change that raised no event. That costs a
@@ -111,6 +119,18 @@ impl Session {
             })
         });
         facts.unwrap_or_default()
+    }
+
+    /// For a search, which has most texts in its index already. `None` while the view is sealed.
+    pub fn granted(&self) -> Option<Granted> {
+        self.shared.patiently(|patience| {
+            self.ask((Access::Cached, patience), |gate, now| {
+                Ok(Granted {
+                    files: now.granted(gate, patience)?,
+                    policy: now.rules.policy.clone(),
+                })
+            })
+        })
     }
 
     /// The fact's text, once its first read by this requester is in the journal.

@@ -36,7 +36,9 @@ pub enum Failure {
 }
 
 /// Differs when a file was replaced or changed, as far as `stat` can tell.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize,
+)]
 pub struct Stamp([u8; 8]);
 
 #[cfg(test)]

@@ -92,3 +92,46 @@ fn a_search_is_answered_while_folders_come_and_go() {
         assert_eq!(column(found, "topic"), ["profile/coffee"]);
     }
 }
+
+#[test]
+fn a_common_word_alone_matches_only_if_the_query_has_no_others() {
+    let scratch = vault();
+    scratch.write("self/profile/pronouns.md", "She is called she.\n");
+    assert_eq!(column(&results(&scratch, &["is she in Lisbon"]), "topic"), ["profile/address"]);
+    assert_eq!(results(&scratch, &["is she married"]), json!([]));
+    assert_eq!(column(&results(&scratch, &["is it she"]), "topic"), ["profile/pronouns"]);
+}
+
+#[test]
+fn all_prints_and_records_the_whole_view_and_nothing_else() {
+    let scratch = vault();
+    for number in 0..60 {
+        scratch.write(&format!("self/profile/many/{number}.md"), "Filler.\n");
+    }
+    let all = results(&scratch, &["--all"]);
+    assert_eq!(all[0], json!({"topic": "profile/address", "level": "rough", "text": "Lisbon\n"}));
+    let (mut printed, ledger) = (column(&all, "topic"), Value::from(scratch.ledger()));
+    let mut recorded = column(&ledger, "shared");
+    printed.sort();
+    recorded.sort();
+    assert_eq!((printed.len(), &printed), (62, &recorded));
+
+    let context = |more: &[&str]| scratch.doss(&[&["context", "--all", "--for"], more].concat());
+    context(&[PEDRO]).succeeds().says("no authority").says("## profile/coffee (full)\nBlack");
+    context(&["kordi:stranger"]).succeeds().says("the view is empty");
+    context(&[PEDRO, "coffee"]).exits(2);
+    context(&[PEDRO, "--limit", "1"]).exits(2);
+    scratch.write("policy.yaml", "groups: [");
+    assert_eq!(context(&[PEDRO]).fails_with("sealed").stdout, "");
+}
+
+#[test]
+fn the_owner_is_told_what_is_withheld_on_every_search() {
+    let scratch = vault();
+    scratch.write("self/profile/broken.md", "---\ncolour: red\n---\nText.\n");
+    scratch.write("self/profile/address copy.md", "12 Rua Nova\n");
+    for _ in 0..2 {
+        let ran = scratch.doss(&["context", "--for", PEDRO, "black"]).succeeds().says("café");
+        assert!(ran.stderr.contains("E_FIELD") && ran.stderr.contains("E_COPY"), "{ran:?}");
+    }
+}

@@ -43,6 +43,7 @@ mod mcp;
 mod mcp_client;
 mod mcp_protocol;
 mod mcp_transports;
+mod search;
 
 // Notes from other apps
 mod notes;

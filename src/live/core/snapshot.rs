@@ -1,13 +1,15 @@
 //! The questions that can be put to one whole state of an open vault. Paths are relative to
 //! `self/`.
 
-use super::facts::{Facts, is_granted};
+use super::facts::{Facts, Slot, is_granted};
 use super::saves::Area;
 use super::texts::Texts;
-use super::{Context, Patience, Pending, Source};
+use super::{Context, Paths, Patience, Pending, Source};
 use crate::disclosure::catalog::Child;
-use crate::disclosure::gate::{Disclosed, Gate, Offer, Verdict};
+use crate::disclosure::gate::{self, Disclosed, Gate, Offer, Verdict};
+use crate::disclosure::policy::Level;
 use crate::disclosure::requester::Requester;
+use crate::disclosure::topic::Topic;
 use crate::vault::status::Rules;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -112,6 +114,33 @@ impl<'s, S: Source> Snapshot<'s, S> {
             true
         });
         answers.finish(())
+    }
+
+    /// The files that may be served, depending on nothing but what they hold. None is read.
+    pub fn granted(
+        &mut self,
+        gate: &Gate,
+        patience: Patience,
+    ) -> Result<Vec<(String, Level)>, Pending> {
+        self.require_names(patience)?;
+        if self.context.saves.vanished_beneath(Area::Facts, "").any(|it| is_granted(gate, it)) {
+            patience.or(Err(Pending::Save), ())?;
+        }
+        let catalog = &self.facts.catalog;
+        let granted =
+            |path: &str| gate.judge_name(catalog, path).ok().map(|it| (path.to_owned(), it));
+        Ok(catalog.iter().filter_map(|(path, _)| granted(path)).collect())
+    }
+
+    /// The files that were read, or are withheld for their name or kind.
+    pub fn known_paths(&self) -> Paths {
+        let (policy, catalog) = (&self.rules.policy, &self.facts.catalog);
+        let known = catalog.iter().filter(|(path, slot)| {
+            matches!(slot.get(), Slot::Read(..) | Slot::Refused(_))
+                || self.facts.reader.problems.contains_key(*path)
+                || gate::misplaced(policy, catalog, path, &Topic::of_file(path)).is_some()
+        });
+        known.map(|(path, _)| path.into()).collect()
     }
 
     /// Succeeds once the catalog holds every name.

@@ -180,10 +180,10 @@ impl Exchange {
     }
 
     fn handler(&self) -> Arc<Handler> {
-        let (Server { roster, inbox, .. }, caller) = (&*self.server, &self.caller);
+        let (Server { roster, searcher, inbox, .. }, caller) = (&*self.server, &self.caller);
         let view = roster.session(&caller.requester).with_token(&caller.token.id);
         let subscriptions = self.session.as_ref().map(|session| session.subscriptions.clone());
-        Handler::new(view, inbox.clone(), Workers::Pool, subscriptions).into()
+        Handler::new(view, searcher.clone(), inbox.clone(), Workers::Pool, subscriptions).into()
     }
 
     async fn dispatch(&self, head: Parts, message: &Message) -> Result<Response, Refusal> {

@@ -30,6 +30,7 @@ pub use tls::Certificate;
 
 use super::signals;
 use crate::live::Roster;
+use crate::serve::search::Searcher;
 use crate::vault::requests::Inbox;
 use crate::vault::tokens::Tokens;
 use caller::Caller;
@@ -61,6 +62,7 @@ pub struct Listener {
 
 pub struct Options {
     pub tokens: Tokens,
+    pub searcher: Searcher,
     pub inbox: Option<Inbox>,
     /// Further names by which clients may reach the server.
     pub host_names: Vec<HostName>,
@@ -71,6 +73,7 @@ pub struct Options {
 struct Server {
     roster: Roster,
     tokens: Tokens,
+    searcher: Searcher,
     inbox: Option<Inbox>,
     hosts: Hosts,
     limits: Limits,
@@ -108,6 +111,7 @@ impl Listener {
         let server = Arc::new(Server {
             roster,
             tokens: options.tokens,
+            searcher: options.searcher,
             inbox: options.inbox,
             hosts: Hosts::new(options.host_names, self.certificate),
             limits: Limits::new(options.rate),

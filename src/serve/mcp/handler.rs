@@ -18,6 +18,7 @@ use tokio::sync::{Semaphore, watch};
 use super::subscriptions::{self, Subscriptions};
 use super::{MAX_STREAMS, UNAVAILABLE, pages, resources, tools};
 use crate::live::Session;
+use crate::serve::search::Searcher;
 use crate::vault::requests::Inbox;
 
 const INSTRUCTIONS: &str = "\
@@ -46,6 +47,7 @@ pub enum Workers {
 
 pub struct Handler {
     view: Session,
+    searcher: Searcher,
     inbox: Option<Inbox>,
     workers: Workers,
     /// Before revision 2026-07-28 a client has one stream, and one set of subscriptions.
@@ -59,13 +61,14 @@ pub struct Handler {
 impl Handler {
     pub fn new(
         view: Session,
+        searcher: Searcher,
         inbox: Option<Inbox>,
         workers: Workers,
         subscriptions: Option<Arc<Subscriptions>>,
     ) -> Self {
         let (streams, session_stream) = (Semaphore::new(MAX_STREAMS), Semaphore::new(1));
         let prepared = Mutex::default();
-        Self { view, inbox, workers, subscriptions, session_stream, streams, prepared }
+        Self { view, searcher, inbox, workers, subscriptions, session_stream, streams, prepared }
     }
 
     async fn ask<T: Send + 'static>(
@@ -164,7 +167,9 @@ impl ServerHandler for Handler {
         _: Context,
     ) -> Result<CallToolResponse, ErrorData> {
         let (inbox, arguments) = (self.inbox.clone(), call.arguments.unwrap_or_default());
-        let result = self.ask(move |view| tools::call(view, inbox.as_ref(), &call.name, arguments));
+        let searcher = self.searcher.clone();
+        let result = self
+            .ask(move |view| tools::call(view, &searcher, inbox.as_ref(), &call.name, arguments));
         result.await.map(Into::into)
     }
 

@@ -12,7 +12,7 @@ use super::pages::{Page, page};
 use super::{UNAVAILABLE, state};
 use crate::disclosure::topic::Topic;
 use crate::live::Session;
-use crate::serve::search::{self, DEFAULT_LIMIT, MAX_LIMIT, NOTICE, Query, Served};
+use crate::serve::search::{self, DEFAULT_LIMIT, MAX_LIMIT, NOTICE, Query, Searcher, Served};
 use crate::vault::requests::{Inbox, MAX_NEED_CHARS, Refusal};
 
 const NO_SUCH_FACT: &str = "no such fact is available";
@@ -42,9 +42,9 @@ pub fn all(with_requests: bool) -> Vec<Tool> {
         ),
         tool(
             "search_facts",
-            "Find the facts about the owner that best match some words, with their text. Any \
-             word may match. The owner sees each fact that is returned.",
-            json!({"query": text("Words that describe what you need"), "limit": limit}),
+            "Find the facts about the owner that bear on a question or a situation, with their \
+             text. The owner sees each fact that is returned.",
+            json!({"query": text("A question, or words that describe what you need"), "limit": limit}),
             &["query"],
         ),
     ];
@@ -77,6 +77,7 @@ fn tool(name: &'static str, about: &'static str, properties: Value, required: &[
 
 pub fn call(
     view: &Session,
+    searcher: &Searcher,
     inbox: Option<&Inbox>,
     name: &str,
     arguments: JsonObject,
@@ -84,7 +85,9 @@ pub fn call(
     let answer = match name {
         "list_facts" => parse(arguments).and_then(|arguments| list_facts(view, arguments)),
         "read_fact" => parse(arguments).and_then(|arguments| read_fact(view, arguments)),
-        "search_facts" => parse(arguments).and_then(|arguments| search_facts(view, arguments)),
+        "search_facts" => {
+            parse(arguments).and_then(|arguments| search_facts(view, searcher, arguments))
+        }
         "request_access" if let Some(inbox) = inbox => {
             parse(arguments).and_then(|arguments| request_access(view, inbox, arguments))
         }
@@ -165,10 +168,11 @@ struct SearchFacts {
 
 fn search_facts(
     view: &Session,
+    searcher: &Searcher,
     SearchFacts { query, limit }: SearchFacts,
 ) -> Result<Value, String> {
     let limit = limit.filter(|limit| *limit != "").map(|limit| whole_number(&limit).unwrap_or(0));
-    let results = Query::new(&query, limit)?.search(view).map_err(|_| UNAVAILABLE)?;
+    let results = searcher.search(view, &Query::new(&query, limit)?).map_err(|_| UNAVAILABLE)?;
     Ok(json!({"state": state(view), "results": results}))
 }
 

@@ -18,14 +18,23 @@ pub fn of_query(query: &str) -> Vec<String> {
     terms
 }
 
+/// The runs of letters and digits, folded.
+pub fn words(text: &str) -> Vec<String> {
+    split(&fold(text)).map(str::to_owned).collect()
+}
+
+fn split(folded: &str) -> impl Iterator<Item = &str> {
+    let words = folded.split(|c: char| !c.is_alphanumeric() && !is_combining_mark(c));
+    words.filter(|word| !word.is_empty())
+}
+
 /// Words by their stem. Where spaces do not show the words, each two neighbouring letters, and
 /// each letter that `stands_alone` in its run.
 fn terms(text: &str, stands_alone: impl Fn(&str, &str) -> bool) -> Vec<String> {
     let stemmer = Stemmer::create(Algorithm::English);
     let folded = fold(text);
     let mut terms = Vec::new();
-    let words = folded.split(|c: char| !c.is_alphanumeric() && !is_combining_mark(c));
-    for word in words.filter(|word| !word.is_empty()) {
+    for word in split(&folded) {
         if !word.contains(is_unspaced) {
             terms.push(stemmer.stem(word).into_owned());
             continue;

@@ -12,6 +12,7 @@ use rmcp::ServiceExt;
 
 use super::{Handler, Workers};
 use crate::live::Session;
+use crate::serve::search::Searcher;
 use crate::serve::signals;
 use crate::vault::requests::Inbox;
 
@@ -19,12 +20,13 @@ use crate::vault::requests::Inbox;
 const EXPIRY_CHECK: Duration = Duration::from_millis(250);
 
 /// Serves until the input ends, the view expires or a signal asks it to stop.
-pub fn serve(session: &Session, inbox: Option<Inbox>) -> Result<()> {
+pub fn serve(session: &Session, searcher: Searcher, inbox: Option<Inbox>) -> Result<()> {
     let (end, ended) = mpsc::channel::<Result<()>>();
     let signalled = end.clone();
     signals::on_stop(move || drop(signalled.send(Ok(()))))?;
 
-    let handler = Handler::new(session.clone(), inbox, Workers::Inline, Some(Arc::default()));
+    let handler =
+        Handler::new(session.clone(), searcher, inbox, Workers::Inline, Some(Arc::default()));
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
     std::thread::spawn(move || {
         let outcome = runtime.block_on(async {
