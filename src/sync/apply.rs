@@ -86,9 +86,11 @@ impl Session {
 
     fn change_files(&mut self, plan: Plan) -> Result<()> {
         let repo = &self.repo;
-        let _no_appends = ledger::Lock::take(&repo.root)?;
-        let mut stage = Stage::open(repo)?;
         let (before, after) = (repo.tree(Some(plan.before))?, repo.tree(Some(plan.after))?);
+        let incoming = repo.changes(before.as_ref(), after.as_ref())?;
+        let changes_ledger = incoming.keys().any(|path| ledger::is_ledger_path(path));
+        let _no_appends = changes_ledger.then(|| ledger::Lock::take(&repo.root)).transpose()?;
+        let mut stage = Stage::open(repo)?;
         let mut pauses = 0;
         let (snapshot, merged, steps) = loop {
             let snapshot = Snapshot::take(repo, before.as_ref(), after.as_ref())?;

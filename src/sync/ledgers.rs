@@ -34,6 +34,7 @@ impl Session {
         let no_appends = ledger::Lock::take(&repo.root)?;
         let mut paths =
             changed::candidates(repo, &[ledger::FOLDER, ledger::LEGACY].map(str::as_bytes))?;
+        let skipped = changed::skipped(repo, &[ledger::FOLDER], &paths)?;
         if let Some(waiting) = &mut self.large_ledgers {
             waiting.extend(paths.extract_if(.., |path| is_large_file(&repo.root, path, path)));
         }
@@ -43,6 +44,7 @@ impl Session {
         let errors = Vec::from_iter(problems.iter().filter(|problem| problem.is_error()));
         let mut selection = changed.select(repo, &errors)?;
         drop(no_appends);
+        selection.leave_skipped(skipped);
 
         // Only the owner's own sync may take lines out of the record. Any other adds to it.
         let head = repo.tree(repo.head()?)?;

@@ -70,7 +70,6 @@ impl Changed {
 
 /// The owner's edits: everything but the ledger and the device records.
 pub fn edits(repo: &Repo) -> Result<(Selection, Checked)> {
-    let _no_appends = ledger::Lock::take(&repo.root)?;
     // Taken before anything else, so that no fact is newer than the policy that goes with it.
     let policy_stamp = repo.root.stamp(policy::PATH);
     let mut paths = changed::candidates(repo, &[])?;
@@ -80,14 +79,7 @@ pub fn edits(repo: &Repo) -> Result<(Selection, Checked)> {
     let checked = check::everything(&repo.vault)?;
     let faults = Vec::from_iter(checked.problems.iter().filter(|problem| problem.is_error()));
     let mut selection = stamped.select(repo, &faults)?;
-
-    let mut by_reason = BTreeMap::<_, Vec<_>>::new();
-    for changed::Skipped { path, reason } in skipped {
-        by_reason.entry(reason).or_default().push(path.clone());
-        selection.left.insert(path);
-    }
-    let describe = |(reason, paths)| format!("not synced: {} — {reason}", repo::listed(&paths));
-    selection.warnings.extend(by_reason.into_iter().map(describe));
+    selection.leave_skipped(skipped);
 
     if repo.root.stamp(policy::PATH) != policy_stamp && selection.left.insert(policy::PATH.into()) {
         selection.changes.remove(policy::PATH.as_bytes());
@@ -108,6 +100,16 @@ pub fn has_policy_copy(repo: &Repo) -> bool {
 }
 
 impl Selection {
+    pub fn leave_skipped(&mut self, skipped: Vec<changed::Skipped>) {
+        let mut by_reason = BTreeMap::<_, Vec<_>>::new();
+        for changed::Skipped { path, reason } in skipped {
+            by_reason.entry(reason).or_default().push(path.clone());
+            self.left.insert(path);
+        }
+        let describe = |(reason, paths)| format!("not synced: {} — {reason}", repo::listed(&paths));
+        self.warnings.extend(by_reason.into_iter().map(describe));
+    }
+
     /// Leaves the change to `path` behind. False if there is none.
     pub fn leave(&mut self, path: &[u8]) -> bool {
         self.changes.remove(path).is_some() && self.left.insert(path.to_owned())

@@ -113,11 +113,13 @@ fn a_revocation_is_pushed_whatever_state_the_ledger_is_in() {
     let pair = Pair::new();
     let laptop = &pair.laptop;
     let faults = [
+        (".git/info/exclude", "*.log\n", "ignored by git"),
         ("ledger/other.log", "not JSON\n", "[E_LEDGER]"),
         ("local/journal/moving.log/in-the-way", "", "cannot move the journal"),
     ];
     record(laptop, "one");
     for (index, (path, text, said)) in faults.into_iter().enumerate() {
+        laptop.write(".git/info/exclude", "");
         let narrower = policy(&[&format!("work/{index}: full")]);
         laptop.write(path, text);
         laptop.write("policy.yaml", &narrower);
