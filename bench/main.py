@@ -17,6 +17,7 @@ from pathlib import Path
 
 import search as searching
 from lab import CAT, REQUESTER, Vault, fact_path, fact_text, medians, seconds, shell
+from ledgers import FACTS, Timing, measures
 from notes import import_and_copy
 from proxy import first_bytes
 
@@ -214,6 +215,15 @@ def ledger(vaults: Vaults) -> None:
     file.unlink(missing_ok=True)
 
 
+def long_ledger(vaults: Vaults) -> None:
+    vault = vaults(SIZES[0])
+    for it in measures(vault.doss_path, vault.home):
+        if isinstance(it, Timing):
+            ratio(it.measure, FACTS, it.with_ledger, it.with_none, "with none", it.most)
+        else:
+            row(it.measure, FACTS, it.result, it.target, it.met)
+
+
 def proxy(vaults: Vaults) -> None:
     vault = vaults(SIZES[0])
     times = first_bytes([str(vault.doss_path), "run", "--for", REQUESTER], vault.env)
@@ -269,6 +279,7 @@ def main() -> None:
         hooks,
         everyone,
         ledger,
+        long_ledger,
         proxy,
         notes,
         search,
