@@ -6,6 +6,7 @@ use super::saves::Area;
 use super::texts::Texts;
 use super::{Context, Paths, Patience, Pending, Source};
 use crate::disclosure::catalog::Child;
+use crate::disclosure::diagnostic::Code;
 use crate::disclosure::gate::{self, Disclosed, Gate, Offer, Verdict};
 use crate::disclosure::policy::Level;
 use crate::disclosure::requester::Requester;
@@ -116,7 +117,8 @@ impl<'s, S: Source> Snapshot<'s, S> {
         answers.finish(())
     }
 
-    /// The files that may be served, depending on nothing but what they hold. None is read.
+    /// The files that may be served, depending on nothing but what they hold. None is read,
+    /// unless one may have been moved: a withheld fact must not change how the others rank.
     pub fn granted(
         &mut self,
         gate: &Gate,
@@ -129,7 +131,15 @@ impl<'s, S: Source> Snapshot<'s, S> {
         let catalog = &self.facts.catalog;
         let granted =
             |path: &str| gate.judge_name(catalog, path).ok().map(|it| (path.to_owned(), it));
-        Ok(catalog.iter().filter_map(|(path, _)| granted(path)).collect())
+        let mut files = Vec::from_iter(catalog.iter().filter_map(|(path, _)| granted(path)));
+        let mut answers = Answers::new(patience);
+        if self.facts.reader.search.moves.has_gone_facts() {
+            let moved = Verdict::Withheld(Code::Moved);
+            files.retain(|(path, _)| {
+                answers.take(self.judge(gate, path)).is_some_and(|it| it != moved)
+            });
+        }
+        answers.finish(files)
     }
 
     /// The files that were read, or are withheld for their name or kind.
