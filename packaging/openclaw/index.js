@@ -6,6 +6,7 @@
 const DEFAULT_URL = "http://127.0.0.1:7677/mcp";
 const TIMEOUT_MS = 30_000;
 const UNAVAILABLE = "the memory is unavailable at the moment";
+const NOT_PRIVATE = "the memory is available only in a direct message";
 
 const text = (description) => ({ type: "string", description });
 const TOOLS = {
@@ -69,6 +70,7 @@ async function callTool({ url, token, requester }, name, args) {
   return result;
 }
 
+// With no caller the tool refuses. It is still offered, since OpenClaw fails a turn that has none.
 function tool(name, caller, logger) {
   const { description, properties, required } = TOOLS[name];
   return {
@@ -77,6 +79,7 @@ function tool(name, caller, logger) {
     description,
     parameters: { type: "object", properties, required, additionalProperties: false },
     async execute(_id, args) {
+      if (!caller) throw new Error(NOT_PRIVATE);
       // Why a call failed is for the owner's log, not for the sender.
       const result = await callTool(caller, name, args).catch((error) => {
         logger.warn(`doss: ${name} for ${caller.requester} failed: ${error.cause ?? error}`);
@@ -99,8 +102,9 @@ export default {
     }
     const toolsFor = (context) => {
       const { messageChannel: channel, requesterSenderId: sender } = context;
-      if (!sender || !Object.hasOwn(tokens, channel) || !isPrivate(context)) return null;
-      const caller = { url, token: tokens[channel].trim(), requester: `${channel}:${sender}` };
+      const isServed = sender && Object.hasOwn(tokens, channel) && isPrivate(context);
+      const requester = `${channel}:${sender}`;
+      const caller = isServed ? { url, token: tokens[channel].trim(), requester } : null;
       return names.map((name) => tool(name, caller, api.logger));
     };
     api.registerTool(toolsFor, { names: names.map((name) => `doss_${name}`) });

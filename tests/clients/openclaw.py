@@ -21,7 +21,7 @@ from model import Json
 PLUGIN = Path(__file__).parents[2] / "packaging/openclaw"
 BOT = {"id": 1000, "is_bot": True, "first_name": "Bot", "username": "mock_bot"}
 PEDRO, MEI, STRANGER, GROUP = 2001, 2002, 2003, -3001
-STREET, CITY, NO_TOOL = "12 Rua Nova", "Lisbon", "I have no such tool"
+STREET, CITY, REFUSAL = "12 Rua Nova", "Lisbon", "only in a direct message"
 POLICY = f"""
 groups: {{family: ["telegram:{PEDRO}"], friends: ["telegram:{MEI}"]}}
 can-see: {{family: {{address: full}}, friends: {{address: rough}}}}
@@ -39,7 +39,7 @@ def chat_completions(request: Json) -> list[Json]:
     if len(results) == 1 and "no such fact" in str(results):
         name, arguments = "doss_request_access", {"need": "your address"}
     elif results or name not in offered:
-        delta: Json = {"content": f"Answer: {results or NO_TOOL}"}
+        delta: Json = {"content": f"Answer: {results}"}
         return [{"choices": [{"index": 0, "delta": delta, "finish_reason": "stop"}]}]
     function = {"name": name, "arguments": json.dumps(arguments)}
     delta = {"tool_calls": [{"index": 0, "id": name, "type": "function", "function": function}]}
@@ -105,7 +105,11 @@ def configuration(url: str, token: str, model_port: int, telegram_port: int) -> 
     }
     settings = {"url": url, "tokens": {"telegram": token}, "requests": True}
     return {
-        "gateway": {"mode": "local", "auth": {"mode": "token", "token": "made-up"}},
+        "gateway": {
+            "mode": "local",
+            "bind": "loopback",
+            "auth": {"mode": "token", "token": "made-up"},
+        },
         "models": {"providers": {"mock": provider}},
         "agents": {"defaults": {"model": {"primary": "mock/mock"}}},
         "channels": {"telegram": telegram},
@@ -151,12 +155,12 @@ def serves_each_sender(model_port: int) -> bool:
     ledger = json.loads(subprocess.check_output([*doss, "log", "--json"]))
     requests = json.loads(subprocess.check_output([*doss, "requests", "--json"]))
     seen = (
-        [[word for word in (STREET, CITY, NO_TOOL) if word in answer] for answer in answers],
+        [[word for word in (STREET, CITY, REFUSAL) if word in answer] for answer in answers],
         sorted((entry["to"], entry["level"]) for entry in ledger),
         [request["requester"] for request in requests],
     )
     passed = seen == (
-        [[STREET], [CITY], [], [NO_TOOL]],
+        [[STREET], [CITY], [], [REFUSAL]],
         [(f"telegram:{PEDRO}", "full"), (f"telegram:{MEI}", "rough")],
         [f"telegram:{STRANGER}"],
     )
