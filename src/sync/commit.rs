@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 
 use super::repo::{self, Changes};
 use super::select::{self, Changed, Selection};
-use super::{Session, changed, pre_commit};
+use super::{Occasion, Session, changed, pre_commit};
 use crate::disclosure::diagnostic::Diagnostic;
 use crate::disclosure::names;
 use crate::disclosure::text::printable;
@@ -49,6 +49,9 @@ impl Session {
             return Ok(committed);
         }
         let mut results = vec![self.commit_ledger(scope, &mut committed)];
+        if self.occasion == Occasion::Background {
+            results.push(self.commit_requests(&mut committed));
+        }
         if scope != Scope::Ledger {
             let records = self.select_records();
             results.push(records.and_then(|it| self.commit_selection(it, subject, &mut committed)));

@@ -29,6 +29,7 @@ mod program;
 mod pull;
 mod push;
 mod repo;
+mod requests;
 mod resolve;
 pub mod retire;
 mod rewrite;

@@ -29,7 +29,7 @@ const MAX_IN_ALL: usize = 500;
 /// Above the longest note, in which every character is escaped.
 const MAX_FILE: usize = 16 << 10;
 const ID_DIGITS: usize = 8;
-const FOLDER: &str = "peers/requests";
+pub const FOLDER: &str = "peers/requests";
 const LOCK_FOLDER: &str = "local/requests";
 
 #[derive(Debug, Serialize)]
@@ -38,6 +38,9 @@ pub struct Request {
     pub requester: Requester,
     pub need: String,
     pub ts: String,
+    /// The same with its fraction, which orders the requests of one second.
+    #[serde(skip)]
+    made: Timestamp,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -93,7 +96,7 @@ impl Inbox {
         } else if own.len() >= MAX_EACH || all.len() >= MAX_IN_ALL {
             return Ok(false);
         }
-        let ts = rfc3339(Timestamp::now());
+        let ts = Timestamp::now().to_string();
         let note = note(&Stored { requester: requester.to_string(), need: need.into(), ts })?;
         let folder = root.make_folder(FOLDER, 0o755).map_err(io::Error::from)?;
         loop {
@@ -116,7 +119,7 @@ pub fn waiting(root: &Folder) -> Result<Vec<Request>> {
         parse(&path, &root.read(&path, MAX_FILE).ok()?.bytes)
     };
     let mut requests = Vec::from_iter(names.iter().filter_map(read));
-    requests.sort_by(|a, b| a.ts.cmp(&b.ts));
+    requests.sort_by_key(|request| request.made);
     Ok(requests)
 }
 
@@ -127,7 +130,7 @@ pub fn find(root: &Folder, typed: &str) -> Result<Request> {
 }
 
 pub fn remove(root: &Folder, request: &Request) -> Result<()> {
-    let path = format!("{FOLDER}/{}.md", request.id);
+    let path = request.path();
     root.remove(&path).with_context(|| format!("{path} cannot be removed"))
 }
 
@@ -138,14 +141,15 @@ pub fn id_at(path: &str) -> Option<&str> {
 }
 
 /// The request in the vault's file at `path`, if that is one.
-pub fn parse(path: &str, bytes: &[u8]) -> Option<Request> {
+fn parse(path: &str, bytes: &[u8]) -> Option<Request> {
     let (id, text) = (id_at(path)?.to_owned(), text::decode(path, bytes).ok()?);
     let json = text.lines().skip_while(|line| line.trim_end() != "```json").nth(1)?;
     let Stored { requester, need, ts } = serde_json::from_str(json).ok()?;
-    let ts = rfc3339(ts.parse().ok()?);
+    let made = ts.parse().ok()?;
     // A note may have come from another device, which this one does not trust to keep the limits.
-    (need.chars().count() <= MAX_NEED_CHARS && requester.len() <= MAX_REQUESTER_BYTES)
-        .then_some(Request { id, requester: requester.parse().ok()?, need, ts })
+    (need.chars().count() <= MAX_NEED_CHARS && requester.len() <= MAX_REQUESTER_BYTES).then_some(
+        Request { id, requester: requester.parse().ok()?, need, ts: rfc3339(made), made },
+    )
 }
 
 fn note(stored: &Stored) -> Result<String> {
@@ -174,6 +178,11 @@ fn is_invisible(c: char) -> bool {
 }
 
 impl Request {
+    /// Of its note, in the vault.
+    pub fn path(&self) -> String {
+        format!("{FOLDER}/{}.md", self.id)
+    }
+
     /// The need in quotes, on one line, with nothing in it hidden.
     pub fn quoted(&self) -> String {
         let escape = |c: char| {

@@ -12,7 +12,6 @@ use serde::{Deserialize, Serialize};
 use super::{Vault, local};
 use crate::disclosure::requester::Requester;
 use crate::disclosure::text::sha256_hex;
-use crate::disclosure::view::rfc3339;
 
 const FOLDER: &str = "local/tokens";
 /// Lets secret scanners and people recognise a token.
@@ -90,7 +89,8 @@ impl Tokens {
         let sha256 = sha256_hex(&secret);
         let id = sha256[..ID_DIGITS].to_owned();
         let (requester, platform) = holder.fields();
-        let (created_at, expires_at) = (rfc3339(Timestamp::now()), expiry.map(|it| it.to_string()));
+        let (created_at, expires_at) =
+            (Timestamp::now().to_string(), expiry.map(|it| it.to_string()));
         let stored = Stored { sha256, requester, platform, created_at, expires_at };
         let json = serde_json::to_string_pretty(&stored)? + "\n";
         ensure!(json.len() <= MAX_FILE, "the id is too long for a token");

@@ -14,6 +14,7 @@ mod model;
 mod mounted;
 mod notes;
 mod removed_group;
+mod requests;
 mod rewritten;
 mod saves;
 mod sending;
