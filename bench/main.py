@@ -16,6 +16,7 @@ from functools import cache, partial
 from pathlib import Path
 
 import search as searching
+import serving
 from lab import CAT, REQUESTER, Vault, fact_path, fact_text, medians, seconds, shell
 from ledgers import FACTS, Timing, measures
 from notes import import_and_copy
@@ -270,6 +271,12 @@ def recall(vaults: Vaults) -> None:
             row(f"`{questions.name}`, by {way}", facts, searching.describe(answers))
 
 
+def serve(vaults: Vaults) -> None:
+    vault = vaults(SIZES[1])
+    for measure, result, target, met in serving.measures(vault):
+        row(measure, vault.size, result, target, met)
+
+
 def main() -> None:
     parts = (
         reading,
@@ -281,6 +288,7 @@ def main() -> None:
         ledger,
         long_ledger,
         proxy,
+        serve,
         notes,
         search,
         recall,
