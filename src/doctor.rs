@@ -12,9 +12,9 @@ use crate::agents::wiring::{Wiring, WiringState};
 use crate::disclosure::exposure;
 use crate::serve::search::model;
 use crate::sync::{self, RemoteStatus, membership};
+use crate::vault::Vault;
 use crate::vault::check::{self, Checked};
 use crate::vault::devices::{self, Registry};
-use crate::vault::{Vault, git, sync_markers};
 
 const FIX: &str = "run `doss doctor --fix`";
 
@@ -39,7 +39,9 @@ impl Diagnosis {
                 let checked = check::everything(vault)?;
                 found.line("vault:", vault_path.display());
                 found.contents(&checked);
-                found.sync(vault)?;
+                let causes = check::other_seal_causes(vault, &checked.problems);
+                found.problems.extend(causes.iter().map(ToString::to_string));
+                found.sync(vault);
                 found.devices(vault)?;
                 tidy = Some(Chores::of(&checked).due());
             }
@@ -106,15 +108,9 @@ impl Diagnosis {
         }
     }
 
-    fn sync(&mut self, vault: &Vault) -> Result<()> {
+    fn sync(&mut self, vault: &Vault) {
         let status = sync::status(vault);
         self.line("sync:", status.map_or_else(|why| format!("unavailable: {why:#}"), describe));
-        // Each of these seals every view, and `check` knows of none.
-        let root = vault.root()?;
-        let operation = git::folder(vault.path()).and_then(|it| git::state::operation(&it));
-        let seals = [operation, sync_markers::applying(&root), sync_markers::blocked(&root)];
-        self.problems.extend(seals.iter().flatten().map(ToString::to_string));
-        Ok(())
     }
 
     fn devices(&mut self, vault: &Vault) -> Result<()> {
@@ -126,10 +122,9 @@ impl Diagnosis {
         let total = registry.devices.len();
         self.line("devices:", format!("{active} active / {total} total; this one is {name}"));
         self.problems.extend(registry.problems.iter().map(ToString::to_string));
-        self.problems.extend(match this {
-            Some(device) => registry.deactivation(&device.id).map(|problem| problem.to_string()),
-            None => Some("this device is not registered — run `doss sync`".to_owned()),
-        });
+        if this.is_none() {
+            self.problems.push("this device is not registered — run `doss sync`".to_owned());
+        }
         self.problems.extend(membership::unrevoked(vault).iter().map(|id| {
             format!("the deploy key of {id} is not revoked — run `doss deactivate {id}` again")
         }));
@@ -175,7 +170,7 @@ impl Diagnosis {
         let mut line = |label, found: Result<String>| {
             self.line(label, found.unwrap_or_else(|why| format!("unavailable: {why:#}")));
         };
-        line("mount:", fuse::prerequisites().map(|()| "ready".into()));
+        line("mount:", fuse::probe());
         line("sandbox:", sandbox::probe().map(|()| "ready".into()));
         if let Some(watches) = vault.map(watch_limits::needed_and_allowed) {
             let describe = |(needed, allowed)| format!("a mount needs {needed} of {allowed}");

@@ -17,7 +17,7 @@ use crate::inodes::{DOT_OFFSETS, Ino, Kind};
 use crate::linger::Linger;
 use crate::operations::{Caller, Failure, Operations};
 use crate::tree::Patience;
-use crate::upkeep::{Kernel, Waker};
+use crate::upkeep::{self, Kernel, Waker};
 use crate::waiting::WaitingRoom;
 
 /// Changes are announced to the kernel, so it may keep what it has.
@@ -74,10 +74,22 @@ impl Served {
             }
             !must_wait
         };
+        let deferred = self.operations.lock().rewinds.deferred.take();
         if !attempt(Patience::Wait, false) {
             self.waiting.admit(attempt);
         }
-        self.linger.for_next_request();
+        self.expire_if_open(deferred);
+        if !self.linger.for_next_request() {
+            let deferred = self.operations.lock().rewinds.deferred.take();
+            self.expire_if_open(deferred);
+        }
+    }
+
+    fn expire_if_open(&self, folder: Option<Ino>) {
+        let is_open = |ino: &Ino| {
+            self.operations.lock().inodes.folder(*ino).is_some_and(|it| it.caching_readers > 0)
+        };
+        folder.filter(is_open).inspect(|ino| upkeep::expire_attributes(&self.kernel, *ino));
     }
 }
 
@@ -85,17 +97,32 @@ fn caller(request: &Request) -> Caller {
     Caller { uid: request.uid().unwrap_or(u32::MAX), thread: request.pid() }
 }
 
-/// A node's attributes, and how long the kernel may keep them and its name.
+/// How long the kernel may keep what it is told of a node.
+struct Lifetime {
+    name: Duration,
+    attributes: Duration,
+}
+
 fn attributes(
     operations: &Operations,
     ino: Ino,
     owner: Owner,
-) -> Result<(FileAttr, Duration), Failure> {
+) -> Result<(FileAttr, Lifetime), Failure> {
     let node = operations.inodes.get(ino).ok_or(Failure::Stale)?;
-    let (kind, perm, size, lifetime) = match node.kind {
-        Kind::Folder(_) => (FileType::Directory, 0o555, BLOCK, LONG),
-        Kind::File { version, .. } => (FileType::RegularFile, 0o444, version.size, LONG),
-        Kind::Generated { last_size } => (FileType::RegularFile, 0o444, last_size, Duration::ZERO),
+    let (kind, perm, size) = match node.kind {
+        Kind::Folder(_) => (FileType::Directory, 0o555, BLOCK),
+        Kind::File { version, .. } => (FileType::RegularFile, 0o444, version.size),
+        Kind::Generated { last_size } => (FileType::RegularFile, 0o444, last_size),
+    };
+    let lifetime = match &node.kind {
+        Kind::Generated { .. } => Lifetime { name: Duration::ZERO, attributes: Duration::ZERO },
+        Kind::Folder(folder) if folder.caching_readers > 0 => {
+            Lifetime { name: LONG, attributes: Duration::ZERO }
+        }
+        Kind::File { .. } if operations.is_being_edited(node) => {
+            Lifetime { name: Duration::ZERO, attributes: LONG }
+        }
+        _ => Lifetime { name: LONG, attributes: LONG },
     };
     let time = UNIX_EPOCH + Duration::from_nanos(node.modified);
     let attributes = FileAttr {
@@ -129,6 +156,7 @@ fn fill(
 ) -> Option<()> {
     let mut add = |child, offset, name: &str| {
         let (attributes, lifetime) = attributes(operations, child, owner).ok()?;
+        let lifetime = lifetime.name.min(lifetime.attributes);
         (!reply.add(INodeNo(child), offset, name, &lifetime, &attributes, Generation(0)))
             .then_some(())
     };
@@ -173,6 +201,7 @@ impl Filesystem for Served {
             .map_err(|_| io::Error::other("the kernel lacks READDIRPLUS"))?;
         // Older kernels do without these.
         let _ = config.add_capabilities(InitFlags::FUSE_PARALLEL_DIROPS);
+        let _ = config.add_capabilities(InitFlags::FUSE_AUTO_INVAL_DATA);
         let _ = config.set_request_timeout(REQUEST_TIMEOUT);
         Ok(())
     }
@@ -186,7 +215,12 @@ impl Filesystem for Served {
         self.answer(
             move |operations, patience| operations.lookup(parent.0, &name, caller, patience),
             move |operations, ino| match ino.and_then(|ino| attributes(operations, ino, owner)) {
-                Ok((attributes, lifetime)) => reply.entry(&lifetime, &attributes, Generation(0)),
+                Ok((attributes, lifetime)) => reply.entry_with_ttls(
+                    &lifetime.attributes,
+                    &lifetime.name,
+                    &attributes,
+                    Generation(0),
+                ),
                 Err(failure) => reply.error(failure.into()),
             },
         );
@@ -202,7 +236,7 @@ impl Filesystem for Served {
             move |operations, patience| operations.refresh(ino.0, caller, patience),
             move |operations, fresh| match fresh.and_then(|()| attributes(operations, ino.0, owner))
             {
-                Ok((attributes, lifetime)) => reply.attr(&lifetime, &attributes),
+                Ok((attributes, lifetime)) => reply.attr(&lifetime.attributes, &attributes),
                 Err(failure) => reply.error(failure.into()),
             },
         );
@@ -255,19 +289,25 @@ impl Filesystem for Served {
         _: bool,
         reply: ReplyEmpty,
     ) {
-        self.operations.lock().handles.remove(&handle.0);
+        self.operations.lock().open_files.remove(handle.0);
         reply.ok();
         self.linger.for_next_request();
     }
 
     fn opendir(&self, _: &Request, ino: INodeNo, _: OpenFlags, reply: ReplyOpen) {
+        let kernel = self.kernel.clone();
         self.answer(
             move |operations, patience| operations.open_folder(ino.0, patience),
-            move |_, may_cache| match may_cache {
-                Ok(true) => reply.opened(
-                    CACHING_FOLDER,
-                    FopenFlags::FOPEN_CACHE_DIR | FopenFlags::FOPEN_KEEP_CACHE,
-                ),
+            move |operations, may_cache| match may_cache {
+                Ok(true) => {
+                    if operations.rewinds.note_open(ino.0) {
+                        upkeep::expire_attributes(&kernel, ino.0);
+                    }
+                    reply.opened(
+                        CACHING_FOLDER,
+                        FopenFlags::FOPEN_CACHE_DIR | FopenFlags::FOPEN_KEEP_CACHE,
+                    );
+                }
                 Ok(false) => reply.opened(FileHandle(0), FopenFlags::FOPEN_KEEP_CACHE),
                 Err(failure) => reply.error(failure.into()),
             },
@@ -284,12 +324,9 @@ impl Filesystem for Served {
     ) {
         let owner = self.owner;
         self.answer(
-            // A rewind starts a new listing. The open has done the waiting for saves.
-            move |operations, patience| match (offset == 0)
-                .then(|| operations.list(ino.0, patience))
-            {
-                None | Some(Err(Failure::Unsettled)) => Ok(()),
-                Some(listed) => listed,
+            // A rewind starts a new listing.
+            move |operations, patience| {
+                if offset == 0 { operations.list(ino.0, patience) } else { Ok(()) }
             },
             move |operations, listed| match listed {
                 Ok(()) => {

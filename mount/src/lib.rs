@@ -10,7 +10,9 @@
 mod filesystem;
 mod inodes;
 mod linger;
+mod open_files;
 mod operations;
+mod rewinds;
 mod session;
 mod table;
 mod tree;

@@ -20,13 +20,17 @@ impl Linger {
         self.0.get_or_init(|| device);
     }
 
-    /// Returns when a request has come, or the moment is over.
-    pub fn for_next_request(&self) {
-        let Some(device) = self.0.get() else { return };
+    /// True when a request has come, and false when the moment is over.
+    pub fn for_next_request(&self) -> bool {
+        let Some(device) = self.0.get() else { return false };
         let (mut asked, started) = ([PollFd::new(device, PollFlags::IN)], Instant::now());
-        while poll(&mut asked, Some(&Timespec::default())) == Ok(0) && started.elapsed() < MOMENT {
+        while poll(&mut asked, Some(&Timespec::default())) == Ok(0) {
+            if started.elapsed() >= MOMENT {
+                return false;
+            }
             // The reader may be waiting for this very core.
             std::thread::yield_now();
         }
+        true
     }
 }

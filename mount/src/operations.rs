@@ -1,16 +1,20 @@
 //! What each request means, apart from how it is replied to.
 
-use std::collections::HashMap;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
+use std::time::{Duration, UNIX_EPOCH};
 
 use lru::LruCache;
 
-use crate::inodes::{Ino, Inodes, Kind, Stale};
+use crate::inodes::{Ino, Inodes, Kind, Node, Stale};
+use crate::open_files::{Handle, OpenFiles};
+use crate::rewinds::Rewinds;
 use crate::tree::{Entry, Opened, Patience, Tree, Unsettled};
 
 /// How many threads may be in the middle of a retried open before the oldest is forgotten.
 const RETRYING_THREADS: NonZeroUsize = NonZeroUsize::new(256).unwrap();
+/// How long after a change a file counts as being edited.
+const EDITING: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Failure {
@@ -35,11 +39,6 @@ pub struct Caller {
     pub thread: u32,
 }
 
-pub struct Handle {
-    pub ino: Ino,
-    pub content: Arc<[u8]>,
-}
-
 /// The kernel answers `ESTALE` from an open by looking the name up and opening again, but only
 /// once. So that a second edit cannot fail that too, the content is taken at the lookup.
 struct Retry {
@@ -50,15 +49,21 @@ struct Retry {
 pub struct Operations {
     pub tree: Arc<dyn Tree>,
     pub inodes: Inodes,
-    pub handles: HashMap<u64, Handle>,
-    next_handle: u64,
+    pub open_files: OpenFiles,
+    pub rewinds: Rewinds,
     retries: LruCache<u32, Retry>,
 }
 
 impl Operations {
     pub fn new(tree: Arc<dyn Tree>) -> Self {
         let retries = LruCache::new(RETRYING_THREADS);
-        Self { tree, inodes: Inodes::new(), handles: HashMap::new(), next_handle: 0, retries }
+        Self {
+            tree,
+            inodes: Inodes::new(),
+            open_files: OpenFiles::default(),
+            rewinds: Rewinds::default(),
+            retries,
+        }
     }
 
     pub fn lookup(
@@ -96,6 +101,11 @@ impl Operations {
             }
         }
         let entry = self.tree.find(&path, patience)?;
+        // A file that came back only now was absent when its content was to be taken.
+        let is_retry = self.retries.peek(&caller.thread).is_some_and(|retry| retry.path == path);
+        if is_retry && matches!(entry, Some(Entry::File(_))) {
+            return Err(Failure::Absent);
+        }
         let ino = self.inodes.observe(parent, name, entry).ok_or(Failure::Absent)?;
         if entry == Some(Entry::Generated) {
             self.refresh(ino, caller, patience)?;
@@ -107,12 +117,30 @@ impl Operations {
     pub fn refresh(&mut self, ino: Ino, caller: Caller, patience: Patience) -> Result<(), Failure> {
         let node = self.inodes.get(ino).ok_or(Failure::Stale)?;
         match node.kind {
-            Kind::File { revoked: true, .. } => Err(Failure::Stale),
+            Kind::File { revoked, .. } if revoked || !node.attached => {
+                let path = self.inodes.path(ino).ok_or(Failure::Stale)?;
+                // `Stale` has the kernel look the name up again, once. It must not reach `fstat`.
+                match (self.open_files.has(&path, ino) || self.is_being_edited(node), revoked) {
+                    (true, true) => Err(Failure::Absent),
+                    (true, false) => Ok(()),
+                    (false, _) => Err(Failure::Stale),
+                }
+            }
             Kind::File { .. } => Ok(()),
+            // This may be a rewind: see `rewinds`.
+            Kind::Folder(ref folder) if folder.caching_readers > 0 => self.list(ino, patience),
             Kind::Generated { .. } => self.content(ino, caller, patience).map(drop),
             Kind::Folder(_) if node.attached => Ok(()),
             Kind::Folder(_) => self.confirm_folder(ino, patience),
         }
+    }
+
+    /// Whether this version of a file has only just appeared. More saves may follow, so the kernel
+    /// is not to cache its name, and `stat` then agrees with an `open` straight after each.
+    pub fn is_being_edited(&self, node: &Node) -> bool {
+        let appeared = UNIX_EPOCH + Duration::from_nanos(node.modified);
+        self.inodes.folder(node.parent).is_some_and(|folder| folder.changes > 0)
+            && appeared.elapsed().is_ok_and(|age| age < EDITING)
     }
 
     fn confirm_folder(&mut self, ino: Ino, patience: Patience) -> Result<(), Failure> {
@@ -144,10 +172,8 @@ impl Operations {
         }
         let is_retry = self.retries.pop(&caller.thread).is_some();
         match (outcome, self.inodes.path(ino)) {
-            (Ok(content), _) => {
-                self.next_handle += 1;
-                self.handles.insert(self.next_handle, Handle { ino, content });
-                Ok(self.next_handle)
+            (Ok(content), path) => {
+                Ok(self.open_files.insert(path.unwrap_or_default().into(), ino, content))
             }
             // `Stale` also makes the kernel drop a name that is absent.
             (Err(Failure::Stale | Failure::Absent), Some(path))
@@ -189,9 +215,9 @@ impl Operations {
     }
 
     pub fn read(&self, handle: u64) -> Result<&[u8], Failure> {
-        let Handle { ino, content } = self.handles.get(&handle).ok_or(Failure::Stale)?;
+        let Handle { ino, content, .. } = self.open_files.get(handle).ok_or(Failure::Stale)?;
         match self.inodes.get(*ino).map(|node| &node.kind) {
-            Some(Kind::File { revoked: true, .. }) | None => Err(Failure::Stale),
+            Some(Kind::File { revoked: true, .. }) | None => Err(Failure::Absent),
             Some(_) => Ok(content),
         }
     }

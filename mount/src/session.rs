@@ -96,7 +96,7 @@ impl Mounted {
     pub fn end(self) -> io::Result<()> {
         let open: Vec<_> = {
             let mut operations = self.operations.lock();
-            let open: Vec<_> = operations.handles.values().map(|handle| handle.ino).collect();
+            let open: Vec<_> = operations.open_files.inodes().collect();
             open.iter().for_each(|ino| operations.revoke(*ino));
             open
         };

@@ -1,7 +1,8 @@
 //! Brings the kernel's caches in line with the tree after a change.
 //!
-//! A notification can wait for a request to be answered, so none is sent by the request thread or
-//! under the lock that it needs. Names have a thread of their own: dropping one waits for whoever
+//! A notification can wait for a request to be answered, so none that touches a page or a name is
+//! sent by the request thread or under the lock that it needs.
+//! Names have a thread of their own: dropping one waits for whoever
 //! is busy in its folder, which must not hold up a revocation.
 
 use std::collections::{BTreeSet, VecDeque};
@@ -13,10 +14,13 @@ use fuser::{INodeNo, Notifier};
 use parking_lot::{Mutex, MutexGuard, RwLock};
 
 use crate::inodes::{Ino, Kind, ROOT, Stale};
+use crate::open_files::Key;
 use crate::operations::{Failure, Operations, permits};
 use crate::tree::{Patience, Tree, Unsettled};
 use crate::waiting::POLL;
 
+/// Requests get a turn after this many.
+const OPEN_FILES_AT_ONCE: usize = 64;
 /// By then a busy reader has replaced the name itself. That matters because a process that is
 /// killed while it waits to drop a name lingers until the kernel's request timeout.
 const NAME_DELAY: Duration = Duration::from_millis(5);
@@ -48,10 +52,26 @@ impl Waker {
 /// The way to the kernel, until the mount ends. Closing it waits for notifications under way.
 pub type Kernel = Arc<RwLock<Option<Notifier>>>;
 
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Job {
-    OpenFiles,
+    /// Those whose path starts with this, after this one.
+    OpenFiles(String, Key),
     Path(String),
     Subtree(Ino),
+}
+
+impl Job {
+    fn open_files(prefix: &str) -> Self {
+        Self::OpenFiles(prefix.into(), (prefix.into(), 0))
+    }
+}
+
+#[derive(Default)]
+struct Jobs {
+    /// These go first: they revoke.
+    open_files: VecDeque<Job>,
+    names: VecDeque<Job>,
+    unsettled: BTreeSet<Job>,
 }
 
 struct Upkeep {
@@ -72,28 +92,34 @@ pub fn start(operations: &Arc<Mutex<Operations>>, kernel: &Kernel, woken: Receiv
 
 impl Upkeep {
     fn run(&self, woken: &Receiver<()>) {
-        let mut jobs = VecDeque::new();
-        let mut unsettled = Vec::new();
+        let mut jobs = Jobs::default();
         loop {
-            match unsettled.is_empty() || self.tree.wakes_when_settled() {
+            match jobs.unsettled.is_empty() || self.tree.wakes_when_settled() {
                 true if woken.recv().is_err() => return,
                 false if woken.recv_timeout(POLL) == Err(RecvTimeoutError::Disconnected) => return,
                 _ => {}
             }
-            jobs.extend(unsettled.drain(..));
+            for job in std::mem::take(&mut jobs.unsettled) {
+                match job {
+                    Job::OpenFiles(..) => jobs.open_files.push_back(job),
+                    _ => jobs.names.push_back(job),
+                }
+            }
             loop {
                 // News goes first, so that a long job delays no revocation.
-                let changes = self.tree.take_changes();
-                if !changes.is_empty() {
-                    changes.into_iter().for_each(|path| jobs.push_front(Job::Path(path)));
-                    unsettled.retain(|job| !matches!(job, Job::OpenFiles));
-                    jobs.push_front(Job::OpenFiles);
+                for path in self.tree.take_changes() {
+                    let check = Job::open_files(&path);
+                    if jobs.open_files.back() != Some(&check) {
+                        jobs.open_files.push_back(check);
+                    }
+                    jobs.names.push_front(Job::Path(path));
                 }
-                let Some(job) = jobs.pop_front() else { break };
+                let Some(job) = jobs.open_files.pop_front().or_else(|| jobs.names.pop_front())
+                else {
+                    break;
+                };
                 let mut operations = self.operations.lock();
-                if work(&mut operations, &job, &mut jobs) == Err(Unsettled) {
-                    unsettled.push(job);
-                }
+                work(&mut operations, job, &mut jobs);
                 MutexGuard::unlock_fair(operations);
                 self.notify();
             }
@@ -109,6 +135,12 @@ impl Upkeep {
                 Stale::Pages(ino) => drop_inode(&self.kernel, ino),
                 Stale::Listing(ino) => drop(listings.insert(ino)),
                 Stale::Name { .. } => names.push(item),
+            }
+        }
+        // Dropping a name may have to wait, and this has `stat` ask in the meantime.
+        for item in &names {
+            if let Stale::Name { ino, .. } = item {
+                expire_attributes(&self.kernel, *ino);
             }
         }
         if !names.is_empty() {
@@ -135,12 +167,16 @@ impl Upkeep {
     }
 }
 
-fn work(operations: &mut Operations, job: &Job, jobs: &mut VecDeque<Job>) -> Result<(), Unsettled> {
-    match job {
-        Job::OpenFiles => check_open_files(operations),
+fn work(operations: &mut Operations, job: Job, jobs: &mut Jobs) {
+    let outcome = match &job {
+        Job::OpenFiles(prefix, after) => {
+            let mut unsettled = Vec::new();
+            let rest = check_open_files(operations, (prefix, after), &mut unsettled);
+            rest.into_iter().for_each(|rest| jobs.open_files.push_front(rest));
+            return jobs.unsettled.extend(unsettled);
+        }
         Job::Path(path) => {
-            jobs.extend(check_path(operations, path)?.map(Job::Subtree));
-            Ok(())
+            check_path(operations, path).map(|it| jobs.names.extend(it.map(Job::Subtree)))
         }
         Job::Subtree(ino) => {
             let outcome = check_folder(operations, *ino);
@@ -148,27 +184,37 @@ fn work(operations: &mut Operations, job: &Job, jobs: &mut VecDeque<Job>) -> Res
                 operations.inodes.folder(*ino).into_iter().flat_map(|it| it.children.values());
             let folders = children.filter(|child| operations.inodes.folder(**child).is_some());
             // Whether or not this folder has to be tried again, those below it need not wait.
-            jobs.extend(folders.map(|child| Job::Subtree(*child)));
+            jobs.names.extend(folders.map(|child| Job::Subtree(*child)));
             outcome
         }
-    }
+    };
+    jobs.unsettled.extend(outcome.is_err().then_some(job));
 }
 
-fn check_open_files(operations: &mut Operations) -> Result<(), Unsettled> {
-    let mut outcome = Ok(());
-    for ino in BTreeSet::from_iter(operations.handles.values().map(|handle| handle.ino)) {
-        let (Some(node), Some(path)) = (operations.inodes.get(ino), operations.inodes.path(ino))
-        else {
+/// Checks the next few open files whose path starts with `prefix`. Returns what is left to do.
+fn check_open_files(
+    operations: &mut Operations,
+    (prefix, after): (&str, &Key),
+    unsettled: &mut Vec<Job>,
+) -> Option<Job> {
+    let next = operations.open_files.starting_with(prefix, after.clone()).take(OPEN_FILES_AT_ONCE);
+    let next: Vec<_> = next.map(|(key, ino)| (key.clone(), ino)).collect();
+    for on_one_path in next.chunk_by(|(a, _), (b, _)| a.0 == b.0) {
+        let ((path, _), _) = &on_one_path[0];
+        let Ok(entry) = operations.tree.find(path, Patience::Wait) else {
+            unsettled.push(Job::open_files(path));
             continue;
         };
-        let Kind::File { version, revoked: false, .. } = node.kind else { continue };
-        match operations.tree.find(&path, Patience::Wait) {
-            Ok(entry) if permits(entry, version.grade) => {}
-            Ok(_) => operations.revoke(ino),
-            Err(Unsettled) => outcome = Err(Unsettled),
+        for (_, ino) in on_one_path {
+            if let Some(Kind::File { version, .. }) = operations.inodes.get(*ino).map(|it| &it.kind)
+                && !permits(entry, version.grade)
+            {
+                operations.revoke(*ino);
+            }
         }
     }
-    outcome
+    let (last, _) = next.get(OPEN_FILES_AT_ONCE - 1)?;
+    Some(Job::OpenFiles(prefix.into(), last.clone()))
 }
 
 /// Checks each step of `path` that the kernel knows of, and returns the folder at its end.
@@ -212,6 +258,14 @@ fn check_folder(operations: &mut Operations, ino: Ino) -> Result<(), Unsettled> 
 pub fn drop_inode(kernel: &Kernel, ino: Ino) {
     if let Some(Err(error)) = kernel.read().as_ref().map(|it| it.inval_inode(INodeNo(ino), 0, 0)) {
         log::debug!("inode {ino} was not invalidated: {error}");
+    }
+}
+
+/// Touches no page and no name, so it never waits for a request, and any thread may send it.
+pub fn expire_attributes(kernel: &Kernel, ino: Ino) {
+    if let Some(kernel) = kernel.try_read().as_deref().and_then(Option::as_ref) {
+        // The kernel may have forgotten the inode.
+        let _ = kernel.inval_inode(INodeNo(ino), -1, 0);
     }
 }
 

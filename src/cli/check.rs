@@ -38,6 +38,7 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
             (checked.problems, nudge)
         }
     };
+    let problems = check::with_seal_warnings(&vault, problems);
     if args.json {
         terminal::say_json(&problems)?;
     } else if std::io::stdout().is_terminal() {

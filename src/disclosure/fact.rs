@@ -1,7 +1,8 @@
 //! One Markdown file: private text, and a summary of it that is safe to keep in an index.
 
 use std::fmt;
-use std::hash::{DefaultHasher, Hasher};
+use std::hash::{BuildHasher, RandomState};
+use std::sync::LazyLock;
 
 use jiff::civil::Date;
 
@@ -61,18 +62,22 @@ pub struct Link {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Fingerprint {
     pub len: u32,
-    hash: [u8; 8],
+    hash: [[u8; 8]; 2],
 }
 
 impl Fingerprint {
     pub(super) fn of(text: &[u8]) -> Self {
-        let mut hasher = DefaultHasher::new();
-        hasher.write(text);
-        Self { len: text.len() as u32, hash: hasher.finish().to_le_bytes() }
+        // One cache of texts serves all requesters, so nobody may be able to craft a collision.
+        static KEYS: LazyLock<[RandomState; 2]> = LazyLock::new(Default::default);
+        Self {
+            len: text.len() as u32,
+            hash: KEYS.each_ref().map(|it| it.hash_one(text).to_le_bytes()),
+        }
     }
 
+    /// Half of it. It means nothing to another process.
     pub fn hash(self) -> u64 {
-        u64::from_le_bytes(self.hash)
+        u64::from_le_bytes(self.hash[0])
     }
 }
 

@@ -228,7 +228,6 @@ impl Session {
 
     /// Calls `look` now and after each possible change, until it finds something. `None` at
     /// `deadline`, or once the engine has stopped.
-    #[allow(dead_code)]
     pub fn watch_until<T>(
         &self,
         deadline: Option<Instant>,

@@ -1,18 +1,23 @@
 //! A vault as a commit holds it. Names and files are judged as those on disk are.
 
+use std::io;
+use std::path::Path;
+
 use anyhow::{Context, Result, anyhow};
-use git2::{ErrorCode, FileMode, ObjectType, Repository, Tree, TreeEntry};
+use git2::{ErrorCode, FileMode, ObjectType, Oid, Repository, Tree, TreeEntry};
 
 use super::State;
+use crate::disclosure::access::Access;
 use crate::disclosure::diagnostic::{Code, Diagnostic};
 use crate::disclosure::policy::{self, Policy};
 use crate::disclosure::reading::ReadOptions;
 use crate::disclosure::{catalog, names};
-use crate::vault::devices::{self, Device, Registry};
-use crate::vault::folder::{Failure, Kind};
+use crate::vault::folder::{Contents, Failure, Kind};
+use crate::vault::save::Read;
+use crate::vault::status::{self, Files};
 use crate::vault::survey::{Reading, Survey};
 use crate::vault::walk::{self, Classified};
-use crate::vault::{FACTS, Vault, ledger};
+use crate::vault::{FACTS, LOCAL, Vault, devices, ledger, rules};
 
 impl State {
     /// The vault at `revision`, by default HEAD. Before the first commit it serves nothing.
@@ -31,8 +36,8 @@ impl State {
             anyhow!("`{revision}` is not a commit of the vault: {why} — name one, as in HEAD~1")
         })?;
         let device = devices::known_id(vault.path(), &vault.root()?);
-        Commit { repository: &repository, tree }
-            .state(device.as_deref())
+        Commit { repository: &repository, tree, device }
+            .state()
             .with_context(|| format!("cannot read the vault at {revision}"))
     }
 }
@@ -40,46 +45,22 @@ impl State {
 struct Commit<'r> {
     repository: &'r Repository,
     tree: Tree<'r>,
+    device: Option<String>,
 }
 
-impl<'r> Commit<'r> {
-    fn state(&self, device: Option<&str>) -> Result<State> {
-        let mut seal = Vec::new();
-        let policy = match self.tree.get_name(policy::PATH) {
-            Some(entry) => self.file(policy::PATH, &entry)?.map_err(Vec::from),
-            None => Err(Failure::Missing.diagnostic(policy::PATH).into()),
-        };
-        for name in self.tree.iter().map(|entry| name_of(&entry)) {
-            if names::is_conflict_copy_of(&name, "policy") {
-                seal.push(Diagnostic::new(name, Code::Conflict, "a conflict copy of the policy"));
-            }
-        }
-
-        let mut registry = Registry::default();
-        for (name, bytes) in self.files_in(devices::FOLDER, &mut seal)? {
-            registry.devices.extend(Device::parse(&name, &bytes).map_err(|bad| seal.push(bad)));
-        }
-        seal.extend(device.and_then(|id| registry.deactivation(id)));
-
-        for (name, bytes) in self.files_in(ledger::FOLDER, &mut seal)? {
-            let path = format!("{}/{name}", ledger::FOLDER);
-            match name.strip_suffix(".log").is_some_and(names::is_plain) {
-                true => seal.extend(ledger::validate_text(&path, &bytes)),
-                false => seal.push(Diagnostic::new(path, Code::Ledger, "this is not a ledger")),
-            }
-        }
-        if let Some(entry) = self.tree.get_name(ledger::LEGACY) {
-            let file = self.file(ledger::LEGACY, &entry)?;
-            seal.extend(
-                file.map_or_else(Vec::from, |bytes| ledger::validate_text(ledger::LEGACY, &bytes)),
-            );
-        }
-
-        let policy = policy.and_then(|bytes| Policy::parse(&bytes));
+impl Commit<'_> {
+    fn state(mut self) -> Result<State> {
+        let seal = status::status(&mut self).err().unwrap_or_default();
+        let policy = rules::parse_policy(&self.contents(policy::PATH));
         let options = policy.as_ref().map(|policy| policy.reading.clone()).unwrap_or_default();
         let mut readings = Vec::new();
-        if let Some(facts) = self.folder(FACTS, &mut seal)? {
-            self.read_facts(&facts, "", &options, &mut readings)?;
+        match self.folder(FACTS) {
+            Ok(facts) => self.read_facts(&facts, "", &options, &mut readings)?,
+            Err(Failure::Io(error)) if error.kind() == io::ErrorKind::Other => {
+                return Err(error.into());
+            }
+            // The status has named it, unless there are no facts.
+            Err(_) => {}
         }
         let survey = Survey { files: readings.into_iter().collect(), problems: Vec::new() };
         Ok(State::new(policy, survey, seal))
@@ -120,38 +101,88 @@ impl<'r> Commit<'r> {
         Ok(())
     }
 
-    /// A folder of the root. Something else in its place seals the vault.
-    fn folder(&self, name: &str, seal: &mut Vec<Diagnostic>) -> Result<Option<Tree<'r>>> {
-        let Some(entry) = self.tree.get_name(name) else { return Ok(None) };
-        if kind_of(&entry) != Kind::Folder {
-            seal.push(Diagnostic::new(name, Code::Read, "this is not a folder"));
-            return Ok(None);
+    fn entry(&self, path: &str) -> Result<(Kind, Oid), Failure> {
+        match self.tree.get_path(Path::new(path)) {
+            // A commit never holds this device's own state.
+            _ if path.split('/').next() == Some(LOCAL) => Err(Failure::Missing),
+            _ if path == "." => Ok((Kind::Folder, self.tree.id())),
+            Ok(entry) => Ok((kind_of(&entry), entry.id())),
+            Err(error) if error.code() == ErrorCode::NotFound => Err(Failure::Missing),
+            Err(error) => Err(io::Error::other(error).into()),
         }
-        Ok(Some(self.repository.find_tree(entry.id())?))
     }
 
-    /// The names and contents of the files in a folder of the root that may hold nothing else.
-    fn files_in(&self, folder: &str, seal: &mut Vec<Diagnostic>) -> Result<Vec<(String, Vec<u8>)>> {
-        let mut files = Vec::new();
-        for entry in self.folder(folder, seal)?.iter().flatten() {
-            let name = name_of(&entry);
-            if !names::is_ignored(&name) {
-                match self.file(&format!("{folder}/{name}"), &entry)? {
-                    Ok(bytes) => files.push((name, bytes)),
-                    Err(problem) => seal.push(problem),
+    fn folder(&self, path: &str) -> Result<Tree<'_>, Failure> {
+        match self.entry(path)? {
+            (Kind::Folder, id) => Ok(self.repository.find_tree(id).map_err(io::Error::other)?),
+            (Kind::File, _) => Err(io::Error::from(io::ErrorKind::NotADirectory).into()),
+            (Kind::Special, _) => Err(Failure::Special),
+        }
+    }
+
+    fn contents(&self, path: &str) -> rules::Read {
+        let blob = match self.entry(path)? {
+            (Kind::File, id) => self.repository.find_blob(id).map_err(io::Error::other)?,
+            (Kind::Folder, _) => return Err(io::Error::from(io::ErrorKind::IsADirectory).into()),
+            (Kind::Special, _) => return Err(Failure::Special),
+        };
+        Ok(Contents { bytes: blob.content().to_owned(), stamp: Default::default() })
+    }
+}
+
+impl Files for Commit<'_> {
+    fn read(&mut self, path: &str, _limit: usize) -> Read {
+        match self.contents(path) {
+            Ok(contents) => Read::Whole(contents),
+            Err(Failure::Missing) => Read::Missing,
+            Err(failure) => Read::Refused(failure),
+        }
+    }
+
+    fn names(&mut self, folder: &str) -> Result<Vec<String>, Failure> {
+        Ok(self.folder(folder)?.iter().map(|entry| name_of(&entry)).collect())
+    }
+
+    fn operation(&mut self) -> Option<Diagnostic> {
+        None
+    }
+
+    fn is_checking_out(&mut self) -> bool {
+        false
+    }
+
+    fn other_causes(&mut self) -> Vec<Diagnostic> {
+        let present = |path: &str, failure| match failure {
+            Failure::Missing => Vec::new(),
+            failure => failure.diagnostic(path).into(),
+        };
+        let unlistable =
+            |path| self.folder(path).map_or_else(|it| present(path, it), |_| Vec::new());
+        let mut causes = [FACTS, ledger::FOLDER].map(unlistable).concat();
+        let found = self.names(ledger::FOLDER).unwrap_or_default();
+        let found = found.iter().filter(|name| !names::is_ignored(name));
+        let ledgers = found.map(|name| (name, format!("{}/{name}", ledger::FOLDER)));
+        for (name, path) in ledgers
+            .map(|(name, path)| (&**name, path))
+            .chain([(ledger::LEGACY, ledger::LEGACY.into())])
+        {
+            causes.extend(match self.contents(&path) {
+                _ if !name.strip_suffix(".log").is_some_and(names::is_plain) => {
+                    Diagnostic::new(path, Code::Ledger, "this is not a ledger").into()
                 }
-            }
+                Ok(contents) => ledger::validate_text(&path, &contents.bytes),
+                Err(failure) => present(&path, failure),
+            });
         }
-        Ok(files)
+        causes
     }
 
-    /// The outer error is git's, and the inner one the vault's.
-    fn file(&self, path: &str, entry: &TreeEntry) -> Result<Result<Vec<u8>, Diagnostic>> {
-        Ok(match kind_of(entry) {
-            Kind::File => Ok(self.repository.find_blob(entry.id())?.content().to_owned()),
-            Kind::Folder => Err(Diagnostic::new(path, Code::Read, "this is a folder")),
-            Kind::Special => Err(Failure::Special.diagnostic(path)),
-        })
+    fn device_id(&mut self) -> Option<String> {
+        self.device.clone()
+    }
+
+    fn parse_access(&mut self, _: &rules::Read, _: &Policy) -> Result<Access, Vec<Diagnostic>> {
+        Ok(Access::default())
     }
 }
 

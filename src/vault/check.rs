@@ -15,7 +15,7 @@ pub use facts::against_policy;
 use super::devices::{self, Device, Registry};
 use super::folder::{Failure, Folder, Kind};
 use super::moves::Moves;
-use super::status::conflict_copies;
+use super::status::{self, conflict_copies};
 use super::survey::{self, Reading, Survey};
 use super::walk::{self, Classified};
 use super::{AREAS, FACTS, LOCAL, Vault, ledger, rules};
@@ -99,6 +99,8 @@ pub fn paths(vault: &Vault, paths: &[impl AsRef<[u8]>]) -> Result<Vec<Diagnostic
     let moves =
         policy.as_ref().map(|policy| moves_among(vault, &root, paths, policy)).unwrap_or_default();
     let mut named_facts = Vec::new();
+    let namesakes =
+        std::collections::BTreeMap::from(AREAS.map(|it| (it, namesakes(&root, it, paths))));
     let mut fact_is_gone = false;
     for raw in paths.iter().map(AsRef::as_ref) {
         let path = String::from_utf8_lossy(raw);
@@ -108,7 +110,7 @@ pub fn paths(vault: &Vault, paths: &[impl AsRef<[u8]>]) -> Result<Vec<Diagnostic
         } else if AREAS.contains(&top) && !rest.is_empty() {
             match content_path(&root, top, &raw[top.len() + 1..], &options, &moves) {
                 Ok((path, reading)) => {
-                    problems.extend(file_problems(top, &path, &reading, &Catalog::<()>::default()));
+                    problems.extend(file_problems(top, &path, &reading, &namesakes[top]));
                     named_facts.extend((top == FACTS).then_some((path, reading)));
                 }
                 Err(warning) => problems.extend(warning),
@@ -138,6 +140,56 @@ pub fn paths(vault: &Vault, paths: &[impl AsRef<[u8]>]) -> Result<Vec<Diagnostic
         });
     }
     Ok(for_this_vault(problems, &root))
+}
+
+/// The causes of the vault's seal that are not among `problems`: those that pass by themselves or
+/// lie outside the files that were checked.
+pub fn other_seal_causes(vault: &Vault, problems: &[Diagnostic]) -> Vec<Diagnostic> {
+    let mut causes = status::seal(vault);
+    causes.retain(|cause| {
+        !problems.iter().any(|it| (&it.path, it.code) == (&cause.path, cause.code))
+    });
+    causes
+}
+
+/// Adds `W_SEALED` for each of [`other_seal_causes`].
+pub fn with_seal_warnings(vault: &Vault, mut problems: Vec<Diagnostic>) -> Vec<Diagnostic> {
+    problems.extend(other_seal_causes(vault, &problems).into_iter().map(|cause| Diagnostic {
+        code: Code::WarnSealed,
+        message: format!("every view is sealed: {}", cause.message),
+        ..cause
+    }));
+    problems.sort();
+    problems
+}
+
+/// The files in `area` that have the topic of one of `paths`. Only folders that could hold one are
+/// listed.
+fn namesakes(root: &Folder, area: &str, paths: &[impl AsRef<[u8]>]) -> Catalog<()> {
+    let paths = paths.iter().filter_map(|path| str::from_utf8(path.as_ref()).ok());
+    let topics = Vec::from_iter(
+        paths.filter_map(|path| path.strip_prefix(area)?.strip_prefix('/')).map(Topic::of_file),
+    );
+    let wanted = std::collections::BTreeSet::from_iter(topics.iter().flat_map(Topic::scopes));
+    let (mut found, mut folders) =
+        (Catalog::default(), Vec::from_iter(wanted.contains("").then(String::new)));
+    while let Some(folder) = folders.pop() {
+        let prefix = crate::disclosure::catalog::prefix(&folder);
+        let listed = root.folder(format!("{area}/{prefix}.")).ok().and_then(|it| it.list().ok());
+        for (name, kind) in listed.iter().flatten() {
+            let path = [&*prefix, &name.to_string_lossy()].concat();
+            match walk::classify(&folder, name.as_bytes(), *kind) {
+                Classified::Folder if wanted.contains(Topic::of_folder(&path).as_str()) => {
+                    folders.push(path)
+                }
+                Classified::Entry(_) if wanted.contains(Topic::of_file(&path).as_str()) => {
+                    found.insert(&path, ())
+                }
+                _ => {}
+            }
+        }
+    }
+    found
 }
 
 /// Searches the last commit only if one of `paths` is a fact that has come or gone since.

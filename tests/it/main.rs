@@ -9,6 +9,7 @@ mod amend;
 mod cases;
 mod history;
 mod http;
+mod library;
 mod log;
 mod mount;
 mod view;

@@ -18,6 +18,8 @@ use tree::Views;
 
 /// How the mount table names our mounts.
 const NAME: &str = "doss";
+const APPARMOR: &str =
+    "AppArmor may allow mounts only under your home, /mnt, /media, /tmp and /run/user";
 
 pub struct Mount {
     served: Served,
@@ -35,13 +37,8 @@ impl Mount {
         on_disconnect: impl FnOnce() + Send + 'static,
     ) -> Result<Self> {
         let settings = Settings { name: NAME, allow_other, patience: live::PATIENCE };
-        let mounted = doss_mount::mount(Views::new(served.clone()), path, &settings, on_disconnect).map_err(|error| {
-            let cause = error.to_string();
-            match cause.contains("user_allow_other") {
-                true => anyhow!("--allow-other is not permitted — have root add the line `user_allow_other` to /etc/fuse.conf"),
-                false => anyhow!("cannot mount at {}: {}", path.display(), cause.trim()),
-            }
-        })?;
+        let mounted = doss_mount::mount(Views::new(served.clone()), path, &settings, on_disconnect)
+            .map_err(|error| explain(&error, path))?;
         let waker = mounted.waker();
         let _listening = served.on_progress(move || waker.wake());
         // For what happened before there was a listener.
@@ -55,6 +52,35 @@ impl Mount {
         self.served.end();
         self.mounted.end().map_err(|error| anyhow!("cannot unmount: {error}"))
     }
+}
+
+fn explain(error: &io::Error, path: &Path) -> anyhow::Error {
+    let (cause, path) = (error.to_string(), path.display());
+    let cause = cause.trim();
+    if cause.contains("user_allow_other") {
+        anyhow!(
+            "--allow-other is not permitted — have root add the line `user_allow_other` to /etc/fuse.conf"
+        )
+    } else if cause.contains("Permission denied") {
+        anyhow!(
+            "cannot mount at {path}: {cause} — choose a folder that you may write to; {APPARMOR}"
+        )
+    } else {
+        anyhow!("cannot mount at {path}: {cause}")
+    }
+}
+
+/// Says how ready this user is to mount, by mounting an empty tree in a temporary folder.
+pub fn probe() -> Result<String> {
+    prerequisites()?;
+    let folder = tempfile::tempdir()?;
+    let path = folder.path().canonicalize()?;
+    let settings = Settings { name: "doss-probe", allow_other: false, patience: live::PATIENCE };
+    let mounted = doss_mount::mount(tree::Empty, &path, &settings, || {});
+    mounted.map_err(|error| explain(&error, &path))?.end()?;
+    let is_confined =
+        !rustix::process::geteuid().is_root() && Path::new("/etc/apparmor.d/fusermount3").exists();
+    Ok(if is_confined { format!("ready; {APPARMOR}") } else { "ready".into() })
 }
 
 /// Whether this is a view, anyone's, or a bind of one.

@@ -1,8 +1,6 @@
 //! The tools. A refusal is a result that the model can read, and never says why a fact is
 //! not served.
 
-use std::io;
-
 use rmcp::model::{CallToolResult, ContentBlock, ErrorData, JsonObject, Tool, ToolAnnotations};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -12,7 +10,7 @@ use super::pages::{Page, page};
 use super::{UNAVAILABLE, state};
 use crate::disclosure::topic::Topic;
 use crate::live::Session;
-use crate::serve::search::{self, DEFAULT_LIMIT, MAX_LIMIT, NOTICE, Query, Searcher, Served};
+use crate::serve::search::{self, DEFAULT_LIMIT, MAX_LIMIT, NOTICE, Query, Searcher};
 use crate::vault::requests::{Inbox, MAX_NEED_CHARS, Refusal};
 
 const NO_SUCH_FACT: &str = "no such fact is available";
@@ -140,23 +138,11 @@ struct ReadFact {
 }
 
 fn read_fact(view: &Session, ReadFact { topic }: ReadFact) -> Result<Value, String> {
-    // A topic as it is listed always works, even one that a policy could not spell, such as `a*`.
-    let (listed, meant) = (Topic::of_folder(&topic), Topic::parse(&topic));
-    for topic in [&listed].into_iter().chain(meant.iter().filter(|meant| **meant != listed)) {
-        if let Some(fact) = read_topic(view, topic).map_err(|_| UNAVAILABLE)? {
-            return Ok(json!(fact));
-        }
+    match (search::read_topic(view, &topic).map_err(|_| UNAVAILABLE)?, Topic::parse(&topic)) {
+        (Some(fact), _) => Ok(json!(fact)),
+        (None, Ok(_)) => Err(NO_SUCH_FACT.into()),
+        (None, Err(why)) => Err(format!("bad topic: {why}")),
     }
-    Err(meant.map_or_else(|why| format!("bad topic: {why}"), |_| NO_SUCH_FACT.into()))
-}
-
-fn read_topic(view: &Session, topic: &Topic) -> io::Result<Option<Served>> {
-    // Most files are named as their topic, which saves a listing.
-    if let Some(fact) = search::read(view, &format!("{topic}.md"))? {
-        return Ok(Some(fact));
-    }
-    let found = view.facts().into_iter().find(|(path, _)| Topic::of_file(path) == *topic);
-    found.map_or(Ok(None), |(path, _)| search::read(view, &path))
 }
 
 #[derive(Deserialize)]

@@ -68,6 +68,24 @@ pub fn read(session: &Session, path: &str) -> io::Result<Option<Served>> {
     }))
 }
 
+/// The audited read of a fact by its topic, as listed or as typed.
+pub fn read_topic(session: &Session, typed: &str) -> io::Result<Option<Served>> {
+    // A topic as it is listed always works, even one that a policy could not spell, such as `a*`.
+    let listed = Topic::of_folder(typed);
+    let meant = Topic::parse(typed).ok().filter(|meant| *meant != listed);
+    for topic in [listed].into_iter().chain(meant) {
+        // Most files are named as their topic, which saves a listing.
+        if let Some(fact) = read(session, &format!("{topic}.md"))? {
+            return Ok(Some(fact));
+        }
+        let mut paths = session.facts().into_iter().map(|(path, _)| path);
+        if let Some(path) = paths.find(|path| Topic::of_file(path) == topic) {
+            return read(session, &path);
+        }
+    }
+    Ok(None)
+}
+
 /// The whole view in path order, each fact recorded. Fails, giving none, if one cannot be.
 pub fn read_all(session: &Session) -> io::Result<Vec<Served>> {
     session.facts().iter().filter_map(|(path, _)| read(session, path).transpose()).collect()

@@ -2,16 +2,19 @@
 
 use std::ops::Range;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
-/// A little under the mount's waits: for a deleted file, and for anything at all.
+/// A little under the mount's wait for a deleted file.
 const SLOW_SAVE: Duration = Duration::from_millis(50);
+/// A little under its wait for anything at all.
 const SLOW_READ: Duration = Duration::from_millis(240);
 
 #[derive(Default)]
 pub struct Flicker {
     slow_saves: Mutex<Vec<Range<Instant>>>,
-    quick_misses: Mutex<Vec<Range<Instant>>>,
+    misses: Mutex<Vec<Range<Instant>>>,
+    hits: AtomicUsize,
 }
 
 impl Flicker {
@@ -27,8 +30,9 @@ impl Flicker {
     pub fn read<T>(&self, read: impl FnOnce() -> Option<T>) -> Option<T> {
         let start = Instant::now();
         let found = read();
-        if found.is_none() && start.elapsed() < SLOW_READ {
-            self.quick_misses.lock().unwrap().push(start..Instant::now());
+        match found {
+            Some(_) => _ = self.hits.fetch_add(1, Ordering::Relaxed),
+            None => self.misses.lock().unwrap().push(start..Instant::now()),
         }
         found
     }
@@ -36,8 +40,13 @@ impl Flicker {
     #[track_caller]
     pub fn assert_none(self) {
         let saves = self.slow_saves.into_inner().unwrap();
-        let mut misses = self.quick_misses.into_inner().unwrap();
+        let mut misses = self.misses.into_inner().unwrap();
         misses.retain(|miss| !saves.iter().any(|it| it.start <= miss.end && miss.start <= it.end));
-        assert_eq!(misses.len(), 0, "readers missed a fact during quick saves");
+        let (slow, quick): (Vec<_>, Vec<_>) =
+            misses.iter().partition(|it| it.end - it.start >= SLOW_READ);
+        assert_eq!(quick.len(), 0, "readers missed a fact during quick saves");
+        // A stalled machine can spend a reader's whole wait, but not as a rule.
+        let hits = self.hits.into_inner();
+        assert!(hits >= 50 && slow.len() <= hits / 50, "{hits} hits, {} slow misses", slow.len());
     }
 }

@@ -2,6 +2,7 @@
 #![cfg(target_os = "linux")]
 
 mod audit;
+mod edges;
 mod ending;
 mod flicker;
 mod many;

@@ -32,6 +32,10 @@ fn the_first_half_of_a_policy_never_widens_the_view() {
                     sleep(Duration::from_millis(2));
                 }
                 file.write_all(&whole.as_bytes()[prefix.len()..]).unwrap();
+                drop(file);
+                if trial % 50 == 0 {
+                    assert!(mount.read(ROLE).is_some(), "trial {trial}");
+                }
             }
         },
     );
@@ -140,6 +144,9 @@ fn a_secret_saved_after_a_revocation_is_never_judged_by_the_old_policy() {
             Save::RenameOver.write(&scratch, ROLE, &format!("harmless {index}\n"));
             Save::RenameOver.write(&scratch, "policy.yaml", &policy(&RULES));
             Save::RenameOver.write(&scratch, ROLE, "harmless\n");
+            if index % 100 == 0 {
+                assert_eq!(mount.read(ROLE).unwrap(), "harmless\n");
+            }
         }
     });
 }
@@ -162,6 +169,10 @@ fn a_slow_answer_never_mixes_the_old_policy_with_a_newer_fact() {
             scratch.write("policy.yaml", policy(&[]));
             scratch.write(&format!("{folder}/999.md"), "SECRET\n");
         });
+        scratch.write(&format!("{folder}/999.md"), "harmless\n");
+        scratch.write("policy.yaml", policy(&["work: full"]));
+        assert_eq!(mount.read(&format!("{folder}/999.md")).unwrap(), "harmless\n");
+        scratch.write("policy.yaml", policy(&[]));
         fs::remove_dir_all(scratch.vault.join(folder)).unwrap();
     }
 }
