@@ -88,7 +88,10 @@ def time_to_first_read(vault: Vault) -> float:
 def start(vaults: Vaults) -> None:
     vault = vaults(SIZES[2])
     ours, one_read = medians(partial(time_to_first_read, vault), vault.one_read())
-    ratio("Start to first fact read", vault.size, ours, one_read, "one read", 0.5)
+    ratio("Start to first fact read", vault.size, ours, one_read, "one read", 0.1)
+    command = partial(vault.doss, "run", "--for", REQUESTER, "--", "cat", f"/doss/{FIRST}")
+    ours, one_read = medians(partial(seconds, command), vault.one_read())
+    ratio("`run` of one `cat`", vault.size, ours, one_read, "one read", 0.1)
 
 
 def edit_and_read(vault: Vault, root: Path, index: int, serial: int) -> None:
