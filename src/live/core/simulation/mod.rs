@@ -135,9 +135,10 @@ impl Run {
         if let Some(done) = self.done.take() {
             return self.core.finish(done);
         }
-        if let Some((Job::Load { options, paths }, _)) = self.core.take_job() {
+        if let Some((Job::Load { options, moves, paths }, _)) = self.core.take_job() {
             let mut load = |path: Box<str>| {
-                let found = Summarized::if_at_rest(&path, self.world().read_fact(&path), &options);
+                let found =
+                    Summarized::if_at_rest(&path, self.world().read_fact(&path), &options, &moves);
                 (path, found)
             };
             self.done = Some(Done::Loaded(paths.into_iter().map(&mut load).collect()));
