@@ -2,7 +2,7 @@
 
 use std::num::NonZeroUsize;
 use std::sync::Arc;
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use lru::LruCache;
 
@@ -52,17 +52,21 @@ pub struct Operations {
     pub open_files: OpenFiles,
     pub rewinds: Rewinds,
     retries: LruCache<u32, Retry>,
+    /// When a thread's retry found a name absent. The kernel then looks once more, and may open
+    /// what has come back since, with no retry left.
+    missed: LruCache<u32, (String, Instant)>,
 }
 
 impl Operations {
     pub fn new(tree: Arc<dyn Tree>) -> Self {
-        let retries = LruCache::new(RETRYING_THREADS);
+        let (retries, missed) = (LruCache::new(RETRYING_THREADS), LruCache::new(RETRYING_THREADS));
         Self {
             tree,
             inodes: Inodes::new(),
             open_files: OpenFiles::default(),
             rewinds: Rewinds::default(),
             retries,
+            missed,
         }
     }
 
@@ -77,7 +81,11 @@ impl Operations {
         match found {
             Ok(ino) => self.inodes.remember(ino),
             Err(Failure::Unsettled) => {}
-            Err(_) => drop(self.retries.pop(&caller.thread)),
+            Err(_) => {
+                if let Some(retry) = self.retries.pop(&caller.thread) {
+                    self.missed.put(caller.thread, (retry.path, Instant::now()));
+                }
+            }
         }
         found
     }
@@ -171,7 +179,12 @@ impl Operations {
             return Err(Failure::Unsettled);
         }
         let is_retry = self.retries.pop(&caller.thread).is_some();
-        match (outcome, self.inodes.path(ino)) {
+        let (path, missed) = (self.inodes.path(ino), self.missed.pop(&caller.thread));
+        let was_absent = missed.is_some_and(|(it, at)| Some(it) == path && at.elapsed() < EDITING);
+        match (outcome, path) {
+            (Err(Failure::Stale | Failure::Absent), _) if was_absent && !is_retry => {
+                Err(Failure::Absent)
+            }
             (Ok(content), path) => {
                 Ok(self.open_files.insert(path.unwrap_or_default().into(), ino, content))
             }

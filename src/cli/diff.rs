@@ -48,6 +48,7 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
         let side = printable(side.unwrap_or("the vault as it stands"));
         tell!("note: {side} is sealed and serves nothing: {cause}");
     }
+    after.passing.iter().for_each(|cause| tell!("note: every view is sealed for now: {cause}"));
     let diff = Diff::between(&before, &after, Timestamp::now());
     if args.json {
         let changes = Streamed(|| diff.changes(Widening).chain(diff.changes(Narrowing)));

@@ -63,7 +63,8 @@ pub fn sides(
 ) -> Result<(State, State)> {
     // Git is often at work when its hook asks. That passes, and is no part of the change.
     let settled = |mut state: State| {
-        state.seal.retain(|cause| !cause.path.starts_with(".git/"));
+        state.passing =
+            state.seal.extract_if(.., |cause| cause.path.starts_with(".git/")).collect();
         state
     };
     let before = match (revision, &draft) {

@@ -37,6 +37,8 @@ pub struct State {
     facts: Arc<BTreeMap<Topic, Box<str>>>,
     /// Why nothing is served, if so.
     pub seal: Vec<Diagnostic>,
+    /// Causes that were left out of `seal`, because they pass when git has finished.
+    pub passing: Vec<Diagnostic>,
 }
 
 impl State {
@@ -56,12 +58,12 @@ impl State {
                 *known = path.into();
             }
         }
-        Self { policy, survey: survey.into(), facts: facts.into(), seal }
+        Self { policy, survey: survey.into(), facts: facts.into(), seal, passing: Vec::new() }
     }
 
     /// The same facts under `policy`, which must read them as this state's does, and with no seal.
     pub fn unsealed_under(&self, policy: Policy) -> Self {
-        Self { policy, survey: self.survey.clone(), facts: self.facts.clone(), seal: Vec::new() }
+        Self { policy, survey: self.survey.clone(), facts: self.facts.clone(), ..Self::default() }
     }
 
     /// Whether a fact lies at or under `topic`.

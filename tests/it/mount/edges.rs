@@ -63,14 +63,12 @@ fn every_command_names_the_same_cause_of_a_seal_and_check_only_warns() {
     assert!(!scratch.doss(&["check"]).succeeds().stdout.contains("W_SEALED"));
     scratch.write(".git/index.lock", "");
     scratch.write(ROLE, "Edited\n");
-    for args in [
-        &["view", "--for", PEDRO, "--out", "out"][..],
-        &["doctor"],
-        &["explain", "--for", PEDRO],
-        &["diff"],
-    ] {
+    for args in
+        [&["view", "--for", PEDRO, "--out", "out"][..], &["doctor"], &["explain", "--for", PEDRO]]
+    {
         scratch.doss(args).exits(1).says(".git/index.lock [E_UNSETTLED]");
     }
+    scratch.doss(&["diff"]).succeeds().says(".git/index.lock [E_UNSETTLED]");
     for args in [&["check"][..], &["check", "--changed"]] {
         scratch.doss(args).succeeds().says(".git/index.lock [W_SEALED]");
     }
