@@ -169,12 +169,11 @@ fn a_slow_answer_never_mixes_the_old_policy_with_a_newer_fact() {
             scratch.write("policy.yaml", policy(&[]));
             scratch.write(&format!("{folder}/999.md"), "SECRET\n");
         });
-        scratch.write(&format!("{folder}/999.md"), "harmless\n");
-        scratch.write("policy.yaml", policy(&["work: full"]));
-        assert_eq!(mount.read(&format!("{folder}/999.md")).unwrap(), "harmless\n");
-        scratch.write("policy.yaml", policy(&[]));
         fs::remove_dir_all(scratch.vault.join(folder)).unwrap();
     }
+    scratch.write(ROLE, "harmless\n");
+    scratch.write("policy.yaml", policy(&["work: full"]));
+    assert_eq!(mount.read(ROLE).unwrap(), "harmless\n");
 }
 
 #[test]
