@@ -11,7 +11,7 @@ use crate::disclosure::policy;
 use crate::disclosure::requester::Requester;
 use crate::disclosure::topic::Topic;
 use crate::live;
-use crate::serve::search::{self, Query, Served};
+use crate::serve::search::{self, Query, Searcher, Served};
 use crate::vault::{self, Sealed, Vault};
 
 /// An open vault, watched for changes. Keep it with the owner's side of your program.
@@ -19,7 +19,20 @@ use crate::vault::{self, Sealed, Vault};
 /// Dropping it ends every session, joins its threads and moves its records into the ledger. On
 /// Linux it installs a handler for `SIGIO`, which file leases raise. It logs through the `log`
 /// crate, and those messages are for the owner.
-pub struct Engine(live::Engine);
+pub struct Engine {
+    // Dropped first, since its thread reads through the engine.
+    searcher: OwnedSearcher,
+    engine: live::Engine,
+}
+
+/// Closes the searcher even if sessions still hold clones of it.
+struct OwnedSearcher(Searcher);
+
+impl Drop for OwnedSearcher {
+    fn drop(&mut self) {
+        self.0.close();
+    }
+}
 
 /// One requester's view as it is now. It is all that code which talks to that requester needs.
 ///
@@ -53,7 +66,7 @@ pub struct Engine(live::Engine);
 /// }
 /// ```
 #[derive(Clone)]
-pub struct Session(live::Session);
+pub struct Session(live::Session, Searcher);
 
 /// How much of a fact a requester gets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -152,7 +165,9 @@ impl Engine {
     /// If there is no vault, if it is sealed, or if reads cannot be recorded in it.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
         let vault = vault::locate(Some(path.as_ref().to_owned())).and_then(|it| Vault::open(&it));
-        vault.and_then(|it| live::Engine::start(&it, Some("library"))).map(Self).map_err(for_owner)
+        let vault = vault.map_err(for_owner)?;
+        let engine = live::Engine::start(&vault, Some("library")).map_err(for_owner)?;
+        Ok(Self { searcher: OwnedSearcher(Searcher::new(&vault)), engine })
     }
 
     /// A session for `requester`, written `platform:id`. doss does not check who is asking: your
@@ -163,7 +178,7 @@ impl Engine {
     /// If `requester` is not of that form.
     pub fn session(&self, requester: &str) -> Result<Session, Error> {
         let requester: Requester = requester.parse().map_err(|why| Error(format!("{why}")))?;
-        Ok(Session(self.0.session(&requester, None)))
+        Ok(Session(self.engine.session(&requester, None), self.searcher.0.clone()))
     }
 
     /// Drops the engine, and reports what dropping could only log.
@@ -172,7 +187,8 @@ impl Engine {
     ///
     /// If the records cannot be moved into the ledger. They are kept for the next sync.
     pub fn close(self) -> Result<(), Error> {
-        self.0.close().map_err(for_owner)
+        drop(self.searcher);
+        self.engine.close().map_err(for_owner)
     }
 }
 
@@ -203,7 +219,9 @@ impl Session {
     /// If `query` is blank or over 16 KiB, if `limit` is not from 1 to 50, or if the reads cannot
     /// be recorded.
     pub fn search(&self, query: &str, limit: usize) -> Result<Vec<Fact>, Error> {
-        let hits = Query::new(query, Some(limit)).map_err(Error)?.search(&self.0);
+        let query = Query::new(query, Some(limit)).map_err(Error)?;
+        // No search may start a thread once the engine is gone.
+        let hits = if self.0.is_over() { Ok(Vec::new()) } else { self.1.search(&self.0, &query) };
         Ok(hits.map_err(|_| unavailable())?.into_iter().map(|hit| hit.fact.into()).collect())
     }
 

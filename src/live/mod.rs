@@ -27,7 +27,7 @@ mod tests;
 mod threads;
 
 pub use self::core::{Changes, Found, Patience, Pending};
-pub use audit::Audited;
+pub use audit::{Audited, Unaudited};
 pub use engine::Engine;
 pub use owner::Owner;
 pub use report::{Audience, Report};
