@@ -30,6 +30,8 @@ pub fn accepts(repo: &Repo, changes: &Changes, occasion: Occasion) -> Result<boo
     // The shell also runs a script with no `#!` line, and sends all that it says to one stream.
     let mut command = network::command("sh");
     command.args(["-c", "\"$0\" >&2"]).arg(hook).current_dir(repo.vault.path());
+    // The hook may run doss, and this vault need not be the default one.
+    command.env("DOSS_HOME", repo.vault.path());
     let ran = network::run(command.env("GIT_INDEX_FILE", &path).env("GIT_EDITOR", ":"), occasion);
     let staged = Index::open(&path).and_then(|mut index| index.write_tree_to(&repo.git));
     repo.root.remove(INDEX)?;

@@ -1,5 +1,7 @@
 //! Brings in what other devices pushed. If that cannot be done, every view of the vault is sealed.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Result, anyhow, bail, ensure};
 use git2::{ObjectType, Oid, Tree};
 
@@ -15,6 +17,7 @@ impl Session {
     pub(super) fn pull(&mut self, upstream: &Upstream) -> Result<Option<Oid>> {
         self.fetch(upstream)?;
         let Some(theirs) = self.repo.tip(&upstream.tracking_ref())? else {
+            rewrite::refuse_to_refill(&self.repo, upstream).map_err(|error| self.seal(error))?;
             return Ok(self.repo.root.remove(sync_markers::BLOCKED).map(|()| None)?);
         };
         let mut only_ledger = false;
@@ -87,8 +90,7 @@ impl Session {
             _ => theirs,
         };
         let on_disk: Changes = merged.on_disk().into_iter().chain(copies).collect();
-        let before = repo.edited(our_tree.as_ref(), &Changes::new())?;
-        let after = repo.edited(our_tree.as_ref(), &on_disk)?;
+        let [before, after] = repo.before_and_after(our_tree.as_ref(), &on_disk)?;
         drop(our_tree);
         self.apply(Plan { from: ours, to, before, after })?;
         self.for_owner.add(&merged);
@@ -114,8 +116,8 @@ fn refuse_other_vault(base: Option<&Tree>, theirs: Option<&Tree>) -> Result<()> 
 /// The files that a sync's merges left for the owner to settle.
 #[derive(Default)]
 pub struct ForOwner {
-    conflicts: std::collections::BTreeSet<Vec<u8>>,
-    withheld: std::collections::BTreeSet<Vec<u8>>,
+    conflicts: BTreeSet<Vec<u8>>,
+    withheld: BTreeSet<Vec<u8>>,
 }
 
 impl ForOwner {

@@ -4,10 +4,13 @@ use anyhow::{Context, Result, bail};
 use git2::Oid;
 use jiff::Timestamp;
 
+use super::commit::Committed;
 use super::repo::{self, Upstream};
-use super::{Session, membership, network, select, withhold, work_tree};
+use super::select::{self, Selection};
+use super::{Session, changed, dated_subject, membership, network, rewrite, withhold, work_tree};
 use crate::disclosure::compare::Comparison;
 use crate::disclosure::policy;
+use crate::vault::FACTS;
 
 const ATTEMPTS: usize = 8;
 
@@ -17,22 +20,44 @@ impl Session {
         let mut attempts = 1..;
         loop {
             membership::refuse_if_deactivated_in(&self.repo, theirs)?;
+            self.hold_back_grants(theirs)?;
             let Some(ours) = self.repo.head()?.filter(|ours| Some(*ours) != theirs) else {
-                return self.repo.track(upstream);
+                return self.note_pushed(upstream);
             };
             self.refuse_facts_ahead_of_policy(theirs, ours)?;
             let Err(error) = network::push(&self.repo, upstream, theirs, ours, self.occasion)
             else {
-                return self.repo.track(upstream);
+                return self.note_pushed(upstream);
             };
             match (attempts.next() < Some(ATTEMPTS)).then(|| self.pull(upstream)) {
                 Some(Ok(tip)) if tip != theirs => theirs = tip,
                 _ if self.push_without_large_ledgers(upstream, theirs, ours)? => {
-                    return self.repo.track(upstream);
+                    return self.note_pushed(upstream);
                 }
                 _ => return Err(error).context("push failed"),
             }
         }
+    }
+
+    fn note_pushed(&self, upstream: &Upstream) -> Result<()> {
+        rewrite::note_synced(&self.repo, upstream, self.repo.tip(&upstream.tracking_ref())?)?;
+        self.repo.track(upstream)
+    }
+
+    /// The owner may have committed a grant with git, while the redaction that goes with it is in
+    /// no commit: a mount commits no edits, and a hook may refuse them.
+    fn hold_back_grants(&mut self, theirs: Option<Oid>) -> Result<()> {
+        let repo = &self.repo;
+        let policy_in = |tip| -> Result<_> {
+            Ok(repo::version_in(repo.tree(tip)?.as_ref(), policy::PATH.as_bytes()))
+        };
+        if repo::same(policy_in(theirs)?, policy_in(repo.head()?)?) {
+            return Ok(());
+        }
+        let left = changed::candidates(repo, &[FACTS.as_bytes()])?.into_iter().collect();
+        let mut selection = Selection { left, ..Selection::default() };
+        withhold::before_commit(repo, &mut selection)?;
+        self.commit_selection(selection, &dated_subject(), &mut Committed::default())
     }
 
     /// The rule that hides a new fact may be in the part of the policy that is not committed.

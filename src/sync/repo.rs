@@ -172,6 +172,15 @@ impl Repo {
         Ok(index.write_tree_to(&self.git)?)
     }
 
+    /// Two trees that differ by just `changes`. Neither holds a file that is only in the way of
+    /// one, as `a` is of `a/b`: that file is not to be deleted.
+    pub fn before_and_after(&self, tree: Option<&Tree>, changes: &Changes) -> Result<[Oid; 2]> {
+        let after = self.edited(tree, changes)?;
+        let mut in_the_way = self.changes(tree, self.tree(Some(after))?.as_ref())?;
+        in_the_way.retain(|path, _| !changes.contains_key(path));
+        Ok([self.edited(tree, &in_the_way)?, after])
+    }
+
     /// Writes a commit, which no branch holds yet.
     pub fn write_commit(&self, tree: Oid, parents: &[Oid], message: &str) -> Result<Oid> {
         let (author, committer) =
@@ -324,6 +333,10 @@ fn edit(index: &mut Index, changes: &Changes) -> Result<(), git2::Error> {
     let never = IndexTime::new(0, 0);
     for (path, version) in changes {
         let Some(Version { id, mode }) = *version else { continue };
+        // A name is a file or a folder, never both.
+        index.remove_dir(as_path(path), 0)?;
+        let mut folders = as_path(path).ancestors().skip(1).filter(|it| it.file_name().is_some());
+        folders.try_for_each(|folder| index.remove_path(folder))?;
         index.add(&IndexEntry {
             ctime: never,
             mtime: never,

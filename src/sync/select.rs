@@ -153,7 +153,8 @@ fn root_fault(
     }
     let [old, new] = repo.texts([repo::version_in(head, name.as_bytes()), version])?;
     // A crash, a full disk or a cloud folder empties a file far more often than its owner does.
-    if new.trim_ascii().is_empty() && !old.trim_ascii().is_empty() {
+    let is_blank = |bytes| text::decode(name, bytes).is_ok_and(|text| text.trim().is_empty());
+    if is_blank(&new) && !is_blank(&old) {
         let hint = format!("run `git restore {name}`; if it is meant, put a comment in it");
         return Ok(Some(
             Diagnostic::new(name, Code::Empty, "the file has become empty").hint(hint),

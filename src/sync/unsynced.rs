@@ -38,11 +38,14 @@ impl Remote {
     /// Asks the remote itself: what was fetched earlier may have been deleted or rewritten since.
     pub fn fetch(repo: &Repo) -> Result<Self> {
         let upstream = repo.upstream().context("the vault has no remote")?;
-        let url = repo.setting(&upstream.url_key()).unwrap_or_default();
+        // As `insteadOf` leaves it.
+        let url = String::from_utf8_lossy(repo.git.find_remote(&upstream.remote)?.url_bytes())
+            .into_owned();
         let root = repo.vault.path().canonicalize()?;
         let folder = vault::real_path(&root.join(url.strip_prefix("file://").unwrap_or(&url)))?;
         let exists = folder.exists() || folder.with_added_extension("git").exists();
         ensure!(!(exists && folder.starts_with(&root)), "the remote lies inside the vault");
+        ensure!(!borrows_from(&folder, &root), "the remote borrows objects from inside the vault");
         network::fetch(repo, &upstream, Occasion::Command)?;
         let mut git = network::git();
         git.current_dir(&root).args(["ls-remote", "--refs", "--", &upstream.remote]);
@@ -159,6 +162,14 @@ impl Remote {
         known.filter_map(|it| it.peel_to_commit().ok()).try_for_each(|it| walk.hide(it.id()))?;
         Ok(walk.collect::<Result<Vec<_>, _>>()?.len())
     }
+}
+
+/// Whether `repository` was cloned from the vault with `--shared` or `--reference`.
+fn borrows_from(repository: &Path, vault: &Path) -> bool {
+    let Ok(repository) = git2::Repository::open(repository) else { return false };
+    let objects = repository.path().join("objects");
+    let lenders = fs::read_to_string(objects.join("info/alternates")).unwrap_or_default();
+    lenders.lines().any(|it| objects.join(it).canonicalize().is_ok_and(|it| it.starts_with(vault)))
 }
 
 /// Follows no link. What cannot be read counts as not synced.

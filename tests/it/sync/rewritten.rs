@@ -140,3 +140,49 @@ fn a_rewrite_between_the_fetch_and_the_push_is_not_undone() {
     assert_eq!(pair.pushed("policy.yaml").unwrap(), policy(&RULES));
     assert!(pair.pushed("notes/a.md").is_some());
 }
+
+#[test]
+fn rewording_a_commit_does_not_undo_what_another_device_did_after_it() {
+    let pair = Pair::new();
+    let Pair { laptop, server, .. } = &pair;
+    laptop.write("policy.yaml", policy(&GRANTED));
+    laptop.write("self/work/gone.md", "SECRET old\n");
+    laptop.write("self/work/plan.md", "SECRET plan\n");
+    pair.exchange();
+    server.write("policy.yaml", policy(&RULES));
+    server.write("self/work/plan.md", "Ask me\n");
+    fs::remove_file(server.vault.join("self/work/gone.md")).unwrap();
+    sync(server).succeeds();
+
+    git(laptop, &["commit", "-q", "--amend", "-m", "reworded"]);
+    git(laptop, &["push", "-q", "--force"]);
+    sync(server).fails_with("self/work/plan.md");
+    sync(laptop).succeeds();
+    for device in [laptop, server] {
+        assert_eq!(served(device), ["profile/address.md", "work/role.md"]);
+        assert!(!served_text(device).contains("SECRET"));
+    }
+}
+
+#[test]
+fn an_emptied_remote_is_not_filled_again_unasked_but_a_new_one_is() {
+    let pair = Pair::new();
+    let Pair { laptop, server, remote } = &pair;
+    laptop.write("policy.yaml", policy(&GRANTED));
+    pair.exchange();
+    git(laptop, &["reset", "-q", "--hard", "HEAD~"]);
+    fs::remove_dir_all(remote).unwrap();
+    bare(laptop);
+    sync(server).fails_with("git push origin HEAD:main");
+    assert_eq!(pair.pushed("policy.yaml"), None);
+    git(laptop, &["push", "-q", "origin", "HEAD:main"]);
+    sync(server).succeeds().says("rewritten");
+    assert_eq!(
+        [server.read("policy.yaml"), pair.pushed("policy.yaml").unwrap()],
+        [(); 2].map(|()| policy(&RULES))
+    );
+
+    git(server, &["remote", "set-url", "origin", bare(server).to_str().unwrap()]);
+    sync(server).succeeds();
+    assert_eq!(git(server, &["rev-parse", "origin/main"]), git(server, &["rev-parse", "HEAD"]));
+}

@@ -110,7 +110,7 @@ fn what_git_does_not_report_is_named_and_not_called_up_to_date() {
 #[test]
 fn an_emptied_policy_is_not_taken_for_the_owners_wish() {
     let pair = Pair::new();
-    for empty in ["", "\r\n"] {
+    for empty in ["", "\r\n", "\u{feff}"] {
         pair.laptop.write("policy.yaml", empty);
         sync(&pair.laptop).exits(1).says("policy.yaml [E_EMPTY]");
         assert_eq!(pair.pushed("policy.yaml").unwrap(), policy(&RULES));
@@ -148,4 +148,18 @@ fn reverting_an_edit_leaves_the_ledger_alone() {
     assert_eq!(body, "Changed policy.yaml\nDeleted profile/address\nChanged work/desk");
     git(laptop, &["revert", "--no-edit", "HEAD"]);
     assert_eq!((laptop.read("policy.yaml"), laptop.ledger().len()), (policy(&RULES), 1));
+}
+
+#[test]
+fn a_file_and_a_folder_of_one_name_both_survive() {
+    let (file, inside) = ("self/work/x.md", "self/work/x.md/y.md");
+    for (theirs, ours) in [(file, inside), (inside, file)] {
+        let pair = Pair::new();
+        pair.laptop.write(theirs, "theirs\n");
+        pair.server.write(ours, "ours\n");
+        sync(&pair.laptop).succeeds();
+        sync(&pair.server).succeeds().says("x.md (conflicted copy 1)");
+        assert_eq!(pair.server.read(&ours.replace("x.md", "x.md (conflicted copy 1)")), "ours\n");
+        assert_eq!([pair.server.read(theirs), pair.pushed(theirs).unwrap()], ["theirs\n"; 2]);
+    }
 }

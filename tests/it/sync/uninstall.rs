@@ -141,6 +141,14 @@ fn the_remote_is_asked_and_not_remembered() {
     git(&pair.server, &["clone", "-q", "--bare", ".", "local/backup.git"]);
     git(&pair.server, &["remote", "set-url", "origin", inside.to_str().unwrap()]);
     is_refused(&pair, &["inside the vault"]);
+    git(&pair.server, &["config", &format!("url.{}.insteadOf", inside.display()), "backup:"]);
+    git(&pair.server, &["remote", "set-url", "origin", "backup:"]);
+    is_refused(&pair, &["inside the vault"]);
+
+    let shared = pair.server.path("shared.git");
+    git(&pair.server, &["clone", "-q", "--bare", "--shared", ".", shared.to_str().unwrap()]);
+    git(&pair.server, &["remote", "set-url", "origin", shared.to_str().unwrap()]);
+    is_refused(&pair, &["borrows objects"]);
 }
 
 #[test]

@@ -254,3 +254,18 @@ fn what_a_pre_commit_hook_rewrites_is_what_is_committed() {
         ("clean\n".into(), "".into())
     );
 }
+
+#[test]
+fn a_grant_committed_with_git_waits_for_a_redaction_that_the_hook_refuses() {
+    let pair = pair();
+    let Pair { laptop, server, .. } = &pair;
+    laptop.write("policy.yaml", policy(&LIFTED_AND_REVOKED));
+    laptop.commit("widen");
+    laptop.write(PAY, "Ask me\n");
+    script(laptop.vault.join(".git/hooks/pre-commit"), "echo \"in $DOSS_HOME\"; exit 1");
+    let vault = laptop.vault.to_str().unwrap();
+    let refused = run(laptop.command(&["sync", "--vault", vault]).env_remove("DOSS_HOME"));
+    refused.fails_with("newly grants waits").says(&format!("in {vault}"));
+    sync(server).succeeds();
+    assert_eq!(served(server), ["work/role.md"]);
+}
