@@ -20,6 +20,7 @@ import serving
 from lab import CAT, REQUESTER, Vault, fact_path, fact_text, medians, seconds, shell
 from ledgers import FACTS, Timing, measures
 from notes import import_and_copy
+from policies import measures as policy_measures
 from proxy import first_bytes
 
 Vaults = Callable[[int], Vault]
@@ -280,6 +281,11 @@ def serve(vaults: Vaults) -> None:
         row(measure, vault.size, result, target, met)
 
 
+def policies(vaults: Vaults) -> None:
+    for measure in policy_measures(vaults(SIZES[0]), vaults(SIZES[1])):
+        row(*measure)
+
+
 def main() -> None:
     parts = (
         reading,
@@ -288,6 +294,7 @@ def main() -> None:
         check,
         hooks,
         everyone,
+        policies,
         ledger,
         long_ledger,
         proxy,

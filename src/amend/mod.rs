@@ -7,15 +7,13 @@ use std::fs::File;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use rustix::fs::OFlags;
 
 use crate::disclosure::edit::PolicyFile;
 use crate::disclosure::policy::{self, PATH};
 use crate::vault::folder::{Failure, Folder};
 use crate::vault::save::{self, Read};
-use crate::vault::{LOCAL, Sealed, Vault, local};
+use crate::vault::{Sealed, Vault, policy_lock};
 
-const LOCK: &str = "policy.lock";
 const LOCK_PATIENCE: Duration = Duration::from_secs(60);
 const SAVE_PATIENCE: Duration = Duration::from_secs(3);
 
@@ -32,13 +30,8 @@ impl Amendment {
     /// revocation.
     pub fn open(vault: &Vault, dry_run: bool) -> Result<Self> {
         let root = vault.root()?;
-        let lock = || -> std::io::Result<File> {
-            let folder = local::ignored_folder(&root, LOCAL, 0o755)?;
-            let file = folder.open(LOCK, OFlags::RDWR | OFlags::CREATE)?;
-            local::lock_within(&file, LOCK_PATIENCE).map(|()| file)
-        };
-        let lock = (!dry_run).then(lock).transpose();
-        let lock = lock.with_context(|| format!("cannot lock {LOCAL}/{LOCK}"))?;
+        let lock = (!dry_run).then(|| policy_lock::take(&root, LOCK_PATIENCE)).transpose();
+        let lock = lock.with_context(|| format!("cannot take the lock on {PATH}"))?;
         let file = PolicyFile::parse(finished_save(&root)?).map_err(Sealed)?;
         Ok(Self { root, file, lock })
     }

@@ -2,7 +2,8 @@
 
 use anyhow::{Result, ensure};
 
-use crate::disclosure::requester::Requester;
+use super::values;
+use crate::disclosure::requester::{Requester, Room};
 
 #[derive(clap::Args)]
 pub struct Listeners {
@@ -15,6 +16,14 @@ pub struct Listeners {
 }
 
 impl Listeners {
+    pub fn is_empty(&self) -> bool {
+        self.requester.is_empty() && self.with.is_empty()
+    }
+
+    pub fn room(&self) -> Result<Room> {
+        Ok(Room::new(values::requester("--for", self.typed())?, self.others()?))
+    }
+
     /// The last `--for`, as it was typed. Warns if that passes over another.
     pub fn typed(&self) -> Option<&str> {
         let (last, earlier) = self.requester.split_last()?;
@@ -27,13 +36,8 @@ impl Listeners {
         Some(last)
     }
 
-    /// Those named by `--with`, sorted, each once, and without the requester.
     pub fn others(&self) -> Result<Vec<Requester>> {
         ensure!(self.with.is_empty() || !self.requester.is_empty(), "--with needs --for");
-        let others = self.with.iter().filter(|&other| Some(other) != self.requester.last());
-        let mut others: Vec<Requester> = others.map(|id| id.parse()).collect::<Result<_, _>>()?;
-        others.sort();
-        others.dedup();
-        Ok(others)
+        Ok(self.with.iter().map(|id| id.parse()).collect::<Result<_, _>>()?)
     }
 }

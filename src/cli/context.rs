@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, anyhow};
 use serde_json::json;
 
-use super::{owner_log, values};
+use super::owner_log;
 use crate::disclosure::text::printable;
 use crate::live::{Audience, Engine};
 use crate::progress::with_changing_progress;
@@ -23,9 +23,8 @@ pub struct Args {
     /// Print the whole view instead, and record every fact of it
     #[arg(long, conflicts_with_all = ["situation", "limit"])]
     all: bool,
-    /// The requester
-    #[arg(long = "for", value_name = "ID")]
-    requester: Option<String>,
+    #[command(flatten)]
+    listeners: super::audience::Listeners,
     /// At most this many facts, from 1 to 50 [default: 5]
     #[arg(long, value_name = "N")]
     limit: Option<String>,
@@ -36,20 +35,20 @@ pub struct Args {
 
 pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
     let vault = Vault::open(vault_path)?;
-    let requester = values::requester("--for", args.requester.as_deref())?;
+    let room = args.listeners.room()?;
     // What is not a number is refused as 0 is, with the range.
     let limit = args.limit.map(|typed| typed.parse().unwrap_or(0));
     let query = (!args.all).then(|| Query::new(&args.situation.join(" "), limit));
     let query = query.transpose().map_err(|why| anyhow!(why))?;
     let engine = Engine::start(&vault, Some("context"))?;
     owner_log::enable();
-    let session = engine.session(&requester, None);
+    let session = engine.session(room.clone(), None);
     let found = with_changing_progress("searching", |progress| match &query {
         Some(query) => search::search_once(&vault, &session, query, progress)
             .map(|hits| (json!(hits), hits.into_iter().map(|hit| hit.fact).collect())),
         None => search::read_all(&session).map(|facts| (json!(facts), facts)),
     });
-    owner_log::tell_report(&engine.owner().report_so_far(&Audience::One(requester.clone())));
+    owner_log::tell_report(&engine.owner().report_so_far(&Audience::One(room.clone())));
     let seal = engine.owner().seal();
     // The records are safe in the journal, so the search has not failed.
     engine.close().unwrap_or_else(|error| tell!("warning: {error:#}"));
@@ -58,7 +57,9 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
         return Err(Sealed(causes).into());
     }
     if args.json {
-        terminal::say_json(&json!({"notice": NOTICE, "requester": requester, "results": results}))?;
+        terminal::say_json(
+            &json!({"notice": NOTICE, "requester": room.requester(), "results": results}),
+        )?;
     } else if facts.is_empty() {
         tell!("{}", if args.all { "the view is empty" } else { "no fact matches" });
     } else {

@@ -76,8 +76,9 @@ pub fn translate(doss: &Command, words: Vec<OsString>) -> Vec<OsString> {
                     Some(_) if text.starts_with("--") => word,
                     Some(_) => join([&"-".into(), &word]),
                 };
-                // An empty `--vault` stays an error, lest a script fall back on the real vault.
-                if joined == assign && is_go_command && name != "vault" {
+                // An empty `--vault` stays an error, lest a script fall back on the real vault,
+                // and an empty `--with`, lest it leave a listener out.
+                if joined == assign && is_go_command && !matches!(name, "vault" | "with") {
                     out.retain(|earlier| !earlier.as_bytes().starts_with(assign.as_bytes()));
                 } else {
                     out.push(joined);

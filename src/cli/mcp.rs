@@ -14,9 +14,8 @@ use crate::vault::requests::Inbox;
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  doss mcp --for kordi:pedro --ttl 2h")]
 pub struct Args {
-    /// The requester, which no client can change
-    #[arg(long = "for", value_name = "ID")]
-    requester: Option<String>,
+    #[command(flatten)]
+    listeners: super::audience::Listeners,
     /// End after this long: 90s, 30m, 1h30m
     #[arg(long, value_name = "DURATION")]
     ttl: Option<String>,
@@ -29,14 +28,14 @@ pub struct Args {
 
 pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
     let vault = Vault::open(vault_path)?;
-    let requester = values::requester("--for", args.requester.as_deref())?;
+    let room = args.listeners.room()?;
     let expires = args.ttl.as_deref().map(values::expiry).transpose()?;
-    let audience = Audience::One(requester.clone());
+    let audience = Audience::One(room.clone());
     owner_log::enable();
     let (engine, _syncing) = syncing::start_engine(&vault, Some("mcp"), args.syncing.schedule()?)?;
     owner_log::start(&engine, audience)?;
     let inbox = args.requests.then(|| Inbox::of(&vault));
-    let (session, searcher) = (engine.session(&requester, expires), Searcher::new(&vault));
+    let (session, searcher) = (engine.session(room.clone(), expires), Searcher::new(&vault));
     searcher.prepare(&session);
     let served = mcp::stdio::serve(&session, searcher.clone(), inbox);
     let closed = engine.close();

@@ -9,9 +9,8 @@ use anyhow::Result;
     after_help = "Examples:\n  doss mount --for kordi:pedro /mnt/pedro\n  doss mount --all --ttl 8h ~/views"
 )]
 pub struct Args {
-    /// The requester, as platform:id
-    #[arg(long = "for", value_name = "ID")]
-    requester: Option<String>,
+    #[command(flatten)]
+    listeners: super::audience::Listeners,
     /// Serve every member of every group, each at DIR/<platform>/<id>
     #[arg(long)]
     all: bool,
@@ -112,10 +111,10 @@ mod linux {
     }
 
     fn options(args: &Args) -> Result<Options> {
-        let audience = match (args.all, &args.requester) {
-            (true, Some(_)) => bail!("--all and --for exclude each other — give one"),
-            (true, None) => Audience::Everyone,
-            (false, typed) => Audience::One(values::requester("--for", typed.as_deref())?),
+        let audience = match (args.all, args.listeners.is_empty()) {
+            (true, false) => bail!("--all and --for exclude each other — give one"),
+            (true, true) => Audience::Everyone,
+            (false, _) => Audience::One(args.listeners.room()?),
         };
         ensure!(
             !(args.preview && args.allow_other),
@@ -127,7 +126,7 @@ mod linux {
 
     fn headline(options: &Options, report: &Report, path: &Path) -> String {
         let to = match &options.audience {
-            Audience::One(requester) => requester.to_string(),
+            Audience::One(room) => room.to_string(),
             Audience::Everyone => format!("{} requester(s)", report.requesters),
         };
         let until =

@@ -12,9 +12,8 @@ use anyhow::Result;
 #[command(after_help = "Examples:\n  doss run --for kordi:pedro -- grep -r coffee /doss
   doss run --for kordi:pedro --api ANTHROPIC_BASE_URL=https://api.anthropic.com,ANTHROPIC_API_KEY -- claude -p 'Where should we have dinner?'")]
 pub struct Args {
-    /// The requester, as platform:id
-    #[arg(long = "for", value_name = "ID")]
-    requester: Option<String>,
+    #[command(flatten)]
+    listeners: super::audience::Listeners,
     /// End the command after this long, as in 30m or 8h
     #[arg(long, value_name = "DURATION")]
     ttl: Option<String>,
@@ -69,7 +68,7 @@ mod linux {
 
     pub fn run(args: Args, vault: &Path) -> Result<ExitCode> {
         let vault = Vault::open(vault)?;
-        let requester = values::requester("--for", args.requester.as_deref())?;
+        let room = args.listeners.room()?;
         ensure!(!args.command.is_empty(), "there is no command — give one after `--`");
         let variables = args.env.iter().filter_map(|typed| variable(typed).transpose());
         let has_egress =
@@ -86,7 +85,7 @@ mod linux {
             (false, false) => Network::None,
         };
         let request = Request {
-            requester,
+            room,
             expires: args.ttl.as_deref().map(values::expiry).transpose()?,
             network,
             variables: variables.collect::<Result<_>>()?,

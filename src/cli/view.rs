@@ -13,9 +13,8 @@ use crate::vault::Vault;
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  doss view --for kordi:pedro --out /tmp/pedro --ttl 1h")]
 pub struct Args {
-    /// The requester, as platform:id
-    #[arg(long = "for", value_name = "ID")]
-    requester: Option<String>,
+    #[command(flatten)]
+    listeners: super::audience::Listeners,
     /// A new or empty folder, or an earlier view to replace
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -37,23 +36,23 @@ enum Command {
     },
 }
 
-pub fn run(args: Args, place: &Path) -> Result<ExitCode> {
+pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
     if let Some(Command::Cleanup { dir }) = args.command {
         let (removed, failures) = export::clean_up(&dir.unwrap_or_else(std::env::temp_dir))?;
         failures.iter().for_each(|failure| tell!("warning: {failure}"));
         say!("removed {removed} expired view(s)");
         return Ok(ExitCode::SUCCESS);
     }
-    let vault = Vault::open(place)?;
-    let requester = values::requester("--for", args.requester.as_deref())?;
+    let vault = Vault::open(vault_path)?;
+    let room = args.listeners.room()?;
     let out = args.out.context("--out is missing — name a new or empty folder")?;
     let expires = Some(values::expiry(&args.ttl)?);
     let real = vault.keep_apart(&out)?;
     export::check_place(&real)?;
     let (report, copy) = terminal::with_progress("copying the view", || -> Result<_> {
         let engine = Engine::start(&vault, None)?;
-        let report = engine.owner().report(&Audience::One(requester.clone()));
-        let copy = Copy::take(&engine.session(&requester, expires))?;
+        let report = engine.owner().report(&Audience::One(room.clone()));
+        let copy = Copy::take(&engine.session(room.clone(), expires))?;
         engine.owner().require_open()?;
         let copy = copy.context(
             "the vault keeps changing — try again when it is still, or use `doss mount`",

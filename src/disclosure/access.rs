@@ -6,8 +6,7 @@ use std::path::{Component, Path, PathBuf};
 use serde::Serialize;
 
 use super::diagnostic::{Code, Diagnostic};
-use super::gate::Gate;
-use super::policy::Policy;
+use super::policy::{Group, Policy};
 use super::requester::Requester;
 use super::yaml::{Entry, Source};
 use super::{rule_file, text};
@@ -88,7 +87,7 @@ impl Access {
     }
 
     pub fn grants(&self, policy: &Policy, requester: &Requester) -> Grants {
-        if Gate::new(policy, requester).is_cut_off() {
+        if policy.groups_of(requester).any(Group::is_cut_off) {
             return Grants::default();
         }
         let groups = policy.groups_of(requester);

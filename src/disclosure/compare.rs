@@ -11,7 +11,6 @@ use super::gate::Gate;
 use super::member::{ANYONE, Pattern};
 use super::policy::{Policy, Rule};
 use super::requester::Requester;
-use super::terms::Difference;
 use super::topic::Topic;
 
 /// An id that a policy lists, or one that stands for many that it does not.
@@ -37,12 +36,6 @@ pub struct Comparison<'p> {
     pub cohorts: Vec<Cohort<'p>>,
 }
 
-pub struct Gain<'c> {
-    pub who: &'c [Someone],
-    /// At the first instant at which they get more.
-    pub difference: Difference,
-}
-
 impl<'p> Comparison<'p> {
     pub fn new(before: &'p Policy, after: &'p Policy, now: Timestamp) -> Self {
         let mut positions = HashMap::new();
@@ -61,26 +54,20 @@ impl<'p> Comparison<'p> {
     }
 
     /// Who gets more of `new` under the second policy than of `old` under the first.
-    pub fn gains<'c>(&'c self, old: &Topic, new: &Topic) -> impl Iterator<Item = Gain<'c>> {
-        self.cohorts.iter().filter_map(|cohort| cohort.gain(old, new))
+    pub fn gains(&self, old: &Topic, new: &Topic) -> impl Iterator<Item = &Cohort<'p>> {
+        self.cohorts.iter().filter(|cohort| cohort.gains(old, new))
     }
 
-    /// Every gain on any topic that could exist, under the topic of the rule where it starts.
-    /// Empty exactly if the second policy widens nothing.
-    pub fn widenings(&self) -> impl Iterator<Item = (&'p Topic, Gain<'_>)> {
-        self.cohorts.iter().flat_map(|cohort| {
-            cohort
-                .topics()
-                .into_iter()
-                .filter_map(|topic| Some((topic, cohort.gain(topic, topic)?)))
-        })
+    /// Who gains any topic that could exist. Empty exactly if the second policy widens nothing.
+    pub fn widenings(&self) -> impl Iterator<Item = &Cohort<'p>> {
+        let gains_any = |it: &&Cohort| it.topics().into_iter().any(|topic| it.gains(topic, topic));
+        self.cohorts.iter().filter(gains_any)
     }
 }
 
 impl<'p> Cohort<'p> {
-    pub fn gain(&self, old: &Topic, new: &Topic) -> Option<Gain<'_>> {
-        let (before, after) = (self.before.schedule(old), self.after.schedule(new));
-        Some(Gain { who: &self.who, difference: after.gain_over(before, self.after.now())? })
+    fn gains(&self, old: &Topic, new: &Topic) -> bool {
+        self.after.schedule(new).gain_over(self.before.schedule(old), self.after.now()).is_some()
     }
 
     /// The topics of their rules. Any other topic fares as the nearest of these above it does.

@@ -21,7 +21,7 @@ pub struct Gate<'p> {
     policy: &'p Policy,
     groups: Vec<&'p Group>,
     now: Timestamp,
-    /// The other listeners in a room, who each have none.
+    /// The gates of the other listeners, in a room.
     others: Vec<Gate<'p>>,
 }
 
@@ -99,6 +99,11 @@ impl Group {
         Some(Ruling { group: self, topic, rule })
     }
 
+    /// Whether it has `"*": never`, which also voids its members' folder grants.
+    pub fn is_cut_off(&self) -> bool {
+        self.ruling(&Topic::everything()).is_some_and(|ruling| ruling.is_never())
+    }
+
     /// The level that this group's rule names, before any end.
     pub fn level(&self, topic: &Topic) -> Level {
         self.ruling(topic).map_or(Level::No, |ruling| ruling.rule.terms.level())
@@ -106,24 +111,23 @@ impl Group {
 }
 
 impl<'p> Gate<'p> {
-    /// For a caller that does not follow the clock: every timed grant has ended.
-    pub fn new(policy: &'p Policy, requester: &Requester) -> Self {
-        Self::at(policy, requester, Timestamp::MAX)
-    }
-
     pub fn at(policy: &'p Policy, requester: &Requester, now: Timestamp) -> Self {
-        Self { now, ..Self::of_groups(policy, policy.groups_of(requester)) }
+        Self::of_groups(policy, policy.groups_of(requester), now)
     }
 
     /// The gate of someone who is in `group`, and in no group that this does not imply.
     pub fn of_group(policy: &'p Policy, group: &Group, now: Timestamp) -> Self {
-        Self { now, ..Self::of_groups(policy, policy.groups_implied_by(group)) }
+        Self::of_groups(policy, policy.groups_implied_by(group), now)
     }
 
-    /// The gate of someone who is in exactly these groups, once every timed grant has ended.
-    pub fn of_groups(policy: &'p Policy, groups: impl IntoIterator<Item = &'p Group>) -> Self {
+    /// The gate of someone who is in exactly these groups.
+    pub fn of_groups(
+        policy: &'p Policy,
+        groups: impl IntoIterator<Item = &'p Group>,
+        now: Timestamp,
+    ) -> Self {
         let groups = groups.into_iter().filter(|group| !group.rules.is_empty()).collect();
-        Self { policy, groups, now: Timestamp::MAX, others: Vec::new() }
+        Self { policy, groups, now, others: Vec::new() }
     }
 
     /// The gate of a room: it gives the lowest level that any listener has.
@@ -191,11 +195,6 @@ impl<'p> Gate<'p> {
             let end = ruling.rule.terms.end().unwrap_or(Timestamp::MAX);
             Reverse((ruling.is_never(), ruling.schedule().level_at(self.now), end))
         })
-    }
-
-    /// Whether `"*": never` applies, which also voids folder grants.
-    pub fn is_cut_off(&self) -> bool {
-        self.rulings(&Topic::everything()).any(|ruling| ruling.is_never())
     }
 
     /// False only if nothing inside `folder` can be served, so that it need not be searched.

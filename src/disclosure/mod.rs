@@ -6,19 +6,16 @@ pub mod access;
 mod body;
 pub mod catalog;
 mod comments;
-#[allow(dead_code)]
 pub mod compare;
 pub mod copies;
 pub mod diagnostic;
 mod displaced;
-#[allow(dead_code)]
 pub mod edit;
 mod escape;
 pub mod exposure;
 pub mod fact;
 mod fence;
 pub mod frontmatter;
-#[allow(dead_code)]
 pub mod gate;
 mod hiding;
 pub mod links;
@@ -30,14 +27,12 @@ pub mod merged_policy;
 pub mod moved;
 pub mod names;
 pub mod owners_copy;
-#[allow(dead_code)]
 pub mod policy;
 pub mod portable;
 pub mod reading;
 pub mod requester;
 mod rule_file;
 pub mod similarity;
-#[allow(dead_code)]
 pub mod terms;
 pub mod text;
 pub mod topic;

@@ -88,7 +88,7 @@ impl Move {
             // A gate does not say whether it is in a group with no rules.
             _ => group.ruling(old).is_some_and(|by| by.is_never()),
         };
-        Gate::of_groups(&self.committed, self.committed.groups.iter().filter(may_apply))
+        Gate::of_groups(&self.committed, self.committed.groups.iter().filter(may_apply), gate.now())
             .schedule(old)
     }
 }

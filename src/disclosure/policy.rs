@@ -59,8 +59,14 @@ impl Policy {
         self.membership.ids.keys()
     }
 
-    pub fn names(&self, requester: &Requester) -> bool {
-        self.membership.ids.contains_key(requester)
+    /// Whether some id of `platform` is in a group.
+    pub fn covers_platform(&self, platform: &str) -> bool {
+        let Ok(any_id) = format!("{platform}:*").parse::<Requester>() else { return false };
+        let is_on_it = |id: &str| id.split(':').next() == Some(platform);
+        is_on_it(any_id.as_str())
+            && (self.groups_of(&any_id).next().is_some()
+                || self.requesters().any(|id| is_on_it(id.as_str()))
+                || self.membership.patterns.keys().any(|pattern| is_on_it(&pattern.prefix)))
     }
 
     /// Each pattern, with the groups that hold it at any depth.

@@ -1,7 +1,9 @@
 //! Who is asking: `platform:id`, compared exactly.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use serde::Serialize;
 
@@ -9,6 +11,43 @@ use super::{names, text};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub struct Requester(Box<str>);
+
+/// A requester, and any others who will hear what they are given.
+#[derive(Clone, Debug)]
+pub struct Room(Arc<[Requester]>);
+
+impl Room {
+    pub fn new(requester: Requester, others: impl IntoIterator<Item = Requester>) -> Self {
+        let mut others = BTreeSet::from_iter(others);
+        others.remove(&requester);
+        Self([requester].into_iter().chain(others).collect())
+    }
+
+    pub fn requester(&self) -> &Requester {
+        &self.0[0]
+    }
+
+    pub fn others(&self) -> &[Requester] {
+        &self.0[1..]
+    }
+
+    /// The requester, then the others, each once.
+    pub fn listeners(&self) -> &[Requester] {
+        &self.0
+    }
+}
+
+impl From<&Requester> for Room {
+    fn from(requester: &Requester) -> Self {
+        Self::new(requester.clone(), [])
+    }
+}
+
+impl fmt::Display for Room {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&Vec::from_iter(self.0.iter().map(Requester::as_str)).join(" with "))
+    }
+}
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct MalformedRequester(String);

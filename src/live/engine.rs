@@ -13,7 +13,7 @@ use super::disk::Disk;
 use super::problem_log::{self, FirstReport};
 use super::shared::Shared;
 use super::{Owner, Report, Roster, Session, threads};
-use crate::disclosure::requester::Requester;
+use crate::disclosure::requester::Room;
 use crate::vault::watch::{self, Watcher};
 use crate::vault::{Sealed, Vault, devices, ledger};
 
@@ -66,8 +66,9 @@ impl Engine {
         Ok(engine)
     }
 
-    pub fn session(&self, requester: &Requester, expires: Option<Timestamp>) -> Session {
-        self.roster(expires).session(requester)
+    /// For a requester, or for a room.
+    pub fn session(&self, room: impl Into<Room>, expires: Option<Timestamp>) -> Session {
+        self.roster(expires).session(room)
     }
 
     pub fn roster(&self, expires: Option<Timestamp>) -> Roster {

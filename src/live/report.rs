@@ -5,10 +5,10 @@ use super::core::{Answers, Paths, Patience, Pending, Snapshot};
 use super::disk::Disk;
 use crate::disclosure::diagnostic::{Code, Diagnostic};
 use crate::disclosure::gate::{self, Gate, Verdict};
+use crate::disclosure::lint;
 use crate::disclosure::policy::{Level, Policy};
-use crate::disclosure::requester::Requester;
+use crate::disclosure::requester::Room;
 use crate::disclosure::topic::Topic;
-use crate::disclosure::{lint, text};
 
 /// How many facts are looked at before readers get a turn.
 const BATCH: usize = 2048;
@@ -16,7 +16,7 @@ const BATCH: usize = 2048;
 /// Whose facts a report is about.
 #[derive(Clone)]
 pub enum Audience {
-    One(Requester),
+    One(Room),
     /// Every member of every group.
     Everyone,
 }
@@ -37,28 +37,28 @@ pub struct Report {
 }
 
 impl Audience {
-    fn gate<'s>(&self, now: &Snapshot<'s, Disk>) -> Gate<'s> {
-        let policy = &now.rules.policy;
+    /// For everyone, a gate for each group: one gate of all groups would obey all their `never`s.
+    fn gates<'s>(&self, now: &Snapshot<'s, Disk>) -> Vec<Gate<'s>> {
+        let policy = &*now.rules.policy;
         match self {
-            Self::One(requester) => now.gate(requester),
-            Self::Everyone => Gate::of_groups(
-                policy,
-                policy.groups.iter().filter(|group| !group.members.is_empty()),
-            ),
+            Self::One(room) => vec![now.gate(room.requester()).with(room.others())],
+            Self::Everyone => (policy.groups.iter())
+                .filter(|group| !group.members.is_empty() && !group.rules.is_empty())
+                .map(|group| Gate::of_group(policy, group, now.wall_clock()))
+                .collect(),
         }
     }
 
     fn report(&self, policy: &Policy) -> Report {
-        let Self::One(requester) = self else {
+        let Self::One(room) = self else {
             return Report { requesters: policy.requesters().count(), ..Report::default() };
         };
-        let stranger = policy.groups_of(requester).next().is_none().then(|| {
+        let stranger = room.listeners().iter().find(|id| policy.groups_of(id).next().is_none());
+        let stranger = stranger.map(|requester| {
             let names: Vec<_> = policy.groups.iter().map(|group| group.name.as_str()).collect();
             let groups = if names.is_empty() { "there are none yet".into() } else { names.join(", ") };
-            let known = policy.requesters().map(|known| known.as_str());
-            let near = text::nearest(requester.as_str(), known)
-                .filter(|near| strsim::osa_distance(requester.as_str(), near) <= 2)
-                .map_or(String::new(), |near| format!("; did you mean {near}?"));
+            let near = policy.near_requester(requester);
+            let near = near.map_or(String::new(), |near| format!("; did you mean {near}?"));
             format!("{requester} is in no group, so the view is empty — add them to a group in policy.yaml ({groups}){near}")
         });
         Report { requesters: 1, stranger, ..Report::default() }
@@ -128,16 +128,18 @@ fn on_facts(
     paths: &[Box<str>],
     patience: Patience,
 ) -> Result<Report, Pending> {
-    let (policy, gate) = (&now.rules.policy, audience.gate(now));
+    let (policy, gates) = (&now.rules.policy, audience.gates(now));
     let (mut report, mut answers) = (Report::default(), Answers::new(patience));
     for path in paths {
-        match answers.take(now.judge(&gate, path)).unwrap_or(Verdict::Denied) {
+        let topic = Topic::of_file(path);
+        let Some(gate) = gates.iter().max_by_key(|gate| gate.level(&topic)) else { break };
+        match answers.take(now.judge(gate, path)).unwrap_or(Verdict::Denied) {
             Verdict::Served(_) => report.served += 1,
             Verdict::Denied | Verdict::Suggested => {}
             Verdict::MissingRough => {
-                let topic = Topic::of_file(path);
-                let group = gate.groups().iter().find(|group| group.level(&topic) == Level::Rough);
-                report.problems.extend(group.map(|group| lint::needs_rough(group, path)));
+                let listener = gate.listeners().find(|it| it.level(&topic) == Level::Rough);
+                let ruling = listener.and_then(|listener| listener.ruling(&topic));
+                report.problems.extend(ruling.map(|by| lint::needs_rough(by.group, path)));
             }
             Verdict::Withheld(Code::Moved) => {
                 report.withheld += 1;
@@ -146,7 +148,7 @@ fn on_facts(
             }
             Verdict::Withheld(_) => {
                 report.withheld += 1;
-                match gate::misplaced(policy, &now.facts.catalog, path, &Topic::of_file(path)) {
+                match gate::misplaced(policy, &now.facts.catalog, path, &topic) {
                     Some(problem) => report.problems.push(problem),
                     None => report.problems.extend(now.facts.problems(path)),
                 }

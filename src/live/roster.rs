@@ -9,7 +9,7 @@ use super::Session;
 use super::core::{Answer, Changes, Pending};
 use super::shared::{Listening, News, Shared};
 use crate::disclosure::policy::Policy;
-use crate::disclosure::requester::Requester;
+use crate::disclosure::requester::Room;
 
 /// What a front end gets that serves many requesters: who they are, and a session for each.
 #[derive(Clone)]
@@ -38,8 +38,8 @@ impl Roster {
         Self { shared, term: Term { expires, ended: Arc::default() } }
     }
 
-    pub fn session(&self, requester: &Requester) -> Session {
-        Session::new(self.shared.clone(), requester.clone(), self.term.clone())
+    pub fn session(&self, room: impl Into<Room>) -> Session {
+        Session::new(self.shared.clone(), room.into(), self.term.clone())
     }
 
     /// The policy, to tell who is a member. `None` while the vault is sealed.

@@ -19,14 +19,15 @@ use super::shared::{Listening, News, Shared, now};
 use crate::disclosure::access::Grants;
 use crate::disclosure::gate::{Gate, Offer};
 use crate::disclosure::policy::{Level, Policy};
-use crate::disclosure::requester::Requester;
+use crate::disclosure::requester::{Requester, Room};
+use crate::disclosure::topic::Topic;
 use crate::disclosure::view::{self, Manifest};
 use crate::vault::ledger;
 
 #[derive(Clone)]
 pub struct Session {
     shared: Arc<Shared>,
-    requester: Requester,
+    room: Room,
     term: Term,
     token: Option<Arc<str>>,
     manifest: Arc<ManifestCache>,
@@ -48,8 +49,8 @@ enum Access {
 }
 
 impl Session {
-    pub(super) fn new(shared: Arc<Shared>, requester: Requester, term: Term) -> Self {
-        Self { shared, requester, term, token: None, manifest: Arc::default() }
+    pub(super) fn new(shared: Arc<Shared>, room: Room, term: Term) -> Self {
+        Self { shared, room, term, token: None, manifest: Arc::default() }
     }
 
     /// Has each record name the bearer token that asked.
@@ -58,7 +59,7 @@ impl Session {
     }
 
     pub fn requester(&self) -> &Requester {
-        &self.requester
+        self.room.requester()
     }
 
     pub fn expires(&self) -> Option<Timestamp> {
@@ -86,7 +87,9 @@ impl Session {
             if access == Access::Revalidated {
                 core.revalidate_access();
             }
-            core.ask(now(), |now| question(&now.gate(&self.requester), now))
+            core.ask(now(), |now| {
+                question(&now.gate(self.requester()).with(self.room.others()), now)
+            })
         };
         match self.shared.with_core(ask) {
             _ if self.is_over() => Ok(None),
@@ -145,7 +148,7 @@ impl Session {
             Ok(text.map(|text| (text, now.source().root(), now.rules.policy.clone())))
         })?;
         let Some((disclosed, root, policy)) = &granted.flatten() else { return Ok(Ok(None)) };
-        let (to, policy_hash) = (std::slice::from_ref(&self.requester), &policy.hash);
+        let (to, policy_hash) = (self.room.listeners(), &policy.hash);
         let read =
             ledger::Read { to, uid, path, disclosed, policy_hash, token: self.token.as_deref() };
         let recorded = audit::record(&self.shared, root, &read);
@@ -164,20 +167,34 @@ impl Session {
         text.flatten().map(Unaudited)
     }
 
-    /// `None` while the view is sealed.
+    /// When the first of these facts will be lowered by the end of its grant.
+    pub fn first_end<'p>(&self, paths: impl Iterator<Item = &'p str> + Clone) -> Option<Timestamp> {
+        let end = self.shared.patiently(|patience| {
+            self.ask((Access::Cached, patience), |gate, _| {
+                let schedules = paths.clone().map(|path| gate.schedule(&Topic::of_file(path)));
+                Ok(schedules.flat_map(|schedule| schedule.ends(gate.now())).min())
+            })
+        });
+        end.flatten()
+    }
+
+    /// `None` while the view is sealed. A room has no folders.
     pub fn grants(&self) -> Option<Grants> {
         self.shared.patiently(|patience| self.try_grants(patience))
     }
 
     fn try_grants(&self, patience: Patience) -> Result<Option<Grants>, Pending> {
         self.ask((Access::Revalidated, patience), |_, now| {
-            Ok(now.rules.access.grants(&now.rules.policy, &self.requester))
+            Ok(match self.room.others() {
+                [] => now.rules.access.grants(&now.rules.policy, self.requester()),
+                _ => Grants::default(),
+            })
         })
     }
 
     pub fn try_access_json(&self, patience: Patience) -> Result<String, Pending> {
         let grants = self.try_grants(patience)?.unwrap_or_default();
-        Ok(view::access_json(&self.requester, &grants, std::env::home_dir().as_deref()))
+        Ok(view::access_json(self.requester(), &grants, std::env::home_dir().as_deref()))
     }
 
     pub fn access_json(&self) -> String {
@@ -187,7 +204,7 @@ impl Session {
     pub fn try_manifest(&self, patience: Patience) -> Result<Manifest, Pending> {
         let subject = manifest::Subject {
             shared: &self.shared,
-            requester: &self.requester,
+            requester: self.requester(),
             expires: self.term.expires,
         };
         let open = self.ask((Access::Cached, patience), |gate, now| {

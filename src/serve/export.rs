@@ -47,8 +47,9 @@ impl Copy {
     fn read(view: &Session) -> io::Result<Self> {
         let uid = rustix::process::getuid().as_raw();
         let (mut facts, mut tree_hash) = (Vec::new(), Sha256::new());
-        for (path, _) in view.facts() {
-            let Some(disclosed) = view.read(&path, uid)? else { continue };
+        let served = view.facts();
+        for (path, _) in &served {
+            let Some(disclosed) = view.read(path, uid)? else { continue };
             let path = format!("{FACTS}/{path}");
             for part in [&*path, "\0", disclosed.text(), "\0"] {
                 tree_hash.update(part);
@@ -56,9 +57,14 @@ impl Copy {
             facts.push((path, disclosed));
         }
         let self_tree_hash = hex::encode(tree_hash.finalize());
+        let mut manifest = Manifest { self_tree_hash, live: false, ..view.manifest() };
+        // Nothing can be revoked from a copy, so all of it expires with its first grant.
+        if let Some(end) = view.first_end(served.iter().map(|(path, _)| &**path)) {
+            manifest.expires_at = manifest.expires_at.min(end);
+        }
         Ok(Self {
             facts,
-            manifest: Manifest { self_tree_hash, live: false, ..view.manifest() },
+            manifest,
             granted_folders: view.grants().map_or(0, |grants| grants.folders().len()),
             access_json: view.access_json(),
         })

@@ -16,7 +16,7 @@ use super::stage::{Stage, Step};
 use super::{Session, changed, hold, withhold, work_tree};
 use crate::disclosure::policy;
 use crate::vault::folder::{Failure, Stamp};
-use crate::vault::{FACTS, ledger, sync_markers};
+use crate::vault::{FACTS, ledger, policy_lock, sync_markers};
 
 /// Four object ids, in the order of the fields of [`Plan`].
 const PLAN: &str = "local/sync.plan";
@@ -85,6 +85,8 @@ impl Session {
     }
 
     fn change_files(&mut self, plan: Plan) -> Result<()> {
+        // A command that is stuck must not keep out a revocation, so this goes on without it too.
+        let _no_amendment = policy_lock::take(&self.repo.root, Duration::from_secs(5));
         let repo = &self.repo;
         let (before, after) = (repo.tree(Some(plan.before))?, repo.tree(Some(plan.after))?);
         let incoming = repo.changes(before.as_ref(), after.as_ref())?;

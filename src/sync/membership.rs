@@ -9,21 +9,45 @@ use super::commit::Scope;
 use super::repo::{self, Repo};
 use super::this_device::{self, Deactivated};
 use super::{Occasion, Session, keys};
+use crate::disclosure::diagnostic::Diagnostic;
+use crate::disclosure::policy::Policy;
 use crate::disclosure::view::rfc3339;
 use crate::vault::devices::{self, Device, Registry};
 use crate::vault::{Vault, git, ledger};
 
-/// Writes this device's record, unless there is one. Returns its id.
+/// Writes this device's record, unless there is one with its format mark. Returns its id.
 pub(super) fn register(repo: &Repo) -> Result<String> {
     let id = devices::this_id(repo.vault.path(), &repo.root)?;
-    if repo.root.stat(devices::path_of(&id)).is_err() {
+    let unmarked = if repo.root.stat(devices::path_of(&id)).is_err() {
         let label =
             Some(devices::hostname()).filter(|name| !name.trim().is_empty()).unwrap_or(id.clone());
         let registered_at = rfc3339(Timestamp::now());
-        Device { id: id.clone(), label, active: true, registered_at, ..Device::default() }
-            .write(&repo.root)?;
+        Some(Device { id: id.clone(), label, active: true, registered_at, ..Device::default() })
+    } else {
+        let record = Device::read(&repo.root, &format!("{id}.yaml")).ok();
+        record.filter(|device| device.active && device.format != devices::FORMAT)
+    };
+    if let Some(device) = unmarked {
+        Device { format: devices::FORMAT, ..device }.write(&repo.root)?;
     }
     Ok(id)
+}
+
+/// `W_PORTABLE` for each device that may refuse `policy`. It is pushed all the same, since such a
+/// device serves nothing.
+pub(super) fn stuck_devices(repo: &Repo, policy: &Policy) -> Vec<Diagnostic> {
+    let Some(needs_format_2) = &policy.format_2 else { return Vec::new() };
+    let describe = |Device { id, label, .. }: &Device| Diagnostic {
+        message: format!(
+            "{id} ({label}) may be stuck, serving nothing: {}",
+            needs_format_2.message
+        ),
+        hint: Some(format!(
+            "upgrade doss there and run `doss sync`; if it is gone, run `doss deactivate {id}`"
+        )),
+        ..needs_format_2.clone()
+    };
+    Registry::read(&repo.root).unmarked().map(describe).collect()
 }
 
 /// Also reads the last commit, so that deleting the record does not reactivate the device.

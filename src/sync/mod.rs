@@ -137,6 +137,10 @@ pub fn run(vault: &Vault, occasion: Occasion) -> Result<Outcome> {
     }));
     let copies = waiting.iter().filter(|it| conflict_copy::is_ours(&it.path)).count();
     let mut warnings = session.warnings;
+    if let Some(policy) = checked.as_ref().and_then(|checked| checked.policy.as_ref()) {
+        let stuck = membership::stuck_devices(&session.repo, policy);
+        warnings.extend(stuck.iter().map(Diagnostic::to_string));
+    }
     warnings.extend(waiting.iter().take(MOST_LISTED).map(|it| it.to_string()));
     if waiting.len() > MOST_LISTED {
         warnings.push(format!("`doss check` lists {} more of these", waiting.len() - MOST_LISTED));

@@ -7,6 +7,7 @@ pub mod git;
 pub mod ledger;
 pub mod local;
 pub mod moves;
+pub mod policy_lock;
 mod removed_groups;
 mod rename;
 pub mod requests;

@@ -14,7 +14,20 @@ use crate::support::mount::has_fuse;
 use crate::support::{Scratch, files_in, random, rounds};
 
 const REQUESTERS: [&str; 2] = ["k:p", "k:q"];
-const RULED: [&str; 6] = ["a", "a/b", "a/b/c", "a/d", "b", "é"];
+/// `ids` is a group that lists both requesters, so that `diff` names them.
+const MEMBERS: [&str; 7] = ["k:p", "k:q", "ids", "anyone", "any k:*", "any k:*q", "any s:*"];
+const TERMS: [&str; 9] = [
+    "no",
+    "rough",
+    "full",
+    "full",
+    "never",
+    "full until 2001-01-08",
+    "full until 2999-01-08",
+    "rough until 2999-06-08",
+    "full until 2998-01-08T18:00:00+01:00",
+];
+const RULED: [&str; 7] = ["*", "a", "a/b", "a/b/c", "a/d", "b", "é"];
 /// With a clash of case, a copy, an ignored file and one that is not Markdown.
 const PATHS: [&str; 11] = [
     "a.md", "a/b.md", "a/B.md", "a/b/c.md", "a/d.md", "a/d 2.md", "a/.e.md", "a/f.txt", "b/a.md",
@@ -41,9 +54,9 @@ struct Layout {
 type Levels = BTreeMap<String, String>;
 
 fn layouts() -> impl Strategy<Value = Layout> {
-    let level = select(&["no", "rough", "full", "full"][..]);
+    let level = select(&TERMS[..]);
     let rules = prop::collection::btree_map(select(&RULED[..]), level, 0..6);
-    let groups = prop::collection::vec((subsequence(&REQUESTERS[..], 0..=2), rules), 1..4);
+    let groups = prop::collection::vec((subsequence(&MEMBERS[..], 0..=2), rules), 1..4);
     let facts = prop::collection::btree_map(select(&PATHS[..]), select(&TEXTS[..]), 0..10);
     (groups, facts, prop::bool::weighted(0.1)).prop_map(|(groups, facts, sealed)| Layout {
         groups,
@@ -54,7 +67,7 @@ fn layouts() -> impl Strategy<Value = Layout> {
 
 impl Layout {
     fn policy(&self) -> String {
-        let mut policy = json!({});
+        let mut policy = json!({"groups": {"ids": REQUESTERS}});
         for (number, (members, rules)) in self.groups.iter().enumerate() {
             policy["groups"][format!("g{number}")] = json!(members);
             policy["can-see"][format!("g{number}")] = json!(rules);
@@ -110,12 +123,12 @@ fn assert_serves(
     }
 }
 
-/// What `levels` become by the changes that `doss diff` reported for `requester`.
+/// What `levels` become now by the changes that `doss diff` reported for `requester`.
 fn changed(mut levels: Levels, requester: &str, diff: &Value) -> Levels {
     for change in diff["changes"].as_array().unwrap() {
         let [who, topic, from, to] =
             ["requester", "topic", "from", "to"].map(|key| change[key].as_str().unwrap());
-        if who == requester {
+        if who == requester && change["starts"].is_null() {
             assert_ne!(from, to);
             assert_eq!(levels.insert(topic.into(), to.into()).as_deref().unwrap_or("no"), from);
         }
@@ -133,8 +146,8 @@ fn check(layouts: [Layout; 2]) -> usize {
     let mut over_http = REQUESTERS.map(|id| server.caller(&token).speaking_for(id).client());
     let mut known = [Levels::new(), Levels::new()];
     let mut served = 0;
+    scratch.commit("start");
     for layout in layouts {
-        scratch.commit("before");
         fs::write(scratch.path("draft.yaml"), layout.policy()).unwrap();
         let drafted = scratch.doss(&["diff", "--policy", "draft.yaml", "--json"]).json();
         scratch.write("policy.yaml", layout.policy());
@@ -144,6 +157,8 @@ fn check(layouts: [Layout; 2]) -> usize {
 
         layout.save(&scratch);
         let diff = scratch.doss(&["diff", "--json"]).json();
+        // A new fact may pass for a moved one, which `diff` counts as a commit would.
+        scratch.commit("after");
         for (index, id) in REQUESTERS.into_iter().enumerate() {
             let expected = explained(&scratch, id);
             assert_eq!(changed(known[index].clone(), id, &diff), expected);

@@ -1,4 +1,4 @@
-//! The conformance cases in `cases.json`: small vaults, each with the view that it must give.
+//! The conformance cases in `cases*.json`: small vaults, each with the view that it must give.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -9,8 +9,13 @@ use serde_json::{Value, json};
 use crate::support::{Ran, Scratch, files_in, json_file};
 
 fn for_each_case(test: impl Fn(&Value, &Scratch, &str)) {
-    let cases: Vec<Value> = serde_json::from_str(include_str!("../cases.json")).unwrap();
-    assert!(cases.len() > 100);
+    let files = [
+        include_str!("../cases.json"),
+        include_str!("../cases-policy.json"),
+        include_str!("../cases-notes.json"),
+    ];
+    let cases = files.map(|file| serde_json::from_str::<Vec<Value>>(file).unwrap()).concat();
+    assert!(cases.len() > 130);
     for case in &cases {
         println!("case {}", case["name"]);
         let scratch = Scratch::new();

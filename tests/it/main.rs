@@ -39,11 +39,13 @@ mod agreement;
 mod connect_environment;
 mod context;
 mod diff;
+mod expiry;
 mod explain;
 mod mcp;
 mod mcp_client;
 mod mcp_protocol;
 mod mcp_transports;
+mod rooms;
 mod search;
 
 // Notes from other apps

@@ -80,11 +80,9 @@ fn without_extra_members(ours: &PolicyFile, theirs: &Policy) -> Result<PolicyFil
 fn with_lowered_rules(ours: &PolicyFile, theirs: &Policy, now: Timestamp) -> Result<PolicyFile> {
     let comparison = Comparison::new(theirs, &ours.policy, now);
     let mut gainers = BTreeMap::<&str, Vec<&Cohort>>::new();
-    for cohort in &comparison.cohorts {
-        if cohort.topics().iter().any(|topic| cohort.gain(topic, topic).is_some()) {
-            for name in cohort.after.identity() {
-                gainers.entry(name).or_default().push(cohort);
-            }
+    for cohort in comparison.widenings() {
+        for name in cohort.after.identity() {
+            gainers.entry(name).or_default().push(cohort);
         }
     }
     let mut editor = ours.edit()?;

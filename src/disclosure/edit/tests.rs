@@ -96,7 +96,9 @@ fn members_come_and_go_in_every_style_of_list() {
         };
         assert_eq!(text(&edit(group::add, before, "k:b")), whole(added));
         assert_eq!(text(&edit(group::remove, added, "k:a")), whole(removed));
-        assert!(!edit(group::remove, removed, "k:b").policy.names(&"k:b".parse().unwrap()));
+        assert!(
+            edit(group::remove, removed, "k:b").policy.requesters().all(|id| id.as_str() == "k:c")
+        );
     }
 }
 

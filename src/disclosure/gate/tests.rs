@@ -108,6 +108,32 @@ fn nesting_is_followed_to_its_limit_and_refused_past_it_or_in_a_cycle() {
 }
 
 #[test]
+fn ten_thousand_nested_groups_with_a_thousand_patterns_load_and_decide() {
+    let group = |n: usize| {
+        let inner = if n.is_multiple_of(50) { String::new() } else { format!(", g{}", n - 1) };
+        let pattern = if n.is_multiple_of(10) { format!(", any e:*@{n}") } else { String::new() };
+        format!("  g{n}: [k:{n}{inner}{pattern}]\n")
+    };
+    let groups: String = (0..10_000).map(group).collect();
+    let policy = parse(&format!("groups:\n{groups}can-see: {{g9999: {{a: full}}}}"));
+    let levels = ["k:9950", "e:jo@9950", "k:9949", "e:jo@9940"].map(|id| level(&policy, id, "a"));
+    assert_eq!(levels, [Level::Full, Level::Full, Level::No, Level::No]);
+}
+
+#[test]
+fn a_room_gets_the_lowest_level_of_its_listeners() {
+    for mut rng in random::rounds(30) {
+        let (policy, ids) = (parse(&random::text(&mut rng)), random::ids());
+        let others = [(); 2].map(|()| rng.choice(&ids).unwrap().clone());
+        for (id, topic, at) in random::questions() {
+            let alone =
+                others.iter().chain([&id]).map(|id| Gate::at(&policy, id, at).level(&topic));
+            assert_eq!(Some(Gate::at(&policy, &id, at).with(&others).level(&topic)), alone.min());
+        }
+    }
+}
+
+#[test]
 fn time_and_never_only_narrow() {
     for mut rng in random::rounds(60) {
         let text = random::text(&mut rng);
@@ -162,7 +188,7 @@ fn a_gain_is_found_where_only_the_overlap_of_two_patterns_has_it() {
     let who = |before, after| {
         let (before, after) = (policy(before), policy(after));
         let comparison = Comparison::new(&before, &after, Timestamp::UNIX_EPOCH);
-        let gains = comparison.widenings().flat_map(|(_, gain)| gain.who);
+        let gains = comparison.widenings().flat_map(|cohort| &cohort.who);
         gains.map(ToString::to_string).collect::<Vec<_>>()
     };
     assert_eq!(who("any k:*c", ""), ["any k:ab*c"]);

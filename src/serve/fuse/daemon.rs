@@ -60,7 +60,7 @@ impl Daemon {
         }
         let claim = place.claim()?;
         let served = match &options.audience {
-            Audience::One(requester) => Served::One(engine.session(requester, options.expires)),
+            Audience::One(room) => Served::One(engine.session(room.clone(), options.expires)),
             Audience::Everyone => Served::Everyone(engine.roster(options.expires)),
         };
         let mount =
@@ -68,7 +68,7 @@ impl Daemon {
         let record = Record {
             path: place.path().to_owned(),
             requester: if let Audience::One(one) = &options.audience {
-                Some(one.to_string())
+                Some(one.requester().to_string())
             } else {
                 None
             },

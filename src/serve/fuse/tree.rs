@@ -130,11 +130,16 @@ impl Views {
 
     fn view(&self, folder: &str, make: impl FnOnce() -> Session) -> Session {
         let mut views = self.views.lock();
-        let known = views.get(folder).cloned();
-        known.unwrap_or_else(|| views.entry(folder.into()).or_insert_with(make).clone())
+        match views.get(folder) {
+            Some(known) => known.clone(),
+            // A pattern covers ids without end. With this many, any change invalidates all views.
+            None if views.len() > MAX_CHANGES => make(),
+            None => views.entry(folder.into()).or_insert_with(make).clone(),
+        }
     }
 
-    /// The platforms, for the root; or the ids on one platform.
+    /// The platforms of the listed ids, for the root; or those ids on one platform. An id that
+    /// only a pattern or `anyone` covers is found by lookup alone.
     fn names_above(
         &self,
         folder: &str,
@@ -166,7 +171,7 @@ impl Tree for Views {
     fn find(&self, path: &str, patience: Patience) -> Result<Option<Entry>, Unsettled> {
         Ok(match self.place(path, patience)? {
             Location::Nowhere => None,
-            Location::Above => (path.is_empty() || self.names_above("", patience)?.contains(path))
+            Location::Above => (path.is_empty() || self.members(patience)?.covers_platform(path))
                 .then_some(Entry::Folder),
             Location::Top(_, "") => Some(Entry::Folder),
             Location::Top(_, name) => {

@@ -22,6 +22,7 @@ use super::limits::Slot;
 use super::response::{self, JSON, Refusal, Response};
 use super::sessions::HttpSession;
 use super::{Server, streams};
+use crate::disclosure::requester::Room;
 use crate::serve::mcp::message::{self, Answers, Incoming, Item, Message};
 use crate::serve::mcp::{Handler, Workers};
 
@@ -181,7 +182,8 @@ impl Exchange {
 
     fn handler(&self) -> Arc<Handler> {
         let (Server { roster, searcher, inbox, .. }, caller) = (&*self.server, &self.caller);
-        let view = roster.session(&caller.requester).with_token(&caller.token.id);
+        let room = Room::new(caller.requester.clone(), caller.listeners.iter().cloned());
+        let view = roster.session(room).with_token(&caller.token.id);
         let subscriptions = self.session.as_ref().map(|session| session.subscriptions.clone());
         Handler::new(view, searcher.clone(), inbox.clone(), Workers::Pool, subscriptions).into()
     }

@@ -147,9 +147,6 @@ impl Server {
             }
             path if path.trim_end_matches('/') == PATH => {
                 let caller = Caller::of(request.headers(), &self.tokens)?;
-                if !caller.listeners.is_empty() {
-                    return Err(Refusal::new(StatusCode::NOT_IMPLEMENTED, "rooms are not served"));
-                }
                 let call = self.limits.admit(&caller.requester)?;
                 mcp::Exchange::new(self, caller, call, &connection).answer(request).await
             }

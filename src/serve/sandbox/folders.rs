@@ -104,7 +104,7 @@ impl Folders {
 
     /// Whether a `no` rule or a secret covers this path, so that no `--ro-bind` can show it.
     pub fn hides(&self, real: &Path, host: &Host) -> bool {
-        real.ancestors().find_map(|above| self.levels.get(above)) == NO || host.is_secret(real)
+        access::in_force(&self.levels, real) == NO || host.is_secret(real)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -121,7 +121,7 @@ impl Folders {
 const NO: Option<&FolderLevel> = Some(&FolderLevel::No);
 
 fn level_at(levels: &BTreeMap<PathBuf, FolderLevel>, path: &Path) -> FolderLevel {
-    path.ancestors().find_map(|above| levels.get(above).copied()).unwrap_or(FolderLevel::No)
+    access::in_force(levels, path).copied().unwrap_or(FolderLevel::No)
 }
 
 impl Host {

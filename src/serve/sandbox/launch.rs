@@ -22,11 +22,11 @@ use super::supervise::Event;
 use super::{Log, VIEW, init, namespace, pty, stage};
 use crate::dirs::BaseDir;
 use crate::disclosure::access::{self, FolderLevel, Grants};
-use crate::disclosure::requester::Requester;
+use crate::disclosure::requester::Room;
 use crate::vault::Vault;
 
 pub struct Request {
-    pub requester: Requester,
+    pub room: Room,
     pub expires: Option<Timestamp>,
     pub network: Network,
     pub variables: Variables,

@@ -19,12 +19,17 @@ pub fn run(vault: &Vault, request: Request, log: Log) -> Result<Outcome> {
     let warn = log.warn;
     namespace::enter()?;
     super::check_fuse_device()?;
-    let audience = Audience::One(request.requester.clone());
+    let audience = Audience::One(request.room.clone());
     let engine = Engine::start(vault, Some("run"))?;
     let first = engine.owner().first_report(audience);
     if first.report.stranger.is_some() {
-        let fix = "add them to one in policy.yaml";
-        warn(&format!("{} is in no group, so the view is empty — {fix}", request.requester));
+        let who = match request.room.others() {
+            [] => request.room.to_string(),
+            _ => "one of the listeners".to_owned(),
+        };
+        warn(&format!(
+            "{who} is in no group, so the view is empty — add them to one in policy.yaml"
+        ));
     }
     let warn_of_problems = move |report: &Report| {
         if !report.problems.is_empty() {
@@ -33,7 +38,7 @@ pub fn run(vault: &Vault, request: Request, log: Log) -> Result<Outcome> {
     };
     warn_of_problems(&first.report);
     engine.keep_reporting(first, warn_of_problems)?;
-    let view = engine.session(&request.requester, request.expires);
+    let view = engine.session(request.room.clone(), request.expires);
 
     // Every run mounts here, each in a namespace of its own.
     let view_path = RealPath::of(&registry::make_folder("run")?).real;

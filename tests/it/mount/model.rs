@@ -8,7 +8,29 @@ use crate::support::mount::has_fuse;
 use crate::support::{PEDRO, Scratch, files_in, random, rounds};
 
 const NAMES: [&str; 3] = ["a", "b", "ab"];
-const LEVELS: [&str; 3] = ["no", "rough", "full"];
+/// A rule's value, and the level that it gives now: 0 for `no`, 1 for `rough`, 2 for `full`.
+const TERMS: [(&str, usize); 9] = [
+    ("no", 0),
+    ("never", 0),
+    ("full until 2001-01-08", 0),
+    ("rough", 1),
+    ("rough until 2999-01-08", 1),
+    ("full", 2),
+    ("full", 2),
+    ("full", 2),
+    ("Full until 2999-01-08T18:00:00+01:00", 2),
+];
+/// A group's members, and whether they cover Pedro.
+const MEMBERS: [(&str, bool); 8] = [
+    (PEDRO, true),
+    (PEDRO, true),
+    ("pedro", true),
+    ("anyone", true),
+    ("any kordi:p*", true),
+    ("kordi:mei, any kordi:*o", true),
+    ("any kordi:m*, kordi:*", false),
+    ("", false),
+];
 
 #[derive(Clone, Debug)]
 struct Fact {
@@ -22,8 +44,15 @@ struct Fact {
 struct Model {
     /// By path without `.md`.
     facts: BTreeMap<String, Fact>,
-    /// Whether Pedro is a member, and the rules as indexes into `LEVELS`.
-    groups: [(bool, BTreeMap<String, usize>); 2],
+    groups: [Group; 2],
+}
+
+#[derive(Default)]
+struct Group {
+    /// One of `MEMBERS`.
+    members: (&'static str, bool),
+    /// One of `TERMS` for each topic.
+    rules: BTreeMap<String, (&'static str, usize)>,
 }
 
 impl Model {
@@ -31,15 +60,17 @@ impl Model {
         let mut view = BTreeMap::new();
         for (path, fact) in &self.facts {
             let topic = path.to_lowercase();
-            let mut best = 0;
-            for (_, rules) in self.groups.iter().filter(|(is_member, _)| *is_member) {
-                let matching = rules
-                    .iter()
-                    .filter(|(rule, _)| format!("{topic}/").starts_with(&format!("{rule}/")));
-                best = best.max(
-                    matching.max_by_key(|(rule, _)| rule.len()).map_or(0, |(_, level)| *level),
-                );
+            let (mut best, mut is_barred) = (0, false);
+            for group in self.groups.iter().filter(|group| group.members.1) {
+                let covers = |rule: &str| {
+                    rule == "*" || format!("{topic}/").starts_with(&format!("{rule}/"))
+                };
+                let matching = Vec::from_iter(group.rules.iter().filter(|(rule, _)| covers(rule)));
+                is_barred |= matching.iter().any(|(_, (terms, _))| *terms == "never");
+                // `*` sorts first, and a folder before what is in it.
+                best = best.max(matching.last().map_or(0, |(_, (_, level))| *level));
             }
+            let best = if is_barred { 0 } else { best };
             let has_twin =
                 self.facts.keys().any(|other| other != path && other.to_lowercase() == topic);
             let text = [None, fact.rough.as_ref(), Some(&fact.body)][best];
@@ -51,13 +82,13 @@ impl Model {
     }
 
     fn policy(&self) -> String {
-        let (mut groups, mut grants) = (String::new(), String::new());
-        for (index, (is_member, rules)) in self.groups.iter().enumerate() {
-            groups += &format!("  g{index}: [{}]\n", if *is_member { PEDRO } else { "" });
+        let (mut groups, mut grants) = (format!("  pedro: [{PEDRO}]\n"), String::new());
+        for (index, Group { members, rules }) in self.groups.iter().enumerate() {
+            groups += &format!("  g{index}: [{}]\n", members.0);
             grants += &format!("  g{index}:\n");
-            rules
-                .iter()
-                .for_each(|(topic, level)| grants += &format!("    {topic}: {}\n", LEVELS[*level]));
+            grants.extend(
+                rules.iter().map(|(topic, (terms, _))| format!("    '{topic}': {terms}\n")),
+            );
         }
         format!("groups:\n{groups}can-see:\n{grants}")
     }
@@ -106,11 +137,14 @@ fn step(model: &mut Model, scratch: &Scratch, random: &mut fastrand::Rng, serial
             format!("delete folder {target}")
         }
         (4..=6, _) => {
-            let (is_member, rules) = &mut model.groups[random.usize(..2)];
-            *is_member = random.usize(..8) > 0;
+            let Group { members, rules } = &mut model.groups[random.usize(..2)];
+            *members = random.choice(MEMBERS).unwrap();
+            let topic = if random.usize(..6) == 0 { "*".into() } else { target.to_lowercase() };
+            // A `never` does not last, or soon there would be nothing to see.
+            rules.retain(|_, (terms, _)| *terms != "never");
             match random.usize(..5) {
-                0 => rules.remove(&target.to_lowercase()),
-                level => rules.insert(target.to_lowercase(), (level - 1).min(2)),
+                0 => rules.remove(&topic),
+                _ => rules.insert(topic, random.choice(TERMS).unwrap()),
             };
             save.write(scratch, "policy.yaml", &model.policy());
             format!("{save:?} of the policy")

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::{ADDRESS, ROLE, RULES, SALARY, Save, vault};
 use crate::mcp_client::{Client, Link};
 use crate::support::mount::{Mount, has_fuse};
-use crate::support::{Scratch, fact, policy, random, rounds};
+use crate::support::{PEDRO, Scratch, fact, policy, random, rounds};
 
 const HIDDEN: [&str; 9] = [
     SALARY,
@@ -60,6 +60,24 @@ fn observe(mount: &Mount, same_mount: bool) -> Vec<String> {
     seen
 }
 
+/// Gives Pedro what he had at the start, in other forms, and others something else each time.
+fn equivalent_policy(random: &mut fastrand::Rng) -> String {
+    let mut pick = |choices: &[&'static str]| *random.choice(choices).unwrap();
+    let friends = pick(&[PEDRO, "pedro", "anyone", "any kordi:p*"]);
+    let others = pick(&["k:x", "any k:*", "any kordi:m*", "kordi:*"]);
+    let theirs = pick(&["full", "no", "never", "full until 2999-01-08"]);
+    let denied = ["no", "never", "full until 2001-01-08"];
+    let (salary, health, end) = (pick(&denied), pick(&denied), pick(&["", " until 2999-01-08"]));
+    format!(
+        "groups: {{pedro: [{PEDRO}], friends: [{friends}], others: [{others}]}}
+can-see:
+  friends: {{profile: rough{end}, work: full{end}, work/salary: {salary}}}
+  pedro: {{health: {health}, '*': no}}
+  others: {{'*': {theirs}}}
+"
+    )
+}
+
 fn change_something_hidden(scratch: &Scratch, random: &mut fastrand::Rng) {
     let secret = "SECRET".repeat(random.usize(1..900));
     let save = [Save::InPlace, Save::RenameOver][random.usize(..2)];
@@ -67,14 +85,7 @@ fn change_something_hidden(scratch: &Scratch, random: &mut fastrand::Rng) {
     match random.usize(..8) {
         0 => save.write(scratch, ADDRESS, &fact("Toronto", &secret)),
         1 => save.write(scratch, ROLE, &fact(&secret, "Staff engineer")),
-        2 => {
-            let others = format!("  others:\n    health: {}\n", ["full", "no"][random.usize(..2)]);
-            save.write(
-                scratch,
-                "policy.yaml",
-                &(policy(&RULES).replace("groups:\n", "groups:\n  others: [k:x]\n") + &others),
-            );
-        }
+        2 => save.write(scratch, "policy.yaml", &equivalent_policy(random)),
         3 => drop(fs::remove_file(scratch.vault.join(hidden))),
         _ if hidden.ends_with("draft.md") => {
             scratch.write(hidden, format!("---\nstatus: suggested\n---\n{secret}"))
@@ -96,7 +107,7 @@ fn changing_what_is_hidden_changes_nothing_observable() {
         change_something_hidden(&scratch, &mut random);
         assert_eq!(observe(&mount, true), before, "round {round}");
     }
-    let fresh = scratch.mount_at("fresh", &["--for", crate::support::PEDRO]);
+    let fresh = scratch.mount_at("fresh", &["--for", PEDRO]);
     assert_eq!(observe(&fresh, false), portable);
     scratch.write(ADDRESS, fact("Ottawa!", "SECRET"));
     assert_ne!(observe(&mount, false), portable);

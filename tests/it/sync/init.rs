@@ -28,7 +28,7 @@ fn a_new_vault_is_committed_clean_and_in_the_go_tools_format() {
     let record = scratch.read(&format!("devices/{id}.yaml"));
     let (keys, values): (Vec<_>, Vec<_>) =
         record.lines().map(|line| line.split_once(": ").unwrap()).unzip();
-    assert_eq!(keys, ["id", "label", "status", "registered_at", "deactivated_at"]);
+    assert_eq!(keys, ["id", "label", "status", "registered_at", "deactivated_at", "format"]);
     assert_eq!([values[0], values[2], values[4]], [&*id, "active", "\"\""]);
     assert!(
         values[3].len() == 22 && values[3].starts_with('"') && values[3].ends_with("Z\""),

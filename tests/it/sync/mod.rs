@@ -2,6 +2,7 @@
 
 mod conflicts;
 mod devices;
+mod formats;
 mod git_formats;
 mod github;
 mod github_mock;

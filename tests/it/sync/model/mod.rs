@@ -51,7 +51,7 @@ impl World {
         let remote = world.remote.to_str().unwrap().to_owned();
         init(&world.devices[0].scratch, &["--remote", &remote, "--no-connect"]).succeeds();
         world.edit(0, |Device { scratch, .. }, dice| {
-            let mut policy = Policy::default();
+            let mut policy = Policy { is_format_2: !seed.is_multiple_of(3), ..Policy::default() };
             TOPICS.repeat(2).iter().for_each(|topic| dice.change_rule(&mut policy, topic));
             scratch.write(POLICY, policy.text());
             scratch.write("self/hello.md", "Hello\n");

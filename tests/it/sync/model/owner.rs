@@ -5,7 +5,9 @@ use std::io::Write;
 
 use fastrand::Rng;
 
-use super::vault::{self, FACTS, FAULT, FOLDERS, Files, GROUPS, LEVELS, POLICY, Policy, TOPICS};
+use super::vault::{
+    self, ALL, FACTS, FAULT, FOLDERS, Files, GROUPS, POLICY, Policy, TERMS, TOPICS,
+};
 use crate::support::{Scratch, files_in};
 
 pub struct Device {
@@ -45,10 +47,12 @@ impl Dice {
 
     /// Sets or removes one rule.
     pub fn change_rule(&mut self, policy: &mut Policy, topic: &str) {
+        let topic = if policy.is_format_2 && self.rng.usize(..8) == 0 { ALL } else { topic };
         let key = (self.pick(&GROUPS).0, topic.to_owned());
+        let (terms, _) = self.pick(if policy.is_format_2 { &TERMS } else { &TERMS[..3] });
         match self.rng.usize(..4) {
             3 => policy.rules.remove(&key),
-            level => policy.rules.insert(key, format!("{} # {}", LEVELS[level], self.token())),
+            _ => policy.rules.insert(key, format!("{terms} # {}", self.token())),
         };
     }
 }

@@ -9,7 +9,18 @@ pub const GROUPS: [(&str, &str); 2] = [("friends", "kordi:pedro"), ("family", "k
 pub const FOLDERS: [&str; 2] = ["a", "b"];
 pub const FACTS: [&str; 4] = ["a/x", "a/y", "b/x", "b/y"];
 pub const TOPICS: [&str; 6] = ["a", "a/x", "a/y", "b", "b/x", "b/y"];
-pub const LEVELS: [&str; 3] = ["no", "rough", "full"];
+/// What a rule may say, and the level that it gives now. The first three are format 1.
+pub const TERMS: [(&str, usize); 7] = [
+    ("no", 0),
+    ("rough", 1),
+    ("full", 2),
+    ("never", 0),
+    ("full until 2001-01-08", 0),
+    ("rough until 2999-01-08", 1),
+    ("full until 2999-01-08", 2),
+];
+/// The topic of a rule on everything.
+pub const ALL: &str = "*";
 pub const POLICY: &str = "policy.yaml";
 pub const FAULT: &str = "staus: typo\n";
 
@@ -22,6 +33,8 @@ pub struct Policy {
     pub rules: BTreeMap<(&'static str, String), String>,
     /// Whether `friends` has a second member.
     pub has_guest: bool,
+    /// Whether the members are in a nested group and a pattern, and rules may use any form.
+    pub is_format_2: bool,
 }
 
 pub fn tokens(text: &str) -> impl Iterator<Item = &str> {
@@ -62,13 +75,17 @@ pub fn fact(rough: &str, body: &[String]) -> String {
 impl Policy {
     /// Conflict markers are passed over, and of two rules the later counts.
     pub fn read(text: &str) -> Self {
-        let mut policy = Self { has_guest: text.contains("kordi:mei"), ..Self::default() };
+        let mut policy = Self {
+            has_guest: text.contains("kordi:mei"),
+            is_format_2: text.contains("any "),
+            ..Self::default()
+        };
         let mut group = None;
         for (key, value) in text.lines().filter_map(|line| line.split_once(':')) {
             let key = key.trim().trim_matches('"');
             if let Some((name, _)) = GROUPS.iter().find(|(name, _)| *name == key) {
                 group = Some(*name);
-            } else if let Some(group) = group.filter(|_| TOPICS.contains(&key)) {
+            } else if let Some(group) = group.filter(|_| TOPICS.contains(&key) || key == ALL) {
                 policy.rules.insert((group, key.into()), value.trim().into());
             }
         }
@@ -83,10 +100,11 @@ impl Policy {
     /// The level of the rule that decides `topic`, if there is one.
     pub fn ruling(&self, group: &'static str, topic: &str) -> Option<usize> {
         let folder = topic.split('/').next().unwrap();
-        let rule =
-            [topic, folder].into_iter().find_map(|at| self.rules.get(&(group, at.into())))?;
-        let word = rule.split_whitespace().next().unwrap().trim_matches('"');
-        Some(LEVELS.iter().position(|level| *level == word).unwrap())
+        let rules = [topic, folder, ALL].map(|at| self.rules.get(&(group, at.into())));
+        let said = rules.iter().flatten().map(|rule| rule.split('#').next().unwrap());
+        let said = Vec::from_iter(said.map(|terms| terms.trim().trim_matches('"')));
+        let deciding = if said.contains(&"never") { "never" } else { said.first()? };
+        Some(TERMS.iter().find(|(terms, _)| *terms == deciding).unwrap().1)
     }
 
     pub fn level(&self, group: &'static str, topic: &str) -> usize {
@@ -115,14 +133,18 @@ impl Policy {
     pub fn text(&self) -> String {
         let guest = if self.has_guest { ", kordi:mei" } else { "" };
         let [(friends, pedro), (family, amara)] = GROUPS;
+        let (pedro, amara) = match self.is_format_2 {
+            true => ("pedro".into(), format!("any {amara}*]\n  pedro: [{pedro}")),
+            false => (pedro.to_owned(), amara.to_owned()),
+        };
         let mut text =
             format!("groups:\n  {friends}: [{pedro}{guest}]\n  {family}: [{amara}]\ncan-see:\n");
         for (group, _) in GROUPS {
             text += &format!("  {group}:\n    hello: full\n");
-            for topic in TOPICS {
+            for topic in TOPICS.into_iter().chain([ALL]) {
                 text += &format!("    # {group} on {topic}\n");
                 if let Some(rule) = self.rules.get(&(group, topic.into())) {
-                    text += &format!("    {topic}: {rule}\n");
+                    text += &format!("    {}: {rule}\n", topic.replace(ALL, "\"*\""));
                 }
             }
         }

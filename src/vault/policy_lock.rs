@@ -1,0 +1,17 @@
+//! Keeps doss's own writers of `policy.yaml` apart, so that none saves over another's revocation.
+
+use std::fs::File;
+use std::io;
+use std::time::Duration;
+
+use rustix::fs::OFlags;
+
+use super::folder::Folder;
+use super::{LOCAL, local};
+
+/// Held until the file is dropped.
+pub fn take(root: &Folder, patience: Duration) -> io::Result<File> {
+    let folder = local::ignored_folder(root, LOCAL, 0o755)?;
+    let file = folder.open("policy.lock", OFlags::RDWR | OFlags::CREATE)?;
+    local::lock_within(&file, patience).map(|()| file)
+}
