@@ -4,6 +4,8 @@
 //! otherwise choose what the next run can read. What such a file needs, and whatever is only a
 //! guess, is suggested to the owner instead of shown.
 
+mod arguments;
+
 use std::collections::BTreeSet;
 use std::env;
 use std::ffi::{OsStr, OsString};
@@ -12,7 +14,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 
 use super::Log;
-use super::advice::{Advice, words};
+use super::advice::{self, Advice, Suspect, words};
 use super::environment::Variables;
 use super::folders::{Folders, Host, RESERVED};
 use super::layout::Layout;
@@ -43,6 +45,11 @@ struct Needs {
     /// An interpreter that is hidden or not installed.
     unavailable: Option<PathBuf>,
     is_script: bool,
+    /// An argument names a file of the host that the command will not find.
+    lacks_argument: bool,
+    /// It is relative, too, to a folder that cannot be shown.
+    lacks_whole_path: bool,
+    notes: Vec<String>,
 }
 
 impl Search<'_> {
@@ -53,7 +60,7 @@ impl Search<'_> {
         environment: &mut Variables,
         log: Log,
     ) -> (Vec<PathBuf>, Advice) {
-        let Some(word) = command.first_mut() else { return Default::default() };
+        let Some((word, arguments)) = command.split_first_mut() else { return Default::default() };
         let path = environment.entry("PATH".into()).or_default();
         let mut needs = Needs { path: env::split_paths(path).collect(), ..Needs::default() };
         if RESERVED.iter().any(|own| Path::new(word).starts_with(own)) {
@@ -65,6 +72,8 @@ impl Search<'_> {
         };
         let Some(program) = program else { return (Vec::new(), Advice::not_found(word)) };
         self.visit(&program, true, &mut needs);
+        self.suggest_arguments(arguments, &mut needs);
+        needs.notes.iter().for_each(|note| (log.note)(note));
         if let Ok(joined) = env::join_paths(&needs.path) {
             *path = joined;
         }
@@ -75,9 +84,17 @@ impl Search<'_> {
             (log.note)(&format!("showing read-only, for the command: {}", words("", &shown)));
         }
         needs.suggested.retain(|path| !shown.iter().any(|folder| path.starts_with(folder)));
-        let advice = match needs.unavailable {
-            Some(interpreter) => Advice::no_interpreter(&interpreter),
-            None => Advice::to_bind(&outermost(needs.suggested), needs.is_script),
+        let suspect = match (needs.lacks_argument, needs.is_script) {
+            (true, _) => Suspect::Argument,
+            (false, true) => Suspect::Script,
+            (false, false) => Suspect::Program,
+        };
+        let advice = match (package::script_fault(&package::head(&program)), needs.unavailable) {
+            (Some(fault), _) => Advice::bad_script(&program, fault),
+            (None, Some(interpreter)) => Advice::no_interpreter(&interpreter),
+            (None, None) => {
+                Advice::to_bind(&outermost(needs.suggested), suspect, needs.lacks_whole_path)
+            }
         };
         (needs.shown.into_iter().collect(), advice)
     }
@@ -104,7 +121,19 @@ impl Search<'_> {
         let found =
             self.on_sandbox_path(name, needs).or_else(|| self.on_owners_path(name).next())?;
         needs.path.extend(new_folder(&found, &needs.path));
+        self.note_passed_over(name, &found, needs);
         Some(found)
+    }
+
+    /// The owner's shell would run another program of this name, which has packages of its own.
+    fn note_passed_over(&self, name: &OsStr, found: &Path, needs: &mut Needs) {
+        let Some(owners) = self.on_owners_path(name).next() else { return };
+        let real = RealPath::of(&owners).real;
+        let has_packages = package::venv_of(&owners).is_some()
+            || real != RealPath::of(found).real && package::is_installation(&real);
+        if has_packages && owners != found {
+            needs.notes.push(advice::passed_over(found, &owners));
+        }
     }
 
     /// Adds `program` and all that it needs. Unless it `is_trusted`, they are only suggested.
@@ -122,7 +151,7 @@ impl Search<'_> {
 
         let entries = resolved.links.iter().map(|(link, _)| &**link).chain([real]);
         let venv = entries.filter_map(package::venv_of).next();
-        let folders = package::folders_of(real, &content);
+        let folders = package::folders_of(program, real, &content);
         folders.iter().for_each(|folder| self.add(folder, is_trusted, needs));
         let is_command = needs.visited.len() == 1;
         let interpreter = package::interpreter(&content);
@@ -185,6 +214,9 @@ impl Search<'_> {
                 let found = first.into_iter().chain(owners).chain(inside).chain(shims).next();
                 let folder = found.as_ref().and_then(|found| new_folder(found, &needs.path));
                 needs.path.splice(..0, folder);
+                found
+                    .iter()
+                    .for_each(|found| self.note_passed_over(name.as_os_str(), found, needs));
                 found.ok_or(name)
             }
         };

@@ -8,6 +8,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use super::layout::entries_of;
+use crate::vault::Vault;
 
 /// All that `python -m venv`, virtualenv and uv create, and pip adds.
 const VENV_ENTRIES: [&str; 11] = [
@@ -27,6 +28,8 @@ const VENV_ESSENTIALS: [&str; 4] = ["bin", "lib", "lib64", "pyvenv.cfg"];
 /// Interpreters that keep their standard library in `../lib`.
 const RUNTIMES: [&str; 4] = ["python", "pypy", "ruby", "perl"];
 const MAX_READ: u64 = 64 * 1024;
+/// A folder with more is not searched, and so not shown unasked.
+const MAX_PACKAGE_ENTRIES: usize = 20_000;
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Interpreter {
@@ -54,6 +57,24 @@ pub fn interpreter(script: &[u8]) -> Option<Interpreter> {
         }
     }
     program.is_absolute().then(|| Interpreter::Path(program.into()))
+}
+
+/// Why the kernel cannot start this file as a script, if it is text.
+pub fn script_fault(script: &[u8]) -> Option<&'static str> {
+    let line = script.split(|&byte| byte == b'\n').next()?;
+    if encoding_rs::Encoding::for_bom(script).is_some() {
+        Some("starts with a byte order mark — save it as UTF-8 without one, with #! first")
+    } else if script.is_empty() || script.contains(&0) {
+        None
+    } else if !line.starts_with(b"#!") {
+        Some("does not start with a #! line — add one, such as #!/bin/sh")
+    } else if line.contains(&b'\r') {
+        Some("has a carriage return (CRLF) in its #! line — save it with LF line endings")
+    } else {
+        let fault =
+            "has a #! line with no whole path of an interpreter — write one, such as #!/bin/sh";
+        interpreter(script).is_none().then_some(fault)
+    }
 }
 
 /// The absolute paths in a script's text. A wrapper names the program that it runs among them.
@@ -93,9 +114,9 @@ pub fn editable_sources(venv: &Path) -> Vec<PathBuf> {
     pointers.flat_map(sources).collect()
 }
 
-/// The folders that were installed with the program at `real` and hold its code.
-pub fn folders_of(real: &Path, content: &[u8]) -> Vec<PathBuf> {
-    if let Some(package) = npm_package(real) {
+/// The folders that were installed with `program`, which resolves to `real`, and hold its code.
+pub fn folders_of(program: &Path, real: &Path, content: &[u8]) -> Vec<PathBuf> {
+    if let Some(package) = npm_package(real).or_else(|| linked_npm_package(program, real)) {
         return vec![package];
     }
     let Some(prefix) = prefix_of(real) else { return Vec::new() };
@@ -104,11 +125,14 @@ pub fn folders_of(real: &Path, content: &[u8]) -> Vec<PathBuf> {
         Some(Interpreter::Path(it) | Interpreter::OnPath(it)) if is_named(&it, "python") => {
             python_libraries(prefix).collect()
         }
-        _ if prefix.join("conda-meta").is_dir() || is_runtime(real, prefix) => {
-            vec![prefix.join("lib")]
-        }
+        _ if is_installation(real) => vec![prefix.join("lib")],
         _ => Vec::new(),
     }
+}
+
+/// Whether the program belongs to a conda environment or a runtime with a library of its own.
+pub fn is_installation(real: &Path) -> bool {
+    prefix_of(real).is_some_and(|it| it.join("conda-meta").is_dir() || is_runtime(real, it))
 }
 
 /// Folders that may hold the rest of a program of no known layout, likeliest first.
@@ -119,10 +143,7 @@ pub fn guesses_for(real: &Path) -> impl Iterator<Item = &Path> {
 }
 
 fn npm_package(real: &Path) -> Option<PathBuf> {
-    let Some(modules) = real.ancestors().filter(|folder| folder.ends_with("node_modules")).last()
-    else {
-        return unpacked_npm_package(real).map(Path::to_owned);
-    };
+    let modules = real.ancestors().filter(|folder| folder.ends_with("node_modules")).last()?;
     // A global package holds its dependencies. In a project they lie beside it.
     if !modules.ends_with("lib/node_modules") || modules.with_file_name("package.json").exists() {
         return Some(modules.to_owned());
@@ -132,16 +153,42 @@ fn npm_package(real: &Path) -> Option<PathBuf> {
     Some(modules.iter().chain(inside.iter().take(1 + usize::from(is_scoped))).collect())
 }
 
-/// A folder whose `package.json` declares this program. One with a hidden entry, such as `.git` or
-/// `.env`, is somebody's working copy, and may hold secrets.
-fn unpacked_npm_package(real: &Path) -> Option<&Path> {
+/// A folder whose `package.json` declares this program, installed by a symlink to the program. Any
+/// other is taken for somebody's working copy.
+fn linked_npm_package(program: &Path, real: &Path) -> Option<PathBuf> {
     let folder = real.ancestors().find(|folder| folder.join("package.json").is_file())?;
     let manifest: serde_json::Value =
         serde_json::from_slice(&head(&folder.join("package.json"))).ok()?;
     let bin = &manifest["bin"];
     let mut programs = bin.as_object().into_iter().flat_map(|named| named.values()).chain([bin]);
     let is_declared = programs.any(|path| path.as_str().is_some_and(|it| folder.join(it) == real));
-    (is_declared && !entries_of(folder).any(|entry| is_named(&entry, "."))).then_some(folder)
+    (is_declared && program.is_symlink() && !may_hold_secrets(folder)).then(|| folder.to_owned())
+}
+
+/// Whether there is a hidden entry, a `prod.env`, a bare repository or a vault at any depth, outside
+/// the installed dependencies. So may a folder that cannot be searched to its end.
+fn may_hold_secrets(package: &Path) -> bool {
+    let (mut folders, mut seen) = (vec![package.to_owned()], 0);
+    while let Some(folder) = folders.pop() {
+        let Ok(entries) = fs::read_dir(&folder) else { return true };
+        if Vault::exists_at(&folder) {
+            return true;
+        }
+        for entry in entries {
+            let Ok(path) = entry.map(|entry| entry.path()) else { return true };
+            seen += 1;
+            if seen > MAX_PACKAGE_ENTRIES
+                || is_named(&path, ".")
+                || path.extension().is_some_and(|it| it == "env" || it == "git")
+            {
+                return true;
+            }
+            if !path.is_symlink() && path.is_dir() && !path.ends_with("node_modules") {
+                folders.push(path);
+            }
+        }
+    }
+    false
 }
 
 /// `PREFIX`, for `PREFIX/bin/program` or `PREFIX/libexec/program`.

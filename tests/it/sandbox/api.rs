@@ -195,6 +195,12 @@ fn flags_that_would_open_the_network_or_hand_over_the_key_are_refused() {
         for (more, why) in [
             (["--env", "KEY"], "leave out --env KEY"),
             (["--env", &format!("COPY=Bearer {KEY}")], "could read it"),
+            (["--api", &format!("U=http://127.0.0.1:2/bot{KEY}/v1,KEY")], "could read it"),
+            (
+                ["--api", &format!("U=http://127.0.0.1:2/{},KEY", KEY.replace('-', "%2D"))],
+                "could read it",
+            ),
+            (["--api", &format!("U=http://127.0.0.1:2/{KEY},HOME")], "could read it"),
             (["--api", "URL=http://127.0.0.1:2,KEY"], "URL would be set twice"),
         ] {
             let ran = run(&mut with_api(&scratch, "http://127.0.0.1:1", &more)).fails_with(why);

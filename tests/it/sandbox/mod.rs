@@ -17,6 +17,7 @@ macro_rules! require_clients {
     };
 }
 
+mod advice;
 mod allowed_hosts;
 mod api;
 mod endings;

@@ -11,7 +11,7 @@ use crate::support::{Ran, Scratch, run};
 const LIST_HOME: &str = "cd; find . -type f | sort";
 
 impl Scratch {
-    fn install(&self, path: &str, script: &str) -> PathBuf {
+    pub(super) fn install(&self, path: &str, script: &str) -> PathBuf {
         let path = self.put(path, script);
         fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).unwrap();
         path
@@ -154,7 +154,7 @@ fn where_doss_cannot_tell_it_names_a_flag_that_works() {
         scratch.install("checkout/cli", "#!/bin/sh\n. \"${0%/*}/code\"");
         scratch.put("checkout/code", "echo ran");
         scratch.put("checkout/package.json", r#"{"bin": {"cli": "./cli"}}"#);
-        let dotfile = scratch.put("checkout/.env", PRIVATE);
+        scratch.put("checkout/.env", PRIVATE);
         for (program, path, word) in [
             ("wrapper", "opt", "~/opt"),
             ("my bot/bin/bot", "my bot", "'~/my bot'"),
@@ -166,8 +166,6 @@ fn where_doss_cannot_tell_it_names_a_flag_that_works() {
                 "ran\n"
             );
         }
-        fs::remove_file(dotfile).unwrap();
-        scratch.run_program(&[], &["checkout/cli"]).succeeds();
 
         scratch.install(".local/bin/orphan", "#!/usr/bin/env no-such-runtime\n");
         scratch.run_program(&[], &["orphan"]).exits(127).says("needs no-such-runtime");
@@ -213,6 +211,36 @@ fn a_file_that_a_requester_could_have_written_shows_nothing() {
             assert_eq!(ran.stdout, "");
             let ran = scratch.run_program(&["--ro-bind", "tools"], &[program]).succeeds();
             assert_eq!(ran.stdout, "ran\n");
+        }
+    });
+}
+
+#[test]
+fn a_package_outside_node_modules_is_shown_only_if_linked_and_clean_throughout() {
+    as_user(|| {
+        require_sandbox!();
+        let scratch = owner(&[]);
+        scratch.install("bot/cli.sh", &format!("#!/bin/sh\n{LIST_HOME}; [ -e bot/lib/code ]"));
+        scratch.put("bot/package.json", r#"{"bin": "cli.sh"}"#);
+        scratch.put("bot/lib/code", "");
+        scratch.put("bot/node_modules/.package-lock.json", "");
+        scratch.link(".local/bin/bot", "../../bot/cli.sh");
+        let is_only_suggested = |program| {
+            let ran = scratch.run_program(&[], &[program]).exits(1).says("add --ro-bind ~/bot\n");
+            assert_eq!(ran.stdout, "./bot/cli.sh\n");
+        };
+        scratch.run_program(&[], &["bot"]).succeeds();
+        is_only_suggested("bot/cli.sh");
+        for secrets in [
+            &["config/.env"][..],
+            &["a/b/prod.env"],
+            &["vault.git/HEAD"],
+            &["clone/.git/HEAD"],
+            &["copy/policy.yaml", "copy/self/salary.md"],
+        ] {
+            secrets.iter().for_each(|it| drop(scratch.put(&format!("bot/data/{it}"), PRIVATE)));
+            is_only_suggested("bot");
+            fs::remove_dir_all(scratch.home.join("bot/data")).unwrap();
         }
     });
 }

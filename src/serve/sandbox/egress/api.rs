@@ -14,7 +14,7 @@ use hyper_rustls::{ConfigBuilderExt, HttpsConnector};
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
-use percent_encoding::percent_decode_str;
+use percent_encoding::{percent_decode, percent_decode_str};
 use rustls::{ClientConfig, RootCertStore};
 
 use super::hosts::{HTTPS_PORT, Target};
@@ -71,12 +71,19 @@ impl Api {
         [(&self.url_variable, url), (&self.key_variable, self.placeholder.clone())]
     }
 
+    /// The command learns it from `URL_VAR` and from refusals.
+    pub fn url(&self) -> String {
+        format!("{}://{}{}", self.scheme, self.authority, self.path)
+    }
+
     pub fn refuse_key_in(&self, word: &OsStr) -> Result<()> {
-        let has_key = memchr::memmem::find(word.as_bytes(), self.key.as_bytes()).is_some();
+        let decoded = Vec::from_iter(percent_decode(word.as_bytes()));
+        let holds_key = |text: &[u8]| memchr::memmem::find(text, self.key.as_bytes()).is_some();
+        let has_key = holds_key(word.as_bytes()) || holds_key(&decoded);
         ensure!(
             !has_key || self.key.len() < MIN_SECRET_LENGTH,
-            "the key in {} is also in the command or an --env value, where the command could read \
-             it — take it out there",
+            "the key in {} is also in the command, an --env value or an --api URL, where the \
+             command could read it — take it out there",
             self.key_variable
         );
         Ok(())
@@ -102,8 +109,7 @@ impl Api {
         let mut parts = uri.clone().into_parts();
         (parts.scheme, parts.authority) = (Some(self.scheme.clone()), Some(self.authority.clone()));
         *request.uri_mut() = Uri::from_parts(parts).ok().filter(|_| is_ours).ok_or_else(|| {
-            let url = format!("{}://{}{}", self.scheme, self.authority, self.path);
-            refuse(StatusCode::FORBIDDEN, &format!("it leads outside {url}"))
+            refuse(StatusCode::FORBIDDEN, &format!("it leads outside {}", self.url()))
         })?;
         self.insert_key(request.headers_mut());
         relay::exchange(request, &self.authority, async |request| {

@@ -110,9 +110,14 @@ impl Egress {
             let name = name.display();
             bail!("--api or --allow-host sets {name} inside — leave out --env {name}");
         }
-        for route in self.routes.values() {
-            let Route::Api(api) = route else { continue };
-            passed.values().chain(command).try_for_each(|word| api.refuse_key_in(word))?;
+        let apis = self.routes.values().filter_map(|route| match route {
+            Route::Api(api) => Some(api),
+            Route::HttpProxy | Route::Forward(_) => None,
+        });
+        let urls = Vec::from_iter(apis.clone().map(|api| OsString::from(api.url())));
+        for api in apis {
+            let mut words = passed.values().chain(command).chain(&urls);
+            words.try_for_each(|word| api.refuse_key_in(word))?;
         }
         passed.extend(self.variables.clone());
         Ok(())
