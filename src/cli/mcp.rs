@@ -34,6 +34,9 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
     owner_log::enable();
     let (engine, _syncing) = syncing::start_engine(&vault, Some("mcp"), args.syncing.schedule()?)?;
     owner_log::start(&engine, audience)?;
+    if args.requests {
+        args.syncing.note_unsent_requests(&vault);
+    }
     let inbox = args.requests.then(|| Inbox::of(&vault));
     let (session, searcher) = (engine.session(room.clone(), expires), Searcher::new(&vault));
     searcher.prepare(&session);

@@ -80,7 +80,7 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
         Some(Action::Deny { id }) => {
             let request = requests::find(&vault.root()?, &id)?;
             requests::remove(&vault.root()?, &request)?;
-            say!("✓ dropped request {} from {}", request.id, request.requester);
+            say!("✓ dropped request {} from {}", request.id, request.shown_requester());
         }
     }
     Ok(ExitCode::SUCCESS)
@@ -105,7 +105,7 @@ fn approve(vault: &Vault, approval: Approval) -> Result<()> {
     };
     if !dry_run.dry_run {
         requests::remove(&vault.root()?, &request)?;
-        say!("✓ approved request {} from {}", request.id, request.requester);
+        say!("✓ approved request {} from {}", request.id, request.shown_requester());
     }
     Ok(())
 }
@@ -116,7 +116,7 @@ fn list(vault: &Vault, json: bool) -> Result<()> {
         if !waiting.is_empty() {
             tell!("{NOTICE}");
         }
-        return terminal::say_json(&waiting);
+        return Ok(terminal::write_raw(requests::to_json(&waiting)?.as_bytes())?);
     }
     if waiting.is_empty() {
         say!("no requests are waiting");
@@ -124,7 +124,8 @@ fn list(vault: &Vault, json: bool) -> Result<()> {
     }
     let mut lines = vec![Cell::new(NOTICE, FAINT)];
     let mut matches = best_matches(vault, &waiting).into_iter();
-    for request @ Request { id, requester, ts, .. } in &waiting {
+    for request @ Request { id, ts, .. } in &waiting {
+        let requester = request.shown_requester();
         lines.extend([Cell::plain(""), Cell::new(format!("{id}  {requester}  {ts}"), HEADING)]);
         lines.push(Cell::plain(format!("  asks: {}", request.quoted())));
         let matches = matches.next().filter(|topics| !topics.is_empty());

@@ -54,6 +54,9 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
     if options.tokens.list()?.is_empty() {
         tell!("warning: nobody has a token yet — make one with `doss token create --for ID`");
     }
+    if args.requests {
+        args.syncing.note_unsent_requests(&vault);
+    }
     let (url, searcher) = (listener.url()?, options.searcher.clone());
     let served = listener.serve(engine.roster(None), options, || say!("serving MCP at {url}"));
     let closed = engine.close();

@@ -48,6 +48,16 @@ impl Args {
         );
         Ok(Some(Schedule { every, max_stale }))
     }
+
+    /// For a command that takes requests, which the owner may expect on another device.
+    pub fn note_unsent_requests(&self, vault: &Vault) {
+        if self.sync_every.is_none() && periodic::has_remote(vault) {
+            tell!(
+                "note: requests stay on this device until the next `doss sync` — add \
+                 --sync-every 1m to send them as they come"
+            );
+        }
+    }
 }
 
 /// Starts an engine after the first sync, and seals it whenever the vault is stale. Keep the second

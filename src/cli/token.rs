@@ -46,7 +46,9 @@ enum Action {
     #[command(after_help = "Example:\n  doss token revoke 3f9a1c07be52")]
     Revoke {
         /// An id from `doss token list`, or the token itself
-        id: String,
+        // Several words, or the error for an unquoted `Bearer doss_…` would repeat the secret.
+        #[arg(required = true)]
+        id: Vec<String>,
     },
 }
 
@@ -68,7 +70,7 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
             tell!("created token {id} for {}; it is not shown again", speaks_for(&holder));
         }
         Action::List { json } => list(&tokens, json)?,
-        Action::Revoke { id } => say!("✓ revoked token {}", tokens.revoke(&id)?),
+        Action::Revoke { id } => say!("✓ revoked token {}", tokens.revoke(&id.join(" "))?),
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -44,6 +44,10 @@ pub fn stale_from(vault: &Vault, max_stale: Duration) -> (Timestamp, Diagnostic)
     (from, cause.hint("`doss sync` says what is wrong"))
 }
 
+pub fn has_remote(vault: &Vault) -> bool {
+    Repo::inspect(vault).is_ok_and(|repo| repo.upstream().is_some())
+}
+
 /// Dropping it lets a change that has begun finish, so that the process may exit.
 pub struct Running(());
 

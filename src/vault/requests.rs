@@ -4,7 +4,9 @@
 //! a stranger's. It is stored as one line of JSON in a code block, with every character escaped that
 //! could end the block or mean something to a terminal or a notes app.
 
-use std::fmt::{self, Write};
+mod escape;
+
+use std::fmt;
 use std::io;
 use std::time::Duration;
 
@@ -16,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use super::folder::Folder;
 use super::{Vault, local};
 use crate::disclosure::requester::Requester;
-use crate::disclosure::text::{self, acts_on_terminals};
+use crate::disclosure::text;
 use crate::disclosure::view::rfc3339;
 
 /// Goes with a request's text wherever the owner's agent may see it.
@@ -29,6 +31,7 @@ const MAX_IN_ALL: usize = 500;
 /// Above the longest note, in which every character is escaped.
 const MAX_FILE: usize = 16 << 10;
 const ID_DIGITS: usize = 8;
+const MARKUP: &str = "`<>[]%";
 pub const FOLDER: &str = "peers/requests";
 const LOCK_FOLDER: &str = "local/requests";
 
@@ -153,28 +156,17 @@ fn parse(path: &str, bytes: &[u8]) -> Option<Request> {
 }
 
 fn note(stored: &Stored) -> Result<String> {
-    let mut json = String::new();
-    for c in serde_json::to_string(stored)?.chars() {
-        if needs_escape(c) {
-            c.encode_utf16(&mut [0; 2]).iter().try_for_each(|it| write!(json, "\\u{it:04x}"))?;
-        } else {
-            json.push(c);
-        }
-    }
+    let json = escape::in_json(&serde_json::to_string(stored)?, MARKUP);
     Ok(format!(
         "---\nsource: peer\nstatus: suggested\n---\n{NOTICE}\nAnswer it with `doss requests`.\n\n\
          ```json\n{json}\n```\n"
     ))
 }
 
-/// Markup, and what a model would read though the owner cannot see it.
-fn needs_escape(c: char) -> bool {
-    acts_on_terminals(c) || is_invisible(c) || "`<>[]%".contains(c)
-}
-
-/// Zero-width and tag characters. The joiners are left, since Persian and emoji need them.
-fn is_invisible(c: char) -> bool {
-    matches!(c, '\u{200b}' | '\u{2060}'..='\u{2064}' | '\u{feff}' | '\u{e0000}'..='\u{e0fff}')
+/// For programs, and so for models.
+pub fn to_json(requests: &[Request]) -> Result<String> {
+    let json = serde_json::to_string_pretty(requests)?;
+    Ok(json.lines().map(|line| escape::in_json(line, "") + "\n").collect())
 }
 
 impl Request {
@@ -185,11 +177,12 @@ impl Request {
 
     /// The need in quotes, on one line, with nothing in it hidden.
     pub fn quoted(&self) -> String {
-        let escape = |c: char| {
-            let plain = !acts_on_terminals(c) && !is_invisible(c) && !matches!(c, '"' | '\\');
-            if plain { c.to_string() } else { c.escape_default().to_string() }
-        };
-        format!("\"{}\"", String::from_iter(self.need.chars().map(escape)))
+        format!("\"{}\"", escape::for_terminal(&self.need))
+    }
+
+    /// The requester's id, with nothing in it hidden.
+    pub fn shown_requester(&self) -> String {
+        escape::for_terminal(self.requester.as_str())
     }
 }
 
@@ -234,6 +227,7 @@ mod tests {
             let note = note_of(&need);
             assert_eq!(parse(PATH, note.as_bytes()).unwrap().need, need);
             assert_eq!(note.lines().count(), note_of("").lines().count());
+            let needs_escape = |c| text::acts_on_terminals(c) || c == '\u{e0041}' || MARKUP.contains(c);
             assert!(!note.lines().nth(8).unwrap().contains(needs_escape), "{note}");
         }
     }

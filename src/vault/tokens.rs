@@ -16,6 +16,7 @@ use crate::disclosure::text::sha256_hex;
 const FOLDER: &str = "local/tokens";
 /// Lets secret scanners and people recognise a token.
 const PREFIX: &str = "doss_";
+const SECRET_BYTES: usize = 32;
 const ID_DIGITS: usize = 12;
 const MAX_FILE: usize = 16 << 10;
 
@@ -83,7 +84,7 @@ impl Tokens {
 
     /// Returns the new token's id and its secret, which is kept nowhere.
     pub fn create(&self, holder: &Holder, expiry: Option<Timestamp>) -> Result<(String, String)> {
-        let mut random = [0; 32];
+        let mut random = [0; SECRET_BYTES];
         getrandom::fill(&mut random)?;
         let secret = format!("{PREFIX}{}", hex::encode(random));
         let sha256 = sha256_hex(&secret);
@@ -123,12 +124,20 @@ impl Tokens {
         Ok(tokens)
     }
 
-    /// Takes an id, or the secret itself, which may be all that is known of a leaked token.
+    /// Takes an id, or a text with the secret in it, such as a header, which may be all that is known
+    /// of a leaked token. No error repeats `typed`.
     pub fn revoke(&self, typed: &str) -> Result<String> {
         let typed = typed.trim().to_ascii_lowercase();
-        let id =
-            if typed.starts_with(PREFIX) { sha256_hex(&typed)[..ID_DIGITS].into() } else { typed };
-        ensure!(self.ids()?.contains(&id), "there is no token `{id}` — see `doss token list`");
+        let words = typed.split(|c: char| !c.is_ascii_hexdigit());
+        let id = match Vec::from_iter(words.filter(|word| word.len() == 2 * SECRET_BYTES))[..] {
+            [] => typed.clone(),
+            [digits] => sha256_hex(format!("{PREFIX}{digits}"))[..ID_DIGITS].into(),
+            _ => bail!("that is more than one token, and none was revoked — give one at a time"),
+        };
+        ensure!(
+            self.ids()?.contains(&id),
+            "no token has that id or secret — give one id from `doss token list`, or a whole token"
+        );
         let folder = self.0.root()?.folder(FOLDER).map_err(io::Error::from)?;
         folder.remove(format!("{id}.json"))?;
         // A power cut must not bring the token back.

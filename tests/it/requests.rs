@@ -131,3 +131,19 @@ fn tidy_and_doctor_count_what_waits_and_show_none_of_it() {
         assert!(!shown.contains("PLANTED") && !shown.contains("suggested"), "{shown}");
     }
 }
+
+#[test]
+fn invisible_characters_are_escaped_in_the_note_and_in_both_listings() {
+    let scratch = vault();
+    let hidden = [
+        '\u{fe01}', '\u{fe06}', '\u{fe0e}', '\u{ad}', '\u{34f}', '\u{180e}', '\u{200e}', '\u{3164}',
+    ];
+    let need = format!("tea{} ❤\u{fe0f}", String::from_iter(hidden));
+    add(&scratch, STRANGER, &need).succeeds();
+    assert_eq!(waiting(&scratch)[0]["need"], need);
+    let note = files_in(&scratch.vault.join("peers")).into_values().next().unwrap();
+    let listings = [&["requests"][..], &["requests", "--json"]].map(|it| scratch.doss(it).stdout);
+    for text in listings.iter().chain([&note]) {
+        assert!(text.contains("❤\u{fe0f}") && !text.contains(hidden), "{text:?}");
+    }
+}

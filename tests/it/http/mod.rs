@@ -72,7 +72,7 @@ impl Server {
         self.anonymous().with("Authorization", &format!("Bearer {token}"))
     }
 
-    fn log(&self) -> String {
+    pub fn log(&self) -> String {
         fs::read_to_string(&self.log).unwrap()
     }
 

@@ -162,3 +162,23 @@ fn reads_are_recorded_with_their_token_and_move_into_the_ledger_at_the_end() {
     let stored = files_in(&scratch.vault.join("ledger"));
     assert!(stored.values().any(|lines| lines.contains("profile/coffee")), "{stored:?}");
 }
+
+#[test]
+fn a_token_is_revoked_as_it_was_pasted_and_never_repeated() {
+    let scratch = vault();
+    let revoke = |words: &[&str], token: &str| {
+        let ran = scratch.doss(&[&["token", "revoke"], words].concat());
+        assert!(!format!("{}{}", ran.stdout, ran.stderr).contains(&token[10..22]), "{ran:?}");
+        ran
+    };
+    for pasted in
+        [&["Bearer @"][..], &["Bearer", "@"], &["Authorization: Bearer @\r\n"], &["\"@\","]]
+    {
+        let token = scratch.token(&["--for", PEDRO]);
+        revoke(&[&token[1..40]], &token).fails_with("no token");
+        revoke(&[&token, &token], &token).fails_with("one at a time");
+        let words = Vec::from_iter(pasted.iter().map(|word| word.replace('@', &token)));
+        revoke(&Vec::from_iter(words.iter().map(String::as_str)), &token).succeeds();
+        assert_eq!(listed(&scratch), json!([]));
+    }
+}
