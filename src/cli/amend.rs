@@ -28,7 +28,11 @@ pub struct DryRun {
 }
 
 pub fn member(typed: &str) -> Result<Member> {
-    typed.trim().parse().map_err(|why| anyhow!("{why}"))
+    let member: Member = typed.trim().parse().map_err(|why| anyhow!("{why}"))?;
+    if let Some(Ok(pattern)) = member.id().map(|id| format!("any {id}").parse::<Member>()) {
+        tell!("warning: `{member}` is one literal id — for all that match it, write '{pattern}'");
+    }
+    Ok(member)
 }
 
 /// A topic, or `*` for everything.

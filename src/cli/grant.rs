@@ -30,7 +30,8 @@ pub struct Args {
     /// When it ends: a span (7d), a time, or a date, which lasts through that day in UTC
     #[arg(long, value_name = "WHEN")]
     pub until: Option<String>,
-    /// Undo a revocation: turn their own `never` on or above TOPIC into `no`
+    /// Undo a revocation: turn their own `never` on or above TOPIC into `no`, if that gives back
+    /// nothing outside TOPIC
     #[arg(long)]
     pub lift_never: bool,
     #[command(flatten)]

@@ -110,6 +110,7 @@ fn describe(reason: Reason) -> (&'static str, bool) {
         Reason::NoBody => ("notes with no body", true),
         Reason::Comments => ("notes with comments, which cannot be hidden", true),
         Reason::Differs => ("notes that differ from what the vault has there, which is kept", true),
+        Reason::Duplicate => ("notes that the vault has under another name", true),
         Reason::Faulty => ("notes that would fail `doss check`", true),
     }
 }

@@ -57,7 +57,7 @@ pub fn all(body: &str) -> Result<Vec<Range<usize>>, TooMany> {
         parsed = parsed.filter(|_| {
             inside[..length.unwrap_or(0)].chars().all(is_plain) && !is_in_markup(&scanned)
         });
-        scanned += "%%%%";
+        scanned += if opener == "%%" { "%%%%" } else { opener };
         comments.push(start..end);
     }
     Ok(comments)

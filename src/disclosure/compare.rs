@@ -66,7 +66,7 @@ impl<'p> Comparison<'p> {
 }
 
 impl<'p> Cohort<'p> {
-    fn gains(&self, old: &Topic, new: &Topic) -> bool {
+    pub fn gains(&self, old: &Topic, new: &Topic) -> bool {
         self.after.schedule(new).gain_over(self.before.schedule(old), self.after.now()).is_some()
     }
 

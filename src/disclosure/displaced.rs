@@ -59,16 +59,19 @@ fn withholding_key<'a>(line: &'a str, next: &str) -> Option<&'a str> {
 /// `E_FIELD` for a `key:: value` line that hides the page, among those that lead the body.
 pub fn refuse_properties(path: &str, body: &Body) -> Result<(), Diagnostic> {
     for line in text::lines(&body.text) {
-        let content = trim(trim(line).trim_start_matches(['-', '*']));
-        let property =
-            content.split_once("::").filter(|(key, _)| key_of(content) == Some(trim(key)));
+        let content = without_bullet(line);
+        // A key may be any text, but then a space must follow it, unlike in `use std::fs`.
+        let property = content.split_once("::").filter(|(key, values)| {
+            key_of(content) == Some(trim(key))
+                || values.chars().next().is_none_or(char::is_whitespace)
+        });
         let Some((key, values)) = property else {
             if is_blank(content) || content.starts_with('#') {
                 continue;
             }
             break;
         };
-        let key = trim(key).to_lowercase();
+        let key = hiding::word(key);
         let hides = |value| {
             hiding::was_meant_to_hide(&key, value) || hiding::of_text(&key, value) == Mark::Unclear
         };
@@ -81,4 +84,10 @@ pub fn refuse_properties(path: &str, body: &Body) -> Result<(), Diagnostic> {
         }
     }
     Ok(())
+}
+
+fn without_bullet(line: &str) -> &str {
+    let line = trim(line);
+    let numbered = line.trim_start_matches(|c: char| c.is_ascii_digit()).strip_prefix(['.', ')']);
+    trim(numbered.unwrap_or(line).trim_start_matches(['-', '*', '+']))
 }

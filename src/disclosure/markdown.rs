@@ -64,13 +64,20 @@ fn decode(url: &str) -> String {
 }
 
 /// The text with the same offsets, but with no HTML comment, since `comments` finds those, and with
-/// no line that ends in a lone CR, which the parser misses in fenced code.
+/// nothing that makes the parser miss the end of fenced code: a lone CR, or a tab after the fence.
 fn for_parser(text: &str) -> String {
-    let text = text.replace("<!--", "%%%%");
-    match text.contains('\r') {
-        true => {
-            text.split("\r\n").map(|it| it.replace('\r', "\n")).collect::<Vec<_>>().join("\r\n")
-        }
-        false => text,
+    // At the start of a line, a heading ends a paragraph as the comment would.
+    let mut text = text.replace("<!--", "# %%");
+    if text.contains('\r') {
+        text = Vec::from_iter(text.split("\r\n").map(|it| it.replace('\r', "\n"))).join("\r\n");
     }
+    if !text.contains('\t') {
+        return text;
+    }
+    let mut spaced = String::with_capacity(text.len());
+    for line in text.split_inclusive('\n') {
+        let (content, end) = line.split_at(line.trim_ascii_end().len());
+        spaced.extend([content, &end.replace('\t', " ")]);
+    }
+    spaced
 }

@@ -116,6 +116,11 @@ fn only_fenced_and_inline_code_shields_a_comment() {
         ("a\n%%\n```\n%%\nb %% x %%\n", "a\n\nb \n"),
         ("a %% ` %% b %% x %% `", "a  b  `"),
         ("<!-- x --> `%% a %%`", " `%% a %%`"),
+        ("~~~\nc\n~~~ \t\n<!-- x -->", "~~~\nc\n~~~ \t\n"),
+        ("> ```\n> c\n> ```\t\n> %% x %%", "> ```\n> c\n> ```\t\n> "),
+        ("it`s\n<!-- x `y` -->", "it`s\n"),
+        ("- it`s\n  <!-- x --> a %% ` %%", "- it`s\n   a "),
+        ("it`s\n<!-- * --> a %% ` %%", "it`s\n a "),
         ("a ` b\n\n%% x %% `", "a ` b\n\n `"),
         ("a %%\n<<<<<<< x\n=======\n>>>>>>> y\n%%", "a "),
     ];
@@ -184,6 +189,9 @@ fn leading_logseq_properties_that_hide_withhold_the_page() {
         "---\ntitle: a\n---\n# A\n* visibility:: team, #private\n",
         "%% a %%\npublic:: false\n",
         "private:: yes\n",
+        "logseq.order-list-type:: number\nmy title:: a\na/b::\ndone?:: no\nprivate:: true\n",
+        "+ private:: true\n",
+        "1. private?:: true\n",
     ];
     with_any_line_ends(&hidden, |text| {
         assert_eq!(outcome(text, &ReadOptions::default()), Refused(Code::Field), "{text:?}");

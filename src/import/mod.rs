@@ -1,6 +1,7 @@
 //! Brings a folder of notes into `self/`, byte for byte. All is judged before anything is written.
 
 mod copy;
+mod duplicates;
 mod settings;
 mod source;
 
@@ -63,6 +64,7 @@ pub enum Reason {
     NoBody,
     Comments,
     Differs,
+    Duplicate,
     Faulty,
 }
 
@@ -158,7 +160,7 @@ impl Plan {
         copy::copy(&vault.root()?, &self.folder, &self.notes, copied)
     }
 
-    /// The notes whose place in the vault is free.
+    /// The notes that the vault lacks, and whose place in it is free.
     fn keep_new(
         &mut self,
         root: &Folder,
@@ -166,7 +168,12 @@ impl Plan {
         notes: Vec<Note>,
         options: &ReadOptions,
     ) -> Vec<Candidate> {
+        let duplicates = duplicates::find(root, existing, &self.folder, &notes);
         let sort = |note: Note| {
+            if let Some(there) = duplicates.get(&note.path) {
+                let detail = Some(format!(": {FACTS}/{there}"));
+                return Err(Some(LeftOut { reason: Reason::Duplicate, path: note.path, detail }));
+            }
             let path = format!("{}/{}", self.folder, note.path);
             let mut folders = path.match_indices('/').map(|(slash, _)| &path[..slash]);
             let is_blocked = folders.any(|folder| existing.get(folder).is_some())
@@ -188,7 +195,7 @@ impl Plan {
         for sorted in notes.into_par_iter().map(sort).collect::<Vec<_>>() {
             match sorted {
                 Ok(candidate) => candidates.push(candidate),
-                Err(Some(differing)) => self.left_out.push(differing),
+                Err(Some(left_out)) => self.left_out.push(left_out),
                 Err(None) => self.unchanged += 1,
             }
         }

@@ -47,6 +47,9 @@ pub fn allowed(
     for key in uses.keys().filter(|key| !ReadOptions::can_list(key)) {
         allowed.refuse(key, "the policy cannot hold it".into());
     }
+    for Unlisted { key, .. } in needed.iter().filter(|it| it.seems_to_hide) {
+        allowed.refuse(key, "it seems meant to hide a note, and would not".into());
+    }
     for (key, meant) in needed.iter().filter_map(|it| Some((&it.key, it.meant?))) {
         allowed.refuse(key, format!("it looks like a misspelling of `{meant}`"));
     }

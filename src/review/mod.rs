@@ -39,6 +39,8 @@ pub struct State {
     pub seal: Vec<Diagnostic>,
     /// Causes that were left out of `seal`, because they pass when git has finished.
     pub passing: Vec<Diagnostic>,
+    /// Moved facts count as withheld, as they are now, and not as a commit would leave them.
+    withholds_moved: bool,
 }
 
 impl State {
@@ -58,12 +60,14 @@ impl State {
                 *known = path.into();
             }
         }
-        Self { policy, survey: survey.into(), facts: facts.into(), seal, passing: Vec::new() }
+        Self { policy, survey: survey.into(), facts: facts.into(), seal, ..Self::default() }
     }
 
-    /// The same facts under `policy`, which must read them as this state's does, and with no seal.
+    /// The same facts as they would be served now under `policy`, with no seal. It must read them as
+    /// this state's does.
     pub fn unsealed_under(&self, policy: Policy) -> Self {
-        Self { policy, survey: self.survey.clone(), facts: self.facts.clone(), ..Self::default() }
+        let (survey, facts) = (self.survey.clone(), self.facts.clone());
+        Self { policy, survey, facts, withholds_moved: true, ..Self::default() }
     }
 
     /// Whether a fact lies at or under `topic`.
@@ -105,8 +109,11 @@ impl State {
             return Schedule::NOTHING;
         };
         let level = |gate: &Gate| {
-            let offer = self.survey.verdict_once_committed(gate, path).offer();
-            offer.map_or(Level::No, |offer| offer.level())
+            let verdict = match self.withholds_moved {
+                true => self.survey.verdict(gate, path),
+                false => self.survey.verdict_once_committed(gate, path),
+            };
+            verdict.offer().map_or(Level::No, |offer| offer.level())
         };
         let (mut served, mut current) = (Schedule::NOTHING, level(gate));
         for end in gate.schedule(topic).ends(gate.now()) {

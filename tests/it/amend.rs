@@ -305,3 +305,9 @@ fn portability_is_no_concern_once_every_active_device_is_marked() {
     register("old", "");
     assert!(warns());
 }
+
+#[test]
+fn an_id_with_a_star_is_said_to_be_no_pattern() {
+    let scratch = vault(POLICY);
+    scratch.doss(&["revoke", "s:*"]).succeeds().says("literal id").says("'any s:*'");
+}

@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use jiff::Timestamp;
 
 use super::{Edited, PolicyFile, group};
-use crate::disclosure::compare;
+use crate::disclosure::compare::{self, Comparison};
 use crate::disclosure::gate::{Gate, Ruling};
 use crate::disclosure::member::Member;
 use crate::disclosure::policy::{Group, Level, Policy};
@@ -17,7 +17,8 @@ pub struct Grant {
     pub who: Member,
     pub topic: Topic,
     pub terms: Terms,
-    /// First turn their own group's `never` rules on or above the topic into `no`.
+    /// First turn their own group's `never` rules on or above the topic into `no`, unless that
+    /// would give back anything outside it.
     pub lift_never: bool,
 }
 
@@ -31,7 +32,9 @@ impl Grant {
     ) -> Result<Edited> {
         let (mut own, name) = group::with_own_group(file, &self.who)?;
         if self.lift_never {
-            own = self.lifted(&own, &name)?;
+            let lifted = self.lifted(&own, &name)?;
+            self.refuse_side_effects(&own.policy, &lifted.policy, &name, now)?;
+            own = lifted;
         }
         let group = own.policy.require_group(&name)?;
         let gates = gates_of_members(&own.policy, group, now);
@@ -71,6 +74,40 @@ impl Grant {
             }
         }
         editor.finish()
+    }
+
+    /// Fails if lifting the rules of the group `name` gives anyone more outside the topic.
+    fn refuse_side_effects(
+        &self,
+        before: &Policy,
+        lifted: &Policy,
+        name: &str,
+        now: Timestamp,
+    ) -> Result<()> {
+        let Self { who, topic, .. } = self;
+        let refuse = |above: &Topic, what: &str| {
+            let group = before.require_group(name)?;
+            let mut nevers = group.rules.iter().filter(|(_, rule)| rule.is_never());
+            let Some((topic, rule)) = nevers.find(|(it, _)| above.is_within(it)) else {
+                return Ok(());
+            };
+            bail!(
+                "lifting {} would also give {who} back {what}, so nothing was changed — in \
+                 policy.yaml, replace that rule with narrower ones for what stays revoked",
+                Ruling { group, topic, rule }.as_in(before)
+            )
+        };
+        for cohort in Comparison::new(before, lifted, now).cohorts {
+            let mut outside = cohort.topics().into_iter().filter(|it| !it.is_within(topic));
+            if let Some(other) = outside.find(|it| cohort.gains(it, it)) {
+                refuse(other, &format!("what `{other}` covers outside `{topic}`"))?;
+            }
+        }
+        // Each device has its own folder grants, so none can tell that there are none.
+        if !topic.is_everything() {
+            refuse(&Topic::everything(), "any folder that a device grants them")?;
+        }
+        Ok(())
     }
 
     /// Fails if a `never` defeats the grant for all members. Otherwise says whom it will not hold

@@ -5,11 +5,13 @@
 
 use std::ops::Range;
 
+use super::quoted::Quoted;
 use crate::disclosure::yaml::{Node, Source};
 
 pub struct Layout<'a> {
     pub source: &'a Source<'a>,
     pub text: &'a str,
+    pub quoted: Quoted,
 }
 
 /// An entry of a map, or an item of a list.
@@ -31,6 +33,9 @@ pub fn parts<'a>(node: &'a Node<'a>) -> Vec<Part<'a>> {
 impl Layout<'_> {
     /// With its quotes.
     pub fn scalar(&self, scalar: &str) -> Option<Range<usize>> {
+        if let Some(place) = self.quoted.place(scalar) {
+            return Some(place);
+        }
         let start = self.source.offset(scalar)?;
         let quote = usize::from(self.text[..start].ends_with(['"', '\'']));
         Some(start - quote..start + scalar.len() + quote)

@@ -4,6 +4,7 @@ pub mod grant;
 pub mod group;
 mod layout;
 pub mod meet;
+mod quoted;
 pub mod relocate;
 pub mod revoke;
 mod splice;

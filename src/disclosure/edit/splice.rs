@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::layout::{Layout, Part, parts};
+use super::quoted::Quoted;
 use super::tree::{Child, Style, Value};
 use crate::disclosure::text;
 use crate::disclosure::yaml::{Node, Source};
@@ -15,7 +16,7 @@ use crate::disclosure::yaml::{Node, Source};
 pub fn rewrite(text: &str, wanted: &Value) -> Option<String> {
     let source = Source::new("", text, 0);
     let tree = source.parse().ok()?;
-    let layout = Layout { source: &source, text };
+    let layout = Layout { source: &source, text, quoted: Quoted::find(&source, text, &tree) };
     let mut splicer = Splicer { style: style_of(&layout, &tree), layout, splices: Vec::new() };
     splicer.document(&tree, wanted)?;
     splicer.splices.sort_by_key(|(range, _)| (range.start, range.end));

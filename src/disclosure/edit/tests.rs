@@ -288,3 +288,48 @@ fn the_meet_takes_away_only_what_one_side_lacks() {
     let met = meet::meet(&file("reading:\n  Other-Keys: [A, b]\n"), &theirs, now()).unwrap();
     assert_eq!(text(&met), "reading:\n  Other-Keys: [A]\n  comments: hide\n");
 }
+
+#[test]
+fn scalars_with_escapes_can_be_edited_and_edited_around() {
+    for id in [r#"k:a"b"#, r"k:a\b", r"k:a\", "k:a'b"] {
+        let mut policy = file("groups:\n  f: [k:p] # it's \"f\"\n");
+        for on in ["\"t", "u\"", "v"] {
+            policy = grant(&grant(&policy, id, on, "rough").unwrap(), id, on, "full").unwrap();
+            assert_eq!(level(&policy, &(id.parse().unwrap(), topic(on), now())), Level::Full);
+        }
+        let after = revoke::revoke(&policy, &id.parse().unwrap(), &topic("*"), now()).unwrap().file;
+        assert_eq!(level(&after, &(id.parse().unwrap(), topic("v"), now())), Level::No);
+    }
+    let typed = |members: &str, level: &str| {
+        format!("groups:\n  g: [{members}]\ncan-see:\n  g: # g's\n    'it''s': {level}\n")
+    };
+    let before = file(&typed(r#""k:\u0065", 'k:o''b'"#, r#""n\x6f""#));
+    let after = group::remove(&before, "g", &"k:e".parse().unwrap()).unwrap().file;
+    assert_eq!(text(&grant(&after, "g", "it's", "full").unwrap()), typed("'k:o''b'", "full"));
+}
+
+#[test]
+fn a_never_is_lifted_only_if_nothing_else_comes_back() {
+    let lift = |rules: &str, on: &str| {
+        let before = file(&format!("groups: {{f: [k:p, k:q], p: [k:p]}}\ncan-see: {{{rules}}}"));
+        let (who, terms) = ("p".parse().unwrap(), Terms::Always(Level::Full));
+        Grant { who, topic: topic(on), terms, lift_never: true }.apply(&before, |_| false, now())
+    };
+    for (rules, on, named) in [
+        ("f: {work: full}, p: {work: never}", "work/a", "`work: never`"),
+        ("f: {work/b: rough}, p: {work: never}", "work/a", "`work/b`"),
+        ("p: {'*': never, work: full}", "bio", "`work`"),
+        ("p: {'*': never}", "bio", "any folder"),
+    ] {
+        let refusal = lift(rules, on).err().unwrap().to_string();
+        assert!(refusal.contains(named), "{refusal}");
+    }
+    for (rules, on) in [
+        ("f: {work: full}, p: {work: never}", "work"),
+        ("f: {bio: full}, p: {work: never}", "work/a"),
+        ("f: {bio: full}, p: {'*': never}", "*"),
+    ] {
+        let after = lift(rules, on).unwrap().file;
+        assert_eq!(level(&after, &("k:p".parse().unwrap(), topic("work/a"), now())), Level::Full);
+    }
+}

@@ -3,7 +3,7 @@
 use super::{Frontmatter, KEYS, MAX_BYTES, SHARED_KEYS, is_built_in};
 use crate::disclosure::diagnostic::{Code, Diagnostic};
 use crate::disclosure::hiding::{self, Mark};
-use crate::disclosure::yaml::{Entry, Source};
+use crate::disclosure::yaml::{Entry, Node, Source};
 use crate::disclosure::{fence, text};
 
 /// A key that a note needs listed under `reading:`.
@@ -12,6 +12,8 @@ pub struct Unlisted {
     pub key: String,
     /// The key of ours, or the key that hides, which it may be a slip for.
     pub meant: Option<&'static str>,
+    /// It reads as a switch that hides the note, and listing it would not make it one.
+    pub seems_to_hide: bool,
 }
 
 pub fn keys_to_list(note: &[u8]) -> Vec<Unlisted> {
@@ -26,10 +28,10 @@ pub fn keys_to_list(note: &[u8]) -> Vec<Unlisted> {
             if is_built_in(&key) {
                 let is_foreign = SHARED_KEYS.contains(&&*key)
                     && Frontmatter::default().read(&source, &key, entry).is_err();
-                return is_foreign.then_some(Unlisted { key, meant: None });
+                return is_foreign.then_some(Unlisted { key, meant: None, seems_to_hide: false });
             }
             let meant = misspelt(&key).or(says_suggested(entry).then_some("status"));
-            Some(Unlisted { key, meant })
+            Some(Unlisted { seems_to_hide: seems_to_hide(&key, &entry.value), key, meant })
         };
         Some(tree.entries()?.iter().filter_map(needs_listing).collect())
     };
@@ -40,13 +42,41 @@ fn says_suggested(entry: &Entry) -> bool {
     entry.value.scalar().is_some_and(|value| hiding::word(value) == "suggested")
 }
 
+/// Either value counts: once `hide: false` had listed the key, a later `hide: true` would be served.
+fn seems_to_hide(key: &str, value: &Node) -> bool {
+    const STEMS: [&str; 10] = [
+        "hide",
+        "privacy",
+        "suggest",
+        "inferred",
+        "unlisted",
+        "internal",
+        "exclude",
+        "restricted",
+        "visib",
+        "personal",
+    ];
+    const SWITCHES: [&str; 10] = ["true", "false", "yes", "no", "y", "n", "on", "off", "1", "0"];
+    match value {
+        Node::Absent => false,
+        Node::List(items) => items.iter().any(|item| seems_to_hide(key, item)),
+        Node::Map(all) => all.iter().any(|it| seems_to_hide(&it.key.to_lowercase(), &it.value)),
+        Node::Text(value) | Node::Bare(value) => {
+            SWITCHES.contains(&&*hiding::word(value))
+                && !is_hiding_word(key)
+                && hiding::keys().chain(STEMS).any(|stem| key.contains(stem))
+        }
+    }
+}
+
+fn is_hiding_word(key: &str) -> bool {
+    hiding::keys().any(|known| known == key.replace('_', "-"))
+}
+
 /// The key of ours, or the key that hides, which `key` looks like a misspelling of.
 fn misspelt(key: &str) -> Option<&'static str> {
     const ORDINARY: [&str; 3] = ["publisher", "conference", "residence"];
-    if is_built_in(key)
-        || ORDINARY.contains(&key)
-        || hiding::keys().any(|known| known == key.replace('_', "-"))
-    {
+    if is_built_in(key) || ORDINARY.contains(&key) || is_hiding_word(key) {
         return None;
     }
     let known = text::nearest(key, KEYS.into_iter().chain(hiding::keys()))?;
@@ -74,7 +104,6 @@ pub(super) fn near_miss(key: &str, value: &str) -> Option<&'static str> {
 
 /// `key` is the entry's, in lower case.
 pub(super) fn unknown_key(source: &Source, key: &str, entry: &Entry) -> Diagnostic {
-    let is_hiding_word = |word: &str| hiding::keys().any(|known| known == word.replace('_', "-"));
     let mark = hiding::of_node(key, &entry.value);
     let says_suggested = says_suggested(entry);
     let near = text::nearest(key, KEYS.into_iter())
@@ -88,6 +117,7 @@ pub(super) fn unknown_key(source: &Source, key: &str, entry: &Entry) -> Diagnost
         _ if mark == Mark::Unclear || is_hiding_word(misspelt(key).unwrap_or(key)) => {
             keep_hidden.to_owned()
         }
+        _ if seems_to_hide(key, &entry.value) => keep_hidden.to_owned(),
         Some(known) => format!("did you mean `{known}`?"),
         None if says_suggested => keep_hidden.to_owned(),
         None => format!(

@@ -208,3 +208,31 @@ fn a_killed_import_leaves_only_whole_notes_and_can_be_finished() {
     import(&scratch);
     assert_eq!(files_in(&copies), files_in(&scratch.path("app")));
 }
+
+#[test]
+fn a_key_that_seems_to_hide_and_would_not_is_never_listed() {
+    let scratch = with_notes(&[
+        ("a.md", "---\nsuggested: true\n---\nSECRET\n"),
+        ("b.md", "---\nisPrivate: true\n---\nSECRET\n"),
+        ("c.md", "---\nhide: yes\n---\nSECRET\n"),
+        ("d.md", "---\nmeta: {is_public: false}\n---\nSECRET\n"),
+        ("e.md", "---\nsecret-santa: Ana\ndone: true\n---\nE\n"),
+    ]);
+    let ran = import(&scratch);
+    assert_eq!(section(&ran, "will not be listed").len(), 4);
+    assert_eq!(section(&ran, "would fail").len(), 4);
+    assert_eq!(served(&scratch), facts(&[("e.md", "E\n")]));
+}
+
+#[test]
+fn a_note_that_was_moved_in_the_vault_does_not_come_back() {
+    let scratch = Scratch::with_rules(&["app: full", "app/pay: no"]);
+    write_notes(&scratch, &[("pay.md", "SECRET\n"), ("a.md", "A\n")]);
+    import(&scratch);
+    scratch.commit("imported");
+    scratch.doss(&["mv", "app/pay", "app/salary"]).succeeds();
+    scratch.commit("moved");
+    write_notes(&scratch, &[("b.md", "A\n")]);
+    assert_eq!(section(&import(&scratch), "another name"), ["pay.md: self/app/salary.md"]);
+    assert_eq!(served(&scratch), facts(&[("a.md", "A\n"), ("b.md", "A\n")]));
+}

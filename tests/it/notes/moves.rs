@@ -158,3 +158,14 @@ fn a_polling_reader_gets_nothing_at_any_moment_of_a_move() {
         eventually("the commit confirms the move", || file.exists());
     }
 }
+
+#[test]
+fn a_grant_that_releases_a_moved_fact_reports_the_gain() {
+    let scratch = vault();
+    rename(&scratch, "work/pay.md", "work/s.md");
+    for flags in [&["--dry-run"][..], &[]] {
+        let grant = [&["grant", "friends", "work/s", "full"], flags].concat();
+        scratch.doss(&grant).succeeds().says("+  kordi:pedro").says("work/s");
+    }
+    assert_eq!(served(&scratch)["work/s.md"], PAY);
+}
