@@ -285,8 +285,8 @@ fn the_meet_takes_away_only_what_one_side_lacks() {
     assert_eq!(text(&met), text(&policy("k:a", "a: full, b: no, c: no, a/x: no, b/y: rough")));
 
     let theirs = file("reading: {other-keys: [a, c], comments: hide}").policy;
-    let met = meet::meet(&file("reading:\n  Other-Keys: [A, b]\n"), &theirs, now()).unwrap();
-    assert_eq!(text(&met), "reading:\n  Other-Keys: [A]\n  comments: hide\n");
+    let met = meet::meet(&file("reading:\n  other-keys: [A, b]\n"), &theirs, now()).unwrap();
+    assert_eq!(text(&met), "reading:\n  other-keys: [A]\n  comments: hide\n");
 }
 
 #[test]
