@@ -118,8 +118,9 @@ impl Session {
             "policy.yaml is being written, and another device changed it — close it, then run `doss sync`"
         );
 
-        let after = repo.edited(repo.tree(Some(snapshot.tree))?.as_ref(), &merged.on_disk())?;
-        Plan { before: snapshot.tree, after, ..plan }.save(repo)?;
+        let on_disk = repo.tree(Some(snapshot.tree))?;
+        let [before, after] = repo.before_and_after(on_disk.as_ref(), &merged.on_disk())?;
+        Plan { before, after, ..plan }.save(repo)?;
         if !steps.iter().all(|step| ledger::is_ledger_path(&step.path)) {
             repo.root.replace(sync_markers::APPLYING, b"")?;
         }
