@@ -32,7 +32,10 @@ def cost(vault: Vault, *args: str, code: int = 0) -> tuple[float, float]:
     """The seconds and peak MiB of one command, whose output is dropped."""
     started = time.perf_counter()
     child = subprocess.Popen(
-        [vault.doss_path, *args], env=vault.env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        [vault.doss_path, *args],
+        env=vault.env,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
     )
     _, status, usage = os.wait4(child.pid, 0)
     child.returncode = os.waitstatus_to_exitcode(status)
