@@ -1,6 +1,7 @@
 //! Keeps the vault's [`Status`] current: everything outside `self/` that decides whether it may be
 //! served, and by which rules. An event only forgets the status; a question works it out again.
 
+use super::abort::Abort;
 use super::jobs::PolicyCache;
 use super::saves::{Area, Close};
 use super::{Context, Looked, Pending, Source};
@@ -52,6 +53,7 @@ pub struct Control {
     /// In the order of [`RULE_FILES`].
     rule_files: [RuleFile; 2],
     index: Index,
+    abort: Abort,
 }
 
 impl Control {
@@ -105,6 +107,8 @@ impl Control {
         coverage: Coverage,
         context: &mut Context<impl Source>,
     ) -> bool {
+        let ends_checkout = self.index == Index::CheckingOut && change.is_removal();
+        self.abort.note(name, change, ends_checkout, context.now.monotonic);
         if name == git::INDEX_LOCK && change != Change::Closed {
             let before = self.index;
             self.index = match (change, coverage) {
@@ -256,7 +260,12 @@ impl<S: Source> Files for Watched<'_, S> {
     }
 
     fn operation(&mut self) -> Option<Diagnostic> {
-        self.context.source.operation().inspect(|_| self.wait_for_work_tree())
+        let Context { source, saves, now, .. } = &mut *self.context;
+        let abort = self.control.abort.cause(now.monotonic).map(|(cause, until)| {
+            saves.recheck_at(until);
+            cause
+        });
+        source.operation().or(abort).inspect(|_| self.wait_for_work_tree())
     }
 
     fn is_checking_out(&mut self) -> bool {

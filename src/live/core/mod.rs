@@ -8,6 +8,7 @@
 //!   policy was narrowed, say. So it drains again after reading, and starts over if that brings a
 //!   change that the answer could have mixed with older knowledge.
 
+mod abort;
 mod changes;
 mod control;
 mod facts;

@@ -16,11 +16,20 @@ const OTHERS: &str = "aux avec ce dans de des du elle est et il je la le les ou 
 
 const CHINESE: &str = "的了是在我你他她它们們吗嗎呢吧有和不这這那什么麼哪个個谁誰";
 
+const COURTESIES: &str = "bye cheers goodbye hello hey hi ok okay sorry thank thanks yeah yes";
+
 const PRONOUNS: [&str; 6] = ["he", "her", "hers", "him", "his", "she"];
 
 pub fn is_common(word: &str) -> bool {
-    [ENGLISH, OTHERS].iter().flat_map(|list| list.split(' ')).any(|common| common == word)
+    [ENGLISH, OTHERS, COURTESIES]
+        .iter()
+        .flat_map(|list| list.split(' '))
+        .any(|common| common == word)
         || word.chars().all(|letter| CHINESE.contains(letter))
+}
+
+pub fn is_courtesy(word: &str) -> bool {
+    COURTESIES.split(' ').any(|courtesy| courtesy == word)
 }
 
 pub fn is_pronoun(word: &str) -> bool {

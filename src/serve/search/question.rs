@@ -1,6 +1,6 @@
 //! A query as ranking sees it: terms to match, and a sentence for the model.
 
-use super::common::{is_common, is_pronoun};
+use super::common::{is_common, is_courtesy, is_pronoun};
 use super::document::TermId;
 use super::model::{self, Role};
 use super::terms;
@@ -48,6 +48,10 @@ impl Question {
         }
         if terms.iter().all(|(_, kind)| *kind == Kind::Common) {
             sentence.iter_mut().for_each(|(_, role)| *role = Role::Telling);
+            // A greeting asks nothing, and a host may search on every message.
+            if terms::words(query).iter().any(|word| is_courtesy(word)) {
+                (terms, sentence) = Default::default();
+            }
         } else {
             terms.retain(|(_, kind)| *kind != Kind::Common);
             sentence.retain(|_| has_meaning);
@@ -115,7 +119,8 @@ mod tests {
     fn the_model_gets_only_what_it_can_judge() {
         assert_eq!(sentence("Where does she live in 東京?"), "Where does she live in");
         assert_eq!(sentence("is it he or she"), "is it he or she");
-        for query in ["4471", "what is 花生", "где она живёт", "?"] {
+        for query in ["4471", "what is 花生", "где она живёт", "?", "Hello!", "yes please"]
+        {
             assert_eq!(sentence(query), "", "{query}");
         }
     }

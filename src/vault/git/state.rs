@@ -10,18 +10,22 @@ use crate::disclosure::{names, policy};
 use crate::vault::FACTS;
 
 pub const INDEX_LOCK: &str = "index.lock";
+pub const MERGE_HEAD: &str = "MERGE_HEAD";
+pub const AUTOSTASH: &str = "MERGE_AUTOSTASH";
 
-/// Entries of the git folder that exist throughout an operation, its name, and how to leave it.
-const OPERATIONS: [(&str, &str, &str); 8] = [
-    ("rebase-merge", "rebase", "rebase --abort"),
-    ("rebase-apply", "rebase", "rebase --abort"),
-    ("MERGE_HEAD", "merge", "merge --abort"),
-    // Uncommitted edits are off the disk meanwhile, even in a fast-forward.
-    ("MERGE_AUTOSTASH", "merge that has stashed your edits", "merge --quit && git stash pop"),
-    ("CHERRY_PICK_HEAD", "cherry-pick", "cherry-pick --abort"),
-    ("REVERT_HEAD", "revert", "revert --abort"),
-    ("sequencer", "series of cherry-picks or reverts", "cherry-pick --abort"),
-    ("BISECT_LOG", "bisection", "bisect reset"),
+/// Entries of the git folder that exist throughout an operation, its name, and how to abort it.
+const OPERATIONS: [(&str, &str, Option<&str>); 9] = [
+    ("rebase-merge", "rebase", Some("rebase --abort")),
+    ("rebase-apply/applying", "series of patches", Some("am --abort")),
+    ("rebase-apply", "rebase", Some("rebase --abort")),
+    (MERGE_HEAD, "merge", Some("merge --abort")),
+    // Uncommitted edits are off the disk meanwhile, even in a fast-forward. `merge --quit` would
+    // leave them so.
+    (AUTOSTASH, "merge that has stashed your edits", None),
+    ("CHERRY_PICK_HEAD", "cherry-pick", Some("cherry-pick --abort")),
+    ("REVERT_HEAD", "revert", Some("revert --abort")),
+    ("sequencer", "series of cherry-picks or reverts", Some("cherry-pick --abort")),
+    ("BISECT_LOG", "bisection", Some("bisect reset")),
 ];
 
 /// The git folder of the vault or, if it has none, of the nearest repository around it.
@@ -41,7 +45,10 @@ pub fn operation(git_folder: &Path) -> Option<Diagnostic> {
         .find(|(marker, ..)| git_folder.join(marker).exists() || in_reftable.contains(marker))?;
     let message = format!("git is in the middle of a {operation}");
     let problem = Diagnostic::new(format!(".git/{marker}"), Code::Unsettled, message);
-    Some(problem.hint(format!("finish it, or run `git {way_out}`")))
+    Some(problem.hint(match way_out {
+        Some(way_out) => format!("finish it, or run `git {way_out}`"),
+        None => "resolve any conflict and commit, which brings your edits back".into(),
+    }))
 }
 
 /// With reftable, the markers that are references have no file, and only git can read them.
@@ -54,7 +61,7 @@ fn markers_in_reftable(git_folder: &Path) -> Vec<&'static str> {
         git.arg("--git-dir").arg(git_folder).args(["show-ref", "--quiet", "--exists", name]);
         git.stdin(Stdio::null()).stderr(Stdio::null()).status().is_ok_and(|it| it.success())
     };
-    ["MERGE_AUTOSTASH", "CHERRY_PICK_HEAD", "REVERT_HEAD"].into_iter().filter(exists).collect()
+    [AUTOSTASH, "CHERRY_PICK_HEAD", "REVERT_HEAD"].into_iter().filter(exists).collect()
 }
 
 /// Whether the policy or anything in `self/` changed after the index was locked. That is how a

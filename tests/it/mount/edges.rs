@@ -40,6 +40,33 @@ fn a_pull_that_stashes_a_revocation_does_not_undo_it() {
 }
 
 #[test]
+fn aborting_a_merge_that_stashed_a_revocation_does_not_undo_it() {
+    require!(has_fuse(), "FUSE");
+    let scratch = vault();
+    scratch.write("policy.yaml", policy(&RULES[..2]));
+    scratch.commit("grant the salary");
+    for branch in ["-qbupstream", "main"] {
+        scratch.git(&["checkout", branch]).succeeds();
+        scratch.write("notes/a.md", branch);
+        scratch.commit("conflict");
+    }
+    scratch.write("policy.yaml", policy(&RULES));
+    let mount = scratch.mount(&[]);
+    for _ in 0..5 {
+        std::thread::scope(|scope| {
+            let git = scope.spawn(|| {
+                scratch.git(&["merge", "--autostash", "upstream"]).exits(1);
+                scratch.git(&["merge", "--abort"]).succeeds();
+            });
+            while !git.is_finished() {
+                assert_eq!(mount.read(SALARY), None);
+            }
+        });
+        crate::support::eventually("it reopens", || mount.read(ROLE).is_some());
+    }
+}
+
+#[test]
 fn an_operation_in_a_repository_around_the_vault_seals_it() {
     require!(has_fuse(), "FUSE");
     let scratch = vault();

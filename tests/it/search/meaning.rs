@@ -46,6 +46,18 @@ fn a_question_finds_the_fact_that_answers_it_and_records_no_other() {
 }
 
 #[test]
+fn a_greeting_discloses_nothing_and_another_script_is_not_near_every_question() {
+    require!(models().exists(), MODEL);
+    let scratch = vault();
+    scratch.write("policy.yaml", policy(&["'*': full"]));
+    scratch.write("self/健康/过敏.md", "她对花生过敏。\n");
+    let mut client = scratch.mcp(&[]);
+    assert_eq!(topics(&client.results("花生")), ["健康/过敏"]);
+    assert_eq!(topics(&client.results("hello")), [""; 0]);
+    assert!(!topics(&client.results("dog")).contains(&"健康/过敏".into()));
+}
+
+#[test]
 fn passages_names_numbers_and_other_scripts_are_found() {
     require!(models().exists(), MODEL);
     let scratch = vault();

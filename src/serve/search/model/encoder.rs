@@ -72,8 +72,11 @@ impl Encoder {
     /// Each is run alone: in a batch, 8-bit arithmetic takes its range from all the texts, and a
     /// hidden fact would move the score of a served one.
     pub fn passages(&self, passages: &[String]) -> Result<Vec<Vector>> {
-        let embed =
-            |passage: &String| self.embed([(&**passage, 1.0)], &self.for_passages).map(stored);
+        let embed = |passage: &String| match passage.contains(char::is_alphabetic) {
+            true => self.embed([(&**passage, 1.0)], &self.for_passages).map(stored),
+            // What is left of a text in another script would be near any short query.
+            false => Ok(Vector([0; DIMENSIONS])),
+        };
         self.for_passages.run(|| passages.par_iter().map(embed).collect())
     }
 
