@@ -238,7 +238,8 @@ fn mend(files: &mut Files, dice: &mut Dice) {
         let is_copy = |name: &String, _: &mut String| name.starts_with(&format!("{path} ("));
         let copies = String::from_iter(files.extract_if(.., is_copy).map(|(_, text)| text));
         let text = files.get(&path).cloned().unwrap_or_default() + &copies;
-        if copies.is_empty() && !vault::awaits_owner(&text) && !text.contains(FAULT) {
+        let is_faulty = text.contains(FAULT) || (path == POLICY && Policy::of(files).is_none());
+        if copies.is_empty() && !vault::awaits_owner(&text) && !is_faulty {
             continue;
         }
         let mut body = Vec::new();

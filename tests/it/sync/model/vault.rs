@@ -35,6 +35,8 @@ pub struct Policy {
     pub has_guest: bool,
     /// Whether the members are in a nested group and a pattern, and rules may use any form.
     pub is_format_2: bool,
+    /// Whether it was read with a rule twice, as two edits can merge without a marker.
+    pub repeats_a_rule: bool,
 }
 
 pub fn tokens(text: &str) -> impl Iterator<Item = &str> {
@@ -86,7 +88,8 @@ impl Policy {
             if let Some((name, _)) = GROUPS.iter().find(|(name, _)| *name == key) {
                 group = Some(*name);
             } else if let Some(group) = group.filter(|_| TOPICS.contains(&key) || key == ALL) {
-                policy.rules.insert((group, key.into()), value.trim().into());
+                let earlier = policy.rules.insert((group, key.into()), value.trim().into());
+                policy.repeats_a_rule |= earlier.is_some();
             }
         }
         policy
@@ -94,7 +97,8 @@ impl Policy {
 
     /// `None` while it holds a conflict.
     pub fn of(files: &Files) -> Option<Self> {
-        files.get(POLICY).filter(|text| !is_conflicted(text)).map(|text| Self::read(text))
+        let text = files.get(POLICY).filter(|text| !is_conflicted(text))?;
+        Some(Self::read(text)).filter(|policy| !policy.repeats_a_rule)
     }
 
     /// The level of the rule that decides `topic`, if there is one.
