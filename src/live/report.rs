@@ -1,5 +1,7 @@
 //! What the owner is told about a live view: what it serves, what it withholds, and why.
 
+use std::collections::HashMap;
+
 use super::Owner;
 use super::core::{Answers, Paths, Patience, Pending, Snapshot};
 use super::disk::Disk;
@@ -62,6 +64,33 @@ impl Audience {
             format!("{requester} is in no group, so the view is empty — add them to a group in policy.yaml ({groups}){near}")
         });
         Report { requesters: 1, stranger, ..Report::default() }
+    }
+}
+
+/// Finds the gate that gives the most of a topic. Readers wait meanwhile, so it does not ask each of
+/// a thousand gates about each fact.
+struct WidestGate<'g, 'p> {
+    /// For each topic that has a rule, the gates that it belongs to.
+    ruled: HashMap<&'p str, Vec<&'g Gate<'p>>>,
+    /// By the nearest such topic, since all beneath it fare alike.
+    found: HashMap<&'p str, Option<&'g Gate<'p>>>,
+}
+
+impl<'g, 'p> WidestGate<'g, 'p> {
+    fn among(gates: &'g [Gate<'p>]) -> Self {
+        let mut ruled = HashMap::<_, Vec<_>>::new();
+        for gate in gates {
+            gate.ruled_topics().for_each(|it| ruled.entry(it.as_str()).or_default().push(gate));
+        }
+        Self { ruled, found: HashMap::new() }
+    }
+
+    fn on(&mut self, topic: &Topic) -> Option<&'g Gate<'p>> {
+        let (nearest, _) = topic.scopes().find_map(|at| self.ruled.get_key_value(at))?;
+        *self.found.entry(nearest).or_insert_with(|| {
+            let gates = topic.scopes().filter_map(|at| self.ruled.get(at)).flatten();
+            gates.copied().max_by_key(|gate| gate.level(topic))
+        })
     }
 }
 
@@ -130,9 +159,10 @@ fn on_facts(
 ) -> Result<Report, Pending> {
     let (policy, gates) = (&now.rules.policy, audience.gates(now));
     let (mut report, mut answers) = (Report::default(), Answers::new(patience));
+    let mut widest = WidestGate::among(&gates);
     for path in paths {
         let topic = Topic::of_file(path);
-        let Some(gate) = gates.iter().max_by_key(|gate| gate.level(&topic)) else { break };
+        let Some(gate) = widest.on(&topic) else { continue };
         match answers.take(now.judge(gate, path)).unwrap_or(Verdict::Denied) {
             Verdict::Served(_) => report.served += 1,
             Verdict::Denied | Verdict::Suggested => {}
