@@ -152,7 +152,7 @@ def many_readers(doss: Path, scratch: Path) -> Result:
     if reads != REQUESTERS * FACTS:
         raise RuntimeError(f"{reads} reads were recorded")
     measure = "`--all`, 1,000 requesters reading every fact, to the end of the unmount"
-    return memory(measure, int(report.read_text()) / 1024, 128)
+    return memory(measure, int(report.read_text().split()[-1]) / 1024, 128)
 
 
 def measures(doss: Path, scratch: Path) -> Iterator[Timing | Result]:
