@@ -25,7 +25,9 @@ impl Certificate {
         let key = PrivateKeyDer::from_pem_slice(&read(key_path)?).with_context(|| {
             format!("{} is not an unencrypted private key in PEM form", key_path.display())
         })?;
-        let mut config = ServerConfig::builder_with_provider(provider())
+        // Named, because rustls panics if it has to choose and a host's build has enabled two.
+        let provider = rustls::crypto::aws_lc_rs::default_provider().into();
+        let mut config = ServerConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
             .with_single_cert(chain, key)
@@ -43,12 +45,6 @@ impl Certificate {
         let both = leaf.ok().zip(name.ok());
         both.is_some_and(|(leaf, name)| rustls::client::verify_server_name(&leaf, &name).is_ok())
     }
-}
-
-/// Named, because rustls panics if it has to choose and a host's build has enabled two.
-#[expect(deprecated, reason = "ring lacks post-quantum key exchange; the rest of doss uses it too")]
-fn provider() -> Arc<rustls::crypto::CryptoProvider> {
-    rustls::crypto::ring::default_provider().into()
 }
 
 fn read(path: &Path) -> Result<Vec<u8>> {

@@ -193,11 +193,7 @@ fn read_key(name: &str, value: Option<OsString>) -> Result<String> {
 }
 
 fn client(scheme: &Scheme) -> Result<Client<HttpsConnector<HttpConnector>, Incoming>> {
-    #[expect(
-        deprecated,
-        reason = "ring has no post-quantum key exchange, but ureq links it anyway"
-    )]
-    let provider = rustls::crypto::ring::default_provider().into();
+    let provider = rustls::crypto::aws_lc_rs::default_provider().into();
     let tls =
         ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
     let tls = match *scheme == Scheme::HTTPS {
