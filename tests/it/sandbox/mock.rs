@@ -38,8 +38,7 @@ impl Mock {
         run(scratch.program("openssl").args(request.split(' '))).succeeds();
         let certificate = CertificateDer::from_pem_file(scratch.path("cert.pem")).unwrap();
         let key = PrivateKeyDer::from_pem_file(scratch.path("key.pem")).unwrap();
-        #[expect(deprecated, reason = "doss links no other provider")]
-        let provider = rustls::crypto::ring::default_provider().into();
+        let provider = rustls::crypto::aws_lc_rs::default_provider().into();
         let tls =
             ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
         let tls = tls.unwrap().with_no_client_auth();
