@@ -4,9 +4,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use clap::CommandFactory;
 
-use super::Cli;
+use super::help::in_group_order;
 
 /// Print completions for a shell
 #[derive(clap::Args)]
@@ -30,18 +29,18 @@ pub struct ManArgs {
 
 pub fn completions(args: CompletionsArgs) -> Result<ExitCode> {
     let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut Cli::command(), "doss", &mut script);
+    clap_complete::generate(args.shell, &mut in_group_order(), "doss", &mut script);
     print(&script)
 }
 
 pub fn man(args: ManArgs) -> Result<ExitCode> {
     let Some(folder) = args.out else {
         let mut page = Vec::new();
-        clap_mangen::Man::new(Cli::command()).render(&mut page)?;
+        clap_mangen::Man::new(in_group_order()).render(&mut page)?;
         return print(&page);
     };
     std::fs::create_dir_all(&folder)
-        .and_then(|()| clap_mangen::generate_to(Cli::command(), &folder))
+        .and_then(|()| clap_mangen::generate_to(in_group_order(), &folder))
         .with_context(|| format!("cannot write to {}", folder.display()))?;
     Ok(ExitCode::SUCCESS)
 }

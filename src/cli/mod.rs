@@ -13,6 +13,7 @@ mod explain;
 mod go_flags;
 mod grant;
 mod group;
+mod help;
 mod history;
 mod hook;
 mod import;
@@ -47,7 +48,6 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::vault::{self, Sealed};
@@ -66,9 +66,9 @@ struct Cli {
     command: Command,
 }
 
+// `help::GROUPS` says where each command is listed.
 #[derive(Subcommand)]
 enum Command {
-    // Serving a view
     Mount(mount::Args),
     #[cfg(target_os = "linux")]
     Unmount(unmount::Args),
@@ -80,22 +80,16 @@ enum Command {
     Context(context::Args),
     Serve(serve::Args),
     Token(token::Args),
-
-    // The owner's checks
     Check(check::Args),
     Explain(explain::Args),
     Diff(diff::Args),
     Log(log::Args),
     Requests(requests::Args),
     History(history::Args),
-
-    // Changing the policy
     Grant(grant::Args),
     Revoke(revoke::Args),
     Group(group::Args),
     Mv(mv::Args),
-
-    // Set-up and sync
     Init(init::Args),
     Import(import::Args),
     Sync(sync::Args),
@@ -103,15 +97,11 @@ enum Command {
     Deactivate(deactivate::Args),
     Uninstall(uninstall::Args),
     Model(model::Args),
-
-    // Agents
     Connect(connect::Args),
     Hook(hook::Args),
     Tidy(tidy::Args),
     #[command(visible_alias = "status")]
     Doctor(doctor::Args),
-
-    // About doss itself
     Completions(manual::CompletionsArgs),
     Man(manual::ManArgs),
     /// Print the version
@@ -122,7 +112,6 @@ enum Command {
 fn run(Cli { vault, command }: Cli) -> Result<ExitCode> {
     let vault_path = &vault::locate(vault)?;
     match command {
-        // Serving a view
         Command::Mount(args) => mount::run(args, vault_path),
         #[cfg(target_os = "linux")]
         Command::Unmount(args) => unmount::run(args),
@@ -134,22 +123,16 @@ fn run(Cli { vault, command }: Cli) -> Result<ExitCode> {
         Command::Context(args) => context::run(args, vault_path),
         Command::Serve(args) => serve::run(args, vault_path),
         Command::Token(args) => token::run(args, vault_path),
-
-        // The owner's checks
         Command::Check(args) => check::run(args, vault_path),
         Command::Explain(args) => explain::run(args, vault_path),
         Command::Diff(args) => diff::run(args, vault_path),
         Command::Log(args) => log::run(args, vault_path),
         Command::Requests(args) => requests::run(args, vault_path),
         Command::History(args) => history::run(args, vault_path),
-
-        // Changing the policy
         Command::Grant(args) => grant::run(args, vault_path),
         Command::Revoke(args) => revoke::run(args, vault_path),
         Command::Group(args) => group::run(args, vault_path),
         Command::Mv(args) => mv::run(args, vault_path),
-
-        // Set-up and sync
         Command::Init(args) => init::run(args, vault_path),
         Command::Import(args) => import::run(args, vault_path),
         Command::Sync(args) => sync::run(args, vault_path),
@@ -157,14 +140,10 @@ fn run(Cli { vault, command }: Cli) -> Result<ExitCode> {
         Command::Deactivate(args) => deactivate::run(args, vault_path),
         Command::Uninstall(args) => uninstall::run(args, vault_path),
         Command::Model(args) => model::run(args),
-
-        // Agents
         Command::Connect(args) => connect::run(args, vault_path),
         Command::Hook(args) => hook::run(args, vault_path),
         Command::Tidy(args) => tidy::run(args, vault_path),
         Command::Doctor(args) => doctor::run(args, vault_path),
-
-        // About doss itself
         Command::Completions(args) => manual::completions(args),
         Command::Man(args) => manual::man(args),
         Command::Version => {
@@ -182,7 +161,7 @@ pub fn main() -> ExitCode {
     let words = go_flags::translate(&Cli::command(), std::env::args_os().collect());
     let cli = match Cli::try_parse_from(&words) {
         Ok(cli) => cli,
-        Err(error) => return usage(&error, words.len() > 2, words.iter().any(|word| word == "-h")),
+        Err(error) => return help::print(&words, error),
     };
     run(cli).unwrap_or_else(failure)
 }
@@ -193,20 +172,4 @@ fn failure(error: anyhow::Error) -> ExitCode {
     }
     tell!("error: {error:#}");
     ExitCode::FAILURE
-}
-
-/// Prints help or a usage error on the stream where the Go tool does.
-fn usage(error: &clap::Error, after_command: bool, short_help: bool) -> ExitCode {
-    let text = error.render().to_string();
-    match error.kind() {
-        ErrorKind::DisplayHelp if after_command && short_help => tell!("{}", text.trim_end()),
-        ErrorKind::DisplayHelp | ErrorKind::DisplayVersion => say!("{}", text.trim_end()),
-        ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => say!("{}", text.trim_end()),
-        ErrorKind::InvalidSubcommand | ErrorKind::MissingSubcommand => {
-            tell!("{}", text.split("\n\nUsage").next().unwrap_or_default());
-            say!("{}", Cli::command().render_help().to_string().trim_end());
-        }
-        _ => tell!("{}", text.trim_end()),
-    }
-    ExitCode::from(if error.exit_code() == 0 { 0 } else { USAGE })
 }

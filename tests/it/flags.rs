@@ -10,6 +10,17 @@ fn vault() -> Scratch {
     scratch
 }
 
+/// The commands that `doss --help` lists, but for `help`.
+pub fn commands(scratch: &Scratch) -> Vec<String> {
+    let help = scratch.doss(&["--help"]).succeeds().stdout;
+    let listed = help.lines().take_while(|line| *line != "Options:");
+    let names = listed.filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
+    let names =
+        Vec::from_iter(names.filter(|name| !matches!(*name, "" | "help")).map(String::from));
+    assert!(names.iter().any(|name| name == "check"), "{help}");
+    names
+}
+
 #[test]
 fn a_switch_takes_one_or_two_dashes_and_a_truth_value() {
     let scratch = vault();
@@ -111,23 +122,36 @@ fn a_bad_flag_exits_2_on_standard_error() {
 #[test]
 fn usage_goes_to_standard_output_and_fails_only_without_a_known_command() {
     let scratch = Scratch::new();
-    for (args, code) in
-        [(&["help"][..], 0), (&["--help"], 0), (&["-h"], 0), (&[], 2), (&["frobnicate"], 2)]
-    {
+    for (args, code) in [(&["help"][..], 0), (&["--help"], 0), (&["-h"], 0), (&[], 2)] {
         let usage = scratch.doss(args).exits(code).stdout;
-        assert!(usage.contains("Usage: doss") && usage.contains("connect"), "{args:?}");
+        assert!(usage.contains("Usage: doss"), "{args:?}");
+        assert!(usage.contains("\n\nWork with your own agents:\n  connect "), "{usage}");
+    }
+}
+
+#[test]
+fn a_mistyped_command_gets_one_suggestion_and_not_the_whole_help() {
+    let scratch = Scratch::new();
+    for (args, meant) in [
+        (&["moutn", "--for", PEDRO][..], Some("mount")),
+        (&["snyc"], Some("sync")),
+        (&["stauts"], Some("status")),
+        (&["model", "instal"], Some("install")),
+        (&["xyzzy"], None),
+    ] {
+        let ran = scratch.doss(args).exits(2);
+        assert!(ran.stderr.starts_with("error: unrecognized subcommand"), "{ran:?}");
+        let tip = ran.stderr.split_once("a similar subcommand exists: ").map(|(_, tip)| tip);
+        assert_eq!(tip.map(|tip| tip.trim().trim_matches('\'')), meant, "{ran:?}");
+        assert!(ran.stdout.starts_with("Usage: doss") && ran.stdout.contains("--help"), "{ran:?}");
+        assert!(!ran.stdout.contains("connect"), "{ran:?}");
     }
 }
 
 #[test]
 fn every_command_lists_its_flags_with_an_example() {
     let scratch = Scratch::new();
-    let usage = scratch.doss(&["help"]).stdout;
-    let list = usage.split("Commands:\n").nth(1).unwrap().split("\n\n").next().unwrap();
-    let names = list.lines().filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
-    let names: Vec<_> = names.filter(|name| !matches!(*name, "" | "help")).collect();
-    assert!(names.contains(&"check"), "{usage}");
-    for name in names {
+    for name in &commands(&scratch) {
         let short = scratch.doss(&[name, "-h"]).succeeds();
         assert!(short.stdout.is_empty() && short.stderr.contains("--vault"), "{short:?}");
         let long = scratch.doss(&[name, "--help"]).succeeds().stdout;

@@ -7,17 +7,6 @@ use crate::support::{Scratch, run};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
-fn commands(scratch: &Scratch) -> Vec<String> {
-    let help = scratch.doss(&["--help"]).succeeds().stdout;
-    let listed = help
-        .lines()
-        .skip_while(|line| *line != "Commands:")
-        .skip(1)
-        .take_while(|line| !line.is_empty());
-    let names = listed.filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
-    names.filter(|name| !matches!(*name, "" | "help")).map(String::from).collect()
-}
-
 /// `…` in `shown` stands for any text.
 #[cfg(target_os = "linux")]
 fn matches(shown: &str, printed: &str) -> bool {
@@ -42,7 +31,9 @@ fn the_readmes_transcripts_are_real() {
     }
     let scratch = Scratch::new();
     let _also_on_panic = Unmount(&scratch);
-    let bin = Path::new(env!("CARGO_BIN_EXE_doss")).parent().unwrap();
+    // scripts/test-package names an installed copy.
+    let doss = std::env::var("DOSS_TEST_INSTALLED").unwrap_or(env!("CARGO_BIN_EXE_doss").into());
+    let bin = Path::new(&doss).parent().unwrap();
     let path = format!("{}:{}", bin.display(), std::env::var("PATH").unwrap());
     let readme = fs::read_to_string(format!("{ROOT}/README.md")).unwrap();
     let blocks = readme.split("```console").skip(1).map(|rest| rest.split_once("\n```").unwrap().0);
@@ -65,7 +56,7 @@ fn the_readmes_transcripts_are_real() {
 #[test]
 fn every_command_has_an_example_a_man_page_and_a_completion() {
     let scratch = Scratch::new();
-    let commands = commands(&scratch);
+    let commands = crate::flags::commands(&scratch);
     assert!(commands.len() > 15, "{commands:?}");
     scratch.doss(&["man", "--out", "man1"]).succeeds();
     let page = scratch.doss(&["man"]).succeeds().says(".TH doss 1").stdout;

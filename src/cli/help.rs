@@ -1,0 +1,99 @@
+//! `doss --help`, with the commands grouped by job, and what a bad command line prints.
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use clap::error::{ContextKind, ContextValue, ErrorKind};
+use clap::{Command, CommandFactory};
+
+use super::{Cli, USAGE};
+
+/// Every command belongs to exactly one group. The help lists them in this order.
+const GROUPS: [(&str, &[&str]); 8] = [
+    ("Set up a vault", &["init", "import", "model", "doctor", "uninstall"]),
+    ("Decide who sees what", &["grant", "revoke", "group", "mv", "requests"]),
+    ("Serve a view", &["mount", "run", "mcp", "serve", "context", "view"]),
+    ("Manage what is being served", &["mounts", "unmount", "token"]),
+    ("Review the vault and its readers", &["check", "explain", "diff", "log", "history"]),
+    ("Keep devices in step", &["sync", "devices", "deactivate"]),
+    ("Work with your own agents", &["connect", "hook", "tidy"]),
+    ("About doss", &["completions", "man", "version", "help"]),
+];
+
+const TEMPLATE: &str = "\
+{about-with-newline}
+{usage-heading} {usage}
+
+{before-help}Options:
+{options}{after-help}";
+
+/// Prints the help, version or error that `words` call for, on the stream where the Go tool does.
+pub fn print(words: &[OsString], error: clap::Error) -> ExitCode {
+    // Parsed again, so that a command line without a fault never pays for laying out the help.
+    let doss = Cli::command().help_template(TEMPLATE).before_help(grouped_commands());
+    let error = keep_best_suggestion(doss.try_get_matches_from(words).err().unwrap_or(error));
+    let text = error.render().to_string();
+    let text = text.trim_end();
+    let lists_flags = words.len() > 2 && words.iter().any(|word| word == "-h");
+    match error.kind() {
+        ErrorKind::DisplayHelp if lists_flags => tell!("{text}"),
+        ErrorKind::DisplayHelp
+        | ErrorKind::DisplayVersion
+        | ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => say!("{text}"),
+        ErrorKind::InvalidSubcommand | ErrorKind::MissingSubcommand => {
+            let (fault, usage) = text.split_at(text.rfind("\n\nUsage:").unwrap_or(text.len()));
+            tell!("{fault}");
+            say!("{}", usage.trim_start());
+        }
+        _ => tell!("{text}"),
+    }
+    ExitCode::from(if error.exit_code() == 0 { 0 } else { USAGE })
+}
+
+/// clap suggests every command that is at all similar, with the best one last.
+fn keep_best_suggestion(mut error: clap::Error) -> clap::Error {
+    if let Some(ContextValue::Strings(similar)) = error.get(ContextKind::SuggestedSubcommand)
+        && let Some(best) = similar.last().cloned()
+    {
+        error.insert(ContextKind::SuggestedSubcommand, ContextValue::String(best));
+    }
+    error
+}
+
+/// clap's own list of commands, aligned and wrapped, with a heading before each group.
+fn grouped_commands() -> String {
+    let mut groups = GROUPS.map(|(heading, _)| format!("{heading}:"));
+    let mut group = 0;
+    for line in in_group_order().help_template("{subcommands}").render_help().to_string().lines() {
+        // The rest of a wrapped description is indented further, so its name is empty.
+        let name = line.strip_prefix("  ").unwrap_or(line).split(' ').next().unwrap_or_default();
+        group = GROUPS.iter().position(|(_, names)| names.contains(&name)).unwrap_or(group);
+        groups[group].extend(["\n", line]);
+    }
+    groups.join("\n\n")
+}
+
+/// The command line's definition, with its commands ordered as in the help.
+pub fn in_group_order() -> Command {
+    let names = || GROUPS.iter().flat_map(|(_, names)| *names);
+    Cli::command().mut_subcommands(|command| {
+        let position = names().position(|name| *name == command.get_name());
+        command.display_order(position)
+    })
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_command_is_in_exactly_one_group() {
+        let mut doss = Cli::command();
+        doss.build();
+        let mut commands = Vec::from_iter(doss.get_subcommands().map(Command::get_name));
+        let mut grouped = GROUPS.map(|(_, names)| names).concat();
+        commands.sort_unstable();
+        grouped.sort_unstable();
+        assert_eq!(grouped, commands);
+    }
+}
