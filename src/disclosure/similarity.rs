@@ -13,6 +13,10 @@ use super::{fence, text};
 
 /// Git cuts longer lines into pieces of this many bytes.
 const LINE_PIECE: usize = 64;
+/// The share, in percent, from which a file resembles another.
+const HALF: u32 = 50;
+/// How much an edit must raise a file's score for a gone fact, to count as a move onto that file.
+const CLOSER: u32 = 60;
 
 /// The weight of each distinct piece of a text, by its hash.
 #[derive(Default)]
@@ -34,6 +38,67 @@ pub struct Originals {
     word_pairs: Index,
 }
 
+/// Facts that are gone, to ask of another file whether they were moved to it. The mount, `check`
+/// and the merge all ask here.
+#[derive(Default)]
+pub struct GoneFacts {
+    paths: Vec<Box<str>>,
+    originals: Originals,
+    /// By the hash of the whole file. Most moves change nothing, and so need no comparing.
+    by_content: HashMap<u64, Vec<usize>>,
+}
+
+impl GoneFacts {
+    pub fn add(&mut self, path: &str, file: &[u8]) {
+        self.by_content.entry(hash(file)).or_default().push(self.paths.len());
+        self.paths.push(path.into());
+        self.originals.add(file);
+    }
+
+    pub fn paths(&self) -> impl Iterator<Item = &str> {
+        self.paths.iter().map(|path| &**path)
+    }
+
+    /// Those that `file`, at `path`, was made from: the closest, and any that were joined with it.
+    /// Of equals, the ones with its name count, or else all. `before` is what it held earlier.
+    pub fn sources(&self, path: &str, file: &[u8], before: Option<&[u8]>) -> Vec<&str> {
+        let prefer_same_name = |mut equals: Vec<usize>| {
+            let has_name =
+                |it: &usize| self.paths[*it].rsplit('/').next() == path.rsplit('/').next();
+            if equals.iter().any(has_name) {
+                equals.retain(has_name);
+            }
+            equals
+        };
+        let sources = match self.by_content.get(&hash(file)) {
+            Some(identical) => prefer_same_name(identical.clone()),
+            None => {
+                let similar = self.newly_resembled(file, before);
+                let Some(best) = similar.iter().map(|it| it.1).max() else { return Vec::new() };
+                let closest = similar.iter().filter(|it| it.1 == best).map(|it| it.0);
+                let mut sources = prefer_same_name(closest.collect());
+                if similar.len() > sources.len() {
+                    let beyond = self.originals.held_beyond(file, sources[0]);
+                    sources.extend(similar.iter().map(|it| it.0).filter(|it| beyond[*it] >= HALF));
+                }
+                sources
+            }
+        };
+        sources.into_iter().map(|number| &*self.paths[number]).collect()
+    }
+
+    fn newly_resembled(&self, file: &[u8], before: Option<&[u8]>) -> Vec<(usize, u32)> {
+        let mut similar = self.originals.resembling(file);
+        if let Some(before) = before.map(|before| self.originals.resembling(before)) {
+            similar.retain(|&(number, score)| {
+                let found = before.binary_search_by_key(&number, |&(number, _)| number);
+                score >= CLOSER + found.map_or(HALF, |at| before[at].1)
+            });
+        }
+        similar
+    }
+}
+
 impl Originals {
     /// Files are numbered from 0 in the order of these calls.
     pub fn add(&mut self, file: &[u8]) {
@@ -46,15 +111,33 @@ impl Originals {
     pub fn resembling(&self, file: &[u8]) -> Vec<(usize, u32)> {
         let (lines, word_pairs) = pieces(file);
         let shared = self.lines.shared(&lines).into_iter().zip(self.word_pairs.shared(&word_pairs));
-        let percent =
-            |part: u32, whole: u32| (100 * u64::from(part) / u64::from(whole.max(1))) as u32;
         let score = |(number, (of_lines, of_pairs)): (usize, (u32, u32))| {
             let by_lines = percent(of_lines, lines.total.max(self.lines.totals[number]));
             let by_pairs = percent(of_pairs, self.word_pairs.totals[number]);
-            (by_lines.max(by_pairs) >= 50).then_some((number, by_lines + by_pairs))
+            (by_lines.max(by_pairs) >= HALF).then_some((number, by_lines + by_pairs))
         };
         shared.enumerate().filter_map(score).collect()
     }
+
+    /// For each original, how much of its body `file` holds in text that original `known` lacks.
+    fn held_beyond(&self, file: &[u8], known: usize) -> Vec<u32> {
+        let (index, (_, mut pairs)) = (&self.word_pairs, pieces(file));
+        pairs.weights.retain(|piece, _| {
+            let holders = index.holders.get(piece).map_or(&[][..], Vec::as_slice);
+            holders.binary_search_by_key(&known, |(file, _)| *file as usize).is_err()
+        });
+        index.shared(&pairs).into_iter().zip(&index.totals).map(|(a, b)| percent(a, *b)).collect()
+    }
+}
+
+fn percent(part: u32, whole: u32) -> u32 {
+    (100 * u64::from(part) / u64::from(whole.max(1))) as u32
+}
+
+fn hash(piece: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    piece.hash(&mut hasher);
+    hasher.finish()
 }
 
 impl Index {
@@ -79,9 +162,7 @@ impl Index {
 
 impl Pieces {
     fn add(&mut self, piece: impl Hash, weight: usize) {
-        let mut hasher = DefaultHasher::new();
-        piece.hash(&mut hasher);
-        *self.weights.entry(hasher.finish()).or_default() += weight as u32;
+        *self.weights.entry(hash(piece)).or_default() += weight as u32;
         self.total += weight as u32;
     }
 }

@@ -13,8 +13,8 @@ use git2::{Oid, Tree};
 use super::merge::{self, Merged};
 use super::repo::{self, Changes, Repo};
 use super::stage::{Stage, Step};
-use super::{Session, changed, hold, withhold, work_tree};
-use crate::disclosure::policy;
+use super::{Session, changed, hold, work_tree};
+use crate::disclosure::policy::{self, Policy};
 use crate::vault::folder::{Failure, Stamp};
 use crate::vault::{FACTS, ledger, policy_lock, sync_markers};
 
@@ -98,7 +98,10 @@ impl Session {
             let snapshot = Snapshot::take(repo, before.as_ref(), after.as_ref())?;
             let on_disk = repo.tree(Some(snapshot.tree))?;
             let mut merged = merge::merge(repo, [&before, &on_disk, &after].map(Option::as_ref))?;
-            withhold::on_disk(repo, on_disk.as_ref(), &snapshot.lost_moves, &mut merged)?;
+            for path in &snapshot.lost_moves {
+                // Under no `reading:` a fact that hides itself is faulty, and so gets the mark too.
+                merged.withhold(repo, on_disk.as_ref(), path, &Policy::default())?;
+            }
             let steps = steps(on_disk.as_ref(), &merged);
             stage.prepare(&steps)?;
             let meets_writer = steps.iter().any(|step| snapshot.being_written.contains(&step.path));
@@ -159,7 +162,8 @@ impl Plan {
 
 impl Snapshot {
     /// `before`, with each path that is about to change as it is on disk. Unless only the ledger
-    /// changes, also the policy and every fact that is not committed, which a new rule may expose.
+    /// changes, also the policy. Also every fact that is not committed, if a new rule may expose it,
+    /// or if a fact that changes is gone and may have been moved there.
     fn take(repo: &Repo, before: Option<&Tree>, after: Option<&Tree>) -> Result<Self> {
         let incoming = repo.changes(before, after)?;
         let mut paths = BTreeSet::from_iter(incoming.keys().cloned());
@@ -167,13 +171,20 @@ impl Snapshot {
         if !paths.iter().all(|path| ledger::is_ledger_path(path)) {
             paths.insert(policy::PATH.into());
         }
-        if incoming.contains_key(policy::PATH.as_bytes()) {
+        let is_gone = |path: &Vec<u8>| {
+            repo::fact_path(path).is_some()
+                && repo.root.stamp(path).is_none()
+                && repo::version_in(before, path).is_some()
+        };
+        let meets_gone_fact = incoming.keys().any(is_gone);
+        if meets_gone_fact || incoming.contains_key(policy::PATH.as_bytes()) {
             let changed = changed::candidates(repo, &[FACTS.as_bytes()])?;
             let skipped = changed::skipped(repo, &[FACTS], &changed)?;
             let paths_on_disk = changed.into_iter().chain(skipped.into_iter().map(|it| it.path));
             paths.extend(paths_on_disk.filter(|path| repo::fact_path(path).is_some()));
         }
-        let lost_moves = hold::moves_lost_to(repo, before, &incoming);
+        let lost_moves =
+            if meets_gone_fact { hold::moves_lost_to(repo, &incoming) } else { Vec::new() };
         paths.extend(lost_moves.iter().cloned());
         let (mut changes, mut stamps) = (Changes::new(), Vec::new());
         let mut being_written = BTreeSet::new();

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use git2::Tree;
 use jiff::Timestamp;
 
 use super::repo::{self, Changes, Repo};
@@ -73,15 +72,7 @@ pub fn old_names(repo: &Repo, facts: &Survey, selection: &mut Selection) {
 
 /// The facts that are withheld for a move from a path that `incoming` changes. Once that path is
 /// back on disk or out of the commit, nothing would show the move, so they need the withheld mark.
-pub fn moves_lost_to(repo: &Repo, before: Option<&Tree>, incoming: &Changes) -> Vec<Vec<u8>> {
-    let is_gone = |path: &Vec<u8>| {
-        repo::fact_path(path).is_some()
-            && repo.root.stamp(path).is_none()
-            && repo::version_in(before, path).is_some()
-    };
-    if !incoming.keys().any(is_gone) {
-        return Vec::new();
-    }
+pub fn moves_lost_to(repo: &Repo, incoming: &Changes) -> Vec<Vec<u8>> {
     let policy = rules::policy(&repo.root).ok();
     let facts = Survey::of_area(
         &repo.vault,

@@ -8,8 +8,9 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
-use git2::{Delta, DiffFindOptions, Repository, Tree};
-use git2::{DiffOptions, ErrorCode, Index, IndexEntry, IndexTime, ObjectType, Oid};
+use git2::{
+    DiffOptions, ErrorCode, Index, IndexEntry, IndexTime, ObjectType, Oid, Repository, Tree,
+};
 
 use super::lock::SyncLock;
 use crate::disclosure::names;
@@ -139,22 +140,6 @@ impl Repo {
             Some((new.path_bytes()?.to_owned(), version))
         };
         Ok(diff.deltas().filter_map(change).collect())
-    }
-
-    /// The old and new path of each fact that git takes for renamed.
-    pub fn renamed_facts(
-        &self,
-        from: Option<&Tree>,
-        to: Option<&Tree>,
-    ) -> Result<Vec<(Vec<u8>, Vec<u8>)>> {
-        let mut diff =
-            self.git.diff_tree_to_tree(from, to, Some(DiffOptions::new().pathspec(FACTS)))?;
-        diff.find_similar(Some(DiffFindOptions::new().renames(true)))?;
-        let renames = diff.deltas().filter(|delta| delta.status() == Delta::Renamed);
-        let paths = |delta: git2::DiffDelta| {
-            Some((delta.old_file().path_bytes()?.into(), delta.new_file().path_bytes()?.into()))
-        };
-        Ok(renames.filter_map(paths).collect())
     }
 
     /// Whether `tip` has nothing but ledger lines that `other` lacks.

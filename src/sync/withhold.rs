@@ -11,7 +11,7 @@ use git2::Tree;
 use jiff::Timestamp;
 
 use super::merge::{Merged, Trees};
-use super::repo::{self, Repo, Version};
+use super::repo::{self, Changes, Repo, Version};
 use super::resolve::resolve;
 use super::select::Selection;
 use crate::disclosure::compare::Comparison;
@@ -20,6 +20,7 @@ use crate::disclosure::edit::meet::meet;
 use crate::disclosure::fact::{Fact, Summary};
 use crate::disclosure::merged_policy::MergedPolicy;
 use crate::disclosure::policy::{self, Policy};
+use crate::disclosure::similarity::GoneFacts;
 use crate::disclosure::topic::Topic;
 use crate::disclosure::{text, withheld_mark};
 
@@ -106,26 +107,28 @@ pub fn after_merge(repo: &Repo, trees: Trees, merged: &mut Merged) -> Result<()>
     for path in paths {
         judge.fact(&path, merged)?;
     }
-    (0..2).try_for_each(|side| judge.renames(side, merged))
+    (0..2).try_for_each(|side| judge.moves(side, merged))
 }
 
-/// Marks the facts at `paths`, which are not committed, in a merge into the files on disk.
-pub fn on_disk(
-    repo: &Repo,
-    ours: Option<&Tree>,
-    paths: &[Vec<u8>],
-    merged: &mut Merged,
-) -> Result<()> {
-    for path in paths {
-        let version = merged.committed.get(path).copied().unwrap_or(repo::version_in(ours, path));
-        // Under no `reading:` a fact that hides itself is faulty, and so gets the mark too.
-        let marked = mark(repo, path, version, &Policy::default())?;
+impl Merged {
+    /// Marks the fact at `path` as this merge into `ours` leaves it.
+    pub fn withhold(
+        &mut self,
+        repo: &Repo,
+        ours: Option<&Tree>,
+        path: &[u8],
+        policy: &Policy,
+    ) -> Result<()> {
+        let version = self.committed.get(path).copied().unwrap_or(repo::version_in(ours, path));
+        let marked = mark(repo, path, version, policy)?;
         if marked != version {
-            merged.committed.insert(path.clone(), marked);
-            merged.withheld.insert(path.clone());
+            self.committed.insert(path.to_owned(), marked);
+            if !self.conflicts.contains_key(path) {
+                self.withheld.insert(path.to_owned());
+            }
         }
+        Ok(())
     }
-    Ok(())
 }
 
 struct Judge<'a> {
@@ -210,44 +213,71 @@ impl<'a> Judge<'a> {
                 != served(self.repo, path, version, after)?)
     }
 
-    /// A rename on one side must not carry a fact away from what the other side did to hide it.
-    fn renames(&self, side: usize, merged: &mut Merged) -> Result<()> {
+    /// A move on one side must not carry a fact away from what the other side did to hide it.
+    fn moves(&self, side: usize, merged: &mut Merged) -> Result<()> {
         let (repo, now) = (self.repo, Timestamp::now());
-        let renames = repo.renamed_facts(self.trees[0], self.trees[1 + side])?;
-        if renames.is_empty() {
+        let [base_tree, tree, other_tree] = [0, 1 + side, 2 - side].map(|it| self.trees[it]);
+        let mut changes = repo.changes(base_tree, tree)?;
+        changes.retain(|path, _| repo::fact_path(path).is_some());
+        let gone = changes.extract_if(.., |_, version| version.is_none());
+        let gone = Vec::from_iter(gone.map(|(path, _)| path));
+        if gone.is_empty() || changes.is_empty() {
             return Ok(());
         }
-        let (other_tree, other, result) =
-            (self.trees[2 - side], self.sides[1 - side], self.results[side]);
+        let (own, other, result) = (self.sides[side], self.sides[1 - side], self.results[side]);
         let nothing = Policy::default();
-        let [narrowing, escape, readers] =
-            [(other, self.base), (other, result), (&nothing, result)]
+        let [narrowing, escape, readers, widening] =
+            [(other, self.base), (other, result), (&nothing, result), (own, result)]
                 .map(|(before, after)| Comparison::new(before, after, now));
-        for (old, new) in renames {
+        let edits = repo.changes(base_tree, other_tree)?;
+        let was_narrowed = |old: &[u8]| gains(&narrowing, old, old);
+        let reads_alike = other.reading == self.base.reading;
+        if reads_alike && !gone.iter().any(|old| edits.contains_key(old) || was_narrowed(old)) {
+            return Ok(());
+        }
+        for (old, new) in moved_facts(repo, base_tree, &gone, &changes)? {
             let is_served = |tree, policy| served(repo, &old, repo::version_in(tree, &old), policy);
             let was_hidden = is_served(other_tree, other)?.is_none()
-                && is_served(self.trees[0], self.base)?.is_some()
-                && gains(&readers, &old, &new);
-            let was_narrowed = gains(&narrowing, &old, &old) && gains(&escape, &old, &new);
-            if (was_hidden || was_narrowed) && repo::version_in(other_tree, &new).is_none() {
-                self.withhold(&new, merged)?;
+                && is_served(base_tree, self.base)?.is_some();
+            let escapes = (was_hidden && gains(&readers, &old, new))
+                || (was_narrowed(&old) && gains(&escape, &old, new))
+                // Their edit may be the redaction that goes with their widening.
+                || (edits.contains_key(&old) && gains(&widening, new, new));
+            let [before, here, there] =
+                [base_tree, tree, other_tree].map(|it| repo::version_in(it, new));
+            let both_moved_it = there.is_some() && (before.is_none() || repo::same(here, there));
+            if escapes && !both_moved_it {
+                self.withhold(new, merged)?;
             }
         }
         Ok(())
     }
 
     fn withhold(&self, path: &[u8], merged: &mut Merged) -> Result<()> {
-        let ours = repo::version_in(self.trees[1], path);
-        let version = merged.committed.get(path).copied().unwrap_or(ours);
-        let marked = mark(self.repo, path, version, self.results[0])?;
-        if marked != version {
-            merged.committed.insert(path.to_owned(), marked);
-            if !merged.conflicts.contains_key(path) {
-                merged.withheld.insert(path.to_owned());
-            }
-        }
-        Ok(())
+        merged.withhold(self.repo, self.trees[1], path, self.results[0])
     }
+}
+
+/// The old and new path of each of the facts `gone` from `base` that was moved to one in `changes`.
+fn moved_facts<'c>(
+    repo: &Repo,
+    base: Option<&Tree>,
+    gone: &[Vec<u8>],
+    changes: &'c Changes,
+) -> Result<Vec<(Vec<u8>, &'c [u8])>> {
+    let bytes = |version: Option<Version>| version.map(|it| repo.bytes(it)).transpose();
+    let mut facts = GoneFacts::default();
+    for old in gone {
+        facts.add(str::from_utf8(old)?, &bytes(repo::version_in(base, old))?.unwrap_or_default());
+    }
+    let mut moves = Vec::new();
+    for (new, version) in changes {
+        let (file, before) = (bytes(*version)?, bytes(repo::version_in(base, new))?);
+        let sources =
+            facts.sources(str::from_utf8(new)?, &file.unwrap_or_default(), before.as_deref());
+        moves.extend(sources.into_iter().map(|old| (old.into(), &**new)));
+    }
+    Ok(moves)
 }
 
 /// Whether anyone gets more of the fact at `new` afterwards than of the one at `old` before.

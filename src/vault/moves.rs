@@ -13,12 +13,9 @@ use git2::{ObjectType, Oid};
 use crate::disclosure::catalog;
 use crate::disclosure::moved::{self, Move};
 use crate::disclosure::policy::Policy;
-use crate::disclosure::similarity::Originals;
+use crate::disclosure::similarity::GoneFacts;
 use crate::disclosure::topic::{self, Topic};
 use commit::Commit;
-
-/// How much closer to a gone fact an edit must bring a committed one, to count as a move onto it.
-const CLOSER: u32 = 60;
 
 /// Paths are relative to `self/`. Without a commit that can be read, nothing is found.
 #[derive(Clone, Default)]
@@ -31,8 +28,7 @@ pub struct Moves {
 
 /// Every committed fact that is gone, limited or not: a new file is paired with the closest.
 struct Gone {
-    paths: Vec<Box<str>>,
-    originals: Originals,
+    facts: GoneFacts,
     /// Every fact of the commit. Looking one up in git takes as long as reading its folder.
     committed: BTreeMap<Box<str>, Oid>,
     policy: Arc<Policy>,
@@ -97,7 +93,7 @@ impl Moves {
         let holds = |gone: &str| {
             gone.strip_prefix(path).is_some_and(|it| it.is_empty() || it.starts_with('/'))
         };
-        self.gone.as_ref().is_some_and(|gone| gone.paths.iter().any(|it| holds(it)))
+        self.gone.as_ref().is_some_and(|gone| gone.facts.paths().any(holds))
     }
 
     pub fn is_committed(&self, path: &str) -> bool {
@@ -115,23 +111,13 @@ impl Moves {
         if self.is_unchanged(path, bytes) {
             return None;
         }
-        let mut similar = gone.originals.resembling(bytes);
-        if let Some(before) = self.blob_at(path).and_then(|id| commit.blob(id)) {
-            let before = gone.originals.resembling(&before);
-            similar.retain(|&(number, score)| {
-                let found = before.binary_search_by_key(&number, |&(number, _)| number);
-                score >= CLOSER + found.map_or(50, |at| before[at].1)
-            });
-        }
-        let best = similar.iter().map(|&(_, score)| score).max()?;
-        let closest = similar.iter().filter(|it| it.1 == best).map(|it| &gone.paths[it.0]);
-        let from =
-            (closest.clone().find(|from| from.rsplit('/').next() == path.rsplit('/').next()))
-                .or_else(|| closest.clone().find(|from| self.is_limited(&Topic::of_file(from))))
-                .or(closest.clone().next())?;
+        let before = self.blob_at(path).and_then(|id| commit.blob(id));
+        let sources = gone.facts.sources(path, bytes, before.as_deref());
+        let limited = sources.iter().find(|from| self.is_limited(&Topic::of_file(from)));
+        let from = *limited.or(sources.first())?;
         let mut folders = path.match_indices('/').map(|(slash, _)| &path[..slash]);
         let new_folder = folders.find(|folder| !gone.had(folder)).map(Topic::of_folder);
-        Some(Move { from: from.clone(), committed: gone.policy.clone(), new_folder })
+        Some(Move { from: from.into(), committed: gone.policy.clone(), new_folder })
     }
 
     fn is_limited(&self, topic: &Topic) -> bool {
@@ -150,12 +136,11 @@ impl Gone {
     fn among(commit: &Commit, exists: &dyn Fn(&str) -> bool) -> Self {
         let mut committed = BTreeMap::<Box<str>, _>::new();
         commit.each_fact(None, &mut |path, id| _ = committed.insert(path.into(), id));
-        let (mut paths, mut originals) = (Vec::new(), Originals::default());
+        let mut facts = GoneFacts::default();
         for (path, id) in committed.iter().filter(|(path, _)| !exists(path)) {
-            originals.add(&commit.blob(*id).unwrap_or_default());
-            paths.push(path.clone());
+            facts.add(path, &commit.blob(*id).unwrap_or_default());
         }
-        Self { paths, originals, committed, policy: Arc::new(commit.policy()) }
+        Self { facts, committed, policy: Arc::new(commit.policy()) }
     }
 
     /// Whether the commit has a fact at or beneath `path`.

@@ -104,6 +104,18 @@ fn a_move_onto_another_fact_is_found() {
 }
 
 #[test]
+fn a_fact_that_was_joined_with_a_longer_one_is_found() {
+    let scratch = vault();
+    let desk = "I sit on the third floor, by the window.\nThe lift is slow.\n".repeat(3);
+    scratch.write("self/work/desk.md", &desk);
+    scratch.commit("desk");
+    rename(&scratch, "work/desk.md", "work/job.md");
+    scratch.write("self/work/job.md", desk + PAY);
+    fs::remove_file(scratch.vault.join("self/work/pay.md")).unwrap();
+    assert_eq!(moved(&scratch), ["work/job.md"]);
+}
+
+#[test]
 fn other_moves_and_new_facts_are_served_beside_a_deletion() {
     let scratch = vault();
     fs::remove_file(scratch.vault.join("self/work/pay.md")).unwrap();

@@ -115,23 +115,105 @@ fn two_policies_that_each_deny_a_fact_do_not_merge_into_one_that_serves_it() {
     assert_no_secret(&pair);
 }
 
+const PLAN: &str = "self/work/plan.md";
+const NEXT: &str = "self/work/next.md";
+const MOVE: &str = "SECRET: we move to Lisbon on 3 May, and nobody at work knows.\n";
+
+/// Both devices hold a plan of one line, and a longer fact about a desk.
+fn with_plan() -> Pair {
+    let pair = pair();
+    pair.laptop.write(PLAN, MOVE);
+    pair.laptop.write("self/work/desk.md", "Third floor, by the window.\n".repeat(9));
+    pair.exchange();
+    pair
+}
+
+fn replace_plan(device: &Scratch, path: &str, text: &str) {
+    device.write(path, text);
+    fs::remove_file(device.vault.join(PLAN)).unwrap();
+}
+
+const HIDE_PLAN: [fn(&Scratch); 3] = [
+    |device| edit(device, "policy.yaml", "    # apart", "    # apart\n    work/plan: no"),
+    |device| device.write(PLAN, format!("---\nstatus: suggested\n---\n{MOVE}")),
+    |device| fs::remove_file(device.vault.join(PLAN)).unwrap(),
+];
+
 #[test]
 fn a_rename_does_not_escape_what_another_device_did_to_hide_the_fact() {
-    let hides: [fn(&Scratch); 3] = [
-        |device| edit(device, "policy.yaml", "    # apart", "    # apart\n    work/plan: no"),
-        |device| edit(device, "self/work/plan.md", "---\nSECRET", "status: suggested\n---\nSECRET"),
-        |device| fs::remove_file(device.vault.join("self/work/plan.md")).unwrap(),
+    // Git takes only the first of these for a rename of the plan.
+    let moves: [fn(&Scratch) -> &'static str; 4] = [
+        |device| (replace_plan(device, NEXT, MOVE), NEXT).1,
+        |device| (replace_plan(device, NEXT, &MOVE.replace("3 May", "4 May")), NEXT).1,
+        |device| (replace_plan(device, "self/work/desk.md", MOVE), "self/work/desk.md").1,
+        |device| {
+            replace_plan(device, NEXT, &(device.read("self/work/desk.md") + MOVE));
+            fs::remove_file(device.vault.join("self/work/desk.md")).unwrap();
+            NEXT
+        },
     ];
-    for hide in hides {
-        let pair = pair();
-        pair.laptop.write("self/work/plan.md", fact("Soon", "SECRET move"));
-        pair.exchange();
-        git(&pair.laptop, &["mv", "self/work/plan.md", "self/work/next.md"]);
-        hide(&pair.server);
-        sync(&pair.laptop).succeeds();
-        sync(&pair.server).exits(1).says("self/work/next.md");
+    for make_move in moves {
+        for (number, hide) in HIDE_PLAN.into_iter().enumerate() {
+            let pair = with_plan();
+            let Pair { laptop, server, .. } = &pair;
+            let path = make_move(laptop);
+            hide(server);
+            let (first, second) = if number == 1 { (server, laptop) } else { (laptop, server) };
+            sync(first).succeeds();
+            sync(second).exits(1).says(path);
+            assert_no_secret(&pair);
+        }
+    }
+}
+
+#[test]
+fn a_rename_that_is_not_committed_does_not_escape_it_either() {
+    for hide in HIDE_PLAN {
+        let pair = with_plan();
+        let Pair { laptop, server, .. } = &pair;
+        hide(server);
+        sync(server).succeeds();
+        replace_plan(laptop, NEXT, MOVE);
+        let hook = laptop.vault.join(".git/hooks/pre-commit");
+        script(hook.clone(), "exit 1");
+        sync(laptop).exits(1);
+        fs::remove_file(hook).unwrap();
+        sync(laptop);
         assert_no_secret(&pair);
     }
+}
+
+#[test]
+fn a_rename_does_not_carry_old_text_under_a_grant_that_came_with_its_redaction() {
+    let pair = with_plan();
+    let Pair { laptop, server, .. } = &pair;
+    laptop.write("policy.yaml", policy(&["work/role: full"]));
+    pair.exchange();
+    replace_plan(laptop, NEXT, MOVE);
+    server.write(PLAN, "Ask me\n");
+    server.write("policy.yaml", policy(&["work: full", "work/pay: no"]));
+    sync(laptop).succeeds();
+    sync(server).exits(1);
+    assert_no_secret(&pair);
+}
+
+#[test]
+fn of_many_like_facts_that_were_renamed_only_the_hidden_one_is_withheld() {
+    let pair = pair();
+    let Pair { laptop, server, .. } = &pair;
+    for day in ["mon", "tue", "wed"] {
+        laptop.write(&format!("self/work/a/{day}.md"), fact("Busy", &format!("In on {day}")));
+    }
+    pair.exchange();
+    git(laptop, &["mv", "self/work/a", "self/work/b"]);
+    edit(laptop, "self/work/b/wed.md", "wed", "wed, late");
+    fs::remove_file(server.vault.join("self/work/a/tue.md")).unwrap();
+    sync(laptop).succeeds();
+    sync(server).fails_with("self/work/b/tue.md");
+    assert_eq!(
+        served(server),
+        ["profile/address.md", "work/b/mon.md", "work/b/wed.md", "work/role.md"]
+    );
 }
 
 #[test]
