@@ -8,6 +8,8 @@ use parking_lot::{Condvar, Mutex};
 pub struct Signal {
     state: Mutex<State>,
     changed: Condvar,
+    /// Apart from `changed`, so that a raise does not wake a thread that is sitting out a delay.
+    closed: Condvar,
 }
 
 #[derive(Default)]
@@ -26,6 +28,7 @@ impl Signal {
     pub fn close(&self) {
         self.state.lock().is_closed = true;
         self.changed.notify_all();
+        self.closed.notify_all();
     }
 
     pub fn count(&self) -> u64 {
@@ -34,25 +37,28 @@ impl Signal {
 
     /// Sleeps until the count differs from `seen`, or until `deadline`. False if it is closed.
     pub fn wait(&self, seen: u64, deadline: Option<Instant>) -> bool {
-        self.wait_while(|count| count == seen, deadline)
+        let mut state = self.state.lock();
+        let must_wait = |state: &mut State| !state.is_closed && state.count == seen;
+        match deadline {
+            Some(deadline) => _ = self.changed.wait_while_until(&mut state, must_wait, deadline),
+            None => self.changed.wait_while(&mut state, must_wait),
+        }
+        !state.is_closed
     }
 
     /// Calls `work` a `delay` after each raise, once for a burst of them, until it is closed.
     pub fn after_each(&self, delay: Duration, mut work: impl FnMut()) {
         let mut seen = 0;
-        while self.wait(seen, None) && self.wait_while(|_| true, Some(Instant::now() + delay)) {
+        while self.wait(seen, None) && self.pause(delay) {
             seen = self.count();
             work();
         }
     }
 
-    fn wait_while(&self, holds: impl Fn(u64) -> bool, deadline: Option<Instant>) -> bool {
+    /// False if it is closed.
+    fn pause(&self, delay: Duration) -> bool {
         let mut state = self.state.lock();
-        let must_wait = |state: &mut State| !state.is_closed && holds(state.count);
-        match deadline {
-            Some(deadline) => _ = self.changed.wait_while_until(&mut state, must_wait, deadline),
-            None => self.changed.wait_while(&mut state, must_wait),
-        }
+        self.closed.wait_while_for(&mut state, |state| !state.is_closed, delay);
         !state.is_closed
     }
 }
