@@ -36,10 +36,11 @@ impl Diagnosis {
         let mut tidy = None;
         match &vault {
             Ok(vault) => {
-                let checked = check::everything(vault)?;
+                let mut checked = check::everything(vault)?;
                 found.line("vault:", vault_path.display());
                 found.contents(&checked);
-                let causes = check::other_seal_causes(vault, &checked.problems);
+                let mut causes = check::other_seal_causes(vault, &checked.problems);
+                causes.extend(checked.surveys[0].withhold_unfinished(&vault.root()?));
                 found.problems.extend(causes.iter().map(ToString::to_string));
                 found.sync(vault);
                 found.devices(vault)?;

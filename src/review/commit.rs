@@ -63,7 +63,7 @@ impl Commit<'_> {
             Err(_) => {}
         }
         let survey = Survey { files: readings.into_iter().collect(), problems: Vec::new() };
-        Ok(State::new(policy, survey, seal))
+        Ok(State::new(policy.map(Into::into), survey, seal))
     }
 
     fn read_facts(

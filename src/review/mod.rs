@@ -31,7 +31,7 @@ use crate::vault::{FACTS, Sealed, Vault, check, rules, status};
 #[derive(Default)]
 pub struct State {
     /// Empty if it cannot be read, and then the vault is sealed.
-    pub policy: Policy,
+    pub policy: Arc<Policy>,
     survey: Arc<Survey>,
     /// The path in `self/` of each topic's file.
     facts: Arc<BTreeMap<Topic, Box<str>>>,
@@ -44,11 +44,7 @@ pub struct State {
 }
 
 impl State {
-    fn new(
-        policy: Result<Policy, Vec<Diagnostic>>,
-        survey: Survey,
-        mut seal: Vec<Diagnostic>,
-    ) -> Self {
+    fn new(policy: status::ParsedPolicy, survey: Survey, mut seal: Vec<Diagnostic>) -> Self {
         let policy = policy.map_err(|problems| seal.extend(problems)).unwrap_or_default();
         seal.sort();
         seal.dedup();
@@ -67,7 +63,7 @@ impl State {
     /// this state's does.
     pub fn unsealed_under(&self, policy: Policy) -> Self {
         let (survey, facts) = (self.survey.clone(), self.facts.clone());
-        Self { policy, survey, facts, withholds_moved: true, ..Self::default() }
+        Self { policy: policy.into(), survey, facts, withholds_moved: true, ..Self::default() }
     }
 
     /// Whether a fact lies at or under `topic`.
@@ -80,11 +76,24 @@ impl State {
         check::of_policy(&Exposure::new(&self.policy, now), &self.survey.files)
     }
 
+    /// With each fact as it is on disk, finished or not, since a commit would take it so.
     pub fn working(vault: &Vault) -> Result<Self> {
         let root = vault.root()?;
-        let policy = rules::policy(&root);
-        let survey = Survey::of_area(vault, &root, FACTS, policy.as_ref().ok());
-        Ok(Self::new(policy, survey, status::seal(vault)))
+        // The status has seen a whole policy. A read of our own may get half of a save.
+        let (policy, seal) = match status::current(vault) {
+            Ok(rules) => (Ok(rules.policy.clone()), Vec::new()),
+            Err(causes) => (rules::policy(&root).map(Arc::new), causes),
+        };
+        let survey = Survey::of_area(vault, &root, FACTS, policy.as_deref().ok());
+        Ok(Self::new(policy, survey, seal))
+    }
+
+    /// The working vault as a view has it: a fact that is being written is withheld.
+    pub fn served_now(vault: &Vault) -> Result<Self> {
+        let mut state = Self::working(vault)?;
+        let survey = Arc::get_mut(&mut state.survey).expect("a new state shares nothing");
+        survey.withhold_unfinished(&vault.root()?);
+        Ok(state)
     }
 
     /// The working vault as it would be with `draft` saved as its policy.
@@ -95,7 +104,7 @@ impl State {
         let access = rules::parse_access(&rules::read(&root, access::PATH), &draft, vault.path());
         seal.extend(access.err().into_iter().flatten());
         let survey = Survey::of_area(vault, &root, FACTS, Some(&draft));
-        Ok(Self::new(Ok(draft), survey, seal))
+        Ok(Self::new(Ok(draft.into()), survey, seal))
     }
 
     /// Fails with the causes if this state serves nothing.

@@ -159,15 +159,17 @@ impl WorkTree {
         Ok(Self { path: path.to_owned(), root: root.into(), ledgers })
     }
 
-    /// The causes of the seal, for a command that asks once. It has no events to wait for, so it
-    /// gives a change in progress as long to finish as a reader would, and asks again meanwhile.
-    pub fn seal(&mut self) -> Vec<Diagnostic> {
+    /// The status, for a command that asks once. It has no events to wait for, so it gives a change
+    /// in progress as long to finish as a reader would, and asks again meanwhile.
+    fn settled_status(&mut self) -> Status {
         let started = Instant::now();
         loop {
-            let causes = status(self).err().unwrap_or_default();
-            let is_changing = causes.iter().any(|cause| cause.code == Code::Unsettled);
-            if !is_changing || started.elapsed() >= super::save::SETTLE {
-                return causes;
+            let status = status(self);
+            let is_changing = |cause: &Diagnostic| cause.code == Code::Unsettled;
+            if !status.as_ref().is_err_and(|causes| causes.iter().any(is_changing))
+                || started.elapsed() >= super::save::SETTLE
+            {
+                return status;
             }
             std::thread::sleep(Duration::from_millis(10));
         }
@@ -182,9 +184,14 @@ pub fn conflict_copies(vault: &Vault) -> Vec<Diagnostic> {
     })
 }
 
+/// The status of `vault` as it stands.
+pub fn current(vault: &Vault) -> Status {
+    WorkTree::open(vault.path())?.settled_status()
+}
+
 /// Why `vault` is sealed. Empty if it is open.
 pub fn seal(vault: &Vault) -> Vec<Diagnostic> {
-    WorkTree::open(vault.path()).map_or_else(Vec::from, |mut tree| tree.seal())
+    current(vault).err().unwrap_or_default()
 }
 
 impl Files for WorkTree {

@@ -6,7 +6,8 @@ use jiff::civil::Date;
 
 use super::folder::{Contents, Failure, Folder};
 use super::moves::Moves;
-use super::{AREAS, FACTS, Vault, walk};
+use super::save::Read;
+use super::{AREAS, FACTS, Vault, status, walk};
 use crate::disclosure::catalog::Catalog;
 use crate::disclosure::diagnostic::{Code, Diagnostic};
 use crate::disclosure::fact::{self, Fact, Outline, Summary};
@@ -116,6 +117,23 @@ impl Survey {
         let copies =
             listing.conflict_copies.iter().map(|path| conflict_copy(&format!("{area}/{path}")));
         Self { files: files.collect(), problems: copies.collect() }
+    }
+
+    /// Withholds each fact in a survey of `self/` that a program has open for writing, as every view
+    /// does, and says so. The survey judged what it held so far.
+    pub fn withhold_unfinished(&mut self, root: &Folder) -> Vec<Diagnostic> {
+        let Ok(folder) = root.folder(FACTS) else { return Vec::new() };
+        let mut files = Vec::from_iter(self.files.iter().map(|(path, _)| (path, false)));
+        walk::for_each_file(&folder, &mut files, |folder, name, _, is_open| {
+            *is_open = folder.is_ok_and(|it| matches!(it.read_save(name, 0), Read::BeingWritten));
+        });
+        let open = Vec::from_iter(files.iter().filter(|it| it.1).map(|it| it.0.to_owned()));
+        let withhold = |path: &String| {
+            let problem = status::being_written(&format!("{FACTS}/{path}"));
+            self.files.insert(path, Reading::refused(problem.clone().into()));
+            problem
+        };
+        open.iter().map(withhold).collect()
     }
 
     /// What the gate makes of the file at `path`, in a survey of `self/`.

@@ -40,7 +40,7 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
     let names_everything = |typed: &&str| typed.trim_end_matches('/') == FACTS || *typed == "*";
     let scope = args.topic.as_deref().filter(|typed| !names_everything(typed));
     let scope = scope.map(values::topic).transpose()?;
-    let state = terminal::with_progress("reading the vault", || State::working(&vault))?;
+    let state = terminal::with_progress("reading the vault", || State::served_now(&vault))?;
     let now = Timestamp::now();
     let shown = match (who, &scope) {
         (Some(who), _) => requester::show(&state, (who, &others), scope.as_ref(), now, args.json),

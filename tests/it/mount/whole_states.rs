@@ -59,12 +59,40 @@ fn a_slow_writer_seals_the_view_or_withholds_the_fact_until_it_is_done() {
         assert_eq!(mount.read(ROLE), None);
         assert_eq!(mount.manifest()["state"], state);
         assert_eq!(mount.read(ADDRESS).is_some(), state == "open");
+        scratch.doss(&["doctor"]).exits(1).says(&format!("{path} [E_UNSETTLED]"));
+        let explained = scratch.doss(&["explain", "--for", PEDRO, "--json"]).json();
+        let served =
+            explained["facts"].as_array().unwrap().iter().filter(|it| it["served"] == true);
+        let topics = Vec::from_iter(served.map(|it| it["topic"].as_str().unwrap()));
+        assert!(!topics.contains(&"work/role"));
+        assert_eq!(topics.contains(&"profile/address"), state == "open");
         file.write_all(end.as_bytes()).unwrap();
         drop(file);
         eventually("it is served again", || {
             mount.read(ROLE).is_some_and(|text| text == "Staff engineer\n")
         });
     }
+}
+
+#[test]
+fn explain_waits_for_the_rest_of_a_policy() {
+    let scratch = vault();
+    let mut file = File::create(scratch.vault.join("policy.yaml")).unwrap();
+    file.write_all(policy(&RULES[..2]).as_bytes()).unwrap();
+    let ran = std::thread::scope(|scope| {
+        let explain = scope.spawn(|| scratch.doss(&["explain", "--for", PEDRO, "--json"]));
+        sleep(Duration::from_millis(150));
+        file.write_all(b"    work/salary: no\n").unwrap();
+        drop(file);
+        explain.join().unwrap()
+    });
+    // On a busy machine the save outlasts the wait, and the vault is sealed.
+    let report = ran.json();
+    let is_served = |topic| {
+        let facts = report["facts"].as_array().unwrap();
+        facts.iter().find(|it| it["topic"] == topic).unwrap()["served"] == true
+    };
+    assert_eq!((is_served("work/salary"), is_served("work/role")), (false, ran.code == Some(0)));
 }
 
 #[test]
