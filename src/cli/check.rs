@@ -14,7 +14,8 @@ use crate::vault::{Vault, check, git};
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  doss check --changed")]
 pub struct Args {
-    /// Check only the files that differ from the last commit
+    /// Check only the policy, the access file and what differs from the last commit. A changed
+    /// policy is held against every fact. Without git, check everything
     #[arg(long)]
     changed: bool,
     /// Print no line for success

@@ -54,3 +54,5 @@ mod notes;
 // The docs
 mod readme;
 mod requests;
+#[cfg(target_os = "linux")]
+mod tutorial;
