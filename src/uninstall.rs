@@ -96,8 +96,16 @@ impl Uninstall {
 
     #[cfg(target_os = "linux")]
     fn end_mounts(&self, progress: &impl Fn(String)) -> Result<()> {
+        let is_this =
+            |vault: &std::path::Path| vault.canonicalize().is_ok_and(|vault| vault == self.real);
+        for service in crate::serve::service::list()? {
+            if is_this(&service.vault) {
+                service.remove()?;
+                progress(format!("removed the service {}", service.name));
+            }
+        }
         for mount in crate::serve::fuse::registry::list()? {
-            if mount.record.vault.canonicalize().is_ok_and(|vault| vault == self.real) {
+            if is_this(&mount.record.vault) {
                 mount.end()?;
                 progress(format!("unmounted {}", mount.record.path.display()));
             }

@@ -36,6 +36,12 @@ impl Listeners {
         Some(last)
     }
 
+    /// The flags as they were typed, for another command line.
+    pub fn flags(&self) -> impl Iterator<Item = String> {
+        let others = self.with.iter().map(|id| format!("--with={id}"));
+        self.requester.last().map(|id| format!("--for={id}")).into_iter().chain(others)
+    }
+
     pub fn others(&self) -> Result<Vec<Requester>> {
         ensure!(self.with.is_empty() || !self.requester.is_empty(), "--with needs --for");
         Ok(self.with.iter().map(|id| id.parse()).collect::<Result<_, _>>()?)

@@ -1,3 +1,6 @@
+#[cfg(target_os = "linux")]
+mod service;
+
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -6,7 +9,7 @@ use anyhow::Result;
 /// Serve a requester's view as a live, read-only filesystem
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  doss mount --for kordi:pedro /mnt/pedro\n  doss mount --all --ttl 8h ~/views"
+    after_help = "Examples:\n  doss mount --for kordi:pedro /mnt/pedro\n  doss mount --all --ttl 8h ~/views\n  doss mount --service pedro --for kordi:pedro ~/views/pedro/view"
 )]
 pub struct Args {
     #[command(flatten)]
@@ -20,6 +23,9 @@ pub struct Args {
     /// End the mount after this long, as in 30m or 8h
     #[arg(long, value_name = "DURATION")]
     ttl: Option<String>,
+    /// End the mount at this time, as in 2027-01-31 or "2027-01-31 09:00"
+    #[arg(long, value_name = "WHEN")]
+    until: Option<String>,
     #[command(flatten)]
     syncing: super::syncing::Args,
     /// Let in other users, such as a container's
@@ -28,6 +34,9 @@ pub struct Args {
     /// Stay in the foreground, log to standard error, and unmount on SIGINT or SIGTERM
     #[arg(long)]
     foreground: bool,
+    /// Have systemd keep the mount under this name, and bring it back after a reboot
+    #[arg(long, value_name = "NAME")]
+    service: Option<String>,
     /// A new or empty folder
     #[arg(value_name = "DIR")]
     folder: Option<PathBuf>,
@@ -45,7 +54,7 @@ pub use linux::run;
 mod linux {
     use anyhow::{Context, bail, ensure};
 
-    use super::{Args, ExitCode, Path, Result};
+    use super::{Args, ExitCode, Path, Result, service};
     use crate::cli::{owner_log, syncing, values};
     use crate::disclosure::view::rfc3339;
     use crate::live::{Audience, Report};
@@ -56,6 +65,12 @@ mod linux {
     use crate::{sys, terminal};
 
     pub fn run(args: Args, vault: &Path) -> Result<ExitCode> {
+        if let Some(name) = &args.service {
+            return service::install(name, &args, vault, options(&args)?.expires);
+        }
+        if service::has_expired(&args) {
+            return service::report_expiry();
+        }
         let detached = Detached::begin();
         if detached.is_none() && !args.foreground {
             return detach::relaunch();
@@ -120,7 +135,7 @@ mod linux {
             !(args.preview && args.allow_other),
             "--preview records nothing, so it is for your own user only — drop --allow-other"
         );
-        let expires = args.ttl.as_deref().map(values::expiry).transpose()?;
+        let expires = values::end(args.ttl.as_deref(), args.until.as_deref())?;
         Ok(Options { audience, expires, preview: args.preview, allow_other: args.allow_other })
     }
 

@@ -49,6 +49,13 @@ impl Args {
         Ok(Some(Schedule { every, max_stale }))
     }
 
+    /// The flags as they were typed, for another command line.
+    pub fn flags(&self) -> impl Iterator<Item = String> {
+        [("sync-every", &self.sync_every), ("max-stale", &self.max_stale)]
+            .into_iter()
+            .filter_map(|(flag, value)| Some(format!("--{flag}={}", value.as_ref()?)))
+    }
+
     /// For a command that takes requests, which the owner may expect on another device.
     pub fn note_unsent_requests(&self, vault: &Vault) {
         if self.sync_every.is_none() && periodic::has_remote(vault) {

@@ -97,6 +97,21 @@ pub fn deadline(flag: &str, typed: &str) -> Result<(When, Timestamp)> {
     Ok((when, end))
 }
 
+/// A [`deadline`] that is the same whenever it is read, and so is not a span.
+pub fn fixed_deadline(flag: &str, typed: &str) -> Result<Timestamp> {
+    ensure!(
+        fixed(typed).is_some(),
+        "{flag} `{typed}` is not a day or a time — write 2027-01-31 or 2027-01-31T09:00:00Z"
+    );
+    Ok(deadline(flag, typed)?.1)
+}
+
+/// The last instant of a day or a time, whether or not it has passed.
+pub fn fixed(typed: &str) -> Option<Timestamp> {
+    let now = ZonedDateTime::now();
+    When::parse(typed, &now).filter(|when| !matches!(when, When::Span(_)))?.in_the_future(&now)
+}
+
 /// A length of time, for a flag that no single instant would suit.
 pub fn duration(flag: &str, typed: &str) -> Result<Duration> {
     let now = ZonedDateTime::now();

@@ -8,4 +8,6 @@ pub mod mcp;
 #[cfg(target_os = "linux")]
 pub mod sandbox;
 pub mod search;
+#[cfg(target_os = "linux")]
+pub mod service;
 mod signals;

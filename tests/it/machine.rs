@@ -16,7 +16,7 @@ use rustix::thread::UnshareFlags;
 use crate::support::mount::mount_table;
 use crate::support::{DEADLINE, Ran};
 
-const NOBODY: u32 = 65534;
+pub const NOBODY: u32 = 65534;
 
 pub fn is_root() -> bool {
     rustix::process::geteuid().is_root()
@@ -69,11 +69,11 @@ fn own_mounts() -> rustix::io::Result<()> {
     mount::mount_change("/", Propagation::SHARED | Propagation::REC)
 }
 
-fn tmpfs(at: &Path) {
+pub fn tmpfs(at: &Path) {
     mount::mount("tmpfs", at, "tmpfs", MountFlags::empty(), c"mode=755").unwrap();
 }
 
-fn stock_fuse() -> rustix::io::Result<()> {
+pub fn stock_fuse() -> rustix::io::Result<()> {
     let folder = tempfile::tempdir().unwrap();
     tmpfs(folder.path());
     let (node, conf) = (folder.path().join("fuse"), folder.path().join("fuse.conf"));
@@ -89,7 +89,7 @@ fn stock_fuse() -> rustix::io::Result<()> {
 }
 
 /// The build may lie in root's home.
-fn open_the_way_to(program: &Path) {
+pub fn open_the_way_to(program: &Path) {
     let is_shut = |folder: &&Path| folder.metadata().unwrap().permissions().mode() & 1 == 0;
     let Some(shut) = program.ancestors().filter(is_shut).last() else { return };
     let copy = mount::OpenTreeFlags::OPEN_TREE_CLONE | mount::OpenTreeFlags::OPEN_TREE_CLOEXEC;

@@ -21,6 +21,8 @@ mod containers;
 mod machine;
 #[cfg(target_os = "linux")]
 mod sandbox;
+#[cfg(target_os = "linux")]
+mod service;
 
 // Set-up and sync
 mod sync;
