@@ -10,6 +10,8 @@ mod devices;
 mod diff;
 mod doctor;
 mod explain;
+#[cfg(target_os = "linux")]
+mod fstab;
 mod go_flags;
 mod grant;
 mod group;
@@ -156,6 +158,10 @@ fn run(Cli { vault, command }: Cli) -> Result<ExitCode> {
 pub fn main() -> ExitCode {
     #[cfg(target_os = "linux")]
     if let Some(outcome) = crate::serve::sandbox::helper(std::env::args_os()) {
+        return outcome.unwrap_or_else(failure);
+    }
+    #[cfg(target_os = "linux")]
+    if let Some(outcome) = fstab::helper(&Cli::command(), std::env::args_os().collect()) {
         return outcome.unwrap_or_else(failure);
     }
     let words = go_flags::translate(&Cli::command(), std::env::args_os().collect());
