@@ -28,6 +28,8 @@ mod service;
 
 // Set-up and sync
 mod sync;
+#[cfg(target_os = "linux")]
+mod upgrade;
 
 // Agents
 mod check;
