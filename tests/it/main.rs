@@ -57,7 +57,9 @@ mod search;
 // Notes from other apps
 mod notes;
 
-// The docs
+// The docs and packages
+#[cfg(target_os = "linux")]
+mod package;
 mod readme;
 mod requests;
 #[cfg(target_os = "linux")]

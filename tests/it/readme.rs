@@ -48,11 +48,8 @@ pub fn follow_transcripts(page: &str, doss: &Path, scratch: &Scratch) {
     }
 }
 
-#[test]
 #[cfg(target_os = "linux")]
-fn the_readmes_transcripts_are_real() {
-    require!(crate::sandbox::has_bubblewrap(), "bubblewrap and user namespaces");
-    require!(crate::support::mount::has_fuse(), "FUSE");
+pub fn follow_readme(doss: &Path) {
     struct Unmount<'s>(&'s Scratch);
     impl Drop for Unmount<'_> {
         fn drop(&mut self) {
@@ -61,10 +58,18 @@ fn the_readmes_transcripts_are_real() {
     }
     let scratch = Scratch::new();
     let _also_on_panic = Unmount(&scratch);
-    // scripts/test-package names an installed copy.
-    let doss = std::env::var("DOSS_TEST_INSTALLED").unwrap_or(env!("CARGO_BIN_EXE_doss").into());
     let readme = fs::read_to_string(format!("{ROOT}/README.md")).unwrap();
-    follow_transcripts(&readme, doss.as_ref(), &scratch);
+    follow_transcripts(&readme, doss, &scratch);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn the_readmes_transcripts_are_real() {
+    require!(crate::sandbox::has_bubblewrap(), "bubblewrap and user namespaces");
+    require!(crate::support::mount::has_fuse(), "FUSE");
+    // The release workflow names an installed copy.
+    let doss = std::env::var("DOSS_TEST_INSTALLED").unwrap_or(env!("CARGO_BIN_EXE_doss").into());
+    follow_readme(doss.as_ref());
 }
 
 #[test]
