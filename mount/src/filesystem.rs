@@ -8,22 +8,22 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use fuser::{
     AccessFlags, Errno, FileAttr, FileHandle, FileType, Filesystem, FopenFlags, Generation,
-    INodeNo, InitFlags, KernelConfig, LockOwner, OpenFlags, ReplyAttr, ReplyData,
-    ReplyDirectoryPlus, ReplyEmpty, ReplyEntry, ReplyOpen, ReplyStatfs, Request,
+    INodeNo, KernelConfig, LockOwner, OpenFlags, ReplyAttr, ReplyData, ReplyDirectoryPlus,
+    ReplyEmpty, ReplyEntry, ReplyOpen, ReplyStatfs, Request,
 };
 use parking_lot::Mutex;
 
+use crate::handshake;
 use crate::inodes::{DOT_OFFSETS, Ino, Kind};
+use crate::kernel::Kernel;
 use crate::linger::Linger;
 use crate::operations::{Caller, Failure, Operations};
 use crate::tree::Patience;
-use crate::upkeep::{self, Kernel, Waker};
+use crate::upkeep::Waker;
 use crate::waiting::WaitingRoom;
 
 /// Changes are announced to the kernel, so it may keep what it has.
 const LONG: Duration = Duration::from_secs(24 * 60 * 60);
-/// The kernel then fails every reader of a daemon that is stuck, rather than let them hang.
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 const BLOCK: u32 = 4096;
 const CACHING_FOLDER: FileHandle = FileHandle(1);
 
@@ -79,8 +79,16 @@ impl Served {
             self.waiting.admit(attempt);
         }
         self.expire_if_open(deferred);
+        self.linger();
+    }
+
+    /// Waits a moment for the next request. If none comes, does what was put off.
+    fn linger(&self) {
         if !self.linger.for_next_request() {
-            let deferred = self.operations.lock().rewinds.deferred.take();
+            let mut operations = self.operations.lock();
+            operations.save();
+            let deferred = operations.rewinds.deferred.take();
+            drop(operations);
             self.expire_if_open(deferred);
         }
     }
@@ -89,7 +97,7 @@ impl Served {
         let is_open = |ino: &Ino| {
             self.operations.lock().inodes.folder(*ino).is_some_and(|it| it.caching_readers > 0)
         };
-        folder.filter(is_open).inspect(|ino| upkeep::expire_attributes(&self.kernel, *ino));
+        folder.filter(is_open).inspect(|ino| self.kernel.expire_attributes(*ino));
     }
 }
 
@@ -168,7 +176,8 @@ fn fill(
     let added = children.map_while(|(at, child)| {
         add(child, at, &operations.inodes.get(child)?.name).map(|()| child)
     });
-    Vec::from_iter(added).into_iter().for_each(|child| operations.inodes.remember(child));
+    Vec::from_iter(added).into_iter().for_each(|child| operations.remember(child));
+    operations.save();
     Some(())
 }
 
@@ -182,28 +191,18 @@ fn prepare_reading(
     let Some(Kind::File { was_opened, .. }) = operations.inodes.kind_mut(ino) else {
         return FopenFlags::FOPEN_DIRECT_IO | FopenFlags::FOPEN_NOFLUSH;
     };
-    // Handing over the pages now saves the reader a request. It is the one notification that is
-    // safe on this thread: nobody can hold a page of a file that was never open.
+    // Handing over the pages now saves the reader a request.
     if !std::mem::replace(was_opened, true)
-        && let (Some(kernel), Ok(content)) =
-            (kernel.try_read().as_deref().and_then(Option::as_ref), operations.read(handle))
-        && let Err(error) = kernel.store(INodeNo(ino), 0, content)
+        && let Ok(content) = operations.read(handle)
     {
-        log::debug!("inode {ino} was not stored: {error}");
+        kernel.store(ino, content);
     }
     FopenFlags::FOPEN_KEEP_CACHE | FopenFlags::FOPEN_NOFLUSH
 }
 
 impl Filesystem for Served {
     fn init(&mut self, _: &Request, config: &mut KernelConfig) -> io::Result<()> {
-        config
-            .add_capabilities(InitFlags::FUSE_DO_READDIRPLUS)
-            .map_err(|_| io::Error::other("the kernel lacks READDIRPLUS"))?;
-        // Older kernels do without these.
-        let _ = config.add_capabilities(InitFlags::FUSE_PARALLEL_DIROPS);
-        let _ = config.add_capabilities(InitFlags::FUSE_AUTO_INVAL_DATA);
-        let _ = config.set_request_timeout(REQUEST_TIMEOUT);
-        Ok(())
+        handshake::negotiate(config)
     }
 
     fn lookup(&self, request: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
@@ -227,7 +226,7 @@ impl Filesystem for Served {
     }
 
     fn forget(&self, _: &Request, ino: INodeNo, lookups: u64) {
-        self.operations.lock().inodes.forget(ino.0, lookups);
+        self.operations.lock().forget(ino.0, lookups);
     }
 
     fn getattr(&self, request: &Request, ino: INodeNo, _: Option<FileHandle>, reply: ReplyAttr) {
@@ -258,7 +257,7 @@ impl Filesystem for Served {
 
     fn read(
         &self,
-        _: &Request,
+        request: &Request,
         _: INodeNo,
         handle: FileHandle,
         offset: u64,
@@ -267,16 +266,20 @@ impl Filesystem for Served {
         _: Option<LockOwner>,
         reply: ReplyData,
     ) {
-        match self.operations.lock().read(handle.0) {
-            Ok(content) => {
-                let rest = usize::try_from(offset)
-                    .ok()
-                    .and_then(|offset| content.get(offset..))
-                    .unwrap_or_default();
-                reply.data(&rest[..rest.len().min(size as usize)]);
-            }
-            Err(failure) => reply.error(failure.into()),
-        }
+        let caller = caller(request);
+        self.answer(
+            move |operations, patience| operations.reload(handle.0, caller, patience),
+            move |operations, loaded| match loaded.and_then(|()| operations.read(handle.0)) {
+                Ok(content) => {
+                    let rest = usize::try_from(offset)
+                        .ok()
+                        .and_then(|offset| content.get(offset..))
+                        .unwrap_or_default();
+                    reply.data(&rest[..rest.len().min(size as usize)]);
+                }
+                Err(failure) => reply.error(failure.into()),
+            },
+        );
     }
 
     fn release(
@@ -289,9 +292,9 @@ impl Filesystem for Served {
         _: bool,
         reply: ReplyEmpty,
     ) {
-        self.operations.lock().open_files.remove(handle.0);
+        self.operations.lock().close(handle.0);
         reply.ok();
-        self.linger.for_next_request();
+        self.linger();
     }
 
     fn opendir(&self, _: &Request, ino: INodeNo, _: OpenFlags, reply: ReplyOpen) {
@@ -301,7 +304,7 @@ impl Filesystem for Served {
             move |operations, may_cache| match may_cache {
                 Ok(true) => {
                     if operations.rewinds.note_open(ino.0) {
-                        upkeep::expire_attributes(&kernel, ino.0);
+                        kernel.expire_attributes(ino.0);
                     }
                     reply.opened(
                         CACHING_FOLDER,
@@ -324,10 +327,7 @@ impl Filesystem for Served {
     ) {
         let owner = self.owner;
         self.answer(
-            // A rewind starts a new listing.
-            move |operations, patience| {
-                if offset == 0 { operations.list(ino.0, patience) } else { Ok(()) }
-            },
+            move |operations, patience| operations.list_from(ino.0, offset, patience),
             move |operations, listed| match listed {
                 Ok(()) => {
                     fill(operations, ino.0, offset, owner, &mut reply);

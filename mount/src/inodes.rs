@@ -8,11 +8,13 @@
 
 mod compact;
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use siphasher::sip::SipHasher13;
+
 use crate::tree::Entry;
-use compact::{ByIno, Children, Name, Names, PackedVersion};
+pub use compact::Name;
+use compact::{ByIno, Children, Names, PackedVersion};
 
 pub type Ino = u64;
 pub const ROOT: Ino = 1;
@@ -25,7 +27,7 @@ pub struct Node {
     /// Nanoseconds since the epoch.
     pub modified: u64,
     /// The references that the kernel holds.
-    lookups: u32,
+    pub lookups: u32,
     /// Whether its name leads to it.
     pub attached: bool,
     pub kind: Kind,
@@ -101,6 +103,18 @@ impl Inodes {
         self.nodes.get(ino)
     }
 
+    pub fn len(&self) -> usize {
+        self.nodes.len()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (Ino, &Node)> {
+        self.nodes.iter()
+    }
+
+    pub fn is_generated(&self, ino: Ino) -> bool {
+        self.get(ino).is_some_and(|node| matches!(node.kind, Kind::Generated { .. }))
+    }
+
     pub fn kind_mut(&mut self, ino: Ino) -> Option<&mut Kind> {
         self.nodes.get_mut(ino).map(|node| &mut node.kind)
     }
@@ -169,27 +183,79 @@ impl Inodes {
             })
         };
         // 53 bits, so that the number survives JavaScript and JSON.
-        let ino = ((hash((&path, serial)) >> 11).max(ROOT + 1)..).find(is_free)?;
+        let ino = ((hash(&path, serial) >> 11).max(ROOT + 1)..).find(is_free)?;
+        self.get_or_insert(ino, (parent, name), entry, modified)?;
+        self.link(ino)
+    }
+
+    /// A new node has no name yet.
+    fn get_or_insert(
+        &mut self,
+        ino: Ino,
+        (parent, name): (Ino, &str),
+        entry: Entry,
+        modified: u64,
+    ) -> Option<&mut Node> {
         let kind = match entry {
             Entry::Folder => {
-                Kind::Folder(Box::new(Folder { path: path.into(), ..Folder::default() }))
+                let path = self.path_in(parent, name)?.into();
+                Kind::Folder(Box::new(Folder { path, ..Folder::default() }))
             }
             Entry::File(version) => {
                 Kind::File { version: version.into(), was_opened: false, revoked: false }
             }
             Entry::Generated => Kind::Generated { last_size: 0 },
         };
-        let node = Node {
-            parent,
-            name: self.names.share(name),
-            modified,
-            lookups: 0,
-            attached: true,
-            kind,
-        };
-        self.nodes.get_or_insert(ino, node).attached = true;
-        self.folder_mut(parent)?.children.insert(offset(name), ino);
+        let name = self.names.share(name);
+        let node = Node { parent, name, modified, lookups: 0, attached: false, kind };
+        Some(self.nodes.get_or_insert(ino, node))
+    }
+
+    fn link(&mut self, ino: Ino) -> Option<Ino> {
+        let node = self.nodes.get_mut(ino)?;
+        node.attached = true;
+        let (parent, offset) = (node.parent, offset(&node.name));
+        self.folder_mut(parent)?.children.insert(offset, ino);
         Some(ino)
+    }
+
+    /// Takes in a node that an earlier server showed. Of two under one name, the later keeps it.
+    pub fn inherit(
+        &mut self,
+        ino: Ino,
+        (parent, name): (Ino, &str),
+        entry: Entry,
+        modified: Option<u64>,
+        attached: bool,
+    ) -> Option<()> {
+        let modified = modified.unwrap_or(self.started);
+        let node = self.get_or_insert(ino, (parent, name), entry, modified)?;
+        if let Kind::File { was_opened, .. } = &mut node.kind {
+            *was_opened = true;
+        }
+        if attached && !node.attached {
+            self.child(parent, name).into_iter().for_each(|earlier| self.detach(earlier));
+            self.reattach(parent);
+            self.link(ino);
+        }
+        Some(())
+    }
+
+    /// A file that the kernel has forgotten is not inherited: its number may have been used again.
+    pub fn inherit_lookups(&mut self, ino: Ino, count: u32) -> Option<()> {
+        let node = self.nodes.get_mut(ino)?;
+        node.lookups = count;
+        if count == 0 && matches!(node.kind, Kind::File { .. }) {
+            self.detach(ino);
+            self.forget(ino, 0);
+        }
+        Some(())
+    }
+
+    /// Distrusts every listing that the kernel has cached.
+    pub fn touch_folders(&mut self) {
+        let folders = self.iter().map(|(ino, _)| ino).filter(|ino| self.folder(*ino).is_some());
+        Vec::from_iter(folders).into_iter().for_each(|ino| self.touch(ino));
     }
 
     /// Gives a folder or generated file that is known to exist again its name back.
@@ -231,7 +297,6 @@ impl Inodes {
         }
     }
 
-    /// Counts a reference that a reply is about to give the kernel.
     pub fn remember(&mut self, ino: Ino) {
         if let Some(node) = self.nodes.get_mut(ino) {
             node.lookups = node.lookups.saturating_add(1);
@@ -249,13 +314,12 @@ impl Inodes {
 }
 
 fn offset(name: &str) -> u64 {
-    (hash(name) >> 2).max(DOT_OFFSETS[1] + 1)
+    (hash(name, 0) >> 2).max(DOT_OFFSETS[1] + 1)
 }
 
-fn hash(value: impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    hasher.finish()
+/// The same in every release, since numbers and offsets outlive the server that gave them out.
+fn hash(text: &str, serial: u64) -> u64 {
+    SipHasher13::new_with_keys(serial, 0).hash(text.as_bytes())
 }
 
 fn now() -> u64 {
@@ -281,6 +345,12 @@ mod tests {
         inodes.observe(ROOT, "a", None);
         assert_eq!(inodes.child(folder, "x"), None);
         assert_eq!(inodes.observe(ROOT, "a", Some(Entry::Folder)), Some(folder));
+    }
+
+    #[test]
+    fn numbers_and_offsets_are_the_same_in_every_release() {
+        let folder = Inodes::new().observe(ROOT, "self", Some(Entry::Folder));
+        assert_eq!((folder, offset("self")), (Some(8215177941459726), 2355586118898467594));
     }
 
     #[test]

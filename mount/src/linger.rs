@@ -4,26 +4,22 @@
 //! sleeping core for it costs more than the answer does.
 
 use std::os::fd::OwnedFd;
-use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 const MOMENT: Duration = Duration::from_micros(100);
 
-/// Holds the FUSE device once there is one.
-#[derive(Clone, Default)]
-pub struct Linger(Arc<OnceLock<OwnedFd>>);
+pub struct Linger(OwnedFd);
 
 impl Linger {
-    pub fn watch(&self, device: OwnedFd) {
-        self.0.get_or_init(|| device);
+    pub fn new(device: OwnedFd) -> Self {
+        Self(device)
     }
 
     /// True when a request has come, and false when the moment is over.
     pub fn for_next_request(&self) -> bool {
-        let Some(device) = self.0.get() else { return false };
-        let (mut asked, started) = ([PollFd::new(device, PollFlags::IN)], Instant::now());
+        let (mut asked, started) = ([PollFd::new(&self.0, PollFlags::IN)], Instant::now());
         while poll(&mut asked, Some(&Timespec::default())) == Ok(0) {
             if started.elapsed() >= MOMENT {
                 return false;

@@ -8,7 +8,8 @@ use crate::inodes::Ino;
 
 pub struct Handle {
     pub ino: Ino,
-    pub content: Arc<[u8]>,
+    /// `None` until an inherited handle is first read.
+    pub content: Option<Arc<[u8]>>,
     path: Arc<str>,
 }
 
@@ -19,15 +20,26 @@ pub type Key = (Arc<str>, u64);
 pub struct OpenFiles {
     handles: HashMap<u64, Handle>,
     by_path: BTreeSet<Key>,
-    last: u64,
+    /// No handle is given out twice, since the kernel may resend a release.
+    pub last: u64,
 }
 
 impl OpenFiles {
     pub fn insert(&mut self, path: Arc<str>, ino: Ino, content: Arc<[u8]>) -> u64 {
         self.last += 1;
-        self.by_path.insert((path.clone(), self.last));
-        self.handles.insert(self.last, Handle { ino, content, path });
+        self.insert_as(self.last, path, ino, Some(content));
         self.last
+    }
+
+    pub fn insert_as(&mut self, handle: u64, path: Arc<str>, ino: Ino, content: Option<Arc<[u8]>>) {
+        self.by_path.insert((path.clone(), handle));
+        self.handles.insert(handle, Handle { ino, content, path });
+    }
+
+    pub fn fill(&mut self, handle: u64, content: Arc<[u8]>) {
+        if let Some(open) = self.handles.get_mut(&handle) {
+            open.content = Some(content);
+        }
     }
 
     pub fn get(&self, handle: u64) -> Option<&Handle> {
@@ -40,8 +52,8 @@ impl OpenFiles {
         }
     }
 
-    pub fn inodes(&self) -> impl Iterator<Item = Ino> {
-        self.handles.values().map(|handle| handle.ino)
+    pub fn iter(&self) -> impl Iterator<Item = (u64, &Handle)> {
+        self.handles.iter().map(|(handle, open)| (*handle, open))
     }
 
     /// The handles after `after` whose path starts with `prefix`, in order. Handles count from 1.

@@ -1,5 +1,6 @@
 //! What each request means, apart from how it is replied to.
 
+use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::{Duration, Instant, UNIX_EPOCH};
@@ -9,6 +10,7 @@ use lru::LruCache;
 use crate::inodes::{Ino, Inodes, Kind, Node, Stale};
 use crate::open_files::{Handle, OpenFiles};
 use crate::rewinds::Rewinds;
+use crate::state_log::{Record, StateLog};
 use crate::tree::{Entry, Opened, Patience, Tree, Unsettled};
 
 /// How many threads may be in the middle of a retried open before the oldest is forgotten.
@@ -51,6 +53,10 @@ pub struct Operations {
     pub inodes: Inodes,
     pub open_files: OpenFiles,
     pub rewinds: Rewinds,
+    /// `None` where no other server can follow this one.
+    pub log: Option<StateLog>,
+    /// The inherited nodes that have not been compared with the tree.
+    pub unjudged: BTreeSet<Ino>,
     retries: LruCache<u32, Retry>,
     /// When a thread's retry found a name absent. The kernel then looks once more, and may open
     /// what has come back since, with no retry left.
@@ -65,6 +71,8 @@ impl Operations {
             inodes: Inodes::new(),
             open_files: OpenFiles::default(),
             rewinds: Rewinds::default(),
+            log: None,
+            unjudged: BTreeSet::new(),
             retries,
             missed,
         }
@@ -79,7 +87,10 @@ impl Operations {
     ) -> Result<Ino, Failure> {
         let found = self.look_up(parent, name, caller, patience);
         match found {
-            Ok(ino) => self.inodes.remember(ino),
+            Ok(ino) => {
+                self.remember(ino);
+                self.save();
+            }
             Err(Failure::Unsettled) => {}
             Err(_) => {
                 if let Some(retry) = self.retries.pop(&caller.thread) {
@@ -123,6 +134,7 @@ impl Operations {
 
     /// Brings what `stat` shows of a node up to date, where the kernel is not told when to ask.
     pub fn refresh(&mut self, ino: Ino, caller: Caller, patience: Patience) -> Result<(), Failure> {
+        self.judge(ino, patience)?;
         let node = self.inodes.get(ino).ok_or(Failure::Stale)?;
         match node.kind {
             Kind::File { revoked, .. } if revoked || !node.attached => {
@@ -186,7 +198,12 @@ impl Operations {
                 Err(Failure::Absent)
             }
             (Ok(content), path) => {
-                Ok(self.open_files.insert(path.unwrap_or_default().into(), ino, content))
+                let path = path.unwrap_or_default().into();
+                let handle = self.open_files.insert(path, ino, content.clone());
+                let generated = self.inodes.is_generated(ino).then_some(&*content);
+                self.note(Record::Opened { handle, ino, generated });
+                self.save();
+                Ok(handle)
             }
             // `Stale` also makes the kernel drop a name that is absent.
             (Err(Failure::Stale | Failure::Absent), Some(path))
@@ -218,20 +235,37 @@ impl Operations {
             let is_gone = revoked || found.is_ok_and(|entry| !permits(entry, version.grade));
             return if is_gone { Err(Failure::Absent) } else { Ok(taken.content.clone()) };
         }
-        if !node.attached {
+        self.current_content(ino, caller, patience)
+    }
+
+    /// The content of a file, if its name still leads to this version.
+    pub fn current_content(
+        &mut self,
+        ino: Ino,
+        caller: Caller,
+        patience: Patience,
+    ) -> Result<Arc<[u8]>, Failure> {
+        let Some(&Node { kind: Kind::File { version, .. }, attached: true, .. }) =
+            self.inodes.get(ino)
+        else {
             return Err(Failure::Stale);
-        }
+        };
         let opened = self.content(ino, caller, patience)?;
         (opened.entry == Entry::File(version.into()))
             .then_some(opened.content)
             .ok_or(Failure::Stale)
     }
 
+    pub fn close(&mut self, handle: u64) {
+        self.open_files.remove(handle);
+        self.note(Record::Closed { handle });
+    }
+
     pub fn read(&self, handle: u64) -> Result<&[u8], Failure> {
         let Handle { ino, content, .. } = self.open_files.get(handle).ok_or(Failure::Stale)?;
         match self.inodes.get(*ino).map(|node| &node.kind) {
             Some(Kind::File { revoked: true, .. }) | None => Err(Failure::Absent),
-            Some(_) => Ok(content),
+            Some(_) => content.as_deref().ok_or(Failure::Stale),
         }
     }
 
@@ -264,20 +298,35 @@ impl Operations {
         Ok(())
     }
 
+    /// A rewind starts a new listing, and so does going on with one that an earlier server began.
+    pub fn list_from(&mut self, ino: Ino, offset: u64, patience: Patience) -> Result<(), Failure> {
+        let is_attached = self.inodes.get(ino).is_some_and(|node| node.attached);
+        let is_listed = self.inodes.folder(ino).is_some_and(|folder| folder.is_listed);
+        if offset == 0 || is_attached && !is_listed { self.list(ino, patience) } else { Ok(()) }
+    }
+
     /// Says whether the new descriptor may use the kernel's cached listing.
     pub fn open_folder(&mut self, ino: Ino, patience: Patience) -> Result<bool, Failure> {
         self.list(ino, patience)?;
         let folder = self.inodes.folder_mut(ino).ok_or(Failure::Absent)?;
-        folder.caching_readers += u32::from(!folder.cache_is_stale);
-        Ok(!folder.cache_is_stale)
+        if folder.cache_is_stale {
+            return Ok(false);
+        }
+        folder.caching_readers += 1;
+        let count = folder.caching_readers;
+        self.note(Record::CachingReaders { ino, count });
+        self.save();
+        Ok(true)
     }
 
     pub fn close_caching_folder(&mut self, ino: Ino) {
         let Some(folder) = self.inodes.folder_mut(ino) else { return };
         folder.caching_readers = folder.caching_readers.saturating_sub(1);
-        if folder.cache_is_stale && folder.caching_readers == 0 {
+        let count = folder.caching_readers;
+        if folder.cache_is_stale && count == 0 {
             self.inodes.stale.push(Stale::Listing(ino));
         }
+        self.note(Record::CachingReaders { ino, count });
     }
 }
 

@@ -1,4 +1,4 @@
-//! Mounting, and ending a mount.
+//! A mount that one process both holds and serves.
 
 use std::io;
 use std::os::fd::AsFd;
@@ -6,16 +6,14 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fuser::{Config, MountOption, Session, SessionACL};
-use parking_lot::Mutex;
-
-use crate::filesystem::{Owner, Served};
-use crate::linger::Linger;
+use crate::connection::Device;
+use crate::kernel::Kernel;
 use crate::operations::Operations;
+use crate::server::Server;
+use crate::sys;
 use crate::table::MountPoint;
 use crate::tree::Tree;
-use crate::upkeep::{self, Kernel, Waker};
-use crate::waiting::WaitingRoom;
+use crate::upkeep::Waker;
 
 pub struct Settings<'a> {
     /// The source and subtype in the mount table.
@@ -27,9 +25,7 @@ pub struct Settings<'a> {
 }
 
 pub struct Mounted {
-    operations: Arc<Mutex<Operations>>,
-    kernel: Kernel,
-    waker: Waker,
+    server: Server,
     point: MountPoint,
 }
 
@@ -42,44 +38,14 @@ pub fn mount(
     settings: &Settings,
     on_disconnect: impl FnOnce() + Send + 'static,
 ) -> io::Result<Mounted> {
-    let waiting = WaitingRoom::open(settings.patience, tree.wakes_when_settled());
-    let operations = Arc::new(Mutex::new(Operations::new(Arc::new(tree))));
-    let (waker, woken) = Waker::new(waiting.wake.clone());
-    let (kernel, linger) = (Kernel::default(), Linger::default());
-    let served = Served {
-        operations: operations.clone(),
-        waiting,
-        linger: linger.clone(),
-        waker: waker.clone(),
-        kernel: kernel.clone(),
-        owner: Owner {
-            uid: rustix::process::getuid().as_raw(),
-            gid: rustix::process::getgid().as_raw(),
-        },
+    let device = Device::mount(path, settings)?;
+    let start = || {
+        let (file, operations) = (device.file.as_fd(), Operations::new(Arc::new(tree)));
+        let requests = (device.handshake, sys::clone_device(file)?);
+        let kernel = Kernel::open(device.handshake, file)?;
+        Server::start(operations, kernel, requests, settings.patience, on_disconnect)
     };
-    let mut config = Config::default();
-    config.acl = if settings.allow_other { SessionACL::All } else { SessionACL::Owner };
-    config.mount_options = vec![
-        MountOption::FSName(settings.name.into()),
-        MountOption::Subtype(settings.name.into()),
-        MountOption::RO,
-        MountOption::NoSuid,
-        MountOption::NoDev,
-        MountOption::NoExec,
-    ];
-    let session = Session::new(served, path, &config)?;
-    *kernel.write() = Some(session.notifier());
-    linger.watch(session.as_fd().try_clone_to_owned()?);
-    let point =
-        MountPoint::at(path)?.ok_or_else(|| io::Error::other("the mount did not appear"))?;
-    upkeep::start(&operations, &kernel, woken);
-    std::thread::spawn(move || {
-        if let Err(error) = session.run() {
-            log::error!("the FUSE session failed: {error}");
-        }
-        on_disconnect();
-    });
-    Ok(Mounted { operations, kernel, waker, point })
+    Ok(Mounted { server: device.or_detach(start())?, point: device.point })
 }
 
 impl Mounted {
@@ -88,23 +54,13 @@ impl Mounted {
     }
 
     pub fn waker(&self) -> Waker {
-        self.waker.clone()
+        self.server.waker()
     }
 
     /// Fails every open file and detaches the mount. The tree should be empty by now. Binds are
     /// cut off for good when the process exits, which it safely can once this has returned.
     pub fn end(self) -> io::Result<()> {
-        let open: Vec<_> = {
-            let mut operations = self.operations.lock();
-            let open: Vec<_> = operations.open_files.inodes().collect();
-            open.iter().for_each(|ino| operations.revoke(*ino));
-            open
-        };
-        open.into_iter().for_each(|ino| upkeep::drop_inode(&self.kernel, ino));
-        let kernel = self.kernel.try_write_for(Duration::from_secs(2)).and_then(|mut it| it.take());
-        // Where the kernel can, it forgets even the names that a bind has cached.
-        let _ = kernel.map(|kernel| kernel.inc_epoch());
-        // fuser would unmount by path, and after a plain `umount` that may be another mount's.
+        self.server.stop();
         self.point.detach()
     }
 }

@@ -67,3 +67,28 @@ pub trait Tree: Send + Sync + 'static {
         false
     }
 }
+
+/// A root folder with nothing in it.
+pub struct Empty;
+
+impl Tree for Empty {
+    fn generation(&self) -> Result<u64, Unsettled> {
+        Ok(0)
+    }
+
+    fn find(&self, path: &str, _: Patience) -> Result<Option<Entry>, Unsettled> {
+        Ok(path.is_empty().then_some(Entry::Folder))
+    }
+
+    fn list(&self, _: &str, _: Patience) -> Result<Vec<(Box<str>, Entry)>, Unsettled> {
+        Ok(Vec::new())
+    }
+
+    fn open(&self, _: &str, _: u32, _: Patience) -> Result<io::Result<Option<Opened>>, Unsettled> {
+        Ok(Ok(None))
+    }
+
+    fn take_changes(&self) -> Vec<String> {
+        Vec::new()
+    }
+}

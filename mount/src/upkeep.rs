@@ -1,28 +1,26 @@
 //! Brings the kernel's caches in line with the tree after a change.
 //!
 //! A notification can wait for a request to be answered, so none that touches a page or a name is
-//! sent by the request thread or under the lock that it needs.
-//! Names have a thread of their own: dropping one waits for whoever
-//! is busy in its folder, which must not hold up a revocation.
+//! sent by the request thread or under the lock that it needs. Names have a thread of their own:
+//! dropping one waits for whoever is busy in its folder, which must not hold up a revocation.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender};
 use std::time::{Duration, Instant};
 
-use fuser::{INodeNo, Notifier};
-use parking_lot::{Mutex, MutexGuard, RwLock};
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::inodes::{Ino, Kind, ROOT, Stale};
+use crate::kernel::{Invalidation, Invalidator, Kernel};
 use crate::open_files::Key;
 use crate::operations::{Failure, Operations, permits};
 use crate::tree::{Patience, Tree, Unsettled};
 use crate::waiting::POLL;
 
-/// Requests get a turn after this many.
-const OPEN_FILES_AT_ONCE: usize = 64;
-/// By then a busy reader has replaced the name itself. That matters because a process that is
-/// killed while it waits to drop a name lingers until the kernel's request timeout.
+/// Requests get a turn after this many open files, nodes or names.
+const AT_ONCE: usize = 64;
+/// By then a busy reader has replaced the name itself, and need not be held up.
 const NAME_DELAY: Duration = Duration::from_millis(5);
 
 /// Tells the mount that the tree has changed. Never blocks.
@@ -49,15 +47,14 @@ impl Waker {
     }
 }
 
-/// The way to the kernel, until the mount ends. Closing it waits for notifications under way.
-pub type Kernel = Arc<RwLock<Option<Notifier>>>;
-
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Job {
     /// Those whose path starts with this, after this one.
     OpenFiles(String, Key),
     Path(String),
     Subtree(Ino),
+    /// The unjudged nodes from this one on.
+    Inherited(Ino),
 }
 
 impl Job {
@@ -78,21 +75,27 @@ struct Upkeep {
     operations: Arc<Mutex<Operations>>,
     tree: Arc<dyn Tree>,
     kernel: Kernel,
+    content: Invalidator,
     names: Sender<(Instant, Vec<Stale>)>,
 }
 
-pub fn start(operations: &Arc<Mutex<Operations>>, kernel: &Kernel, woken: Receiver<()>) {
+pub fn start(
+    operations: &Arc<Mutex<Operations>>,
+    kernel: &Kernel,
+    content: Invalidator,
+    woken: Receiver<()>,
+) {
     let (names, stale_names) = mpsc::channel();
-    let tree = operations.lock().tree.clone();
-    let upkeep = Upkeep { operations: operations.clone(), tree, kernel: kernel.clone(), names };
+    let (tree, of_names) = (operations.lock().tree.clone(), kernel.start_invalidator());
     let (operations, kernel) = (operations.clone(), kernel.clone());
+    let upkeep = Upkeep { operations: operations.clone(), tree, kernel, content, names };
     std::thread::spawn(move || upkeep.run(&woken));
-    std::thread::spawn(move || drop_names(&operations, &kernel, &stale_names));
+    std::thread::spawn(move || drop_names(&operations, &of_names, &stale_names));
 }
 
 impl Upkeep {
     fn run(&self, woken: &Receiver<()>) {
-        let mut jobs = Jobs::default();
+        let mut jobs = Jobs { names: [Job::Inherited(ROOT)].into(), ..Jobs::default() };
         loop {
             match jobs.unsettled.is_empty() || self.tree.wakes_when_settled() {
                 true if woken.recv().is_err() => return,
@@ -129,10 +132,10 @@ impl Upkeep {
 
     fn notify(&self) {
         let stale = std::mem::take(&mut self.operations.lock().inodes.stale);
-        let (mut names, mut listings) = (Vec::new(), BTreeSet::new());
+        let (mut pages, mut names, mut listings) = (Vec::new(), Vec::new(), BTreeSet::new());
         for item in stale {
             match item {
-                Stale::Pages(ino) => drop_inode(&self.kernel, ino),
+                Stale::Pages(ino) => pages.push(Invalidation::Content(ino)),
                 Stale::Listing(ino) => drop(listings.insert(ino)),
                 Stale::Name { .. } => names.push(item),
             }
@@ -140,29 +143,34 @@ impl Upkeep {
         // Dropping a name may have to wait, and this has `stat` ask in the meantime.
         for item in &names {
             if let Stale::Name { ino, .. } = item {
-                expire_attributes(&self.kernel, *ino);
+                self.kernel.expire_attributes(*ino);
             }
         }
+        self.content.send(pages);
         if !names.is_empty() {
             let _ = self.names.send((Instant::now() + NAME_DELAY, names));
         }
-        listings.into_iter().for_each(|ino| self.drop_listing(ino));
+        Vec::from_iter(listings).chunks(AT_ONCE).for_each(|folders| self.drop_listings(folders));
     }
 
-    /// The cache is trusted again only if nothing could have refilled it with the old listing.
-    fn drop_listing(&self, ino: Ino) {
-        let quiet = |operations: &Operations| {
+    /// A cache is trusted again only if nothing could have refilled it with the old listing.
+    fn drop_listings(&self, folders: &[Ino]) {
+        let quiet = |operations: &Operations, ino: Ino| {
             let folder = operations.inodes.folder(ino)?;
             (folder.caching_readers == 0).then_some(folder.changes)
         };
-        let before = quiet(&self.operations.lock());
-        drop_inode(&self.kernel, ino);
+        let operations = self.operations.lock();
+        let before = Vec::from_iter(folders.iter().map(|ino| (*ino, quiet(&operations, *ino))));
+        drop(operations);
+        self.content.send(folders.iter().copied().map(Invalidation::Content));
         let mut operations = self.operations.lock();
-        if before.is_some()
-            && before == quiet(&operations)
-            && let Some(folder) = operations.inodes.folder_mut(ino)
-        {
-            folder.cache_is_stale = false;
+        for (ino, before) in before {
+            if before.is_some()
+                && before == quiet(&operations, ino)
+                && let Some(folder) = operations.inodes.folder_mut(ino)
+            {
+                folder.cache_is_stale = false;
+            }
         }
     }
 }
@@ -175,6 +183,7 @@ fn work(operations: &mut Operations, job: Job, jobs: &mut Jobs) {
             rest.into_iter().for_each(|rest| jobs.open_files.push_front(rest));
             return jobs.unsettled.extend(unsettled);
         }
+        Job::Inherited(first) => return judge_inherited(operations, *first, jobs),
         Job::Path(path) => {
             check_path(operations, path).map(|it| jobs.names.extend(it.map(Job::Subtree)))
         }
@@ -191,13 +200,24 @@ fn work(operations: &mut Operations, job: Job, jobs: &mut Jobs) {
     jobs.unsettled.extend(outcome.is_err().then_some(job));
 }
 
+/// Judges the next few inherited nodes. Those that are unsettled get another pass.
+fn judge_inherited(operations: &mut Operations, first: Ino, jobs: &mut Jobs) {
+    let next = Vec::from_iter(operations.unjudged.range(first..).take(AT_ONCE).copied());
+    next.iter().for_each(|ino| _ = operations.judge(*ino, Patience::Wait));
+    match next.last() {
+        Some(last) => jobs.names.push_back(Job::Inherited(last + 1)),
+        None if operations.unjudged.is_empty() => {}
+        None => drop(jobs.unsettled.insert(Job::Inherited(ROOT))),
+    }
+}
+
 /// Checks the next few open files whose path starts with `prefix`. Returns what is left to do.
 fn check_open_files(
     operations: &mut Operations,
     (prefix, after): (&str, &Key),
     unsettled: &mut Vec<Job>,
 ) -> Option<Job> {
-    let next = operations.open_files.starting_with(prefix, after.clone()).take(OPEN_FILES_AT_ONCE);
+    let next = operations.open_files.starting_with(prefix, after.clone()).take(AT_ONCE);
     let next: Vec<_> = next.map(|(key, ino)| (key.clone(), ino)).collect();
     for on_one_path in next.chunk_by(|(a, _), (b, _)| a.0 == b.0) {
         let ((path, _), _) = &on_one_path[0];
@@ -213,7 +233,7 @@ fn check_open_files(
             }
         }
     }
-    let (last, _) = next.get(OPEN_FILES_AT_ONCE - 1)?;
+    let (last, _) = next.get(AT_ONCE - 1)?;
     Some(Job::OpenFiles(prefix.into(), last.clone()))
 }
 
@@ -255,37 +275,22 @@ fn check_folder(operations: &mut Operations, ino: Ino) -> Result<(), Unsettled> 
     if was_listed || unsettled > 0 { Err(Unsettled) } else { Ok(()) }
 }
 
-pub fn drop_inode(kernel: &Kernel, ino: Ino) {
-    if let Some(Err(error)) = kernel.read().as_ref().map(|it| it.inval_inode(INodeNo(ino), 0, 0)) {
-        log::debug!("inode {ino} was not invalidated: {error}");
-    }
-}
-
-/// Touches no page and no name, so it never waits for a request, and any thread may send it.
-pub fn expire_attributes(kernel: &Kernel, ino: Ino) {
-    if let Some(kernel) = kernel.try_read().as_deref().and_then(Option::as_ref) {
-        // The kernel may have forgotten the inode.
-        let _ = kernel.inval_inode(INodeNo(ino), -1, 0);
-    }
-}
-
 fn drop_names(
     operations: &Mutex<Operations>,
-    kernel: &Kernel,
+    invalidator: &Invalidator,
     stale: &Receiver<(Instant, Vec<Stale>)>,
 ) {
     for (due, names) in stale {
         std::thread::sleep(due.saturating_duration_since(Instant::now()));
-        for item in names {
-            let Stale::Name { parent, name, ino } = item else { continue };
-            if operations.lock().inodes.get(ino).is_none_or(|node| node.attached) {
-                continue;
-            }
-            let dropped =
-                kernel.read().as_ref().map(|it| it.inval_entry(INodeNo(parent), (*name).as_ref()));
-            if let Some(Err(error)) = dropped {
-                log::debug!("a name in inode {parent} was not invalidated: {error}");
-            }
+        for names in names.chunks(AT_ONCE) {
+            let operations = operations.lock();
+            let still_stale = Vec::from_iter(names.iter().filter_map(|item| {
+                let Stale::Name { parent, name, ino } = item else { return None };
+                let is_stale = !operations.inodes.get(*ino)?.attached;
+                is_stale.then(|| Invalidation::Name(*parent, name.clone()))
+            }));
+            drop(operations);
+            invalidator.send(still_stale);
         }
     }
 }

@@ -13,7 +13,7 @@ const GROUPS: [(&str, &[&str]); 8] = [
     ("Set up a vault", &["init", "import", "model", "doctor", "uninstall"]),
     ("Decide who sees what", &["grant", "revoke", "group", "mv", "requests"]),
     ("Serve a view", &["mount", "run", "mcp", "serve", "context", "view"]),
-    ("Manage what is being served", &["mounts", "unmount", "token"]),
+    ("Manage what is being served", &["mounts", "restart", "unmount", "token"]),
     ("Review the vault and its readers", &["check", "explain", "diff", "log", "history"]),
     ("Keep devices in step", &["sync", "devices", "deactivate"]),
     ("Work with your own agents", &["connect", "hook", "tidy"]),

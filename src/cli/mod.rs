@@ -31,6 +31,8 @@ mod mv;
 mod owner_log;
 mod prompt;
 mod requests;
+#[cfg(target_os = "linux")]
+mod restart;
 mod revoke;
 mod run;
 mod serve;
@@ -76,6 +78,8 @@ enum Command {
     Unmount(unmount::Args),
     #[cfg(target_os = "linux")]
     Mounts(mounts::Args),
+    #[cfg(target_os = "linux")]
+    Restart(restart::Args),
     Run(run::Args),
     View(view::Args),
     Mcp(mcp::Args),
@@ -119,6 +123,8 @@ fn run(Cli { vault, command }: Cli) -> Result<ExitCode> {
         Command::Unmount(args) => unmount::run(args),
         #[cfg(target_os = "linux")]
         Command::Mounts(args) => mounts::run(args),
+        #[cfg(target_os = "linux")]
+        Command::Restart(args) => restart::run(args),
         Command::Run(args) => run::run(args, vault_path),
         Command::View(args) => view::run(args, vault_path),
         Command::Mcp(args) => mcp::run(args, vault_path),

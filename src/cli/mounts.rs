@@ -29,7 +29,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
 }
 
 fn as_json(entry: &MountEntry) -> serde_json::Value {
-    let (record, Health { state, cause, facts }) = (&entry.record, entry.health());
+    let (record, Health { state, cause, facts, worker_pid, version }) =
+        (&entry.record, entry.health());
     json!({
         "path": record.path,
         "requester": record.requester,
@@ -42,11 +43,13 @@ fn as_json(entry: &MountEntry) -> serde_json::Value {
         "vault": record.vault,
         "preview": record.preview,
         "attached": entry.attachment().is_some(),
+        "worker_pid": worker_pid,
+        "version": version,
     })
 }
 
 fn describe(entry: &MountEntry) {
-    let (record, Health { state, cause, facts }) = (&entry.record, entry.health());
+    let (record, Health { state, cause, facts, version, .. }) = (&entry.record, entry.health());
     say!(
         "{}  {}{}  {}  {facts} fact(s)  pid {}  {}",
         printable(&record.path.to_string_lossy()),
@@ -58,6 +61,9 @@ fn describe(entry: &MountEntry) {
     );
     if let Some(cause) = cause {
         say!("  cause: {cause}");
+    }
+    if let Some(version) = version.filter(|version| version != env!("CARGO_PKG_VERSION")) {
+        say!("  served by doss {version} — `doss restart` swaps in this one");
     }
     if entry.attachment().is_none() {
         say!("  unmounted here, but still serving a bind — `doss unmount` ends it");

@@ -74,12 +74,20 @@ pub fn start_engine(
     via: Option<&'static str>,
     schedule: Option<Schedule>,
 ) -> Result<(Engine, Option<periodic::Running>)> {
-    let Some(Schedule { every, max_stale }) = schedule else {
-        return Ok((Engine::start(vault, via)?, None));
-    };
+    with_syncing(vault, schedule, FIRST_SYNC, || Engine::start(vault, via))
+}
+
+/// Like [`start_engine`], but waits up to `first_sync` before it calls `start`.
+pub fn with_syncing(
+    vault: &Vault,
+    schedule: Option<Schedule>,
+    first_sync: Duration,
+    start: impl FnOnce() -> Result<Engine>,
+) -> Result<(Engine, Option<periodic::Running>)> {
+    let Some(Schedule { every, max_stale }) = schedule else { return Ok((start()?, None)) };
     let (running, rounds) = periodic::start(vault, every)?;
-    let _ = rounds.recv_timeout(FIRST_SYNC);
-    let engine = Engine::start(vault, via)?;
+    let _ = rounds.recv_timeout(first_sync);
+    let engine = start()?;
     seal_when_stale(vault, engine.owner(), rounds, max_stale);
     Ok((engine, Some(running)))
 }

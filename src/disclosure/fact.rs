@@ -1,14 +1,14 @@
 //! One Markdown file: private text, and a summary of it that is safe to keep in an index.
 
 use std::fmt;
-use std::hash::{BuildHasher, RandomState};
-use std::sync::LazyLock;
 
 use jiff::civil::Date;
+use siphasher::sip128::SipHasher13;
 
 use super::body::Body;
 use super::diagnostic::{Code, Diagnostic};
 use super::frontmatter::Frontmatter;
+use super::keys::Keys;
 use super::policy::Level;
 use super::reading::ReadOptions;
 use super::{comments, displaced, fence, markdown, portable, text, withheld_mark};
@@ -67,15 +67,11 @@ pub struct Fingerprint {
 
 impl Fingerprint {
     pub(super) fn of(text: &[u8]) -> Self {
-        // One cache of texts serves all requesters, so nobody may be able to craft a collision.
-        static KEYS: LazyLock<[RandomState; 2]> = LazyLock::new(Default::default);
-        Self {
-            len: text.len() as u32,
-            hash: KEYS.each_ref().map(|it| it.hash_one(text).to_le_bytes()),
-        }
+        let hash = SipHasher13::new_with_key(&Keys::get().fingerprints).hash(text);
+        Self { len: text.len() as u32, hash: [hash.h1, hash.h2].map(u64::to_le_bytes) }
     }
 
-    /// Half of it. It means nothing to another process.
+    /// Half of it. It means nothing to a process with other keys.
     pub fn hash(self) -> u64 {
         u64::from_le_bytes(self.hash[0])
     }

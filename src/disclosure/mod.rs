@@ -18,6 +18,7 @@ mod fence;
 pub mod frontmatter;
 pub mod gate;
 mod hiding;
+pub mod keys;
 pub mod links;
 pub mod lint;
 mod markdown;

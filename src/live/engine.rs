@@ -12,7 +12,8 @@ use super::audit::Audit;
 use super::disk::Disk;
 use super::problem_log::{self, FirstReport};
 use super::shared::Shared;
-use super::{Owner, Report, Roster, Session, threads};
+use super::threads::{self, SealLog};
+use super::{Owner, Report, Roster, Session};
 use crate::disclosure::requester::Room;
 use crate::vault::watch::{self, Watcher};
 use crate::vault::{Sealed, Vault, devices, ledger};
@@ -29,8 +30,17 @@ impl Engine {
     /// `via` is the way out that the ledger names. With `None` nothing is recorded, which is for
     /// the owner's own preview or copy.
     pub fn start(vault: &Vault, via: Option<&'static str>) -> Result<Self> {
-        let watcher = watch::native(vault.path()).map_err(|cause| Sealed(cause.into()))?;
-        Self::start_with(vault, via, watcher)
+        Self::start_with(vault, via, native_watcher(vault)?)
+    }
+
+    /// Goes on where a process that died left off. A sealed vault is served as sealed.
+    #[cfg(target_os = "linux")]
+    pub fn resume(vault: &Vault, via: Option<&'static str>) -> Result<Self> {
+        let engine = Self::watch(vault, native_watcher(vault)?, SealLog::Running(Vec::new()))?;
+        engine.record_reads(via)?;
+        // It may have died before it flushed its last records.
+        engine.shared.audit.get().inspect(|audit| audit.unflushed.raise());
+        Ok(engine)
     }
 
     pub(super) fn start_with(
@@ -38,32 +48,39 @@ impl Engine {
         via: Option<&'static str>,
         watcher: Box<dyn Watcher>,
     ) -> Result<Self> {
+        let engine = Self::watch(vault, watcher, SealLog::Starting)?;
+        // A small vault that cannot be watched in full fails here, and a large one seals later.
+        engine.owner().is_small();
+        engine.owner().require_open()?;
+        engine.record_reads(via)?;
+        Ok(engine)
+    }
+
+    fn watch(vault: &Vault, watcher: Box<dyn Watcher>, log: SealLog) -> Result<Self> {
         let (alarm, waker) = Alarm::new(watcher.ready().try_clone_to_owned()?)?;
         let disk = Disk::new(vault, watcher).map_err(|cause| Sealed(cause.into()))?;
         let engine =
-            Self { shared: Shared::new(vault, disk, waker)?.into(), threads: Mutex::default() };
-        engine.spawn("doss-watch", move |shared| threads::watch(shared, &alarm))?;
+            Self { shared: Shared::new(vault, disk, waker).into(), threads: Mutex::default() };
+        engine.spawn("doss-watch", move |shared| threads::watch(shared, &alarm, log))?;
         engine.spawn("doss-work", |shared| threads::work(shared))?;
-        // A small vault that cannot be watched in full fails here, and a large one seals later.
-        engine.owner().is_small();
-        if let Some(causes) = engine.owner().seal() {
-            return Err(Sealed(causes).into());
-        }
-        if let Some(via) = via {
-            let root = vault.root()?;
-            let audit = Audit::new(via, &root).with_context(|| {
-                format!(
-                    "reads cannot be recorded in {} — make the vault writable, or look for \
-                     yourself with `doss mount --preview`",
-                    ledger::JOURNALS
-                )
-            })?;
-            engine.shared.audit.get_or_init(|| audit);
-            engine.spawn("doss-flush", |shared| threads::flush(shared))?;
-            // Only so that `doss log` can name the device at once. The move makes it if this fails.
-            let _ = devices::this_id(vault.path(), &root);
-        }
         Ok(engine)
+    }
+
+    fn record_reads(&self, via: Option<&'static str>) -> Result<()> {
+        let Some(via) = via else { return Ok(()) };
+        let root = self.shared.vault.root()?;
+        let audit = Audit::new(via, &root).with_context(|| {
+            format!(
+                "reads cannot be recorded in {} — make the vault writable, or look for \
+                 yourself with `doss mount --preview`",
+                ledger::JOURNALS
+            )
+        })?;
+        self.shared.audit.get_or_init(|| audit);
+        self.spawn("doss-flush", |shared| threads::flush(shared))?;
+        // Only so that `doss log` can name the device at once. The move makes it if this fails.
+        let _ = devices::this_id(self.shared.vault.path(), &root);
+        Ok(())
     }
 
     /// For a requester, or for a room.
@@ -115,6 +132,10 @@ impl Engine {
             false => Ok(()),
         }
     }
+}
+
+fn native_watcher(vault: &Vault) -> Result<Box<dyn Watcher>, Sealed> {
+    watch::native(vault.path()).map_err(|cause| Sealed(cause.into()))
 }
 
 impl Drop for Engine {

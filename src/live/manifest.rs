@@ -8,6 +8,7 @@ use super::core::{Patience, Pending, Snapshot};
 use super::disk::Disk;
 use super::shared::Shared;
 use crate::disclosure::gate::{Gate, Verdict};
+use crate::disclosure::keys::Keys;
 use crate::disclosure::requester::Requester;
 use crate::disclosure::topic::Topic;
 use crate::disclosure::view::{Manifest, State};
@@ -103,7 +104,7 @@ impl Subject<'_> {
 
     /// Keyed, because a plain hash would let a reader guess short values without a record.
     fn keyed_hash(&self) -> Sha256 {
-        Sha256::new_with_prefix(self.shared.key)
+        Sha256::new_with_prefix(Keys::get().tokens)
             .chain_update(self.requester.as_str())
             .chain_update([0])
     }

@@ -77,6 +77,13 @@ impl Owner {
         FirstReport { report, audience, changes }
     }
 
+    /// A partial report that waits for nothing, for a process that readers are waiting for.
+    #[cfg(target_os = "linux")]
+    pub fn empty_report(&self, audience: Audience) -> FirstReport {
+        let changes = self.shared.with_core(|core| core.follow_changes());
+        FirstReport { report: Report { is_partial: true, ..Report::default() }, audience, changes }
+    }
+
     /// Lists the vault until that is known.
     pub(super) fn is_small(&self) -> bool {
         loop {

@@ -23,8 +23,6 @@ const PATIENCE_WITH_WORK: Duration = Duration::from_secs(30);
 pub struct Shared {
     pub vault: Vault,
     pub started: Timestamp,
-    /// Keys the manifest's token.
-    pub key: [u8; 32],
     /// Empty for a preview or a copy, which record nothing.
     pub audit: OnceLock<Audit>,
     /// Raised when a pending question may have an answer.
@@ -59,17 +57,14 @@ pub fn now() -> Now {
 }
 
 impl Shared {
-    pub fn new(vault: &Vault, disk: Disk, watcher: Waker) -> anyhow::Result<Self> {
-        let mut key = [0; 32];
-        getrandom::fill(&mut key)?;
+    pub fn new(vault: &Vault, disk: Disk, watcher: Waker) -> Self {
         let (audit, progress, jobs, changes, listeners, next_listener, stopped) =
             Default::default();
         let (vault, started, core) =
             (vault.clone(), Timestamp::now(), Core::new(disk, now()).into());
-        Ok(Self {
+        Self {
             vault,
             started,
-            key,
             audit,
             progress,
             jobs,
@@ -79,7 +74,7 @@ impl Shared {
             listeners,
             next_listener,
             stopped,
-        })
+        }
     }
 
     pub fn ask<T>(

@@ -12,9 +12,8 @@ const FLUSH_DELAY: Duration = Duration::from_millis(500);
 
 /// Takes in changes and deadlines as they come, so that waiting readers, front ends and the log
 /// hear of them.
-pub fn watch(shared: &Shared, alarm: &Alarm) {
+pub fn watch(shared: &Shared, alarm: &Alarm, mut log: SealLog) {
     let mut announced = (0, 0);
-    let mut log = SealLog::Starting;
     while !shared.is_stopped() {
         let (answer, seen, is_listing, deadlines) = shared.with_core(|core| {
             let answer = core.ask(now(), |_| Ok(()));
@@ -47,7 +46,7 @@ pub fn flush(shared: &Shared) {
     }
 }
 
-enum SealLog {
+pub enum SealLog {
     /// A vault that is sealed from the start fails the start, which says why.
     Starting,
     /// The causes that were logged last.

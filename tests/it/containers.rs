@@ -1,5 +1,6 @@
 //! The recipes of docs/containers.md, on real Podman and bubblewrap.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::os::unix::net::UnixDatagram;
@@ -10,7 +11,7 @@ use rustix::process::{Pid, Signal};
 
 use crate::machine::{Shell, as_each_owner, as_tester, as_user, is_root};
 use crate::sandbox::has_bubblewrap;
-use crate::support::mount::{has_fuse, is_mounted, mount_table};
+use crate::support::mount::{has_fuse, has_resend, is_mounted, mount_table};
 use crate::support::{DEADLINE, PEDRO, Scratch, eventually, has_program, policy, run, say_skipped};
 
 const BUSYBOX: &str = "/bin/busybox";
@@ -192,6 +193,53 @@ fn a_bind_of_the_parent_recovers_after_a_kill_and_a_remount_and_a_direct_bind_do
         let _again = host.scratch.mount_at(VIEW, &["--for", PEDRO]);
         assert_eq!(shell.says(COFFEE), "Flat white");
         shell.cannot("cat /view/self/coffee.md", "not connected");
+    });
+}
+
+#[test]
+fn a_direct_bind_is_read_through_100_kills_and_100_restarts_with_revocations_in_the_gaps() {
+    require!(has_resend(), "Linux 6.9");
+    const READER: &str = r#"(n=0; until [ -e /view/self/stop.md ]; do
+        read -r text <coffee.md && [ "$text" = 'Flat white' ] && [ ! -e salary.md ] || exit 1
+        n=$((n + 1)); done; [ $n -gt 200 ]) &"#;
+    as_each_owner(|| {
+        with_engine(Engine::Podman, |host| {
+            let scratch = &host.scratch;
+            let grant_only = |turn: usize| {
+                scratch.write(&format!("self/turn/{turn}.md"), format!("Turn {turn}\n"));
+                let rules = ["coffee: full", "stop: full", &format!("turn/{turn}: full")];
+                scratch.write("policy.new", policy(&rules));
+                fs::rename(scratch.vault.join("policy.new"), scratch.vault.join("policy.yaml"))
+                    .unwrap();
+            };
+            grant_only(0);
+            let mount = scratch.mount_at(VIEW, &["--for", PEDRO]);
+            let mut shell = Shell::start(&mut host.command(&[(VIEW, "/view")], &["--timeout=590"]));
+            shell.send("cd /view/self");
+            shell.send(READER);
+            for turn in 0..200 {
+                shell.send(&format!("exec 3<turn/{turn}.md 4<turn/{turn}.md"));
+                assert_eq!(shell.says("cat <&3"), format!("Turn {turn}"));
+                match turn % 2 {
+                    0 => mount.in_gap(|| grant_only(turn + 1)),
+                    _ => std::thread::scope(|scope| {
+                        scope.spawn(|| grant_only(turn + 1));
+                        mount.restart();
+                    }),
+                }
+                shell.cannot(&format!("cat turn/{turn}.md"), "No such file");
+                eventually("the open file fails", || shell.ask("stat -L /proc/self/fd/4").is_err());
+                assert!(shell.ask("cat <&4").is_err());
+            }
+            scratch.write("self/stop.md", "Stop\n");
+            shell.send("wait $!; reader=$?");
+            assert_eq!(shell.says("echo $reader"), "0", "an open failed, or the salary showed");
+            let recorded = BTreeSet::from_iter(
+                scratch.ledger().into_iter().map(|it| it["shared"].as_str().unwrap().to_owned()),
+            );
+            let read = (0..200).map(|turn| format!("turn/{turn}")).chain(["coffee".into()]);
+            assert_eq!(recorded, read.collect());
+        });
     });
 }
 

@@ -118,9 +118,7 @@ fn a_mount_that_slept_through_the_end_serves_nothing_stale_on_waking() {
     let mount = scratch.mount(&[]);
     let (end, phone) = end_soon(&scratch, || mount.read(PHONE));
     assert!(phone.is_some());
-    mount.signal(rustix::process::Signal::STOP);
-    sleep_until(end);
-    mount.signal(rustix::process::Signal::CONT);
+    mount.while_stopped(|| sleep_until(end));
     assert_eq!(mount.read(PHONE), None);
     assert!(mount.read("self/bio.md").is_some());
 }

@@ -86,9 +86,12 @@ impl<T> ByIno<T> {
         Self { entries: Vec::new(), positions: HashTable::new() }
     }
 
-    #[cfg(test)]
     pub fn len(&self) -> usize {
         self.entries.len()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (Ino, &T)> {
+        self.entries.iter().map(|(ino, value)| (*ino, value))
     }
 
     fn position(&self, ino: Ino) -> Option<usize> {
@@ -210,7 +213,8 @@ mod tests {
         let mut plain = BTreeMap::new();
         for step in 0..30_000_u64 {
             // It grows, and then all but empties.
-            let (key, is_added) = (hash(step) % 2000, step < 12_000 && !step.is_multiple_of(4));
+            let (key, is_added) =
+                (hash("key", step) % 2000, step < 12_000 && !step.is_multiple_of(4));
             if is_added {
                 children.insert(key, step);
                 *by_ino.get_or_insert(key, 0) = step;
@@ -220,7 +224,7 @@ mod tests {
                 by_ino.remove(key);
                 plain.remove(&key);
             }
-            let other = hash((step, 1)) % 2000;
+            let other = hash("other", step) % 2000;
             assert_eq!(children.get(other), plain.get(&other).copied());
             assert_eq!(by_ino.get(other), plain.get(&other));
             assert_eq!([children.len(), by_ino.len()], [plain.len(); 2]);

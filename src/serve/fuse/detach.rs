@@ -2,7 +2,7 @@
 //! threads, and returns when that second process says that it is serving.
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{self, Read};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::net::UnixStream;
@@ -39,6 +39,11 @@ pub fn relaunch() -> Result<ExitCode> {
     }
 }
 
+pub(super) fn print_to(log: &File) -> io::Result<()> {
+    rustix::stdio::dup2_stdout(log)?;
+    Ok(rustix::stdio::dup2_stderr(log)?)
+}
+
 impl Detached {
     /// Call before any file is opened.
     pub fn begin() -> Option<Self> {
@@ -63,8 +68,7 @@ impl Detached {
 
     /// Lets go of the terminal and the working folder, and lets the first process return.
     pub fn ready(self, log: &File) -> Result<()> {
-        rustix::stdio::dup2_stdout(log)?;
-        rustix::stdio::dup2_stderr(log)?;
+        print_to(log)?;
         std::env::set_current_dir("/")?;
         rustix::io::write(rustix::stdio::stdin(), b"!").context("`doss mount` was interrupted")?;
         Ok(rustix::stdio::dup2_stdin(File::open("/dev/null")?)?)

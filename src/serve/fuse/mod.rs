@@ -1,10 +1,17 @@
 //! A live view as a FUSE mount.
+//!
+//! `doss mount` is two processes: a [`keeper`] that holds the connection, and a [`worker`] that
+//! serves on it and can be replaced. `doss run` is one, with a [`Mount`].
 
-pub mod daemon;
+mod child;
 pub mod detach;
+pub mod keeper;
+mod messages;
 pub mod mount_point;
 pub mod registry;
+mod supervisor;
 mod tree;
+pub mod worker;
 
 use std::io;
 use std::path::Path;
@@ -13,6 +20,7 @@ use anyhow::{Result, anyhow, bail};
 use doss_mount::{MountPoint, Mounted, Settings};
 
 use crate::live::{self, Listening};
+pub use messages::Occasion;
 pub use tree::Served;
 use tree::Views;
 
@@ -21,6 +29,7 @@ const NAME: &str = "doss";
 const APPARMOR: &str =
     "AppArmor may allow mounts only under your home, /mnt, /media, /tmp and /run/user";
 
+/// A mount that this process both holds and serves.
 pub struct Mount {
     served: Served,
     _listening: Listening,
@@ -29,20 +38,10 @@ pub struct Mount {
 
 impl Mount {
     /// Serves views at `path`, an existing folder with no symlinks in its path.
-    /// `on_disconnect` is called once it has been unmounted and nothing holds it any more.
-    pub fn start(
-        served: Served,
-        path: &Path,
-        allow_other: bool,
-        on_disconnect: impl FnOnce() + Send + 'static,
-    ) -> Result<Self> {
-        let settings = Settings { name: NAME, allow_other, patience: live::PATIENCE };
-        let mounted = doss_mount::mount(Views::new(served.clone()), path, &settings, on_disconnect)
+    pub fn start(served: Served, path: &Path) -> Result<Self> {
+        let mounted = doss_mount::mount(Views::new(served.clone()), path, &settings(false), || {})
             .map_err(|error| explain(&error, path))?;
-        let waker = mounted.waker();
-        let _listening = served.on_progress(move || waker.wake());
-        // For what happened before there was a listener.
-        mounted.waker().wake();
+        let _listening = served.wake_on_progress(mounted.waker());
         Ok(Self { served, _listening, mounted })
     }
 
@@ -52,6 +51,10 @@ impl Mount {
         self.served.end();
         self.mounted.end().map_err(|error| anyhow!("cannot unmount: {error}"))
     }
+}
+
+fn settings(allow_other: bool) -> Settings<'static> {
+    Settings { name: NAME, allow_other, patience: live::PATIENCE }
 }
 
 fn explain(error: &io::Error, path: &Path) -> anyhow::Error {
@@ -75,8 +78,8 @@ pub fn probe() -> Result<String> {
     prerequisites()?;
     let folder = tempfile::tempdir()?;
     let path = folder.path().canonicalize()?;
-    let settings = Settings { name: "doss-probe", allow_other: false, patience: live::PATIENCE };
-    let mounted = doss_mount::mount(tree::Empty, &path, &settings, || {});
+    let settings = Settings { name: "doss-probe", ..settings(false) };
+    let mounted = doss_mount::mount(doss_mount::Empty, &path, &settings, || {});
     mounted.map_err(|error| explain(&error, &path))?.end()?;
     let is_confined =
         !rustix::process::geteuid().is_root() && Path::new("/etc/apparmor.d/fusermount3").exists();

@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use doss_mount::MountPoint;
 
-use super::is_view;
+use super::{is_view, registry};
 use crate::vault::Vault;
 
 /// NFS, SMB, CIFS, SMB2, 9P, Ceph, AFS, kAFS and FUSE, by the numbers that `statfs` gives them.
@@ -39,7 +39,11 @@ impl MountFolder {
     /// Changes nothing.
     pub fn check(vault: &Vault, typed: &Path) -> Result<Self> {
         let place = Self(vault.keep_apart(typed)?);
-        if !MountPoint::at(&place.0)?.is_some_and(|mount| is_our_dead_view(&mount)) {
+        let mounted = MountPoint::at(&place.0)?;
+        if mounted.as_ref().is_some_and(is_ours) {
+            registry::await_orphans(&place.0);
+        }
+        if !mounted.as_ref().is_some_and(is_our_dead_view) {
             place.require_vacant()?;
         }
         Ok(place)

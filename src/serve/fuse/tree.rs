@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::io;
 use std::sync::Arc;
 
-use doss_mount::{Entry, Opened, Patience, Tree, Unsettled, Version};
+use doss_mount::{Entry, Opened, Patience, Tree, Unsettled, Version, Waker};
 use parking_lot::Mutex;
 
 use crate::disclosure::catalog;
@@ -43,11 +43,15 @@ pub struct Views {
 }
 
 impl Served {
-    pub fn on_progress(&self, listener: impl Fn() + Send + 'static) -> Listening {
-        match self {
-            Self::One(session) => session.on_progress(listener),
-            Self::Everyone(roster) => roster.on_progress(listener),
-        }
+    pub fn wake_on_progress(&self, waker: Waker) -> Listening {
+        let (at_once, wake) = (waker.clone(), move || waker.wake());
+        let listening = match self {
+            Self::One(session) => session.on_progress(wake),
+            Self::Everyone(roster) => roster.on_progress(wake),
+        };
+        // For what happened before there was a listener.
+        at_once.wake();
+        listening
     }
 
     pub fn end(&self) {
@@ -241,30 +245,6 @@ impl Tree for Views {
         let in_each_view =
             |path| views.keys().map(move |view| format!("{}{FACTS}/{path}", catalog::prefix(view)));
         changes.iter().flat_map(in_each_view).collect()
-    }
-}
-
-pub struct Empty;
-
-impl Tree for Empty {
-    fn generation(&self) -> Result<u64, Unsettled> {
-        Ok(0)
-    }
-
-    fn find(&self, path: &str, _: Patience) -> Result<Option<Entry>, Unsettled> {
-        Ok(path.is_empty().then_some(Entry::Folder))
-    }
-
-    fn list(&self, _: &str, _: Patience) -> Result<Vec<(Box<str>, Entry)>, Unsettled> {
-        Ok(Vec::new())
-    }
-
-    fn open(&self, _: &str, _: u32, _: Patience) -> Result<io::Result<Option<Opened>>, Unsettled> {
-        Ok(Ok(None))
-    }
-
-    fn take_changes(&self) -> Vec<String> {
-        Vec::new()
     }
 }
 

@@ -42,7 +42,7 @@ pub fn run(vault: &Vault, request: Request, log: Log) -> Result<Outcome> {
 
     // Every run mounts here, each in a namespace of its own.
     let view_path = RealPath::of(&registry::make_folder("run")?).real;
-    let mount = Mount::start(Served::One(view.clone()), &view_path, false, || {})?;
+    let mount = Mount::start(Served::One(view.clone()), &view_path)?;
     let outcome = serve(vault, (&engine.owner(), &view), request, view_path, log);
     if let Err(error) = mount.end().and(engine.close()) {
         warn(&format!("{error:#}"));

@@ -30,10 +30,11 @@ impl Journal {
     /// Fails now where every append would.
     pub fn prepare(&mut self, root: &Folder) -> io::Result<()> {
         let folder = journal_folder(root)?;
-        let file = folder.open(file_name(JOURNAL), APPEND)?;
-        // Flushing the folder keeps the file's name through a power cut.
-        self.unflushed.push(Arc::new(folder.into()));
-        self.open = Some(Open { inode: file.metadata()?.ino(), file: Arc::new(file) });
+        let file = Arc::new(folder.open(file_name(JOURNAL), APPEND)?);
+        // Flushing the folder keeps the file's name through a power cut. The file may hold lines of
+        // a process that died before it flushed them.
+        self.unflushed.extend([Arc::new(folder.into()), file.clone()]);
+        self.open = Some(Open { inode: file.metadata()?.ino(), file });
         Ok(())
     }
 

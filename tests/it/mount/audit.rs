@@ -131,6 +131,8 @@ fn every_fact_that_a_reader_got_before_kill_9_is_in_the_ledger() {
     };
     while_busy(4, reader, || {
         eventually("reading is under way", || got.lock().unwrap().len() > 200);
+        mount.signal(Signal::STOP);
+        rustix::process::kill_process(mount.first_worker, Signal::KILL).unwrap();
         mount.signal(Signal::KILL);
     });
     let recorded = |scratch: &Scratch| {

@@ -148,7 +148,7 @@ fn a_mount_sleeps_again_after_its_facts_were_away_for_a_moment() {
     fs::rename(scratch.path("aside"), scratch.vault.join("self")).unwrap();
     assert!(mount.read(ROLE).is_some());
     let system_calls =
-        || fs::read_to_string(format!("/proc/{}/io", mount.pid.as_raw_pid())).unwrap();
+        || fs::read_to_string(format!("/proc/{}/io", mount.first_worker.as_raw_pid())).unwrap();
     eventually("it makes no system call", || {
         let before = system_calls();
         std::thread::sleep(Duration::from_millis(400));
@@ -237,10 +237,11 @@ fn a_folder_made_while_descriptors_ran_out_is_served_afterwards() {
     let mount = scratch.mount(&[]);
     let maximum = rustix::process::getrlimit(Resource::Nofile).maximum;
     let before =
-        prlimit(Some(mount.pid), Resource::Nofile, Rlimit { current: Some(4), maximum }).unwrap();
+        prlimit(Some(mount.first_worker), Resource::Nofile, Rlimit { current: Some(4), maximum })
+            .unwrap();
     scratch.write("self/work/new/team.md", "Storage\n");
     assert_eq!(mount.read("self/work/new/team.md"), None);
-    prlimit(Some(mount.pid), Resource::Nofile, before).unwrap();
+    prlimit(Some(mount.first_worker), Resource::Nofile, before).unwrap();
     eventually("it is served", || mount.read("self/work/new/team.md").is_some());
 }
 

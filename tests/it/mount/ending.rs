@@ -51,9 +51,11 @@ fn a_mount_ends_at_its_expiry() {
     let expiry: jiff::Timestamp = mount.manifest()["expires_at"].as_str().unwrap().parse().unwrap();
     assert_eq!(scratch.status_of(&mount.path)["expires_at"], mount.manifest()["expires_at"]);
     // Stopped, it sleeps through its expiry as it would through a suspend.
-    mount.signal(Signal::STOP);
-    eventually("the expiry has passed", || jiff::Timestamp::now().as_second() > expiry.as_second());
-    mount.signal(Signal::CONT);
+    mount.while_stopped(|| {
+        eventually("the expiry has passed", || {
+            jiff::Timestamp::now().as_second() > expiry.as_second()
+        });
+    });
     assert!(!holder.can_open());
     eventually("it is unmounted, and its records moved", || {
         !is_mounted(&mount.path) && scratch.vault.join("ledger").exists()

@@ -9,6 +9,7 @@ mod many;
 mod model;
 mod noninterference;
 mod reading;
+mod restart;
 mod revocation;
 mod sealing;
 mod starting;

@@ -176,13 +176,16 @@ fn a_text_that_has_left_the_cache_is_made_again() {
 }
 
 #[test]
-fn an_idle_mount_does_no_work() {
+fn an_idle_mount_does_no_work_but_its_heartbeat() {
     require!(has_fuse(), "FUSE");
     let scratch = vault();
     let mount = scratch.mount(&[]);
     mount.read(ROLE).unwrap();
+    let worker = mount.first_worker.as_raw_pid().to_string();
     let switches = || -> u64 {
-        let tasks = fs::read_dir(format!("/proc/{}/task", mount.pid.as_raw_pid())).unwrap();
+        let tasks = fs::read_dir(format!("/proc/{worker}/task")).unwrap();
+        // The main thread sends the heartbeat.
+        let tasks = tasks.filter(|task| task.as_ref().is_ok_and(|it| it.file_name() != *worker));
         let statuses =
             tasks.filter_map(|task| fs::read_to_string(task.ok()?.path().join("status")).ok());
         let counts = |status: String| -> u64 {

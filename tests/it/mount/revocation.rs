@@ -4,8 +4,6 @@ use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{FileExt, symlink};
 
-use rustix::process::Signal;
-
 use super::{ADDRESS, ROLE, RULES, SALARY, Save, vault, while_busy};
 use crate::support::mount::has_fuse;
 use crate::support::{PEDRO, Scratch, eventually, fact, has_program, policy, random, rounds, run};
@@ -163,11 +161,11 @@ fn a_change_that_the_event_queue_had_no_room_for_is_obeyed() {
     // Two files, because the kernel joins equal events. Appends do not wait for the disk.
     let create = |name| File::create(scratch.vault.join("self/work").join(name)).unwrap();
     let mut debris = ["a.tmp", "b.tmp"].map(create);
-    mount.signal(Signal::STOP);
-    (0..room * 2).for_each(|index| debris[index % 2].write_all(b"x").unwrap());
-    scratch.write(ROLE, "---\nstatus: suggested\n---\nSECRET\n");
-    scratch.write("self/work/new/team.md", "Storage\n");
-    mount.signal(Signal::CONT);
+    mount.while_stopped(|| {
+        (0..room * 2).for_each(|index| debris[index % 2].write_all(b"x").unwrap());
+        scratch.write(ROLE, "---\nstatus: suggested\n---\nSECRET\n");
+        scratch.write("self/work/new/team.md", "Storage\n");
+    });
     assert_eq!(mount.list("self/work"), ["new"]);
     scratch.write("self/work/new/desk.md", "Window\n");
     assert_eq!(mount.list("self/work/new").len(), 2);

@@ -85,7 +85,8 @@ fn a_running_mount_checks_what_is_appended_to_a_ledger_and_not_the_rest_again() 
     scratch.write("ledger/other.log", line.repeat(20_000));
     let mount = scratch.mount(&[]);
     let bytes_read = || -> usize {
-        let counts = fs::read_to_string(format!("/proc/{}/io", mount.pid.as_raw_pid())).unwrap();
+        let counts =
+            fs::read_to_string(format!("/proc/{}/io", mount.first_worker.as_raw_pid())).unwrap();
         counts.split_whitespace().nth(1).unwrap().parse().unwrap()
     };
     let append = |text: &str| {

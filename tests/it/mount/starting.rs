@@ -81,9 +81,7 @@ fn a_mounted_folder_is_neither_mounted_on_nor_copied_to_nor_cleaned_up() {
     let mount = scratch.mount(&[]);
     scratch.doss(&["mount", "--for", PEDRO, "mnt"]).fails_with("already mounted");
     scratch.doss(&["view", "--for", PEDRO, "--out", "mnt"]).fails_with("is a live mount");
-    mount.signal(rustix::process::Signal::STOP);
-    let cleanup = scratch.doss(&["view", "cleanup", "--dir", "."]);
-    mount.signal(rustix::process::Signal::CONT);
+    let cleanup = mount.while_stopped(|| scratch.doss(&["view", "cleanup", "--dir", "."]));
     cleanup.succeeds().says("removed 0");
     assert_eq!(mount.read(ROLE).unwrap(), "Staff engineer\n");
 }

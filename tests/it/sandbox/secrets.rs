@@ -123,9 +123,8 @@ fn a_dead_or_stopped_mount_in_a_granted_folder_does_not_hold_up_a_run() {
             .into();
         dead.signal(Signal::KILL);
         eventually("the mount is dead", || fs::read(dead.path.join("access.json")).is_err());
-        stopped.signal(Signal::STOP);
-        let ran = scratch.run_script(&[], "find ~/dead ~/stopped -mindepth 1");
-        stopped.signal(Signal::CONT);
+        let ran =
+            stopped.while_stopped(|| scratch.run_script(&[], "find ~/dead ~/stopped -mindepth 1"));
         assert_eq!(ran.succeeds().stdout, "");
     });
 }

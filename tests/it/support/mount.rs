@@ -9,11 +9,31 @@ use std::time::Duration;
 
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 
-use super::{DEADLINE, PEDRO, Ran, Scratch, has_program, rounds};
+use super::{DEADLINE, PEDRO, Ran, Scratch, eventually, has_program, rounds};
 
 pub fn has_fuse() -> bool {
     fs::File::options().read(true).write(true).open("/dev/fuse").is_ok()
         && (rustix::process::geteuid().is_root() || has_program("fusermount3"))
+}
+
+/// Whether the kernel sends a request again that a dead worker had read. Linux 6.9 began to.
+pub fn has_resend() -> bool {
+    let system = rustix::system::uname();
+    let numbers = system.release().to_str().unwrap().split(|it: char| !it.is_ascii_digit());
+    numbers.take(2).map(|number| number.parse::<u32>().unwrap()).ge([6, 9])
+}
+
+/// Whether all its threads have exited. Nobody need have waited for it.
+pub fn is_gone(process: Pid) -> bool {
+    use rustix::event::{PollFd, PollFlags, Timespec, poll};
+    pidfd_open(process, PidfdFlags::empty()).ok().is_none_or(|process| {
+        poll(&mut [PollFd::new(&process, PollFlags::IN)], Some(&Timespec::default())) == Ok(1)
+    })
+}
+
+#[track_caller]
+fn as_pid(number: &serde_json::Value) -> Pid {
+    Pid::from_raw(number.as_i64().expect("a process id") as i32).unwrap()
 }
 
 /// The calling thread's mount table.
@@ -31,7 +51,9 @@ pub struct Mount<'s> {
     pub path: PathBuf,
     /// What `doss mount` printed.
     pub started: Ran,
+    /// The keeper's.
     pub pid: Pid,
+    pub first_worker: Pid,
     _watchdog: mpsc::Sender<()>,
 }
 
@@ -47,17 +69,18 @@ impl Scratch {
         let path = self.path(name);
         let started =
             self.doss(&[&["mount"], flags, &[path.to_str().unwrap()]].concat()).succeeds();
-        let pid = Pid::from_raw(self.status_of(&path)["pid"].as_i64().unwrap() as i32).unwrap();
-        let daemon = pidfd_open(pid, PidfdFlags::empty()).unwrap();
+        let listed = self.status_of(&path);
+        let [pid, first_worker] = ["pid", "worker_pid"].map(|key| as_pid(&listed[key]));
+        let keeper = pidfd_open(pid, PidfdFlags::empty()).unwrap();
         let (_watchdog, test_ended) = mpsc::channel();
         let deadline = DEADLINE * 10 * rounds(1) as u32;
-        // Killing the daemon fails every call that is stuck in the mount, and so the test.
+        // Killing the keeper fails every call that is stuck in the mount, and so the test.
         std::thread::spawn(move || {
             if test_ended.recv_timeout(deadline) == Err(RecvTimeoutError::Timeout) {
-                let _ = pidfd_send_signal(daemon, Signal::KILL);
+                let _ = pidfd_send_signal(keeper, Signal::KILL);
             }
         });
-        Mount { scratch: self, path, started, pid, _watchdog }
+        Mount { scratch: self, path, started, pid, first_worker, _watchdog }
     }
 
     /// The entry of `doss mounts --json` for `path`.
@@ -98,8 +121,44 @@ impl Mount<'_> {
         fs::read_to_string(self.scratch.status_of(&self.path)["log"].as_str().unwrap()).unwrap()
     }
 
+    /// To the keeper.
     pub fn signal(&self, signal: Signal) {
         rustix::process::kill_process(self.pid, signal).unwrap();
+    }
+
+    /// Runs `work` while both processes are stopped, as in a suspend.
+    pub fn while_stopped<T>(&self, work: impl FnOnce() -> T) -> T {
+        let both = [self.pid, self.worker()];
+        let signal = |it| both.iter().for_each(|pid| _ = rustix::process::kill_process(*pid, it));
+        signal(Signal::STOP);
+        let outcome = work();
+        signal(Signal::CONT);
+        outcome
+    }
+
+    /// Waits until one serves.
+    #[track_caller]
+    pub fn worker(&self) -> Pid {
+        as_pid(&self.scratch.status_of(&self.path)["worker_pid"])
+    }
+
+    /// Returns when the next worker serves.
+    pub fn kill_worker(&self) {
+        self.in_gap(|| {});
+    }
+
+    /// Kills the worker, runs `work` before another can start, and returns when one serves.
+    pub fn in_gap(&self, work: impl FnOnce()) {
+        let worker = self.worker();
+        self.signal(Signal::STOP);
+        rustix::process::kill_process(worker, Signal::KILL).unwrap();
+        work();
+        self.signal(Signal::CONT);
+        eventually("another worker serves", || self.worker() != worker);
+    }
+
+    pub fn restart(&self) {
+        self.scratch.doss(&["restart", self.path.to_str().unwrap()]).succeeds();
     }
 
     #[track_caller]

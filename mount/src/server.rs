@@ -1,0 +1,106 @@
+//! The threads that answer a connection's requests from a tree.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use crate::filesystem::{Owner, Served};
+use crate::handshake::Handshake;
+use crate::kernel::{Invalidation, Invalidator, Kernel};
+use crate::linger::Linger;
+use crate::operations::Operations;
+use crate::state_log::{Saved, StateLog};
+use crate::tree::Tree;
+use crate::upkeep::{self, Waker};
+use crate::waiting::WaitingRoom;
+
+/// Serves a tree on a [`Connection`](crate::Connection), on threads that last as long as the
+/// process.
+pub struct Server {
+    operations: Arc<Mutex<Operations>>,
+    kernel: Kernel,
+    content: Invalidator,
+    waker: Waker,
+}
+
+impl Server {
+    /// Goes on where the last server left off. `lent` comes from
+    /// [`Connection::lend`](crate::Connection::lend). A file that is open stays readable if `tree`
+    /// gives it the same [`Version`](crate::Version) as the last tree did. `patience` and
+    /// `on_disconnect` are as for [`mount`](crate::mount).
+    pub fn resume(
+        tree: impl Tree,
+        lent: [OwnedFd; 3],
+        patience: Duration,
+        on_disconnect: impl FnOnce() + Send + 'static,
+    ) -> io::Result<Self> {
+        let [device, requests, log] = lent;
+        let log = File::from(log);
+        let (saved, mut operations) = (Saved::read(&log)?, Operations::new(Arc::new(tree)));
+        let end = operations.inherit(&saved);
+        operations.log = Some(StateLog::append_to(log, end)?);
+        let kernel = Kernel::open(saved.handshake, device.as_fd())?;
+        Self::start(operations, kernel, (saved.handshake, requests), patience, on_disconnect)
+    }
+
+    pub(crate) fn start(
+        operations: Operations,
+        kernel: Kernel,
+        (handshake, requests): (Handshake, OwnedFd),
+        patience: Duration,
+        on_disconnect: impl FnOnce() + Send + 'static,
+    ) -> io::Result<Self> {
+        let waiting = WaitingRoom::open(patience, operations.tree.wakes_when_settled());
+        let operations = Arc::new(Mutex::new(operations));
+        let (waker, woken) = Waker::new(waiting.wake.clone());
+        let served = Served {
+            operations: operations.clone(),
+            waiting,
+            linger: Linger::new(requests.try_clone()?),
+            waker: waker.clone(),
+            kernel: kernel.clone(),
+            owner: Owner {
+                uid: rustix::process::getuid().as_raw(),
+                gid: rustix::process::getgid().as_raw(),
+            },
+        };
+        let session = handshake.replay(served, requests.as_fd())?;
+        let content = kernel.start_invalidator();
+        upkeep::start(&operations, &kernel, content.clone(), woken);
+        std::thread::spawn(move || {
+            if let Err(error) = session.run() {
+                log::error!("the FUSE session failed: {error}");
+            }
+            on_disconnect();
+        });
+        waker.wake();
+        Ok(Self { operations, kernel, content, waker })
+    }
+
+    pub fn waker(&self) -> Waker {
+        self.waker.clone()
+    }
+
+    /// Returns once it has had the locks that a request needs, so not at all if the server hangs.
+    pub fn ping(&self) {
+        let _ = self.operations.lock().tree.generation();
+    }
+
+    /// Fails every open file. The tree should be empty by now. The process can safely exit once
+    /// this has returned.
+    pub fn stop(self) {
+        let open = {
+            let mut operations = self.operations.lock();
+            let open = Vec::from_iter(operations.open_files.iter().map(|(_, open)| open.ino));
+            open.iter().for_each(|ino| operations.revoke(*ino));
+            open
+        };
+        self.content.send(open.into_iter().map(Invalidation::Content));
+        // Where the kernel can, it forgets even the names that a bind has cached.
+        let _ = self.kernel.close().map(|kernel| kernel.inc_epoch());
+    }
+}

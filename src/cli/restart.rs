@@ -1,0 +1,52 @@
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+
+use crate::disclosure::text::printable;
+use crate::serve::fuse::registry;
+use crate::vault;
+
+/// Have this binary serve a running mount, as after an upgrade
+#[derive(clap::Args)]
+#[command(
+    after_help = "Containers and open files go on. If this binary cannot serve the mount, the old \
+                  one keeps it.\n\nExamples:\n  doss restart /mnt/pedro\n  doss restart --all"
+)]
+pub struct Args {
+    /// Restart all your mounts
+    #[arg(long)]
+    all: bool,
+    /// The mount point
+    #[arg(value_name = "DIR")]
+    folder: Option<PathBuf>,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let mut mounts = registry::list()?;
+    match (args.folder, args.all) {
+        (Some(folder), false) => {
+            let path = vault::real_path(&folder)?;
+            mounts.retain(|mount| mount.record.path == path);
+            if mounts.is_empty() {
+                bail!("{} is not one of your mounts — `doss mounts` lists them", path.display());
+            }
+        }
+        (None, true) if mounts.is_empty() => say!("nothing is mounted"),
+        (None, true) => {}
+        _ => bail!("name one mount point, or give --all — `doss mounts` lists them"),
+    }
+    // One mount that cannot be restarted must not keep the others on the old binary.
+    let mut code = ExitCode::SUCCESS;
+    for mount in mounts {
+        let path = mount.record.path.to_string_lossy();
+        match mount.restart() {
+            Ok(version) => say!("restarted {} with doss {version}", printable(&path)),
+            Err(error) => {
+                tell!("error: {} was not restarted: {error:#}", printable(&path));
+                code = ExitCode::FAILURE;
+            }
+        }
+    }
+    Ok(code)
+}

@@ -1,0 +1,400 @@
+//! Keeps one worker on a mount's connection.
+//!
+//! A worker is `next` while it starts, and `current` once it has the connection. The connection
+//! goes to the next only when the current one is gone and the kernel has been told to trust nothing
+//! that it cached. For a restart the next starts first, so that its failure changes nothing.
+
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use doss_mount::{Connection, Unanswered};
+use rustix::process::Signal;
+
+use super::child::{Child, News, Program};
+use super::messages::{Assignment, Occasion, Order, Status};
+use super::registry::{self, Restarted};
+use super::worker::HEARTBEAT;
+
+/// The heartbeats that a worker may miss. They are counted, not timed, so that a suspend or a
+/// stopped keeper does not make a hang of it.
+const MAX_SILENCE: u32 = 10;
+/// The heartbeats' time that workers get to start, well inside the kernel's request timeout.
+const MAX_STARTING: u32 = 30;
+const MAX_FAILED_STARTS: u32 = 5;
+/// After this many crashes in a row, a request is taken to be their cause, and is not sent again.
+const MAX_CRASHES: u32 = 3;
+/// The heartbeats after which a crash starts a new row.
+const STEADY: u32 = 5;
+const RETRY_PAUSE: Duration = Duration::from_millis(100);
+/// How long a worker gets to fail the open files at the end, and then to move the journal.
+const STOP_TIME: Duration = Duration::from_secs(2);
+const MOVE_TIME: Duration = Duration::from_secs(60);
+
+pub enum Event {
+    End(&'static str),
+    Query(UnixStream),
+    Restart(UnixStream, Program),
+    Worker(u32, News),
+}
+
+/// Starts workers, and hears from them.
+pub struct Launcher {
+    /// That of the last worker that served.
+    program: Program,
+    assignment: Assignment,
+    sender: Sender<Event>,
+    events: Receiver<Event>,
+}
+
+pub struct Supervisor {
+    launcher: Launcher,
+    connection: Connection,
+    /// What [`Order::Serve`] carries after the connection.
+    passed_on: Vec<OwnedFd>,
+    current: Option<Worker>,
+    next: Option<Worker>,
+    /// `None` while a worker serves.
+    gap: Option<Gap>,
+    crashes: u32,
+    next_tick: Instant,
+    ending: Option<Result<&'static str>>,
+}
+
+struct Worker {
+    child: Child,
+    stage: Stage,
+    /// Ticks since it was last heard from.
+    silence: u32,
+    /// The `doss restart` that waits for it to serve.
+    caller: Option<UnixStream>,
+    failure: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    Starting,
+    Ready,
+    TakingOver,
+    Serving { heartbeats: u32 },
+    Yielding,
+}
+
+#[derive(Default)]
+struct Gap {
+    ticks: u32,
+    failed_starts: u32,
+    retry_at: Option<Instant>,
+    queries: Vec<UnixStream>,
+}
+
+impl Launcher {
+    pub fn new(assignment: Assignment) -> Result<Self> {
+        let (sender, events) = mpsc::channel();
+        let program = Program::running().context("cannot open /proc/self/exe")?;
+        Ok(Self { program, assignment, sender, events })
+    }
+
+    pub fn events(&self) -> Sender<Event> {
+        self.sender.clone()
+    }
+
+    fn start(&self, program: &Program, occasion: Occasion) -> Result<Child> {
+        let events = self.events();
+        let tell = move |pid, news| _ = events.send(Event::Worker(pid, news));
+        Child::start(program, (&self.assignment, occasion), tell).context("cannot run the worker")
+    }
+
+    /// Returns it when it is ready. `None` if it has failed, and said why.
+    pub fn start_first(&self) -> Result<Option<Child>> {
+        let child = self.start(&self.program, Occasion::First)?;
+        loop {
+            match self.events.recv()? {
+                Event::Worker(_, News::Said(Status::Ready)) => return Ok(Some(child)),
+                Event::Worker(_, News::Exited(it)) if it.code() == Some(1) => return Ok(None),
+                Event::Worker(_, News::Exited(it)) => bail!("the mount's worker ended with {it}"),
+                _ => {}
+            }
+        }
+    }
+
+    pub fn supervise(
+        self,
+        first: Child,
+        connection: Connection,
+        passed_on: Vec<OwnedFd>,
+    ) -> Supervisor {
+        Supervisor {
+            launcher: self,
+            connection,
+            passed_on,
+            current: None,
+            next: Some(Worker { stage: Stage::Ready, ..Worker::new(first, None) }),
+            gap: Some(Gap::default()),
+            crashes: 0,
+            next_tick: Instant::now() + HEARTBEAT,
+            ending: None,
+        }
+    }
+
+    /// The first news of `pid` that `pick` takes.
+    fn wait_for<T>(&self, pid: u32, time: Duration, pick: impl Fn(News) -> Option<T>) -> Option<T> {
+        let deadline = Instant::now() + time;
+        let next =
+            || self.events.recv_timeout(deadline.checked_duration_since(Instant::now())?).ok();
+        std::iter::from_fn(next).find_map(|event| match event {
+            Event::Worker(from, news) if from == pid => pick(news),
+            _ => None,
+        })
+    }
+}
+
+impl Worker {
+    fn new(child: Child, caller: Option<UnixStream>) -> Self {
+        Self { child, stage: Stage::Starting, silence: 0, caller, failure: None }
+    }
+
+    fn kill(&mut self, failure: String) {
+        self.failure.get_or_insert(failure);
+        self.child.signal(Signal::KILL);
+    }
+}
+
+impl Supervisor {
+    /// An ending that comes first is kept for [`Self::run`].
+    pub fn wait_until_served(&mut self) -> Result<()> {
+        while self.gap.is_some() && self.ending.is_none() {
+            self.step();
+        }
+        self.ending.take_if(|ending| ending.is_err()).transpose().map(drop)
+    }
+
+    /// Returns why the mount is to end.
+    pub fn run(&mut self) -> Result<&'static str> {
+        loop {
+            match self.ending.take() {
+                Some(ending) => return ending,
+                None => self.step(),
+            }
+        }
+    }
+
+    fn step(&mut self) {
+        let now = Instant::now();
+        if now >= self.next_tick {
+            self.next_tick = now + HEARTBEAT;
+            self.tick();
+        }
+        self.advance(now);
+        if self.ending.is_some() {
+            return;
+        }
+        let retry_at = self.gap.as_ref().and_then(|gap| gap.retry_at);
+        let wake = retry_at.map_or(self.next_tick, |retry_at| retry_at.min(self.next_tick));
+        match self.launcher.events.recv_timeout(wake.saturating_duration_since(now)) {
+            Ok(Event::End(why)) => self.ending = Some(Ok(why)),
+            Ok(Event::Query(caller)) => self.pass_on(caller),
+            Ok(Event::Restart(caller, program)) => self.restart(caller, &program),
+            Ok(Event::Worker(pid, News::Said(status))) => self.hear(pid, status),
+            Ok(Event::Worker(pid, News::Gone)) => self.lose(pid),
+            Ok(Event::Worker(pid, News::Exited(status))) => self.note_exit(pid, status),
+            Err(_) => {}
+        }
+    }
+
+    /// Takes the next step toward a serving worker, if one is due.
+    fn advance(&mut self, now: Instant) {
+        let is_due = self.gap.as_mut().is_some_and(|gap| {
+            gap.retry_at.take_if(|retry_at| *retry_at <= now);
+            gap.retry_at.is_none()
+        });
+        match (&mut self.current, self.next.as_ref().map(|next| next.stage)) {
+            (Some(current @ Worker { stage: Stage::Serving { .. }, .. }), Some(Stage::Ready)) => {
+                current.stage = Stage::Yielding;
+                current.child.order(Order::Yield, &[]);
+            }
+            (None, Some(Stage::Ready)) => self.hand_over(),
+            (None, None) if is_due => {
+                match self.launcher.start(&self.launcher.program, Occasion::Gap) {
+                    Ok(child) => self.next = Some(Worker::new(child, None)),
+                    Err(error) => self.note_failed_start(&format!("{error:#}")),
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn hand_over(&mut self) {
+        let Some(mut worker) = self.next.take() else { return };
+        (worker.stage, worker.silence) = (Stage::TakingOver, 0);
+        match self.connection.lend() {
+            Ok(lent) => {
+                let files = lent.into_iter().chain(self.passed_on.iter().map(AsFd::as_fd));
+                worker.child.order(Order::Serve, &Vec::from_iter(files));
+            }
+            Err(error) => worker.kill(format!("cannot pass on the connection: {error}")),
+        }
+        self.current = Some(worker);
+    }
+
+    fn restart(&mut self, caller: UnixStream, program: &Program) {
+        let started = match self.next.is_some() || self.gap.is_some() {
+            true => Err(anyhow!("another worker is starting — try again in a moment")),
+            false => self.launcher.start(program, Occasion::Restart),
+        };
+        match started {
+            Ok(child) => self.next = Some(Worker::new(child, Some(caller))),
+            Err(error) => registry::answer(caller, &Restarted::Err(format!("{error:#}"))),
+        }
+    }
+
+    fn pass_on(&mut self, query: UnixStream) {
+        match (&mut self.gap, &self.current) {
+            (Some(gap), _) => gap.queries.push(query),
+            (None, Some(worker)) => worker.child.order(Order::Query, &[query.as_fd()]),
+            (None, None) => {}
+        }
+    }
+
+    fn hear(&mut self, pid: u32, status: Status) {
+        let mut workers = self.current.iter_mut().chain(&mut self.next);
+        let Some(worker) = workers.find(|worker| worker.child.pid == pid) else { return };
+        match (status, &mut worker.stage) {
+            (Status::Ready, stage @ Stage::Starting) => *stage = Stage::Ready,
+            (Status::Failed { cause }, _) => worker.failure = Some(cause),
+            (Status::Serving { version }, stage @ Stage::TakingOver) => {
+                (*stage, worker.silence) = (Stage::Serving { heartbeats: 0 }, 0);
+                self.launcher.program = worker.child.program.clone();
+                if let Some(caller) = worker.caller.take() {
+                    registry::answer(caller, &Restarted::Ok(version));
+                }
+                let queries = self.gap.take().into_iter().flat_map(|gap| gap.queries);
+                queries.for_each(|query| self.pass_on(query));
+            }
+            (Status::Alive, Stage::Serving { heartbeats }) => {
+                (*heartbeats, worker.silence) = (heartbeats.saturating_add(1), 0);
+                if *heartbeats >= STEADY {
+                    self.crashes = 0;
+                }
+            }
+            (Status::Disconnected, _) => self.ending = Some(Ok("unmounted")),
+            _ => {}
+        }
+    }
+
+    fn lose(&mut self, pid: u32) {
+        let is_it = |worker: &mut Worker| worker.child.pid == pid;
+        let (current, next) = (self.current.take_if(is_it), self.next.take_if(is_it));
+        if current.is_some() {
+            self.open_gap();
+        }
+        let Some(lost) = current.or(next) else { return };
+        if matches!(lost.stage, Stage::Serving { .. } | Stage::Yielding) {
+            return;
+        }
+        let cause = lost.failure.unwrap_or_else(|| "it died before it was ready".into());
+        match lost.caller {
+            Some(caller) => registry::answer(caller, &Restarted::Err(cause)),
+            None => self.note_failed_start(&cause),
+        }
+    }
+
+    fn open_gap(&mut self) {
+        let gap = self.gap.get_or_insert_default();
+        let mut unanswered = Unanswered::Resend;
+        if self.crashes >= MAX_CRASHES {
+            (unanswered, gap.retry_at) = (Unanswered::Fail, Some(Instant::now() + RETRY_PAUSE));
+        }
+        if let Err(error) = self.connection.recover(unanswered) {
+            self.ending = Some(Err(anyhow!("the mount ends, as it cannot be resumed: {error}")));
+        }
+    }
+
+    fn note_failed_start(&mut self, cause: &str) {
+        let gap = self.gap.get_or_insert_default();
+        gap.retry_at = Some(Instant::now() + RETRY_PAUSE * 2_u32.pow(gap.failed_starts));
+        gap.failed_starts += 1;
+        if gap.failed_starts >= MAX_FAILED_STARTS {
+            self.ending = Some(Err(anyhow!("the mount ends, as no worker can start: {cause}")));
+        }
+    }
+
+    fn note_exit(&mut self, pid: u32, status: ExitStatus) {
+        if !status.success() {
+            log::warn!("worker {pid} ended with {status}");
+            // A kill comes from outside, or from the keeper, which has counted the hang.
+            self.crashes += u32::from(status.signal() != Some(Signal::KILL.as_raw()));
+        }
+    }
+
+    fn tick(&mut self) {
+        if let Some(gap) = &mut self.gap {
+            gap.ticks += 1;
+            if gap.ticks > MAX_STARTING {
+                let late = anyhow!("the mount ends, as no worker was ready in {MAX_STARTING} s");
+                self.ending = Some(Err(late));
+            }
+        }
+        if let Some(next) = &mut self.next {
+            next.silence += 1;
+            if next.silence > MAX_STARTING {
+                next.kill(format!("it was not ready in {MAX_STARTING} s"));
+            }
+        }
+        let Some(current) = &mut self.current else { return };
+        current.silence += 1;
+        let pid = current.child.pid;
+        if current.silence == MAX_SILENCE {
+            log::warn!("worker {pid} has not answered for {MAX_SILENCE} s, so it is replaced");
+            current.kill("it did not answer".into());
+            self.crashes += 1;
+        } else if current.silence > MAX_SILENCE {
+            // Killed, it answers nothing more, even if the kernel holds a thread of it back.
+            self.lose(pid);
+        }
+    }
+
+    /// Fails the open files, detaches the mount, and lets the worker move the journal.
+    pub fn end(mut self) -> Result<()> {
+        self.next = None;
+        self.connection.prepare_to_end();
+        let stopped = self.current.take().and_then(|worker| self.stop(worker.child));
+        let recovered = match stopped {
+            Some(_) => Ok(()),
+            None => self.connection.recover(Unanswered::Resend),
+        };
+        recovered.and(self.connection.end()).context("cannot unmount")?;
+        let Some(worker) = stopped else { return Ok(()) };
+        let status = self.launcher.wait_for(worker.pid, MOVE_TIME, |news| match news {
+            News::Exited(status) => Some(status),
+            _ => None,
+        });
+        ensure!(
+            status.is_some_and(|status| status.success()),
+            "the journal was not moved into the ledger — the next `doss sync` does that"
+        );
+        Ok(())
+    }
+
+    /// Returns the worker if it has stopped serving in good order. Otherwise it has been killed.
+    fn stop(&self, worker: Child) -> Option<Child> {
+        worker.order(Order::End, &[]);
+        worker.signal(Signal::CONT);
+        let has_ended = || {
+            self.launcher.wait_for(worker.pid, STOP_TIME, |news| match news {
+                News::Said(Status::Ended) => Some(true),
+                News::Said(_) => None,
+                News::Gone | News::Exited(_) => Some(false),
+            })
+        };
+        let ended = has_ended().or_else(|| {
+            worker.signal(Signal::KILL);
+            has_ended().map(|_| false)
+        });
+        (ended == Some(true)).then_some(worker)
+    }
+}

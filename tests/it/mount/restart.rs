@@ -1,0 +1,351 @@
+//! G5: a mount outlives its worker, and nothing outlives its keeper.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
+use std::os::unix::process::ExitStatusExt;
+use std::process::Stdio;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use rustix::fs::{Mode, OFlags};
+use rustix::process::{Pid, Signal};
+
+use super::{ADDRESS, ROLE, RULES, SALARY, Save, vault, while_busy};
+use crate::support::mount::{Mount, has_fuse, has_resend, is_gone, is_mounted};
+use crate::support::{Scratch, eventually, fact, has_program, policy, rounds, run};
+
+fn text_of(file: &File) -> Option<String> {
+    let mut text = [0; 100];
+    let len = file.read_at(&mut text, 0).ok()?;
+    Some(String::from_utf8(text[..len].into()).unwrap())
+}
+
+/// Read once, so that the kernel has its pages.
+fn open(mount: &Mount, path: &str) -> File {
+    let file = File::open(mount.path.join(path)).unwrap();
+    assert!(text_of(&file).is_some());
+    file
+}
+
+fn executable_of(process: Pid) -> u64 {
+    fs::metadata(format!("/proc/{}/exe", process.as_raw_pid())).unwrap().ino()
+}
+
+/// Another binary, as an upgrade brings one.
+fn copy_of_doss(scratch: &Scratch) -> std::path::PathBuf {
+    let copy = scratch.path("new-doss");
+    run(scratch.program("cp").arg(env!("CARGO_BIN_EXE_doss")).arg(&copy)).succeeds();
+    copy
+}
+
+#[test]
+fn open_files_and_folders_go_on_when_the_worker_is_killed_or_restarted() {
+    require!(has_fuse(), "FUSE");
+    let scratch = vault();
+    let mount = scratch.mount(&["--ttl", "1h"]);
+    let (file, manifest) = (open(&mount, ROLE), open(&mount, "manifest.json"));
+    let folder = File::open(mount.path.join("self/work")).unwrap();
+    let lasting = || {
+        let inodes =
+            ["self", "self/work", ROLE].map(|it| mount.path.join(it).metadata().unwrap().ino());
+        let (shown, listed) = (mount.manifest(), scratch.status_of(&mount.path));
+        let shown = ["self_tree_hash", "expires_at"].map(|key| shown[key].clone());
+        (inodes, shown, listed["pid"].clone(), listed["expires_at"].clone(), text_of(&manifest))
+    };
+    let before = lasting();
+    for replace in [Mount::kill_worker, Mount::restart] {
+        let earlier = mount.worker();
+        replace(&mount);
+        assert_ne!(mount.worker(), earlier);
+        assert_eq!(text_of(&file).unwrap(), "Staff engineer\n");
+        let beside = rustix::fs::openat(&folder, "role.md", OFlags::CLOEXEC, Mode::empty());
+        assert_eq!(text_of(&beside.unwrap().into()).unwrap(), "Staff engineer\n");
+        assert_eq!((mount.list("self/work"), mount.read(SALARY)), (vec!["role.md".into()], None));
+        assert_eq!(lasting(), before);
+    }
+    assert_eq!(scratch.status_of(&mount.path)["version"], env!("CARGO_PKG_VERSION"));
+    assert!(mount.log().contains("SIGKILL") && mount.log().contains("has taken over"));
+}
+
+#[test]
+fn all_that_the_kernel_cached_obeys_what_was_saved_in_the_gap() {
+    require!(has_fuse(), "FUSE");
+    let scratch = vault();
+    scratch.write("self/work/desk.md", "Window\n");
+    scratch.write("self/work/team.md", fact("some", "Storage"));
+    let mount = scratch.mount(&[]);
+    let files = [ROLE, "self/work/team.md", ADDRESS].map(|path| open(&mount, path));
+    assert_eq!(mount.list("self/work").len(), 3);
+    mount.in_gap(|| {
+        let narrower = ["work/role: no", "work/team: rough"];
+        scratch.write("policy.yaml", policy(&[&RULES[..], &narrower].concat()));
+        fs::remove_file(scratch.vault.join("self/work/desk.md")).unwrap();
+        scratch.write("self/work/new.md", "New\n");
+    });
+    assert_eq!(files.each_ref().map(text_of), [None, None, Some("Toronto\n".into())]);
+    assert!(!mount.path.join(ROLE).exists() && !mount.path.join("self/work/desk.md").exists());
+    assert_eq!(mount.path.join("self/work/team.md").metadata().unwrap().len(), 5);
+    assert_eq!(
+        BTreeSet::from_iter(mount.list("self/work")),
+        ["new.md", "team.md"].map(String::from).into()
+    );
+    assert_eq!(mount.read("self/work/team.md").unwrap(), "some\n");
+
+    // What the new worker has inherited, it also revokes.
+    scratch.write("policy.yaml", policy(&["work/new: full"]));
+    eventually("the last open file fails", || text_of(&files[2]).is_none());
+    eventually("its folder is gone", || !mount.path.join("self/profile").exists());
+    assert_eq!(mount.list("self/work"), ["new.md"]);
+}
+
+#[test]
+fn a_mapping_faults_if_its_fact_was_revoked_in_the_gap() {
+    require!(has_fuse() && has_program("python3"), "FUSE and python3");
+    let scratch = vault();
+    let mount = scratch.mount(&[]);
+    let script = "import mmap, os, sys, time
+with open(sys.argv[1]) as file: text = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
+print(text[:5].decode(), flush=True)
+os.kill(int(sys.argv[3]), 9)
+os.remove(sys.argv[2])
+for _ in range(2000): text[0]; time.sleep(0.01)";
+    let mut python = scratch.program("python3");
+    python.args(["-c", script]).arg(mount.path.join(ROLE)).arg(scratch.vault.join(ROLE));
+    let ran = run(python.arg(mount.worker().as_raw_pid().to_string()));
+    assert_eq!((&*ran.stdout, ran.code), ("Staff\n", None), "{ran:?}");
+    assert!(mount.read(ADDRESS).is_some());
+}
+
+#[test]
+fn a_worker_that_starts_on_a_sealed_vault_serves_it_sealed_until_it_is_mended() {
+    require!(has_fuse(), "FUSE");
+    let scratch = vault();
+    let mount = scratch.mount(&[]);
+    let file = open(&mount, ROLE);
+    mount.in_gap(|| scratch.write("policy.yaml", "groups: ["));
+    assert_eq!(scratch.status_of(&mount.path)["state"], "sealed");
+    assert_eq!((text_of(&file), mount.read(ROLE)), (None, None));
+    eventually("the log says why", || mount.log().contains("sealed: "));
+    scratch.write("policy.yaml", policy(&RULES));
+    assert!(mount.read(ROLE).is_some());
+}
+
+#[test]
+fn readers_amid_edits_and_kills_never_hang_and_every_read_is_recorded() {
+    require!(has_fuse(), "FUSE");
+    let scratch = vault();
+    (0..2000)
+        .for_each(|index| scratch.write(&format!("self/work/{index}.md"), format!("{index}\n")));
+    let mount = scratch.mount(&[]);
+    let (next, got, failed) = (AtomicUsize::new(0), Mutex::new(BTreeSet::new()), Mutex::new(None));
+    let reader = || {
+        let index = next.fetch_add(1, Ordering::Relaxed) % 2000;
+        match fs::read_to_string(mount.path.join(format!("self/work/{index}.md"))) {
+            Ok(text) => {
+                assert_eq!(text, format!("{index}\n"));
+                got.lock().unwrap().insert(format!("work/{index}"));
+            }
+            Err(error) => *failed.lock().unwrap() = Some(error),
+        }
+        // Its pages and its name are being invalidated when the kills come.
+        drop((
+            fs::read(mount.path.join(ROLE)),
+            fs::read_dir(mount.path.join("self")).map(Iterator::count),
+        ));
+        assert!(fs::read(mount.path.join(SALARY)).is_err());
+    };
+    let editor = || Save::RenameOver.write(&scratch, ROLE, &format!("{next:?}\n"));
+    while_busy(3, reader, || {
+        while_busy(1, editor, || {
+            for _ in 0..rounds(10) {
+                let before = next.load(Ordering::Relaxed);
+                eventually("the readers go on", || next.load(Ordering::Relaxed) > before + 20);
+                mount.kill_worker();
+            }
+        });
+    });
+    let failed = failed.into_inner().unwrap();
+    assert!(failed.is_none() || !has_resend(), "{failed:?}");
+    let recorded = scratch.ledger().into_iter().map(|it| it["shared"].as_str().unwrap().to_owned());
+    let got = got.into_inner().unwrap();
+    assert!(got.len() > 100 && got.is_subset(&recorded.collect()));
+}
+
+#[test]
+fn a_worker_that_hangs_is_replaced_and_its_readers_are_answered() {
+    require!(has_fuse(), "FUSE");
+    let scratch = vault();
+    let mount = scratch.mount(&[]);
+    let (file, hung) = (open(&mount, ROLE), mount.worker());
+    rustix::process::kill_process(hung, Signal::STOP).unwrap();
+    scratch.write("policy.yaml", policy(&["profile: rough"]));
+    assert_eq!(mount.read(ADDRESS).unwrap(), "Toronto\n");
+    assert!(mount.worker() != hung && text_of(&file).is_none());
+    assert!(mount.log().contains("has not answered"));
+}
+
+#[test]
+fn unmount_fails_the_open_files_of_a_worker_that_hangs() {
+    require!(has_fuse(), "FUSE");
+    let scratch = vault();
+    let mount = scratch.mount(&[]);
+    let (file, hung) = (open(&mount, ROLE), mount.worker());
+    rustix::process::kill_process(hung, Signal::STOP).unwrap();
+    mount.unmount();
+    assert!(text_of(&file).is_none() && !is_mounted(&mount.path) && is_gone(hung));
+}
+
+#[test]
+fn killing_the_keeper_ends_the_worker_and_fails_the_open_files() {
+    require!(has_fuse(), "FUSE");
+    let scratch = vault();
+    for signal in [Signal::CONT, Signal::STOP] {
+        let mount = scratch.mount(&[]);
+        let (file, worker) = (open(&mount, ROLE), mount.worker());
+        rustix::process::kill_process(worker, signal).unwrap();
+        mount.signal(Signal::KILL);
+        eventually("the worker is gone", || is_gone(worker));
+        assert_eq!(text_of(&file), None);
+        let listed = scratch.status_of(&mount.path);
+        assert_eq!((&listed["state"], listed["worker_pid"].is_null()), (&"dead".into(), true));
+        scratch.doss(&["restart", "mnt"]).fails_with("its process is gone");
+    }
+}
+
+#[test]
+fn a_folder_can_be_mounted_again_straight_after_its_keeper_was_killed() {
+    require!(has_fuse(), "FUSE");
+    let scratch = vault();
+    let mounts = Vec::from_iter((0..rounds(5)).map(|_| {
+        let mount = scratch.mount(&[]);
+        assert!(mount.read(ROLE).is_some());
+        mount.signal(Signal::KILL);
+        eventually("the keeper is gone", || is_gone(mount.pid));
+        mount
+    }));
+    mounts[0].unmount();
+}
+
+#[test]
+fn workers_that_cannot_start_end_the_mount_with_the_cause_in_the_log() {
+    require!(has_fuse(), "FUSE");
+    let scratch = vault();
+    let mount = scratch.mount(&[]);
+    let (file, log) = (open(&mount, ROLE), scratch.status_of(&mount.path)["log"].clone());
+    let log = || fs::read_to_string(log.as_str().unwrap()).unwrap();
+    mount.signal(Signal::STOP);
+    rustix::process::kill_process(mount.first_worker, Signal::KILL).unwrap();
+    fs::rename(&scratch.vault, scratch.path("elsewhere")).unwrap();
+    mount.signal(Signal::CONT);
+    eventually("a worker has failed", || log().contains("error: "));
+    // These wait for a worker, and are not answered from the kernel's cache.
+    assert_eq!(text_of(&file), None);
+    assert!(mount.path.join(ROLE).metadata().is_err());
+    eventually("the mount has ended", || is_gone(mount.pid));
+    assert!(!is_mounted(&mount.path));
+    let last = log().lines().last().unwrap().to_owned();
+    assert!(last.contains("no worker can start") && last.contains("no vault"), "{last}");
+}
+
+#[test]
+fn a_mount_whose_worker_was_replaced_still_ends_at_its_expiry() {
+    require!(has_fuse(), "FUSE");
+    let scratch = vault();
+    let end = jiff::Timestamp::now().as_second() + 8;
+    let until = jiff::Timestamp::from_second(end).unwrap().to_string();
+    let mount = scratch.mount(&["--until", &until]);
+    let file = open(&mount, ROLE);
+    mount.kill_worker();
+    eventually("it has ended", || is_gone(mount.pid));
+    assert!(jiff::Timestamp::now().as_second() >= end);
+    assert!(text_of(&file).is_none() && !is_mounted(&mount.path));
+}
+
+#[test]
+fn restart_swaps_in_the_binary_that_runs_it_and_a_crash_keeps_that_one() {
+    require!(has_fuse(), "FUSE");
+    let scratch = vault();
+    let mounts = [scratch.mount(&[]), scratch.mount_at("all", &["--all"])];
+    let (new, old) = (copy_of_doss(&scratch), executable_of(mounts[0].pid));
+    let inode = new.metadata().unwrap().ino();
+    let held = File::open(mounts[1].path.join("kordi/pedro")).unwrap();
+    let ran = run(scratch.program(&new).args(["restart", "--all"])).succeeds();
+    assert_eq!(ran.stdout.matches("restarted ").count(), 2);
+    fs::remove_file(new).unwrap();
+    mounts[1].kill_worker();
+    assert_eq!(mounts.each_ref().map(|it| executable_of(it.worker())), [inode; 2]);
+    assert_ne!(inode, old);
+    let role = rustix::fs::openat(&held, ROLE, OFlags::CLOEXEC, Mode::empty()).unwrap();
+    assert_eq!(text_of(&role.into()).unwrap(), "Staff engineer\n");
+}
+
+#[test]
+fn the_old_worker_goes_on_if_the_new_one_cannot_start() {
+    require!(has_fuse(), "FUSE");
+    let scratch = vault();
+    let mount = scratch.mount(&[]);
+    scratch.write("policy.yaml", "groups: [");
+    scratch.doss(&["restart", "mnt"]).fails_with("the vault is sealed: policy.yaml");
+    scratch.write("policy.yaml", policy(&RULES));
+
+    let new = copy_of_doss(&scratch);
+    mount.signal(Signal::STOP);
+    let mut restart = scratch.program(&new);
+    let restart = restart.args(["restart", "mnt"]).stderr(Stdio::piped()).spawn().unwrap();
+    fs::set_permissions(&new, fs::Permissions::from_mode(0o600)).unwrap();
+    mount.signal(Signal::CONT);
+    let failed = restart.wait_with_output().unwrap();
+    assert_eq!(failed.status.code(), Some(1));
+    assert!(String::from_utf8_lossy(&failed.stderr).contains("Permission denied"), "{failed:?}");
+    assert_eq!(mount.worker(), mount.first_worker);
+    assert!(mount.read(ROLE).is_some());
+}
+
+#[test]
+fn a_mount_of_the_release_that_had_no_workers_is_listed_and_can_be_ended() {
+    require!(has_program("python3"), "python3");
+    // Its record, and its answer to any request.
+    let script = r#"import json, os, socket, sys
+os.makedirs(sys.argv[1]); os.chdir(sys.argv[1])
+server = socket.create_server("old.sock", family=socket.AF_UNIX)
+record = dict(path=sys.argv[2], requester="kordi:pedro", pid=os.getpid(), vault="/v",
+              preview=False, expires_at=None, log=None, device="0:999")
+with open("old.json", "w") as file: json.dump(record, file)
+server.settimeout(60)
+while True:
+    with server.accept()[0] as caller:
+        if caller.recv(1): caller.send(b'{"state":"open","cause":null,"facts":2}')"#;
+    let scratch = vault();
+    let (records, path) = (scratch.home.join(".local/state/doss/mounts"), scratch.path("mnt"));
+    let mut python = scratch.program("python3");
+    let mut old = python.args(["-c", script]).arg(records).arg(&path).spawn().unwrap();
+    eventually("it is listed", || scratch.doss(&["mounts"]).stdout.contains("2 fact(s)"));
+    let listed = scratch.status_of(&path);
+    assert!(listed["worker_pid"].is_null() && listed["version"].is_null());
+    scratch.doss(&["restart", "--all"]).fails_with("an earlier release started it");
+    scratch.doss(&["unmount", "mnt"]).succeeds();
+    assert_eq!(old.wait().unwrap().signal(), Some(Signal::TERM.as_raw()));
+}
+
+#[test]
+fn restart_says_what_it_needs() {
+    let scratch = vault();
+    scratch.doss(&["restart"]).fails_with("name one mount point");
+    scratch.doss(&["restart", "mnt"]).fails_with("is not one of your mounts");
+    scratch.doss(&["restart", "--all"]).succeeds().says("nothing is mounted");
+}
+
+#[test]
+fn a_signal_to_both_processes_unmounts_in_good_order() {
+    require!(has_fuse(), "FUSE");
+    let scratch = vault();
+    let mount = scratch.mount(&[]);
+    let file = open(&mount, ROLE);
+    for process in [mount.first_worker, mount.pid] {
+        rustix::process::kill_process(process, Signal::TERM).unwrap();
+    }
+    eventually("both are gone", || is_gone(mount.pid) && is_gone(mount.first_worker));
+    assert!(text_of(&file).is_none() && !is_mounted(&mount.path));
+    assert_eq!(scratch.ledger().len(), 1);
+}
