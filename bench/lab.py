@@ -132,8 +132,22 @@ class Vault:
         finally:
             self.run("fusermount3", "-uz", point)
 
+    def process(self, key: str) -> int:
+        """The `pid` or `worker_pid` of the mount that is running."""
+        return int(json.loads(self.doss("mounts", "--json"))[0][key])
+
     def peak_mebibytes(self) -> float:
-        """Of the mount that is running."""
-        pid = json.loads(self.doss("mounts", "--json"))[0]["pid"]
-        status = Path(f"/proc/{pid}/status").read_text()
-        return int(status.split("VmHWM:")[1].split()[0]) / 1024
+        """Of the mount's worker."""
+        return status_mebibytes(self.process("worker_pid"), "VmHWM")
+
+    def keeper_mebibytes(self) -> float:
+        """The keeper's own memory, and the log of what the kernel holds."""
+        keeper = self.process("pid")
+        files = Path(f"/proc/{keeper}/fd").iterdir()
+        log = next(file for file in files if "doss-mount-state" in str(file.readlink()))
+        return status_mebibytes(keeper, "RssAnon") + log.stat().st_blocks / 2048
+
+
+def status_mebibytes(pid: int, field: str) -> float:
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(status.split(f"{field}:")[1].split()[0]) / 1024

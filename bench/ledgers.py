@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import time
 from collections.abc import Callable, Iterator
@@ -147,7 +148,8 @@ def many_readers(doss: Path, scratch: Path) -> Result:
             script = "find kordi/*/self -type f -print0 | xargs -0 cat >/dev/null"
             subprocess.run(script, shell=True, cwd=point, check=True)
         finally:
-            vault.doss("unmount", point)
+            # `unmount` would not wait for the move, and `time` would then miss the worker.
+            os.kill(vault.process("pid"), signal.SIGTERM)
     reads = sum(total["reads"] for total in json.loads(vault.doss("log", "--summary", "--json")))
     if reads != REQUESTERS * FACTS:
         raise RuntimeError(f"{reads} reads were recorded")

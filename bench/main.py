@@ -6,11 +6,13 @@ import json
 import os
 import random
 import shutil
+import signal
 import statistics
 import subprocess
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import cache, partial
 from pathlib import Path
@@ -95,6 +97,30 @@ def start(vaults: Vaults) -> None:
     ratio("`run` of one `cat`", vault.size, ours, one_read, "one read", 0.1)
 
 
+def restart(vaults: Vaults) -> None:
+    vault = vaults(SIZES[1])
+    with vault.mounted() as root, ThreadPoolExecutor(1) as thread:
+
+        def longest_wait(replace: Callable[[], object]) -> float:
+            shell(f"{CAT} >/dev/null", root)()
+            waits, replaced = [0.0], thread.submit(replace)
+            while not replaced.done():
+                waits.append(seconds((root / FIRST).read_bytes))
+                time.sleep(0.001)
+            replaced.result()
+            return max(waits)
+
+        def kill() -> None:
+            os.kill(vault.process("worker_pid"), signal.SIGKILL)
+            vault.process("worker_pid")
+
+        for name, replace in (("restart", partial(vault.doss, "restart", root)), ("kill", kill)):
+            (gap,) = medians(partial(longest_wait, replace), runs=15)
+            row(
+                f"A reader's longest wait in a {name}", vault.size, span(gap), "< 200 ms", gap < 0.2
+            )
+
+
 def edit_and_read(vault: Vault, root: Path, index: int, serial: int) -> None:
     path = fact_path(index)
     (vault.path / path).write_text(fact_text(serial, random.Random(serial)))
@@ -110,6 +136,7 @@ def changes(vaults: Vaults) -> None:
         shell(f"{CAT} >/dev/null", root)()
         peak = large.peak_mebibytes()
         row("Peak memory, everything read", large.size, f"{peak:.0f} MiB", "≤ 64", peak <= 64)
+        row("The keeper, everything read", large.size, f"{large.keeper_mebibytes():.1f} MiB")
 
         def edit(vault: Vault, root: Path) -> float:
             time.sleep(0.002)
@@ -291,6 +318,7 @@ def main() -> None:
         reading,
         first,
         start,
+        restart,
         check,
         hooks,
         everyone,

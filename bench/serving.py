@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from lab import REQUESTER, Vault, fact_path, medians, seconds
+from lab import REQUESTER, Vault, fact_path, medians, seconds, status_mebibytes
 
 Json = dict[str, Any]
 # What was measured, the result, the target, and whether it was met.
@@ -141,9 +141,8 @@ def memory(vault: Vault) -> Measure:
 
         with ThreadPoolExecutor(THREADS) as pool:
             list(pool.map(visit, range(REQUESTERS)))
-        status = Path(f"/proc/{server.pid}/status").read_text()
+        peak = status_mebibytes(server.pid, "VmHWM")
     vault.write_policy()
-    peak = int(status.split("VmHWM:")[1].split()[0]) / 1024
     return "`serve`, 1,000 requesters", f"{peak:.0f} MiB", "≤ 96", peak <= 96
 
 
