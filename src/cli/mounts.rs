@@ -4,7 +4,8 @@ use anyhow::Result;
 use serde_json::json;
 
 use crate::disclosure::text::printable;
-use crate::serve::fuse::registry::{self, Health, MountEntry};
+use crate::serve::fuse::calls::Health;
+use crate::serve::fuse::registry::{self, MountEntry};
 use crate::terminal;
 
 /// List your mounts and how each stands

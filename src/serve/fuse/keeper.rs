@@ -10,12 +10,14 @@ use doss_mount::Connection;
 use jiff::Timestamp;
 use rustix::thread::{ClockId, Timespec, clock_nanosleep_absolute};
 
+use super::calls::Request;
 use super::child::Program;
 use super::detach::Detached;
+use super::launcher::{Event, Launcher};
 use super::messages::Assignment;
 use super::mount_point::MountFolder;
-use super::registry::{self, MountEntry, Record, Request};
-use super::supervisor::{Event, Launcher, Supervisor};
+use super::registry::{self, MountEntry, Record};
+use super::supervisor::Supervisor;
 use crate::disclosure::keys::Keys;
 use crate::disclosure::view::rfc3339;
 use crate::live::Audience;
@@ -85,8 +87,11 @@ impl Keeper {
         claim.keep();
         let passed_on =
             [listener.into()].into_iter().chain(log_for_workers.map(Into::into)).collect();
-        let mut keeper =
-            Self { supervisor: launcher.supervise(first, connection, passed_on), known, log };
+        let mut keeper = Self {
+            supervisor: Supervisor::new(launcher, first, connection, passed_on),
+            known,
+            log,
+        };
         match keeper.supervisor.wait_until_served() {
             Ok(()) => Ok(Some(keeper)),
             Err(error) => keeper.end().and(Err(error)),

@@ -3,9 +3,11 @@
 //! `doss mount` is two processes: a [`keeper`] that holds the connection, and a [`worker`] that
 //! serves on it and can be replaced. `doss run` is one, with a [`Mount`].
 
+pub mod calls;
 mod child;
 pub mod detach;
 pub mod keeper;
+mod launcher;
 mod messages;
 pub mod mount_point;
 pub mod registry;

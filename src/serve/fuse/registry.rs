@@ -3,28 +3,24 @@
 //! The socket says whether the keeper lives, which process it is, and how its view stands.
 
 use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::io;
 use std::net::Shutdown;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::DirBuilderExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 use doss_mount::MountPoint;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::process::{PidfdFlags, Signal};
 use serde::{Deserialize, Serialize};
 
-use super::child::Program;
-use super::{is_view, messages, mount_point};
+use super::calls::{self, Health};
+use super::{is_view, mount_point};
 use crate::dirs::BaseDir;
 use crate::vault::folder::Folder;
 
-const ANSWER_TIME: Duration = Duration::from_secs(5);
-/// More than a keeper gives a new worker to start, and the old one to leave.
-const RESTART_TIME: Duration = Duration::from_secs(60);
 const EXIT_TIME: Timespec = Timespec { tv_sec: 5, tv_nsec: 0 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -40,37 +36,6 @@ pub struct Record {
     pub log: Option<PathBuf>,
     pub device: String,
 }
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum State {
-    Open,
-    Sealed,
-    Unresponsive,
-    /// The process is gone, and has left its mount behind.
-    Dead,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Health {
-    pub state: State,
-    pub cause: Option<String>,
-    pub facts: usize,
-    /// `None` if no worker answers, or the mount is of a release that had none.
-    pub worker_pid: Option<u32>,
-    pub version: Option<String>,
-}
-
-/// What a caller asks on the socket, in one byte.
-pub(super) enum Request {
-    /// Answered by a [`Health`].
-    Health,
-    /// With the executable to serve from. Answered by a [`Restarted`].
-    Restart(OwnedFd),
-}
-
-/// The version that serves now, or why it could not start.
-pub(super) type Restarted = Result<String, String>;
 
 pub struct MountEntry {
     pub record: Record,
@@ -173,43 +138,6 @@ pub(super) fn await_orphans(path: &Path) {
     listed.for_each(|listed| listed.await_orphan());
 }
 
-pub(super) fn answer(caller: UnixStream, answer: &impl Serialize) {
-    // The caller may have stopped waiting.
-    let _ = serde_json::to_vec(answer).map(|json| (&caller).write_all(&json));
-}
-
-impl Request {
-    /// Most callers only want to know that someone listens, and ask nothing.
-    pub fn read(caller: &UnixStream) -> Option<Self> {
-        caller.set_read_timeout(Some(Duration::from_millis(200))).ok()?;
-        let mut byte = [0];
-        let (_, mut files) = messages::receive_bytes(caller, &mut byte).ok()?;
-        let uid = rustix::net::sockopt::socket_peercred(caller).ok()?.uid;
-        let is_owner = uid.is_root() || uid == rustix::process::geteuid();
-        match &byte {
-            b"?" => Some(Self::Health),
-            b"R" if is_owner => files.pop().map(Self::Restart),
-            _ => None,
-        }
-    }
-}
-
-/// The answer is empty if the process that was to give it has died.
-fn ask(
-    socket: &UnixStream,
-    request: &[u8],
-    files: &[BorrowedFd],
-    time: Duration,
-) -> io::Result<Vec<u8>> {
-    let mut answer = Vec::new();
-    socket.set_read_timeout(Some(time))?;
-    let sent = messages::send_bytes(socket, request, files);
-    match sent.and_then(|()| { socket }.read_to_end(&mut answer)) {
-        Err(error) if error.kind() == io::ErrorKind::WouldBlock => Err(error),
-        _ => Ok(answer),
-    }
-}
-
 impl MountEntry {
     fn connect(&self) -> io::Result<UnixStream> {
         with_socket_path(&self.folder, &self.key, UnixStream::connect)
@@ -224,40 +152,12 @@ impl MountEntry {
     }
 
     pub fn health(&self) -> Health {
-        let deadline = Instant::now() + ANSWER_TIME;
-        let answer = loop {
-            match self.connect().map(|socket| ask(&socket, b"?", &[], ANSWER_TIME)) {
-                // A worker that dies takes the question with it, and the next is asked.
-                Ok(Ok(answer)) if answer.is_empty() && Instant::now() < deadline => {
-                    std::thread::sleep(Duration::from_millis(5));
-                }
-                answer => break answer,
-            }
-        };
-        let (state, cause) = match answer {
-            Err(_) => {
-                (State::Dead, "its process is gone; `doss mount` or `doss unmount` clears it")
-            }
-            _ => (State::Unresponsive, "its process does not answer; `doss unmount` ends it"),
-        };
-        let health = answer.flatten().ok().and_then(|json| serde_json::from_slice(&json).ok());
-        let cause = Some(cause.into());
-        health.unwrap_or(Health { state, cause, facts: 0, worker_pid: None, version: None })
+        calls::health(|| self.connect())
     }
 
     /// Has this process's executable serve the mount, and returns its version.
     pub fn restart(&self) -> Result<String> {
-        let (gone, program) =
-            ("its process is gone — `doss mount` starts it again", Program::running()?);
-        let socket = self.connect().ok().context(gone)?;
-        let answer = ask(&socket, b"R", &[program.0.as_fd()], RESTART_TIME).ok();
-        let answer = answer.context("its process does not answer — `doss unmount` ends it")?;
-        match serde_json::from_slice::<Restarted>(&answer) {
-            Ok(restarted) => restarted.map_err(|cause| anyhow!(cause)),
-            Err(_) if answer.is_empty() => bail!(gone),
-            // That release answers every request with its health.
-            Err(_) => bail!("an earlier release started it — unmount it, and mount it again"),
-        }
+        calls::restart(self.connect())
     }
 
     /// Returns once the process has exited, and so once every bind is cut off.

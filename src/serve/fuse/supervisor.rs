@@ -8,16 +8,16 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
-use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use doss_mount::{Connection, Unanswered};
 use rustix::process::Signal;
 
+use super::calls::{self, Restarted};
 use super::child::{Child, News, Program};
-use super::messages::{Assignment, Occasion, Order, Status};
-use super::registry::{self, Restarted};
+use super::launcher::{Event, Launcher};
+use super::messages::{Occasion, Order, Status};
 use super::worker::HEARTBEAT;
 
 /// The heartbeats that a worker may miss. They are counted, not timed, so that a suspend or a
@@ -30,26 +30,9 @@ const MAX_FAILED_STARTS: u32 = 5;
 const MAX_CRASHES: u32 = 3;
 /// The heartbeats after which a crash starts a new row.
 const STEADY: u32 = 5;
-const RETRY_PAUSE: Duration = Duration::from_millis(100);
 /// How long a worker gets to fail the open files at the end, and then to move the journal.
 const STOP_TIME: Duration = Duration::from_secs(2);
 const MOVE_TIME: Duration = Duration::from_secs(60);
-
-pub enum Event {
-    End(&'static str),
-    Query(UnixStream),
-    Restart(UnixStream, Program),
-    Worker(u32, News),
-}
-
-/// Starts workers, and hears from them.
-pub struct Launcher {
-    /// That of the last worker that served.
-    program: Program,
-    assignment: Assignment,
-    sender: Sender<Event>,
-    events: Receiver<Event>,
-}
 
 pub struct Supervisor {
     launcher: Launcher,
@@ -92,67 +75,6 @@ struct Gap {
     queries: Vec<UnixStream>,
 }
 
-impl Launcher {
-    pub fn new(assignment: Assignment) -> Result<Self> {
-        let (sender, events) = mpsc::channel();
-        let program = Program::running().context("cannot open /proc/self/exe")?;
-        Ok(Self { program, assignment, sender, events })
-    }
-
-    pub fn events(&self) -> Sender<Event> {
-        self.sender.clone()
-    }
-
-    fn start(&self, program: &Program, occasion: Occasion) -> Result<Child> {
-        let events = self.events();
-        let tell = move |pid, news| _ = events.send(Event::Worker(pid, news));
-        Child::start(program, (&self.assignment, occasion), tell).context("cannot run the worker")
-    }
-
-    /// Returns it when it is ready. `None` if it has failed, and said why.
-    pub fn start_first(&self) -> Result<Option<Child>> {
-        let child = self.start(&self.program, Occasion::First)?;
-        loop {
-            match self.events.recv()? {
-                Event::Worker(_, News::Said(Status::Ready)) => return Ok(Some(child)),
-                Event::Worker(_, News::Exited(it)) if it.code() == Some(1) => return Ok(None),
-                Event::Worker(_, News::Exited(it)) => bail!("the mount's worker ended with {it}"),
-                _ => {}
-            }
-        }
-    }
-
-    pub fn supervise(
-        self,
-        first: Child,
-        connection: Connection,
-        passed_on: Vec<OwnedFd>,
-    ) -> Supervisor {
-        Supervisor {
-            launcher: self,
-            connection,
-            passed_on,
-            current: None,
-            next: Some(Worker { stage: Stage::Ready, ..Worker::new(first, None) }),
-            gap: Some(Gap::default()),
-            crashes: 0,
-            next_tick: Instant::now() + HEARTBEAT,
-            ending: None,
-        }
-    }
-
-    /// The first news of `pid` that `pick` takes.
-    fn wait_for<T>(&self, pid: u32, time: Duration, pick: impl Fn(News) -> Option<T>) -> Option<T> {
-        let deadline = Instant::now() + time;
-        let next =
-            || self.events.recv_timeout(deadline.checked_duration_since(Instant::now())?).ok();
-        std::iter::from_fn(next).find_map(|event| match event {
-            Event::Worker(from, news) if from == pid => pick(news),
-            _ => None,
-        })
-    }
-}
-
 impl Worker {
     fn new(child: Child, caller: Option<UnixStream>) -> Self {
         Self { child, stage: Stage::Starting, silence: 0, caller, failure: None }
@@ -165,6 +87,26 @@ impl Worker {
 }
 
 impl Supervisor {
+    /// `first` is ready.
+    pub fn new(
+        launcher: Launcher,
+        first: Child,
+        connection: Connection,
+        passed_on: Vec<OwnedFd>,
+    ) -> Self {
+        Self {
+            launcher,
+            connection,
+            passed_on,
+            current: None,
+            next: Some(Worker { stage: Stage::Ready, ..Worker::new(first, None) }),
+            gap: Some(Gap::default()),
+            crashes: 0,
+            next_tick: Instant::now() + HEARTBEAT,
+            ending: None,
+        }
+    }
+
     /// An ending that comes first is kept for [`Self::run`].
     pub fn wait_until_served(&mut self) -> Result<()> {
         while self.gap.is_some() && self.ending.is_none() {
@@ -195,14 +137,14 @@ impl Supervisor {
         }
         let retry_at = self.gap.as_ref().and_then(|gap| gap.retry_at);
         let wake = retry_at.map_or(self.next_tick, |retry_at| retry_at.min(self.next_tick));
-        match self.launcher.events.recv_timeout(wake.saturating_duration_since(now)) {
-            Ok(Event::End(why)) => self.ending = Some(Ok(why)),
-            Ok(Event::Query(caller)) => self.pass_on(caller),
-            Ok(Event::Restart(caller, program)) => self.restart(caller, &program),
-            Ok(Event::Worker(pid, News::Said(status))) => self.hear(pid, status),
-            Ok(Event::Worker(pid, News::Gone)) => self.lose(pid),
-            Ok(Event::Worker(pid, News::Exited(status))) => self.note_exit(pid, status),
-            Err(_) => {}
+        match self.launcher.next_event(wake) {
+            Some(Event::End(why)) => self.ending = Some(Ok(why)),
+            Some(Event::Query(caller)) => self.pass_on(caller),
+            Some(Event::Restart(caller, program)) => self.restart(caller, &program),
+            Some(Event::Worker(pid, News::Said(status))) => self.hear(pid, status),
+            Some(Event::Worker(pid, News::Gone)) => self.lose(pid),
+            Some(Event::Worker(pid, News::Exited(status))) => self.note_exit(pid, status),
+            None => {}
         }
     }
 
@@ -248,7 +190,7 @@ impl Supervisor {
         };
         match started {
             Ok(child) => self.next = Some(Worker::new(child, Some(caller))),
-            Err(error) => registry::answer(caller, &Restarted::Err(format!("{error:#}"))),
+            Err(error) => calls::answer(caller, &Restarted::Err(format!("{error:#}"))),
         }
     }
 
@@ -270,7 +212,7 @@ impl Supervisor {
                 (*stage, worker.silence) = (Stage::Serving { heartbeats: 0 }, 0);
                 self.launcher.program = worker.child.program.clone();
                 if let Some(caller) = worker.caller.take() {
-                    registry::answer(caller, &Restarted::Ok(version));
+                    calls::answer(caller, &Restarted::Ok(version));
                 }
                 let queries = self.gap.take().into_iter().flat_map(|gap| gap.queries);
                 queries.for_each(|query| self.pass_on(query));
@@ -298,17 +240,16 @@ impl Supervisor {
         }
         let cause = lost.failure.unwrap_or_else(|| "it died before it was ready".into());
         match lost.caller {
-            Some(caller) => registry::answer(caller, &Restarted::Err(cause)),
+            Some(caller) => calls::answer(caller, &Restarted::Err(cause)),
             None => self.note_failed_start(&cause),
         }
     }
 
     fn open_gap(&mut self) {
         let gap = self.gap.get_or_insert_default();
-        let mut unanswered = Unanswered::Resend;
-        if self.crashes >= MAX_CRASHES {
-            (unanswered, gap.retry_at) = (Unanswered::Fail, Some(Instant::now() + RETRY_PAUSE));
-        }
+        let excess = self.crashes.checked_sub(MAX_CRASHES);
+        gap.retry_at = excess.map(retry_time);
+        let unanswered = if excess.is_some() { Unanswered::Fail } else { Unanswered::Resend };
         if let Err(error) = self.connection.recover(unanswered) {
             self.ending = Some(Err(anyhow!("the mount ends, as it cannot be resumed: {error}")));
         }
@@ -316,7 +257,7 @@ impl Supervisor {
 
     fn note_failed_start(&mut self, cause: &str) {
         let gap = self.gap.get_or_insert_default();
-        gap.retry_at = Some(Instant::now() + RETRY_PAUSE * 2_u32.pow(gap.failed_starts));
+        gap.retry_at = Some(retry_time(gap.failed_starts));
         gap.failed_starts += 1;
         if gap.failed_starts >= MAX_FAILED_STARTS {
             self.ending = Some(Err(anyhow!("the mount ends, as no worker can start: {cause}")));
@@ -397,4 +338,9 @@ impl Supervisor {
         });
         (ended == Some(true)).then_some(worker)
     }
+}
+
+/// From 0.1 s to 3.2 s, so that a worker that always fails fills neither a core nor the log.
+fn retry_time(earlier_failures: u32) -> Instant {
+    Instant::now() + Duration::from_millis(100 << earlier_failures.min(5))
 }

@@ -14,8 +14,8 @@ use doss_mount::Server;
 use jiff::Timestamp;
 use rustix::process::Signal;
 
+use super::calls::{self, Health, State};
 use super::messages::{self, Assignment, Occasion, Order, Status};
-use super::registry::{self, Health, State};
 use super::tree::Views;
 use super::{Served, detach};
 use crate::live::{self, Audience, Engine, Listening, Owner};
@@ -52,10 +52,8 @@ pub struct Serving {
     listener: OwnedFd,
 }
 
-enum Event {
-    Order(Order, Vec<OwnedFd>),
-    Orphaned,
-}
+/// An order, and the descriptors that came with it.
+type Event = (Order, Vec<OwnedFd>);
 
 impl Worker {
     /// `None` unless a keeper has started this process. The keeper may have died since.
@@ -106,7 +104,7 @@ impl Worker {
     /// Waits for the connection, and starts to serve on it.
     pub fn take_over(self, engine: &Engine, audience: &Audience) -> Result<Serving> {
         say(&self.keeper, Status::Ready);
-        let Event::Order(Order::Serve, mut files) = self.events.recv()? else {
+        let (Order::Serve, mut files) = self.events.recv()? else {
             return Err(anyhow!("the mount ended before it was served"));
         };
         let log = files.drain(files.len().min(4)..).next().map(File::from);
@@ -125,12 +123,12 @@ impl Worker {
         let events = self.sender.clone();
         signals::on_stop(move || {
             std::thread::sleep(SIGNAL_DELAY);
-            let _ = events.send(Event::Order(Order::Yield, Vec::new()));
+            let _ = events.send((Order::Yield, Vec::new()));
         })?;
         let (owner, audience, (queries, asked)) =
             (engine.owner(), audience.clone(), mpsc::channel());
         std::thread::spawn(move || {
-            asked.iter().for_each(|caller| registry::answer(caller, &health(&owner, &audience)));
+            asked.iter().for_each(|caller| calls::answer(caller, &health(&owner, &audience)));
         });
         Ok(Serving { worker: self, served, server, queries, log, _listening, listener })
     }
@@ -143,37 +141,37 @@ impl Serving {
     }
 
     /// Serves until it is told to stop. `syncing` is dropped before the process exits.
-    pub fn run(self, engine: Engine, syncing: impl Sized) -> Result<()> {
+    pub fn run(self, engine: Engine, mut syncing: Option<impl Sized>) -> Result<()> {
         let Self { worker: Worker { keeper, events, .. }, served, server, .. } = self;
         // The exit closes it, with the connection.
         std::mem::forget(self.listener);
         say(&keeper, Status::Serving { version: VERSION.into() });
         let mut heartbeat = Instant::now() + HEARTBEAT;
-        let is_orphaned = loop {
+        loop {
             match events.recv_timeout(heartbeat.saturating_duration_since(Instant::now())) {
-                Ok(Event::Order(Order::Query, callers)) => {
+                Ok((Order::Query, callers)) => {
                     callers.into_iter().try_for_each(|caller| self.queries.send(caller.into()))?;
                 }
-                Ok(Event::Order(Order::Yield, _)) => {
-                    drop(syncing);
+                Ok((Order::Yield, _)) => {
+                    // This can take a while, in which the mount may end.
+                    drop(syncing.take());
+                    if events.try_iter().any(|(order, _)| matches!(order, Order::End)) {
+                        break;
+                    }
                     // With its engine running: a closed one would answer that nothing is there.
                     std::process::exit(0);
                 }
-                Ok(Event::Order(Order::End, _)) => break false,
-                Ok(Event::Orphaned) => break true,
-                Ok(Event::Order(Order::Start(..) | Order::Serve, _)) => {}
+                Ok((Order::End, _)) => break,
+                Ok((Order::Start(..) | Order::Serve, _)) => {}
                 Err(_) => {
                     server.ping();
                     say(&keeper, Status::Alive);
                     heartbeat = Instant::now() + HEARTBEAT;
                 }
             }
-        };
+        }
         served.end();
         server.stop();
-        if is_orphaned {
-            log::warn!("ending: the mount's keeper is gone");
-        }
         say(&keeper, Status::Ended);
         engine.close()
     }
@@ -185,10 +183,11 @@ fn say(keeper: &OwnedFd, status: Status) {
 }
 
 fn take_orders(keeper: &OwnedFd, events: &Sender<Event>) {
-    while let Some((order, files)) = messages::receive(keeper) {
-        let _ = events.send(Event::Order(order, files));
+    while let Some(order) = messages::receive(keeper) {
+        let _ = events.send(order);
     }
-    let _ = events.send(Event::Orphaned);
+    let _ = events.send((Order::End, Vec::new()));
+    log::warn!("ending: the mount's keeper is gone");
     std::thread::sleep(ORPHAN_TIME);
     std::process::exit(1);
 }

@@ -186,6 +186,21 @@ fn a_worker_that_hangs_is_replaced_and_its_readers_are_answered() {
 }
 
 #[test]
+fn a_worker_that_keeps_crashing_once_it_serves_is_replaced_every_time() {
+    require!(has_fuse(), "FUSE");
+    let scratch = vault();
+    let mount = scratch.mount(&[]);
+    for _ in 0..6 {
+        let worker = mount.worker();
+        // It has no handler for this one, and leaves no core.
+        rustix::process::kill_process(worker, Signal::USR1).unwrap();
+        eventually("another worker serves", || mount.worker() != worker);
+        assert!(mount.read(ROLE).is_some());
+    }
+    eventually("the log has each", || mount.log().matches("SIGUSR1").count() == 6);
+}
+
+#[test]
 fn unmount_fails_the_open_files_of_a_worker_that_hangs() {
     require!(has_fuse(), "FUSE");
     let scratch = vault();
