@@ -39,9 +39,10 @@ pub fn has_program(name: &str) -> bool {
     std::env::split_paths(&std::env::var_os("PATH").unwrap()).any(|dir| dir.join(name).is_file())
 }
 
-/// `quick`, or twenty times that when `DOSS_TEST_LONG` is set.
+/// `quick`, or twenty times that when `DOSS_TEST_LONG` is set, and at most `DOSS_TEST_MAX_ROUNDS`.
 pub fn rounds(quick: usize) -> usize {
-    if std::env::var_os("DOSS_TEST_LONG").is_some() { quick * 20 } else { quick }
+    let rounds = if std::env::var_os("DOSS_TEST_LONG").is_some() { quick * 20 } else { quick };
+    std::env::var("DOSS_TEST_MAX_ROUNDS").map_or(rounds, |most| rounds.min(most.parse().unwrap()))
 }
 
 /// Seeded from `DOSS_TEST_SEED`, so that a failure can be reproduced.
