@@ -99,8 +99,11 @@ def both_run_on_one_vault(folder: Path, form: str) -> None:
         doss mount --for {PEDRO} --sync-every 1h mnt
         cat mnt/self/profile/birthday.md
     """)
-    # Killed with all that it started, so that the read stays in the journal.
-    os.killpg(os.getpgid(new.json("doss mounts --json")[0]["pid"]), signal.SIGKILL)
+    # Neither may outlive the other, or it would move the read out of the journal.
+    [mount] = new.json("doss mounts --json")
+    os.kill(mount["pid"], signal.SIGSTOP)
+    for pid in [mount["worker_pid"], mount["pid"]]:
+        os.kill(pid, signal.SIGKILL)
     new.run("umount -l mnt")
     assert "profile/birthday" in str(files_in(new.vault / "local/journal"))
 
@@ -132,10 +135,26 @@ def format_1_is_shared_both_ways(folder: Path) -> None:
     assert reads_in(old) == reads_in(new) and len(reads_in(old)) == 4
 
 
+def an_old_mount_is_listed_and_ended(folder: Path) -> None:
+    old, _ = two_devices(folder)
+    upgraded = replace(old, binary=NEW)
+    old.must(f"doss mount --for {PEDRO} mnt")
+    [mount] = upgraded.json("doss mounts --json")
+    assert (mount["requester"], mount["state"], mount["version"]) == (PEDRO, "open", None)
+    restart = upgraded.run("doss restart mnt")
+    assert restart.returncode == 1 and "unmount" in restart.stderr, restart
+    assert old.must("cat mnt/self/profile/address.md") == "Toronto\n"
+    upgraded.must("doss unmount mnt")
+    assert not (old.home / "mnt/self").exists() and upgraded.json("doss mounts --json") == []
+    assert len(reads_in(upgraded)) == 1
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         format_1_is_shared_both_ways(Path(scratch, "plain"))
         print("ok: format 1, shared both ways", flush=True)
+        an_old_mount_is_listed_and_ended(Path(scratch, "mount"))
+        print("ok: a mount that the old release started", flush=True)
         for number, (name, form) in enumerate(FORMS.items()):
             a_form_arrives_from_the_remote(Path(scratch, f"remote{number}"), form)
             both_run_on_one_vault(Path(scratch, f"vault{number}"), form)
