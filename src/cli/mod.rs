@@ -61,7 +61,7 @@ const USAGE: u8 = 2;
 
 #[derive(Parser)]
 #[command(name = "doss", version, about, args_override_self = true)]
-#[command(after_help = "Example:\n  doss mount --for kordi:pedro /mnt/pedro")]
+#[command(after_help = "Example:\n  doss mount --for kordi:pedro ~/pedro")]
 struct Cli {
     /// The vault [default: $DOSS_HOME, else ~/.doss]
     #[arg(long, global = true, value_name = "DIR", display_order = 100)]

@@ -11,7 +11,7 @@ use anyhow::Result;
 /// Serve a requester's view as a live, read-only filesystem
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  doss mount --for kordi:pedro /mnt/pedro\n  doss mount --all --ttl 8h ~/views\n  doss mount --service pedro --for kordi:pedro ~/views/pedro/view"
+    after_help = "Examples:\n  doss mount --for kordi:pedro ~/pedro\n  doss mount --all --ttl 8h ~/views\n  doss mount --service pedro --for kordi:pedro ~/views/pedro/view"
 )]
 pub struct Args {
     #[command(flatten)]

@@ -11,7 +11,7 @@ use crate::vault;
 #[derive(clap::Args)]
 #[command(
     after_help = "Containers and open files go on. If this binary cannot serve the mount, the old \
-                  one keeps it.\n\nExamples:\n  doss restart /mnt/pedro\n  doss restart --all"
+                  one keeps it.\n\nExamples:\n  doss restart ~/pedro\n  doss restart --all"
 )]
 pub struct Args {
     /// Restart all your mounts

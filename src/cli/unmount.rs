@@ -10,7 +10,7 @@ use crate::vault;
 
 /// End a mount, also for every container that holds a bind of it
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  doss unmount /mnt/pedro\n  doss unmount --service pedro")]
+#[command(after_help = "Examples:\n  doss unmount ~/pedro\n  doss unmount --service pedro")]
 pub struct Args {
     /// End all your mounts
     #[arg(long)]
