@@ -50,14 +50,14 @@ pub fn follow_transcripts(page: &str, doss: &Path, scratch: &Scratch) {
 
 #[cfg(target_os = "linux")]
 pub fn follow_readme(doss: &Path) {
-    struct Unmount<'s>(&'s Scratch);
+    struct Unmount<'s>(&'s Scratch, &'s Path);
     impl Drop for Unmount<'_> {
         fn drop(&mut self) {
-            self.0.doss(&["unmount", "--all"]);
+            run(self.0.program(self.1).args(["unmount", "--all"]));
         }
     }
     let scratch = Scratch::new();
-    let _also_on_panic = Unmount(&scratch);
+    let _also_on_panic = Unmount(&scratch, doss);
     let readme = fs::read_to_string(format!("{ROOT}/README.md")).unwrap();
     follow_transcripts(&readme, doss, &scratch);
 }
