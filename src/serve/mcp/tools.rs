@@ -80,13 +80,13 @@ pub fn call(
     name: &str,
     arguments: JsonObject,
 ) -> Result<CallToolResult, ErrorData> {
-    let answer = match name {
-        "list_facts" => parse(arguments).and_then(|arguments| list_facts(view, arguments)),
-        "read_fact" => parse(arguments).and_then(|arguments| read_fact(view, arguments)),
-        "search_facts" => {
+    let answer = match (name, inbox) {
+        ("list_facts", _) => parse(arguments).and_then(|arguments| list_facts(view, arguments)),
+        ("read_fact", _) => parse(arguments).and_then(|arguments| read_fact(view, arguments)),
+        ("search_facts", _) => {
             parse(arguments).and_then(|arguments| search_facts(view, searcher, arguments))
         }
-        "request_access" if let Some(inbox) = inbox => {
+        ("request_access", Some(inbox)) => {
             parse(arguments).and_then(|arguments| request_access(view, inbox, arguments))
         }
         _ => {
