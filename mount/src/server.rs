@@ -92,7 +92,7 @@ impl Server {
 
     /// Fails every open file. The tree should be empty by now. The process can safely exit once
     /// this has returned.
-    pub fn stop(self) {
+    pub fn stop(&self) {
         let open = {
             let mut operations = self.operations.lock();
             let open = Vec::from_iter(operations.open_files.iter().map(|(_, open)| open.ino));

@@ -34,6 +34,8 @@ pub const FACTS: &str = "self";
 pub const LOCAL: &str = "local";
 /// The areas that hold Markdown. Only the first is ever served.
 pub const AREAS: [&str; 3] = [FACTS, "peers", "notes"];
+/// What makes a folder a vault.
+const PARTS: [&str; 2] = [policy::PATH, FACTS];
 
 #[derive(Clone, Debug)]
 pub struct Vault {
@@ -49,12 +51,15 @@ pub fn locate(flag: Option<PathBuf>) -> Result<PathBuf> {
     let named = flag.or(std::env::var_os("DOSS_HOME").filter(|v| !v.is_empty()).map(Into::into));
     let path = named.or_else(|| Some(std::env::home_dir()?.join(".doss")));
     let path = path.context("cannot tell where the vault is — set DOSS_HOME or pass --vault")?;
-    Ok(std::path::absolute(path)?.components().collect())
+    let path = std::path::absolute(path)?;
+    // In `../vault`, the working folder may be deleted while a mount runs.
+    let climb = path.ancestors().find(|it| it.ends_with("..")).unwrap_or(Path::new("/"));
+    Ok(real_path(climb)?.join(path.strip_prefix(climb)?).components().collect())
 }
 
 impl Vault {
     pub fn exists_at(path: &Path) -> bool {
-        [policy::PATH, FACTS].iter().all(|name| path.join(name).symlink_metadata().is_ok())
+        PARTS.iter().all(|name| path.join(name).symlink_metadata().is_ok())
     }
 
     pub fn open(path: &Path) -> Result<Self> {
@@ -66,6 +71,15 @@ impl Vault {
             );
         }
         Ok(Self { path: path.to_owned() })
+    }
+
+    /// For a vault that is being served, which is only sealed while it lacks a part.
+    #[cfg(target_os = "linux")]
+    pub fn reopen(path: &Path) -> Result<Self> {
+        match PARTS.iter().any(|name| path.join(name).symlink_metadata().is_ok()) {
+            true => Ok(Self { path: path.to_owned() }),
+            false => Self::open(path),
+        }
     }
 
     /// Absolute, with symlinks left in: the root may be one, and may be pointed elsewhere.

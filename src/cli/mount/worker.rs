@@ -20,7 +20,7 @@ pub fn run(worker: Worker, args: &Args) -> Result<ExitCode> {
     let (occasion, path) = (worker.occasion, worker.path().to_owned());
     let start = || -> Result<_> {
         let options = super::linux::options(args, worker.expires)?;
-        let (vault, schedule) = (Vault::open(worker.vault())?, args.syncing.schedule()?);
+        let (vault, schedule) = (Vault::reopen(worker.vault())?, args.syncing.schedule()?);
         let via = (!options.preview).then_some("mount");
         let (engine, syncing) = match occasion {
             Occasion::First => syncing::start_engine(&vault, via, schedule),

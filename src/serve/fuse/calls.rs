@@ -1,11 +1,12 @@
 //! What other commands ask a running mount on its socket, and its answers.
 
 use std::io::{self, Read, Write};
+use std::net::Shutdown;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::child::Program;
@@ -76,8 +77,10 @@ fn ask(
 ) -> io::Result<Vec<u8>> {
     let mut answer = Vec::new();
     socket.set_read_timeout(Some(time))?;
-    let sent = messages::send_bytes(socket, request, files);
-    match sent.and_then(|()| { socket }.read_to_end(&mut answer)) {
+    // If it cannot be sent, nobody is there, and the read says so.
+    let _ = messages::send_bytes(socket, request, files);
+    let _ = socket.shutdown(Shutdown::Write);
+    match { socket }.read_to_end(&mut answer) {
         Err(error) if error.kind() == io::ErrorKind::WouldBlock => Err(error),
         _ => Ok(answer),
     }
@@ -103,12 +106,18 @@ pub(super) fn health(connect: impl Fn() -> io::Result<UnixStream>) -> Health {
     health.unwrap_or(Health { state, cause, facts: 0, worker_pid: None, version: None })
 }
 
-pub(super) fn restart(socket: io::Result<UnixStream>) -> Result<String> {
-    let (gone, program) =
-        ("its process is gone — `doss mount` starts it again", Program::running()?);
-    let socket = socket.ok().context(gone)?;
-    let answer = ask(&socket, b"R", &[program.0.as_fd()], RESTART_TIME).ok();
-    let answer = answer.context("its process does not answer — `doss unmount` ends it")?;
+/// Calls, asks nothing, and waits to be hung up on. A keeper does that at once. A worker that has
+/// lost its keeper takes no call, and holds the socket until it exits.
+pub(super) fn hangs_up(socket: io::Result<UnixStream>) -> bool {
+    socket.ok().is_none_or(|socket| ask(&socket, &[], &[], ANSWER_TIME).is_ok())
+}
+
+pub(super) fn restart(connect: impl Fn() -> io::Result<UnixStream>) -> Result<String> {
+    let gone = "its process is gone — `doss mount` starts it again";
+    let silent = "its process does not answer — `doss unmount` ends it";
+    ensure!(hangs_up(connect()), silent);
+    let (socket, program) = (connect().ok().context(gone)?, Program::running()?);
+    let answer = ask(&socket, b"R", &[program.0.as_fd()], RESTART_TIME).ok().context(silent)?;
     match serde_json::from_slice::<Restarted>(&answer) {
         Ok(restarted) => restarted.map_err(|cause| anyhow!(cause)),
         Err(_) if answer.is_empty() => bail!(gone),

@@ -4,7 +4,6 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::net::Shutdown;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::DirBuilderExt;
 use std::os::unix::net::{UnixListener, UnixStream};
@@ -135,7 +134,7 @@ pub fn end_at(path: &Path) -> Result<()> {
 /// Waits out a worker that has just lost its keeper, so that its mount is seen to be dead.
 pub(super) fn await_orphans(path: &Path) {
     let listed = list().into_iter().flatten().filter(|listed| listed.record.path == path);
-    listed.for_each(|listed| listed.await_orphan());
+    listed.for_each(|listed| _ = calls::hangs_up(listed.connect()));
 }
 
 impl MountEntry {
@@ -157,7 +156,7 @@ impl MountEntry {
 
     /// Has this process's executable serve the mount, and returns its version.
     pub fn restart(&self) -> Result<String> {
-        calls::restart(self.connect())
+        calls::restart(|| self.connect())
     }
 
     /// Returns once the process has exited, and so once every bind is cut off.
@@ -166,7 +165,8 @@ impl MountEntry {
             self.stop(&socket).with_context(|| {
                 format!("cannot end the process behind {}", self.record.path.display())
             })?;
-            self.await_orphan();
+            // A worker may have outlived its keeper.
+            calls::hangs_up(self.connect());
         }
         if let Some(mount) = self.attachment().filter(mount_point::is_dead) {
             mount.detach()?;
@@ -197,16 +197,6 @@ impl MountEntry {
         let _ = self.attachment().map(|mount| mount.abort());
         anyhow::ensure!(exits_on(&[Signal::KILL]), "it does not exit");
         Ok(())
-    }
-
-    /// A keeper hangs up at once on a caller that asks nothing. A worker holds the socket until it
-    /// exits, and takes no call.
-    fn await_orphan(&self) {
-        if let Ok(socket) = self.connect().and_then(|it| it.shutdown(Shutdown::Write).map(|()| it))
-        {
-            let _ =
-                rustix::event::poll(&mut [PollFd::new(&socket, PollFlags::IN)], Some(&EXIT_TIME));
-        }
     }
 
     pub(super) fn forget(&self) {

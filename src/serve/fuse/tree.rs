@@ -61,7 +61,7 @@ impl Served {
         }
     }
 
-    fn is_over(&self) -> bool {
+    pub fn is_over(&self) -> bool {
         match self {
             Self::One(session) => session.is_over(),
             Self::Everyone(roster) => roster.is_over(),

@@ -165,6 +165,10 @@ impl Serving {
                 Ok((Order::Start(..) | Order::Serve, _)) => {}
                 Err(_) => {
                     server.ping();
+                    // A keeper that is stopped, as by Ctrl-Z, does not end it at its expiry.
+                    if served.is_over() {
+                        server.stop();
+                    }
                     say(&keeper, Status::Alive);
                     heartbeat = Instant::now() + HEARTBEAT;
                 }

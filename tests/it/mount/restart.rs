@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt, symlink};
 use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;
 use std::sync::Mutex;
@@ -13,7 +13,7 @@ use rustix::process::{Pid, Signal};
 
 use super::{ADDRESS, ROLE, RULES, SALARY, Save, vault, while_busy};
 use crate::support::mount::{Mount, has_fuse, has_resend, is_gone, is_mounted};
-use crate::support::{Scratch, eventually, fact, has_program, policy, rounds, run};
+use crate::support::{PEDRO, Scratch, eventually, fact, has_program, policy, rounds, run};
 
 fn text_of(file: &File) -> Option<String> {
     let mut text = [0; 100];
@@ -122,13 +122,47 @@ fn a_worker_that_starts_on_a_sealed_vault_serves_it_sealed_until_it_is_mended() 
     require!(has_fuse(), "FUSE");
     let scratch = vault();
     let mount = scratch.mount(&[]);
+    let rules = scratch.vault.join("policy.yaml");
+    let faults: [&dyn Fn() -> std::io::Result<()>; 2] =
+        [&|| fs::write(&rules, "groups: ["), &|| fs::remove_file(&rules)];
+    for fault in faults {
+        let file = open(&mount, ROLE);
+        mount.in_gap(|| fault().unwrap());
+        assert_eq!(scratch.status_of(&mount.path)["state"], "sealed");
+        assert_eq!((text_of(&file), mount.read(ROLE)), (None, None));
+        eventually("the log says why", || mount.log().contains("sealed: "));
+        scratch.write("policy.yaml", policy(&RULES));
+        assert!(mount.read(ROLE).is_some());
+    }
+}
+
+#[test]
+fn a_mount_outlives_the_folder_that_it_was_started_from() {
+    require!(has_fuse(), "FUSE");
+    let scratch = vault();
+    fs::create_dir(scratch.path("brief")).unwrap();
+    symlink(&scratch.vault, scratch.path("link")).unwrap();
+    let mut start = scratch.command(&["mount", "--vault", "../link", "--for", PEDRO, "../mnt"]);
+    run(start.args(["--ttl", "2m"]).current_dir(scratch.path("brief"))).succeeds();
+    fs::remove_dir(scratch.path("brief")).unwrap();
+    let (restart, read) =
+        (scratch.doss(&["restart", "mnt"]), fs::read(scratch.path("mnt").join(ROLE)));
+    let listed = scratch.status_of(&scratch.path("mnt"));
+    scratch.doss(&["unmount", "mnt"]).succeeds();
+    restart.succeeds();
+    assert_eq!(read.unwrap(), b"Staff engineer\n");
+    assert_eq!(listed["vault"], scratch.path("link").to_str().unwrap());
+}
+
+#[test]
+fn open_files_fail_at_the_expiry_even_if_the_keeper_is_stopped() {
+    require!(has_fuse(), "FUSE");
+    let scratch = vault();
+    let mount = scratch.mount(&["--ttl", "6s"]);
     let file = open(&mount, ROLE);
-    mount.in_gap(|| scratch.write("policy.yaml", "groups: ["));
-    assert_eq!(scratch.status_of(&mount.path)["state"], "sealed");
-    assert_eq!((text_of(&file), mount.read(ROLE)), (None, None));
-    eventually("the log says why", || mount.log().contains("sealed: "));
-    scratch.write("policy.yaml", policy(&RULES));
-    assert!(mount.read(ROLE).is_some());
+    mount.signal(Signal::STOP);
+    scratch.doss(&["restart", "mnt"]).fails_with("does not answer");
+    eventually("the open file fails", || text_of(&file).is_none());
 }
 
 #[test]
