@@ -36,6 +36,8 @@ enum Question {
 #[derive(Clone, Debug)]
 struct Schedule {
     has_leases: bool,
+    /// The core knows the whole vault before the first step, so that it has something to forget.
+    is_warm: bool,
     steps: Vec<Step>,
 }
 
@@ -69,6 +71,7 @@ impl Schedule {
         };
         Self {
             has_leases: random.bool(),
+            is_warm: random.u8(..3) > 0,
             steps: (0..random.u8(3..9)).map(|_| step(random)).collect(),
         }
     }
@@ -77,6 +80,10 @@ impl Schedule {
     fn run(&self) -> Result<usize, String> {
         let mut run = Run::new(self.has_leases);
         let outcome = catch_unwind(AssertUnwindSafe(|| {
+            if self.is_warm {
+                run.settle()?;
+                run.served = 0;
+            }
             self.steps.iter().try_for_each(|step| run.step(step))?;
             let served = run.served;
             run.settle().map(|()| served)
@@ -219,8 +226,11 @@ fn every_schedule_obeys_finished_saves_serves_whole_states_and_settles() {
         Schedule::draw(seed).run().unwrap_or_else(|_| {
             let short = Schedule::draw(seed).shrink();
             let steps: String = short.steps.iter().map(|step| format!("  {step:?}\n")).collect();
-            let (why, leases) = (short.run().unwrap_err(), short.has_leases);
-            panic!("DOSS_TEST_SEED={seed} DOSS_TEST_SCHEDULES=1 (leases: {leases})\n{steps}{why}")
+            let (why, leases, warm) = (short.run().unwrap_err(), short.has_leases, short.is_warm);
+            panic!(
+                "DOSS_TEST_SEED={seed} DOSS_TEST_SCHEDULES=1 (leases: {leases}, warm: {warm})\n\
+                 {steps}{why}"
+            )
         })
     };
     let served: usize = std::thread::scope(|scope| {
