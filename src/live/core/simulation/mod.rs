@@ -12,9 +12,12 @@ use std::time::Duration;
 
 use super::{Answer, Core, Done, Found, Job, Patience, Source, Summarized};
 use crate::disclosure::requester::Requester;
+use crate::vault::save::QUIET;
 use world::{FACTS, Fake, Target, Way, Write};
 
 const SCHEDULES: u64 = 100_000;
+const GRANT_BOTH: Write =
+    Write { target: Target::Policy, way: Way::RenameOver, policy: 0, operations: 1 };
 
 #[derive(Clone, Debug)]
 enum Step {
@@ -33,11 +36,22 @@ enum Question {
     List,
 }
 
+/// How far the core has got before the first step. Few short schedules would get there by chance.
+#[derive(Clone, Copy, Debug)]
+enum Start {
+    Closed,
+    /// It knows the names, and has left the second fact to a job.
+    JobWaiting,
+    /// That job has read the fact, and has not been handed in.
+    JobOut,
+    /// It knows the whole vault, and so has something to forget.
+    Settled,
+}
+
 #[derive(Clone, Debug)]
 struct Schedule {
     has_leases: bool,
-    /// The core knows the whole vault before the first step, so that it has something to forget.
-    is_warm: bool,
+    start: Start,
     steps: Vec<Step>,
 }
 
@@ -51,13 +65,15 @@ impl Schedule {
                 Target::Fact(0),
                 Target::Fact(0),
                 Target::Fact(1),
+                Target::Fact(1),
                 Target::Git,
-            ][random.usize(..6)],
+                Target::Git,
+            ][random.usize(..8)],
             way: [Way::InPlace, Way::RenameOver, Way::DeleteAndCreate][random.usize(..3)],
             policy: random.usize(..4),
             operations: [1, 2, 3, 5, 30, 30][random.usize(..6)],
         };
-        let step = |random: &mut fastrand::Rng| match random.u8(..16) {
+        let step = |random: &mut fastrand::Rng| match random.u8(..18) {
             0..6 => Step::Write(write(random)),
             6..12 => {
                 let question =
@@ -71,7 +87,13 @@ impl Schedule {
         };
         Self {
             has_leases: random.bool(),
-            is_warm: random.u8(..3) > 0,
+            start: [
+                Start::Closed,
+                Start::JobWaiting,
+                Start::JobOut,
+                Start::Settled,
+                Start::Settled,
+            ][random.usize(..5)],
             steps: (0..random.u8(3..9)).map(|_| step(random)).collect(),
         }
     }
@@ -80,10 +102,7 @@ impl Schedule {
     fn run(&self) -> Result<usize, String> {
         let mut run = Run::new(self.has_leases);
         let outcome = catch_unwind(AssertUnwindSafe(|| {
-            if self.is_warm {
-                run.settle()?;
-                run.served = 0;
-            }
+            run.advance_to(self.start)?;
             self.steps.iter().try_for_each(|step| run.step(step))?;
             let served = run.served;
             run.settle().map(|()| served)
@@ -121,6 +140,25 @@ impl Run {
 
     fn world(&mut self) -> &mut Fake {
         &mut self.core.context.source
+    }
+
+    fn advance_to(&mut self, start: Start) -> Result<(), String> {
+        match start {
+            Start::Closed => {}
+            Start::JobWaiting => {
+                self.world().write(GRANT_BOTH);
+                self.world().wait(QUIET);
+                self.ask(Question::List)?;
+                assert!(self.core.has_job());
+            }
+            Start::JobOut => {
+                self.advance_to(Start::JobWaiting)?;
+                self.job();
+            }
+            Start::Settled => self.settle()?,
+        }
+        self.served = 0;
+        Ok(())
     }
 
     fn step(&mut self, step: &Step) -> Result<(), String> {
@@ -226,9 +264,9 @@ fn every_schedule_obeys_finished_saves_serves_whole_states_and_settles() {
         Schedule::draw(seed).run().unwrap_or_else(|_| {
             let short = Schedule::draw(seed).shrink();
             let steps: String = short.steps.iter().map(|step| format!("  {step:?}\n")).collect();
-            let (why, leases, warm) = (short.run().unwrap_err(), short.has_leases, short.is_warm);
+            let (why, leases, start) = (short.run().unwrap_err(), short.has_leases, short.start);
             panic!(
-                "DOSS_TEST_SEED={seed} DOSS_TEST_SCHEDULES=1 (leases: {leases}, warm: {warm})\n\
+                "DOSS_TEST_SEED={seed} DOSS_TEST_SCHEDULES=1 (leases: {leases}, start: {start:?})\n\
                  {steps}{why}"
             )
         })
