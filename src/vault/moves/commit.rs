@@ -62,7 +62,10 @@ impl Commit {
 
     /// Calls `each` for every fact, or for those at or under the topics in `only`.
     pub fn each_fact(&self, only: Option<&BTreeSet<Topic>>, each: &mut dyn FnMut(&str, Oid)) {
-        walk(&self.repository.lock(), self.facts, "", only, each);
+        // libgit2 keeps every tree that it has read until the handle is closed.
+        let kept = self.repository.lock();
+        let passing = Repository::open(kept.path());
+        walk(passing.as_ref().unwrap_or(&kept), self.facts, "", only, each);
     }
 }
 
