@@ -1,13 +1,13 @@
 //! Whether there is anything to commit, which `hook stop` asks at the end of every turn.
 
 use std::collections::BTreeSet;
+use std::thread;
 
 use anyhow::Result;
-use rayon::prelude::*;
 
 use super::changed;
 use super::repo::{self, Repo};
-use crate::vault::FACTS;
+use crate::vault::{FACTS, git};
 
 /// Each thread reads git's index for itself, so more would gain little.
 const MAX_THREADS: usize = 4;
@@ -15,15 +15,20 @@ const MAX_THREADS: usize = 4;
 pub fn has_uncommitted(repo: &Repo) -> Result<bool> {
     // libgit2 looks at one file at a time, so the vault is shared out among threads.
     let (vault, parts) = (&repo.vault, parts(repo)?);
-    let threads = rayon::current_num_threads().min(MAX_THREADS).min(parts.len());
-    let share_has_changes = |thread| {
-        let share = Vec::from_iter(parts.iter().skip(thread).step_by(threads).map(Vec::as_slice));
-        Ok(!changed::candidates(&Repo::inspect(vault)?, &share)?.is_empty())
+    let threads = thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
+    let share_has_changes = |repo: &Repo, number| -> Result<bool> {
+        git::read_index(&repo.git)?;
+        let share = Vec::from_iter(parts.iter().skip(number).step_by(threads).map(Vec::as_slice));
+        Ok(!changed::candidates(repo, &share)?.is_empty())
     };
-    (0..threads)
-        .into_par_iter()
-        .map(share_has_changes)
-        .try_reduce(|| false, |one, other| Ok(one || other))
+    thread::scope(|scope| {
+        let start = |number| scope.spawn(move || share_has_changes(&Repo::inspect(vault)?, number));
+        let others = Vec::from_iter((1..threads.min(parts.len())).map(start));
+        let ours = share_has_changes(repo, 0)?;
+        others
+            .into_iter()
+            .try_fold(ours, |any, it| Ok(it.join().expect("it has not panicked")? || any))
+    })
 }
 
 /// The entries of the root and of `self/`, on disk or in HEAD. Between them they hold every path.

@@ -78,7 +78,15 @@ impl Repo {
 
     /// For reading only, in whatever state it is.
     pub fn inspect(vault: &Vault) -> Result<Self> {
-        let git = git::open(vault.path())?;
+        Self::with(git::open(vault.path())?, vault)
+    }
+
+    /// The same, before the index is read, which is slow in a large vault.
+    pub fn inspect_history(vault: &Vault) -> Result<Self> {
+        Self::with(git::open_history(vault.path())?, vault)
+    }
+
+    fn with(git: Repository, vault: &Vault) -> Result<Self> {
         let branch = git.find_reference("HEAD")?.symbolic_target()?.unwrap_or_default().to_owned();
         Ok(Self { git, vault: vault.clone(), root: vault.root()?, branch })
     }

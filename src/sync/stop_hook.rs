@@ -35,7 +35,7 @@ pub fn run(vault: &Vault, event: impl FnOnce() -> HookEvent) -> Result<Reply> {
     if git::folder(vault.path()).is_none() {
         return Ok(Reply::Log(Vec::new()));
     }
-    let repo = Repo::inspect(vault)?;
+    let repo = Repo::inspect_history(vault)?;
     let has_edits = idle::has_uncommitted(&repo)?;
     // A commit that an earlier sync could not push may hold a revocation.
     let has_work = has_edits || status::ahead_behind(&repo)?.0 > 0;

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use git2::{Config, Repository, StatusOptions};
 
-pub use open::{open, open_history};
+pub use open::{open, open_history, read_index};
 
 /// The vault's git folder, found without libgit2. In a linked work tree `.git` is a file naming it.
 pub fn folder(vault: &Path) -> Option<PathBuf> {

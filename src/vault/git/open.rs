@@ -8,8 +8,13 @@ use git2::{ErrorCode, Repository};
 /// The repository, with an index that can be read.
 pub fn open(vault: &Path) -> Result<Repository> {
     let repository = open_history(vault)?;
-    // libgit2 keeps what it has read, so the caller does not pay for this again.
-    repository.index().map_err(|error| match error.message() {
+    read_index(&repository)?;
+    Ok(repository)
+}
+
+/// libgit2 keeps what it has read, so the caller does not pay for this again.
+pub fn read_index(repository: &Repository) -> Result<()> {
+    repository.index().map(drop).map_err(|error| match error.message() {
         said if said.contains("'link'") => anyhow!(
             "the vault's repository has a split index, which doss cannot read — in the vault, run \
              `git config core.splitIndex false` and `git update-index --no-split-index`"
@@ -19,8 +24,7 @@ pub fn open(vault: &Path) -> Result<Repository> {
              `git sparse-checkout disable`"
         ),
         said => anyhow!("cannot read git's index: {said} — `git status` in the vault says more"),
-    })?;
-    Ok(repository)
+    })
 }
 
 /// The repository, for a caller that reads only commits and references.
