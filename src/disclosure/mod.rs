@@ -41,6 +41,7 @@ pub mod view;
 pub mod withheld_mark;
 pub mod yaml;
 mod yaml_depth;
+mod yaml_flat;
 
 #[cfg(test)]
 mod notes_tests;

@@ -12,7 +12,7 @@ use jiff::civil::Date;
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 
 use super::diagnostic::{Code, Diagnostic};
-use super::{text, yaml_depth};
+use super::{text, yaml_depth, yaml_flat};
 
 /// The parser refuses more too, but only after a scan whose time grows with the depth.
 const MAX_DEPTH: usize = 128;
@@ -77,6 +77,12 @@ impl<'a> Source<'a> {
     }
 
     pub fn parse(&self) -> Result<Node<'a>, Diagnostic> {
+        let mut tree = yaml_flat::parse(self.text).map_or_else(|| self.parse_fully(), Ok)?;
+        self.merge(&mut tree)?;
+        Ok(tree)
+    }
+
+    pub(super) fn parse_fully(&self) -> Result<Node<'a>, Diagnostic> {
         if yaml_depth::exceeds(self.text, MAX_DEPTH) {
             let message = "the file is over the limit of 128 nested brackets";
             return Err(Diagnostic::new(self.path, Code::Size, message)
@@ -92,7 +98,6 @@ impl<'a> Source<'a> {
         if let Some(problem) = tree.scalar().and_then(|_| self.pasted_in(usize::MAX)) {
             return Err(problem);
         }
-        self.merge(&mut tree)?;
         Ok(tree)
     }
 
