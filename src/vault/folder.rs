@@ -220,8 +220,7 @@ impl Folder {
 
     /// The same, for a file that a listing showed to be regular.
     pub fn read_listed(&self, path: impl AsRef<[u8]>, limit: usize) -> Result<Contents, Failure> {
-        let (file, stat) =
-            self.at(path.as_ref(), |parent, name| parent.open_listed(name, OFlags::RDONLY))?;
+        let (file, stat) = self.open_listed(path.as_ref(), OFlags::RDONLY)?;
         Ok(Contents::read(&file, &stat, limit)?)
     }
 
@@ -230,14 +229,32 @@ impl Folder {
         if self.kind(name)? == Kind::Special { Err(Failure::Special) } else { Ok(()) }
     }
 
-    pub(super) fn open_listed(&self, name: &[u8], access: OFlags) -> Result<(File, Stat), Failure> {
-        let file = fs::openat(self, name, FILE | access, Mode::from_bits_truncate(0o644))?;
+    pub(super) fn open_listed(&self, path: &[u8], access: OFlags) -> Result<(File, Stat), Failure> {
+        let file = match self.open_in_one_call(path, FILE | access) {
+            Some(file) => file,
+            None => self.at(path, |parent, name| {
+                Ok(fs::openat(parent, name, FILE | access, Mode::from_bits_truncate(0o644))?)
+            })?,
+        };
         let stat = fs::fstat(&file)?;
         match FileType::from_raw_mode(stat.st_mode).into() {
             Kind::File => Ok((file.into(), stat)),
             Kind::Folder => Err(Errno::ISDIR.into()),
             Kind::Special => Err(Failure::Special),
         }
+    }
+
+    /// Spares opening each folder on the way. After any failure, that slower way says why.
+    #[cfg(target_os = "linux")]
+    fn open_in_one_call(&self, path: &[u8], flags: OFlags) -> Option<OwnedFd> {
+        split_last(path)?;
+        let resolve = fs::ResolveFlags::NO_SYMLINKS | fs::ResolveFlags::BENEATH;
+        fs::openat2(self, path, flags, Mode::empty(), resolve).ok()
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    fn open_in_one_call(&self, _: &[u8], _: OFlags) -> Option<OwnedFd> {
+        None
     }
 
     /// Calls `action` on the folder that holds `path`, and the last part of it.

@@ -46,7 +46,7 @@ impl Folder {
 
     /// The same, for a file that a listing showed to be regular.
     pub fn read_listed_save(&self, path: impl AsRef<[u8]>, limit: usize) -> Read {
-        read(self.at(path.as_ref(), |parent, name| parent.open_listed(name, OFlags::RDONLY)), limit)
+        read(self.open_listed(path.as_ref(), OFlags::RDONLY), limit)
     }
 }
 
@@ -100,5 +100,20 @@ mod tests {
         assert!(matches!(folder.read_save("b", 9), Read::Whole(it) if it.bytes == b"text"));
         std::os::unix::fs::symlink("b", dir.path().join("link")).unwrap();
         assert!(matches!(folder.read_save("link", 9), Read::Refused(Failure::Special)));
+    }
+
+    #[test]
+    fn a_listed_file_is_not_read_once_a_link_stands_anywhere_on_its_path() {
+        let dir = tempfile::tempdir().unwrap();
+        let folder = Folder::open_root(dir.path()).unwrap();
+        std::fs::create_dir_all(dir.path().join("a/b")).unwrap();
+        std::fs::write(dir.path().join("a/b/c"), "text").unwrap();
+        for (target, link) in [("a", "link"), ("b", "a/link"), ("c", "a/b/link")] {
+            std::os::unix::fs::symlink(target, dir.path().join(link)).unwrap();
+        }
+        assert!(matches!(folder.read_listed_save("a/b/c", 9), Read::Whole(_)));
+        for path in ["link/b/c", "a/link/c", "a/b/link"] {
+            assert!(matches!(folder.read_listed_save(path, 9), Read::Refused(Failure::Special)));
+        }
     }
 }
