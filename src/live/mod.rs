@@ -7,7 +7,9 @@
 //!
 //! The core, then a session's manifest cache or a follower's changed paths. The journal's locks,
 //! the listeners and each signal are taken with none of these held. Under the core's lock nothing
-//! waits for a save, another process or a listener, and slow work is done in short steps or as jobs.
+//! waits for a save, another lock's holder or a listener, and slow work is done in short steps or as
+//! jobs. Two passes over every name are not: the search for moved facts, and a question about a whole
+//! view, such as its manifest.
 
 mod alarm;
 mod audit;
