@@ -108,7 +108,9 @@ impl World {
                 assert!(!delayed, "G7: the narrowing of {topic} for {group} was not sent");
             }
         }
-        let is_quiet = ran.code == Some(0) && ran.stderr.is_empty();
+        // The owner leaves rules that match nothing, and every sync reminds them.
+        let is_reminder = |line: &str| line.contains("W_UNMATCHED)");
+        let is_quiet = ran.code == Some(0) && ran.stderr.lines().all(is_reminder);
         if is_quiet {
             assert_eq!(files, pushed, "something was skipped, and not named");
         }
