@@ -59,6 +59,8 @@ impl Diagnosis {
         }
         found.search();
         found.machine(vault.as_ref().ok());
+        #[cfg(target_os = "linux")]
+        found.sealed_mounts(vault_path);
         Ok(found)
     }
 
@@ -160,6 +162,20 @@ impl Diagnosis {
             }
         };
         self.line("search:", state);
+    }
+
+    /// A mount can be sealed while its vault is not, as by `--max-stale`.
+    #[cfg(target_os = "linux")]
+    fn sealed_mounts(&mut self, vault: &Path) {
+        use crate::serve::fuse::{calls::State, registry};
+
+        for mount in registry::list().into_iter().flatten().filter(|it| it.record.vault == vault) {
+            let health = mount.health();
+            if let (State::Sealed, Some(cause)) = (health.state, health.cause) {
+                let path = mount.record.path.display();
+                self.problems.push(format!("the mount at {path} is sealed: {cause}"));
+            }
+        }
     }
 
     /// None of this is a problem: a machine that cannot mount may still hold a vault.

@@ -44,6 +44,8 @@ pub struct Supervisor {
     /// `None` while a worker serves.
     gap: Option<Gap>,
     crashes: u32,
+    /// The last worker that died while it served. Only its exit can be a crash.
+    last_lost: Option<u32>,
     next_tick: Instant,
     ending: Option<Result<&'static str>>,
 }
@@ -102,6 +104,7 @@ impl Supervisor {
             next: Some(Worker { stage: Stage::Ready, ..Worker::new(first, None) }),
             gap: Some(Gap::default()),
             crashes: 0,
+            last_lost: None,
             next_tick: Instant::now() + HEARTBEAT,
             ending: None,
         }
@@ -236,6 +239,7 @@ impl Supervisor {
         }
         let Some(lost) = current.or(next) else { return };
         if matches!(lost.stage, Stage::Serving { .. } | Stage::Yielding) {
+            self.last_lost = Some(pid);
             return;
         }
         let cause = lost.failure.unwrap_or_else(|| "it died before it was ready".into());
@@ -250,6 +254,9 @@ impl Supervisor {
         let excess = self.crashes.checked_sub(MAX_CRASHES);
         gap.retry_at = excess.map(retry_time);
         let unanswered = if excess.is_some() { Unanswered::Fail } else { Unanswered::Resend };
+        if unanswered == Unanswered::Fail {
+            log::warn!("after {} crashes in a row, the requests under way fail", self.crashes);
+        }
         if let Err(error) = self.connection.recover(unanswered) {
             self.ending = Some(Err(anyhow!("the mount ends, as it cannot be resumed: {error}")));
         }
@@ -268,7 +275,8 @@ impl Supervisor {
         if !status.success() {
             log::warn!("worker {pid} ended with {status}");
             // A kill comes from outside, or from the keeper, which has counted the hang.
-            self.crashes += u32::from(status.signal() != Some(Signal::KILL.as_raw()));
+            let was_killed = status.signal() == Some(Signal::KILL.as_raw());
+            self.crashes += u32::from(self.last_lost == Some(pid) && !was_killed);
         }
     }
 

@@ -39,7 +39,8 @@ pub struct Views {
     /// The views that have been asked for, by their folder.
     views: Mutex<HashMap<String, Session>>,
     /// Says who has a folder. It outlasts a seal, so that each can show that it is sealed.
-    last_policy: Mutex<Arc<Policy>>,
+    /// `None` if the vault has been sealed from the start. Then every id has a sealed folder.
+    last_policy: Mutex<Option<Arc<Policy>>>,
 }
 
 impl Served {
@@ -92,11 +93,11 @@ impl Views {
         views
     }
 
-    fn members(&self, patience: Patience) -> Result<Arc<Policy>, Unsettled> {
+    fn members(&self, patience: Patience) -> Result<Option<Arc<Policy>>, Unsettled> {
         let mut last = self.last_policy.lock();
         let Served::Everyone(roster) = &self.served else { return Ok(last.clone()) };
         match ours(patience).or(roster.try_policy(), None) {
-            Ok(Some(policy)) => *last = policy,
+            Ok(Some(policy)) => *last = Some(policy),
             Ok(None) => {}
             Err(_) => return Err(Unsettled),
         }
@@ -115,8 +116,8 @@ impl Views {
                     return Ok(Location::Above);
                 };
                 let policy = self.members(patience)?;
-                let requester =
-                    requester_of(platform, name).filter(|it| policy.groups_of(it).next().is_some());
+                let requester = requester_of(platform, name)
+                    .filter(|id| policy.is_none_or(|policy| policy.groups_of(id).next().is_some()));
                 let Some(requester) = requester else { return Ok(Location::Nowhere) };
                 (
                     self.view(&path[..platform.len() + 1 + name.len()], || {
@@ -149,7 +150,7 @@ impl Views {
         folder: &str,
         patience: Patience,
     ) -> Result<BTreeSet<Box<str>>, Unsettled> {
-        let policy = self.members(patience)?;
+        let policy = self.members(patience)?.unwrap_or_default();
         let names =
             policy.requesters().map(Requester::parts).filter_map(|(platform, id)| match folder {
                 "" => Some(platform.to_owned()),
@@ -175,8 +176,11 @@ impl Tree for Views {
     fn find(&self, path: &str, patience: Patience) -> Result<Option<Entry>, Unsettled> {
         Ok(match self.place(path, patience)? {
             Location::Nowhere => None,
-            Location::Above => (path.is_empty() || self.members(patience)?.covers_platform(path))
-                .then_some(Entry::Folder),
+            Location::Above if path.is_empty() => Some(Entry::Folder),
+            Location::Above => {
+                let is_covered = self.members(patience)?.is_none_or(|it| it.covers_platform(path));
+                is_covered.then_some(Entry::Folder)
+            }
             Location::Top(_, "") => Some(Entry::Folder),
             Location::Top(_, name) => {
                 VIEW_ENTRIES.iter().find(|(known, _)| *known == name).map(|(_, entry)| *entry)

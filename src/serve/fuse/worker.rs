@@ -123,6 +123,7 @@ impl Worker {
         let events = self.sender.clone();
         signals::on_stop(move || {
             std::thread::sleep(SIGNAL_DELAY);
+            log::info!("worker {} was asked to stop", std::process::id());
             let _ = events.send((Order::Yield, Vec::new()));
         })?;
         let (owner, audience, (queries, asked)) =

@@ -137,6 +137,36 @@ fn a_worker_that_starts_on_a_sealed_vault_serves_it_sealed_until_it_is_mended() 
 }
 
 #[test]
+fn a_requesters_folder_says_that_it_is_sealed_under_a_worker_that_has_seen_no_policy() {
+    require!(has_fuse(), "FUSE");
+    let scratch = vault();
+    let mount = scratch.mount_at("mnt", &["--all"]);
+    let held = File::open(mount.path.join("kordi/pedro")).unwrap();
+    let read = |path| {
+        let file = rustix::fs::openat(&held, path, OFlags::CLOEXEC, Mode::empty()).ok()?;
+        std::io::read_to_string(File::from(file)).ok()
+    };
+    mount.in_gap(|| scratch.write("policy.yaml", "groups: ["));
+    assert!(read("manifest.json").unwrap().contains("sealed") && read(ROLE).is_none());
+    assert_eq!(mount.read(&format!("kordi/stranger/{ROLE}")), None);
+    scratch.write("policy.yaml", policy(&RULES));
+    assert_eq!(read(ROLE).unwrap(), "Staff engineer\n");
+    assert_eq!(mount.read("kordi/stranger/README.md"), None);
+}
+
+#[test]
+fn refused_restarts_are_not_taken_for_crashes() {
+    require!(has_fuse(), "FUSE");
+    let scratch = vault();
+    let mount = scratch.mount(&[]);
+    scratch.write("policy.yaml", "groups: [");
+    (0..3).for_each(|_| _ = scratch.doss(&["restart", "mnt"]).fails_with("sealed"));
+    scratch.write("policy.yaml", policy(&RULES));
+    mount.kill_worker();
+    assert!(mount.read(ROLE).is_some() && !mount.log().contains("in a row"));
+}
+
+#[test]
 fn a_mount_outlives_the_folder_that_it_was_started_from() {
     require!(has_fuse(), "FUSE");
     let scratch = vault();
@@ -232,6 +262,7 @@ fn a_worker_that_keeps_crashing_once_it_serves_is_replaced_every_time() {
         assert!(mount.read(ROLE).is_some());
     }
     eventually("the log has each", || mount.log().matches("SIGUSR1").count() == 6);
+    assert!(mount.log().contains("crashes in a row"));
 }
 
 #[test]

@@ -162,6 +162,12 @@ fn a_mount_seals_when_syncs_fail_for_too_long_and_a_restart_does_not_reset_that(
     eventually("the log says why", || {
         ["cannot reach", "--max-stale"].iter().all(|it| mount.log().contains(it))
     });
+    let diagnosis = pair.server.doss(&["doctor"]).exits(1);
+    assert!(format!("{diagnosis:?}").contains("--max-stale"), "{diagnosis:?}");
+    for replace in [Mount::kill_worker, Mount::restart] {
+        replace(&mount);
+        assert_eq!(mount.read(ADDRESS), None);
+    }
     drop(mount);
     let mount = pair.server.mount(&flags);
     assert_eq!(mount.read(ADDRESS), None);
