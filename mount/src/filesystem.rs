@@ -3,7 +3,8 @@
 
 use std::ffi::OsStr;
 use std::io;
-use std::sync::Arc;
+use std::sync::mpsc::Sender;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, UNIX_EPOCH};
 
 use fuser::{
@@ -34,6 +35,8 @@ pub struct Served {
     pub waker: Waker,
     pub kernel: Kernel,
     pub owner: Owner,
+    /// Once set, the request thread says so on it after its next answer, and reads no more.
+    pub pause: Arc<OnceLock<Sender<()>>>,
 }
 
 #[derive(Clone, Copy)]
@@ -84,6 +87,10 @@ impl Served {
 
     /// Waits a moment for the next request. If none comes, does what was put off.
     fn linger(&self) {
+        while let Some(paused) = self.pause.get() {
+            let _ = paused.send(());
+            std::thread::park();
+        }
         if !self.linger.for_next_request() {
             let mut operations = self.operations.lock();
             operations.save();

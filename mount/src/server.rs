@@ -3,7 +3,8 @@
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
-use std::sync::Arc;
+use std::sync::mpsc::{self, Sender};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -18,6 +19,9 @@ use crate::tree::Tree;
 use crate::upkeep::{self, Waker};
 use crate::waiting::WaitingRoom;
 
+/// A request thread that has not paused by then is taken to be waiting for a request.
+const IDLE: Duration = Duration::from_millis(50);
+
 /// Serves a tree on a [`Connection`](crate::Connection), on threads that last as long as the
 /// process.
 pub struct Server {
@@ -25,6 +29,7 @@ pub struct Server {
     kernel: Kernel,
     content: Invalidator,
     waker: Waker,
+    pause: Arc<OnceLock<Sender<()>>>,
 }
 
 impl Server {
@@ -63,11 +68,13 @@ impl Server {
             linger: Linger::new(requests.try_clone()?),
             waker: waker.clone(),
             kernel: kernel.clone(),
+            pause: Arc::default(),
             owner: Owner {
                 uid: rustix::process::getuid().as_raw(),
                 gid: rustix::process::getgid().as_raw(),
             },
         };
+        let pause = served.pause.clone();
         let session = handshake.replay(served, requests.as_fd())?;
         let content = kernel.start_invalidator();
         upkeep::start(&operations, &kernel, content.clone(), woken);
@@ -78,7 +85,7 @@ impl Server {
             on_disconnect();
         });
         waker.wake();
-        Ok(Self { operations, kernel, content, waker })
+        Ok(Self { operations, kernel, content, waker, pause })
     }
 
     pub fn waker(&self) -> Waker {
@@ -88,6 +95,15 @@ impl Server {
     /// Returns once it has had the locks that a request needs, so not at all if the server hangs.
     pub fn ping(&self) {
         let _ = self.operations.lock().tree.generation();
+    }
+
+    /// Leaves further requests to the next server, so that the process can exit with none half
+    /// answered: before Linux 6.9 such a one fails. It must exit straight after.
+    pub fn pause(self) {
+        let (paused, has_paused) = mpsc::channel();
+        let _ = self.pause.set(paused);
+        let _ = has_paused.recv_timeout(IDLE);
+        self.operations.lock().save();
     }
 
     /// Fails every open file. The tree should be empty by now. The process can safely exit once

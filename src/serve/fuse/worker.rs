@@ -159,6 +159,7 @@ impl Serving {
                     if events.try_iter().any(|(order, _)| matches!(order, Order::End)) {
                         break;
                     }
+                    server.pause();
                     // With its engine running: a closed one would answer that nothing is there.
                     std::process::exit(0);
                 }

@@ -237,6 +237,15 @@ fn readers_amid_edits_and_kills_never_hang_and_every_read_is_recorded() {
 }
 
 #[test]
+fn a_restart_fails_no_open_of_a_busy_reader_on_any_kernel() {
+    require!(has_fuse(), "FUSE");
+    let scratch = vault();
+    let mount = scratch.mount(&[]);
+    let reader = || assert_eq!(mount.read("README.md").map(|text| text.is_empty()), Some(false));
+    while_busy(2, reader, || (0..rounds(10)).for_each(|_| mount.restart()));
+}
+
+#[test]
 fn a_worker_that_hangs_is_replaced_and_its_readers_are_answered() {
     require!(has_fuse(), "FUSE");
     let scratch = vault();
