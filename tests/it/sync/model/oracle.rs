@@ -29,11 +29,24 @@ fn in_the_open(files: &Files) -> BTreeSet<(String, &'static str)> {
     open
 }
 
+fn paths_with<'f>(token: &str, files: &'f Files) -> Vec<&'f String> {
+    let holders = files.iter().filter(|(_, text)| vault::tokens(text).any(|it| it == token));
+    holders.map(|(path, _)| path).collect()
+}
+
 impl Oracle {
     /// The owner turned a device's files from `before` into `after`.
     pub fn edited(&mut self, device: usize, before: &Files, after: &Files) {
         let (old, new) = (vault::all_tokens(before), vault::all_tokens(after));
-        self.saved.retain(|token, _| new.contains(token) || !old.contains(token));
+        self.saved.retain(|token, saved_on| {
+            let (from, to) = (paths_with(token, before), paths_with(token, after));
+            // A move is a save on this device, where it may wait in a conflict.
+            if from != to {
+                *saved_on = device;
+            }
+            // Of two copies, the owner may delete one on each device.
+            to.len() >= from.len()
+        });
         self.saved.extend(new.difference(&old).map(|token| (token.clone(), device)));
         for released in in_the_open(after).difference(&in_the_open(before)) {
             self.hidden.remove(released);

@@ -82,14 +82,20 @@ impl Policy {
             is_format_2: text.contains("any "),
             ..Self::default()
         };
-        let mut group = None;
+        let (mut group, mut members, mut is_exception) = (None, BTreeMap::new(), false);
         for (key, value) in text.lines().filter_map(|line| line.split_once(':')) {
             let key = key.trim().trim_matches('"');
             if let Some((name, _)) = GROUPS.iter().find(|(name, _)| *name == key) {
-                group = Some(*name);
+                (group, is_exception) = (Some(*name), false);
+            } else if key.contains('-') {
+                // To hold a widening back, a sync may give a member a further group, with `never`s.
+                let listed = *members.entry(key).or_insert(value);
+                let holds = |member: &str| listed.contains(member);
+                group = GROUPS.iter().find(|(_, member)| holds(member)).map(|(name, _)| *name);
+                is_exception = true;
             } else if let Some(group) = group.filter(|_| TOPICS.contains(&key) || key == ALL) {
                 let earlier = policy.rules.insert((group, key.into()), value.trim().into());
-                policy.repeats_a_rule |= earlier.is_some();
+                policy.repeats_a_rule |= earlier.is_some() && !is_exception;
             }
         }
         policy
