@@ -60,7 +60,7 @@ impl Diagnosis {
         found.search();
         found.machine(vault.as_ref().ok());
         #[cfg(target_os = "linux")]
-        found.sealed_mounts(vault_path);
+        found.mounts(vault_path);
         Ok(found)
     }
 
@@ -166,13 +166,14 @@ impl Diagnosis {
 
     /// A mount can be sealed while its vault is not, as by `--max-stale`.
     #[cfg(target_os = "linux")]
-    fn sealed_mounts(&mut self, vault: &Path) {
+    fn mounts(&mut self, vault: &Path) {
         use crate::serve::fuse::{calls::State, registry};
 
         for mount in registry::list().into_iter().flatten().filter(|it| it.record.vault == vault) {
-            let health = mount.health();
-            if let (State::Sealed, Some(cause)) = (health.state, health.cause) {
-                let path = mount.record.path.display();
+            let (health, path) = (mount.health(), mount.record.path.display());
+            if let Some(warning) = health.earlier_release() {
+                self.problems.push(format!("the mount at {path} is {warning}"));
+            } else if let (State::Sealed, Some(cause)) = (health.state, health.cause) {
                 self.problems.push(format!("the mount at {path} is sealed: {cause}"));
             }
         }

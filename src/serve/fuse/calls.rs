@@ -36,6 +36,17 @@ pub struct Health {
     pub version: Option<String>,
 }
 
+impl Health {
+    /// What to tell the owner of a mount from before there were workers. It stands in for `cause`,
+    /// which may blame a policy that only this release can read.
+    pub fn earlier_release(&self) -> Option<&'static str> {
+        (matches!(self.state, State::Open | State::Sealed) && self.version.is_none()).then_some(
+            "served by an earlier release, which may show what this one withholds, or reject a \
+             valid policy — unmount it, and mount it again",
+        )
+    }
+}
+
 /// What a caller asks on the socket, in one byte.
 pub(super) enum Request {
     /// Answered by a [`Health`].
