@@ -71,7 +71,11 @@ fn show(plan: &Plan) {
     let (new, folder) = (plan.notes.len(), printable(&plan.folder));
     say!("{new} note(s) to copy into {FACTS}/{folder}, and {} already there", plan.unchanged);
     let keys = plan.keys.iter().map(|(key, notes)| format!("{key}, in {notes} note(s)"));
-    list("Keys to list under `reading:` in policy.yaml, which are never served", keys, false);
+    list(
+        "Keys that import adds to `reading:` in policy.yaml, and that are never served",
+        keys,
+        false,
+    );
     let refused = plan.refused_keys.iter().map(|(key, why)| format!("{key}: {why}"));
     list("Keys that will not be listed", refused, false);
     list("Notes that hide themselves, and are never served", plan.hidden.iter(), true);

@@ -36,6 +36,7 @@ fn both_packages_hold_their_files_and_run_the_readme() {
             ("share/fish/vendor_completions.d/doss.fish", "complete -c doss"),
             (&format!("{units}/systemd/user/doss-mount@.service"), "doss mount"),
             (&format!("share/doss/apparmor/{profile}"), &format!("{profile} {installed} ")),
+            ("share/doc/doss/packaging/openclaw/openclaw.plugin.json", "doss"),
             ("share/doc/doss/third-party-licences.gz", "LINKING EXCEPTION"),
         ];
         for (path, text) in contents {
@@ -44,5 +45,14 @@ fn both_packages_hold_their_files_and_run_the_readme() {
         let doss = prefix.join("bin/doss").canonicalize().unwrap();
         assert_eq!(fs::canonicalize(prefix.join("sbin/mount.fuse.doss")).unwrap(), doss);
         readme::follow_readme(&doss);
+        readme::follow_links(&prefix.join("share/doc/doss"));
     }
+
+    let mut lines = include_str!("../../README.md").lines();
+    let install = lines.find(|line| line.ends_with("-C ~/.local")).unwrap();
+    let script = format!(
+        "mkdir -p target ~/.local dotfiles; mv out target/package; ln -s $PWD/dotfiles ~/.local/bin
+        {install}; test -L ~/.local/bin; dotfiles/doss version"
+    );
+    run(scratch.program("sh").args(["-ec", &script])).succeeds();
 }

@@ -9,8 +9,12 @@ const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
 /// The path and text of each page of the manual.
 fn pages() -> Vec<(PathBuf, String)> {
-    let docs = fs::read_dir(format!("{ROOT}/docs")).unwrap().map(|entry| entry.unwrap().path());
-    let pages = docs.chain(["README.md", "llms.txt"].map(|name| Path::new(ROOT).join(name)));
+    pages_in(ROOT.as_ref())
+}
+
+fn pages_in(root: &Path) -> Vec<(PathBuf, String)> {
+    let docs = fs::read_dir(root.join("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let pages = docs.chain(["README.md", "llms.txt"].map(|name| root.join(name)));
     pages.map(|page| (page.clone(), fs::read_to_string(page).unwrap())).collect()
 }
 
@@ -59,7 +63,8 @@ pub fn follow_readme(doss: &Path) {
     let scratch = Scratch::new();
     let _also_on_panic = Unmount(&scratch, doss);
     let readme = fs::read_to_string(format!("{ROOT}/README.md")).unwrap();
-    follow_transcripts(&readme, doss, &scratch);
+    // The first run must leave nothing in the way of a second.
+    (0..2).for_each(|_| follow_transcripts(&readme, doss, &scratch));
 }
 
 #[test]
@@ -117,9 +122,14 @@ fn anchors(page: &str) -> Vec<String> {
 
 #[test]
 fn links_between_the_docs_lead_to_a_page_and_a_heading() {
+    follow_links(ROOT.as_ref());
+}
+
+/// `root` is a checkout, or where a package puts the manual.
+pub fn follow_links(root: &Path) {
     let mut broken = Vec::new();
     let mut followed = 0;
-    for (page, text) in pages() {
+    for (page, text) in pages_in(root) {
         let links = text.split("](").skip(1).map(|rest| rest.split(')').next().unwrap());
         for link in links.filter(|link| !link.contains("://")) {
             let (file, anchor) = link.split_once('#').unwrap_or((link, ""));

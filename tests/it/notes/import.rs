@@ -67,7 +67,7 @@ fn an_obsidian_vault_is_copied_as_it_is_and_served_without_what_it_hides() {
     let named = |title| {
         Vec::from_iter(section(&ran, title).iter().flat_map(|it| it.split([',', ':']).next()))
     };
-    assert_eq!(named("Keys to list"), keys);
+    assert_eq!(named("Keys that import adds"), keys);
     assert_eq!(named("will not be listed"), ["staus"]);
     assert_eq!(named("hide themselves"), ["Diary.md"]);
     assert_eq!(named("turns on `comments: hide`"), ["Books/Dune.md"]);
