@@ -22,7 +22,7 @@ pub struct Class<'s> {
 pub enum Condition {
     Absent,
     Withheld(Code),
-    Sound { suggested: bool, has_rough: bool, moved_to: Option<Topic> },
+    Sound { suggested: bool, hides_itself: bool, has_rough: bool, moved_to: Option<Topic> },
 }
 
 impl State {
@@ -39,6 +39,7 @@ impl State {
             Err(code) => Condition::Withheld(code),
             Ok(summary) => Condition::Sound {
                 suggested: summary.suggested,
+                hides_itself: reading.hides_itself,
                 has_rough: summary.fingerprint(Level::Rough).is_some(),
                 moved_to: reading.moved.as_ref().map(|_| topic.clone()),
             },

@@ -38,6 +38,8 @@ pub enum Reason {
     Lapsed,
     NoRule,
     Suggested,
+    /// By a key such as `private: true`.
+    HidesItself,
     MissingRough,
     Withheld(Code),
     Sealed,
@@ -58,6 +60,7 @@ impl State {
         let reason = match (verdict, ruling) {
             _ if !self.seal.is_empty() => Reason::Sealed,
             (Some(Verdict::Served(_)), _) => Reason::Granted,
+            (Some(Verdict::Suggested), _) if self.hides_itself(topic) => Reason::HidesItself,
             (Some(Verdict::Suggested), _) => Reason::Suggested,
             (Some(Verdict::MissingRough), _) => Reason::MissingRough,
             (Some(Verdict::Withheld(code)), _) => Reason::Withheld(code),
@@ -69,6 +72,11 @@ impl State {
         let is_beaten = |other: &Ruling| other.rule.terms.level() == Level::No && level > Level::No;
         let overrides = listener.rulings(topic).filter(is_beaten).collect();
         Explanation { level, served: reason == Reason::Granted, ruling, reason, until, overrides }
+    }
+
+    fn hides_itself(&self, topic: &Topic) -> bool {
+        let reading = self.facts.get(topic).and_then(|path| self.survey.files.get(path));
+        reading.is_some_and(|reading| reading.hides_itself)
     }
 }
 
@@ -92,6 +100,7 @@ impl fmt::Display for Reason {
             Self::Lapsed => "lapsed",
             Self::NoRule => "no rule",
             Self::Suggested => "suggested",
+            Self::HidesItself => "hides itself",
             Self::MissingRough => "missing rough",
             Self::Withheld(code) => return write!(f, "withheld: {code}"),
             Self::Sealed => "sealed",
@@ -101,7 +110,8 @@ impl fmt::Display for Reason {
 
 impl Serialize for Reason {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
+        // Scripts know both kinds of hidden fact by one word.
+        serializer.collect_str(if *self == Self::HidesItself { &Self::Suggested } else { self })
     }
 }
 

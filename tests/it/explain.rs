@@ -164,3 +164,17 @@ fn colour_needs_a_terminal_and_obeys_no_color_and_a_name_cannot_supply_it() {
         assert!(!plain.says("withheld: E_NAME").stdout.contains('\u{1b}'));
     }
 }
+
+#[test]
+fn a_private_note_is_said_to_hide_itself_and_keeps_its_reason_in_json() {
+    let scratch = vault();
+    scratch.write("policy.yaml", format!("{POLICY}reading:\n  other-keys: [private]\n"));
+    scratch.write("self/profile/hopes.md", "---\nprivate: true\nrough: x\n---\nTo quit.\n");
+    // Beside `guess`, from which it differs in nothing else.
+    for words in [&["explain", "profile"][..], &["explain", "--for", PEDRO]] {
+        scratch.doss(words).succeeds().says("hides itself, despite").says("suggested, despite");
+    }
+    scratch.doss(&["explain"]).says("* hides itself");
+    let hopes = &facts_for(&scratch, PEDRO)[4];
+    assert_eq!([&hopes["topic"], &hopes["reason"]], ["profile/hopes", "suggested"]);
+}
