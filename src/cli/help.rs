@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::error::{ContextKind, ContextValue, ErrorKind};
-use clap::{Command, CommandFactory};
+use clap::{Arg, Command, CommandFactory};
 
 use super::{Cli, USAGE};
 
@@ -20,6 +20,17 @@ const GROUPS: [(&str, &[&str]); 8] = [
     ("About doss", &["completions", "man", "version", "help"]),
 ];
 
+/// What other tools call a command.
+const SYNONYMS: [(&str, &str); 7] = [
+    ("stop", "unmount"),
+    ("list", "mounts"),
+    ("search", "context"),
+    ("share", "grant"),
+    ("allow", "grant"),
+    ("deny", "revoke"),
+    ("upgrade", "restart"),
+];
+
 const TEMPLATE: &str = "\
 {about-with-newline}
 {usage-heading} {usage}
@@ -31,7 +42,8 @@ const TEMPLATE: &str = "\
 pub fn print(words: &[OsString], error: clap::Error) -> ExitCode {
     // Parsed again, so that a command line without a fault never pays for laying out the help.
     let doss = Cli::command().help_template(TEMPLATE).before_help(grouped_commands());
-    let error = keep_best_suggestion(doss.try_get_matches_from(words).err().unwrap_or(error));
+    let mut error = keep_best_suggestion(doss.try_get_matches_from(words).err().unwrap_or(error));
+    add_suggestion(words, &mut error);
     let text = error.render().to_string();
     let text = text.trim_end();
     let lists_flags = words.len() > 2 && words.iter().any(|word| word == "-h");
@@ -58,6 +70,32 @@ fn keep_best_suggestion(mut error: clap::Error) -> clap::Error {
         error.insert(ContextKind::SuggestedSubcommand, ContextValue::String(best));
     }
     error
+}
+
+/// clap knows no synonyms, and misses a slip in a short flag.
+fn add_suggestion(words: &[OsString], error: &mut clap::Error) -> Option<()> {
+    let typed = error.get(ContextKind::InvalidSubcommand).or(error.get(ContextKind::InvalidArg));
+    let (typed, doss) = (typed?.to_string(), Cli::command());
+    let before = words.iter().skip(1).take_while(|word| **word != *typed);
+    let command = before.fold(&doss, |outer, word| outer.find_subcommand(word).unwrap_or(outer));
+    match error.kind() {
+        ErrorKind::InvalidSubcommand => {
+            let (_, meant) = SYNONYMS.iter().find(|(synonym, _)| *synonym == typed)?;
+            let meant = command.find_subcommand(meant)?.get_name().into();
+            error.insert(ContextKind::SuggestedSubcommand, ContextValue::String(meant));
+        }
+        ErrorKind::UnknownArgument => {
+            let typed = typed.strip_prefix("--")?;
+            let mut flags =
+                command.get_arguments().filter(|it| !it.is_hide_set()).filter_map(Arg::get_long);
+            let meant = flags.find(|flag| strsim::osa_distance(typed, flag) == 1)?;
+            error.insert(ContextKind::SuggestedArg, ContextValue::String(format!("--{meant}")));
+            // The tip on how to pass it as a value.
+            error.remove(ContextKind::Suggested);
+        }
+        _ => {}
+    }
+    Some(())
 }
 
 /// clap's own list of commands, aligned and wrapped, with a heading before each group.

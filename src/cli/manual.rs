@@ -1,9 +1,11 @@
 //! Shell completions and the man pages, made from the definitions that parse the command line.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::{fs, io};
 
 use anyhow::{Context, Result};
+use clap::Command;
 
 use super::help::in_group_order;
 
@@ -34,15 +36,32 @@ pub fn completions(args: CompletionsArgs) -> Result<ExitCode> {
 }
 
 pub fn man(args: ManArgs) -> Result<ExitCode> {
-    let Some(folder) = args.out else {
-        let mut page = Vec::new();
-        clap_mangen::Man::new(in_group_order()).render(&mut page)?;
-        return print(&page);
-    };
-    std::fs::create_dir_all(&folder)
-        .and_then(|()| clap_mangen::generate_to(in_group_order(), &folder))
+    let mut doss = in_group_order().disable_help_subcommand(true);
+    doss.build();
+    let Some(folder) = args.out else { return print(page(&doss)?.as_bytes()) };
+    fs::create_dir_all(&folder)
+        .and_then(|()| write_pages(&doss, &folder))
         .with_context(|| format!("cannot write to {}", folder.display()))?;
     Ok(ExitCode::SUCCESS)
+}
+
+fn write_pages(command: &Command, folder: &Path) -> io::Result<()> {
+    let name = command.get_display_name().unwrap_or(command.get_name());
+    fs::write(folder.join(format!("{name}.1")), page(command)?)?;
+    let mut shown = command.get_subcommands().filter(|inner| !inner.is_hide_set());
+    shown.try_for_each(|inner| write_pages(inner, folder))
+}
+
+/// clap_mangen's own synopsis shows flags without their values, and it calls what follows them EXTRA.
+fn page(command: &Command) -> io::Result<String> {
+    let usage = command.clone().render_usage().to_string().replacen("Usage: ", "", 1);
+    let mut page = Vec::new();
+    clap_mangen::Man::new(command.clone().override_usage(usage)).render(&mut page)?;
+    Ok(String::from_utf8_lossy(&page)
+        .replace("\nExamples:\n", "\n.SH EXAMPLES\n")
+        .replace("\nExample:\n", "\n.SH EXAMPLES\n")
+        .replace(".SH EXTRA\n.SH ", ".SH ")
+        .replace(".SH EXTRA\n", ".SH NOTES\n"))
 }
 
 fn print(text: &[u8]) -> Result<ExitCode> {

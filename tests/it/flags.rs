@@ -137,6 +137,9 @@ fn a_mistyped_command_gets_one_suggestion_and_not_the_whole_help() {
         (&["snyc"], Some("sync")),
         (&["stauts"], Some("status")),
         (&["model", "instal"], Some("install")),
+        (&["stop"], Some("unmount")),
+        (&["--vault", "v", "share", "bob"], Some("grant")),
+        (&["model", "deny"], None),
         (&["xyzzy"], None),
     ] {
         let ran = scratch.doss(args).exits(2);
@@ -188,4 +191,34 @@ fn without_a_vault_a_command_exits_1() {
     for args in [&["check"][..], &["log"], &["tidy"], &["connect"], &view] {
         assert!(scratch.doss(args).exits(1).stderr.starts_with("error: no vault at"), "{args:?}");
     }
+}
+
+#[test]
+fn a_slip_in_a_short_flag_gets_a_suggestion() {
+    let ran = Scratch::new().doss(&["mount", "--fro", PEDRO, "mnt"]).exits(2);
+    assert!(!ran.says("a similar argument exists: '--for'").stderr.contains("as a value"));
+}
+
+#[test]
+fn a_man_page_has_the_usage_of_the_help_and_ordinary_headings() {
+    let scratch = Scratch::new();
+    scratch.doss(&["man", "--out", "man1"]).succeeds();
+    let page = |name| fs::read_to_string(scratch.path(&format!("man1/doss-{name}.1"))).unwrap();
+    let (grant, deny) = (page("grant"), page("requests-deny"));
+    assert!(grant.contains("[OPTIONS] <WHO> <TOPIC> <LEVEL>\n"), "{grant}");
+    assert!(grant.contains(".SH NOTES\nRules") && grant.contains(".SH EXAMPLES\n"), "{grant}");
+    assert!(deny.contains(".SH EXAMPLES\n") && !deny.contains("NOTES"), "{deny}");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn the_mount_helpers_help_is_quiet_on_a_closed_pipe() {
+    use std::os::unix::process::CommandExt;
+
+    let scratch = Scratch::new();
+    let mut help = scratch.command(&["--help"]);
+    run(help.arg0("mount.fuse.doss")).succeeds().says("/etc/fstab");
+    let (_, closed) = std::io::pipe().unwrap();
+    let ran = help.stdout(closed).stderr(std::process::Stdio::piped()).output().unwrap();
+    assert!(ran.status.success() && ran.stderr.is_empty(), "{ran:?}");
 }

@@ -62,7 +62,14 @@ pub fn helper(doss: &clap::Command, words: Vec<OsString>) -> Option<Result<ExitC
     is_from_mount.then(|| match Args::try_parse_from(words) {
         Ok(args) => mount(&args),
         // To mount(8), clap's 2 would mean a system error.
-        Err(error) => Ok(error.print().map(|()| u8::from(error.use_stderr()).into())?),
+        Err(error) if error.use_stderr() => {
+            tell!("{}", error.to_string().trim_end());
+            Ok(ExitCode::FAILURE)
+        }
+        Err(help) => {
+            say!("{}", help.to_string().trim_end());
+            Ok(ExitCode::SUCCESS)
+        }
     })
 }
 
