@@ -41,11 +41,13 @@ pub fn scope(typed: &str) -> Result<Topic> {
 }
 
 /// Saves what `edit` makes of the policy, and then says what that changed. In that order a
-/// revocation does not wait for a report on a large vault.
+/// revocation does not wait for a report on a large vault. `typos` names the likely slips in the
+/// command, given the vault as it was. It is saved even so: a rule may come before its fact.
 pub fn run(
     vault_path: &Path,
     DryRun { dry_run }: DryRun,
     edit: impl FnOnce(&PolicyFile, Timestamp) -> Result<Edited>,
+    typos: impl FnOnce(&State) -> Vec<String>,
 ) -> Result<ExitCode> {
     let vault = Vault::open(vault_path)?;
     let (amendment, now) = (Amendment::open(&vault, dry_run)?, Timestamp::now());
@@ -56,7 +58,13 @@ pub fn run(
 
     let current = terminal::with_progress("comparing", || State::working(&vault))?;
     let (before, after) = (current.unsealed_under(old.policy), current.unsealed_under(file.policy));
-    diff::show(&Diff::between(&before, &after, now));
+    let (changes, typos) = (Diff::between(&before, &after, now), typos(&before));
+    if typos.is_empty() || changes.requesters().next().is_some() {
+        diff::show(&changes);
+    } else {
+        tell!("warning: nobody's access has changed");
+    }
+    typos.iter().for_each(|typo| tell!("warning: {typo}"));
     notes.iter().for_each(|note| say!("note: {note}"));
     if is_changed {
         new_problems(&before, &after, now).iter().for_each(|problem| tell!("{problem}"));

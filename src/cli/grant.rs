@@ -10,6 +10,7 @@ use super::when::{self, When};
 use crate::disclosure::edit::grant::Grant;
 use crate::disclosure::policy::Level;
 use crate::disclosure::terms::{self, Terms};
+use crate::disclosure::text;
 use crate::disclosure::topic::Topic;
 use crate::review::State;
 use crate::vault::Vault;
@@ -42,7 +43,10 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
     let level = match &*args.level.trim().to_lowercase() {
         "rough" => Level::Rough,
         "full" => Level::Full,
-        _ => bail!("LEVEL must be rough or full — to take a topic away, run `doss revoke`"),
+        other => match text::near_miss(other, ["rough", "full"].into_iter()) {
+            Some(near) => bail!("LEVEL must be rough or full — did you mean `{near}`?"),
+            None => bail!("LEVEL must be rough or full — to take a topic away, run `doss revoke`"),
+        },
     };
     let end = args.until.as_deref().map(end).transpose()?;
     let grant = Grant {
@@ -54,7 +58,8 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
     let vault = Vault::open(vault_path)?;
     let state = LazyCell::new(|| State::working(&vault));
     let exists = |topic: &Topic| state.as_ref().map_or(true, |state| state.covers(topic));
-    amend::run(vault_path, args.dry_run, |file, now| grant.apply(file, exists, now))
+    let typos = |before: &State| Vec::from_iter(before.misspelt_topic(&grant.topic));
+    amend::run(vault_path, args.dry_run, |file, now| grant.apply(file, exists, now), typos)
 }
 
 /// A date means what it means in the policy. Any other end is cut to whole seconds.

@@ -39,7 +39,12 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
         Action::Add(membership) => add(membership, vault_path),
         Action::Remove(Membership { group, member, dry_run }) => {
             let member = amend::member(&member)?;
-            amend::run(vault_path, dry_run, |file, _| group::remove(file, &group, &member))
+            amend::run(
+                vault_path,
+                dry_run,
+                |file, _| group::remove(file, &group, &member),
+                |_| vec![],
+            )
         }
     }
 }
@@ -49,5 +54,5 @@ pub fn add(
     vault_path: &Path,
 ) -> Result<ExitCode> {
     let member = amend::member(&member)?;
-    amend::run(vault_path, dry_run, |file, _| group::add(file, &group, &member))
+    amend::run(vault_path, dry_run, |file, _| group::add(file, &group, &member), |_| vec![])
 }

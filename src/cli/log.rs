@@ -12,6 +12,7 @@ use super::{values, when};
 use crate::disclosure::policy::Level;
 use crate::disclosure::text::printable;
 use crate::disclosure::topic::Topic;
+use crate::review::State;
 use crate::review::reads::Who;
 use crate::terminal;
 use crate::vault::Vault;
@@ -141,6 +142,11 @@ fn show(args: &Args, vault: &Vault) -> Result<()> {
                 printable(&names)
             );
         }
+    }
+    if let Some(topic) = topic.filter(|_| count == 0)
+        && let Some(typo) = State::working(vault).ok().and_then(|it| it.misspelt_topic(&topic))
+    {
+        tell!("warning: {typo}");
     }
     Ok(())
 }

@@ -4,10 +4,11 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 
-use super::amend::DryRun;
+use super::amend::{self, DryRun};
 use super::table::{self, Cell, FAINT, HEADING};
 use super::{grant, group, values};
 use crate::disclosure::text::printable;
+use crate::review::State;
 use crate::serve::search;
 use crate::terminal;
 use crate::vault::Vault;
@@ -92,6 +93,12 @@ fn approve(vault: &Vault, approval: Approval) -> Result<()> {
     let who = request.requester.to_string();
     match (topic, level, group) {
         (Some(topic), Some(level), None) => {
+            if let Some(typo) = State::working(vault)?.misspelt_topic(&amend::scope(&topic)?) {
+                bail!(
+                    "{typo}\nThe request is kept. For a fact that is yet to be written, \
+                     use `doss grant`."
+                );
+            }
             let args = grant::Args { who, topic, level, until, lift_never: false, dry_run };
             grant::run(args, vault.path())?
         }

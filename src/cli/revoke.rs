@@ -5,6 +5,9 @@ use anyhow::Result;
 
 use super::amend::{self, DryRun};
 use crate::disclosure::edit::revoke::revoke;
+use crate::disclosure::member::Member;
+use crate::disclosure::policy::{Level, Policy};
+use crate::review::State;
 
 /// Take a topic, or everything, from a group or a requester
 #[derive(clap::Args)]
@@ -22,5 +25,20 @@ pub struct Args {
 pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
     let who = amend::member(&args.who)?;
     let topic = amend::scope(args.topic.as_deref().unwrap_or("*"))?;
-    amend::run(vault_path, args.dry_run, |file, now| revoke(file, &who, &topic, now))
+    let typos = |before: &State| {
+        misspelt_id(&before.policy, &who).into_iter().chain(before.misspelt_topic(&topic)).collect()
+    };
+    amend::run(vault_path, args.dry_run, |file, now| revoke(file, &who, &topic, now), typos)
+}
+
+/// A mistyped revocation leaves a group that lists the id, so only groups that grant count.
+fn misspelt_id(policy: &Policy, who: &Member) -> Option<String> {
+    let listing = policy.groups.iter().filter(|group| group.members.contains(who));
+    let mut rules =
+        listing.flat_map(|it| policy.groups_around(it)).flat_map(|it| it.rules.values());
+    if rules.any(|rule| rule.terms.level() > Level::No) {
+        return None;
+    }
+    let near = policy.near_requester(who.id()?)?;
+    Some(format!("no group with a grant lists {who} — did you mean {near}?"))
 }

@@ -11,7 +11,7 @@ use super::gate::{Gate, Ruling};
 use super::policy::{self, Group, Level, Policy, Rule};
 use super::terms::Terms;
 use super::topic::Topic;
-use super::{compare, text};
+use super::{compare, suggest};
 
 /// Finding the nearest topic costs a pass over all of them, so only this many rules get one.
 const SUGGESTIONS: usize = 8;
@@ -115,10 +115,8 @@ fn narrowed(policy: &Policy, group: &Group, topic: &Topic, rule: &Rule) -> Optio
 
 /// `W_UNMATCHED` for each rule, with the nearest topic among `facts`.
 pub fn describe_unmatched<T>(rules: &[Unmatched], facts: &Catalog<T>) -> Vec<Diagnostic> {
-    let mut topics = BTreeSet::new();
-    for (path, _) in facts.iter().take_while(|_| !rules.is_empty()) {
-        topics.extend(Topic::of_file(path).lineage().map(str::to_owned));
-    }
+    let paths = facts.iter().take_while(|_| !rules.is_empty());
+    let topics = BTreeSet::from_iter(paths.map(|(path, _)| Topic::of_file(path)));
     let describe = |(index, unmatched): (usize, &Unmatched)| {
         let Unmatched { group, topic, rule, narrows } = unmatched;
         let mut message =
@@ -128,7 +126,7 @@ pub fn describe_unmatched<T>(rules: &[Unmatched], facts: &Catalog<T>) -> Vec<Dia
                 &format!("; if the fact is misspelt here or was renamed, it leaks as `{wider}`");
         }
         let candidates = topics.iter().take_while(|_| index < SUGGESTIONS);
-        let hint = match text::nearest(topic.as_str(), candidates) {
+        let hint = match suggest::nearest_topic(topic, candidates) {
             Some(near) => format!("the nearest topic is `{near}`"),
             None => "correct or delete it".to_owned(),
         };

@@ -34,6 +34,7 @@ pub mod reading;
 pub mod requester;
 mod rule_file;
 pub mod similarity;
+pub mod suggest;
 pub mod terms;
 pub mod text;
 pub mod topic;

@@ -84,6 +84,10 @@ impl Policy {
         self.group(name).with_context(|| {
             let hint = match self.near_group(name) {
                 Some(near) => format!("did you mean `{near}`?"),
+                None if super::names::is_plain(name) => format!(
+                    "write platform:id as in kordi:pedro, or make the group with \
+                     `doss group add {name} ID`"
+                ),
                 None => "write a group's name, or platform:id as in kordi:pedro".to_owned(),
             };
             format!("`{}` is not a requester id or a group — {hint}", text::printable(name))
@@ -96,7 +100,8 @@ impl Policy {
     }
 
     pub fn near_requester(&self, id: &Requester) -> Option<&str> {
-        text::near_miss(id.as_str(), self.requesters().map(Requester::as_str))
+        let others = self.requesters().filter(|other| *other != id);
+        text::near_miss(id.as_str(), others.map(Requester::as_str))
     }
 
     pub fn is_in(&self, requester: &Requester, group: &Group) -> bool {

@@ -8,7 +8,7 @@ pub mod explain;
 pub mod history;
 pub mod reads;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
@@ -23,7 +23,7 @@ use crate::disclosure::gate::Gate;
 use crate::disclosure::policy::{self, Level, Policy};
 use crate::disclosure::terms::{Schedule, Terms};
 use crate::disclosure::topic::Topic;
-use crate::disclosure::{access, names, text};
+use crate::disclosure::{access, names, suggest, text};
 use crate::vault::survey::Survey;
 use crate::vault::{FACTS, Sealed, Vault, check, rules, status};
 
@@ -142,12 +142,16 @@ impl State {
 
     /// The fact or folder that `typed` most likely stands for, which may lack its folders.
     pub fn nearest_topic(&self, typed: &Topic) -> Option<&str> {
-        let typed = head(typed.as_str());
-        let known: BTreeSet<_> = self.facts.keys().flat_map(Topic::lineage).collect();
-        known.into_iter().min_by_key(|topic| {
-            let tails = topic.match_indices('/').map(|(slash, _)| &topic[slash + 1..]);
-            tails.chain([*topic]).map(|tail| strsim::osa_distance(typed, tail)).min()
-        })
+        suggest::nearest_topic(&Topic::of_folder(head(typed.as_str())), self.facts.keys())
+    }
+
+    /// A message for the owner, if `typed` matches no fact and nearly matches one.
+    pub fn misspelt_topic(&self, typed: &Topic) -> Option<String> {
+        if typed.is_everything() || self.covers(typed) {
+            return None;
+        }
+        let near = text::printable(suggest::near_topic(typed, self.facts.keys())?);
+        Some(format!("no fact is at or under `{typed}` — did you mean `{near}`?"))
     }
 
     pub fn nearest_requester(&self, typed: &str) -> Option<&str> {

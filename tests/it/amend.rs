@@ -311,3 +311,37 @@ fn an_id_with_a_star_is_said_to_be_no_pattern() {
     let scratch = vault(POLICY);
     scratch.doss(&["revoke", "s:*"]).succeeds().says("literal id").says("'any s:*'");
 }
+
+#[test]
+fn a_mistyped_revocation_warns_and_shows_no_tick_however_often_it_is_run() {
+    for (policy, who, topic, meant) in [
+        (POLICY, "kordi:mei", "plans/tirp", "`plans/trip`"),
+        (POLICY, "kordi:mie", "plans/trip", "kordi:mei"),
+        (FORMAT_1, "k:c", "wrok", "`work`"),
+        (FORMAT_1, "k:cc", "work", "k:c"),
+    ] {
+        let scratch = vault(policy);
+        for _ in 0..2 {
+            let ran = scratch.doss(&["revoke", who, topic]).succeeds();
+            assert!(!ran.stdout.contains('✓'), "{ran:?}");
+            assert!(ran.stderr.starts_with("warning: nobody's access has changed"), "{ran:?}");
+            ran.says(&format!("did you mean {meant}?"));
+        }
+    }
+    // Neither is a slip: an id that is like another, and a fact that is yet to be written.
+    for topic in ["bio", "health"] {
+        let ran = vault(POLICY).doss(&["revoke", "telegram:2002", topic]).says("✓ nobody gains");
+        assert!(!ran.stderr.contains("did you mean"), "{ran:?}");
+    }
+}
+
+#[test]
+fn a_mistyped_grant_is_told_what_was_meant() {
+    let scratch = vault(POLICY);
+    let ran = scratch.doss(&["grant", "bob", "pay", "full"]).succeeds();
+    assert!(!ran.says("the nearest topic is `work/pay`").stdout.contains('✓'));
+    scratch.doss(&["grant", "bob", "work/x", "full"]).says("the nearest topic is `work/pay`");
+    scratch.doss(&["grant", "bob", "bio", "ful"]).fails_with("did you mean `full`?");
+    scratch.doss(&["grant", "bob", "bio", "no"]).fails_with("`doss revoke`");
+    scratch.doss(&["grant", "family", "bio", "full"]).fails_with("`doss group add family ID`");
+}

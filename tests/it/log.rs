@@ -129,3 +129,14 @@ fn a_ttl_may_be_in_days() {
     let end: jiff::Timestamp = manifest["expires_at"].as_str().unwrap().parse().unwrap();
     assert_eq!(jiff::Timestamp::now().duration_until(end).as_hours(), 7 * 24 - 1);
 }
+
+#[test]
+fn a_mistyped_topic_gets_a_suggestion_on_standard_error() {
+    let scratch = vault();
+    scratch.write("self/profile/address.md", "Lisbon\n");
+    let ran = scratch.doss(&["log", "--topic", "profile/adress"]).succeeds();
+    assert_eq!(ran.stdout, "no matching entries\n");
+    assert!(ran.stderr.contains("did you mean `profile/address`?"), "{ran:?}");
+    let ran = scratch.doss(&["log", "--topic", "profile/address", "--who", "kordi:mei"]);
+    assert_eq!((&*ran.stdout, &*ran.stderr), ("no matching entries\n", ""));
+}

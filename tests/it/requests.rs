@@ -105,6 +105,7 @@ fn an_approval_is_a_grant_or_a_membership_and_a_failed_one_keeps_the_request() {
     approve(&["profile/address"]).fails_with("give either");
     approve(&["profile/address", "rough", "--group", "friends"]).fails_with("give either");
     approve(&["--group", "friends", "--until", "7d"]).fails_with("no end");
+    approve(&["profile/adress", "rough"]).fails_with("did you mean `profile/address`?");
     approve(&["profile/address", "some"]).fails_with("rough or full");
     approve(&["profile/address", "rough", "--dry-run"]).succeeds().says(STRANGER);
     assert_eq!(scratch.read("policy.yaml"), policy);

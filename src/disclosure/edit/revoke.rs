@@ -31,8 +31,7 @@ pub fn revoke(file: &PolicyFile, who: &Member, topic: &Topic, now: Timestamp) ->
     };
     if let Member::Id(id) = who {
         if file.policy.groups_of(id).next().is_none() {
-            let near = file.policy.near_requester(id).map(|near| format!("; did you mean {near}?"));
-            edited.notes.push(format!("{id} was in no group{}", near.unwrap_or_default()));
+            edited.notes.push(format!("{id} was in no group"));
         }
         for (group, other) in other_ids(&file.policy, id) {
             if reaches(&Gate::at(&edited.file.policy, other, now), topic) {
