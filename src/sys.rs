@@ -59,6 +59,10 @@ pub fn share_one_heap() {
     #[cfg(target_env = "gnu")]
     unsafe {
         libc::mallopt(libc::M_ARENA_MAX, 1);
+        // Once a large block is freed, glibc would take the next from the heap and zero it. fuser
+        // makes a 16 MiB buffer for each handshake, and uses a page of it.
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 1 << 20);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 2 << 20);
     }
 }
 
