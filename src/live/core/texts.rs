@@ -5,8 +5,9 @@ use lru::LruCache;
 use crate::disclosure::gate::{Disclosed, Offer};
 use crate::disclosure::policy::Level;
 
-/// Of each shelf.
-const BUDGET: usize = 7 << 20;
+/// A body that is not here costs only a read to get again, and a rough value a parse too.
+const BODY_BUDGET: usize = 4 << 20;
+const ROUGH_BUDGET: usize = 7 << 20;
 /// What an entry costs besides its text.
 const OVERHEAD: usize = 128;
 
@@ -19,12 +20,13 @@ pub struct Texts {
 struct Shelf {
     recent: LruCache<Offer, Disclosed>,
     bytes: usize,
+    budget: usize,
 }
 
 impl Texts {
     pub fn new() -> Self {
-        let shelf = || Shelf { recent: LruCache::unbounded(), bytes: 0 };
-        Self { bodies: shelf(), rough_values: shelf() }
+        let shelf = |budget| Shelf { recent: LruCache::unbounded(), bytes: 0, budget };
+        Self { bodies: shelf(BODY_BUDGET), rough_values: shelf(ROUGH_BUDGET) }
     }
 
     pub fn get_or(
@@ -40,7 +42,7 @@ impl Texts {
         let text = make()?;
         let cost = |offer: Offer| OVERHEAD + offer.fingerprint().len as usize;
         shelf.bytes += cost(offer);
-        while shelf.bytes > BUDGET
+        while shelf.bytes > shelf.budget
             && let Some((evicted, _)) = shelf.recent.pop_lru()
         {
             shelf.bytes -= cost(evicted);
