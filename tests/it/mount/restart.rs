@@ -32,6 +32,17 @@ fn executable_of(process: Pid) -> u64 {
     fs::metadata(format!("/proc/{}/exe", process.as_raw_pid())).unwrap().ino()
 }
 
+/// Waits for every thread, or one may yet take a request, which fails before Linux 6.9.
+fn stop(process: Pid) {
+    rustix::process::kill_process(process, Signal::STOP).unwrap();
+    eventually("it has stopped", || {
+        let threads = fs::read_dir(format!("/proc/{}/task", process.as_raw_pid())).unwrap();
+        let mut states =
+            threads.flatten().flat_map(|it| fs::read_to_string(it.path().join("stat")));
+        states.all(|state| state.contains(") T "))
+    });
+}
+
 /// Another binary, as an upgrade brings one.
 fn copy_of_doss(scratch: &Scratch) -> std::path::PathBuf {
     let copy = scratch.path("new-doss");
@@ -220,7 +231,11 @@ fn readers_amid_edits_and_kills_never_hang_and_every_read_is_recorded() {
         ));
         assert!(fs::read(mount.path.join(SALARY)).is_err());
     };
-    let editor = || Save::RenameOver.write(&scratch, ROLE, &format!("{next:?}\n"));
+    let editor = || {
+        Save::RenameOver.write(&scratch, ROLE, &format!("{next:?}\n"));
+        // On one emulated core, saves with no pause come faster than their events are read.
+        std::thread::sleep(std::time::Duration::from_millis(2));
+    };
     while_busy(3, reader, || {
         while_busy(1, editor, || {
             for _ in 0..rounds(10) {
@@ -252,7 +267,7 @@ fn a_worker_that_hangs_is_replaced_and_its_readers_are_answered() {
     let scratch = vault();
     let mount = scratch.mount(&[]);
     let (file, hung) = (open(&mount, ROLE), mount.worker());
-    rustix::process::kill_process(hung, Signal::STOP).unwrap();
+    stop(hung);
     scratch.write("policy.yaml", policy(&["profile: rough"]));
     assert_eq!(mount.read(ADDRESS).unwrap(), "Toronto\n");
     assert!(mount.worker() != hung && text_of(&file).is_none());
