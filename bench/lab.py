@@ -134,7 +134,11 @@ class Vault:
 
     def process(self, key: str) -> int:
         """The `pid` or `worker_pid` of the mount that is running."""
-        return int(json.loads(self.doss("mounts", "--json"))[0][key])
+        # A worker that is still counting a large vault answers too late to be listed.
+        for _ in range(10):
+            if pid := json.loads(self.doss("mounts", "--json"))[0][key]:
+                return int(pid)
+        raise RuntimeError("the mount does not answer")
 
     def peak_mebibytes(self) -> float:
         """Of the mount's worker."""

@@ -46,10 +46,11 @@ impl Server {
         let [device, requests, log] = lent;
         let log = File::from(log);
         let (saved, mut operations) = (Saved::read(&log)?, Operations::new(Arc::new(tree)));
-        let end = operations.inherit(&saved);
-        operations.log = Some(StateLog::append_to(log, end)?);
-        let kernel = Kernel::open(saved.handshake, device.as_fd())?;
-        Self::start(operations, kernel, (saved.handshake, requests), patience, on_disconnect)
+        let handshake = saved.handshake;
+        operations.inherit(&saved);
+        operations.log = Some(StateLog::append_to(log, saved)?);
+        let kernel = Kernel::open(handshake, device.as_fd())?;
+        Self::start(operations, kernel, (handshake, requests), patience, on_disconnect)
     }
 
     pub(crate) fn start(

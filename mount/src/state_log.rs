@@ -5,22 +5,29 @@
 //! a crash the log may hold too much, and never too little. Each record states a value, not a change,
 //! so applying it twice does no harm.
 //!
-//! The first page holds the offset of the first record, then [`FORMAT`] and the handshake. A keeper
+//! The first page is mapped, so that an open costs no system call here. It holds the offset of the
+//! first record, [`FORMAT`] and the handshake, then a commit word and the newest records. A keeper
 //! of one release reads the log of a server of another, so any change here needs a new `FORMAT`.
 
 use std::fs::File;
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::FileExt;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use rustix::fs::{FallocateFlags, MemfdFlags};
 use serde::{Deserialize, Serialize};
 
 use crate::handshake::Handshake;
 use crate::inodes::Ino;
+use crate::sys;
 
 const FORMAT: u32 = 1;
 const HEADER: u64 = 4096;
+/// The word that says which records count: where those in the file end, times 2^16, plus the length
+/// of those that follow this word. It changes last, so a kill leaves no half record.
+const COMMIT: usize = 8;
+const NEWEST: usize = COMMIT + 1;
 /// The log is rewritten when it has grown by this much, or by its own size if that is more.
 const MIN_GROWTH: u64 = 256 << 10;
 const MAX_UNSAVED: usize = 64 << 10;
@@ -64,39 +71,45 @@ pub enum NodeKind {
 
 pub struct StateLog {
     file: File,
+    page: &'static [AtomicU64; HEADER as usize / 8],
     end: u64,
     rewrite_at: u64,
-    unsaved: Vec<u8>,
+    /// The records that are not in the file yet, and how many bytes of them are in the page.
+    newest: Vec<u8>,
+    saved: usize,
 }
 
-/// The records that a log held at one moment.
+/// The records that a log held when its server died.
 pub struct Saved {
     pub handshake: Handshake,
-    start: u64,
     bytes: Vec<u8>,
+    /// As in [`StateLog`].
+    end: u64,
+    newest: Vec<u8>,
 }
 
 impl Saved {
     pub fn read(file: &File) -> io::Result<Self> {
-        let mut header = [0; 64];
-        file.read_exact_at(&mut header, 0)?;
-        let Ok((start, FORMAT, handshake)) = postcard::from_bytes(&header) else {
+        let mut page = [0; HEADER as usize];
+        file.read_exact_at(&mut page, 0)?;
+        let Ok((start, FORMAT, handshake)) = postcard::from_bytes(&page) else {
             return Err(io::Error::other("the mount's keeper is of a release too far from this"));
         };
-        let start = u64::from_le_bytes(start);
-        let mut bytes = vec![0; file.metadata()?.len().saturating_sub(start) as usize];
+        let commit = u64::from_ne_bytes(page.as_chunks().0[COMMIT]);
+        let (start, end) = (u64::from_le_bytes(start), commit >> 16);
+        let mut bytes = vec![0; (end - start) as usize];
         file.read_exact_at(&mut bytes, start)?;
-        Ok(Self { handshake, start, bytes })
+        let newest = page[8 * NEWEST..][..usize::from(commit as u16)].to_vec();
+        Ok(Self { handshake, bytes, end, newest })
     }
 
-    /// Returns the offset after the last whole record. A kill may have cut the one after it short.
-    pub fn replay(&self, mut apply: impl FnMut(Record)) -> u64 {
-        let mut rest = &self.bytes[..];
-        while let Ok((record, after)) = postcard::take_from_bytes(rest) {
-            apply(record);
-            rest = after;
+    pub fn replay(&self, mut apply: impl FnMut(Record)) {
+        for mut rest in [&self.bytes[..], &self.newest] {
+            while let Ok((record, after)) = postcard::take_from_bytes(rest) {
+                apply(record);
+                rest = after;
+            }
         }
-        self.start + (self.bytes.len() - rest.len()) as u64
     }
 }
 
@@ -106,28 +119,48 @@ impl StateLog {
         let header = postcard::to_allocvec(&(HEADER.to_le_bytes(), FORMAT, handshake));
         file.set_len(HEADER)?;
         file.write_all_at(&header.map_err(io::Error::other)?, 0)?;
+        file.write_all_at(&(HEADER << 16).to_ne_bytes(), 8 * COMMIT as u64)?;
         Ok(file.into())
     }
 
-    /// Goes on at `end`, which [`Saved::replay`] gave.
-    pub fn append_to(file: File, end: u64) -> io::Result<Self> {
-        file.set_len(end)?;
-        let rewrite_at = end + MIN_GROWTH;
-        Ok(Self { file, end, rewrite_at, unsaved: Vec::new() })
+    /// Goes on after what was read from `file`.
+    pub fn append_to(file: File, Saved { end, newest, .. }: Saved) -> io::Result<Self> {
+        let (page, saved) = (sys::map_words(file.as_fd())?, newest.len());
+        Ok(Self { file, page, end, rewrite_at: end + MIN_GROWTH, newest, saved })
     }
 
     pub fn add(&mut self, record: Record) {
-        let unsaved = postcard::to_extend(&record, std::mem::take(&mut self.unsaved));
-        self.unsaved = unsaved.expect("a vector takes any record");
-        if self.unsaved.len() > MAX_UNSAVED {
-            self.save();
+        let newest = postcard::to_extend(&record, std::mem::take(&mut self.newest));
+        self.newest = newest.expect("a vector takes any record");
+        if self.newest.len() > MAX_UNSAVED {
+            self.write_out();
         }
     }
 
     pub fn save(&mut self) {
-        or_abort(self.file.write_all_at(&self.unsaved, self.end));
-        self.end += self.unsaved.len() as u64;
-        self.unsaved.clear();
+        let words = &self.page[NEWEST..];
+        if self.newest.len() > 8 * words.len() {
+            return self.write_out();
+        }
+        for (word, bytes) in words.iter().zip(self.newest.chunks(8)).skip(self.saved / 8) {
+            let mut padded = [0; 8];
+            padded[..bytes.len()].copy_from_slice(bytes);
+            word.store(u64::from_ne_bytes(padded), Ordering::Relaxed);
+        }
+        self.commit();
+    }
+
+    fn write_out(&mut self) {
+        or_abort(self.file.write_all_at(&self.newest, self.end));
+        self.end += self.newest.len() as u64;
+        self.newest.clear();
+        self.commit();
+    }
+
+    fn commit(&mut self) {
+        self.saved = self.newest.len();
+        // No store that follows may overtake it either, since the next reuses the page.
+        self.page[COMMIT].swap(self.end << 16 | self.saved as u64, Ordering::AcqRel);
     }
 
     pub fn is_long(&self) -> bool {
@@ -137,10 +170,10 @@ impl StateLog {
     /// Replaces all records by `present`, which took a look at `nodes` nodes to find. The old
     /// records go only when the new ones are whole.
     pub fn rewrite<'a>(&mut self, present: impl Iterator<Item = Record<'a>>, nodes: usize) {
-        self.save();
+        self.write_out();
         let start = self.end;
         present.for_each(|record| self.add(record));
-        self.save();
+        self.write_out();
         or_abort(self.file.write_all_at(&start.to_le_bytes(), 0));
         let hole = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
         if let Err(error) = rustix::fs::fallocate(&self.file, hole, HEADER, start - HEADER) {
@@ -166,16 +199,21 @@ mod tests {
 
     fn new_log() -> (File, StateLog) {
         let file = File::from(StateLog::create(HANDSHAKE).unwrap());
-        (file.try_clone().unwrap(), StateLog::append_to(file, HEADER).unwrap())
+        let log = resume(&file);
+        (file, log)
     }
 
-    fn handles(file: &File) -> (Vec<u64>, u64) {
+    fn resume(file: &File) -> StateLog {
+        StateLog::append_to(file.try_clone().unwrap(), Saved::read(file).unwrap()).unwrap()
+    }
+
+    fn handles(file: &File) -> Vec<u64> {
         let mut handles = Vec::new();
-        let end = Saved::read(file).unwrap().replay(|record| match record {
+        Saved::read(file).unwrap().replay(|record| match record {
             Record::LastHandle(handle) => handles.push(handle),
             other => panic!("{other:?}"),
         });
-        (handles, end)
+        handles
     }
 
     #[test]
@@ -204,23 +242,32 @@ mod tests {
             &[0, 9, 1, 1, b'a', 2, 1, 2],
             &[1, 9, 3, 2, 9, 4, 3, 7, 9, 1, 2, b'{', b'}', 4, 7, 5, 8],
         ];
-        assert_eq!(Saved::read(&file).unwrap().bytes, expected.concat());
+        let expected = expected.concat();
+        let expected =
+            [&(4096 << 16 | expected.len() as u64).to_ne_bytes(), &expected[..]].concat();
+        let mut committed = vec![0; expected.len()];
+        file.read_exact_at(&mut committed, 64).unwrap();
+        assert_eq!(committed, expected);
         file.write_all_at(&[2], 8).unwrap();
         assert!(Saved::read(&file).is_err());
     }
 
     #[test]
-    fn a_record_that_a_kill_cut_short_is_dropped_and_overwritten() {
+    fn each_server_finds_all_that_was_saved_and_nothing_that_a_kill_cut_short() {
         let (file, mut log) = new_log();
-        [1, u64::MAX].into_iter().for_each(|handle| log.add(Record::LastHandle(handle)));
-        log.save();
-        file.set_len(log.end - 1).unwrap();
-        let (whole, end) = handles(&file);
-        assert_eq!(whole, [1]);
-        let mut log = StateLog::append_to(file.try_clone().unwrap(), end).unwrap();
-        log.add(Record::LastHandle(2));
-        log.save();
-        assert_eq!(handles(&file).0, [1, 2]);
+        let mut saved = Vec::new();
+        for handle in (0..3000).map(|index| 1 << (index % 64)) {
+            log.add(Record::LastHandle(handle));
+            log.save();
+            saved.push(handle);
+            if saved.len() % 101 == 0 {
+                log.add(Record::LastHandle(3));
+                file.write_all_at(&[5, 3, 5], log.end).unwrap();
+                assert_eq!(handles(&file), saved);
+                log = resume(&file);
+            }
+        }
+        assert!(log.end > 3 * HEADER);
     }
 
     #[test]
@@ -232,7 +279,7 @@ mod tests {
         }
         let before = file.metadata().unwrap().blocks();
         log.rewrite([Record::LastHandle(2)].into_iter(), 0);
-        assert_eq!(handles(&file).0, [2]);
+        assert_eq!(handles(&file), [2]);
         assert!(!log.is_long() && file.metadata().unwrap().blocks() < before);
     }
 }

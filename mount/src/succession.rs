@@ -47,14 +47,13 @@ impl Operations {
         }
     }
 
-    /// Takes over what the kernel holds. Returns the offset at which the log goes on.
-    pub fn inherit(&mut self, saved: &Saved) -> u64 {
-        let end = saved.replay(|record| _ = self.apply(record));
+    /// Takes over what the kernel holds.
+    pub fn inherit(&mut self, saved: &Saved) {
+        saved.replay(|record| _ = self.apply(record));
         self.unjudged = self.inodes.iter().map(|(ino, _)| ino).filter(|ino| *ino != ROOT).collect();
         if !self.unjudged.is_empty() {
             self.inodes.touch_folders();
         }
-        end
     }
 
     fn apply(&mut self, record: Record) -> Option<()> {

@@ -4,6 +4,7 @@
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::sync::atomic::AtomicU64;
 
 use rustix::ioctl::{Opcode, Setter, ioctl, opcode};
 
@@ -24,6 +25,20 @@ pub fn redirect(target: BorrowedFd, source: BorrowedFd) -> io::Result<()> {
         -1 => Err(io::Error::last_os_error()),
         _ => Ok(()),
     }
+}
+
+/// Maps the first `N` words of a file, which must never become shorter, for the life of the process.
+pub fn map_words<const N: usize>(file: BorrowedFd) -> io::Result<&'static [AtomicU64; N]> {
+    let (len, access) = (size_of::<[AtomicU64; N]>(), libc::PROT_READ | libc::PROT_WRITE);
+    // SAFETY: the kernel chooses the address, so no other mapping is touched.
+    let start = unsafe {
+        libc::mmap(std::ptr::null_mut(), len, access, libc::MAP_SHARED, file.as_raw_fd(), 0)
+    };
+    if start == libc::MAP_FAILED {
+        return Err(io::Error::last_os_error());
+    }
+    // SAFETY: it is aligned to a page and never unmapped, and atomics may change under a reference.
+    Ok(unsafe { &*start.cast() })
 }
 
 /// Gives the calling thread a descriptor table of its own that holds only `kept`. The thread must
