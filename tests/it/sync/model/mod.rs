@@ -101,7 +101,9 @@ impl World {
         let (device, pushed) = (&self.devices[index], pushed(&self.remote));
         let files = device.files();
         let is_saving_policy = device.writer.as_ref().is_some_and(|writer| writer.path == POLICY);
-        if let Some(here) = Policy::of(&files).filter(|_| !is_saving_policy) {
+        // It is reported even if the owner's uncommitted edit has settled it.
+        let has_conflict = ran.stderr.contains("conflict in policy.yaml");
+        if let Some(here) = Policy::of(&files).filter(|_| !is_saving_policy && !has_conflict) {
             let there = Policy::of(&pushed).unwrap();
             for ((group, _), topic) in GROUPS.iter().flat_map(|group| FACTS.map(|it| (group, it))) {
                 let delayed = there.level(group, topic) > here.level(group, topic);
