@@ -11,6 +11,8 @@ pub struct Oracle {
     hidden: BTreeSet<(String, &'static str)>,
     /// Tokens of saves that are still open.
     pub unfinished: BTreeSet<String>,
+    /// Tokens of facts that the owner has confirmed. A sync may have withheld half a save.
+    confirmed: BTreeSet<String>,
     /// Tokens that the owner has not deleted, and the device on which each was saved.
     saved: BTreeMap<String, usize>,
 }
@@ -48,6 +50,11 @@ impl Oracle {
             to.len() >= from.len()
         });
         self.saved.extend(new.difference(&old).map(|token| (token.clone(), device)));
+        for (path, text) in before.iter().filter(|(_, text)| text.contains("withheld by")) {
+            if after.get(path).is_some_and(|text| !vault::awaits_owner(text)) {
+                self.confirmed.extend(vault::tokens(text).map(Into::into));
+            }
+        }
         for released in in_the_open(after).difference(&in_the_open(before)) {
             self.hidden.remove(released);
         }
@@ -69,7 +76,8 @@ impl Oracle {
                 !self.hidden.contains(&(token.clone(), group)),
                 "G7: {by} shows {token} to {group}"
             );
-            assert!(!self.unfinished.contains(token), "{by} shows {token}, of half a save");
+            let is_half = self.unfinished.contains(token) && !self.confirmed.contains(token);
+            assert!(!is_half, "{by} shows {token}, of half a save");
         }
         served.len()
     }
