@@ -104,6 +104,12 @@ impl Uninstall {
                 progress(format!("removed the service {}", service.name));
             }
         }
+        for unit in crate::serve::service::template_instances()? {
+            progress(format!(
+                "{unit} is still enabled — if it serves this vault, run `systemctl --user disable \
+                 --now {unit}`, or it will serve the next one at this path"
+            ));
+        }
         for mount in crate::serve::fuse::registry::list()? {
             if is_this(&mount.record.vault) {
                 mount.end()?;

@@ -74,7 +74,7 @@ mod linux {
         }
         let options = || options(&args, values::end(args.ttl.as_deref(), args.until.as_deref())?);
         if let Some(name) = &args.service {
-            return service::install(name, &args, vault, options()?.expires);
+            return service::install(name, &args, vault, &options()?);
         }
         if service::has_expired(&args) {
             return service::report_expiry();

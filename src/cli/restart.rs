@@ -1,10 +1,11 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 
 use crate::disclosure::text::printable;
 use crate::serve::fuse::registry;
+use crate::serve::service;
 use crate::vault;
 
 /// Have this binary serve a running mount, as after an upgrade
@@ -41,7 +42,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
     for mount in mounts {
         let path = mount.record.path.to_string_lossy();
         match mount.restart() {
-            Ok(version) => say!("restarted {} with doss {version}", printable(&path)),
+            Ok(version) => {
+                say!("restarted {} with doss {version}", printable(&path));
+                warn_of_other_binary(&mount.record.path);
+            }
             Err(error) => {
                 tell!("error: {} was not restarted: {error:#}", printable(&path));
                 code = ExitCode::FAILURE;
@@ -49,4 +53,17 @@ pub fn run(args: Args) -> Result<ExitCode> {
         }
     }
     Ok(code)
+}
+
+/// The unit is left as it is, since this binary may be one on trial.
+fn warn_of_other_binary(folder: &Path) {
+    let (Ok(services), Ok(this)) = (service::list(), service::this_program()) else { return };
+    for service in services.iter().filter(|it| it.folder == folder && it.program != this) {
+        tell!(
+            "warning: the service {0} still starts {1} — to change that, run its `doss mount \
+             --service {0}` again with this binary",
+            service.name,
+            printable(&service.program.to_string_lossy())
+        );
+    }
 }

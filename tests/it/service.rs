@@ -149,7 +149,8 @@ fn a_service_is_back_after_a_kill_and_a_new_manager_until_it_is_removed() {
         assert_eq!(login.coffee().unwrap(), COFFEE);
         let pid = login.property("MainPID");
         assert_eq!(login.scratch.status_of(&login.scratch.path("mnt"))["pid"].to_string(), pid);
-        login.serve(&[]).succeeds();
+        let again = login.serve(&[]).succeeds().says("serving 1 fact(s)");
+        assert!(!again.stdout.contains("replaced"));
         assert_eq!(login.property("MainPID"), pid, "the same command cuts off no bind");
 
         login.kill_keeper();
@@ -173,10 +174,24 @@ fn new_flags_replace_a_running_service() {
         login.serve(&[]).succeeds();
         login.serve(&["--sync-every", "soon"]).fails_with("not a duration");
         assert_eq!(login.coffee().unwrap(), COFFEE);
-        login.serve(&["--with", "kordi:stranger"]).succeeds();
+        login.serve(&["--with", "kordi:stranger"]).succeeds().says("replaced the service pedro");
         assert!(login.scratch.path("mnt/README.md").exists() && login.coffee().is_none());
         let other = ["mount", "--service", "other", "--all", "mnt"];
         login.doss(&other).fails_with("belongs to the service pedro");
+        let typo = ["mount", "--service", "pedro", "--for", "kordi:pedor", "mnt"];
+        login.doss(&typo).succeeds().says("kordi:pedor is in no group");
+    });
+}
+
+#[test]
+fn a_restart_keeps_the_service_up_and_warns_if_its_unit_starts_another_binary() {
+    with_systemd(|login| {
+        login.serve(&[]).succeeds();
+        let (pid, new) = (login.property("MainPID"), login.scratch.path("new-doss"));
+        assert_eq!(login.doss(&["restart", "mnt"]).succeeds().stderr, "");
+        fs::copy(env!("CARGO_BIN_EXE_doss"), &new).unwrap();
+        run(login.program(new).args(["restart", "mnt"])).succeeds().says("pedro still starts");
+        assert_eq!((login.property("MainPID"), login.coffee().unwrap()), (pid, COFFEE.into()));
     });
 }
 
@@ -292,6 +307,18 @@ fn uninstall_removes_the_vaults_services() {
         login.doss(&["uninstall", "--yes", "--force"]).succeeds().says("removed the service pedro");
         assert!(!is_mounted(&login.scratch.path("mnt")));
         assert_eq!(files_in(&login.units()), [].into());
+    });
+}
+
+#[test]
+fn uninstall_names_an_enabled_instance_of_the_template() {
+    with_systemd(|login| {
+        fs::create_dir_all(login.units()).unwrap();
+        let template = include_str!("../../packaging/doss-mount@.service");
+        fs::write(login.units().join("doss-mount@.service"), template).unwrap();
+        login.systemctl(&["enable", "doss-mount@pedro"]).succeeds();
+        let ran = login.doss(&["uninstall", "--yes", "--force"]).succeeds();
+        ran.says("systemctl --user disable --now doss-mount@pedro.service");
     });
 }
 

@@ -7,19 +7,15 @@ use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 
 use super::Args;
-use crate::cli::when;
+use crate::cli::{owner_log, when};
 use crate::disclosure::view::rfc3339;
-use crate::serve::fuse::{self, mount_point::MountFolder};
+use crate::live::Engine;
+use crate::serve::fuse::{self, keeper::Options, mount_point::MountFolder};
 use crate::serve::service::{self, Service};
-use crate::vault::{Sealed, Vault, status};
+use crate::vault::Vault;
 
 /// Checks all that the mount would, so that a mistake shows here and not in the journal.
-pub fn install(
-    name: &str,
-    args: &Args,
-    vault: &Path,
-    expires: Option<Timestamp>,
-) -> Result<ExitCode> {
+pub fn install(name: &str, args: &Args, vault: &Path, options: &Options) -> Result<ExitCode> {
     ensure!(!args.foreground, "--service and --foreground exclude each other — give one");
     args.syncing.schedule()?;
     let vault = Vault::open(vault)?;
@@ -32,12 +28,13 @@ pub fn install(
         MountFolder::check(&vault, folder)?;
     }
     fuse::prerequisites()?;
-    let causes = status::seal(&vault);
-    ensure!(causes.is_empty(), Sealed(causes));
+    let report = Engine::start(&vault, None)?.owner().first_report(options.audience.clone()).report;
 
-    service.install(&flags(args, expires))?;
-    let until = expires.map_or(String::new(), |expiry| format!(" until {}", rfc3339(expiry)));
-    say!("serving at {}{until}, as the service {name}", service.folder.display());
+    if let Some(earlier) = service.install(&flags(args, options.expires))?.replaced {
+        say!("replaced the service {name}, which served at {}", earlier.folder.display());
+    }
+    say!("{}", super::worker::headline(options, &report, &service.folder));
+    owner_log::tell_report(&report);
     say!("  log: journalctl --user -u {}", service.unit_name());
     say!("  to remove it: doss unmount --service {name}");
     if !service::is_lingering() {

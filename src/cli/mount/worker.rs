@@ -62,7 +62,7 @@ pub fn run(worker: Worker, args: &Args) -> Result<ExitCode> {
     serving.run(engine, syncing).map(|()| ExitCode::SUCCESS)
 }
 
-fn headline(options: &Options, report: &Report, path: &Path) -> String {
+pub fn headline(options: &Options, report: &Report, path: &Path) -> String {
     let to = match &options.audience {
         Audience::One(room) => room.to_string(),
         Audience::Everyone => format!("{} requester(s)", report.requesters),

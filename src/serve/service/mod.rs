@@ -2,6 +2,7 @@
 
 mod unit;
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -24,6 +25,8 @@ pub struct Service {
     pub vault: PathBuf,
     /// The mount point, with no symlinks in it.
     pub folder: PathBuf,
+    /// The binary that the unit starts, with no symlinks in its path.
+    pub program: PathBuf,
     /// doss's state folder, as it was for whoever made the service.
     state: PathBuf,
     /// The unit's file.
@@ -34,6 +37,11 @@ pub struct Service {
 pub struct Checked {
     /// The service runs already, on the same folder.
     pub is_serving_there: bool,
+}
+
+pub struct Installed {
+    /// The earlier service of this name, if its mount was ended.
+    pub replaced: Option<Service>,
 }
 
 /// The services that doss has written for this user.
@@ -54,6 +62,19 @@ pub fn find(name: &str) -> Result<Service> {
         "" => format!("doss has written no service `{name}`, nor any other"),
         _ => format!("doss has written no service `{name}` — it has written: {names}"),
     })
+}
+
+/// The enabled instances of packaging/doss-mount@.service. Only systemd knows which vault each serves.
+pub fn template_instances() -> Result<BTreeSet<String>> {
+    let config = BaseDir::config()?;
+    let listings =
+        config.all().filter_map(|it| units_beside(&it).join(unit::WANTS).read_dir().ok());
+    let names = listings.flatten().flatten().filter_map(|it| it.file_name().into_string().ok());
+    Ok(names.filter(|name| name.starts_with("doss-mount@")).collect())
+}
+
+pub fn this_program() -> Result<PathBuf> {
+    std::env::current_exe().and_then(fs::canonicalize).context("cannot find the doss program")
 }
 
 /// Whether this user's services run while they are logged out, and so from boot.
@@ -79,7 +100,8 @@ impl Service {
             Err(_) => units_beside(&BaseDir::config()?.current).join(unit_name(name)),
         };
         let state = BaseDir::state()?.current;
-        Ok(Self { name: name.into(), vault: vault.into(), folder: folder.into(), state, path })
+        let (name, vault, folder) = (name.into(), vault.into(), folder.into());
+        Ok(Self { name, vault, folder, program: this_program()?, state, path })
     }
 
     /// `None` unless doss wrote this file, under this name.
@@ -122,11 +144,11 @@ impl Service {
 
     /// Returns once the view is served with these flags of `doss mount`. If it does not start,
     /// nothing is left: an earlier service of this name may have served more than is now wanted.
-    pub fn install(&self, flags: &[String]) -> Result<()> {
-        let program = std::env::current_exe().and_then(fs::canonicalize);
-        let text = unit::render(self, &program.context("cannot find the doss program")?, flags)?;
+    pub fn install(&self, flags: &[String]) -> Result<Installed> {
+        let text = unit::render(self, flags)?;
         // A restart would cut off every bind, for nothing.
         let is_unchanged = fs::read_to_string(&self.path).is_ok_and(|old| old == text);
+        let replaced = Self::read(&self.path).filter(|_| !is_unchanged);
         if !is_unchanged {
             write(&self.path, &text)?;
         }
@@ -137,7 +159,7 @@ impl Service {
             systemctl(&["enable", &self.path.to_string_lossy()])?;
             systemctl(&[if is_unchanged { "start" } else { "restart" }, &self.unit_name()])
         };
-        let Err(error) = start() else { return Ok(()) };
+        let Err(error) = start() else { return Ok(Installed { replaced }) };
         let cause = self.error_since(since).unwrap_or_else(|| format!("{error:#}"));
         self.remove().with_context(|| format!("the service did not start: {cause}"))?;
         bail!("the service did not start, and is removed: {cause}")

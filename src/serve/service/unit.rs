@@ -15,9 +15,9 @@ pub fn parse(text: &str) -> Option<Service> {
     serde_json::from_str(text.lines().find_map(|line| line.strip_prefix(MARK))?).ok()
 }
 
-pub fn render(service: &Service, program: &Path, flags: &[String]) -> Result<String> {
+pub fn render(service: &Service, flags: &[String]) -> Result<String> {
     let vault = format!("--vault={}", text(&service.vault)?);
-    let mut words = vec![text(program)?, "mount", "--foreground", &vault];
+    let mut words = vec![text(&service.program)?, "mount", "--foreground", &vault];
     words.extend(flags.iter().map(String::as_str));
     words.push(text(&service.folder)?);
     // systemd has no way to write these in the path of the program itself.
@@ -87,7 +87,8 @@ mod tests {
 
     fn service(folder: &str) -> Service {
         let (vault, state) = ("/v".into(), "/s 100%/doss".into());
-        Service { name: "p".into(), vault, folder: folder.into(), state, path: "/u".into() }
+        let (folder, program) = (folder.into(), "/my bin/doss".into());
+        Service { name: "p".into(), vault, folder, program, state, path: "/u".into() }
     }
 
     fn line(unit: &str, key: &str) -> String {
@@ -98,7 +99,7 @@ mod tests {
     fn what_systemd_would_expand_or_split_stays_text() {
         let flags = ["--for=a:%h$HOME".into(), "--sync-every=1m\n".into()];
         let folder = r#"/m/it's "a" \ ;"#;
-        let unit = render(&service(folder), "/my bin/doss".as_ref(), &flags).expect("a unit");
+        let unit = render(&service(folder), &flags).expect("a unit");
         assert_eq!(
             line(&unit, "ExecStart="),
             r#""/my bin/doss" mount --foreground --vault=/v "--for=a:%%h$$HOME" "--sync-every=1m\x0a" "/m/it's \"a\" \\ ;""#
@@ -113,7 +114,7 @@ mod tests {
 
     #[test]
     fn a_path_with_a_line_break_is_refused() {
-        let unit = render(&service("/m\nExecStartPost=/bin/true"), "/doss".as_ref(), &[]);
+        let unit = render(&service("/m\nExecStartPost=/bin/true"), &[]);
         assert!(unit.is_err_and(|error| error.to_string().contains("control character")));
     }
 }
