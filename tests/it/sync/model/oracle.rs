@@ -31,6 +31,13 @@ fn in_the_open(files: &Files) -> BTreeSet<(String, &'static str)> {
     open
 }
 
+/// The tokens that each group gets. The owner may grant one whose rule a merge has removed.
+fn served(files: &Files) -> BTreeSet<(String, &'static str)> {
+    let Some(policy) = Policy::of(files) else { return BTreeSet::new() };
+    let of = |group| policy.served(group, files).into_iter().map(move |token| (token, group));
+    GROUPS.iter().flat_map(|(group, _)| of(*group)).collect()
+}
+
 fn paths_with<'f>(token: &str, files: &'f Files) -> Vec<&'f String> {
     let holders = files.iter().filter(|(_, text)| vault::tokens(text).any(|it| it == token));
     holders.map(|(path, _)| path).collect()
@@ -55,8 +62,10 @@ impl Oracle {
                 self.confirmed.extend(vault::tokens(text).map(Into::into));
             }
         }
-        for released in in_the_open(after).difference(&in_the_open(before)) {
-            self.hidden.remove(released);
+        for set_of in [in_the_open, served] {
+            for released in set_of(after).difference(&set_of(before)) {
+                self.hidden.remove(released);
+            }
         }
         let Some(policy) = Policy::of(after) else { return };
         for topic in FACTS {
