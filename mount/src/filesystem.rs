@@ -3,7 +3,7 @@
 
 use std::ffi::OsStr;
 use std::io;
-use std::sync::mpsc::Sender;
+use std::sync::mpsc::SyncSender;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -35,8 +35,8 @@ pub struct Served {
     pub waker: Waker,
     pub kernel: Kernel,
     pub owner: Owner,
-    /// Once set, the request thread says so on it after its next answer, and reads no more.
-    pub pause: Arc<OnceLock<Sender<()>>>,
+    /// Once set, the request thread stops after its next answer, until the receiver is dropped.
+    pub pause: Arc<OnceLock<SyncSender<()>>>,
 }
 
 #[derive(Clone, Copy)]
@@ -87,9 +87,9 @@ impl Served {
 
     /// Waits a moment for the next request. If none comes, does what was put off.
     fn linger(&self) {
-        while let Some(paused) = self.pause.get() {
-            let _ = paused.send(());
-            std::thread::park();
+        if let Some(pause) = self.pause.get() {
+            // The first says that it has stopped. Nobody takes the second.
+            let _ = pause.send(()).and_then(|()| pause.send(()));
         }
         if !self.linger.for_next_request() {
             let mut operations = self.operations.lock();

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
-use std::sync::mpsc::{self, Sender};
+use std::sync::mpsc::{self, SyncSender};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -29,7 +29,7 @@ pub struct Server {
     kernel: Kernel,
     content: Invalidator,
     waker: Waker,
-    pause: Arc<OnceLock<Sender<()>>>,
+    pause: Arc<OnceLock<SyncSender<()>>>,
 }
 
 impl Server {
@@ -98,13 +98,15 @@ impl Server {
         let _ = self.operations.lock().tree.generation();
     }
 
-    /// Leaves further requests to the next server, so that the process can exit with none half
-    /// answered: before Linux 6.9 such a one fails. It must exit straight after.
-    pub fn pause(self) {
-        let (paused, has_paused) = mpsc::channel();
-        let _ = self.pause.set(paused);
-        let _ = has_paused.recv_timeout(IDLE);
+    /// Takes no further request until the result is dropped, so that the process can exit with none
+    /// half answered: before Linux 6.9 such a one fails. It works once.
+    #[must_use]
+    pub fn pause(&self) -> impl Sized {
+        let (pause, paused) = mpsc::sync_channel(0);
+        let _ = self.pause.set(pause);
+        let _ = paused.recv_timeout(IDLE);
         self.operations.lock().save();
+        paused
     }
 
     /// Fails every open file. The tree should be empty by now. The process can safely exit once

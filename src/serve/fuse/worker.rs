@@ -154,12 +154,12 @@ impl Serving {
                     callers.into_iter().try_for_each(|caller| self.queries.send(caller.into()))?;
                 }
                 Ok((Order::Yield, _)) => {
-                    // This can take a while, in which the mount may end.
+                    // These can take a while, in which the mount may end.
                     drop(syncing.take());
+                    let _paused = server.pause();
                     if events.try_iter().any(|(order, _)| matches!(order, Order::End)) {
                         break;
                     }
-                    server.pause();
                     // With its engine running: a closed one would answer that nothing is there.
                     std::process::exit(0);
                 }

@@ -46,7 +46,7 @@ fn a_repeated_search_opens_only_the_facts_that_it_returns() {
     let scratch = vault();
     settle(&scratch);
     let mut strace = scratch.program("strace");
-    strace.args(["-f", "-e", "trace=openat", env!("CARGO_BIN_EXE_doss")]);
+    strace.args(["-f", "-e", "trace=openat,openat2", env!("CARGO_BIN_EXE_doss")]);
     strace.args(["context", "--for", crate::support::PEDRO, "black"]);
     let opened = crate::support::run(&mut strace).succeeds().stderr;
     assert!(opened.contains("coffee.md") && !opened.contains("address.md"), "{opened}");

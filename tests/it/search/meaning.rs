@@ -143,7 +143,13 @@ fn a_search_opens_no_network_socket() {
     require!(crate::support::has_program("strace"), "strace");
     let scratch = vault();
     let mut strace = scratch.program("strace");
-    strace.args(["-f", "--seccomp-bpf", "-e", "trace=socket,openat", env!("CARGO_BIN_EXE_doss")]);
+    strace.args([
+        "-f",
+        "--seccomp-bpf",
+        "-e",
+        "trace=socket,openat,openat2",
+        env!("CARGO_BIN_EXE_doss"),
+    ]);
     let ran = crate::support::run(strace.args(["context", "--for", PEDRO, HOME])).says("Toronto");
     assert!(ran.stderr.contains(".onnx") && !ran.stderr.contains("AF_INET"), "{ran:?}");
 }
