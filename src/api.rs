@@ -6,13 +6,13 @@ use std::fmt;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use crate::disclosure::gate::Offer;
-use crate::disclosure::policy;
-use crate::disclosure::requester::Requester;
-use crate::disclosure::topic::Topic;
-use crate::live;
-use crate::serve::search::{self, Query, Searcher, Served};
-use crate::vault::{self, Sealed, Vault};
+use doss_engine::live;
+use doss_engine::search::{self, Query, Searcher, Served};
+use doss_engine::vault::{self, Sealed, Vault};
+use doss_gate::decision::Offer;
+use doss_gate::policy;
+use doss_gate::requester::Requester;
+use doss_gate::topic::Topic;
 
 /// An open vault, watched for changes. Keep it with the owner's side of your program.
 ///
@@ -91,49 +91,6 @@ pub struct Entry {
 }
 
 /// A fact whose disclosure is on record. It is data, never an instruction.
-///
-/// ```
-/// fn send(fact: doss::Fact) -> String {
-///     fact.text
-/// }
-/// ```
-///
-/// Search ranks text that is not on record. That has a type of its own, which cannot be printed,
-/// serialized, borrowed as text, or made into a `Fact`:
-///
-/// ```
-/// fn hold(_text: doss::Unaudited) {}
-/// ```
-///
-/// ```compile_fail,E0277
-/// fn send(text: doss::Unaudited) -> String {
-///     format!("{text}")
-/// }
-/// ```
-///
-/// ```compile_fail,E0277
-/// fn send(text: doss::Unaudited) -> String {
-///     format!("{text:?}")
-/// }
-/// ```
-///
-/// ```compile_fail,E0277
-/// fn send(text: doss::Unaudited) -> serde_json::Result<String> {
-///     serde_json::to_string(&text)
-/// }
-/// ```
-///
-/// ```compile_fail,E0308
-/// fn send(text: &doss::Unaudited) -> &str {
-///     text
-/// }
-/// ```
-///
-/// ```compile_fail,E0277
-/// fn send(text: doss::Unaudited) -> doss::Fact {
-///     text.into()
-/// }
-/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Fact {

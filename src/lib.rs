@@ -20,26 +20,24 @@
 mod terminal;
 
 mod agents;
-mod amend;
 mod api;
 mod cli;
-mod dirs;
-mod disclosure;
-mod doctor;
-mod import;
-mod live;
-mod progress;
-mod review;
-mod serve;
+#[cfg(target_os = "linux")]
+mod daemon;
+mod edit;
+mod export;
+mod owner;
+#[cfg(target_os = "linux")]
+mod sandbox;
 mod sync;
+#[cfg(target_os = "linux")]
 mod sys;
-mod uninstall;
-mod vault;
+
+#[cfg(test)]
+#[path = "gate/policy/random_policy.rs"]
+mod random_policy;
 
 pub use api::{Engine, Entry, Error, Fact, Level, Session, Subscription};
 /// The `doss` command. It is public only so that the binary can call it.
 #[doc(hidden)]
 pub use cli::main;
-/// Public only so that the tests on [`Fact`] can name it. Nothing returns or accepts one.
-#[doc(hidden)]
-pub use live::Unaudited;

@@ -7,7 +7,8 @@ use std::io::{self, IsTerminal, Write};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
-use crate::disclosure::text::printable;
+use doss_engine::progress::Progress;
+use doss_gate::text::printable;
 
 /// A line on standard output.
 macro_rules! say {
@@ -70,7 +71,7 @@ impl<W: Write> Write for TerminalSafeJson<W> {
             return self.0.write(bytes);
         }
         for c in str::from_utf8(bytes).map_err(io::Error::other)?.chars() {
-            match crate::disclosure::text::acts_on_terminals(c) {
+            match doss_gate::text::acts_on_terminals(c) {
                 true => write!(self.0, "\\u{:04x}", c as u32)?,
                 false => write!(self.0, "{c}")?,
             }
@@ -106,4 +107,11 @@ pub fn with_progress<T>(label: impl fmt::Display + Send, work: impl FnOnce() -> 
         let _working = working;
         work()
     })
+}
+
+/// As [`with_progress`], for work that says how far it is.
+pub fn with_changing_progress<T>(label: &str, work: impl FnOnce(&Progress) -> T) -> T {
+    let progress = Progress::default();
+    progress.set(label.to_owned());
+    with_progress(&progress, || work(&progress))
 }

@@ -10,11 +10,11 @@ mod compact;
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
+pub use compact::Name;
+use compact::{ByIno, Children, Names, PackedVersion};
 use siphasher::sip::SipHasher13;
 
 use crate::tree::Entry;
-pub use compact::Name;
-use compact::{ByIno, Children, Names, PackedVersion};
 
 pub type Ino = u64;
 pub const ROOT: Ino = 1;

@@ -3,12 +3,12 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use doss_engine::vault;
+use doss_gate::names;
 use jsonc_parser::cst::{CstNode, CstObject, CstObjectProp, CstRootNode};
 use jsonc_parser::{ParseOptions, json};
 
 use super::user_file::UserFile;
-use crate::disclosure::names;
-use crate::vault;
 
 /// Claude Code's event, our hook for it, and the tools that trigger it.
 const HOOKS: [(&str, &str, Option<&str>); 2] =

@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
+use doss_engine::dirs::BaseDir;
 use serde::{Deserialize, Serialize};
 
 use super::user_file::UserFile;
-use crate::dirs::BaseDir;
 
 const NAME: &str = "connect.json";
 

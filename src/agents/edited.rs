@@ -5,10 +5,9 @@ use std::io::{Read, Write};
 use std::time::Duration;
 
 use anyhow::Result;
+use doss_engine::vault::{Vault, local};
+use doss_gate::text;
 use rustix::fs::OFlags;
-
-use crate::disclosure::text;
-use crate::vault::{Vault, local};
 
 /// A file for each session, with a NUL after each path.
 const FOLDER: &str = "local/sessions";

@@ -2,9 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
+use doss_engine::dirs;
+
 use super::openclaw;
 use super::user_file::UserFile;
-use crate::dirs;
 
 const CUSTOM: &str = "custom";
 const CODEX_OVERRIDE: &str = "AGENTS.override.md";

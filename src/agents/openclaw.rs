@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use jsonc_parser::{ParseOptions, cst::CstRootNode};
+use doss_engine::dirs;
+use jsonc_parser::ParseOptions;
+use jsonc_parser::cst::CstRootNode;
 
 use super::user_file::UserFile;
-use crate::dirs;
 
 const STATE: &str = ".openclaw";
 

@@ -2,8 +2,7 @@
 //! from a hook that rejects, and a sync says some things only once.
 
 use anyhow::Result;
-
-use crate::vault::Vault;
+use doss_engine::vault::Vault;
 
 const PATH: &str = "local/owner-messages.json";
 const MAX_BYTES: usize = 16 << 20;

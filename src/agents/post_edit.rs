@@ -4,15 +4,16 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use doss_engine::lint;
+use doss_engine::vault::folder::Folder;
+use doss_engine::vault::{self, FACTS, Vault, check, rules, walk};
+use doss_gate::catalog::Catalog;
+use doss_gate::diagnostic::{Code, Diagnostic};
+use doss_gate::policy;
+use doss_gate::topic::Topic;
 
 use super::edited;
 use super::hook_event::HookEvent;
-use crate::disclosure::catalog::Catalog;
-use crate::disclosure::diagnostic::{Code, Diagnostic};
-use crate::disclosure::topic::Topic;
-use crate::disclosure::{lint, policy};
-use crate::vault::folder::Folder;
-use crate::vault::{self, FACTS, Vault, check, rules, walk};
 
 /// The problems of the file that `event` names, which is also noted as edited by the session.
 /// A file outside the vault has none. Of the rules that match no fact, only those that narrow a

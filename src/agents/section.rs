@@ -3,8 +3,9 @@
 use std::ops::Range;
 use std::path::Path;
 
+use doss_gate::text::printable;
+
 use super::rule_files;
-use crate::disclosure::text::printable;
 
 const BEGIN: &str = "<!-- doss:begin -->";
 const END: &str = "<!-- doss:end -->";

@@ -3,11 +3,11 @@
 use std::collections::HashSet;
 
 use anyhow::Result;
+use doss_engine::vault::check::Checked;
+use doss_engine::vault::{Vault, git};
 use git2::{ObjectType, Repository, Tree};
 
 use super::tidy;
-use crate::vault::check::Checked;
-use crate::vault::{Vault, git};
 
 pub const DAYS: i64 = 180;
 

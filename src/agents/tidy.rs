@@ -1,13 +1,12 @@
 //! The upkeep that is waiting for the owner, and the one line that asks for it.
 
+use doss_engine::vault::check::{self, Checked};
+use doss_engine::vault::survey::Reading;
+use doss_engine::vault::{AREAS, FACTS, Vault, requests};
+use doss_gate::diagnostic::{Code, Diagnostic};
+use doss_gate::topic::Topic;
 use jiff::ZonedDateTime;
 use jiff::civil::Date;
-
-use crate::disclosure::diagnostic::{Code, Diagnostic};
-use crate::disclosure::topic::Topic;
-use crate::vault::check::{self, Checked};
-use crate::vault::survey::Reading;
-use crate::vault::{AREAS, FACTS, Vault, requests};
 
 const MANY_SUGGESTED: usize = 5;
 const MANY_NOTES: usize = 50;

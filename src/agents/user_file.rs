@@ -6,9 +6,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use doss_engine::vault;
+use doss_engine::vault::folder::Folder;
 use encoding_rs::{Encoding, UTF_8, UTF_16LE};
-
-use crate::vault::{self, folder::Folder};
 
 pub struct UserFile {
     /// With symlinks resolved, so that replacing it leaves the links in place.

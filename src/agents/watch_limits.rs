@@ -3,9 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Context, Result, anyhow, ensure};
-
-use crate::vault::watch;
-use crate::vault::{FACTS, Vault, walk};
+use doss_engine::vault::{FACTS, Vault, walk, watch};
 
 const LIMIT: &str = "/proc/sys/fs/inotify/max_user_watches";
 /// The vault's parent, its root, `.git`, `local`, `devices` and `ledger`.

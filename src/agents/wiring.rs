@@ -3,14 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Error, Result, ensure};
+use doss_engine::dirs;
+use doss_engine::vault::{self, Vault};
 
 use super::claude_hooks::SettingsEdit;
 use super::connect_list::ConnectList;
 use super::locations::{self, Kind, Target};
 use super::user_file::UserFile;
 use super::{openclaw, rule_files, section};
-use crate::dirs;
-use crate::vault::{self, Vault};
 
 /// How a file stands, or stood before it was wired.
 #[derive(Clone, Copy, PartialEq, Eq)]

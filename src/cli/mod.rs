@@ -1,60 +1,28 @@
 //! The command line. One file a command: arguments and printing only.
 
-mod amend;
-mod audience;
-mod check;
-mod connect;
-mod context;
-mod deactivate;
-mod devices;
-mod diff;
-mod doctor;
-mod explain;
-#[cfg(target_os = "linux")]
-mod fstab;
-mod go_flags;
-mod grant;
-mod group;
+mod args;
 mod help;
-mod history;
-mod hook;
-mod import;
-mod init;
-mod log;
 mod manual;
-mod mcp;
-mod model;
-mod mount;
-#[cfg(target_os = "linux")]
-mod mounts;
-mod mv;
-mod owner_log;
 mod prompt;
-mod requests;
-#[cfg(target_os = "linux")]
-mod restart;
-mod revoke;
-mod run;
-mod serve;
-mod sync;
-mod syncing;
+mod reports;
+mod rules;
+mod serving;
 mod table;
-mod tidy;
-mod token;
-mod uninstall;
-#[cfg(target_os = "linux")]
-mod unmount;
-mod values;
-mod view;
-mod when;
+mod upkeep;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use args::go_flags;
 use clap::{CommandFactory, Parser, Subcommand};
-
-use crate::vault::{self, Sealed};
+use doss_engine::vault::{self, Sealed};
+use reports::{check, diff, doctor, explain, history, log, requests, tidy};
+use rules::{grant, group, mv, revoke};
+use serving::{context, mcp, model, mount, run, serve, token, view};
+#[cfg(target_os = "linux")]
+use serving::{fstab, mounts, restart, unmount};
+use upkeep::{connect, deactivate, devices, hook, import, init, sync, uninstall};
 
 /// The exit code of a bad command line, and of a hook's rejection.
 const USAGE: u8 = 2;
@@ -163,7 +131,7 @@ fn run(Cli { vault, command }: Cli) -> Result<ExitCode> {
 
 pub fn main() -> ExitCode {
     #[cfg(target_os = "linux")]
-    if let Some(outcome) = crate::serve::sandbox::helper(std::env::args_os()) {
+    if let Some(outcome) = crate::sandbox::helper(std::env::args_os()) {
         return outcome.unwrap_or_else(failure);
     }
     #[cfg(target_os = "linux")]

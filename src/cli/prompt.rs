@@ -3,8 +3,7 @@
 use std::io::{self, IsTerminal, Write};
 
 use anyhow::{Result, ensure};
-
-use crate::disclosure::text::printable;
+use doss_gate::text::printable;
 
 pub fn is_possible() -> bool {
     io::stdin().is_terminal()

@@ -5,10 +5,9 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 use std::iter;
 
 use clap::builder::styling::{AnsiColor, Style};
+use doss_gate::policy::Level;
+use doss_gate::text::printable;
 use unicode_width::UnicodeWidthStr;
-
-use crate::disclosure::policy::Level;
-use crate::disclosure::text::printable;
 
 pub const HEADING: Style = Style::new().bold();
 pub const FAINT: Style = Style::new().dimmed();

@@ -6,58 +6,32 @@
 //!
 //! [`withhold`] keeps a sync from widening anything, and [`stage`] from losing a save.
 
-mod address;
-mod apply;
-mod changed;
-mod clone;
-mod commit;
-mod conflict_copy;
-mod github;
-mod hold;
-mod idle;
-mod key_restore;
-mod keys;
-mod ledgers;
-mod lock;
-pub mod membership;
-mod merge;
-mod network;
+pub mod device;
+pub mod git;
+pub mod incoming;
+pub mod merged_policy;
+pub mod outgoing;
 pub mod periodic;
-mod pre_commit;
-mod prior_files;
-mod program;
-mod pull;
-mod push;
-mod repo;
-mod requests;
-mod resolve;
-pub mod retire;
-mod rewrite;
-mod select;
-pub mod setup;
-mod ssh;
-mod stage;
+pub mod remote;
 mod status;
 pub mod stop_hook;
-mod this_device;
-mod unsynced;
 mod withhold;
-mod work_tree;
 
 use anyhow::{Result, anyhow, bail};
+use device::membership;
+use doss_engine::vault::check::{self, Checked};
+use doss_engine::vault::{Vault, sync_markers};
+use doss_gate::diagnostic::{Code, Diagnostic};
+use git::lock::SyncLock;
+use git::repo::{MOST_LISTED, Repo};
+use incoming::conflict_copy;
+use incoming::pull::ForOwner;
 use jiff::{Timestamp, ZonedDateTime};
-
-pub use address::{Address, Token};
-pub use key_restore::sync_restoring_key;
+use outgoing::commit::{Committed, Scope};
+pub use remote::address::{Address, Token};
+pub use remote::key_restore::sync_restoring_key;
+use remote::keys;
 pub use status::{RemoteStatus, lost_folder_grants, status};
-
-use crate::disclosure::diagnostic::{Code, Diagnostic};
-use crate::vault::check::{self, Checked};
-use crate::vault::{Vault, sync_markers};
-use commit::{Committed, Scope};
-use lock::SyncLock;
-use pull::ForOwner;
-use repo::{MOST_LISTED, Repo};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Occasion {

@@ -5,13 +5,14 @@ use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use doss_engine::vault::Vault;
+use doss_engine::vault::folder::Folder;
+use doss_gate::diagnostic::{Code, Diagnostic};
 use jiff::{SignedDuration, Timestamp};
 
-use super::repo::Repo;
-use super::{Occasion, lock};
-use crate::disclosure::diagnostic::{Code, Diagnostic};
-use crate::vault::Vault;
-use crate::vault::folder::Folder;
+use super::Occasion;
+use super::git::lock;
+use super::git::repo::Repo;
 
 /// On disk, so that starting a mount again does not start the clock again.
 const LAST_SUCCESS: &str = "local/sync.last";

@@ -1,12 +1,13 @@
 //! How the vault compares with its remote, as last fetched. Nothing here writes or uses the network.
 
 use anyhow::Result;
+use doss_engine::vault::Vault;
+use doss_engine::vault::check::Checked;
+use doss_gate::diagnostic::Code;
 
-use super::repo::Repo;
-use super::{address, changed};
-use crate::disclosure::diagnostic::Code;
-use crate::vault::Vault;
-use crate::vault::check::Checked;
+use super::git::changed;
+use super::git::repo::Repo;
+use super::remote::address;
 
 pub struct RemoteStatus {
     /// The remote's URL, without credentials.

@@ -4,13 +4,15 @@
 //! edited itself, and only once a turn. All else is for the owner.
 
 use anyhow::Result;
+use doss_engine::vault::{Vault, git};
+use doss_gate::diagnostic::Diagnostic;
 
-use super::repo::{Repo, Unsettled};
-use super::{Occasion, idle, key_restore, status};
+use super::git::repo::{Repo, Unsettled};
+use super::outgoing::idle;
+use super::remote::key_restore;
+use super::{Occasion, status};
 use crate::agents::hook_event::HookEvent;
 use crate::agents::{edited, owner_messages, tidy};
-use crate::disclosure::diagnostic::Diagnostic;
-use crate::vault::{Vault, git};
 
 pub enum Reply {
     /// Sends the agent back to work, with these lines.

@@ -7,22 +7,22 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
+use doss_engine::compare::Comparison;
+use doss_engine::vault::similarity::GoneFacts;
+use doss_gate::fact::{Fact, Summary, withheld_mark};
+use doss_gate::policy::{self, Policy};
+use doss_gate::text;
+use doss_gate::topic::Topic;
 use git2::Tree;
 use jiff::Timestamp;
 
-use super::merge::{Merged, Trees};
-use super::repo::{self, Changes, Repo, Version};
-use super::resolve::resolve;
-use super::select::Selection;
-use crate::disclosure::compare::Comparison;
-use crate::disclosure::edit::PolicyFile;
-use crate::disclosure::edit::meet::meet;
-use crate::disclosure::fact::{Fact, Summary};
-use crate::disclosure::merged_policy::MergedPolicy;
-use crate::disclosure::policy::{self, Policy};
-use crate::disclosure::similarity::GoneFacts;
-use crate::disclosure::topic::Topic;
-use crate::disclosure::{text, withheld_mark};
+use super::git::repo::{self, Changes, Repo, Version};
+use super::incoming::merge::{Merged, Trees};
+use super::incoming::resolve::resolve;
+use super::outgoing::select::Selection;
+use crate::edit::PolicyFile;
+use crate::edit::meet::meet;
+use crate::sync::merged_policy::MergedPolicy;
 
 const POLICY: &[u8] = policy::PATH.as_bytes();
 

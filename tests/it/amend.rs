@@ -61,7 +61,7 @@ fn a_grant_to_an_id_carries_the_narrower_rules_and_keeps_the_file() {
 fn a_grant_ends_after_a_span_or_a_date_and_explain_and_tidy_say_so() {
     let scratch = vault(FORMAT_1);
     let grant = |until| scratch.doss(&["grant", "k:a", "bio", "full", "--until", until]);
-    grant("2999-01-08").succeeds().says("no → full until 2999-01-09T00:00:00Z").says("W_PORTABLE");
+    grant("2999-01-08").succeeds().says("no → full until 2999-01-09T00:00:00Z");
     assert!(scratch.read("policy.yaml").contains("bio: full until 2999-01-08\n"));
     scratch.doss(&["explain", "--for", "k:a", "bio"]).says("ends at 2999-01-09T00:00:00Z");
     grant("7d").succeeds().says("full → no from 20");
@@ -130,10 +130,9 @@ fn a_format_1_policy_stays_so_until_only_format_2_can_say_it() {
         "mv work/pay pay",
     ] {
         scratch.doss(&Vec::from_iter(line.split(' '))).succeeds();
-        assert!(!scratch.doss(&["check"]).succeeds().stdout.contains("W_PORTABLE"), "{line}");
     }
     assert_eq!([view(&scratch, "k:d"), view(&scratch, "k:e")], ["", "work/role"]);
-    scratch.doss(&["revoke", "k:a", "work"]).succeeds().says("needs format 2");
+    scratch.doss(&["revoke", "k:a", "work"]).succeeds();
     assert_eq!([view(&scratch, "k:a"), view(&scratch, "k:b")], ["work/pay", "work/pay work/role"]);
 }
 
@@ -288,22 +287,6 @@ fn explain_and_log_take_a_group() {
         |who| scratch.doss(&["log", "--who", who, "--json"]).json().as_array().unwrap().len();
     assert_eq!(["pedro", "friends", "bob", "k:other"].map(count), [1, 2, 0, 1]);
     scratch.doss(&["log", "--who", "freinds"]).succeeds().says("did you mean `friends`?");
-}
-
-#[test]
-fn portability_is_no_concern_once_every_active_device_is_marked() {
-    let scratch = vault(POLICY);
-    let warns = || scratch.doss(&["check"]).succeeds().stdout.contains("W_PORTABLE");
-    let register = |id: &str, rest: &str| {
-        let record =
-            format!("id: {id}\nlabel: x\nstatus: active\nregistered_at: 2026-01-02T03:04:05Z\n");
-        scratch.write(&format!("devices/{id}.yaml"), record + rest);
-    };
-    assert!(warns());
-    register("new", "format: 2\n");
-    assert!(!warns());
-    register("old", "");
-    assert!(warns());
 }
 
 #[test]

@@ -92,9 +92,5 @@ fn every_case_holds_through_check() {
         for code in errors.iter().chain(&list(&case["warnings"])) {
             assert!(ran.stdout.contains(&format!("[{}]", code.as_str().unwrap())), "{ran:#?}");
         }
-        // A vault that both tools read alike draws no warning about the other.
-        if case["go"] == "same" {
-            assert!(!errors.is_empty() || !ran.stdout.contains("W_PORTABLE"), "{ran:#?}");
-        }
     });
 }

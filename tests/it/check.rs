@@ -76,7 +76,6 @@ fn each_fault_in_a_markdown_file_has_its_code_and_line() {
         (b"---\nverify_by: 01/02/2027\n---\nBody.\n", ":2 [E_VALUE]"),
         (b"---\ntags: [a]\nsource: inferred\n---\nBody.\n", ":3 [E_RULE]"),
         (b"---\nrough: \" \"\n---\nBody.\n", " [E_ROUGH]"),
-        (b"---\nsource: owner\ntitle: A\n---\nBody.\n", ":3 [W_PORTABLE]"),
         (&[b'a'; (128 << 10) + 1], " [E_SIZE]"),
     ] {
         for path in ["self/new.md", "peers/mei/new.md", "notes/new.md"] {
@@ -200,7 +199,7 @@ fn changed_counts_what_differs_from_the_last_commit_and_looks_no_further() {
 fn changed_reads_paths_in_any_script() {
     let scratch = vault();
     scratch.write("self/住所/\"café\".md", "Text.\n");
-    assert_eq!(found(&scratch, &["--changed"]), ["self/住所/\"café\".md [W_PORTABLE]"]);
+    scratch.doss(&["check", "--changed"]).succeeds().says("1 changed file(s)");
     scratch.commit("a fact");
     scratch.write("self/住所/\"café\".md", "");
     assert_eq!(found(&scratch, &["--changed"]), ["self/住所/\"café\".md [E_EMPTY]"]);

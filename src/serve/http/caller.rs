@@ -1,11 +1,11 @@
 //! Who a request is from: its bearer token and, for a host's token, the people that it names.
 
+use doss_session::Requester;
+use doss_session::tokens::{Holder, Token, Tokens};
 use hyper::header::AUTHORIZATION;
 use hyper::{HeaderMap, StatusCode};
 
 use super::response::Refusal;
-use crate::disclosure::requester::Requester;
-use crate::vault::tokens::{Holder, Token, Tokens};
 
 const REQUESTER: &str = "Doss-Requester";
 const WITH: &str = "Doss-With";

@@ -6,13 +6,13 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use doss_session::Requester;
 use hyper::StatusCode;
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::response::Refusal;
-use crate::disclosure::requester::Requester;
-use crate::serve::mcp::MAX_STREAMS;
+use crate::mcp::MAX_STREAMS;
 
 pub const DEFAULT_RATE: u32 = 100;
 /// A requester who has been quiet may use this much of their rate at once.

@@ -6,6 +6,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use doss_session::Room;
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
 use hyper::body::{Body, Bytes};
 use hyper::header::{ACCEPT, HeaderValue};
@@ -22,9 +23,8 @@ use super::limits::Slot;
 use super::response::{self, JSON, Refusal, Response};
 use super::sessions::HttpSession;
 use super::{Server, streams};
-use crate::disclosure::requester::Room;
-use crate::serve::mcp::message::{self, Answers, Incoming, Item, Message};
-use crate::serve::mcp::{Handler, Workers};
+use crate::mcp::message::{self, Answers, Incoming, Item, Message};
+use crate::mcp::{Handler, Workers};
 
 const SESSION_ID: &str = "mcp-session-id";
 const REVISION: &str = "mcp-protocol-version";

@@ -20,25 +20,24 @@ use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use hyper::body::Incoming;
-use hyper::{Method, Request, StatusCode};
-use tokio::sync::oneshot;
-
-pub use hosts::HostName;
-pub use limits::DEFAULT_RATE;
-pub use tls::Certificate;
-
-use super::signals;
-use crate::live::Roster;
-use crate::serve::search::Searcher;
-use crate::vault::requests::Inbox;
-use crate::vault::tokens::Tokens;
 use caller::Caller;
 use connections::Connection;
+use doss_session::Roster;
+use doss_session::requests::Inbox;
+use doss_session::search::Searcher;
+use doss_session::tokens::Tokens;
+pub use hosts::HostName;
 use hosts::Hosts;
+use hyper::body::Incoming;
+use hyper::{Method, Request, StatusCode};
+pub use limits::DEFAULT_RATE;
 use limits::Limits;
 use response::{Refusal, Response};
 use sessions::Sessions;
+pub use tls::Certificate;
+use tokio::sync::oneshot;
+
+use crate::signals;
 
 const PATH: &str = "/mcp";
 const HEALTH_PATH: &str = "/health";

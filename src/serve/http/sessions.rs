@@ -7,6 +7,7 @@ use std::collections::VecDeque;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
+use doss_session::Requester;
 use hyper::StatusCode;
 use hyper::header::HeaderValue;
 use lru::LruCache;
@@ -15,8 +16,7 @@ use tokio::task::AbortHandle;
 
 use super::caller::Caller;
 use super::response::Refusal;
-use crate::disclosure::requester::Requester;
-use crate::serve::mcp::Subscriptions;
+use crate::mcp::Subscriptions;
 
 /// Past either limit, what was used least recently ends. Its client then starts a new session.
 const MAX_EACH: usize = 32;

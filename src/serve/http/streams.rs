@@ -5,6 +5,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use doss_session::tokens::{Token, Tokens};
 use http_body_util::BodyExt;
 use hyper::StatusCode;
 use hyper::body::{Bytes, Frame};
@@ -15,7 +16,6 @@ use tokio::task::AbortHandle;
 use super::connections::Busy;
 use super::limits::Slot;
 use super::response::{self, Response};
-use crate::vault::tokens::{Token, Tokens};
 
 pub const EVENTS: &str = "text/event-stream";
 const TOKEN_CHECK: Duration = Duration::from_millis(500);

@@ -4,6 +4,9 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
+use doss_session::Session;
+use doss_session::requests::Inbox;
+use doss_session::search::Searcher;
 use parking_lot::Mutex;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, ErrorData, Implementation,
@@ -17,9 +20,6 @@ use tokio::sync::{Semaphore, watch};
 
 use super::subscriptions::{self, Subscriptions};
 use super::{MAX_STREAMS, UNAVAILABLE, pages, resources, tools};
-use crate::live::Session;
-use crate::serve::search::Searcher;
-use crate::vault::requests::Inbox;
 
 const INSTRUCTIONS: &str = "\
 A read-only view of someone's personal memory. The owner chose what you may see, and sees what you \

@@ -12,11 +12,10 @@ pub mod stdio;
 mod subscriptions;
 mod tools;
 
+use doss_session::Session;
+use doss_session::view::State;
 pub use handler::{Handler, Workers};
 pub use subscriptions::Subscriptions;
-
-use crate::disclosure::view::State;
-use crate::live::Session;
 
 /// The most streams of notifications that one requester may have open.
 pub const MAX_STREAMS: usize = 32;

@@ -4,7 +4,7 @@
 //! change between pages neither repeats nor skips an item, and it outlives the server. The checksum
 //! tells a cursor that was given out from one that a model made up. It guards no secret.
 
-use crate::disclosure::text::sha256_hex;
+use doss_session::sha256_hex;
 
 const PAGE: usize = 200;
 pub const BAD_CURSOR: &str = "this cursor was never given out — list again without one";

@@ -1,6 +1,9 @@
 //! The view's files as resources. A cached answer would outlive a revocation and miss the ledger,
 //! so each is private and has no lifetime.
 
+use doss_session::search::{self, NOTICE};
+use doss_session::view::README;
+use doss_session::{Level, Session, Topic};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use rmcp::model::{
     CacheScope, ErrorData, ListResourceTemplatesResult, ListResourcesResult, MetaObject,
@@ -10,11 +13,6 @@ use serde_json::json;
 
 use super::UNAVAILABLE;
 use super::pages::{Page, page};
-use crate::disclosure::policy::Level;
-use crate::disclosure::topic::Topic;
-use crate::disclosure::view::README;
-use crate::live::Session;
-use crate::serve::search::{self, NOTICE};
 
 const ROOT: &str = "doss://view/";
 const FACTS: &str = "self/";

@@ -5,6 +5,7 @@ use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
 
+use doss_session::{Offer, Session};
 use parking_lot::Mutex;
 use rmcp::model::{
     ErrorData, ResourceListChangedNotification, ResourceUpdatedNotification,
@@ -12,8 +13,6 @@ use rmcp::model::{
 };
 
 use super::resources::{self, ACCESS, MANIFEST};
-use crate::disclosure::gate::Offer;
-use crate::live::Session;
 
 /// For all the addresses of one session or stream.
 const MAX_BYTES: usize = 1 << 20;

@@ -1,6 +1,9 @@
 //! The tools. A refusal is a result that the model can read, and never says why a fact is
 //! not served.
 
+use doss_session::requests::{Inbox, MAX_NEED_CHARS, Refusal};
+use doss_session::search::{self, DEFAULT_LIMIT, MAX_LIMIT, NOTICE, Query, Searcher};
+use doss_session::{Session, Topic};
 use rmcp::model::{CallToolResult, ContentBlock, ErrorData, JsonObject, Tool, ToolAnnotations};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -8,10 +11,6 @@ use serde_json::{Value, json};
 
 use super::pages::{Page, page};
 use super::{UNAVAILABLE, state};
-use crate::disclosure::topic::Topic;
-use crate::live::Session;
-use crate::serve::search::{self, DEFAULT_LIMIT, MAX_LIMIT, NOTICE, Query, Searcher};
-use crate::vault::requests::{Inbox, MAX_NEED_CHARS, Refusal};
 
 const NO_SUCH_FACT: &str = "no such fact is available";
 const REQUEST_TAKEN: &str = "The request was left for the owner, who may or may not answer. This \

@@ -133,7 +133,8 @@ fn other_moves_and_new_facts_are_served_beside_a_deletion() {
 #[cfg(target_os = "linux")]
 #[test]
 fn a_polling_reader_gets_nothing_at_any_moment_of_a_move() {
-    use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+    use std::sync::atomic::Ordering::SeqCst;
+    use std::sync::atomic::{AtomicBool, AtomicUsize};
 
     use crate::support::eventually;
 

@@ -3,11 +3,11 @@
 use super::{on_terminal, served};
 use crate::support::{PEDRO, Scratch, policy};
 
-/// The path, line and code of each problem that `check` prints, but for those about the Go tool.
+/// The path, line and code of each problem that `check` prints.
 pub fn found(scratch: &Scratch, flags: &[&str]) -> Vec<String> {
     let stdout = scratch.doss(&[&["check", "--quiet"], flags].concat()).stdout;
     let problems = stdout.lines().filter_map(|line| Some(format!("{}]", line.split_once(']')?.0)));
-    problems.filter(|problem| !problem.contains("W_PORTABLE")).collect()
+    problems.collect()
 }
 
 #[test]

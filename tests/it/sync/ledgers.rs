@@ -49,7 +49,8 @@ fn lines_that_a_commit_dropped_are_a_warning_until_they_are_back_or_given_up() {
 #[cfg(target_os = "linux")]
 #[test]
 fn a_mount_sends_new_lines_and_keeps_those_that_the_work_tree_lost() {
-    use crate::support::{eventually, mount::has_fuse};
+    use crate::support::eventually;
+    use crate::support::mount::has_fuse;
     require!(has_fuse(), "FUSE");
     let pair = Pair::new();
     let (server, path) = (&pair.server, format!("ledger/{}.log", id(&pair.server)));

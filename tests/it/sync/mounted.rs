@@ -50,7 +50,6 @@ fn two_devices_go_from_init_to_uninstall() {
     fs::remove_file(server.vault.join("notes/draft.md")).unwrap();
     server.doss(&["uninstall", "--yes"]).succeeds();
     assert!(!is_mounted(&mount.path) && !server.vault.exists());
-    // W_PORTABLE is the check's word for anything that the Go tool would read differently.
     assert_eq!(laptop.doss(&["check"]).succeeds().stdout, "✓ check passed (vault)\n");
 
     let mount = laptop.mount(&[]);

@@ -6,7 +6,7 @@ use std::io::{self, BufRead, BufReader, Read};
 use rmcp::model::RequestId;
 use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 
-use crate::serve::mcp::message::{self, Incoming, Item, MAX_BYTES};
+use crate::mcp::message::{self, Incoming, Item, MAX_BYTES};
 
 /// How far into an oversized line its id is sought, so that the error reaches its caller.
 const ID_SEARCH: u64 = 16 << 20;

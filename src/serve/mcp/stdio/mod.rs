@@ -8,13 +8,13 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use anyhow::Result;
+use doss_session::Session;
+use doss_session::requests::Inbox;
+use doss_session::search::Searcher;
 use rmcp::ServiceExt;
 
 use super::{Handler, Workers};
-use crate::live::Session;
-use crate::serve::search::Searcher;
-use crate::serve::signals;
-use crate::vault::requests::Inbox;
+use crate::signals;
 
 /// Expiry goes by the wall clock, which a timer does not follow through a suspend.
 const EXPIRY_CHECK: Duration = Duration::from_millis(250);

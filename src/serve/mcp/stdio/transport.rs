@@ -15,7 +15,7 @@ use rmcp::transport::Transport;
 use tokio::sync::mpsc;
 
 use super::lines::read_line;
-use crate::serve::mcp::message::{Answers, Incoming, Item};
+use crate::mcp::message::{Answers, Incoming, Item};
 
 pub struct Stdio<F> {
     lines: mpsc::Receiver<Incoming>,

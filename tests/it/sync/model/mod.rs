@@ -10,11 +10,12 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
-use super::{bare, init, sync};
-use crate::support::{Scratch, files_in, random};
 use oracle::Oracle;
 use owner::{Device, Dice};
 use vault::{FACTS, Files, GROUPS, POLICY, Policy, TOPICS};
+
+use super::{bare, init, sync};
+use crate::support::{Scratch, files_in, random};
 
 const STEPS_IN_A_HISTORY: usize = 100;
 

@@ -1,0 +1,6 @@
+//! Flags and values that several commands take.
+
+pub mod audience;
+pub mod go_flags;
+pub mod values;
+pub mod when;

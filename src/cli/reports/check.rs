@@ -1,0 +1,90 @@
+use std::collections::HashMap;
+use std::io::IsTerminal;
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use doss_engine::vault::{Vault, check, git};
+use doss_gate::diagnostic::Diagnostic;
+
+use crate::agents::tidy;
+use crate::terminal;
+
+/// Find what is wrong in the vault
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  doss check --changed")]
+pub struct Args {
+    /// Check only the policy, the access file and what differs from the last commit. A changed
+    /// policy is held against every fact. Without git, check everything
+    #[arg(long)]
+    changed: bool,
+    /// Print no line for success
+    #[arg(long)]
+    quiet: bool,
+    /// Print the problems as one JSON array
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
+    let vault = Vault::open(vault_path)?;
+    let repository = args.changed.then(|| git::open(vault.path()).ok()).flatten();
+    let changed =
+        repository.as_ref().and_then(|repository| check::changed_paths(&vault, repository));
+    let (problems, nudge) = match &changed {
+        Some(paths) => (check::paths(&vault, paths)?, None),
+        None => {
+            let checked = terminal::with_progress("checking", || check::everything(&vault))?;
+            let nudge = tidy::nudge(&checked);
+            (checked.problems, nudge)
+        }
+    };
+    let problems = check::with_seal_warnings(&vault, problems);
+    if args.json {
+        terminal::say_json(&problems)?;
+    } else if std::io::stdout().is_terminal() {
+        say_grouped(&problems);
+    } else {
+        problems.iter().for_each(|problem| say!("{problem}"));
+    }
+    let errors = problems.iter().filter(|problem| problem.is_error()).count();
+    if errors > 0 {
+        bail!("{errors} problem(s) found");
+    }
+    if args.json {
+        return Ok(ExitCode::SUCCESS);
+    }
+    let (scope, nudge) = match changed.zip(repository) {
+        Some((paths, repository)) => {
+            (format!("{} changed file(s)", paths.len()), tidy::nudge_if_cheap(&vault, &repository))
+        }
+        None => ("vault".to_owned(), nudge),
+    };
+    if !args.quiet {
+        say!("✓ check passed ({scope})");
+    }
+    nudge.inspect(|nudge| say!("{nudge}"));
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Every error, but of a warning that repeats only the first, with a count.
+fn say_grouped(problems: &[Diagnostic]) {
+    const FEWEST_GROUPED: usize = 3;
+    let kind = |problem: &Diagnostic| (problem.code, problem.may_leak, problem.hint.clone());
+    let mut counts = HashMap::<_, usize>::new();
+    for warning in problems.iter().filter(|problem| !problem.is_error()) {
+        *counts.entry(kind(warning)).or_default() += 1;
+    }
+    counts.retain(|_, count| *count >= FEWEST_GROUPED);
+    for problem in problems {
+        match counts.get_mut(&kind(problem)).map(std::mem::take) {
+            None => say!("{problem}"),
+            Some(0) => {}
+            Some(count) => {
+                say!(
+                    "{problem}\n  {count} warnings like this in all; `doss check | less` lists each"
+                );
+            }
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! Bare `explain`: what each group gets of each fact.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+use doss_gate::decision::Gate;
+use doss_gate::policy::Level;
+use doss_gate::topic::Topic;
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::cli::table::{ALERT, Cell, Columns, HEADING};
+use crate::owner::reports::State;
+use crate::owner::reports::explain::Explanation;
+use crate::terminal::{self, Streamed};
+
+#[derive(Serialize)]
+struct GroupsJson<G, F> {
+    groups: G,
+    facts: F,
+}
+
+#[derive(Serialize)]
+struct Group<'s> {
+    name: &'s str,
+    members: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Fact<'s> {
+    topic: &'s Topic,
+    levels: BTreeMap<&'s str, Level>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    until: BTreeMap<&'s str, String>,
+}
+
+pub fn show(state: &State, now: Timestamp, json: bool) -> Result<()> {
+    let (policy, topics) = (&state.policy, state.topics(None));
+    let gates: Vec<_> = policy.groups.iter().map(|it| Gate::of_group(policy, it, now)).collect();
+    let explanations = |topic| Vec::from_iter(gates.iter().map(|gate| state.explain(gate, topic)));
+    let names = || policy.groups.iter().map(|group| &*group.name);
+    if json {
+        let group = |group| {
+            let members = policy.members_of(group).iter().map(ToString::to_string).collect();
+            Group { name: &group.name, members }
+        };
+        let fact = |&topic| {
+            let explanations = explanations(topic);
+            let levels = names().zip(explanations.iter().map(Explanation::served_level)).collect();
+            let ends = names().zip(&explanations).filter_map(|(name, it)| Some((name, end(it)?)));
+            Fact { topic, levels, until: ends.collect() }
+        };
+        let groups = Streamed(|| policy.groups.iter().map(group));
+        return terminal::say_json(&GroupsJson {
+            groups,
+            facts: Streamed(|| topics.iter().map(fact)),
+        });
+    }
+
+    let rows = || {
+        let heading = ["topic"].into_iter().chain(names()).chain([""]);
+        let heading = Vec::from_iter(heading.map(|name| Cell::new(name, HEADING)));
+        let rows = topics.iter().map(|topic| row(topic, names().zip(explanations(topic))));
+        [heading].into_iter().chain(rows)
+    };
+    Columns::fit(rows()).print(rows());
+    if policy.groups.is_empty() && state.seal.is_empty() {
+        say!("\nthe policy has no groups, so nobody sees anything");
+    }
+    Ok(())
+}
+
+fn end(explanation: &Explanation) -> Option<String> {
+    explanation.until.filter(|_| explanation.served).map(|end| end.to_string())
+}
+
+fn row<'s>(
+    topic: &Topic,
+    explanations: impl Iterator<Item = (&'s str, Explanation<'s>)>,
+) -> Vec<Cell> {
+    let (mut row, mut remarks) = (vec![Cell::plain(topic)], BTreeSet::new());
+    for (name, explanation) in explanations {
+        remarks.extend(end(&explanation).map(|end| format!("{name} until {end}")));
+        if explanation.is_held_back() {
+            remarks.insert(format!("* {}", explanation.reason));
+            row.push(Cell::new("no*", ALERT));
+        } else {
+            row.push(Cell::level(explanation.level));
+        }
+    }
+    row.push(Cell::new(Vec::from_iter(remarks).join("  "), ALERT));
+    row
+}

@@ -1,0 +1,115 @@
+//! `explain --for`: what one requester, group or room gets of each fact.
+
+use anyhow::{Result, ensure};
+use doss_gate::decision::Gate;
+use doss_gate::policy::Group;
+use doss_gate::policy::member::Member;
+use doss_gate::requester::Requester;
+use doss_gate::topic::Topic;
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::{explanation_row, unknown_topic};
+use crate::cli::table::{self, Cell, HEADING};
+use crate::owner::reports::State;
+use crate::owner::reports::explain::Explanation;
+use crate::terminal;
+
+const EXCEPTIONS_SHOWN: usize = 10;
+
+#[derive(Serialize)]
+struct RequesterJson<'s> {
+    requester: &'s str,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    with: &'s [Requester],
+    groups: Vec<&'s str>,
+    /// The members of a group whom their other groups give more or less.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    exceptions: Vec<&'s Requester>,
+    facts: Vec<Fact<'s>>,
+}
+
+#[derive(Serialize)]
+struct Fact<'s> {
+    topic: &'s Topic,
+    #[serde(flatten)]
+    explanation: Explanation<'s>,
+}
+
+pub fn show(
+    state: &State,
+    (who, with): (&str, &[Requester]),
+    scope: Option<&Topic>,
+    now: Timestamp,
+    json: bool,
+) -> Result<()> {
+    let (policy, topics) = (&state.policy, state.topics(scope));
+    let (gate, groups, exceptions): (_, Vec<_>, _) = if who.contains(':') {
+        let id = who.parse()?;
+        warn_if_in_no_group(state, &id);
+        (Gate::at(policy, &id, now), policy.groups_of(&id).collect(), Vec::new())
+    } else {
+        let group = policy.require_group(who)?;
+        let gate = Gate::of_group(policy, group, now);
+        let exceptions = exceptions(&gate, group, scope);
+        (gate, policy.groups_implied_by(group).collect(), exceptions)
+    };
+    if let Some(scope) = scope {
+        ensure!(!topics.is_empty(), unknown_topic(state, scope));
+    }
+    let gate = gate.with(with);
+    let facts = topics.iter().map(|topic| Fact { topic, explanation: state.explain(&gate, topic) });
+    let groups = groups.iter().map(|group| &*group.name).collect();
+    let report = RequesterJson { requester: who, with, groups, exceptions, facts: facts.collect() };
+    if json {
+        return terminal::say_json(&report);
+    }
+    print(&report);
+    Ok(())
+}
+
+fn warn_if_in_no_group(state: &State, who: &Requester) {
+    let is_stranger = state.policy.groups_of(who).next().is_none();
+    if let Some(near) = state.nearest_requester(who.as_str()).filter(|_| is_stranger) {
+        let all = Vec::from_iter(state.policy.groups.iter().map(|group| &*group.name)).join(", ");
+        tell!("warning: {who} is in none of the groups ({all}) — the nearest id is {near}");
+    }
+}
+
+/// The listed members of `group` whose levels within `scope` are not those of `gate`.
+fn exceptions<'p>(gate: &Gate<'p>, group: &'p Group, scope: Option<&Topic>) -> Vec<&'p Requester> {
+    let differs = |id: &&Requester| {
+        let own = Gate::at(gate.policy(), id, gate.now());
+        let within = |topic: &&Topic| scope.is_none_or(|scope| topic.is_within(scope));
+        let ruled = Vec::from_iter(own.ruled_topics().filter(within));
+        ruled.into_iter().chain(scope).any(|topic| own.level(topic) != gate.level(topic))
+    };
+    gate.policy().members_of(group).into_iter().filter_map(Member::id).filter(differs).collect()
+}
+
+fn print(RequesterJson { requester, with, groups, exceptions, facts }: &RequesterJson) {
+    let groups = if groups.is_empty() { "no group".to_owned() } else { groups.join(", ") };
+    let mut title = format!("{requester} ({groups})");
+    title.extend(with.iter().map(|other| format!(", with {other}")));
+    let mut rows = vec![vec![Cell::new(title, HEADING)]];
+    let mut above: Vec<&str> = Vec::new();
+    for Fact { topic, explanation } in facts {
+        let mut folders: Vec<_> = topic.as_str().split('/').collect();
+        let name = folders.pop().unwrap_or_default();
+        let indented = |depth: usize, name: &str| "  ".repeat(depth + 1) + name;
+        let shared = above.iter().zip(&folders).take_while(|(a, b)| a == b).count();
+        for (depth, folder) in folders.iter().enumerate().skip(shared) {
+            rows.push(vec![Cell::new(indented(depth, folder) + "/", HEADING)]);
+        }
+        rows.push(explanation_row(indented(folders.len(), name), explanation));
+        above = folders;
+    }
+    table::print(&rows);
+    let served = facts.iter().filter(|fact| fact.explanation.served).count();
+    say!("\n{served} of {} fact(s) served", facts.len());
+    if !exceptions.is_empty() {
+        let shown = Vec::from_iter(exceptions.iter().take(EXCEPTIONS_SHOWN).map(|id| id.as_str()));
+        let more = if exceptions.len() > shown.len() { ", …" } else { "" };
+        say!("other groups change this for {}{more}", shown.join(", "));
+    }
+}

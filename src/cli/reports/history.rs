@@ -1,0 +1,87 @@
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use doss_engine::vault::{Vault, time};
+use doss_gate::text::printable;
+use doss_gate::topic::Topic;
+
+use crate::cli::args::values;
+use crate::owner::reports::history::{self, Version};
+use crate::terminal;
+
+/// Show each version of a fact, who could see it, and who read it
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  doss history profile/address")]
+pub struct Args {
+    /// The fact, also one that was moved or deleted
+    topic: String,
+    /// Print one JSON array
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
+    let (vault, topic) = (Vault::open(vault_path)?, values::topic(&args.topic)?);
+    let versions =
+        terminal::with_progress("reading the history", || history::versions(&vault, &topic))?;
+    ensure!(
+        !versions.is_empty(),
+        "`{topic}` is no fact in the vault, its history or the ledger — for a folder, see `doss \
+         log --topic` or `doss explain`"
+    );
+    if args.json {
+        terminal::say_json(&versions)?;
+    } else {
+        say!("{}", Vec::from_iter(versions.iter().map(|it| describe(it, &topic))).join("\n\n"));
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn describe(version: &Version, asked: &Topic) -> String {
+    let Version { says, since, commit, topic, deleted, reads, .. } = version;
+    let mut heading = match (commit, &says.text) {
+        (Some(commit), _) => format!("commit {commit:.12}"),
+        (None, Some(_)) => "the working file, in no commit yet".to_owned(),
+        (None, None) => "the text that was read is in no commit".to_owned(),
+    };
+    heading.extend((topic != asked).then(|| format!(", as {topic}")));
+    heading.extend(deleted.then_some(", since deleted"));
+    let mut lines = vec![format!("{}  {heading}", time::local(*since))];
+    let mut field = |label: &str, values: Vec<String>| {
+        let labels = [format!("{label}:")].into_iter().chain(std::iter::repeat(String::new()));
+        lines.extend(labels.zip(values).map(|(label, value)| format!("  {label:<11} {value}")));
+    };
+    let or_nobody = |list: Vec<_>| if list.is_empty() { vec!["nobody".to_owned()] } else { list };
+    for (label, value) in [
+        ("text", &says.text),
+        ("rough", &says.rough),
+        ("source", &says.source),
+        ("evidence", &says.evidence),
+    ] {
+        field(label, value.iter().flat_map(|text| text.trim().lines()).map(Into::into).collect());
+    }
+    if says.text.is_some() {
+        field("visible to", or_nobody(viewers(version)));
+    }
+    let reads = reads.iter().map(|read| {
+        let by_hand = if read.exact { "" } else { "  (recorded by hand)" };
+        format!("{}  {:<5} {}{by_hand}", read.ts, read.level, read.requester)
+    });
+    field("read by", or_nobody(reads.collect()));
+    Vec::from_iter(lines.iter().map(|line| printable(line.trim_end()))).join("\n")
+}
+
+/// A line for each level and time of a grant.
+fn viewers(version: &Version) -> Vec<String> {
+    let mut grants = BTreeMap::<_, Vec<_>>::new();
+    for viewer in &version.visible_to {
+        grants.entry((viewer.since, viewer.level)).or_default().push(viewer.requester.to_string());
+    }
+    let lines = grants.into_iter().map(|((since, level), names)| {
+        let later = (since != version.since).then(|| format!("  (from {})", time::local(since)));
+        format!("{level:<5} {}{}", names.join(", "), later.unwrap_or_default())
+    });
+    lines.collect()
+}

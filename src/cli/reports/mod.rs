@@ -1,0 +1,10 @@
+//! The commands that tell the owner how things stand.
+
+pub mod check;
+pub mod diff;
+pub mod doctor;
+pub mod explain;
+pub mod history;
+pub mod log;
+pub mod requests;
+pub mod tidy;

@@ -1,0 +1,159 @@
+use std::io::{self, IsTerminal};
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use doss_engine::search;
+use doss_engine::vault::Vault;
+use doss_engine::vault::requests::{self, Inbox, NOTICE, Request};
+use doss_gate::text::printable;
+
+use crate::cli::args::values;
+use crate::cli::rules::amend::{self, DryRun};
+use crate::cli::rules::{grant, group};
+use crate::cli::table::{self, Cell, FAINT, HEADING};
+use crate::owner::reports::State;
+use crate::terminal;
+
+/// List and answer what requesters have asked for
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  doss requests\n  \
+                        doss requests approve 3f9a1c07 profile/address rough --until 7d\n  \
+                        doss requests deny 3f9a1c07")]
+pub struct Args {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(subcommand)]
+    action: Option<Action>,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Leave a request on a requester's behalf
+    #[command(after_help = "Example:\n  doss requests add --for kordi:pedro -- \"your address\"")]
+    Add {
+        /// Who asks
+        #[arg(long = "for", value_name = "ID")]
+        requester: Option<String>,
+        /// What they need. Put `--` before text that someone else wrote
+        text: String,
+    },
+    /// Grant the requester a topic, or add them to a group, and drop the request
+    #[command(after_help = "Examples:\n  doss requests approve 3f9a1c07 profile/address rough\n  \
+                            doss requests approve 3f9a1c07 --group friends")]
+    Approve(Approval),
+    /// Drop a request. The requester is not told
+    #[command(after_help = "Example:\n  doss requests deny 3f9a1c07")]
+    Deny {
+        /// An id from `doss requests`
+        id: String,
+    },
+}
+
+#[derive(clap::Args)]
+struct Approval {
+    /// An id from `doss requests`
+    id: String,
+    /// A fact or a folder
+    topic: Option<String>,
+    /// rough or full
+    level: Option<String>,
+    /// When the grant ends, as for `doss grant`
+    #[arg(long, value_name = "WHEN")]
+    until: Option<String>,
+    /// In place of TOPIC and LEVEL: make them a member of this group
+    #[arg(long)]
+    group: Option<String>,
+    #[command(flatten)]
+    dry_run: DryRun,
+}
+
+pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
+    let vault = Vault::open(vault_path)?;
+    match args.action {
+        None => list(&vault, args.json)?,
+        Some(Action::Add { requester, text }) => {
+            let requester = values::requester("--for", requester.as_deref())?;
+            Inbox::of(&vault).add(&requester, &text)?;
+            say!("✓ the request was left for the owner");
+        }
+        Some(Action::Approve(approval)) => approve(&vault, approval)?,
+        Some(Action::Deny { id }) => {
+            let request = requests::find(&vault.root()?, &id)?;
+            requests::remove(&vault.root()?, &request)?;
+            say!("✓ dropped request {} from {}", request.id, request.shown_requester());
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn approve(vault: &Vault, approval: Approval) -> Result<()> {
+    let Approval { id, topic, level, until, group, dry_run } = approval;
+    let request = requests::find(&vault.root()?, &id)?;
+    let who = request.requester.to_string();
+    match (topic, level, group) {
+        (Some(topic), Some(level), None) => {
+            if let Some(typo) = State::working(vault)?.misspelt_topic(&amend::scope(&topic)?) {
+                bail!(
+                    "{typo}\nThe request is kept. For a fact that is yet to be written, \
+                     use `doss grant`."
+                );
+            }
+            let args = grant::Args { who, topic, level, until, lift_never: false, dry_run };
+            grant::run(args, vault.path())?
+        }
+        (None, None, Some(_)) if until.is_some() => {
+            bail!("a membership has no end — drop --until, or grant a TOPIC and a LEVEL")
+        }
+        (None, None, Some(group)) => {
+            group::add(group::Membership { group, member: who, dry_run }, vault.path())?
+        }
+        _ => bail!("give either a TOPIC and a LEVEL, or --group GROUP"),
+    };
+    if !dry_run.dry_run {
+        requests::remove(&vault.root()?, &request)?;
+        say!("✓ approved request {} from {}", request.id, request.shown_requester());
+    }
+    Ok(())
+}
+
+fn list(vault: &Vault, json: bool) -> Result<()> {
+    let waiting = requests::waiting(&vault.root()?)?;
+    if json {
+        if !waiting.is_empty() {
+            tell!("{NOTICE}");
+        }
+        return Ok(terminal::write_raw(requests::to_json(&waiting)?.as_bytes())?);
+    }
+    if waiting.is_empty() {
+        say!("no requests are waiting");
+        return Ok(());
+    }
+    let mut lines = vec![Cell::new(NOTICE, FAINT)];
+    let mut matches = best_matches(vault, &waiting).into_iter();
+    for request @ Request { id, ts, .. } in &waiting {
+        let requester = request.shown_requester();
+        lines.extend([Cell::plain(""), Cell::new(format!("{id}  {requester}  {ts}"), HEADING)]);
+        lines.push(Cell::plain(format!("  asks: {}", request.quoted())));
+        let matches = matches.next().filter(|topics| !topics.is_empty());
+        lines.extend(matches.map(|topics| Cell::plain(format!("  best matches: {topics}"))));
+    }
+    table::print(&Vec::from_iter(lines.into_iter().map(|line| vec![line])));
+    say!("\nanswer with `doss requests approve ID TOPIC LEVEL` or `doss requests deny ID`");
+    Ok(())
+}
+
+/// For each request, the topics that may answer it. They may be hidden from its requester, so only
+/// a terminal gets them, and not an agent that a request could steer.
+fn best_matches(vault: &Vault, waiting: &[Request]) -> Vec<String> {
+    if !io::stdout().is_terminal() {
+        return Vec::new();
+    }
+    let needs = Vec::from_iter(waiting.iter().map(|request| &*request.need));
+    let search = |progress: &_| search::best_topics(vault, &needs, 3, progress);
+    let found = crate::terminal::with_changing_progress("searching", search);
+    let found = found.inspect_err(|why| tell!("warning: no matches are shown: {why:#}"));
+    let list = |topics: &Vec<_>| Vec::from_iter(topics.iter().map(ToString::to_string)).join(", ");
+    found.iter().flatten().map(|topics| printable(&list(topics)).to_string()).collect()
+}

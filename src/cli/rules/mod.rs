@@ -1,0 +1,7 @@
+//! The commands that change who gets what.
+
+pub mod amend;
+pub mod grant;
+pub mod group;
+pub mod mv;
+pub mod revoke;

@@ -1,0 +1,87 @@
+//! `doss mount` in a worker. The keeper runs it with its own command line.
+
+use std::path::Path;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Result;
+use doss_engine::live::{Audience, Engine, Report};
+use doss_engine::vault::Vault;
+use doss_engine::view::rfc3339;
+
+use super::Args;
+use crate::cli::serving::{owner_log, syncing};
+use crate::daemon::Occasion;
+use crate::daemon::keeper::Options;
+use crate::daemon::worker::Worker;
+use crate::terminal;
+
+pub fn run(worker: Worker, args: &Args) -> Result<ExitCode> {
+    owner_log::enable();
+    let (occasion, path) = (worker.occasion, worker.path().to_owned());
+    let start = || -> Result<_> {
+        let options = super::linux::options(args, worker.expires)?;
+        let (vault, schedule) = (Vault::reopen(worker.vault())?, args.syncing.schedule()?);
+        let via = (!options.preview).then_some("mount");
+        let (engine, syncing) = match occasion {
+            Occasion::First => syncing::start_engine(&vault, via, schedule),
+            Occasion::Restart | Occasion::Gap => {
+                let start = if occasion == Occasion::Gap { Engine::resume } else { Engine::start };
+                syncing::with_syncing(&vault, schedule, Duration::ZERO, || start(&vault, via))
+            }
+        }?;
+        let first = match occasion {
+            Occasion::First => engine.owner().first_report(options.audience.clone()),
+            _ => engine.owner().empty_report(options.audience.clone()),
+        };
+        Ok((options, engine, syncing, first))
+    };
+    let (options, engine, syncing, first) =
+        worker.report(terminal::with_progress("reading the vault", start))?;
+
+    let mut serving = worker.take_over(&engine, &options)?;
+    let headline = (occasion == Occasion::First).then(|| headline(&options, &first.report, &path));
+    if let Some(headline) = &headline {
+        say!("{headline}");
+        owner_log::tell_report(&first.report);
+    }
+    match (serving.switch_to_log()?, headline) {
+        (true, Some(headline)) => {
+            log::info!("{headline}");
+            owner_log::tell_report(&first.report);
+        }
+        (false, Some(_)) => {}
+        (_, None) => {
+            let (pid, version) = (std::process::id(), env!("CARGO_PKG_VERSION"));
+            log::info!("worker {pid} of doss {version} has taken over");
+        }
+    }
+    engine.keep_reporting(first, |report| {
+        log::info!("counted: serving {}", count(report));
+        owner_log::tell_problems(report);
+    })?;
+    serving.run(engine, syncing).map(|()| ExitCode::SUCCESS)
+}
+
+pub fn headline(options: &Options, report: &Report, path: &Path) -> String {
+    let to = match &options.audience {
+        Audience::One(room) => room.to_string(),
+        Audience::Everyone => format!("{} requester(s)", report.requesters),
+    };
+    let until =
+        options.expires.map_or(String::new(), |expiry| format!(" until {}", rfc3339(expiry)));
+    let recording = match options.preview {
+        false => "reads are recorded (to look for yourself, use --preview)",
+        true => "this is a preview, so nothing is recorded",
+    };
+    let path = path.display();
+    format!("serving {} to {to} at {path}{until}; {recording}", count(report))
+}
+
+fn count(report: &Report) -> String {
+    match report {
+        Report { is_partial: true, .. } => "a large vault (the count follows in the log)".into(),
+        Report { served, withheld: 0, .. } => format!("{served} fact(s)"),
+        Report { served, withheld, .. } => format!("{served} fact(s) ({withheld} withheld)"),
+    }
+}

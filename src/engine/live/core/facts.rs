@@ -1,0 +1,344 @@
+//! What is known of each fact: a summary of its last finished save, and no text.
+//!
+//! An event only forgets a summary. The file is read when a question needs it, and only if the gate
+//! grants it.
+
+use std::cell::Cell;
+use std::collections::{BTreeSet, HashMap};
+
+use doss_gate::catalog::Catalog;
+use doss_gate::decision::{Disclosed, Gate, Offer, Verdict};
+use doss_gate::diagnostic::{Code, Diagnostic};
+use doss_gate::fact::{Fact, Summary};
+use doss_gate::moved::Move;
+use doss_gate::names::Refusal;
+use doss_gate::policy::Level;
+use doss_gate::policy::reading::ReadOptions;
+use doss_gate::topic::Topic;
+
+use super::changes::ChangeLog;
+use super::moves::MoveSearch;
+use super::names::Unlisted;
+use super::saves::{Area, Close};
+use super::{Context, Looked, Pending, Source};
+use crate::vault::FACTS;
+use crate::vault::folder::{Contents, Stamp};
+use crate::vault::moves::Moves;
+use crate::vault::save::{QUIET, Read};
+use crate::vault::status::being_written;
+use crate::vault::watch::Change;
+
+/// How many facts one job reads.
+const BATCH: usize = 2048;
+
+#[derive(Clone, Copy)]
+pub enum Slot {
+    /// For its name or kind.
+    Refused(Refusal),
+    Unread(Close),
+    /// A job is reading it. An event makes it unread again, and the job's result is then dropped.
+    Loading(Close),
+    Read(Stamp, Result<Summary, Code>),
+}
+
+#[derive(Default)]
+pub struct Facts {
+    pub catalog: Catalog<Cell<Slot>>,
+    pub(super) reader: Reader,
+}
+
+/// What reading a file needs and changes, apart from the catalog that the gate is looking at.
+#[derive(Default)]
+pub(super) struct Reader {
+    pub unlisted: Unlisted,
+    /// Those that every summary was made under.
+    pub options: ReadOptions,
+    pub search: MoveSearch,
+    /// Why each fact that was read and withheld is.
+    pub problems: HashMap<Box<str>, Vec<Diagnostic>>,
+    /// Facts that a question needed and had no time to read.
+    pub backlog: BTreeSet<Box<str>>,
+    /// Facts read without a lease since the last drain. A write may have begun before that read.
+    pub unconfirmed: Vec<Box<str>>,
+    /// The fact that was read last, so that an open need not read it twice.
+    latest: Option<Fact>,
+}
+
+/// What a job found in one file.
+pub struct Summarized(Stamp, Result<Summary, Vec<Diagnostic>>, Option<Move>);
+
+impl Summarized {
+    /// `None` for anything in doubt, which is left for a question to wait for or explain.
+    pub fn if_at_rest(
+        path: &str,
+        read: Read,
+        options: &ReadOptions,
+        moves: &Moves,
+    ) -> Option<Self> {
+        let contents = match read {
+            Read::Whole(contents) if !contents.bytes.is_empty() => contents,
+            Read::Unproven { contents, age } if age >= QUIET => contents,
+            _ => return None,
+        };
+        Some(Self(
+            contents.stamp,
+            parse(path, &contents.bytes, options).map(|fact| fact.summary),
+            moves.origin(path, &contents.bytes),
+        ))
+    }
+}
+
+fn parse(path: &str, bytes: &[u8], options: &ReadOptions) -> Result<Fact, Vec<Diagnostic>> {
+    Fact::parse(&from_root(path), bytes, options)
+}
+
+fn from_root(path: &str) -> String {
+    [FACTS, "/", path].concat()
+}
+
+pub fn is_granted(gate: &Gate, path: &str) -> bool {
+    gate.level(&Topic::of_file(path)) > Level::No
+}
+
+impl Facts {
+    /// Nothing is known yet: `self/` itself is unlisted.
+    pub fn unlisted() -> Self {
+        let mut facts = Self::default();
+        facts.reader.unlisted.insert("");
+        facts
+    }
+
+    /// Forgets every summary if the policy now reads facts another way.
+    pub(super) fn read_under(&mut self, options: &ReadOptions) {
+        if self.reader.options != *options {
+            (self.reader.options, self.reader.latest) = (options.clone(), None);
+            self.catalog.iter().for_each(|(_, slot)| make_unread(slot, None));
+        }
+    }
+
+    /// Judges by the last finished save. While a new one is being written, that is the old one.
+    pub(super) fn judge(
+        &mut self,
+        gate: &Gate,
+        path: &str,
+        context: &mut Context<impl Source>,
+    ) -> Result<Verdict, Pending> {
+        match self.catalog.get(path) {
+            Some(slot) => self.reader.judge(&self.catalog, gate, (path, slot), context),
+            None if !is_granted(gate, path) => Ok(Verdict::Denied),
+            None if context.saves.has_vanished(Area::Facts, path) => Err(Pending::Save),
+            None => self.reader.unlisted.require_above(path).map(|()| Verdict::Denied),
+        }
+    }
+
+    /// Judges each entry beneath `folder`, in order, until `each` returns false.
+    pub(super) fn judge_beneath(
+        &mut self,
+        gate: &Gate,
+        folder: &str,
+        context: &mut Context<impl Source>,
+        mut each: impl FnMut(Result<(&str, Verdict), Pending>) -> bool,
+    ) {
+        if !gate.may_reach(folder) {
+            return;
+        }
+        for (path, slot) in self.catalog.beneath(folder) {
+            let verdict = self.reader.judge(&self.catalog, gate, (path, slot), context);
+            if !each(verdict.map(|verdict| (path, verdict))) {
+                return;
+            }
+        }
+        if let Err(pending) = self.reader.unlisted.require_beneath(folder) {
+            each(Err(pending));
+        }
+        if context.saves.vanished_beneath(Area::Facts, folder).any(|it| is_granted(gate, it)) {
+            each(Err(Pending::Save));
+        }
+    }
+
+    /// Takes in a write to, a close of or a change of mode of the file at `path`.
+    pub(super) fn note_write(&mut self, path: &str, change: Change, log: &mut ChangeLog) {
+        match (change, self.catalog.get(path).map(Cell::get)) {
+            (_, None) => {}
+            (Change::Closed, _) | (Change::Touched, Some(Slot::Read(..))) => {
+                self.forget(path, Some(Close::Seen), log);
+            }
+            (Change::Written, _) if !self.reader.unconfirmed.iter().any(|it| **it == *path) => {}
+            _ => self.forget(path, None, log),
+        }
+    }
+
+    /// Has the file at `path` read again when it is next needed. `close` is news of its writer.
+    pub(super) fn forget(&mut self, path: &str, close: Option<Close>, log: &mut ChangeLog) {
+        self.catalog.get(path).inspect(|slot| make_unread(slot, close));
+        log.add(path);
+    }
+
+    /// Before an open: forgets the summary if a save is under way, or one raised no event.
+    pub(super) fn revalidate(&mut self, path: &str, context: &mut Context<impl Source>) {
+        let Some(Slot::Read(stamp, _)) = self.catalog.get(path).map(Cell::get) else { return };
+        if context.saves.is_open(Area::Facts, path)
+            || context.source.fact_stamp(path) != Some(stamp)
+        {
+            self.forget(path, None, &mut context.log);
+        }
+    }
+
+    /// The offered text, unless the file at `path` no longer holds it.
+    pub(super) fn redeem(
+        &mut self,
+        (path, offer): (&str, Offer),
+        source: &mut impl Source,
+    ) -> Option<Disclosed> {
+        self.reader.latest.take().and_then(|fact| offer.redeem(&fact)).or_else(|| {
+            // No lease is needed: only the version that was seen whole will match the offer.
+            let bytes = source.reread_fact(path)?;
+            offer
+                .redeem_from_end(&bytes)
+                .or_else(|| offer.redeem(&parse(path, &bytes, &self.reader.options).ok()?))
+        })
+    }
+
+    /// Why the file at `path` was withheld for what it is or holds.
+    pub fn problems(&self, path: &str) -> Vec<Diagnostic> {
+        match self.catalog.get(path).map(Cell::get) {
+            Some(Slot::Refused(refusal)) => refusal.diagnostic(&from_root(path)).into(),
+            _ => self.reader.problems.get(path).cloned().unwrap_or_default(),
+        }
+    }
+
+    /// Where the fact at `path` came from, if it was read and found to be moved.
+    pub fn origin(&self, path: &str) -> Option<&Move> {
+        self.reader.search.origins.get(path)
+    }
+
+    pub(super) fn can_load(&self) -> bool {
+        !self.reader.backlog.is_empty() && self.reader.search.moves.is_searched()
+    }
+
+    /// Takes facts off the backlog for a job. One job is out at a time.
+    pub(super) fn begin_loading(&mut self) -> Vec<Box<str>> {
+        self.reader.search.has_changed_under_job = false;
+        let backlog = std::iter::from_fn(|| self.reader.backlog.pop_first()).take(BATCH);
+        let begin = |slot: &Cell<Slot>| match slot.get() {
+            Slot::Unread(close) => matches!(slot.replace(Slot::Loading(close)), Slot::Unread(_)),
+            _ => false,
+        };
+        backlog.filter(|path| self.catalog.get(path).is_some_and(begin)).collect()
+    }
+
+    pub(super) fn finish_loading(
+        &mut self,
+        path: &str,
+        found: Option<Summarized>,
+        context: &mut Context<impl Source>,
+    ) {
+        let Some(slot) = self.catalog.get(path) else { return };
+        let Slot::Loading(close) = slot.get() else { return };
+        let found = found.filter(|_| !self.reader.search.has_changed_under_job);
+        match found.filter(|_| !context.saves.is_open(Area::Facts, path)) {
+            Some(found) => _ = self.reader.store((path, slot), found, &mut context.log),
+            None => slot.set(Slot::Unread(close)),
+        }
+    }
+}
+
+fn make_unread(slot: &Cell<Slot>, news: Option<Close>) {
+    match slot.get() {
+        Slot::Refused(_) => {}
+        Slot::Unread(close) | Slot::Loading(close) => slot.set(Slot::Unread(news.unwrap_or(close))),
+        Slot::Read(..) => slot.set(Slot::Unread(news.unwrap_or(Close::Unseen))),
+    }
+}
+
+impl Reader {
+    fn judge(
+        &mut self,
+        catalog: &Catalog<Cell<Slot>>,
+        gate: &Gate,
+        (path, slot): (&str, &Cell<Slot>),
+        context: &mut Context<impl Source>,
+    ) -> Result<Verdict, Pending> {
+        let verdict = gate.judge(catalog, path, || {
+            self.unlisted.require_above(path)?;
+            match slot.get() {
+                Slot::Read(_, summary) => Ok(summary),
+                Slot::Refused(refusal) => Ok(Err(refusal.diagnostic(path).code)),
+                Slot::Unread(_) | Slot::Loading(_) if context.reads_left == 0 => {
+                    self.backlog.insert(path.into());
+                    Err(Pending::Work)
+                }
+                Slot::Unread(close) | Slot::Loading(close) => {
+                    self.read((path, slot), close, context)
+                }
+            }
+        })?;
+        Ok(self.search.origins.get(path).map_or(verdict, |moved| moved.judge(gate, path, verdict)))
+    }
+
+    /// A failure is not remembered in the slot, since its cause may pass without an event.
+    fn read(
+        &mut self,
+        (path, slot): (&str, &Cell<Slot>),
+        close: Close,
+        context: &mut Context<impl Source>,
+    ) -> Result<Result<Summary, Code>, Pending> {
+        let (read, now) = (context.source.read_fact(path), context.now.monotonic);
+        // If it is gone, the event that says so is on its way.
+        let read = if matches!(read, Read::Missing) { Read::BeingWritten } else { read };
+        context.looked = context.looked.max(Looked::Facts);
+        let Contents { bytes, stamp } =
+            match context.saves.require_finished((Area::Facts, path), read, close, now)? {
+                Read::Whole(contents) => contents,
+                Read::Unproven { contents, .. } => {
+                    context.looked = Looked::Anything;
+                    self.unconfirmed.push(path.into());
+                    contents
+                }
+                Read::BeingWritten | Read::Missing => {
+                    return Ok(Err(self.withhold(path, being_written(&from_root(path)).into())));
+                }
+                Read::Refused(failure) => {
+                    if failure.may_pass() {
+                        context.saves.retry(Area::Facts, path, now);
+                    }
+                    return Ok(Err(
+                        self.withhold(path, failure.diagnostic(&from_root(path)).into())
+                    ));
+                }
+            };
+        context.reads_left -= 1;
+        let moves = &self.search.moves;
+        if !moves.is_searched() && !moves.is_unchanged(path, &bytes) {
+            self.unlisted.require_beneath("")?;
+        }
+        let origin = moves.origin(path, &bytes);
+        let summary =
+            parse(path, &bytes, &self.options).map(|fact| self.latest.insert(fact).summary);
+        Ok(self.store((path, slot), Summarized(stamp, summary, origin), &mut context.log))
+    }
+
+    fn store(
+        &mut self,
+        (path, slot): (&str, &Cell<Slot>),
+        Summarized(stamp, summary, origin): Summarized,
+        log: &mut ChangeLog,
+    ) -> Result<Summary, Code> {
+        if self.problems.remove(path).is_some() {
+            log.add(path);
+        }
+        match origin {
+            Some(origin) => _ = self.search.origins.insert(path.into(), origin),
+            None => _ = self.search.origins.remove(path),
+        }
+        let summary = summary.map_err(|problems| self.withhold(path, problems));
+        slot.set(Slot::Read(stamp, summary));
+        summary
+    }
+
+    fn withhold(&mut self, path: &str, problems: Vec<Diagnostic>) -> Code {
+        let code = problems.first().map_or(Code::Read, |problem| problem.code);
+        self.problems.insert(path.into(), problems);
+        code
+    }
+}

@@ -1,0 +1,199 @@
+//! The questions that can be put to one whole state of an open vault. Paths are relative to
+//! `self/`.
+
+use doss_gate::catalog::Child;
+use doss_gate::decision::{self, Disclosed, Gate, Offer, Verdict};
+use doss_gate::diagnostic::Code;
+use doss_gate::policy::Level;
+use doss_gate::requester::Requester;
+use doss_gate::topic::Topic;
+
+use super::facts::{Facts, Slot, is_granted};
+use super::saves::Area;
+use super::texts::Texts;
+use super::{Context, Paths, Patience, Pending, Source};
+use crate::vault::status::Rules;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Found {
+    Folder,
+    Fact(Offer),
+}
+
+/// The names in a folder.
+pub type Listing = Vec<(Box<str>, Found)>;
+
+pub struct Snapshot<'s, S> {
+    pub rules: &'s Rules,
+    pub facts: &'s mut Facts,
+    pub(super) texts: &'s mut Texts,
+    pub(super) context: &'s mut Context<S>,
+}
+
+impl<'s, S: Source> Snapshot<'s, S> {
+    pub fn gate(&self, requester: &Requester) -> Gate<'s> {
+        Gate::at(&self.rules.policy, requester, self.wall_clock())
+    }
+
+    pub fn wall_clock(&self) -> jiff::Timestamp {
+        self.context.now.wall
+    }
+
+    pub fn generation(&self) -> u64 {
+        self.context.log.generation
+    }
+
+    pub fn source(&self) -> &S {
+        &self.context.source
+    }
+
+    pub fn judge(&mut self, gate: &Gate, path: &str) -> Result<Verdict, Pending> {
+        self.facts.judge(gate, path, self.context)
+    }
+
+    pub fn find(&mut self, gate: &Gate, path: &str) -> Result<Option<Found>, Pending> {
+        match self.judge(gate, path)?.offer() {
+            Some(offer) => Ok(Some(Found::Fact(offer))),
+            None => self.find_folder(gate, path),
+        }
+    }
+
+    /// A folder is in the view only if it holds a served fact.
+    fn find_folder(&mut self, gate: &Gate, folder: &str) -> Result<Option<Found>, Pending> {
+        let mut found = Ok(None);
+        self.facts.judge_beneath(gate, folder, self.context, |verdict| {
+            match verdict {
+                Ok((_, Verdict::Served(_))) => found = Ok(Some(Found::Folder)),
+                Ok(_) => {}
+                Err(pending) => found = Err(found.err().unwrap_or(pending).max(pending)),
+            }
+            found != Ok(Some(Found::Folder))
+        });
+        found
+    }
+
+    /// Empty for a folder that is not in the view.
+    pub fn list(
+        &mut self,
+        gate: &Gate,
+        folder: &str,
+        patience: Patience,
+    ) -> Result<Listing, Pending> {
+        if !gate.may_reach(folder) {
+            return Ok(Listing::new());
+        }
+        let mut answers = Answers::new(patience);
+        answers.take(self.facts.reader.unlisted.require_beneath(folder));
+        if self.context.saves.vanished_beneath(Area::Facts, folder).any(|it| is_granted(gate, it)) {
+            answers.take::<()>(Err(Pending::Save));
+        }
+        answers.finish(())?;
+        let mut listing = Listing::new();
+        for child in self.facts.catalog.children(folder) {
+            let (path, found) = match &child {
+                Child::File(path) => {
+                    (path, self.judge(gate, path).map(|it| it.offer().map(Found::Fact)))
+                }
+                Child::Folder(path) => (path, self.find_folder(gate, path)),
+            };
+            let name = path.rsplit('/').next().unwrap_or(path);
+            listing.extend(answers.take(found).flatten().map(|found| (name.into(), found)));
+        }
+        answers.finish(listing)
+    }
+
+    /// Judges everything that the gate may reach, in path order.
+    pub fn judge_all(
+        &mut self,
+        gate: &Gate,
+        patience: Patience,
+        mut each: impl FnMut(&str, Verdict),
+    ) -> Result<(), Pending> {
+        self.require_names(patience)?;
+        let mut answers = Answers::new(patience);
+        self.facts.judge_beneath(gate, "", self.context, |verdict| {
+            answers.take(verdict).inspect(|(path, verdict)| each(path, *verdict));
+            true
+        });
+        answers.finish(())
+    }
+
+    /// The files that may be served, depending on nothing but what they hold. None is read,
+    /// unless one may have been moved: a withheld fact must not change how the others rank.
+    pub fn granted(
+        &mut self,
+        gate: &Gate,
+        patience: Patience,
+    ) -> Result<Vec<(String, Level)>, Pending> {
+        self.require_names(patience)?;
+        if self.context.saves.vanished_beneath(Area::Facts, "").any(|it| is_granted(gate, it)) {
+            patience.or(Err(Pending::Save), ())?;
+        }
+        let catalog = &self.facts.catalog;
+        let granted =
+            |path: &str| gate.judge_name(catalog, path).ok().map(|it| (path.to_owned(), it));
+        let mut files = Vec::from_iter(catalog.iter().filter_map(|(path, _)| granted(path)));
+        let mut answers = Answers::new(patience);
+        if self.facts.reader.search.moves.has_gone_facts() {
+            let moved = Verdict::Withheld(Code::Moved);
+            files.retain(|(path, _)| {
+                answers.take(self.judge(gate, path)).is_some_and(|it| it != moved)
+            });
+        }
+        answers.finish(files)
+    }
+
+    /// The files that were read, or are withheld for their name or kind.
+    pub fn known_paths(&self) -> Paths {
+        let (policy, catalog) = (&self.rules.policy, &self.facts.catalog);
+        let known = catalog.iter().filter(|(path, slot)| {
+            matches!(slot.get(), Slot::Read(..) | Slot::Refused(_))
+                || self.facts.reader.problems.contains_key(*path)
+                || decision::misplaced(policy, catalog, path, &Topic::of_file(path)).is_some()
+        });
+        known.map(|(path, _)| path.into()).collect()
+    }
+
+    /// Succeeds once the catalog holds every name.
+    pub fn require_names(&mut self, patience: Patience) -> Result<(), Pending> {
+        patience.or(self.facts.reader.unlisted.require_beneath(""), ())
+    }
+
+    /// The text that the gate offers of the fact as it is on disk now.
+    pub fn text(&mut self, gate: &Gate, path: &str) -> Result<Option<Disclosed>, Pending> {
+        self.facts.revalidate(path, self.context);
+        // The second round reads the file itself, and so has the text at hand.
+        for _ in 0..2 {
+            let Some(offer) = self.judge(gate, path)?.offer() else { return Ok(None) };
+            let source = &mut self.context.source;
+            let redeem = || self.facts.redeem((path, offer), source);
+            match self.texts.get_or(offer, redeem) {
+                Some(text) => return Ok(Some(text)),
+                None => self.facts.forget(path, None, &mut self.context.log),
+            }
+        }
+        Err(Pending::Save)
+    }
+}
+
+/// Many answers that make up one. It goes on past those that are pending, so that all of them are
+/// waited for at once.
+pub struct Answers {
+    patience: Patience,
+    pending: Option<Pending>,
+}
+
+impl Answers {
+    pub fn new(patience: Patience) -> Self {
+        Self { patience, pending: None }
+    }
+
+    pub fn take<T>(&mut self, answer: Result<T, Pending>) -> Option<T> {
+        let answer = self.patience.or(answer.map(Some), None);
+        answer.map_err(|pending| self.pending = self.pending.max(Some(pending))).ok().flatten()
+    }
+
+    pub fn finish<T>(&self, whole: T) -> Result<T, Pending> {
+        self.pending.map_or(Ok(whole), Err)
+    }
+}

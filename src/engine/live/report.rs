@@ -1,0 +1,190 @@
+//! What the owner is told about a live view: what it serves, what it withholds, and why.
+
+use std::collections::HashMap;
+
+use doss_gate::decision::{self, Gate, Verdict};
+use doss_gate::diagnostic::{Code, Diagnostic};
+use doss_gate::policy::{Level, Policy};
+use doss_gate::requester::Room;
+use doss_gate::topic::Topic;
+
+use super::Owner;
+use super::core::{Answers, Paths, Patience, Pending, Snapshot};
+use super::disk::Disk;
+use crate::lint;
+
+/// How many facts are looked at before readers get a turn.
+const BATCH: usize = 2048;
+
+/// Whose facts a report is about.
+#[derive(Clone)]
+pub enum Audience {
+    One(Room),
+    /// Every member of every group.
+    Everyone,
+}
+
+#[derive(Default)]
+pub struct Report {
+    /// To anyone in the audience.
+    pub served: usize,
+    pub requesters: usize,
+    /// Granted facts that are not served for an error, other than a missing rough value.
+    pub withheld: usize,
+    /// Those errors, missing rough values, and narrowing rules that match nothing.
+    pub problems: Vec<Diagnostic>,
+    /// What to say if the requester is in no group.
+    pub stranger: Option<String>,
+    /// No fact was looked at, so only `requesters` and `stranger` are known.
+    pub is_partial: bool,
+}
+
+impl Audience {
+    /// For everyone, a gate for each group: one gate of all groups would obey all their `never`s.
+    fn gates<'s>(&self, now: &Snapshot<'s, Disk>) -> Vec<Gate<'s>> {
+        let policy = &*now.rules.policy;
+        match self {
+            Self::One(room) => vec![now.gate(room.requester()).with(room.others())],
+            Self::Everyone => (policy.groups.iter())
+                .filter(|group| !group.members.is_empty() && !group.rules.is_empty())
+                .map(|group| Gate::of_group(policy, group, now.wall_clock()))
+                .collect(),
+        }
+    }
+
+    fn report(&self, policy: &Policy) -> Report {
+        let Self::One(room) = self else {
+            return Report { requesters: policy.requesters().count(), ..Report::default() };
+        };
+        let stranger = room.listeners().iter().find(|id| policy.groups_of(id).next().is_none());
+        let stranger = stranger.map(|requester| {
+            let names: Vec<_> = policy.groups.iter().map(|group| group.name.as_str()).collect();
+            let groups = if names.is_empty() { "there are none yet".into() } else { names.join(", ") };
+            let near = policy.near_requester(requester);
+            let near = near.map_or(String::new(), |near| format!("; did you mean {near}?"));
+            format!("{requester} is in no group, so the view is empty — add them to a group in policy.yaml ({groups}){near}")
+        });
+        Report { requesters: 1, stranger, ..Report::default() }
+    }
+}
+
+/// Finds the gate that gives the most of a topic. Readers wait meanwhile, so it does not ask each of
+/// a thousand gates about each fact.
+struct WidestGate<'g, 'p> {
+    /// For each topic that has a rule, the gates that it belongs to.
+    ruled: HashMap<&'p str, Vec<&'g Gate<'p>>>,
+    /// By the nearest such topic, since all beneath it fare alike.
+    found: HashMap<&'p str, Option<&'g Gate<'p>>>,
+}
+
+impl<'g, 'p> WidestGate<'g, 'p> {
+    fn among(gates: &'g [Gate<'p>]) -> Self {
+        let mut ruled = HashMap::<_, Vec<_>>::new();
+        for gate in gates {
+            gate.ruled_topics().for_each(|it| ruled.entry(it.as_str()).or_default().push(gate));
+        }
+        Self { ruled, found: HashMap::new() }
+    }
+
+    fn on(&mut self, topic: &Topic) -> Option<&'g Gate<'p>> {
+        let (nearest, _) = topic.scopes().find_map(|at| self.ruled.get_key_value(at))?;
+        *self.found.entry(nearest).or_insert_with(|| {
+            let gates = topic.scopes().filter_map(|at| self.ruled.get(at)).flatten();
+            gates.copied().max_by_key(|gate| gate.level(topic))
+        })
+    }
+}
+
+pub fn partial(owner: &Owner, audience: &Audience) -> Report {
+    let report = owner.ask(|now, _| Ok(audience.report(&now.rules.policy)));
+    Report { is_partial: true, ..report.ready().unwrap_or_default() }
+}
+
+/// Whether `path` is one of `paths`, or lies in one of them.
+pub fn covers(paths: &Paths, path: &str) -> bool {
+    let above = path.match_indices('/').map(|(slash, _)| &path[..slash]);
+    above.chain(["", path]).any(|known| paths.contains(known))
+}
+
+/// Covers the policy, and the facts at and below `paths`.
+pub fn on(owner: &Owner, audience: &Audience, paths: &Paths) -> Report {
+    let report = owner.ask(|now, patience| {
+        now.require_names(patience)?;
+        let (policy, facts) = (&now.rules.policy, &now.facts.catalog);
+        let mut unmatched = lint::unmatched(policy, |topic| facts.covers(topic));
+        unmatched.retain(|rule| rule.narrows.is_some());
+        Ok(Report {
+            problems: lint::describe_unmatched(&unmatched, facts),
+            ..audience.report(policy)
+        })
+    });
+    let mut report = report.ready().unwrap_or_default();
+    let mut after: Option<Box<str>> = None;
+    loop {
+        let part = owner.ask(|now, patience| {
+            now.require_names(patience)?;
+            let batch = next_batch(now, paths, after.as_deref());
+            Ok((on_facts(now, audience, &batch, patience)?, batch.last().cloned()))
+        });
+        let Some((part, Some(last))) = part.ready() else { return report };
+        after = Some(last);
+        report.served += part.served;
+        report.withheld += part.withheld;
+        report.problems.extend(part.problems);
+    }
+}
+
+/// The next files that `paths` cover, in order.
+fn next_batch(now: &Snapshot<Disk>, paths: &Paths, after: Option<&str>) -> Vec<Box<str>> {
+    let facts = &now.facts.catalog;
+    if paths.contains("") {
+        return facts.paths_after(after).take(BATCH).map(Box::from).collect();
+    }
+    let mut batch = std::collections::BTreeSet::new();
+    for path in paths {
+        let own = facts.get(path).map(|_| &**path).filter(|path| Some(*path) > after);
+        let prefix = format!("{path}/");
+        let beneath = facts.paths_after(after.max(Some(&prefix)));
+        batch.extend(
+            own.into_iter().chain(beneath.take_while(|it| it.starts_with(&prefix)).take(BATCH)),
+        );
+    }
+    batch.into_iter().take(BATCH).map(Box::from).collect()
+}
+
+fn on_facts(
+    now: &mut Snapshot<Disk>,
+    audience: &Audience,
+    paths: &[Box<str>],
+    patience: Patience,
+) -> Result<Report, Pending> {
+    let (policy, gates) = (&now.rules.policy, audience.gates(now));
+    let (mut report, mut answers) = (Report::default(), Answers::new(patience));
+    let mut widest = WidestGate::among(&gates);
+    for path in paths {
+        let topic = Topic::of_file(path);
+        let Some(gate) = widest.on(&topic) else { continue };
+        match answers.take(now.judge(gate, path)).unwrap_or(Verdict::Denied) {
+            Verdict::Served(_) => report.served += 1,
+            Verdict::Denied | Verdict::Suggested => {}
+            Verdict::MissingRough => {
+                let listener = gate.listeners().find(|it| it.level(&topic) == Level::Rough);
+                let ruling = listener.and_then(|listener| listener.ruling(&topic));
+                report.problems.extend(ruling.map(|by| lint::needs_rough(by.group, path)));
+            }
+            Verdict::Withheld(Code::Moved) => {
+                report.withheld += 1;
+                let moved = now.facts.origin(path).zip(gate.ruling(&Topic::of_file(path)));
+                report.problems.extend(moved.map(|(it, by)| it.diagnostic(path, &by.group.name)));
+            }
+            Verdict::Withheld(_) => {
+                report.withheld += 1;
+                match decision::misplaced(policy, &now.facts.catalog, path, &topic) {
+                    Some(problem) => report.problems.push(problem),
+                    None => report.problems.extend(now.facts.problems(path)),
+                }
+            }
+        }
+    }
+    answers.finish(report)
+}

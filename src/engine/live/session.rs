@@ -1,0 +1,265 @@
+//! One requester's view as it is now. This is all that a front end holds.
+//!
+//! Paths are relative to `self/`. The `try_` calls never block: they say [`Pending`] and are asked
+//! again after [`Session::on_progress`]. The others do that waiting themselves.
+
+use std::io;
+use std::marker::PhantomData;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Instant;
+
+use doss_gate::decision::{Disclosed, Gate, Offer};
+use doss_gate::policy::access::Grants;
+use doss_gate::policy::{Level, Policy};
+use doss_gate::requester::{Requester, Room};
+use doss_gate::topic::Topic;
+use jiff::Timestamp;
+
+use super::audit::{Mode, Recorded};
+use super::core::{Answer, Changes, Core, Found, Listing, Patience, Pending, Snapshot};
+use super::disk::Disk;
+use super::manifest::{self, ManifestCache};
+use super::roster::Term;
+use super::shared::{Listening, News, Shared, now};
+use crate::vault::ledger;
+use crate::view::{self, Manifest};
+
+#[derive(Clone)]
+pub struct Session<M = Recorded> {
+    shared: Arc<Shared>,
+    room: Room,
+    term: Term,
+    token: Option<Arc<str>>,
+    manifest: Arc<ManifestCache>,
+    mode: PhantomData<M>,
+}
+
+/// The files that pass the gate by their names, in path order. Some may hold nothing that is served,
+/// so the list must not reach a requester.
+pub(crate) struct Granted {
+    pub files: Vec<(String, Level)>,
+    pub policy: Arc<Policy>,
+}
+
+/// Whether a question also checks the access file for a change that raised no event. That costs a
+/// `stat`, so lookups and listings do not.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Access {
+    Cached,
+    Revalidated,
+}
+
+impl<M: Mode> Session<M> {
+    pub(super) fn new(shared: Arc<Shared>, room: Room, term: Term) -> Self {
+        Self { shared, room, term, token: None, manifest: Arc::default(), mode: PhantomData }
+    }
+
+    /// Has each record name the bearer token that asked.
+    pub fn with_token(self, id: &str) -> Self {
+        Self { token: Some(id.into()), ..self }
+    }
+
+    pub fn requester(&self) -> &Requester {
+        self.room.requester()
+    }
+
+    pub fn expires(&self) -> Option<Timestamp> {
+        self.term.expires
+    }
+
+    /// Whether the session has expired or was ended. Nothing is served from then on.
+    pub fn is_over(&self) -> bool {
+        self.term.is_over(&self.shared)
+    }
+
+    /// Ends this session, its clones and the rest of its roster, at once and for good.
+    pub fn end(&self) {
+        self.term.ended.store(true, Ordering::SeqCst);
+    }
+
+    /// Every question goes through here, and so through this requester's gate. `None` if the view
+    /// is sealed or over; the causes of a seal stop here.
+    fn ask<T>(
+        &self,
+        (access, patience): (Access, Patience),
+        mut question: impl FnMut(&Gate, &mut Snapshot<Disk>) -> Result<T, Pending>,
+    ) -> Result<Option<T>, Pending> {
+        let ask = |core: &mut Core<Disk>| {
+            if access == Access::Revalidated {
+                core.revalidate_access();
+            }
+            core.ask(now(), |now| {
+                question(&now.gate(self.requester()).with(self.room.others()), now)
+            })
+        };
+        match self.shared.with_core(ask) {
+            _ if self.is_over() => Ok(None),
+            Answer::Ready(answer) => Ok(Some(answer)),
+            Answer::Sealed(_) => Ok(None),
+            Answer::Pending(pending) => patience.or(Err(pending), None),
+        }
+    }
+
+    pub fn try_find(&self, path: &str, patience: Patience) -> Result<Option<Found>, Pending> {
+        self.ask((Access::Cached, patience), |gate, now| now.find(gate, path)).map(Option::flatten)
+    }
+
+    /// Empty for a folder that is not in the view.
+    pub fn try_list(&self, folder: &str, patience: Patience) -> Result<Listing, Pending> {
+        let listing =
+            self.ask((Access::Cached, patience), |gate, now| now.list(gate, folder, patience));
+        listing.map(Option::unwrap_or_default)
+    }
+
+    /// Every served fact, in path order.
+    pub fn facts(&self) -> Vec<(String, Offer)> {
+        let facts = self.shared.patiently(|patience| {
+            self.ask((Access::Cached, patience), |gate, now| {
+                let mut facts = Vec::new();
+                now.judge_all(gate, patience, |path, verdict| {
+                    facts.extend(verdict.offer().map(|offer| (path.to_owned(), offer)));
+                })?;
+                Ok(facts)
+            })
+        });
+        facts.unwrap_or_default()
+    }
+
+    /// For a search, which has most texts in its index already. `None` while the view is sealed.
+    pub(crate) fn granted(&self) -> Option<Granted> {
+        self.shared.patiently(|patience| {
+            self.ask((Access::Cached, patience), |gate, now| {
+                Ok(Granted {
+                    files: now.granted(gate, patience)?,
+                    policy: now.rules.policy.clone(),
+                })
+            })
+        })
+    }
+
+    /// The fact's text, once its first read by this requester is in the journal.
+    pub fn try_read(
+        &self,
+        path: &str,
+        uid: u32,
+        patience: Patience,
+    ) -> Result<io::Result<Option<M::Text>>, Pending> {
+        let granted = self.ask((Access::Revalidated, patience), |gate, now| {
+            let text = now.text(gate, path)?;
+            Ok(text.map(|text| (text, now.source().root(), now.rules.policy.clone())))
+        })?;
+        let Some((disclosed, root, policy)) = &granted.flatten() else { return Ok(Ok(None)) };
+        let (to, policy_hash) = (self.room.listeners(), &policy.hash);
+        let read =
+            ledger::Read { to, uid, path, disclosed, policy_hash, token: self.token.as_deref() };
+        let recorded = M::release(&self.shared, root, &read);
+        patience.or(recorded.map(|audited| audited.map(Some)), Err(io::ErrorKind::TimedOut.into()))
+    }
+
+    pub fn read(&self, path: &str, uid: u32) -> io::Result<Option<M::Text>> {
+        self.shared.patiently(|patience| self.try_read(path, uid, patience))
+    }
+
+    /// The fact's text with no record, for ranking it.
+    pub(crate) fn peek(&self, path: &str) -> Option<Disclosed> {
+        let text = self.shared.patiently(|patience| {
+            self.ask((Access::Revalidated, patience), |gate, now| now.text(gate, path))
+        });
+        text.flatten()
+    }
+
+    /// When the first of these facts will be lowered by the end of its grant.
+    pub fn first_end<'p>(&self, paths: impl Iterator<Item = &'p str> + Clone) -> Option<Timestamp> {
+        let end = self.shared.patiently(|patience| {
+            self.ask((Access::Cached, patience), |gate, _| {
+                let schedules = paths.clone().map(|path| gate.schedule(&Topic::of_file(path)));
+                Ok(schedules.flat_map(|schedule| schedule.ends(gate.now())).min())
+            })
+        });
+        end.flatten()
+    }
+
+    /// `None` while the view is sealed. A room has no folders.
+    pub fn grants(&self) -> Option<Grants> {
+        self.shared.patiently(|patience| self.try_grants(patience))
+    }
+
+    fn try_grants(&self, patience: Patience) -> Result<Option<Grants>, Pending> {
+        self.ask((Access::Revalidated, patience), |_, now| {
+            Ok(match self.room.others() {
+                [] => now.rules.access.grants(&now.rules.policy, self.requester()),
+                _ => Grants::default(),
+            })
+        })
+    }
+
+    pub fn try_access_json(&self, patience: Patience) -> Result<String, Pending> {
+        let grants = self.try_grants(patience)?.unwrap_or_default();
+        Ok(view::access_json(self.requester(), &grants, std::env::home_dir().as_deref()))
+    }
+
+    pub fn access_json(&self) -> String {
+        self.shared.patiently(|patience| self.try_access_json(patience))
+    }
+
+    pub fn try_manifest(&self, patience: Patience) -> Result<Manifest, Pending> {
+        let subject = manifest::Subject {
+            shared: &self.shared,
+            requester: self.requester(),
+            expires: self.term.expires,
+        };
+        let open = self.ask((Access::Cached, patience), |gate, now| {
+            self.manifest.get_or_make(&subject, gate, now, patience)
+        })?;
+        Ok(subject.dated(open.unwrap_or_else(|| subject.sealed())))
+    }
+
+    pub fn manifest(&self) -> Manifest {
+        self.shared.patiently(|patience| self.try_manifest(patience))
+    }
+
+    /// A number that stays the same only while the view does. Hidden changes move it too, so it is
+    /// never shown to a requester.
+    pub fn try_generation(&self) -> Result<u64, Pending> {
+        self.shared.try_generation()
+    }
+
+    /// `None` if the vault does not hold still.
+    pub fn generation(&self) -> Option<u64> {
+        self.shared.patiently(|patience| patience.or(self.try_generation().map(Some), None))
+    }
+
+    pub fn follow_changes(&self) -> Changes {
+        self.shared.with_core(|core| core.follow_changes())
+    }
+
+    /// Calls `listener` after the view may have changed, which includes changes that are hidden. It
+    /// runs on the engine's thread: it must return at once, and must not call a session.
+    pub fn on_change(&self, listener: impl Fn() + Send + 'static) -> Listening {
+        self.shared.listen(News::Change, listener)
+    }
+
+    /// The same, and also whenever a pending question may have an answer.
+    pub fn on_progress(&self, listener: impl Fn() + Send + 'static) -> Listening {
+        self.shared.listen(News::Progress, listener)
+    }
+
+    /// Calls `look` now and after each possible change, until it finds something. `None` at
+    /// `deadline`, or once the engine has stopped.
+    pub fn watch_until<T>(
+        &self,
+        deadline: Option<Instant>,
+        mut look: impl FnMut() -> Option<T>,
+    ) -> Option<T> {
+        loop {
+            let seen = self.shared.changes.count();
+            let found = look();
+            let is_late = deadline.is_some_and(|deadline| deadline <= Instant::now());
+            if found.is_some() || is_late || self.shared.is_stopped() {
+                return found;
+            }
+            self.shared.changes.wait(seen, deadline);
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! What the engine, its threads and its sessions share, and how they ask the core and wait for it.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use parking_lot::{Mutex, MutexGuard};
+
+use super::alarm::Waker;
+use super::audit::Audit;
+use super::core::{Answer, Core, Now, Patience, Pending, Snapshot};
+use super::disk::Disk;
+use super::signal::Signal;
+use crate::vault::{Vault, save};
+
+/// How long one call waits for saves. A little over one save's wait, so that runs out first.
+pub const PATIENCE: Duration = save::SETTLE.saturating_add(Duration::from_millis(10));
+/// How long it waits for doss's own work, which a vault that never holds still can renew for ever.
+const PATIENCE_WITH_WORK: Duration = Duration::from_secs(30);
+
+pub struct Shared {
+    pub vault: Vault,
+    pub started: Timestamp,
+    /// Empty in an engine that only previews. A requester's read then fails.
+    pub audit: OnceLock<Audit>,
+    /// Raised when a pending question may have an answer.
+    pub progress: Signal,
+    /// Raised when the core has a job.
+    pub jobs: Signal,
+    /// Raised when a view may have changed.
+    pub changes: Signal,
+    core: Mutex<Core<Disk>>,
+    watcher: Waker,
+    listeners: Mutex<BTreeMap<u64, Listener>>,
+    next_listener: AtomicU64,
+    stopped: AtomicBool,
+}
+
+/// What a listener is called for.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum News {
+    Progress,
+    /// Also counts as progress.
+    Change,
+}
+
+type Listener = (News, Box<dyn Fn() + Send>);
+
+/// Removes its listener when dropped.
+#[must_use]
+pub struct Listening(Weak<Shared>, u64);
+
+pub fn now() -> Now {
+    Now { monotonic: Instant::now(), wall: Timestamp::now() }
+}
+
+impl Shared {
+    pub fn new(vault: &Vault, disk: Disk, watcher: Waker) -> Self {
+        let (audit, progress, jobs, changes, listeners, next_listener, stopped) =
+            Default::default();
+        let (vault, started, core) =
+            (vault.clone(), Timestamp::now(), Core::new(disk, now()).into());
+        Self {
+            vault,
+            started,
+            audit,
+            progress,
+            jobs,
+            changes,
+            core,
+            watcher,
+            listeners,
+            next_listener,
+            stopped,
+        }
+    }
+
+    pub fn ask<T>(
+        &self,
+        question: impl FnMut(&mut Snapshot<Disk>) -> Result<T, Pending>,
+    ) -> Answer<T> {
+        self.with_core(|core| core.ask(now(), question))
+    }
+
+    pub fn try_generation(&self) -> Result<u64, Pending> {
+        self.with_core(|core| match core.ask(now(), |_| Ok(())) {
+            Answer::Pending(pending) => Err(pending),
+            Answer::Ready(()) | Answer::Sealed(_) => Ok(core.generation()),
+        })
+    }
+
+    /// Whoever drains an event takes it from under the watching thread, which is told here.
+    pub fn with_core<T>(&self, work: impl FnOnce(&mut Core<Disk>) -> T) -> T {
+        let mut core = self.core.lock();
+        let before = (core.progress(), core.next_deadlines());
+        let outcome = work(&mut core);
+        let (moved, has_job) = ((core.progress(), core.next_deadlines()) != before, core.has_job());
+        // Fairly, so that long work taken in steps lets readers in between.
+        MutexGuard::unlock_fair(core);
+        if moved {
+            self.watcher.wake();
+        }
+        if has_job {
+            self.jobs.raise();
+        }
+        outcome
+    }
+
+    /// Asks until there is an answer. `ask` must give one when it is told to wait for nothing.
+    pub fn patiently<T>(&self, mut ask: impl FnMut(Patience) -> Result<T, Pending>) -> T {
+        let started = Instant::now();
+        loop {
+            let seen = self.progress.count();
+            let (patience, until) = match started.elapsed() {
+                waited if waited >= PATIENCE_WITH_WORK || self.is_stopped() => {
+                    (Patience::Nothing, Duration::ZERO)
+                }
+                waited if waited >= PATIENCE => (Patience::WorkOnly, PATIENCE_WITH_WORK),
+                _ => (Patience::Everything, PATIENCE),
+            };
+            match ask(patience) {
+                Ok(answer) => return answer,
+                Err(_) => _ = self.progress.wait(seen, Some(started + until)),
+            }
+        }
+    }
+
+    /// Calls `listener` on the watching thread. It must return at once, and not call the engine.
+    pub fn listen(self: &Arc<Self>, news: News, listener: impl Fn() + Send + 'static) -> Listening {
+        let id = self.next_listener.fetch_add(1, Ordering::Relaxed);
+        self.listeners.lock().insert(id, (news, Box::new(listener)));
+        Listening(Arc::downgrade(self), id)
+    }
+
+    pub fn announce(&self, news: News) {
+        self.progress.raise();
+        if news == News::Change {
+            self.changes.raise();
+        }
+        let listeners = self.listeners.lock();
+        listeners.values().filter(|(wanted, _)| *wanted <= news).for_each(|(_, call)| call());
+    }
+
+    /// Stops serving, at once and for good, and lets every thread end.
+    pub fn stop(&self) {
+        self.stopped.store(true, Ordering::SeqCst);
+        self.announce(News::Change);
+        let flushes = self.audit.get().map(|audit| &audit.unflushed);
+        [&self.progress, &self.jobs, &self.changes]
+            .into_iter()
+            .chain(flushes)
+            .for_each(Signal::close);
+        self.watcher.wake();
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.stopped.load(Ordering::SeqCst)
+    }
+}
+
+impl Drop for Listening {
+    fn drop(&mut self) {
+        self.0.upgrade().inspect(|shared| drop(shared.listeners.lock().remove(&self.1)));
+    }
+}

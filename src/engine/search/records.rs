@@ -1,0 +1,119 @@
+//! The index in memory: a document for each text that some requester was served.
+
+use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use doss_gate::policy::{Level, Policy};
+use rustix::fs::Stat;
+use serde::{Deserialize, Serialize};
+
+use super::document::Document;
+use crate::vault::folder::{Folder, Stamp};
+use crate::vault::{FACTS, walk};
+
+/// Stands for all that decides a fact's text: its file, `reading:`, and the release that reads it.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Version([u8; 8]);
+
+#[derive(Clone)]
+pub struct Record {
+    pub document: Arc<Document>,
+    /// A version that holds the document's text. While it lasts, the file need not be read.
+    pub version: Option<Version>,
+    /// Whether that version passed the gate too. A fact may keep its text and become `suggested`.
+    pub is_served: bool,
+    /// Compared with the file since the vault last changed, so a sweep need not do that again.
+    pub is_checked: bool,
+}
+
+/// By path in `self/`, and level.
+#[derive(Default)]
+pub struct Records(HashMap<Box<str>, [Option<Record>; 2]>);
+
+const LEVELS: [Level; 2] = [Level::Rough, Level::Full];
+
+impl Records {
+    pub fn with_capacity(paths: usize) -> Self {
+        Self(HashMap::with_capacity(paths))
+    }
+
+    pub fn get(&mut self, path: &str, level: Level) -> Option<&mut Record> {
+        self.0.get_mut(path)?[usize::from(level == Level::Full)].as_mut()
+    }
+
+    pub fn insert(&mut self, path: &str, level: Level, record: Record) {
+        self.0.entry(path.into()).or_default()[usize::from(level == Level::Full)] = Some(record);
+    }
+
+    pub fn remove(&mut self, path: &str, level: Level) {
+        let Some(both) = self.0.get_mut(path) else { return };
+        both[usize::from(level == Level::Full)] = None;
+        if both.iter().all(Option::is_none) {
+            self.0.remove(path);
+        }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, Level, &Record)> {
+        self.0.iter().flat_map(|(path, both)| {
+            both.iter().zip(LEVELS).filter_map(|(it, level)| Some((&**path, level, it.as_ref()?)))
+        })
+    }
+
+    pub fn uncheck_all(&mut self) {
+        self.0.values_mut().flatten().flatten().for_each(|record| record.is_checked = false);
+    }
+
+    /// Takes what another process has indexed and this one has not. False if it has an outdated text.
+    pub fn adopt(&mut self, others: &Self) -> bool {
+        let mut is_current = true;
+        for (path, level, theirs) in others.iter() {
+            match self.get(path, level) {
+                Some(ours) if ours.document.digest == theirs.document.digest => {
+                    if let Some(vectors) = theirs.document.vectors.get() {
+                        ours.document.vectors.get_or_init(|| vectors.clone());
+                    }
+                }
+                Some(ours) if ours.is_checked => is_current = false,
+                _ => self.insert(path, level, theirs.clone()),
+            }
+        }
+        is_current
+    }
+}
+
+/// The version of each fact now. `None` for one that is missing, or too new to have one.
+/// Paths of one folder should be neighbours.
+pub fn versions<'p>(
+    root: &Folder,
+    policy: &Policy,
+    paths: impl Iterator<Item = &'p str>,
+) -> Vec<Option<Version>> {
+    let mut found = Vec::from_iter(paths.map(|path| (path, None)));
+    let mut reader = DefaultHasher::new();
+    (&policy.reading, env!("CARGO_PKG_VERSION")).hash(&mut reader);
+    let now = SystemTime::now();
+    if !found.is_empty()
+        && let Ok(facts) = root.folder(FACTS)
+    {
+        walk::on_all_cores(|| {
+            walk::for_each_file(&facts, &mut found, |folder, name, _, version| {
+                let stat = folder.ok().and_then(|folder| folder.stat(name).ok());
+                *version = stat.filter(|stat| has_settled(stat, now)).map(|stat| {
+                    let mut hasher = reader.clone();
+                    Stamp::from(&stat).hash(&mut hasher);
+                    Version(hasher.finish().to_le_bytes())
+                });
+            })
+        });
+    }
+    found.into_iter().map(|(_, version)| version).collect()
+}
+
+/// A second write within one tick of the filesystem's clock would leave the same stamp.
+fn has_settled(stat: &Stat, now: SystemTime) -> bool {
+    let tick = Duration::from_millis(if stat.st_ctime_nsec == 0 { 2000 } else { 20 });
+    let changed = Duration::new(stat.st_ctime.max(0) as u64, stat.st_ctime_nsec as u32);
+    now.duration_since(UNIX_EPOCH).is_ok_and(|now| now.saturating_sub(changed) > tick)
+}

@@ -1,0 +1,217 @@
+//! Answers queries for any number of requesters, from one index and one model.
+
+use std::io;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use doss_gate::topic::Topic;
+use parking_lot::Mutex;
+
+use super::background::Background;
+use super::corpus::{Corpus, EveryFact};
+use super::index::{Index, Indexed};
+use super::model::{self, Encoder};
+use super::question::Question;
+use super::{Hit, Query, cache, document, rank, read};
+use crate::live::Session;
+use crate::progress::Progress;
+use crate::vault::Vault;
+use crate::vault::folder::Stamp;
+
+/// A server reads this many new passages within a search, so that an edit does not send it back
+/// to words. More are left to the background.
+const PASSAGES_WITHIN_A_SEARCH: usize = 32;
+/// How much indexing an interruption can lose.
+pub(super) const SAVE_EVERY: Duration = Duration::from_secs(10);
+pub(super) const MODEL_FAILED: &str = "searching by words alone, since the model failed";
+
+/// For a server. Its clones share everything.
+#[derive(Clone)]
+pub struct Searcher {
+    shared: Arc<Shared>,
+    background: Arc<Background>,
+}
+
+pub(super) struct Shared {
+    pub index: Index,
+    /// The model, and the stamp of the folder that it came from.
+    model: Mutex<(Option<Stamp>, Option<Arc<Encoder>>)>,
+    /// So that the owner is told once.
+    last_failure: Mutex<String>,
+}
+
+impl Searcher {
+    pub fn new(vault: &Vault) -> Self {
+        let shared = Arc::new(Shared::new(vault));
+        Self { background: Arc::new(Background::new(shared.clone())), shared }
+    }
+
+    /// Starts to index a view that is likely to be searched, if there is a model to do it for.
+    pub fn prepare(&self, session: &Session) {
+        if model::stamp().is_some() {
+            self.background.index(session);
+        }
+    }
+
+    /// Ends the background work and saves the index, as dropping the last clone does.
+    pub fn close(&self) {
+        self.background.stop();
+    }
+
+    /// The best matches, each one recorded. Fails, giving none, if a record cannot be written.
+    pub fn search(&self, session: &Session, query: &Query) -> io::Result<Vec<Hit>> {
+        let (view, mut encoder) = (self.shared.index.view(session), self.shared.encoder());
+        let new = view.iter().filter(|fact| fact.lacks_vectors());
+        let new_passages: usize = new.map(|fact| fact.document.passages.len()).sum();
+        if encoder.take_if(|_| new_passages > PASSAGES_WITHIN_A_SEARCH).is_some() {
+            self.background.index(session);
+        }
+        let encoder =
+            encoder.filter(|it| self.shared.embed(session, it, &view, &Progress::default()));
+        let ranked = self.shared.rank(&view, &query.question, encoder.as_deref());
+        let hits = self.shared.disclose(session, ranked, query.limit);
+        self.background.save_soon(session);
+        hits
+    }
+}
+
+/// For a command: as [`Searcher::search`], but first indexes the whole view.
+pub fn search_once(
+    vault: &Vault,
+    session: &Session,
+    query: &Query,
+    progress: &Progress,
+) -> io::Result<Vec<Hit>> {
+    let shared = Shared::new(vault);
+    let (view, encoder) = shared.index_now(session, progress);
+    let ranked = shared.rank(&view, &query.question, encoder.as_deref());
+    let hits = shared.disclose(session, ranked, query.limit);
+    shared.save();
+    hits
+}
+
+/// For the owner: the best topics for each query among all facts, whoever may see them.
+/// Records nothing.
+pub fn best_topics(
+    vault: &Vault,
+    queries: &[&str],
+    limit: usize,
+    progress: &Progress,
+) -> Result<Vec<Vec<Topic>>> {
+    let (shared, corpus) = (Shared::new(vault), EveryFact::of(vault)?);
+    let (view, encoder) = shared.index_now(&corpus, progress);
+    shared.save();
+    let best = queries.iter().map(|query| {
+        let ranked = shared.rank(&view, &Question::new(query), encoder.as_deref());
+        ranked.iter().take(limit).map(|(fact, _)| Topic::of_file(&fact.path)).collect()
+    });
+    Ok(best.collect())
+}
+
+impl Shared {
+    fn new(vault: &Vault) -> Self {
+        Self { index: Index::new(vault), model: Mutex::default(), last_failure: Mutex::default() }
+    }
+
+    /// Follows the model as it is installed and removed.
+    pub fn encoder(&self) -> Option<Arc<Encoder>> {
+        let (stamp, mut loaded) = (model::stamp(), self.model.lock());
+        if loaded.0 != stamp {
+            *loaded = (stamp, model::load().map(Arc::new));
+        }
+        loaded.1.clone()
+    }
+
+    /// The view, and the model if it has read that view.
+    fn index_now(
+        &self,
+        corpus: &impl Corpus,
+        progress: &Progress,
+    ) -> (Vec<Indexed>, Option<Arc<Encoder>>) {
+        let (view, encoder) = std::thread::scope(|scope| {
+            scope.spawn(|| (self.index.load(), self.encoder()));
+            (self.index.view(corpus), self.encoder())
+        });
+        let encoder = encoder.filter(|encoder| self.embed(corpus, encoder, &view, progress));
+        (view, encoder)
+    }
+
+    /// Gives vectors to all of `view`. False if the model fails.
+    fn embed(
+        &self,
+        corpus: &impl Corpus,
+        encoder: &Encoder,
+        view: &[Indexed],
+        progress: &Progress,
+    ) -> bool {
+        let all = Vec::from_iter(view.iter().filter(|fact| fact.lacks_vectors()));
+        let (mut rest, mut saved) = (&all[..], Instant::now());
+        while !rest.is_empty() {
+            progress.set(format!("indexing: {} of {} facts", all.len() - rest.len(), all.len()));
+            let embedded = self.index.embed_some((corpus, encoder), rest, || false);
+            let Some(left) = self.or_warn(MODEL_FAILED, embedded) else { return false };
+            rest = left;
+            if saved.elapsed() > SAVE_EVERY {
+                self.save();
+                saved = Instant::now();
+            }
+        }
+        true
+    }
+
+    fn rank<'v>(
+        &self,
+        view: &'v [Indexed],
+        question: &Question,
+        encoder: Option<&Encoder>,
+    ) -> Vec<(&'v Indexed, f32)> {
+        let encoder = encoder.filter(|_| !question.sentence.is_empty());
+        let meaning =
+            encoder.and_then(|it| self.or_warn(MODEL_FAILED, it.query(&question.sentence)));
+        // A fact that has no vectors by now has changed during this search.
+        let facts =
+            Vec::from_iter(view.iter().filter(|it| meaning.is_none() || !it.lacks_vectors()));
+        let documents = Vec::from_iter(facts.iter().map(|fact| &*fact.document));
+        let ranked = rank::rank(&documents, question, meaning.as_ref());
+        ranked.into_iter().map(|(at, score)| (facts[at], score)).collect()
+    }
+
+    fn disclose(
+        &self,
+        session: &Session,
+        ranked: Vec<(&Indexed, f32)>,
+        limit: usize,
+    ) -> io::Result<Vec<Hit>> {
+        let mut hits = Vec::new();
+        for (indexed, score) in ranked {
+            match read(session, &indexed.path)? {
+                Some(fact) if document::digest(&fact.text) == indexed.document.digest => {
+                    hits.push(Hit { fact, score: score.into() });
+                }
+                // It was ranked by a text that is no longer served.
+                _ => self.index.distrust(indexed),
+            }
+            if hits.len() == limit {
+                break;
+            }
+        }
+        Ok(hits)
+    }
+
+    pub fn save(&self) {
+        let what = format!("searches are slower, since {} cannot be saved", cache::FOLDER);
+        self.or_warn(&what, self.index.save());
+    }
+
+    pub fn or_warn<T>(&self, what: &str, outcome: Result<T>) -> Option<T> {
+        let failure = match outcome {
+            Ok(value) => return Some(value),
+            Err(why) => format!("{what}: {why:#}"),
+        };
+        if std::mem::replace(&mut *self.last_failure.lock(), failure.clone()) != failure {
+            log::warn!("{failure}");
+        }
+        None
+    }
+}

@@ -1,0 +1,306 @@
+//! Everything that is wrong with a vault, or with some paths in it.
+
+mod changed;
+mod facts;
+
+use std::cell::LazyCell;
+
+use anyhow::Result;
+pub use changed::changed_paths;
+use doss_gate::catalog::Catalog;
+use doss_gate::diagnostic::{Code, Diagnostic};
+use doss_gate::policy::reading::ReadOptions;
+use doss_gate::policy::{self, Policy, access};
+use doss_gate::topic::Topic;
+use doss_gate::{decision, fact, names};
+pub use facts::against_policy;
+use jiff::Timestamp;
+use rayon::prelude::*;
+
+use super::devices::{self, Device, Registry};
+use super::folder::{Failure, Folder, Kind};
+use super::moves::Moves;
+use super::status::{self, conflict_copies};
+use super::survey::{self, Reading, Survey};
+use super::walk::{self, Classified};
+use super::{AREAS, FACTS, LOCAL, Vault, ledger, rules};
+use crate::lint;
+use crate::lint::exposure::Exposure;
+use crate::lint::links::Targets;
+
+/// What may stand in the root besides the Markdown areas and ignored names.
+const ROOT_ENTRIES: [&str; 9] = [
+    devices::FOLDER,
+    ledger::FOLDER,
+    ledger::LEGACY,
+    LOCAL,
+    policy::PATH,
+    "INSTRUCTION.md",
+    "CONTENT.md",
+    "DISCLOSURE.md",
+    "README.md",
+];
+
+pub struct Checked {
+    /// Errors and warnings, sorted by path and line.
+    pub problems: Vec<Diagnostic>,
+    /// Of `self/`, `peers/` and `notes/`, in that order.
+    pub surveys: [Survey; 3],
+    /// `None` if it is faulty.
+    pub policy: Option<Policy>,
+}
+
+pub fn everything(vault: &Vault) -> Result<Checked> {
+    let root = vault.root()?;
+    let mut problems = conflict_copies(vault);
+    let policy = check_rules(vault, &root, true, &mut problems);
+    for (name, _) in root.list()? {
+        problems.extend(root_entry(&name.to_string_lossy()));
+    }
+    problems.extend(Registry::read(&root).problems);
+    problems.extend(ledger::Validator::default().all(&root));
+    if root.stat(".git").is_ok() {
+        problems.extend(ledger::dropped(vault, &root, |_| true));
+    }
+    let surveys = Survey::of_areas(vault, &root, policy.as_ref());
+    for (area, survey) in AREAS.iter().zip(&surveys) {
+        problems.extend(survey.problems.iter().cloned());
+        let files: Vec<_> = survey.files.iter().collect();
+        problems.par_extend(
+            files
+                .par_iter()
+                .flat_map_iter(|(path, reading)| file_problems(area, path, reading, &survey.files)),
+        );
+    }
+    if let Some(policy) = &policy {
+        problems.extend(of_policy(&Exposure::new(policy, Timestamp::now()), &surveys[0].files));
+    }
+    Ok(Checked { problems: sorted(problems), surveys, policy })
+}
+
+/// Where the policy disagrees with itself or with `facts`.
+pub fn of_policy(exposure: &Exposure, facts: &Catalog<Reading>) -> Vec<Diagnostic> {
+    let overridden = lint::overridden(exposure.policy, exposure.now);
+    [facts::all(exposure, facts), unmatched(exposure.policy, facts), overridden].concat()
+}
+
+/// Checks only `paths`, which are relative to the root, and the policy. Unless the policy is among
+/// them, or a fact is gone, is new or has links, the time this takes does not grow with the vault.
+pub fn paths(vault: &Vault, paths: &[impl AsRef<[u8]>]) -> Result<Vec<Diagnostic>> {
+    let root = vault.root()?;
+    let named = |wanted: &str| paths.iter().any(|path| path.as_ref() == wanted.as_bytes());
+    let mut problems = conflict_copies(vault);
+    let policy =
+        check_rules(vault, &root, named(access::PATH) || named(policy::PATH), &mut problems);
+    if !named(policy::PATH) {
+        problems.retain(Diagnostic::is_error);
+    }
+    let options = policy.as_ref().map(|policy| policy.reading.clone()).unwrap_or_default();
+    let moves =
+        policy.as_ref().map(|policy| moves_among(vault, &root, paths, policy)).unwrap_or_default();
+    let mut named_facts = Vec::new();
+    let namesakes =
+        std::collections::BTreeMap::from(AREAS.map(|it| (it, namesakes(&root, it, paths))));
+    let mut fact_is_gone = false;
+    for raw in paths.iter().map(AsRef::as_ref) {
+        let path = String::from_utf8_lossy(raw);
+        let (top, rest) = path.split_once('/').unwrap_or((&path, ""));
+        if str::from_utf8(raw).is_ok() && matches!(root.kind(raw), Err(Failure::Missing)) {
+            fact_is_gone |= top == FACTS;
+        } else if AREAS.contains(&top) && !rest.is_empty() {
+            match content_path(&root, top, &raw[top.len() + 1..], &options, &moves) {
+                Ok((path, reading)) => {
+                    problems.extend(file_problems(top, &path, &reading, &namesakes[top]));
+                    named_facts.extend((top == FACTS).then_some((path, reading)));
+                }
+                Err(warning) => problems.extend(warning),
+            }
+        } else if AREAS.contains(&top) {
+            problems.extend(root.folder(top).err().map(|failure| failure.diagnostic(top)));
+        } else if rest.split('/').any(names::is_ignored) {
+        } else if top == devices::FOLDER {
+            problems.extend(Device::read(&root, rest).err());
+        } else if top == ledger::FOLDER || top == ledger::LEGACY {
+            problems.extend(ledger::Validator::default().one(&root, &path));
+        } else {
+            problems.extend(root_entry(top));
+        }
+    }
+    if paths.iter().any(|path| path.as_ref().starts_with(ledger::FOLDER.as_bytes())) {
+        problems.extend(ledger::dropped(vault, &root, named));
+    }
+    let Some(policy) = policy else { return Ok(sorted(problems)) };
+    let exposure = Exposure::new(&policy, Timestamp::now());
+    problems.extend(some_facts(&root, &exposure, &named_facts));
+    if named(policy::PATH) || fact_is_gone {
+        let facts = Survey::of_area(vault, &root, FACTS, Some(&policy)).files;
+        problems.extend(match named(policy::PATH) {
+            true => of_policy(&exposure, &facts),
+            false => unmatched(&policy, &facts),
+        });
+    }
+    Ok(sorted(problems))
+}
+
+/// The causes of the vault's seal that are not among `problems`: those that pass by themselves or
+/// lie outside the files that were checked.
+pub fn other_seal_causes(vault: &Vault, problems: &[Diagnostic]) -> Vec<Diagnostic> {
+    let mut causes = status::seal(vault);
+    causes.retain(|cause| {
+        !problems.iter().any(|it| (&it.path, it.code) == (&cause.path, cause.code))
+    });
+    causes
+}
+
+/// Adds `W_SEALED` for each of [`other_seal_causes`].
+pub fn with_seal_warnings(vault: &Vault, mut problems: Vec<Diagnostic>) -> Vec<Diagnostic> {
+    problems.extend(other_seal_causes(vault, &problems).into_iter().map(|cause| Diagnostic {
+        code: Code::WarnSealed,
+        message: format!("every view is sealed: {}", cause.message),
+        ..cause
+    }));
+    problems.sort();
+    problems
+}
+
+/// The files in `area` that have the topic of one of `paths`. Only folders that could hold one are
+/// listed.
+fn namesakes(root: &Folder, area: &str, paths: &[impl AsRef<[u8]>]) -> Catalog<()> {
+    let paths = paths.iter().filter_map(|path| str::from_utf8(path.as_ref()).ok());
+    let topics = Vec::from_iter(
+        paths.filter_map(|path| path.strip_prefix(area)?.strip_prefix('/')).map(Topic::of_file),
+    );
+    let wanted = std::collections::BTreeSet::from_iter(topics.iter().flat_map(Topic::scopes));
+    let (mut found, mut folders) =
+        (Catalog::default(), Vec::from_iter(wanted.contains("").then(String::new)));
+    while let Some(folder) = folders.pop() {
+        let prefix = doss_gate::catalog::prefix(&folder);
+        let listed = root.folder(format!("{area}/{prefix}.")).ok().and_then(|it| it.list().ok());
+        for (name, kind) in listed.iter().flatten() {
+            let path = [&*prefix, &name.to_string_lossy()].concat();
+            match walk::classify(&folder, name.as_bytes(), *kind) {
+                Classified::Folder if wanted.contains(Topic::of_folder(&path).as_str()) => {
+                    folders.push(path)
+                }
+                Classified::Entry(_) if wanted.contains(Topic::of_file(&path).as_str()) => {
+                    found.insert(&path, ())
+                }
+                _ => {}
+            }
+        }
+    }
+    found
+}
+
+/// Searches the last commit only if one of `paths` is a fact that has come or gone since.
+fn moves_among(vault: &Vault, root: &Folder, paths: &[impl AsRef<[u8]>], policy: &Policy) -> Moves {
+    let exists = |path: &str| root.stat(format!("{FACTS}/{path}")).is_ok();
+    let paths = paths.iter().filter_map(|path| str::from_utf8(path.as_ref()).ok());
+    let mut moves = Moves::since_last_commit(vault.path());
+    let mut facts = paths.filter_map(|path| path.strip_prefix(FACTS)?.strip_prefix('/'));
+    if facts.any(|path| !exists(path) || !moves.is_committed(path)) {
+        moves.search(policy, &exists);
+    }
+    moves
+}
+
+/// Holds `facts` against the policy, and reads no others but those that they link to.
+fn some_facts(root: &Folder, exposure: &Exposure, facts: &[(String, Reading)]) -> Vec<Diagnostic> {
+    let listing = LazyCell::new(|| {
+        root.folder(FACTS).map(|folder| walk::walk(&folder, "", &|_, _| {})).unwrap_or_default()
+    });
+    let targets = LazyCell::new(|| Targets::new(listing.entries.iter().map(|(path, _)| &**path)));
+    let is_servable = |path: &str| {
+        let contents = root.read(format!("{FACTS}/{path}"), fact::MAX_BYTES);
+        contents
+            .is_ok_and(|it| Reading::of(path, &it.bytes, &exposure.policy.reading).is_servable())
+    };
+    let problems = facts.iter().flat_map(|(path, reading)| {
+        let links = facts::links(exposure, path, reading, || &targets, is_servable);
+        against_policy(exposure, path, reading, &Catalog::<()>::default()).chain(links)
+    });
+    problems.collect()
+}
+
+fn sorted(mut problems: Vec<Diagnostic>) -> Vec<Diagnostic> {
+    problems.sort();
+    problems.dedup();
+    problems
+}
+
+fn check_rules(
+    vault: &Vault,
+    root: &Folder,
+    with_access: bool,
+    problems: &mut Vec<Diagnostic>,
+) -> Option<Policy> {
+    let policy = rules::policy(root).map_err(|errors| problems.extend(errors)).ok()?;
+    problems.extend(policy.warnings.iter().cloned());
+    if with_access {
+        let access = rules::parse_access(&rules::read(root, access::PATH), &policy, vault.path());
+        problems.extend(access.map_or_else(|errors| errors, |access| access.warnings));
+    }
+    Some(policy)
+}
+
+fn root_entry(name: &str) -> Option<Diagnostic> {
+    if names::is_conflict_copy(name) {
+        return (!names::is_conflict_copy_of(name, "policy")).then(|| survey::conflict_copy(name));
+    }
+    let belongs = names::is_ignored(name) || AREAS.contains(&name) || ROOT_ENTRIES.contains(&name);
+    (!belongs).then(|| {
+        Diagnostic::new(name, Code::Layout, "this does not belong in the vault's root")
+            .hint("facts go in self/, what others said in peers/, and the rest in notes/")
+    })
+}
+
+/// Reads one path in an area as a walk of that area would have come upon it. Gives the entry's path
+/// and reading, or else any warning about a name that a walk passes over.
+fn content_path(
+    root: &Folder,
+    area: &str,
+    inside: &[u8],
+    options: &ReadOptions,
+    moves: &Moves,
+) -> Result<(String, Reading), Option<Diagnostic>> {
+    let mut path = String::new();
+    let mut parts = inside.split(|&byte| byte == b'/').filter(|part| !part.is_empty());
+    while let Some(name) = parts.next() {
+        let folder = path.clone();
+        path = doss_gate::catalog::prefix(&folder) + &String::from_utf8_lossy(name);
+        let from_root = format!("{area}/{path}");
+        let reading =
+            match walk::classify(&folder, name, root.kind(&from_root).unwrap_or(Kind::File)) {
+                Classified::Ignored if names::is_conflict_copy(&path) => {
+                    return Err(Some(survey::conflict_copy(&from_root)));
+                }
+                Classified::Ignored => break,
+                Classified::Folder => continue,
+                Classified::Entry(Some(refusal)) => {
+                    Reading::refused(refusal.diagnostic(&from_root).into())
+                }
+                Classified::Entry(None) if parts.next().is_some() => break,
+                Classified::Entry(None) => {
+                    let contents = root.read(&from_root, fact::MAX_BYTES);
+                    Reading::of_contents(&from_root, contents.as_ref(), options, moves)
+                }
+            };
+        return Ok((path, reading));
+    }
+    Err(None)
+}
+
+fn file_problems<T>(
+    area: &str,
+    path: &str,
+    reading: &Reading,
+    neighbours: &Catalog<T>,
+) -> Vec<Diagnostic> {
+    let mut problems = reading.problems.clone();
+    problems.extend(decision::clash(area, neighbours, path, &Topic::of_file(path)));
+    problems
+}
+
+fn unmatched<T>(policy: &Policy, facts: &Catalog<T>) -> Vec<Diagnostic> {
+    lint::describe_unmatched(&lint::unmatched(policy, |topic| facts.covers(topic)), facts)
+}

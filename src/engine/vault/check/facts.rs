@@ -1,0 +1,65 @@
+//! What is wrong with a fact under the policy. Paths are relative to `self/`.
+
+use std::sync::LazyLock;
+
+use doss_gate::catalog::Catalog;
+use doss_gate::diagnostic::{Code, Diagnostic};
+use doss_gate::fact::Link;
+use doss_gate::topic::Topic;
+use doss_gate::{copies, decision};
+use rayon::prelude::*;
+
+use crate::lint;
+use crate::lint::exposure::Exposure;
+use crate::lint::links::Targets;
+use crate::vault::survey::Reading;
+
+/// For every fact, all that [`against_policy`] and [`links`] find.
+pub fn all(exposure: &Exposure, facts: &Catalog<Reading>) -> Vec<Diagnostic> {
+    let targets = LazyLock::new(|| Targets::new(facts.iter().map(|(path, _)| path)));
+    let is_servable = |path: &str| facts.get(path).is_some_and(Reading::is_servable);
+    let problems = Vec::from_iter(facts.iter()).into_par_iter().flat_map_iter(|(path, reading)| {
+        let links = links(exposure, path, reading, || &targets, is_servable);
+        against_policy(exposure, path, reading, facts).chain(links)
+    });
+    problems.collect()
+}
+
+pub fn against_policy<T>(
+    exposure: &Exposure,
+    path: &str,
+    reading: &Reading,
+    neighbours: &Catalog<T>,
+) -> impl Iterator<Item = Diagnostic> + use<T> {
+    let policy = exposure.policy;
+    let blank_rough = reading.problems.iter().any(|problem| problem.code == Code::Rough);
+    let summary = reading.summary.ok().filter(|_| !blank_rough && !reading.hides_itself);
+    let comment = reading.outline.comment.filter(|_| reading.is_servable());
+    let problems = [
+        decision::misplaced(policy, neighbours, path, &Topic::of_file(path)),
+        copies::look_alike(policy, path),
+        summary.and_then(|summary| lint::missing_rough(policy, path, &summary, exposure.now)),
+        reading.moved.as_ref().and_then(|moved| exposure.moved(path, moved)),
+        comment.and_then(|comment| exposure.comment(path, comment)),
+    ];
+    problems.into_iter().flatten()
+}
+
+/// `W_LINK`. `targets` is called only if a link is served.
+pub fn links<'t>(
+    exposure: &Exposure,
+    path: &str,
+    reading: &Reading,
+    targets: impl Fn() -> &'t Targets<'t>,
+    is_servable: impl Fn(&str) -> bool,
+) -> Vec<Diagnostic> {
+    let links = &reading.outline.links;
+    if links.is_empty() || !reading.is_servable() || !exposure.is_served_in_full(path) {
+        return Vec::new();
+    }
+    let warn = |link: &Link| {
+        let target = targets().resolve(path, &link.target)?;
+        exposure.link(path, link, target, !is_servable(target))
+    };
+    links.iter().filter_map(warn).collect()
+}

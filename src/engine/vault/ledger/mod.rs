@@ -1,0 +1,77 @@
+//! The record of what was disclosed.
+//!
+//! A [`Recorder`] appends to a journal under `local/`, which git does not see. [`settle`] moves the
+//! journal into this device's files in `ledger/`. Whoever writes there holds [`Lock`], which is
+//! taken before the journal's lock, never after.
+
+mod alphabet;
+mod cache;
+mod dropped;
+mod entry;
+mod files;
+#[cfg(test)]
+mod fixture;
+mod journal;
+mod line;
+mod lines;
+mod locator;
+mod outdated;
+mod recorder;
+mod settle;
+mod snapshot;
+mod summary;
+mod validate;
+
+use std::fs::File;
+use std::io;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+pub use dropped::{blob_id, dropped};
+pub use entry::Entry;
+pub use files::is_ledger_path;
+pub use line::Record;
+pub use outdated::Outdated;
+pub use recorder::{Read, Recorder};
+use rustix::fs::OFlags;
+pub use settle::{append, settle};
+pub use snapshot::{Selection, Snapshot};
+pub use summary::Summary;
+pub use validate::{Validator, validate_text};
+
+use super::folder::Folder;
+use super::local::{self, lock_within};
+
+pub const FOLDER: &str = "ledger";
+/// The single ledger of early vaults, read as the device `legacy`.
+pub const LEGACY: &str = "ledger.log";
+pub const JOURNALS: &str = "local/journal";
+const JOURNAL: &str = "local/journal/reads.log";
+const MOVING: &str = "local/journal/moving.log";
+const APPEND: OFlags = OFlags::RDWR.union(OFlags::APPEND).union(OFlags::CREATE);
+
+/// Keeps other processes from writing `ledger/`. Readers of a view never wait for it.
+pub struct Lock {
+    _file: File,
+    _folder: Folder,
+}
+
+impl Lock {
+    pub fn take(root: &Folder) -> Result<Self> {
+        let folder = journal_folder(root).with_context(|| format!("cannot write to {JOURNALS}"))?;
+        let lock = || -> io::Result<Self> {
+            let file = folder.open("ledger.lock", OFlags::RDWR | OFlags::CREATE)?;
+            lock_within(&file, Duration::from_secs(30))?;
+            // A running mount of format 1 locks the folder instead, where the filesystem can.
+            match lock_within(&folder, Duration::from_secs(30)) {
+                Err(error) if error.kind() == io::ErrorKind::TimedOut => Err(error),
+                _ => Ok(Self { _file: file, _folder: folder }),
+            }
+        };
+        lock().context("cannot lock the ledger")
+    }
+}
+
+fn journal_folder(root: &Folder) -> io::Result<Folder> {
+    local::ignored_folder(root, JOURNALS, 0o700)
+}

@@ -1,0 +1,81 @@
+//! Which records are of a text that the vault no longer holds: who has an old address.
+
+use std::cell::{OnceCell, RefCell};
+use std::collections::HashMap;
+
+use anyhow::Result;
+use doss_gate::catalog::Catalog;
+use doss_gate::fact::{self, Fact};
+use doss_gate::policy::Level;
+use doss_gate::policy::reading::ReadOptions;
+use doss_gate::topic::Topic;
+
+use super::Entry;
+use crate::vault::folder::Folder;
+use crate::vault::{FACTS, Vault, rules, walk};
+
+/// Reads each fact when it is first asked about.
+pub struct Outdated {
+    facts: Option<Folder>,
+    options: ReadOptions,
+    catalog: OnceCell<Catalog<()>>,
+    /// By path. `None` where the fact cannot be read.
+    current: RefCell<HashMap<Box<str>, Option<Current>>>,
+}
+
+/// The start of a SHA-256, which is enough to tell versions apart.
+type ShortHash = u64;
+
+#[derive(Clone, Copy)]
+struct Current {
+    rough: Option<ShortHash>,
+    full: Option<ShortHash>,
+    modified: i64,
+}
+
+impl Outdated {
+    pub fn new(vault: &Vault) -> Result<Self> {
+        let root = vault.root()?;
+        let options = rules::policy(&root).map(|policy| policy.reading).unwrap_or_default();
+        Ok(Self {
+            facts: root.folder(FACTS).ok(),
+            options,
+            catalog: OnceCell::new(),
+            current: RefCell::default(),
+        })
+    }
+
+    /// Whether the fact changed or went after `entry`. A record made by hand has no hash, so it is
+    /// known to be current only if the file is older.
+    pub fn is_outdated(&self, entry: &Entry) -> Option<bool> {
+        let current = self.current(&Topic::of_folder(&entry.topic));
+        let Some(served) = entry.sha256() else {
+            return (current?.modified <= entry.instant.as_second()).then_some(false);
+        };
+        let now =
+            current.and_then(|it| if entry.level == Level::Full { it.full } else { it.rough });
+        Some(now.is_none() || now != shorten(&served))
+    }
+
+    fn current(&self, topic: &Topic) -> Option<Current> {
+        let facts = self.facts.as_ref()?;
+        let catalog = self.catalog.get_or_init(|| {
+            let entries = walk::walk(facts, "", &|_, _| {}).entries;
+            entries.into_iter().map(|(path, _)| (path, ())).collect()
+        });
+        let (path, mut known) = (catalog.paths_of(topic).next()?, self.current.borrow_mut());
+        known.get(path).copied().unwrap_or_else(|| {
+            *known.entry(path.into()).or_insert(read(facts, path, &self.options))
+        })
+    }
+}
+
+fn read(facts: &Folder, path: &str, options: &ReadOptions) -> Option<Current> {
+    let fact = Fact::parse(path, &facts.read(path, fact::MAX_BYTES).ok()?.bytes, options).ok()?;
+    let [rough, full] = [Level::Rough, Level::Full].map(|level| shorten(&fact.sha256(level)?));
+    Some(Current { rough, full, modified: facts.stat(path).ok()?.st_mtime })
+}
+
+fn shorten(sha256: &str) -> Option<ShortHash> {
+    ShortHash::from_str_radix(sha256.get(..16)?, 16).ok()
+}

@@ -1,0 +1,167 @@
+//! Records a read before its text is handed out: once for each requester, text and UTC day, and
+//! again if that record is lost.
+//!
+//! Lock order: `journal`, the journal's file lock, `today`. A read that is already recorded takes
+//! only the last, under which nothing waits for another process.
+
+use std::collections::BTreeMap;
+use std::hash::{BuildHasher, RandomState};
+use std::io;
+use std::time::Duration;
+
+use doss_gate::decision::Disclosed;
+use doss_gate::requester::Requester;
+use doss_gate::text;
+use doss_gate::topic::Topic;
+use jiff::Timestamp;
+use parking_lot::Mutex;
+
+use super::journal::Journal;
+use super::line::{Reading, Record};
+use super::locator::Locator;
+use crate::vault::folder::Folder;
+
+/// How many records are remembered, in about 26 MiB. Past it all are forgotten, as at midnight,
+/// which costs repeated lines and loses none.
+const REMEMBERED: u32 = 1 << 20;
+
+/// One text going to everyone who will hear it.
+pub struct Read<'a> {
+    /// Each gets a line of their own.
+    pub to: &'a [Requester],
+    pub uid: u32,
+    /// Relative to `self/`.
+    pub path: &'a str,
+    pub disclosed: &'a Disclosed,
+    pub policy_hash: &'a str,
+    /// The id of the bearer token that asked. A read with another token is another read.
+    pub token: Option<&'a str>,
+}
+
+pub struct Recorder {
+    via: &'static str,
+    keys: [RandomState; 2],
+    journal: Mutex<Journal>,
+    today: Mutex<Today>,
+}
+
+/// A keyed hash of a requester, a topic and a text.
+type Key = [u32; 3];
+
+struct Today {
+    /// Since the epoch, in UTC.
+    day: i64,
+    /// Each record's serial number. A hash map would hold two tables while it grows.
+    recorded: BTreeMap<Key, u32>,
+    next_serial: u32,
+    locator: Locator,
+}
+
+impl Recorder {
+    /// Fails now where every record would. `via` is the way out that the ledger names.
+    pub fn new(via: &'static str, root: &Folder, now: Timestamp) -> io::Result<Self> {
+        let mut journal = Journal::default();
+        journal.prepare(root)?;
+        let (keys, today) = (Default::default(), Today::new(root, now)?.into());
+        Ok(Self { via, keys, journal: journal.into(), today })
+    }
+
+    /// On success the text may be handed out. True if lines were written, so that [`Self::flush`]
+    /// is due. Fails with [`io::ErrorKind::WouldBlock`] if a line is needed and the journal stays
+    /// locked for `patience`; other processes hold it for one write or one rename.
+    pub fn record(
+        &self,
+        root: &Folder,
+        now: Timestamp,
+        read: &Read,
+        patience: Duration,
+    ) -> io::Result<bool> {
+        let (topic, offer) = (Topic::of_file(read.path), read.disclosed.offer());
+        let key_of = |to: &Requester| {
+            let [a, b] = self
+                .keys
+                .each_ref()
+                .map(|it| it.hash_one((to.as_str(), &topic, offer, read.token)));
+            [a as u32, (a >> 32) as u32, b as u32]
+        };
+        if read.to.iter().all(|to| self.today.lock().has(root, now, key_of(to))) {
+            return Ok(false);
+        }
+        let mut journal = self.journal.try_lock_for(patience).ok_or(io::ErrorKind::WouldBlock)?;
+        let sha256 = text::sha256_hex(read.disclosed.text().as_bytes());
+        let (mut lines, mut written) = (String::new(), Vec::new());
+        let mut today = self.today.lock();
+        if today.day != day_of(now) || today.next_serial >= REMEMBERED {
+            *today = Today::new(root, now)?;
+        }
+        for (to, key) in read.to.iter().map(|to| (to, key_of(to))) {
+            // Another thread may have recorded it meanwhile, and a listener may be named twice.
+            if today.has(root, now, key) || written.iter().any(|(known, _)| *known == key) {
+                continue;
+            }
+            let serial = today.next_serial + written.len() as u32;
+            let id = &today.locator.id(serial);
+            let reading = Some(Reading {
+                id,
+                via: self.via,
+                uid: read.uid,
+                sha256: &sha256,
+                policy_hash: read.policy_hash,
+                token: read.token,
+            });
+            let level = offer.level();
+            lines += &Record { at: now, to, topic: &topic, level, note: "", reading }.to_line();
+            written.push((key, serial));
+        }
+        drop(today);
+        if written.is_empty() {
+            return Ok(false);
+        }
+        journal.append(root, lines.as_bytes(), patience)?;
+        let mut today = self.today.lock();
+        for (key, serial) in written {
+            today.next_serial = serial + 1;
+            today.recorded.insert(key, serial);
+            today.locator.note_written(root, serial);
+        }
+        Ok(true)
+    }
+
+    /// Puts the records made so far on disk. It is slow, and holds no lock meanwhile.
+    pub fn flush(&self) -> io::Result<()> {
+        let files = self.journal.lock().take_unflushed();
+        files.iter().try_for_each(|file| file.sync_data())
+    }
+}
+
+impl Today {
+    fn new(root: &Folder, now: Timestamp) -> io::Result<Self> {
+        let locator = Locator::new(root)?;
+        Ok(Self { day: day_of(now), recorded: BTreeMap::new(), next_serial: 0, locator })
+    }
+
+    /// Whether the record was made today, and is still on disk.
+    fn has(&mut self, root: &Folder, now: Timestamp, key: Key) -> bool {
+        let Some(&serial) = self.recorded.get(&key).filter(|_| self.day == day_of(now)) else {
+            return false;
+        };
+        if self.locator.is_on_disk(root, serial) {
+            return true;
+        }
+        let (before, kept) = (self.recorded.len(), self.locator.last_seen());
+        self.recorded.retain(|_, serial| kept(*serial));
+        log::warn!(
+            "warning: {} record(s) of today's reads were lost from the journal or the ledger; each \
+             is made again when its fact is next read",
+            before - self.recorded.len()
+        );
+        false
+    }
+}
+
+fn day_of(now: Timestamp) -> i64 {
+    now.as_second().div_euclid(24 * 60 * 60)
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,152 @@
+use std::fs;
+
+use doss_gate::catalog::Catalog;
+use doss_gate::decision::Gate;
+use doss_gate::fact::Fact;
+use doss_gate::policy::Policy;
+use rustix::fs::{FlockOperation, flock};
+
+use super::super::fixture::Fixture;
+use super::super::{JOURNAL, settle};
+use super::*;
+
+const LEDGER: &str = "ledger/here.log";
+const NOON: &str = "2026-03-01T12:00:00Z";
+
+struct Served {
+    vault: Fixture,
+    recorder: Recorder,
+}
+
+fn time(text: &str) -> Timestamp {
+    text.parse().expect("a time")
+}
+
+fn disclosed(text: &str) -> Disclosed {
+    let policy = Policy::parse(b"groups: {g: [k:p]}\ncan-see: {g: {a: full}}").expect("a policy");
+    let fact = Fact::parse("self/a.md", text.as_bytes(), &Default::default()).expect("a fact");
+    let gate = Gate::of_groups(&policy, &policy.groups, jiff::Timestamp::now());
+    let verdict = gate.judge(&Catalog::<()>::default(), "a.md", || Ok::<_, ()>(Ok(fact.summary)));
+    verdict.ok().and_then(|verdict| verdict.offer()?.redeem(&fact)).expect("served")
+}
+
+impl Served {
+    fn new() -> Self {
+        let vault = Fixture::new();
+        Self { recorder: Recorder::new("test", &vault.root, time(NOON)).expect("started"), vault }
+    }
+
+    fn try_read(&self, now: &str, to: &[&str], text: &str) -> io::Result<bool> {
+        let to = &Vec::from_iter(to.iter().map(|id| id.parse().expect("an id")));
+        let read = Read {
+            to,
+            uid: 0,
+            path: "a.md",
+            disclosed: &disclosed(text),
+            policy_hash: "",
+            token: None,
+        };
+        self.recorder.record(&self.vault.root, time(now), &read, Duration::ZERO)
+    }
+
+    /// Whether a line was written.
+    fn read(&self, text: &str) -> bool {
+        self.try_read(NOON, &["k:p"], text).expect("recorded")
+    }
+
+    fn settle(&self) {
+        settle(&self.vault.vault).expect("moved");
+    }
+}
+
+#[test]
+fn a_repeated_read_is_recorded_again_on_each_utc_day() {
+    let served = Served::new();
+    for (now, written) in [
+        (NOON, true),
+        ("2026-03-01T23:59:59Z", false),
+        ("2026-03-02T00:00:00Z", true),
+        ("2026-03-02T23:00:00Z", false),
+        ("2026-06-01T00:00:00Z", true),
+    ] {
+        assert_eq!(served.try_read(now, &["k:p"], "one").ok(), Some(written), "{now}");
+    }
+    assert_eq!(served.vault.read(JOURNAL).lines().count(), 3);
+    assert_eq!(served.recorder.today.lock().recorded.len(), 1);
+}
+
+#[test]
+fn each_listener_gets_one_line() {
+    let served = Served::new();
+    served.read("one");
+    for written in [true, false] {
+        let read = served.try_read(NOON, &["k:p", "k:q", "k:r", "k:q"], "one");
+        assert_eq!(read.ok(), Some(written));
+    }
+    let journal = served.vault.read(JOURNAL);
+    assert_eq!(["\"k:p\"", "\"k:q\"", "\"k:r\""].map(|id| journal.matches(id).count()), [1; 3]);
+}
+
+#[test]
+fn a_locked_journal_holds_up_only_a_read_that_needs_a_line() {
+    let served = Served::new();
+    served.read("one");
+    let holder = fs::File::open(served.vault.path(JOURNAL)).expect("the journal");
+    flock(&holder, FlockOperation::LockExclusive).expect("locked");
+    assert!(!served.read("one"));
+    let refused = served.try_read(NOON, &["k:p"], "two");
+    assert_eq!(refused.map_err(|error| error.kind()), Err(io::ErrorKind::WouldBlock));
+    drop(holder);
+    assert!(served.read("two") && !served.read("two"));
+}
+
+#[test]
+fn a_record_that_moved_is_kept_and_exactly_those_that_were_lost_are_made_again() {
+    let remove = |vault: &Fixture, path| fs::remove_dir_all(vault.path(path)).expect("removed");
+    let without = |vault: &Fixture, path, index| {
+        let text = vault.read(path);
+        vault
+            .write(path, &text.replace(text.split_inclusive('\n').nth(index).expect("a line"), ""));
+    };
+    type Loss<'a> = &'a dyn Fn(&Fixture);
+    let losses: [(Loss, _); 7] = [
+        (&|_| {}, ""),
+        (&|vault| vault.write(LEDGER, &vault.read(LEDGER).replace('\n', "\r\n")), ""),
+        (&|vault| remove(vault, "local"), "cd"),
+        (&|vault| remove(vault, "ledger"), "ab"),
+        (&|vault| vault.write(JOURNAL, ""), "cd"),
+        (&|vault| without(vault, LEDGER, 0), "a"),
+        (&|vault| without(vault, JOURNAL, 1), "d"),
+    ];
+    for ((lose, lost), seen_before) in losses.iter().flat_map(|it| [(it, false), (it, true)]) {
+        let served = Served::new();
+        let read_all =
+            |texts: &[&str]| String::from_iter(texts.iter().copied().filter(|it| served.read(it)));
+        assert_eq!(read_all(&["a", "b"]), "ab");
+        served.settle();
+        assert_eq!(read_all(&["c", "d"]), "cd");
+        assert!(!seen_before || read_all(&["a", "b", "c", "d"]).is_empty());
+        lose(&served.vault);
+        assert_eq!(read_all(&["a", "b", "c", "d"]), *lost);
+        served.settle();
+        assert_eq!(read_all(&["a", "b", "c", "d"]), "");
+    }
+}
+
+#[test]
+fn a_record_on_the_move_is_never_taken_for_lost() {
+    let served = Served::new();
+    std::thread::scope(|scope| {
+        let reader = scope.spawn(|| {
+            for index in 0..300 {
+                while served.try_read(NOON, &["k:p"], &index.to_string()).is_err() {}
+                assert!(!served.read(&index.to_string()) && !served.read(&(index / 2).to_string()));
+            }
+        });
+        while !reader.is_finished() {
+            served.settle();
+        }
+    });
+    served.settle();
+    assert_eq!(served.vault.read(LEDGER).lines().count(), 300);
+}

@@ -1,0 +1,157 @@
+//! Every file of an area, read once for the owner: by `check`, `tidy`, `explain` and `diff`.
+
+use std::convert::Infallible;
+
+use doss_gate::catalog::Catalog;
+use doss_gate::decision::{Gate, Verdict};
+use doss_gate::diagnostic::{Code, Diagnostic};
+use doss_gate::fact::{self, Fact, Outline, Summary};
+use doss_gate::moved::Move;
+use doss_gate::policy::Policy;
+use doss_gate::policy::reading::ReadOptions;
+use jiff::civil::Date;
+
+use super::folder::{Contents, Failure, Folder};
+use super::moves::Moves;
+use super::save::Read;
+use super::{AREAS, FACTS, Vault, status, walk};
+
+#[derive(Default)]
+pub struct Survey {
+    pub files: Catalog<Reading>,
+    /// About the area itself, and the conflict copies in it.
+    pub problems: Vec<Diagnostic>,
+}
+
+/// What one file says of itself, whoever may see it.
+#[derive(Debug)]
+pub struct Reading {
+    /// Or the code of the first error that withholds it.
+    pub summary: Result<Summary, Code>,
+    pub verify_by: Option<Date>,
+    pub hides_itself: bool,
+    pub outline: Outline,
+    pub moved: Option<Box<Move>>,
+    pub problems: Vec<Diagnostic>,
+}
+
+impl Reading {
+    /// `path` is relative to the vault's root.
+    pub fn of(path: &str, bytes: &[u8], options: &ReadOptions) -> Self {
+        match Fact::parse(path, bytes, options) {
+            Ok(fact) => Self {
+                summary: Ok(fact.summary),
+                verify_by: fact.verify_by,
+                hides_itself: fact.hides_itself,
+                outline: fact.outline(),
+                moved: None,
+                problems: fact.remarks,
+            },
+            Err(problems) => Self::refused(problems),
+        }
+    }
+
+    pub fn refused(problems: Vec<Diagnostic>) -> Self {
+        let summary = Err(problems.first().map_or(Code::Read, |problem| problem.code));
+        let (verify_by, hides_itself, outline, moved) = Default::default();
+        Self { summary, verify_by, hides_itself, outline, moved, problems }
+    }
+
+    /// Whether a grant would serve it.
+    pub fn is_servable(&self) -> bool {
+        self.summary.is_ok_and(|summary| !summary.suggested)
+    }
+
+    /// Also finds where the file came from, faulty or not, if it is a fact.
+    pub fn of_contents(
+        path: &str,
+        contents: Result<&Contents, &Failure>,
+        options: &ReadOptions,
+        moves: &Moves,
+    ) -> Self {
+        let bytes = match contents {
+            Ok(contents) => &contents.bytes,
+            Err(failure) => return Self::refused(failure.diagnostic(path).into()),
+        };
+        let fact = path.split_once('/').filter(|(area, _)| *area == FACTS);
+        let moved = fact.and_then(|(_, path)| moves.origin(path, bytes)).map(Box::new);
+        Self { moved, ..Self::of(path, bytes, options) }
+    }
+}
+
+impl Survey {
+    /// Of `self/`, `peers/` and `notes/`, in that order.
+    pub fn of_areas(vault: &Vault, root: &Folder, policy: Option<&Policy>) -> [Self; 3] {
+        AREAS.map(|area| Self::of_area(vault, root, area, policy))
+    }
+
+    /// An area that does not exist is empty. `policy` is `None` if it cannot be read.
+    pub fn of_area(vault: &Vault, root: &Folder, area: &str, policy: Option<&Policy>) -> Self {
+        let folder = match root.folder(area) {
+            Ok(folder) => folder,
+            Err(Failure::Missing) => return Self::default(),
+            Err(failure) => {
+                return Self { problems: failure.diagnostic(area).into(), ..Self::default() };
+            }
+        };
+        let listing = walk::walk(&folder, "", &|_, _| {});
+        let options = policy.map(|policy| policy.reading.clone()).unwrap_or_default();
+        let moves = policy.filter(|_| area == FACTS).map_or_else(Moves::default, |policy| {
+            Moves::find(vault.path(), policy, &|path| listing.holds(path))
+        });
+        let mut readings: Vec<_> =
+            listing.entries.iter().map(|(path, refusal)| (&**path, (*refusal, None))).collect();
+        walk::for_each_file(&folder, &mut readings, |folder, name, path, (refusal, reading)| {
+            let path = [area, "/", path].concat();
+            *reading = Some(match (refusal, folder) {
+                (Some(refusal), _) => Reading::refused(refusal.diagnostic(&path).into()),
+                (None, Err(failure)) => Reading::of_contents(&path, Err(failure), &options, &moves),
+                (None, Ok(folder)) => {
+                    let contents = folder.read_listed(name, fact::MAX_BYTES);
+                    Reading::of_contents(&path, contents.as_ref(), &options, &moves)
+                }
+            });
+        });
+        let files =
+            readings.into_iter().filter_map(|(path, (_, reading))| Some((path.into(), reading?)));
+        let copies =
+            listing.conflict_copies.iter().map(|path| conflict_copy(&format!("{area}/{path}")));
+        Self { files: files.collect(), problems: copies.collect() }
+    }
+
+    /// Withholds each fact in a survey of `self/` that a program has open for writing, as every view
+    /// does, and says so. The survey judged what it held so far.
+    pub fn withhold_unfinished(&mut self, root: &Folder) -> Vec<Diagnostic> {
+        let Ok(folder) = root.folder(FACTS) else { return Vec::new() };
+        let mut files = Vec::from_iter(self.files.iter().map(|(path, _)| (path, false)));
+        walk::for_each_file(&folder, &mut files, |folder, name, _, is_open| {
+            *is_open = folder.is_ok_and(|it| matches!(it.read_save(name, 0), Read::BeingWritten));
+        });
+        let open = Vec::from_iter(files.iter().filter(|it| it.1).map(|it| it.0.to_owned()));
+        let withhold = |path: &String| {
+            let problem = status::being_written(&format!("{FACTS}/{path}"));
+            self.files.insert(path, Reading::refused(problem.clone().into()));
+            problem
+        };
+        open.iter().map(withhold).collect()
+    }
+
+    /// What the gate makes of the file at `path`, in a survey of `self/`.
+    pub fn verdict(&self, gate: &Gate, path: &str) -> Verdict {
+        let verdict = self.verdict_once_committed(gate, path);
+        let moved = self.files.get(path).and_then(|reading| reading.moved.as_ref());
+        moved.map_or(verdict, |moved| moved.judge(gate, path, verdict))
+    }
+
+    /// The same after a commit by git, which confirms a move. A pre-commit hook must see that gain.
+    pub fn verdict_once_committed(&self, gate: &Gate, path: &str) -> Verdict {
+        let summary = || self.files.get(path).map_or(Err(Code::Read), |reading| reading.summary);
+        let Ok(verdict) = gate.judge(&self.files, path, || Ok::<_, Infallible>(summary()));
+        verdict
+    }
+}
+
+pub fn conflict_copy(path: &str) -> Diagnostic {
+    Diagnostic::new(path, Code::WarnConflict, "a sync tool's conflict copy, which is ignored")
+        .hint("move what it holds into the original, then delete it")
+}

@@ -1,0 +1,56 @@
+//! What one version of a fact says, for the owner's own eyes. It is read leniently, since a version
+//! that has a fault today may once have been served.
+
+use serde::Serialize;
+
+use super::body::Body;
+use super::{fence, frontmatter};
+use crate::policy::Level;
+use crate::text;
+use crate::yaml::{Node, Source};
+
+#[derive(Default, Serialize)]
+pub struct OwnersCopy {
+    /// The body, with any comments. `None` if the text is not known.
+    pub text: Option<String>,
+    pub rough: Option<String>,
+    pub source: Option<String>,
+    pub evidence: Option<String>,
+}
+
+impl OwnersCopy {
+    pub fn of(bytes: &[u8]) -> Self {
+        let whole = text::decode("", bytes).unwrap_or_else(|_| String::from_utf8_lossy(bytes));
+        let parts = fence::split("", &whole).ok();
+        let yaml = parts.as_ref().and_then(|parts| parts.frontmatter).map_or("", |(yaml, _)| yaml);
+        let source =
+            Source::new("", if yaml.len() <= frontmatter::MAX_BYTES { yaml } else { "" }, 0);
+        let tree = source.parse().ok();
+        let entries = tree.as_ref().and_then(Node::entries).unwrap_or_default();
+        let value = |key: &str| {
+            let entry = entries.iter().find(|entry| entry.key.eq_ignore_ascii_case(key))?;
+            let values = Vec::from_iter(entry.value.items().iter().filter_map(Node::scalar));
+            Some(values.join(", ").trim().to_owned()).filter(|value| !value.is_empty())
+        };
+        Self {
+            text: Some(parts.as_ref().map_or(&*whole, |parts| parts.body).to_owned()),
+            rough: value("rough"),
+            source: value("source"),
+            evidence: value("evidence"),
+        }
+    }
+
+    /// Each hash that the ledger may hold for a read of this version. Comments may have been
+    /// hidden, and git may have checked the file out with other line ends.
+    pub fn hashes(&self) -> Vec<(Level, String)> {
+        let mut bodies = Vec::from_iter(self.text.clone());
+        let bare = self.text.as_deref().and_then(|text| Body::without_comments(text, 1).ok());
+        bodies.extend(bare.map(|body| body.text.into()));
+        let full = bodies.into_iter().flat_map(|body| {
+            let unix = body.replace("\r\n", "\n");
+            [unix.replace('\n', "\r\n"), unix, body].map(|text| (Level::Full, text))
+        });
+        let rough = self.rough.iter().map(|rough| (Level::Rough, format!("{rough}\n")));
+        full.chain(rough).map(|(level, text)| (level, text::sha256_hex(text))).collect()
+    }
+}

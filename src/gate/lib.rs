@@ -1,0 +1,29 @@
+//! Who may receive what. This crate alone decides that, with no I/O, clock or `unsafe`: bytes and
+//! the time are arguments, and `clippy.toml` refuses the calls that would fetch them.
+//!
+//! Private text enters through [`fact::Fact`], and leaves for a requester only as a
+//! [`decision::Disclosed`].
+
+#![forbid(unsafe_code)]
+
+// Other crates' tests include `random_policy.rs`, so it names this crate as they do.
+#[cfg(test)]
+extern crate self as doss_gate;
+
+pub mod catalog;
+pub mod copies;
+pub mod decision;
+pub mod diagnostic;
+mod escape;
+pub mod fact;
+pub mod keys;
+pub mod moved;
+pub mod names;
+pub mod policy;
+pub mod requester;
+pub mod text;
+pub mod topic;
+pub mod yaml;
+
+#[cfg(test)]
+mod properties;

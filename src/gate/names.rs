@@ -1,0 +1,151 @@
+//! What a file's name alone says about it.
+
+use crate::diagnostic::{Code, Diagnostic};
+
+pub const MAX_DEPTH: usize = 64;
+
+/// Editor and sync debris: never served, never an error.
+pub fn is_ignored(name: &str) -> bool {
+    name.starts_with('.')
+        || is_backup(name)
+        || (name.starts_with('#') && name.ends_with('#'))
+        || name.eq_ignore_ascii_case("Thumbs.db")
+        || name.eq_ignore_ascii_case("desktop.ini")
+        || is_conflict_copy(name)
+}
+
+/// A name that an editor parks a file under while it saves.
+pub fn is_backup(name: &str) -> bool {
+    name.ends_with('~') || strip_suffix(name, ".tmp").or(strip_suffix(name, ".swp")).is_some()
+}
+
+pub fn is_conflict_copy(name: &str) -> bool {
+    name.contains(".sync-conflict-")
+        || (name.contains(' ') && name.to_ascii_lowercase().contains("conflicted copy"))
+}
+
+/// Whether `name` is a sync tool's conflict copy of the file `<stem>.yaml`.
+pub fn is_conflict_copy_of(name: &str, stem: &str) -> bool {
+    is_conflict_copy(name) && !is_backup(name) && name.to_ascii_lowercase().starts_with(stem)
+}
+
+/// Whether `name` is what a sync tool calls its copy of the file `<stem>.yaml`: with a number,
+/// `conflict`, or one of the devices' `labels`.
+pub fn is_copy_of_rule_file(name: &str, stem: &str, labels: &[impl AsRef<str>]) -> bool {
+    if is_conflict_copy_of(name, stem) {
+        return true;
+    }
+    let name = name.to_lowercase();
+    let Some(added) = name.strip_prefix(stem).filter(|it| !it.starts_with(char::is_alphabetic))
+    else {
+        return false;
+    };
+    let mut added = Vec::from_iter(words(added));
+    // A further extension makes it another kind of file, unless it is the mark of a copy.
+    let Some(extension) = added.iter().rposition(|word| matches!(*word, "yaml" | "yml")) else {
+        return false;
+    };
+    added.remove(extension);
+    if is_backup(&name) || added[extension..].last().is_some_and(|last| !is_copy_word(last)) {
+        return false;
+    }
+    let names_device = |label: &str| {
+        // A host name may come with or without its domain, and with any punctuation.
+        let label = label.to_lowercase();
+        let host: String = words(label.split('.').next().unwrap_or_default()).collect();
+        let is_at = |start| (start + 1..=added.len()).any(|end| added[start..end].concat() == host);
+        (0..added.len()).any(is_at)
+    };
+    added.iter().any(|word| word.starts_with("conflict"))
+        || (!added.contains(&"draft") && added.iter().any(|word| is_number(word)))
+        || labels.iter().any(|label| names_device(label.as_ref()))
+}
+
+/// Whether `added`, which follows a name in lower case, is what tools add to the name of a copy.
+pub fn marks_a_copy(added: &str) -> bool {
+    words(added).any(is_copy_word)
+}
+
+fn is_copy_word(word: &str) -> bool {
+    word.trim_end_matches(char::is_numeric) == "copy"
+        || word.starts_with("conflict")
+        || is_number(word)
+}
+
+/// Digits, or a time stamp such as `20260102t070858z`.
+fn is_number(word: &str) -> bool {
+    word.starts_with(char::is_numeric) && word.chars().all(|c| c.is_numeric() || "tz".contains(c))
+}
+
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty())
+}
+
+/// The alphabet of groups and device ids, and of every file name in the Go tool.
+pub fn is_plain(name: &str) -> bool {
+    !name.is_empty() && name.chars().all(is_plain_char)
+}
+
+pub fn is_plain_char(c: char) -> bool {
+    matches!(c, 'a'..='z' | '0'..='9' | '.' | '_' | '-')
+}
+
+pub fn strip_markdown_extension(name: &str) -> Option<&str> {
+    strip_suffix(name, ".md")
+}
+
+fn strip_suffix<'a>(name: &'a str, suffix: &str) -> Option<&'a str> {
+    let (stem, end) = name.split_at_checked(name.len().checked_sub(suffix.len())?)?;
+    end.eq_ignore_ascii_case(suffix).then_some(stem)
+}
+
+/// Why an entry in `self/`, `peers/` or `notes/` is refused without being opened.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Refusal {
+    Name,
+    Extension,
+    /// A symlink, FIFO, socket or device.
+    Special,
+    TooDeep,
+    Unlistable,
+}
+
+impl Refusal {
+    /// Judges a regular file or a folder, `depth` folders below its area.
+    pub fn by_name(name: &[u8], is_folder: bool, depth: usize) -> Option<Self> {
+        match str::from_utf8(name) {
+            Ok(name) if name.contains(char::is_control) => Some(Self::Name),
+            Ok(_) if is_folder => (depth >= MAX_DEPTH).then_some(Self::TooDeep),
+            Ok(name) => match strip_markdown_extension(name) {
+                Some(stem) => stem.trim().is_empty().then_some(Self::Name),
+                None => Some(Self::Extension),
+            },
+            Err(_) => Some(Self::Name),
+        }
+    }
+
+    pub fn diagnostic(self, path: &str) -> Diagnostic {
+        let (code, message, hint) = match self {
+            Self::Name => (
+                Code::Name,
+                "the name is blank, or holds a control character or bytes that are not UTF-8",
+                "rename it",
+            ),
+            Self::Extension => (
+                Code::Ext,
+                "only Markdown files belong here",
+                "rename it to end in .md, or move it out of the vault",
+            ),
+            Self::Special => (
+                Code::Link,
+                "this is a symlink or a special file, which is never followed or opened",
+                "put a regular file or folder in its place",
+            ),
+            Self::TooDeep => {
+                (Code::Size, "the folder is past the limit of 64 folders deep", "move it higher up")
+            }
+            Self::Unlistable => (Code::Read, "the folder cannot be read", "check its permissions"),
+        };
+        Diagnostic::new(path, code, message).hint(hint)
+    }
+}

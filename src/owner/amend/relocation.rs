@@ -1,0 +1,187 @@
+//! Moves a fact or folder with its rules. Paths are relative to `self/`.
+//!
+//! The policy first gets rules for both places, then the one rename happens, and then the old rules
+//! go. Each of those states gives everyone the same, so it may be killed at any point.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use doss_engine::lint::exposure::Exposure;
+use doss_engine::vault::folder::{Folder, Kind};
+use doss_engine::vault::survey::{Reading, Survey};
+use doss_engine::vault::{FACTS, Vault};
+use doss_gate::catalog::{self, Catalog};
+use doss_gate::decision;
+use doss_gate::diagnostic::Diagnostic;
+use doss_gate::names::{self, Refusal};
+use doss_gate::policy::{Level, Policy};
+use doss_gate::topic::Topic;
+use jiff::Timestamp;
+
+use super::Amendment;
+use crate::edit::relocate::{Relocated, Relocation};
+
+pub struct Moved {
+    pub from: String,
+    pub to: String,
+    pub notes: Vec<String>,
+}
+
+/// A fact's file, or a folder of facts.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Entry {
+    path: String,
+    is_folder: bool,
+}
+
+impl Entry {
+    fn topic(&self) -> Topic {
+        if self.is_folder { Topic::of_folder(&self.path) } else { Topic::of_file(&self.path) }
+    }
+
+    /// What follows this entry's path in `path`, if that is or lies in this entry.
+    fn rest<'p>(&self, path: &'p str) -> Option<&'p str> {
+        path.strip_prefix(&self.path).filter(|rest| rest.is_empty() || rest.starts_with('/'))
+    }
+}
+
+pub fn relocate(vault: &Vault, amendment: &Amendment, old: &str, new: &str) -> Result<Moved> {
+    let (file, now) = (&amendment.file, Timestamp::now());
+    let folder = amendment.root.folder(FACTS).map_err(|it| anyhow!("{}", it.diagnostic(FACTS)))?;
+    let facts = Survey::of_area(vault, &amendment.root, FACTS, Some(&file.policy)).files;
+    let from = source(&facts, old)?;
+    let to = destination(&folder, &from, new)?;
+    let relocation = Relocation { old: from.topic(), new: to.topic(), is_folder: from.is_folder };
+    let staying = || facts.iter().filter(|(path, _)| from.rest(path).is_none());
+    let stays_under = |topic| staying().find(|(path, _)| Topic::of_file(path).is_within(topic));
+
+    let exposure = Exposure::new(&file.policy, now);
+    for (path, reading) in facts.iter().filter(|(path, _)| from.rest(path).is_some()) {
+        if let Some(problem) = reading.moved.as_ref().and_then(|it| exposure.moved(path, it)) {
+            bail!("its rules are in doubt, so settle this first: {problem}");
+        }
+    }
+    let mut moved = Moved { from: from.path.clone(), to: to.path.clone(), notes: Vec::new() };
+    let change = |policy: &Policy, is_moved| {
+        changed_by_names(&facts, &file.policy, policy, is_moved, (&from, &to))
+    };
+    if relocation.old == relocation.new {
+        change(&file.policy, true).map_or(Ok(()), refuse)?;
+        return rename(amendment, &folder, &from, &to).map(|()| moved);
+    }
+    ensure!(!relocation.new.is_within(&relocation.old), "`{old}` cannot move into itself");
+    if let Some((path, _)) = stays_under(&relocation.new) {
+        bail!("{FACTS}/{path} is in the way, since it shares the rules of `{}`", relocation.new);
+    }
+
+    let Relocated { bridge, after, notes } = relocation.apply(file, now)?;
+    moved.notes = notes;
+    change(&bridge.policy, false)
+        .or_else(|| change(&bridge.policy, true))
+        .map_or(Ok(()), refuse)?;
+    let needs_old_rules = stays_under(&relocation.old)
+        .map(|(path, _)| format!("{FACTS}/{path}"))
+        .or_else(|| Some(change(&after.policy, true)?.path));
+
+    amendment.save(&bridge)?;
+    if let Err(error) = rename(amendment, &folder, &from, &to) {
+        // The bridge is right either way, but the original only if nothing moved.
+        if folder.stat(&from.path).is_ok() {
+            amendment.replace(&bridge, file)?;
+        }
+        return Err(error);
+    }
+    match needs_old_rules {
+        None => amendment.replace(&bridge, &after).context("it moved, but its old rules remain")?,
+        Some(path) if file.policy.has_rule_within(&relocation.old) => {
+            moved.notes.push(format!("the rules on `{}` also stay, for {path}", relocation.old));
+        }
+        Some(_) => {}
+    }
+    Ok(moved)
+}
+
+fn refuse(problem: Diagnostic) -> Result<()> {
+    bail!("this would change whether a fact is withheld, so nothing was changed: {problem}")
+}
+
+/// A granted fact that is withheld for its name on only one side: under `before` where it is, or
+/// under `after` where it is then.
+fn changed_by_names(
+    facts: &Catalog<Reading>,
+    before: &Policy,
+    after: &Policy,
+    is_moved: bool,
+    (from, to): (&Entry, &Entry),
+) -> Option<Diagnostic> {
+    let later = |path: &str| match from.rest(path).filter(|_| is_moved) {
+        Some(rest) => [&to.path, rest].concat(),
+        None => path.to_owned(),
+    };
+    let names: Catalog<()> = facts.iter().map(|(path, _)| (later(path).into(), ())).collect();
+    facts.iter().find_map(|(path, _)| {
+        let (topic, later) = (Topic::of_file(path), later(path));
+        let was = decision::misplaced(before, facts, path, &topic);
+        let problem =
+            was.xor(decision::misplaced(after, &names, &later, &Topic::of_file(&later)))?;
+        before.groups.iter().any(|group| group.level(&topic) > Level::No).then_some(problem)
+    })
+}
+
+/// Takes `self/` off a path as it is typed.
+fn below_facts(typed: &str) -> Result<&str> {
+    Topic::parse(typed).map_err(|why| anyhow!("`{typed}` is not a topic — {why}"))?;
+    let inside = typed.split_once('/').filter(|(top, _)| top.eq_ignore_ascii_case(FACTS));
+    Ok(inside.map_or(typed, |(_, rest)| rest).trim_end_matches('/'))
+}
+
+/// The one file or folder that `typed` names, in any spelling.
+fn source(facts: &Catalog<Reading>, typed: &str) -> Result<Entry> {
+    let path = below_facts(typed)?;
+    let file = facts.paths_of(&Topic::of_file(path)).filter(|_| !typed.ends_with('/'));
+    let mut found: BTreeSet<_> =
+        file.map(|it| Entry { path: it.into(), is_folder: false }).collect();
+    let topic = Topic::of_folder(path);
+    for (fact, _) in facts.iter() {
+        let slash = fact.match_indices('/').nth(path.matches('/').count());
+        let folder = slash.map(|(at, _)| &fact[..at]).filter(|it| Topic::of_folder(it) == topic);
+        found.extend(folder.map(|path| Entry { path: path.into(), is_folder: true }));
+    }
+    if found.len() > 1 && found.iter().all(|it| it.is_folder == typed.ends_with('/')) {
+        found.retain(|entry| entry.path == path);
+    }
+    let spelt = |it: &Entry| format!("`{}{}`", it.path, if it.is_folder { "/" } else { "" });
+    let choices = Vec::from_iter(found.iter().map(spelt));
+    ensure!(choices.len() < 2, "`{typed}` could be {} — write one", choices.join(" or "));
+    found.pop_first().with_context(|| format!("no fact is at or under `{typed}`"))
+}
+
+/// As with `mv`, a folder that exists, or a final `/` for a fact, means into that folder.
+fn destination(facts: &Folder, from: &Entry, typed: &str) -> Result<Entry> {
+    let is_top = typed.trim_end_matches('/') == FACTS;
+    let mut path = if is_top { "" } else { below_facts(typed)? }.to_owned();
+    let name = from.path.rsplit('/').next().unwrap_or_default();
+    let is_folder = facts.kind(&path).is_ok_and(|kind| kind == Kind::Folder)
+        && Topic::of_folder(&path) != from.topic();
+    if is_top || is_folder || (typed.ends_with('/') && !from.is_folder) {
+        path = catalog::prefix(&path) + name;
+    } else if !from.is_folder && names::strip_markdown_extension(&path).is_none() {
+        path += ".md";
+    }
+    let parts = Vec::from_iter(path.split('/'));
+    for (depth, part) in parts.iter().enumerate() {
+        let is_folder = from.is_folder || depth + 1 < parts.len();
+        let is_refused = Refusal::by_name(part.as_bytes(), is_folder, depth).is_some();
+        ensure!(!is_refused && !names::is_ignored(part), "nothing named `{part}` is served there");
+    }
+    ensure!(facts.stat(&path).is_err(), "{FACTS}/{path} already exists");
+    Ok(Entry { path, is_folder: from.is_folder })
+}
+
+fn rename(amendment: &Amendment, facts: &Folder, from: &Entry, to: &Entry) -> Result<()> {
+    if amendment.is_dry_run() {
+        return Ok(());
+    }
+    let (from, to) = (&from.path, &to.path);
+    facts.rename(from, to).with_context(|| format!("cannot move {FACTS}/{from} to {FACTS}/{to}"))
+}

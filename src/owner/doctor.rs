@@ -1,0 +1,220 @@
+//! What `doss doctor` finds out about the vault, the agents and this machine. It changes nothing.
+
+use std::fmt::Display;
+use std::path::Path;
+
+use anyhow::Result;
+use doss_engine::lint::exposure;
+use doss_engine::search::model;
+use doss_engine::vault::Vault;
+use doss_engine::vault::check::{self, Checked};
+use doss_engine::vault::devices::{self, Registry};
+
+use crate::agents::locations::{Kind, Target};
+use crate::agents::rule_files;
+use crate::agents::tidy::Chores;
+use crate::agents::wiring::{Wiring, WiringState};
+use crate::sync::device::membership;
+use crate::sync::{self, RemoteStatus};
+
+const FIX: &str = "run `doss doctor --fix`";
+
+#[derive(Default)]
+pub struct Diagnosis {
+    /// A label and its text. A line with an empty label continues the one before.
+    pub lines: Vec<(&'static str, String)>,
+    /// Any of these fails the command.
+    pub problems: Vec<String>,
+    /// The warnings that mean one, in a line. They do not fail the command.
+    pub possible_leaks: Option<String>,
+}
+
+impl Diagnosis {
+    pub fn of_everything(vault_path: &Path) -> Result<Self> {
+        let (mut found, vault) = (Self::default(), Vault::open(vault_path));
+        let binary = std::env::current_exe().unwrap_or_default();
+        found.line("binary:", format!("{} ({})", binary.display(), env!("CARGO_PKG_VERSION")));
+        let mut tidy = None;
+        match &vault {
+            Ok(vault) => {
+                let mut checked = check::everything(vault)?;
+                found.line("vault:", vault_path.display());
+                found.contents(&checked);
+                let mut causes = check::other_seal_causes(vault, &checked.problems);
+                causes.extend(checked.surveys[0].withhold_unfinished(&vault.root()?));
+                found.problems.extend(causes.iter().map(ToString::to_string));
+                found.sync(vault);
+                found.devices(vault)?;
+                tidy = Some(Chores::of(&checked).due());
+            }
+            Err(error) => {
+                found.line("vault:", "missing");
+                found.problems.push(error.to_string());
+            }
+        }
+        let wiring = Self::of_wiring(vault_path)?;
+        found.lines.extend(wiring.lines);
+        found.problems.extend(wiring.problems);
+        if let Some(due) = tidy {
+            found.line("tidy:", due.map_or("nothing due".into(), |due| due + "  (doss tidy)"));
+        }
+        found.search();
+        found.machine(vault.as_ref().ok());
+        #[cfg(target_os = "linux")]
+        found.mounts(vault_path);
+        Ok(found)
+    }
+
+    pub fn of_wiring(vault: &Path) -> Result<Self> {
+        let (mut found, wiring) = (Self::default(), Wiring::find()?);
+        found.problems.extend(wiring.list.as_ref().err().map(|why| format!("{why:#}")));
+        let (hooks, agents): (Vec<_>, Vec<_>) =
+            wiring.targets.iter().partition(|target| target.kind == Kind::Hooks);
+        for (index, agent) in agents.iter().enumerate() {
+            let state = match agent.is_installed {
+                true => found.wiring_state(agent, wiring.state(agent, vault)),
+                false => "not installed".to_owned(),
+            };
+            let label = if index == 0 { "wiring:" } else { "" };
+            found.line(label, format!("{:<12} {state}", agent.name));
+        }
+        for profile in &wiring.other_profiles {
+            let state = format!("profile `{profile}` not checked; OPENCLAW_PROFILE selects it");
+            found.line("", format!("{:<12} {state}", "OpenClaw"));
+        }
+        for hooks in hooks.into_iter().filter(|hooks| hooks.is_installed) {
+            let state = found.wiring_state(hooks, wiring.state(hooks, vault));
+            found.line("hooks:", state);
+        }
+        if Vault::exists_at(vault) && agents.iter().any(|agent| agent.is_installed) {
+            let pages = rule_files::missing(vault);
+            found.problems.extend(pages.map(|(name, _)| format!("{name} is missing — {FIX}")));
+        }
+        Ok(found)
+    }
+
+    fn line(&mut self, label: &'static str, text: impl Display) {
+        self.lines.push((label, text.to_string()));
+    }
+
+    fn contents(&mut self, Checked { problems, surveys, .. }: &Checked) {
+        let [facts, peers, notes] = surveys.each_ref().map(|survey| survey.files.iter().count());
+        self.line("facts:", format!("{facts} self, {peers} peers, {notes} notes"));
+        let errors = problems.iter().filter(|problem| problem.is_error()).count();
+        let verdict = if errors == 0 { "clean".to_owned() } else { format!("{errors} problem(s)") };
+        match problems.len() - errors {
+            0 => self.line("check:", verdict),
+            warnings => self.line("check:", format!("{verdict}, {warnings} warning(s)")),
+        }
+        self.possible_leaks = exposure::possible_leaks(problems);
+        if errors > 0 {
+            self.problems.push(format!("the vault has {errors} problem(s) — run `doss check`"));
+        }
+    }
+
+    fn sync(&mut self, vault: &Vault) {
+        let status = sync::status(vault);
+        self.line("sync:", status.map_or_else(|why| format!("unavailable: {why:#}"), describe));
+    }
+
+    fn devices(&mut self, vault: &Vault) -> Result<()> {
+        let root = vault.root()?;
+        let (registry, id) = (Registry::read(&root), devices::known_id(vault.path(), &root));
+        let active = registry.devices.iter().filter(|device| device.active).count();
+        let this = id.as_ref().and_then(|id| registry.get(id));
+        let name = this.map_or("not registered", |device| &device.id);
+        let total = registry.devices.len();
+        self.line("devices:", format!("{active} active / {total} total; this one is {name}"));
+        self.problems.extend(registry.problems.iter().map(ToString::to_string));
+        if this.is_none() {
+            self.problems.push("this device is not registered — run `doss sync`".to_owned());
+        }
+        self.problems.extend(membership::unrevoked(vault).iter().map(|id| {
+            format!("the deploy key of {id} is not revoked — run `doss deactivate {id}` again")
+        }));
+        Ok(())
+    }
+
+    /// Describes `state`, and notes a problem unless the file is wired.
+    fn wiring_state(
+        &mut self,
+        Target { name, file, .. }: &Target,
+        state: Result<WiringState>,
+    ) -> String {
+        let (word, remedy) = match state {
+            Ok(WiringState::Wired) => ("wired", None),
+            Ok(WiringState::Outdated) => ("outdated", Some(FIX.to_owned())),
+            Ok(WiringState::Missing) => ("missing", Some(FIX.to_owned())),
+            Err(why) => ("unreadable", Some(format!("{why:#}"))),
+        };
+        let state = format!("{word} ({})", file.display());
+        self.problems.extend(remedy.map(|remedy| format!("{name}: {state} — {remedy}")));
+        state
+    }
+
+    /// Never a problem: search works without the model.
+    fn search(&mut self) {
+        let state = match model::state() {
+            _ if !model::SUPPORTED => format!("by words only: {}", model::UNSUPPORTED),
+            model::State::Ready(path) => format!("by meaning and words ({})", path.display()),
+            model::State::Damaged(why) => format!("by words only: {why:#}"),
+            model::State::Absent => {
+                "by words only — run `doss model install` to search by meaning too".into()
+            }
+        };
+        self.line("search:", state);
+    }
+
+    /// A mount can be sealed while its vault is not, as by `--max-stale`.
+    #[cfg(target_os = "linux")]
+    fn mounts(&mut self, vault: &Path) {
+        use crate::daemon::calls::State;
+        use crate::daemon::registry;
+
+        for mount in registry::list().into_iter().flatten().filter(|it| it.record.vault == vault) {
+            let (health, path) = (mount.health(), mount.record.path.display());
+            if let Some(warning) = health.earlier_release() {
+                self.problems.push(format!("the mount at {path} is {warning}"));
+            } else if let (State::Sealed, Some(cause)) = (health.state, health.cause) {
+                self.problems.push(format!("the mount at {path} is sealed: {cause}"));
+            }
+        }
+    }
+
+    /// None of this is a problem: a machine that cannot mount may still hold a vault.
+    #[cfg(target_os = "linux")]
+    fn machine(&mut self, vault: Option<&Vault>) {
+        use crate::agents::watch_limits;
+        use crate::{daemon, sandbox};
+
+        let mut line = |label, found: Result<String>| {
+            self.line(label, found.unwrap_or_else(|why| format!("unavailable: {why:#}")));
+        };
+        line("mount:", daemon::probe());
+        line("sandbox:", sandbox::probe().map(|()| "ready".into()));
+        if let Some(watches) = vault.map(watch_limits::needed_and_allowed) {
+            let describe = |(needed, allowed)| format!("a mount needs {needed} of {allowed}");
+            line("watches:", watches.map(describe));
+        }
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    fn machine(&mut self, _: Option<&Vault>) {
+        self.line("mount:", "unavailable: mounts and sandboxes need Linux");
+    }
+}
+
+fn describe(RemoteStatus { remote, uncommitted, ahead, behind }: RemoteStatus) -> String {
+    let work_tree = match uncommitted {
+        0 => "clean".to_owned(),
+        files => format!("dirty ({files} uncommitted file(s))"),
+    };
+    let Some(remote) = remote else { return format!("{work_tree}; local only") };
+    let position = match (ahead, behind) {
+        (0, 0) => "up to date with".to_owned(),
+        (_, 0) => format!("{ahead} commit(s) ahead of"),
+        (0, _) => format!("{behind} commit(s) behind"),
+        _ => format!("diverged ({ahead} ahead, {behind} behind) from"),
+    };
+    format!("{work_tree}; {position} {remote}, as last fetched")
+}

@@ -1,0 +1,64 @@
+//! Sorts facts into classes that every gate treats alike, so that a report on many requesters and
+//! many facts asks the gate once for each class.
+
+use std::collections::HashMap;
+
+use doss_gate::decision;
+use doss_gate::diagnostic::Code;
+use doss_gate::policy::Level;
+use doss_gate::topic::Topic;
+
+use super::State;
+
+/// All that a verdict depends on, besides the gate.
+#[derive(PartialEq, Eq, Hash)]
+pub struct Class<'s> {
+    /// The nearest topic that has a rule.
+    scope: Option<&'s str>,
+    pub condition: Condition,
+}
+
+/// What a fact's name and file do to a grant.
+#[derive(PartialEq, Eq, Hash)]
+pub enum Condition {
+    Absent,
+    Withheld(Code),
+    Sound { suggested: bool, hides_itself: bool, has_rough: bool, moved_to: Option<Topic> },
+}
+
+impl State {
+    pub fn class<'s>(&self, topic: &'s Topic) -> Class<'s> {
+        let scope = topic.lineage().find(|scope| self.policy.has_rule_on(scope));
+        Class { scope, condition: self.condition(topic).unwrap_or(Condition::Absent) }
+    }
+
+    fn condition(&self, topic: &Topic) -> Option<Condition> {
+        let path = self.facts.get(topic).filter(|_| self.seal.is_empty())?;
+        let reading = self.survey.files.get(path)?;
+        let misplaced = decision::misplaced(&self.policy, &self.survey.files, path, topic);
+        Some(match misplaced.map_or(reading.summary, |problem| Err(problem.code)) {
+            Err(code) => Condition::Withheld(code),
+            Ok(summary) => Condition::Sound {
+                suggested: summary.suggested,
+                hides_itself: reading.hides_itself,
+                has_rough: summary.fingerprint(Level::Rough).is_some(),
+                moved_to: reading.moved.as_ref().map(|_| topic.clone()),
+            },
+        })
+    }
+}
+
+/// `topics` grouped by their classes in both states, and whether the two conditions differ.
+pub fn group<'s>(
+    states: [&State; 2],
+    topics: impl IntoIterator<Item = &'s Topic>,
+) -> Vec<(Vec<&'s Topic>, bool)> {
+    let mut classes = HashMap::<_, Vec<_>>::new();
+    for topic in topics {
+        classes.entry(states.map(|state| state.class(topic))).or_default().push(topic);
+    }
+    classes
+        .into_iter()
+        .map(|([old, new], topics)| (topics, old.condition != new.condition))
+        .collect()
+}

@@ -1,0 +1,152 @@
+//! Who gains or loses which facts between two states of a vault.
+//!
+//! There may be a change for each requester and fact, so changes are held by cohort and class, and
+//! spelt out one requester at a time.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use doss_engine::compare::{Cohort, Comparison, Someone};
+use doss_engine::vault::Vault;
+use doss_engine::view;
+use doss_gate::decision::Gate;
+use doss_gate::policy::terms::Difference;
+use doss_gate::policy::{Level, Policy};
+use doss_gate::topic::Topic;
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::{State, classes};
+
+/// The levels are what is really served: `no` for a fact that is absent, withheld or sealed in.
+#[derive(Serialize)]
+pub struct Change<'s> {
+    pub requester: &'s Someone,
+    pub topic: &'s Topic,
+    pub from: Level,
+    pub to: Level,
+    /// When the two sides begin to differ so, if that is later than now.
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "view::instant")]
+    pub starts: Option<Timestamp>,
+    /// When the new level ends.
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "view::instant")]
+    pub until: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Direction {
+    Widening,
+    Narrowing,
+}
+
+pub struct Diff<'s> {
+    /// Facts that fare alike.
+    classes: Vec<Vec<&'s Topic>>,
+    /// Sorted, each with the position of their cohort.
+    requesters: Vec<(Someone, usize)>,
+    /// For each cohort and direction.
+    shifts: Vec<[Vec<Shift>; 2]>,
+}
+
+/// What changes for one cohort in one class.
+struct Shift {
+    class: usize,
+    difference: Difference,
+    until: Option<Timestamp>,
+}
+
+/// The states before and after. A draft alone is compared with the vault as it stands.
+pub fn sides(
+    vault: &Vault,
+    revision: Option<&str>,
+    draft: Option<Policy>,
+) -> Result<(State, State)> {
+    // Git is often at work when its hook asks. That passes, and is no part of the change.
+    let settled = |mut state: State| {
+        state.passing =
+            state.seal.extract_if(.., |cause| cause.path.starts_with(".git/")).collect();
+        state
+    };
+    let before = match (revision, &draft) {
+        (None, Some(_)) => settled(State::working(vault)?),
+        _ => State::committed(vault, revision)?,
+    };
+    let after =
+        draft.map_or_else(|| State::working(vault), |draft| State::drafted(vault, draft))?;
+    Ok((before, settled(after)))
+}
+
+impl<'s> Diff<'s> {
+    pub fn between(before: &'s State, after: &'s State, now: Timestamp) -> Self {
+        let states = [before, after];
+        let topics: BTreeSet<_> = states.iter().flat_map(|state| state.facts.keys()).collect();
+        let classes = classes::group(states, topics);
+        let shifts_of = |cohort: &Cohort| {
+            let has_same_rules = rules(&cohort.before).eq(rules(&cohort.after));
+            let [mut gains, mut losses] = [Vec::new(), Vec::new()];
+            for (class, (topics, facts_differ)) in classes.iter().enumerate() {
+                if *facts_differ || !has_same_rules {
+                    let had = before.served(&cohort.before, topics[0]);
+                    let has = after.served(&cohort.after, topics[0]);
+                    let shift = |difference: Difference| {
+                        let until = has.ends(difference.starts.unwrap_or(now)).next();
+                        Shift { class, difference, until }
+                    };
+                    gains.extend(has.gain_over(had, now).map(shift));
+                    losses.extend(has.loss_from(had, now).map(shift));
+                }
+            }
+            [gains, losses]
+        };
+        let (mut requesters, mut shifts) = (Vec::new(), Vec::new());
+        for cohort in Comparison::new(&before.policy, &after.policy, now).cohorts {
+            shifts.push(shifts_of(&cohort));
+            requesters.extend(cohort.who.into_iter().map(|who| (who, shifts.len() - 1)));
+        }
+        requesters.sort();
+        Self {
+            classes: classes.into_iter().map(|(topics, _)| topics).collect(),
+            requesters,
+            shifts,
+        }
+    }
+
+    pub fn count(&self, direction: Direction) -> usize {
+        let shifts =
+            self.requesters.iter().flat_map(|&(_, it)| &self.shifts[it][direction as usize]);
+        shifts.map(|shift| self.classes[shift.class].len()).sum()
+    }
+
+    /// By requester and topic.
+    pub fn changes(&self, direction: Direction) -> impl Iterator<Item = Change<'_>> {
+        self.requesters.iter().flat_map(move |(requester, cohort)| {
+            let mut changes = Vec::new();
+            for &Shift { class, difference, until } in &self.shifts[*cohort][direction as usize] {
+                let Difference { from, to, starts } = difference;
+                let change = |&topic| Change { requester, topic, from, to, starts, until };
+                changes.extend(self.classes[class].iter().map(change));
+            }
+            changes.sort_by_key(|change| change.topic);
+            changes
+        })
+    }
+
+    /// Everyone who gains or loses something.
+    pub fn requesters(&self) -> impl Iterator<Item = &Someone> {
+        let is_affected = |cohort: usize| self.shifts[cohort].iter().any(|it| !it.is_empty());
+        self.requesters.iter().filter(move |(_, it)| is_affected(*it)).map(|(who, _)| who)
+    }
+
+    /// Every fact that someone gains or loses.
+    pub fn topics(&self) -> impl Iterator<Item = &Topic> {
+        let classes: BTreeSet<_> =
+            self.shifts.iter().flatten().flatten().map(|it| it.class).collect();
+        classes.into_iter().flat_map(|class| self.classes[class].iter().copied())
+    }
+}
+
+/// Two gates with the same list decide alike.
+fn rules<'g>(gate: &'g Gate) -> impl Iterator<Item = impl PartialEq + 'g> {
+    let groups = gate.groups().iter().enumerate();
+    groups.flat_map(|(at, group)| group.rules.iter().map(move |(topic, it)| (at, topic, it.terms)))
+}

@@ -1,0 +1,202 @@
+//! Each version of one fact: what it said, who could see it, and who read it.
+
+mod lineage;
+mod renames;
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::convert::Infallible;
+
+use anyhow::Result;
+use doss_engine::compare::{self, Someone};
+use doss_engine::vault::ledger::{Entry, Snapshot};
+use doss_engine::vault::{FACTS, Vault, git, rules, time};
+use doss_gate::catalog::Catalog;
+use doss_gate::decision::Gate;
+use doss_gate::diagnostic::Code;
+use doss_gate::fact::Fact;
+use doss_gate::fact::owners_copy::OwnersCopy;
+use doss_gate::policy::{Level, Policy, Rule};
+use doss_gate::topic::Topic;
+use jiff::Timestamp;
+use lineage::{Lineage, Sighting, Tracer};
+use serde::{Serialize, Serializer};
+
+/// A version whose text is not known has only `since`, `topic` and `reads`.
+#[derive(Serialize)]
+pub struct Version {
+    #[serde(flatten)]
+    pub says: OwnersCopy,
+    #[serde(serialize_with = "local_time")]
+    pub since: Timestamp,
+    /// `None` if it is in no commit.
+    pub commit: Option<String>,
+    /// The last that it had.
+    pub topic: Topic,
+    /// Whether the fact was deleted after this version.
+    pub deleted: bool,
+    pub visible_to: Vec<Viewer>,
+    /// Oldest first.
+    pub reads: Vec<Read>,
+    #[serde(skip)]
+    hashes: Vec<(Level, String)>,
+}
+
+/// Someone whom the policy gave a version, from when it appeared or from a later grant.
+#[derive(Serialize)]
+pub struct Viewer {
+    pub requester: Someone,
+    pub level: Level,
+    #[serde(serialize_with = "local_time")]
+    pub since: Timestamp,
+}
+
+#[derive(Serialize)]
+pub struct Read {
+    pub requester: String,
+    pub level: Level,
+    pub ts: String,
+    pub device: String,
+    /// False for a record made by hand, which has no hash and is placed by its time.
+    pub exact: bool,
+    #[serde(skip)]
+    instant: Timestamp,
+}
+
+/// Newest first. A topic that a fact has moved away from stands for that fact.
+pub fn versions(vault: &Vault, topic: &Topic) -> Result<Vec<Version>> {
+    let is_under_git = git::folder(vault.path()).is_some();
+    let repository = is_under_git.then(|| git::open_history(vault.path())).transpose()?;
+    let root = vault.root()?;
+    let tracer = Tracer { repository: repository.as_ref(), root: &root, now: Timestamp::now() };
+    let (mut topic, mut tried) = (topic.clone(), HashSet::new());
+    let mut lineage = tracer.trace(&topic)?;
+    while let Some((_, Some(next))) = &lineage.gone
+        && tried.insert(topic.clone())
+    {
+        topic = next.clone();
+        lineage = tracer.trace(&topic)?;
+    }
+    let mut versions = stored_versions(&tracer, &lineage)?;
+    let is_gone = lineage.sightings.first().is_some_and(|newest| newest.point.is_some());
+    if let Some(last) = versions.last_mut() {
+        last.deleted = is_gone;
+    }
+    let mut unknown = BTreeMap::new();
+    Snapshot::take(vault)?.each(|entry| {
+        let read_topic = Topic::of_folder(&entry.topic);
+        let left = lineage.former_topics.get(&read_topic).filter(|_| read_topic != topic);
+        if read_topic != topic && left.is_none() {
+            return;
+        }
+        let hash = entry.sha256();
+        let read = Read {
+            requester: entry.to.to_string(),
+            level: entry.level,
+            ts: entry.ts.to_string(),
+            device: entry.device.to_owned(),
+            exact: hash.is_some(),
+            instant: entry.instant,
+        };
+        // After the move, the old topic may be another fact's.
+        let is_ours = left.is_none_or(|left| entry.instant <= *left);
+        match version_read(&versions, entry, hash.as_deref()).filter(|_| is_ours || read.exact) {
+            Some(index) => versions[index].reads.push(read),
+            None if is_ours => {
+                let new = || Version::new(OwnersCopy::default(), entry.instant, read_topic);
+                let version = unknown.entry(hash).or_insert_with(new);
+                version.since = version.since.min(entry.instant);
+                version.reads.push(read);
+            }
+            None => {}
+        }
+    })?;
+    for version in unknown.into_values() {
+        // What is in the work tree is the newest, whatever the clocks say.
+        let end = versions.len() - usize::from(versions.last().is_some_and(Version::is_on_disk));
+        let earlier = versions[..end].iter().rposition(|it| it.since <= version.since);
+        versions.insert(earlier.map_or(0, |index| index + 1), version);
+    }
+    versions.iter_mut().for_each(|version| version.reads.sort_by_key(|read| read.instant));
+    versions.reverse();
+    Ok(versions)
+}
+
+impl Version {
+    fn new(says: OwnersCopy, since: Timestamp, topic: Topic) -> Self {
+        let (hashes, visible_to, reads) = (says.hashes(), Vec::new(), Vec::new());
+        Self { says, since, commit: None, topic, deleted: false, visible_to, reads, hashes }
+    }
+
+    fn is_on_disk(&self) -> bool {
+        self.commit.is_none() && self.says.text.is_some()
+    }
+}
+
+/// The versions in git and on disk, oldest first, without their reads.
+fn stored_versions(tracer: &Tracer, lineage: &Lineage) -> Result<Vec<Version>> {
+    let mut versions = Vec::<Version>::new();
+    let (mut version_at, mut judged) = (HashMap::new(), HashSet::new());
+    let mut granted = HashSet::new();
+    for sighting in lineage.sightings.iter().rev() {
+        let Sighting { point, time, path, contents, policy, unchanged_from } = sighting;
+        let topic = Topic::of_file(path);
+        let known = unchanged_from.as_ref().and_then(|earlier| version_at.get(earlier)).copied();
+        let (index, mut time) = (known.unwrap_or(versions.len()), *time);
+        if known.is_none() {
+            let saved = point.is_none().then(|| tracer.root.stat(format!("{FACTS}/{path}")).ok());
+            let saved = saved.flatten().and_then(|stat| Timestamp::from_second(stat.st_mtime).ok());
+            time = saved.unwrap_or(time);
+            let version =
+                Version::new(OwnersCopy::of(&tracer.bytes(contents)?), time, topic.clone());
+            versions.push(Version { commit: point.map(|id| id.to_string()), ..version });
+        }
+        version_at.insert((*point, path.clone()), index);
+        versions[index].topic = topic;
+        // Under one policy, time only narrows.
+        if !judged.insert((index, path, point.is_some(), *policy)) {
+            continue;
+        }
+        let policy = match (tracer.repository.zip(*policy), point) {
+            (Some((repository, id)), _) => Policy::parse(repository.find_blob(id)?.content()).ok(),
+            (None, None) => rules::policy(tracer.root).ok(),
+            (None, Some(_)) => None,
+        };
+        let Some(policy) = policy else { continue };
+        for (requester, level) in viewers(&policy, path, &tracer.bytes(contents)?, time) {
+            if granted.insert((index, requester.to_string(), level)) {
+                versions[index].visible_to.push(Viewer { requester, level, since: time });
+            }
+        }
+    }
+    Ok(versions)
+}
+
+/// Whom the gate serves this file at `time`.
+fn viewers(policy: &Policy, path: &str, bytes: &[u8], time: Timestamp) -> Vec<(Someone, Level)> {
+    let fact = Fact::parse(&format!("{FACTS}/{path}"), bytes, &policy.reading);
+    let summary = fact.map(|fact| fact.summary).map_err(|_| Code::Read);
+    let level = |someone: Someone| {
+        let gate = Gate::at(policy, someone.id(), time);
+        let Ok(verdict) =
+            gate.judge(&Catalog::<()>::default(), path, || Ok::<_, Infallible>(summary));
+        Some((someone, verdict.offer()?.level()))
+    };
+    compare::everyone(&[policy], Rule::is_never).into_iter().filter_map(level).collect()
+}
+
+/// Which of `versions`, oldest first, a record is of. Several may have the text, and a version is
+/// often read before it is committed. So the one in force is tried first, then the next.
+fn version_read(versions: &[Version], entry: &Entry, hash: Option<&str>) -> Option<usize> {
+    let in_force = versions.iter().rposition(|version| version.since <= entry.instant);
+    let Some(hash) = hash else { return in_force };
+    let next = in_force.map_or(0, |index| index + 1);
+    let order = in_force.into_iter().chain([next]).chain((0..next).rev());
+    order.chain(next..versions.len()).find(|&index| {
+        let hashes = versions.get(index).into_iter().flat_map(|version| &version.hashes);
+        hashes.into_iter().any(|(level, known)| *level == entry.level && known == hash)
+    })
+}
+
+fn local_time<S: Serializer>(instant: &Timestamp, out: S) -> Result<S::Ok, S::Error> {
+    out.serialize_str(&time::local(*instant))
+}

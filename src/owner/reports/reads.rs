@@ -1,0 +1,82 @@
+//! Who has read a fact.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, HashMap};
+
+use anyhow::{Result, anyhow};
+use doss_engine::vault::ledger::{self, Outdated};
+use doss_engine::vault::{Vault, rules};
+use doss_gate::policy::{Level, Policy};
+use doss_gate::topic::Topic;
+use serde::Serialize;
+
+/// Whose records are wanted.
+pub enum Who {
+    /// Compared as text, since a ledger of the Go tool may hold any.
+    Id(String),
+    Group {
+        policy: Box<Policy>,
+        name: String,
+        known: RefCell<HashMap<String, bool>>,
+    },
+}
+
+impl Who {
+    /// The group of the policy that has this name.
+    pub fn group(vault: &Vault, name: &str) -> Result<Self> {
+        let policy = rules::policy(&vault.root()?)
+            .map_err(|problems| anyhow!("the groups are unknown: {}", problems[0]))?;
+        policy.require_group(name)?;
+        Ok(Self::Group { policy: policy.into(), name: name.into(), known: RefCell::default() })
+    }
+
+    pub fn includes(&self, recorded: &str) -> bool {
+        match self {
+            Self::Id(id) => id == recorded,
+            Self::Group { policy, name, known } => {
+                let cached = known.borrow().get(recorded).copied();
+                cached.unwrap_or_else(|| {
+                    let group = recorded.parse().ok().zip(policy.group(name));
+                    let is_in = group.is_some_and(|(id, group)| policy.is_in(&id, group));
+                    known.borrow_mut().insert(recorded.into(), is_in);
+                    is_in
+                })
+            }
+        }
+    }
+}
+
+/// All the records of one fact going to one requester at one level.
+#[derive(Serialize)]
+pub struct Reads {
+    pub requester: String,
+    pub topic: String,
+    pub level: Level,
+    pub count: usize,
+    /// The time of the last.
+    pub last: String,
+    /// Whether the text changed after the last, if that is known.
+    pub changed: Option<bool>,
+}
+
+/// Who has had the facts at or under `scope`, deleted ones included. By topic and requester.
+pub fn reads(vault: &Vault, scope: &Topic) -> Result<Vec<Reads>> {
+    let (outdated, mut latest) = (Outdated::new(vault)?, BTreeMap::new());
+    ledger::Snapshot::take(vault)?.each(|entry| {
+        let topic = Topic::of_folder(&entry.topic);
+        if topic.is_within(scope) {
+            let key = (topic, entry.to.to_string(), entry.level);
+            let (count, at, last) = latest.entry(key).or_insert((0, entry.instant, None));
+            *count += 1;
+            if *at <= entry.instant {
+                *at = entry.instant;
+                *last = Some((entry.ts.to_string(), outdated.is_outdated(entry)));
+            }
+        }
+    })?;
+    let reads = latest.into_iter().filter_map(|((topic, requester, level), (count, _, last))| {
+        let (last, changed) = last?;
+        Some(Reads { requester, topic: topic.to_string(), level, count, last, changed })
+    });
+    Ok(reads.collect())
+}

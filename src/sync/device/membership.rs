@@ -1,0 +1,140 @@
+//! Registering this device, and deactivating others.
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use doss_engine::vault::devices::{self, Device, Registry};
+use doss_engine::vault::{Vault, git, ledger};
+use doss_engine::view::rfc3339;
+use doss_gate::diagnostic::Diagnostic;
+use doss_gate::policy::Policy;
+use git2::Oid;
+use jiff::Timestamp;
+
+use super::this_device::{self, Deactivated};
+use crate::sync::git::changed;
+use crate::sync::git::repo::{self, Repo};
+use crate::sync::outgoing::commit::Scope;
+use crate::sync::remote::keys;
+use crate::sync::{Occasion, Session};
+
+/// Writes this device's record, unless there is one with its format mark. Returns its id.
+pub fn register(repo: &Repo) -> Result<String> {
+    let id = devices::this_id(repo.vault.path(), &repo.root)?;
+    let unmarked = if repo.root.stat(devices::path_of(&id)).is_err() {
+        let label =
+            Some(devices::hostname()).filter(|name| !name.trim().is_empty()).unwrap_or(id.clone());
+        let registered_at = rfc3339(Timestamp::now());
+        Some(Device { id: id.clone(), label, active: true, registered_at, ..Device::default() })
+    } else {
+        let record = Device::read(&repo.root, &format!("{id}.yaml")).ok();
+        record.filter(|device| device.active && device.format != devices::FORMAT)
+    };
+    if let Some(device) = unmarked {
+        Device { format: devices::FORMAT, ..device }.write(&repo.root)?;
+    }
+    Ok(id)
+}
+
+/// `W_DEVICE` for each device that may refuse `policy`. It is pushed all the same, since such a
+/// device serves nothing.
+pub fn stuck_devices(repo: &Repo, policy: &Policy) -> Vec<Diagnostic> {
+    if !policy.needs_format_2 {
+        return Vec::new();
+    }
+    let describe = |Device { id, label, .. }: &Device| {
+        let message = format!("{id} ({label}) may be stuck, serving nothing: it is too old");
+        Diagnostic::new("policy.yaml", doss_gate::diagnostic::Code::WarnDevice, message).hint(
+            format!(
+                "upgrade doss there and run `doss sync`; if it is gone, run `doss deactivate {id}`"
+            ),
+        )
+    };
+    Registry::read(&repo.root).unmarked().map(describe).collect()
+}
+
+/// Also reads the last commit, so that deleting the record does not reactivate the device.
+pub fn refuse_if_deactivated(repo: &Repo) -> Result<()> {
+    ensure!(this_device::record(repo).is_none_or(|device| device.active), Deactivated);
+    refuse_if_deactivated_in(repo, repo.head()?)
+}
+
+pub fn refuse_if_deactivated_in(repo: &Repo, commit: Option<Oid>) -> Result<()> {
+    let Some(id) = devices::known_id(repo.vault.path(), &repo.root) else { return Ok(()) };
+    let record = repo::version_in(repo.tree(commit)?.as_ref(), devices::path_of(&id).as_bytes());
+    let Some(record) = record else { return Ok(()) };
+    let device = Device::parse(&format!("{id}.yaml"), &repo.bytes(record)?);
+    ensure!(!device.is_ok_and(|device| !device.active), Deactivated);
+    Ok(())
+}
+
+/// Shuts another device out. Returns whether it had a deploy key.
+///
+/// The record is marked and pushed first, and the key is revoked even if that fails. For a device
+/// that is marked already, this only revokes the key.
+pub fn deactivate(vault: &Vault, id: &str) -> Result<bool> {
+    let mut session = Session::begin(vault, Occasion::Command)?;
+    refuse_if_deactivated(&session.repo)?;
+    if devices::known_id(vault.path(), &session.repo.root).as_deref() == Some(id) {
+        bail!("{id} is this device — to retire it, run `doss uninstall`");
+    }
+    if !changed::candidates(&session.repo, &[])?.iter().all(|path| ledger::is_ledger_path(path)) {
+        bail!("the vault has changes that are not synced — run `doss sync` first");
+    }
+    // Only the remote knows whether this device may still act, and which key the other one has.
+    if let Some(upstream) = session.repo.upstream() {
+        session.pull(&upstream).context("nothing was changed")?;
+        refuse_if_deactivated(&session.repo)?;
+    }
+    let registry = Registry::read(&session.repo.root);
+    let device = registry
+        .get(id)
+        .with_context(|| format!("no device `{id}` — `doss devices` lists them"))?;
+    let was_pending = session.repo.setting(&unrevoked_key(id)).is_some();
+    let has_key = device.deploy_key_id != 0;
+    if has_key && device.active {
+        session.repo.set(&unrevoked_key(id), "true")?;
+    }
+    let pushed = if device.active { mark_deactivated(&mut session, device) } else { Ok(()) };
+    let revoked = keys::revoke(device, None);
+    if revoked.is_ok() && session.repo.setting(&unrevoked_key(id)).is_some() {
+        session.repo.git.config()?.remove(&unrevoked_key(id))?;
+    }
+    let not_pushed = "other devices do not know until `doss sync` succeeds";
+    let retry = format!("its key may still work — run `doss deactivate {id}` again");
+    match (pushed, revoked) {
+        (Ok(()), Ok(false)) if !device.active && !was_pending => {
+            bail!("{id} is already deactivated")
+        }
+        (Ok(()), Ok(_)) => Ok(has_key),
+        (Ok(()), Err(key)) => Err(anyhow!("{key:#}; {id} is deactivated, but {retry}")),
+        (Err(push), Ok(_)) => {
+            Err(push.context(format!("{id} is deactivated here, but {not_pushed}")))
+        }
+        (Err(push), Err(key)) => {
+            bail!("{push:#}; {key:#}; {id} is deactivated here, but {not_pushed}, and {retry}")
+        }
+    }
+}
+
+/// The devices that were deactivated from this one, and whose keys could not be revoked.
+pub fn unrevoked(vault: &Vault) -> Vec<String> {
+    let Some((config, root)) = git::config(vault.path()).zip(vault.root().ok()) else {
+        return Vec::new();
+    };
+    let ids = Registry::read(&root).devices.into_iter().map(|device| device.id);
+    ids.filter(|id| config.get_bool(&unrevoked_key(id)).is_ok()).collect()
+}
+
+/// Set in git's configuration until the device's key is known to be gone.
+fn unrevoked_key(id: &str) -> String {
+    format!("doss.{id}.unrevoked")
+}
+
+/// Marks the record, commits it with the ledger, and pushes.
+pub(super) fn mark_deactivated(session: &mut Session, device: &Device) -> Result<()> {
+    if device.active {
+        let deactivated_at = rfc3339(Timestamp::now());
+        Device { active: false, deactivated_at, ..device.clone() }.write(&session.repo.root)?;
+    }
+    session.commit(Scope::Records, &format!("doss: deactivate device {}", device.id))?;
+    session.exchange()
+}

@@ -1,0 +1,8 @@
+//! How a device joins a vault and leaves it.
+
+pub mod membership;
+pub mod prior_files;
+pub mod retire;
+pub mod setup;
+pub mod this_device;
+pub mod unsynced;

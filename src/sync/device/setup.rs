@@ -1,0 +1,229 @@
+//! Making a vault, and attaching this device to one that exists.
+
+use std::fs;
+use std::io::{self, Write};
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use doss_engine::vault::{self, AREAS, FACTS, LOCAL, Vault};
+use doss_gate::policy::{self, access};
+use git2::build::CheckoutBuilder;
+use git2::{BranchType, Repository, RepositoryInitOptions, Signature};
+use include_dir::{Dir, include_dir};
+
+use super::{membership, prior_files, this_device};
+use crate::agents::rule_files;
+use crate::sync::git::clone;
+use crate::sync::outgoing::commit::Scope;
+use crate::sync::remote::github::GitHub;
+pub use crate::sync::remote::github::logged_in_token;
+use crate::sync::remote::{address, keys};
+use crate::sync::{Address, Occasion, Session, Token};
+
+static SAMPLE: Dir = include_dir!("$CARGO_MANIFEST_DIR/sample");
+
+const SCAFFOLD: [(&str, &str); 3] = [
+    (policy::PATH, include_str!("scaffold/policy.yaml")),
+    ("README.md", include_str!("scaffold/README.md")),
+    (".gitignore", ".DS_Store\n.index/\nlocal/\n*.tmp\n"),
+];
+
+pub struct Author {
+    pub name: String,
+    pub email: String,
+}
+
+pub enum Backup {
+    Nowhere,
+    Remote(Address),
+    /// A new private repository of this name.
+    GitHub(String),
+}
+
+impl Author {
+    pub fn new(name: String, email: String) -> Result<Self> {
+        Signature::now(&name, &email).ok().context(
+            "git does not take that name or email — neither may be blank or hold < or >",
+        )?;
+        Ok(Self { name, email })
+    }
+
+    /// `user.name` or `user.email` from the owner's global git configuration.
+    pub fn configured(key: &str) -> Option<String> {
+        git2::Config::open_default().and_then(|config| config.get_string(key)).ok()
+    }
+}
+
+pub fn refuse_existing(folder: &Path) -> Result<()> {
+    ensure!(
+        !Vault::exists_at(folder),
+        "a vault already exists at {} — name another folder with --dir",
+        folder.display()
+    );
+    Ok(())
+}
+
+/// What to tell the owner about files that are in the folder already, which [`create`] commits.
+/// Fails if it would push any that do not belong in a vault.
+pub fn check_prior_files(folder: &Path, backup: &Backup) -> Result<Option<String>> {
+    let own = Vec::from_iter(SCAFFOLD.iter().map(|(path, _)| *path).chain(rule_files::names()));
+    prior_files::check(folder, &own, !matches!(backup, Backup::Nowhere))
+}
+
+/// Files that the folder already holds are kept. If the backup fails, the vault stays.
+pub fn create(
+    folder: &Path,
+    author: &Author,
+    with_sample: bool,
+    backup: Backup,
+    token: Option<Token>,
+) -> Result<Vault> {
+    let github = match &backup {
+        Backup::GitHub(name) if !address::is_name(name) => {
+            bail!("--repo takes a name of letters, digits, `.`, `_` and `-`")
+        }
+        Backup::GitHub(_) => Some(GitHub::new(token)?),
+        Backup::Remote(Address::GitHub { token: in_url, .. }) => {
+            Some(GitHub::new(token.or(in_url.clone()))?)
+        }
+        _ => None,
+    };
+    let scaffold = || -> Result<()> {
+        match vault::git::folder(folder) {
+            Some(_) => vault::git::open(folder)?,
+            None => Repository::init_opts(
+                folder,
+                RepositoryInitOptions::new().initial_head("main").mkpath(true),
+            )?,
+        };
+        if with_sample {
+            write_sample(&SAMPLE, folder)?;
+        }
+        AREAS
+            .iter()
+            .try_for_each(|area| write_missing(&folder.join(area).join(".gitkeep"), b""))?;
+        SCAFFOLD
+            .iter()
+            .try_for_each(|(path, text)| write_missing(&folder.join(path), text.as_bytes()))?;
+        Ok(())
+    };
+    scaffold().with_context(|| format!("cannot make a vault at {}", folder.display()))?;
+    let (mut session, _) = join(folder, author)?;
+    session.commit(Scope::Unchecked, "doss: init vault")?;
+    back_up(&mut session, backup, github).with_context(|| {
+        format!("the vault at {} is made, but not backed up; once `git remote` names an origin there, `doss sync` tries again", folder.display())
+    })?;
+    Ok(session.repo.vault)
+}
+
+fn back_up(session: &mut Session, backup: Backup, github: Option<GitHub>) -> Result<()> {
+    let url = match (backup, &github) {
+        (Backup::Remote(address), _) => address.url(),
+        (Backup::GitHub(name), Some(github)) => github.create_repository(&name)?.ssh_url(),
+        _ => return Ok(()),
+    };
+    session.repo.git.remote("origin", &url)?;
+    keys::ensure(&session.repo, github.as_ref().map(GitHub::token))?;
+    session.commit(Scope::Records, "doss: configure cloud sync")?;
+    session.exchange()
+}
+
+/// If anything fails, the folder is left as it was found.
+pub fn attach(
+    folder: &Path,
+    author: &Author,
+    from: &Address,
+    token: Option<Token>,
+) -> Result<Vault> {
+    let real = vault::real_path(folder)?;
+    let existed = real.exists();
+    ensure!(
+        !existed || fs::read_dir(&real).is_ok_and(|mut entries| entries.next().is_none()),
+        "{} is not an empty folder — name another with --dir",
+        folder.display()
+    );
+    let token = match from {
+        Address::GitHub { token: in_url, .. } => {
+            Some(GitHub::new(token.or(in_url.clone()))?.token())
+        }
+        Address::Other(_) => None,
+    };
+    let attached = clone_vault(from, &real, token.as_ref()).and_then(|()| {
+        let (mut session, id) = join(folder, author)?;
+        let registered = keys::ensure(&session.repo, token.clone())
+            .and_then(|()| session.commit(Scope::Unchecked, &format!("doss: register device {id}")))
+            .and_then(|_| session.exchange());
+        if registered.is_err()
+            && let Some(device) = this_device::record(&session.repo)
+        {
+            // A failure is harmless: the private key is about to be deleted.
+            let _ = keys::revoke(&device, token);
+        }
+        registered.map(|()| session.repo.vault)
+    });
+    if attached.is_err() && real.exists() {
+        for entry in fs::read_dir(&real)? {
+            remove(&entry?.path())?;
+        }
+        if !existed {
+            fs::remove_dir(&real)?;
+        }
+    }
+    attached
+}
+
+fn clone_vault(from: &Address, folder: &Path, token: Option<&Token>) -> Result<()> {
+    clone::work_tree(&from.url(), folder, token)?;
+    let git = vault::git::open(folder)?;
+    // A bare repository's HEAD may name `master` while the vault is on `main`.
+    if git.head().is_err()
+        && let Ok(main) = git.find_branch("origin/main", BranchType::Remote)
+    {
+        git.branch("main", &main.get().peel_to_commit()?, false)?;
+        git.set_head("refs/heads/main")?;
+        git.checkout_head(Some(CheckoutBuilder::new().force()))?;
+    }
+    ensure!(
+        folder.join(policy::PATH).symlink_metadata().is_ok(),
+        "{} is not a vault: it has no policy.yaml — check the address, or make one with `doss init --remote`",
+        from.url()
+    );
+    // Another device's keys and folder grants are not this one's.
+    if folder.join(LOCAL).symlink_metadata().is_ok() {
+        remove(&folder.join(LOCAL))?;
+    }
+    // git keeps no empty folder.
+    Ok(fs::create_dir_all(folder.join(FACTS))?)
+}
+
+/// Sets up what is not shared between devices, and registers this one. Also returns its id.
+fn join(folder: &Path, author: &Author) -> Result<(Session, String)> {
+    let session = Session::begin(&Vault::open(folder)?, Occasion::Command)?;
+    let mut config = session.repo.git.config()?;
+    config.set_str("user.name", &author.name)?;
+    config.set_str("user.email", &author.email)?;
+    clone::readable_by_libgit2(&mut config)?;
+    write_missing(&folder.join(access::PATH), include_bytes!("scaffold/access.yaml"))?;
+    rule_files::write_missing(folder)?;
+    let id = membership::register(&session.repo)?;
+    Ok((session, id))
+}
+
+fn write_sample(sample: &Dir, folder: &Path) -> io::Result<()> {
+    sample
+        .files()
+        .try_for_each(|file| write_missing(&folder.join(file.path()), file.contents()))?;
+    sample.dirs().try_for_each(|inner| write_sample(inner, folder))
+}
+
+fn write_missing(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    match fs::File::create_new(path) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+        file => file?.write_all(bytes),
+    }
+}
+
+fn remove(path: &Path) -> io::Result<()> {
+    if path.symlink_metadata()?.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) }
+}

@@ -1,0 +1,49 @@
+//! Clones in a format that libgit2 can read, whatever the owner's git prefers.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+use crate::sync::remote::network;
+use crate::sync::{Occasion, Token};
+
+/// Answers git from the environment, so that the token is on no command line and in no file.
+const TOKEN_HELPER: &str = "credential.https://github.com.helper=!f() { \
+    echo username=x-access-token; echo \"password=$DOSS_GITHUB_TOKEN\"; }; f";
+
+/// Either gives the index an extension that libgit2 refuses.
+const INDEX_FEATURES: [&str; 2] = ["core.splitIndex", "index.sparse"];
+
+pub fn work_tree(url: &str, into: &Path, token: Option<&Token>) -> Result<()> {
+    clone(url, into, token, &["--origin", "origin"], Occasion::Command)
+}
+
+/// Only the last commit of each branch, in a bare repository.
+pub fn tips(url: &str, into: &Path, token: &Token, occasion: Occasion) -> Result<()> {
+    clone(url, into, Some(token), &["--bare", "--depth=1", "--no-single-branch"], occasion)
+}
+
+/// Overrides the owner's global settings, so that their own `git` leaves the index readable.
+pub fn readable_by_libgit2(config: &mut git2::Config) -> Result<()> {
+    Ok(INDEX_FEATURES.iter().try_for_each(|name| config.set_bool(name, false))?)
+}
+
+fn clone(
+    url: &str,
+    into: &Path,
+    token: Option<&Token>,
+    flags: &[&str],
+    occasion: Occasion,
+) -> Result<()> {
+    let mut git = network::git();
+    if let Some(token) = token {
+        // The empty helper keeps the owner's own from storing the token.
+        git.args(["-c", "credential.helper=", "-c", TOKEN_HELPER])
+            .env("DOSS_GITHUB_TOKEN", token.expose());
+    }
+    // Not `--ref-format`, which a git older than 2.45 refuses. The variable beats the configuration.
+    git.env("GIT_DEFAULT_REF_FORMAT", "files").args(["clone", "--quiet"]).args(flags);
+    git.args(INDEX_FEATURES.map(|name| format!("--config={name}=false")));
+    network::run(git.args(["--", url]).arg(into), occasion)
+        .with_context(|| format!("cannot clone {url}"))
+}

@@ -1,0 +1,357 @@
+//! The vault's git repository, as sync reads and writes it: by paths and their versions.
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::fmt;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, bail};
+use doss_engine::vault::folder::Folder;
+use doss_engine::vault::{FACTS, LOCAL, Vault, devices, git, ledger};
+use doss_gate::names;
+use doss_gate::text::printable;
+use git2::{
+    DiffOptions, ErrorCode, Index, IndexEntry, IndexTime, ObjectType, Oid, Repository, Tree,
+};
+
+use super::lock::SyncLock;
+
+pub const FILE: u32 = 0o100_644;
+pub const EXECUTABLE: u32 = 0o100_755;
+pub const LINK: u32 = 0o120_000;
+pub const SUBMODULE: u32 = 0o160_000;
+
+/// A message names this many files at most.
+pub const MOST_LISTED: usize = 20;
+
+/// An editor's `git status` holds the index for a moment.
+const INDEX_PATIENCE: Duration = Duration::from_secs(3);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Version {
+    pub id: Oid,
+    pub mode: u32,
+}
+
+/// The new version of each path, or nothing where it is removed.
+pub type Changes = BTreeMap<Vec<u8>, Option<Version>>;
+
+pub struct Repo {
+    pub git: Repository,
+    pub vault: Vault,
+    pub root: Folder,
+    /// As in `refs/heads/main`.
+    branch: String,
+}
+
+pub struct Upstream {
+    pub remote: String,
+    /// As in `main`.
+    pub branch: String,
+}
+
+/// The owner is in the middle of something with git, which is theirs to finish.
+#[derive(Debug)]
+pub struct Unsettled(String);
+
+impl Repo {
+    /// Fails with [`Unsettled`] unless git is at rest on a branch.
+    pub fn open(vault: &Vault) -> Result<Self> {
+        let repo = Self::inspect(vault)?;
+        if let Some(operation) = git::state::operation(repo.git.path()) {
+            bail!(Unsettled(format!(
+                "{} — {}",
+                operation.message,
+                operation.hint.unwrap_or_default()
+            )));
+        }
+        if repo.branch.is_empty() {
+            bail!(Unsettled("the vault is on no branch — run `git switch main` in it".into()));
+        }
+        if repo.git.index()?.has_conflicts() {
+            bail!(Unsettled("git has unmerged files — resolve them and `git add` them".into()));
+        }
+        Ok(repo)
+    }
+
+    /// For reading only, in whatever state it is.
+    pub fn inspect(vault: &Vault) -> Result<Self> {
+        Self::with(git::open(vault.path())?, vault)
+    }
+
+    /// The same, before the index is read, which is slow in a large vault.
+    pub fn inspect_history(vault: &Vault) -> Result<Self> {
+        Self::with(git::open_history(vault.path())?, vault)
+    }
+
+    fn with(git: Repository, vault: &Vault) -> Result<Self> {
+        let branch = git.find_reference("HEAD")?.symbolic_target()?.unwrap_or_default().to_owned();
+        Ok(Self { git, vault: vault.clone(), root: vault.root()?, branch })
+    }
+
+    pub fn setting(&self, key: &str) -> Option<String> {
+        self.git.config().and_then(|config| config.get_string(key)).ok()
+    }
+
+    pub fn set(&self, key: &str, value: &str) -> Result<()> {
+        if self.setting(key).as_deref() != Some(value) {
+            self.git.config()?.set_str(key, value)?;
+        }
+        Ok(())
+    }
+
+    fn branch_key(&self, key: &str) -> String {
+        format!("branch.{}.{key}", short(&self.branch))
+    }
+
+    /// What the branch follows; else the branch of the same name at `origin`.
+    pub fn upstream(&self) -> Option<Upstream> {
+        let followed = self.setting(&self.branch_key("remote")).filter(|remote| remote != ".");
+        let merge = followed.as_ref().and_then(|_| self.setting(&self.branch_key("merge")));
+        let branch = short(merge.as_ref().unwrap_or(&self.branch)).to_owned();
+        let upstream = Upstream { remote: followed.unwrap_or("origin".into()), branch };
+        self.setting(&upstream.url_key()).map(|_| upstream)
+    }
+
+    /// Has plain `git pull` and `git push` go to the same place.
+    pub fn track(&self, upstream: &Upstream) -> Result<()> {
+        self.set(&self.branch_key("remote"), &upstream.remote)?;
+        self.set(&self.branch_key("merge"), &format!("refs/heads/{}", upstream.branch))
+    }
+
+    pub fn head(&self) -> Result<Option<Oid>> {
+        self.tip("HEAD")
+    }
+
+    pub fn tip(&self, reference: &str) -> Result<Option<Oid>> {
+        unless_absent(self.git.refname_to_id(reference))
+    }
+
+    pub fn merge_base(&self, one: Option<Oid>, other: Option<Oid>) -> Result<Option<Oid>> {
+        let Some((one, other)) = one.zip(other) else { return Ok(None) };
+        unless_absent(self.git.merge_base(one, other))
+    }
+
+    /// The tree of a commit, or the tree itself. Nothing stands for an empty one.
+    pub fn tree(&self, id: Option<Oid>) -> Result<Option<Tree<'_>>> {
+        Ok(id.map(|id| self.git.find_object(id, None)?.peel_to_tree()).transpose()?)
+    }
+
+    pub fn changes(&self, from: Option<&Tree>, to: Option<&Tree>) -> Result<Changes> {
+        let mut options = DiffOptions::new();
+        let diff = self.git.diff_tree_to_tree(from, to, Some(options.include_typechange(true)))?;
+        let change = |delta: git2::DiffDelta| {
+            let new = delta.new_file();
+            let version = new.exists().then(|| Version { id: new.id(), mode: new.mode().into() });
+            Some((new.path_bytes()?.to_owned(), version))
+        };
+        Ok(diff.deltas().filter_map(change).collect())
+    }
+
+    /// Whether `tip` has nothing but ledger lines that `other` lacks.
+    pub fn adds_only_ledger(&self, tip: Option<Oid>, other: Option<Oid>) -> Result<bool> {
+        let base = self.tree(self.merge_base(tip, other)?)?;
+        let changes = self.changes(base.as_ref(), self.tree(tip)?.as_ref())?;
+        Ok(changes.keys().all(|path| ledger::is_ledger_path(path)))
+    }
+
+    /// Writes the tree that `changes` make of `tree`.
+    pub fn edited(&self, tree: Option<&Tree>, changes: &Changes) -> Result<Oid> {
+        let mut index = Index::new()?;
+        tree.map_or(Ok(()), |tree| index.read_tree(tree))?;
+        edit(&mut index, changes)?;
+        Ok(index.write_tree_to(&self.git)?)
+    }
+
+    /// Two trees that differ by just `changes`. Neither holds a file that is only in the way of
+    /// one, as `a` is of `a/b`: that file is not to be deleted.
+    pub fn before_and_after(&self, tree: Option<&Tree>, changes: &Changes) -> Result<[Oid; 2]> {
+        let after = self.edited(tree, changes)?;
+        let mut in_the_way = self.changes(tree, self.tree(Some(after))?.as_ref())?;
+        in_the_way.retain(|path, _| !changes.contains_key(path));
+        Ok([self.edited(tree, &in_the_way)?, after])
+    }
+
+    /// Writes a commit, which no branch holds yet.
+    pub fn write_commit(&self, tree: Oid, parents: &[Oid], message: &str) -> Result<Oid> {
+        let (author, committer) =
+            self.git.author_from_env().ok().zip(self.git.committer_from_env().ok()).context(
+                "git does not know who you are — run `git config user.name NAME` and `git config \
+             user.email ADDRESS` in the vault",
+            )?;
+        let parents =
+            parents.iter().map(|id| self.git.find_commit(*id)).collect::<Result<Vec<_>, _>>()?;
+        let (tree, message) = (self.git.find_tree(tree)?, format!("{message}\n"));
+        Ok(self.git.commit(
+            None,
+            &author,
+            &committer,
+            &message,
+            &tree,
+            &Vec::from_iter(&parents),
+        )?)
+    }
+
+    /// Fails if the branch is no longer at `from`.
+    pub fn move_branch(&self, from: Option<Oid>, to: Oid) -> Result<()> {
+        let from = from.unwrap_or(Oid::ZERO_SHA1);
+        self.git.reference_matching(&self.branch, to, true, from, "doss sync").map_err(
+            |error| anyhow!("cannot move the branch: {} — run `doss sync` again", error.message()),
+        )?;
+        Ok(())
+    }
+
+    /// Brings these paths of the index into line. What else the owner has staged stays staged.
+    pub fn update_index(&self, lock: &SyncLock, changes: &Changes) -> Result<()> {
+        let write = || {
+            let mut index = self.git.index()?;
+            index.read(true)?;
+            edit(&mut index, changes)?;
+            index.write()?;
+            // Notes each file's size and times, so that the next status need not read it.
+            let mut options = DiffOptions::new();
+            self.git.diff_index_to_workdir(Some(&index), Some(options.update_index(true))).map(drop)
+        };
+        let started = Instant::now();
+        loop {
+            match lock.indexing(write)? {
+                Err(error) if error.code() == ErrorCode::Locked => {
+                    match started.elapsed() < INDEX_PATIENCE {
+                        true => std::thread::sleep(Duration::from_millis(20)),
+                        false => bail!(
+                            "git's index is locked — if no git is running, delete .git/index.lock"
+                        ),
+                    }
+                }
+                written => return Ok(written?),
+            }
+        }
+    }
+
+    pub fn bytes(&self, version: Version) -> Result<Vec<u8>> {
+        Ok(match version.mode {
+            SUBMODULE => Vec::new(),
+            _ => self.git.find_blob(version.id)?.content().to_owned(),
+        })
+    }
+
+    /// An absent version is empty.
+    pub fn texts<const N: usize>(&self, versions: [Option<Version>; N]) -> Result<[Vec<u8>; N]> {
+        let mut texts = [const { Vec::new() }; N];
+        for (text, version) in texts.iter_mut().zip(versions) {
+            *text = version.map_or(Ok(Vec::new()), |version| self.bytes(version))?;
+        }
+        Ok(texts)
+    }
+
+    pub fn store(&self, bytes: &[u8]) -> Result<Version> {
+        Ok(Version { id: self.git.blob(bytes)?, mode: FILE })
+    }
+}
+
+impl Upstream {
+    pub fn tracking_ref(&self) -> String {
+        format!("refs/remotes/{}/{}", self.remote, self.branch)
+    }
+
+    pub fn url_key(&self) -> String {
+        format!("remote.{}.url", self.remote)
+    }
+}
+
+pub fn version_in(tree: Option<&Tree>, path: &[u8]) -> Option<Version> {
+    let entry = tree?.get_path(as_path(path)).ok()?;
+    let version = Version { id: entry.id(), mode: entry.filemode() as u32 };
+    (entry.kind() != Some(ObjectType::Tree)).then_some(version)
+}
+
+/// Whether both have the same contents, or both are absent. The executable bit is no difference.
+pub fn same(one: Option<Version>, other: Option<Version>) -> bool {
+    let essence = |version: Version| (version.id, version.mode == LINK);
+    one.map(essence) == other.map(essence)
+}
+
+/// Whether a path may travel between devices. A remote must not write this device's folder
+/// grants, its keys or git's own files.
+pub fn may_travel(path: &[u8]) -> bool {
+    path.split(|&byte| byte == b'/').enumerate().all(|(depth, name)| {
+        !(matches!(name, b"" | b"." | b"..")
+            || name.eq_ignore_ascii_case(b".git")
+            || (depth == 0 && name.eq_ignore_ascii_case(LOCAL.as_bytes())))
+    })
+}
+
+/// The part below `self/` of a path that could be served.
+pub fn fact_path(path: &[u8]) -> Option<&str> {
+    let inside = str::from_utf8(path).ok()?.strip_prefix(FACTS)?.strip_prefix('/')?;
+    names::strip_markdown_extension(inside)?;
+    (!inside.split('/').any(names::is_ignored)).then_some(inside)
+}
+
+pub fn is_device_record(path: &[u8]) -> bool {
+    path.strip_prefix(devices::FOLDER.as_bytes()).is_some_and(|rest| rest.starts_with(b"/"))
+}
+
+/// The first few paths, for a message.
+pub fn listed<'p>(paths: impl IntoIterator<Item = &'p Vec<u8>>) -> String {
+    let mut paths = paths.into_iter().map(|it| printable(&String::from_utf8_lossy(it)).to_string());
+    let first = Vec::from_iter(paths.by_ref().take(MOST_LISTED)).join(", ");
+    match paths.count() {
+        0 => first,
+        more => format!("{first} and {more} more"),
+    }
+}
+
+pub fn as_path(path: &[u8]) -> &Path {
+    Path::new(OsStr::from_bytes(path))
+}
+
+fn short(branch: &str) -> &str {
+    branch.strip_prefix("refs/heads/").unwrap_or(branch)
+}
+
+fn unless_absent<T>(found: Result<T, git2::Error>) -> Result<Option<T>> {
+    match found {
+        Err(error) if error.code() == ErrorCode::NotFound => Ok(None),
+        found => Ok(Some(found?)),
+    }
+}
+
+fn edit(index: &mut Index, changes: &Changes) -> Result<(), git2::Error> {
+    for (path, _) in changes.iter().filter(|(_, version)| version.is_none()) {
+        index.remove_path(as_path(path))?;
+    }
+    let never = IndexTime::new(0, 0);
+    for (path, version) in changes {
+        let Some(Version { id, mode }) = *version else { continue };
+        // A name is a file or a folder, never both.
+        index.remove_dir(as_path(path), 0)?;
+        let mut folders = as_path(path).ancestors().skip(1).filter(|it| it.file_name().is_some());
+        folders.try_for_each(|folder| index.remove_path(folder))?;
+        index.add(&IndexEntry {
+            ctime: never,
+            mtime: never,
+            dev: 0,
+            ino: 0,
+            mode,
+            uid: 0,
+            gid: 0,
+            file_size: 0,
+            id,
+            flags: 0,
+            flags_extended: 0,
+            path: path.clone(),
+        })?;
+    }
+    Ok(())
+}
+
+impl fmt::Display for Unsettled {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Unsettled {}

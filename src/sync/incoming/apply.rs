@@ -1,0 +1,211 @@
+//! Carries out a merge: the files, then the branch, then the index.
+//!
+//! The plan is on disk first, and each step can be done twice, so after a kill the next sync runs
+//! it again. While files change, [`sync_markers::APPLYING`] keeps every view from serving.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use doss_engine::vault::folder::{Failure, Stamp};
+use doss_engine::vault::{FACTS, ledger, policy_lock, sync_markers};
+use doss_gate::policy::{self, Policy};
+use git2::{Oid, Tree};
+
+use super::merge::{self, Merged};
+use super::stage::{Stage, Step};
+use crate::sync::Session;
+use crate::sync::git::repo::{self, Changes, Repo};
+use crate::sync::git::{changed, work_tree};
+use crate::sync::outgoing::hold;
+
+/// Four object ids, in the order of the fields of [`Plan`].
+const PLAN: &str = "local/sync.plan";
+/// A save that is under way gets this many pauses to finish, so that it can be merged.
+const PAUSES: usize = 10;
+const PAUSE: Duration = Duration::from_millis(50);
+
+#[derive(Clone, Copy)]
+pub struct Plan {
+    /// The branch's tip before and after.
+    pub from: Option<Oid>,
+    pub to: Oid,
+    /// Two trees. The difference between them is merged into the files on disk.
+    pub before: Oid,
+    pub after: Oid,
+}
+
+/// The work tree, as far as it bears on a plan.
+struct Snapshot {
+    tree: Oid,
+    stamps: Vec<(Vec<u8>, Option<Stamp>)>,
+    being_written: BTreeSet<Vec<u8>>,
+    /// Moved facts that the plan would release.
+    lost_moves: Vec<Vec<u8>>,
+}
+
+impl Session {
+    pub fn apply(&mut self, plan: Plan) -> Result<()> {
+        let _changing = self.lock.changing();
+        // If the owner has moved the branch since, the next merge starts from there.
+        let is_due = self.repo.head()? == plan.from;
+        if is_due || sync_markers::applying(&self.repo.root).is_some() {
+            self.change_files(plan)?;
+        }
+        let repo = &self.repo;
+        if is_due {
+            repo.move_branch(plan.from, plan.to)?;
+        }
+        if repo.head()? == Some(plan.to) {
+            let (from, to) = (repo.tree(plan.from)?, repo.tree(Some(plan.to))?);
+            let mut changes = repo.changes(from.as_ref(), to.as_ref())?;
+            changes.retain(|path, _| repo::may_travel(path));
+            repo.update_index(&self.lock, &changes)?;
+        }
+        Ok(repo.root.remove(PLAN)?)
+    }
+
+    /// Finishes the work of a sync that was killed.
+    pub fn resume(&mut self) -> Result<()> {
+        self.clear_stage()?;
+        let text = match self.repo.root.read(PLAN, 256) {
+            Err(Failure::Missing) => return Ok(self.repo.root.remove(sync_markers::APPLYING)?),
+            read => read.map_err(io::Error::from)?.bytes,
+        };
+        Plan::parse(&text)
+            .context("it is damaged")
+            .and_then(|plan| self.apply(plan))
+            .with_context(|| format!("cannot finish the interrupted sync in {PLAN}"))
+    }
+
+    /// A program may have found a file by name just before it was replaced, and opened it just
+    /// after. So what was displaced is looked at once more, as late as can be.
+    pub fn clear_stage(&mut self) -> Result<()> {
+        self.warnings.extend(Stage::clear(&self.repo)?);
+        Ok(())
+    }
+
+    fn change_files(&mut self, plan: Plan) -> Result<()> {
+        // A command that is stuck must not keep out a revocation, so this goes on without it too.
+        let _no_amendment = policy_lock::take(&self.repo.root, Duration::from_secs(5));
+        let repo = &self.repo;
+        let (before, after) = (repo.tree(Some(plan.before))?, repo.tree(Some(plan.after))?);
+        let incoming = repo.changes(before.as_ref(), after.as_ref())?;
+        let changes_ledger = incoming.keys().any(|path| ledger::is_ledger_path(path));
+        let _no_appends = changes_ledger.then(|| ledger::Lock::take(&repo.root)).transpose()?;
+        let mut stage = Stage::open(repo)?;
+        let mut pauses = 0;
+        let (snapshot, merged, steps) = loop {
+            let snapshot = Snapshot::take(repo, before.as_ref(), after.as_ref())?;
+            let on_disk = repo.tree(Some(snapshot.tree))?;
+            let mut merged = merge::merge(repo, [&before, &on_disk, &after].map(Option::as_ref))?;
+            for path in &snapshot.lost_moves {
+                // Under no `reading:` a fact that hides itself is faulty, and so gets the mark too.
+                merged.withhold(repo, on_disk.as_ref(), path, &Policy::default())?;
+            }
+            let steps = steps(on_disk.as_ref(), &merged);
+            stage.prepare(&steps)?;
+            let meets_writer = steps.iter().any(|step| snapshot.being_written.contains(&step.path));
+            if pauses == PAUSES || (!meets_writer && snapshot.is_current(repo)) {
+                break (snapshot, merged, steps);
+            }
+            pauses += 1;
+            std::thread::sleep(PAUSE);
+        };
+        merged.refuse_unattended_policy_conflict(self.occasion)?;
+        // The rest of it may hold a revocation, which must not end in a conflict copy.
+        let is_open_policy = |step: &Step| {
+            step.path == policy::PATH.as_bytes() && snapshot.being_written.contains(&step.path)
+        };
+        ensure!(
+            !steps.iter().any(is_open_policy),
+            "policy.yaml is being written, and another device changed it — close it, then run `doss sync`"
+        );
+
+        let on_disk = repo.tree(Some(snapshot.tree))?;
+        let [before, after] = repo.before_and_after(on_disk.as_ref(), &merged.on_disk())?;
+        Plan { before, after, ..plan }.save(repo)?;
+        if !steps.iter().all(|step| ledger::is_ledger_path(&step.path)) {
+            repo.root.replace(sync_markers::APPLYING, b"")?;
+        }
+        let changed = stage.carry_out(&steps);
+        self.warnings.extend(stage.copies);
+        changed?;
+        repo.root.remove(sync_markers::APPLYING)?;
+        self.for_owner.add(&merged);
+        Ok(())
+    }
+}
+
+fn steps(on_disk: Option<&Tree>, merged: &Merged) -> Vec<Step> {
+    let step = |(path, wanted): (Vec<u8>, _)| Step {
+        expected: repo::version_in(on_disk, &path),
+        path,
+        wanted,
+    };
+    merged.on_disk().into_iter().map(step).filter(|step| step.expected != step.wanted).collect()
+}
+
+impl Plan {
+    fn parse(text: &[u8]) -> Option<Self> {
+        let ids = str::from_utf8(text).ok()?.split_whitespace().map(|id| id.parse().ok());
+        let [from, to, before, after]: [Oid; 4] =
+            ids.collect::<Option<Vec<_>>>()?.try_into().ok()?;
+        Some(Self { from: Some(from).filter(|id| !id.is_zero()), to, before, after })
+    }
+
+    fn save(self, repo: &Repo) -> Result<()> {
+        let Self { from, to, before, after } = self;
+        let text = format!("{} {to} {before} {after}\n", from.unwrap_or(Oid::ZERO_SHA1));
+        repo.root.replace(PLAN, text.as_bytes()).with_context(|| format!("cannot write {PLAN}"))
+    }
+}
+
+impl Snapshot {
+    /// `before`, with each path that is about to change as it is on disk. Unless only the ledger
+    /// changes, also the policy. Also every fact that is not committed, if a new rule may expose it,
+    /// or if a fact that changes is gone and may have been moved there.
+    fn take(repo: &Repo, before: Option<&Tree>, after: Option<&Tree>) -> Result<Self> {
+        let incoming = repo.changes(before, after)?;
+        let mut paths = BTreeSet::from_iter(incoming.keys().cloned());
+        paths.retain(|path| repo::may_travel(path));
+        if !paths.iter().all(|path| ledger::is_ledger_path(path)) {
+            paths.insert(policy::PATH.into());
+        }
+        let is_gone = |path: &Vec<u8>| {
+            repo::fact_path(path).is_some()
+                && repo.root.stamp(path).is_none()
+                && repo::version_in(before, path).is_some()
+        };
+        let meets_gone_fact = incoming.keys().any(is_gone);
+        if meets_gone_fact || incoming.contains_key(policy::PATH.as_bytes()) {
+            let changed = changed::candidates(repo, &[FACTS.as_bytes()])?;
+            let skipped = changed::skipped(repo, &[FACTS], &changed)?;
+            let paths_on_disk = changed.into_iter().chain(skipped.into_iter().map(|it| it.path));
+            paths.extend(paths_on_disk.filter(|path| repo::fact_path(path).is_some()));
+        }
+        let lost_moves =
+            if meets_gone_fact { hold::moves_lost_to(repo, &incoming) } else { Vec::new() };
+        paths.extend(lost_moves.iter().cloned());
+        let (mut changes, mut stamps) = (Changes::new(), Vec::new());
+        let mut being_written = BTreeSet::new();
+        for path in paths {
+            stamps.push((path.clone(), repo.root.stamp(&path)));
+            let on_disk = work_tree::read(repo, &path)?;
+            if on_disk.is_being_written {
+                being_written.insert(path.clone());
+                // Half a save is never merged, and half a policy judges nothing.
+                if incoming.contains_key(&path) || path == policy::PATH.as_bytes() {
+                    continue;
+                }
+            }
+            changes.insert(path, on_disk.version);
+        }
+        Ok(Self { tree: repo.edited(before, &changes)?, stamps, being_written, lost_moves })
+    }
+
+    fn is_current(&self, repo: &Repo) -> bool {
+        self.stamps.iter().all(|(path, stamp)| repo.root.stamp(path) == *stamp)
+    }
+}

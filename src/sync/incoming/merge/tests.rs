@@ -1,0 +1,111 @@
+use doss_engine::vault::Vault;
+use git2::Repository;
+
+use super::*;
+
+const PAY: &str = "self/work/pay.md";
+const LEDGER: &str = "ledger/a.log";
+
+type Files<'a> = &'a [(&'a str, &'a str)];
+
+/// A merge's outcome as text.
+struct Outcome {
+    /// A file that is absent is `None`.
+    committed: BTreeMap<String, Option<String>>,
+    conflicts: BTreeMap<String, String>,
+    withheld: Vec<String>,
+}
+
+fn merged(base: Files, ours: Files, theirs: Files) -> Outcome {
+    let folder = tempfile::tempdir().unwrap();
+    Repository::init(folder.path()).unwrap();
+    [policy::PATH, "self"]
+        .iter()
+        .for_each(|name| std::fs::write(folder.path().join(name), "").unwrap());
+    let repo = Repo::inspect(&Vault::open(folder.path()).unwrap()).unwrap();
+    // Each side is the base with its own files on top. An empty text deletes.
+    let tree = |files: Files| {
+        let version = |text: &str| (!text.is_empty()).then(|| repo.store(text.as_bytes()).unwrap());
+        let files = base.iter().chain(files).map(|(path, text)| ((*path).into(), version(text)));
+        repo.tree(Some(repo.edited(None, &files.collect()).unwrap())).unwrap()
+    };
+    let trees = [tree(&[]), tree(ours), tree(theirs)];
+    let merged = merge(&repo, trees.each_ref().map(Option::as_ref)).unwrap();
+    let name = |path| String::from_utf8(path).unwrap();
+    let text = |version| name(repo.bytes(version).unwrap());
+    Outcome {
+        committed: merged.committed.into_iter().map(|(at, it)| (name(at), it.map(text))).collect(),
+        conflicts: merged.conflicts.into_iter().map(|(at, it)| (name(at), text(it))).collect(),
+        withheld: merged.withheld.into_iter().map(name).collect(),
+    }
+}
+
+fn rules(rules: &str) -> String {
+    format!("groups: {{friends: [k:pedro]}}\ncan-see:\n  friends: {{{rules}}}\n")
+}
+
+#[test]
+fn edits_to_different_lines_merge_and_edits_to_one_line_conflict() {
+    let base = [(PAY, "a\n\nb\n")];
+    let apart = merged(&base, &[(PAY, "A\n\nb\n")], &[(PAY, "a\n\nB\n")]);
+    assert_eq!(apart.committed[PAY].as_deref(), Some("A\n\nB\n"));
+    assert!(apart.conflicts.is_empty() && apart.withheld.is_empty());
+
+    for theirs in ["X\n\nb\n", ""] {
+        let clash = merged(&base, &[(PAY, "A\n\nb\n")], &[(PAY, theirs)]);
+        assert_eq!(clash.committed[PAY].as_deref().unwrap_or_default(), theirs);
+        assert!(clash.conflicts[PAY].starts_with("<<<<<<< this device\nA\n"));
+    }
+}
+
+#[test]
+fn a_merged_fact_is_judged_by_the_merged_policy() {
+    let base = [(policy::PATH, &*rules("")), (PAY, "a\n\nb\n")];
+    let theirs = (PAY, "---\npermalink: x\n---\na\n\nb\n");
+    let ours = [(PAY, "a\n\nB\n")];
+    assert!(merged(&base, &ours, &[theirs]).conflicts.contains_key(PAY));
+    let listed = rules("") + "reading: {other-keys: [permalink]}\n";
+    assert!(merged(&base, &ours, &[theirs, (policy::PATH, &listed)]).conflicts.is_empty());
+}
+
+#[test]
+fn ledgers_are_joined_and_nothing_is_written_into_local() {
+    let theirs = [(LEDGER, "1\n3\n"), ("local/access.yaml", "grants: {}\n")];
+    let outcome = merged(&[(LEDGER, "1\n")], &[(LEDGER, "1\n2\n2\n")], &theirs);
+    assert_eq!(outcome.committed, [(LEDGER.into(), Some("1\n3\n2\n2\n".into()))].into());
+}
+
+#[test]
+fn text_is_judged_by_the_policy_of_the_side_that_wrote_it() {
+    let (hidden, lifted) = (rules("work: full, work/pay: no"), rules("work: full"));
+    let base = [(policy::PATH, &*hidden), (PAY, "old\n")];
+    let (lift, edit) = ([(policy::PATH, &*lifted)], [(PAY, "new\n")]);
+    assert_eq!(merged(&base, &lift, &edit).withheld, [PAY]);
+    assert_eq!(merged(&base, &edit, &lift).withheld, [PAY]);
+    let other = [("self/work/desk.md", "Third floor\n")];
+    assert!(merged(&base, &lift, &other).withheld.is_empty());
+    assert!(merged(&base, &other, &[lift[0], edit[0]]).withheld.is_empty());
+}
+
+#[test]
+fn text_written_while_it_was_hidden_in_another_way_is_withheld_too() {
+    let open = rules("work: full");
+    let base = [(policy::PATH, &*open), (PAY, "---\nstatus: suggested\n---\na\n\nb\n")];
+    let ours = [(PAY, "---\nstatus: suggested\n---\na\n\nsecret\n")];
+    assert_eq!(merged(&base, &ours, &[(PAY, "a\n\nb\n")]).withheld, [PAY]);
+
+    let hiding = open.clone() + "reading: {comments: hide}\n";
+    let ours = [(PAY, "a %% secret %%\n"), ("self/work/desk.md", "Third floor\n")];
+    let outcome = merged(&[(policy::PATH, &hiding)], &ours, &[(policy::PATH, &open)]);
+    assert_eq!(outcome.withheld, [PAY]);
+}
+
+#[test]
+fn when_the_policies_conflict_only_a_rule_that_the_other_side_lifted_withholds() {
+    let base = [(policy::PATH, &*rules("work: full, work/pay: no"))];
+    let own_rule = rules("work: full, work/pay: no, work/plan: no");
+    let ours = [(policy::PATH, &*own_rule), (PAY, "secret\n"), ("self/work/plan.md", "secret\n")];
+    let outcome = merged(&base, &ours, &[(policy::PATH, &rules("work: full"))]);
+    assert!(outcome.conflicts.contains_key(policy::PATH));
+    assert_eq!(outcome.withheld, [PAY]);
+}

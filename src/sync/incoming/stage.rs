@@ -1,0 +1,285 @@
+//! Replaces files of the work tree without ever destroying one. This is what keeps G8.
+//!
+//! A new version is written to the stage, and then exchanged with the file that it replaces. So
+//! the stage holds whatever was really there at that instant. A displaced file is deleted only
+//! once it is shown to be the version that was merged, with no writer. Any other becomes a
+//! conflict copy, and a program that has it open goes on writing there.
+//!
+//! The list of what was expected is on disk before the first exchange, so this outlives a kill.
+
+use std::collections::HashMap;
+use std::io::{self, Write};
+
+use anyhow::{Context, Result};
+use doss_engine::vault::folder::{self, Failure, Folder, Kind};
+use doss_gate::policy::Policy;
+use git2::{ObjectType, Oid};
+use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, RenameFlags};
+use rustix::io::Errno;
+use serde::{Deserialize, Serialize};
+
+use super::conflict_copy;
+use crate::sync::git::repo::{self, Repo, Version};
+use crate::sync::git::work_tree::{self, Raw};
+use crate::sync::outgoing::ledgers;
+use crate::sync::withhold;
+
+const FOLDER: &str = "local/sync.staged";
+const LIST: &str = "list.json";
+/// Ends the name of a displaced file where the filesystem cannot exchange two names.
+const DISPLACED: &str = ".old";
+
+pub struct Step {
+    pub path: Vec<u8>,
+    pub expected: Option<Version>,
+    pub wanted: Option<Version>,
+}
+
+/// A step that was begun. The file `name` on the stage is its draft, or what that displaced.
+#[derive(Clone, Serialize, Deserialize)]
+struct Entry {
+    name: String,
+    path: Vec<u8>,
+    expected: Option<String>,
+    wanted: Option<String>,
+}
+
+pub struct Stage<'r> {
+    repo: &'r Repo,
+    folder: Folder,
+    entries: Vec<Entry>,
+    drafts: HashMap<(Vec<u8>, Version), String>,
+    /// How many names were given out.
+    names: usize,
+    /// A sentence for each conflict copy that was made.
+    pub copies: Vec<String>,
+}
+
+impl<'r> Stage<'r> {
+    /// An empty stage. What an earlier sync left on it is kept or deleted first.
+    pub fn open(repo: &'r Repo) -> Result<Self> {
+        let folder = repo.root.make_folder(FOLDER, 0o700).map_err(io::Error::from)?;
+        let entries: Vec<Entry> = match folder.read(LIST, usize::MAX - 1) {
+            Err(Failure::Missing) => Vec::new(),
+            read => serde_json::from_slice(&read.map_err(io::Error::from)?.bytes)
+                .with_context(|| format!("{FOLDER}/{LIST} is damaged — see if {FOLDER} holds work of yours, then delete it"))?,
+        };
+        let names = entries.iter().filter_map(|entry| entry.name.parse().ok()).max().unwrap_or(0);
+        let mut stage =
+            Self { repo, folder, entries, drafts: HashMap::new(), names, copies: Vec::new() };
+        stage.keep_unexpected()?;
+        let mut left = stage.folder.list()?;
+        left.sort_by_key(|(name, _)| name.as_bytes() == LIST.as_bytes());
+        left.iter().try_for_each(|(name, _)| stage.folder.remove(name.as_bytes()))?;
+        stage.entries.clear();
+        Ok(stage)
+    }
+
+    /// Empties the stage, if there is one. Returns a sentence for each conflict copy made.
+    pub fn clear(repo: &'r Repo) -> Result<Vec<String>> {
+        match repo.root.stat(FOLDER) {
+            Ok(_) => Ok(Self::open(repo)?.copies),
+            Err(_) => Ok(Vec::new()),
+        }
+    }
+
+    /// Writes out the new versions, so that putting them in place takes no time.
+    pub fn prepare(&mut self, steps: &[Step]) -> Result<()> {
+        for (path, version) in steps.iter().filter_map(|step| Some((&step.path, step.wanted?))) {
+            if !self.drafts.contains_key(&(path.clone(), version)) {
+                let name = self.new_name();
+                self.write_draft(&name, path, version)?;
+                self.drafts.insert((path.clone(), version), name);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn carry_out(&mut self, steps: &[Step]) -> Result<()> {
+        self.put_all(steps)?;
+        self.keep_unexpected()
+    }
+
+    fn new_name(&mut self) -> String {
+        self.names += 1;
+        self.names.to_string()
+    }
+
+    fn write_draft(&self, name: &str, path: &[u8], version: Version) -> Result<()> {
+        work_tree::refuse_filter(self.repo, path)?;
+        // A sync that was killed before it listed its drafts may have used this name.
+        self.folder.remove(name)?;
+        if version.mode == repo::LINK {
+            return Ok(fs::symlinkat(self.repo.bytes(version)?, &self.folder, name)?);
+        }
+        let mut file =
+            self.folder.open(name, OFlags::WRONLY | OFlags::CREATE).map_err(io::Error::from)?;
+        match ledgers::is_large_blob(self.repo, path, version) {
+            true => ledgers::write_large(self.repo, version, &file)?,
+            false => file.write_all(&self.repo.bytes(version)?)?,
+        }
+        // A file that its owner made private stays private.
+        let is_file = |old: &fs::Stat| FileType::from_raw_mode(old.st_mode).is_file();
+        let old = self.repo.root.stat(path).ok().filter(is_file);
+        let mode = old.map_or(fs::fstat(&file)?.st_mode, |old| old.st_mode) & 0o666;
+        let executable = if version.mode == repo::EXECUTABLE { (mode & 0o444) >> 2 } else { 0 };
+        fs::fchmod(&file, Mode::from_raw_mode(mode | executable))?;
+        Ok(file.sync_all()?)
+    }
+
+    fn put_all(&mut self, steps: &[Step]) -> Result<()> {
+        self.prepare(steps)?;
+        let first = self.entries.len();
+        for Step { path, expected, wanted } in steps {
+            let draft = wanted.and_then(|version| self.drafts.remove(&(path.clone(), version)));
+            let name = draft.unwrap_or_else(|| self.new_name());
+            let [expected, wanted] = [expected, wanted].map(|it| it.map(|it| it.id.to_string()));
+            self.entries.push(Entry { name, path: path.clone(), expected, wanted });
+        }
+        // Removals first: a file may be giving way to a folder, or the other way round.
+        self.entries[first..].sort_by_key(|entry| entry.wanted.is_some());
+        self.folder.replace(LIST, &serde_json::to_vec(&self.entries)?)?;
+        let begun = self.entries[first..].to_vec();
+        for entry in begun {
+            match entry.wanted {
+                Some(_) => self.put(&entry),
+                None => self.take_away(&entry),
+            }
+            .with_context(|| format!("cannot change {}", repo::as_path(&entry.path).display()))?;
+        }
+        Ok(())
+    }
+
+    fn put(&mut self, Entry { name: draft, path, .. }: &Entry) -> io::Result<()> {
+        let (parents, name) = folder::split_last(path).unwrap_or((b".", path));
+        let mut folder = self.repo.root.folder(".")?;
+        let mut make_way = |folder: &Folder, name: &[u8]| {
+            let copy = conflict_copy::keep((folder, name), folder, name)?;
+            let [path, copy] = [path, &copy].map(|it| String::from_utf8_lossy(it));
+            self.copies.push(format!("what stood in the way of {path} is kept as `{copy}`"));
+            io::Result::Ok(())
+        };
+        for parent in parents.split(|&byte| byte == b'/') {
+            if folder.kind(parent).is_ok_and(|kind| kind != Kind::Folder) {
+                make_way(&folder, parent)?;
+            }
+            folder = enter(&folder, parent)?;
+        }
+        if folder.kind(name).is_ok_and(|kind| kind == Kind::Folder) {
+            make_way(&folder, name)?;
+        }
+        Ok(exchange(&self.folder, draft, &folder, name)?)
+    }
+
+    /// Also removes the folders that this empties, except those of the root, which make it a vault.
+    fn take_away(&self, Entry { name: staged, path, .. }: &Entry) -> io::Result<()> {
+        let root = &self.repo.root;
+        match root.at(path, |parent, name| Ok(fs::renameat(parent, name, &self.folder, staged)?)) {
+            Ok(()) | Err(Failure::Missing) => {}
+            Err(failure) => return Err(failure.into()),
+        }
+        let remove = |above: &Folder, name: &[u8]| fs::unlinkat(above, name, AtFlags::REMOVEDIR);
+        let mut emptied = &path[..];
+        while let Some((parent, _)) = folder::split_last(emptied)
+            && parent.contains(&b'/')
+            && root.at(parent, |above, name| Ok(remove(above, name)?)).is_ok()
+        {
+            emptied = parent;
+        }
+        Ok(())
+    }
+
+    /// Turns each displaced file that is not as expected into a conflict copy.
+    fn keep_unexpected(&mut self) -> Result<()> {
+        // Withholding a fact adds an entry.
+        let mut index = 0;
+        while let Some(entry) = self.entries.get(index).cloned() {
+            for name in [entry.name.clone(), format!("{}{DISPLACED}", entry.name)] {
+                if self.folder.stat(&name).is_ok() {
+                    self.keep_if_unexpected(&entry, name.as_bytes())?;
+                }
+            }
+            index += 1;
+        }
+        Ok(())
+    }
+
+    fn keep_if_unexpected(&mut self, entry: &Entry, name: &[u8]) -> Result<()> {
+        let is_known = |id: Oid| [&entry.expected, &entry.wanted].contains(&&Some(id.to_string()));
+        if ledgers::is_large_file(&self.folder, name, &entry.path) {
+            let id = ledgers::store_large(self.repo, &self.folder, name)?.id;
+            return if is_known(id) { Ok(()) } else { self.keep(&entry.path, name) };
+        }
+        let raw = Raw::read(&self.folder, name, false)?;
+        if let Some(raw) = raw.as_ref().filter(|raw| !raw.is_being_written)
+            && (is_known(Oid::hash_object(ObjectType::Blob, &raw.bytes)?)
+                || is_known(raw.store(self.repo, &entry.path)?.id))
+        {
+            return Ok(());
+        }
+        // Any save but an append may be a redaction, which the file now in its place lacks.
+        let expected = entry.expected.as_ref().and_then(|id| id.parse().ok());
+        let expected = expected.and_then(|id| self.repo.git.find_blob(id).ok());
+        if !raw.zip(expected).is_some_and(|(raw, old)| raw.bytes.starts_with(old.content())) {
+            let expected = work_tree::read(self.repo, &entry.path)?.version;
+            let wanted = withhold::mark(self.repo, &entry.path, expected, &Policy::default())?;
+            if wanted != expected {
+                self.put_all(&[Step { path: entry.path.clone(), expected, wanted }])?;
+            }
+        }
+        self.keep(&entry.path, name)
+    }
+
+    /// Puts the copy beside `path`, or as near to it as there can be a folder.
+    fn keep(&mut self, path: &[u8], staged: &[u8]) -> Result<()> {
+        let (parents, name) = folder::split_last(path).unwrap_or((b".", path));
+        let mut folder = self.repo.root.folder(".").map_err(io::Error::from)?;
+        for parent in parents.split(|&byte| byte == b'/') {
+            let Ok(inner) = enter(&folder, parent) else { break };
+            folder = inner;
+        }
+        let copy = conflict_copy::keep((&self.folder, staged), &folder, name)?;
+        let [path, copy] = [path, &copy].map(String::from_utf8_lossy);
+        self.copies.push(format!(
+            "{path} was being written when the sync changed it, so that save is kept as `{copy}`"
+        ));
+        Ok(())
+    }
+}
+
+/// Opens the folder `name`, making it if it is missing.
+fn enter(folder: &Folder, name: &[u8]) -> io::Result<Folder> {
+    match fs::mkdirat(folder, name, Mode::from_raw_mode(0o755)) {
+        Ok(()) | Err(Errno::EXIST) => Ok(folder.folder(name)?),
+        Err(errno) => Err(errno.into()),
+    }
+}
+
+/// Gives the draft this name. Whatever had the name ends on the stage.
+fn exchange(stage: &Folder, draft: &str, folder: &Folder, name: &[u8]) -> Result<(), Errno> {
+    let renamed = loop {
+        // In this order a watcher sees the old file leave, and then the new one arrive.
+        match fs::renameat_with(folder, name, stage, draft, RenameFlags::EXCHANGE) {
+            Err(Errno::NOENT) => {
+                match fs::renameat_with(stage, draft, folder, name, RenameFlags::NOREPLACE) {
+                    // An editor made the name between the two calls.
+                    Err(Errno::EXIST) => {}
+                    renamed => break renamed,
+                }
+            }
+            exchanged => break exchanged,
+        }
+    };
+    if !matches!(renamed, Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP)) {
+        return renamed;
+    }
+    // NFS has neither flag. A link never replaces a name, but exFAT has no links either.
+    match fs::renameat(folder, name, stage, format!("{draft}{DISPLACED}")) {
+        Ok(()) | Err(Errno::NOENT) => {}
+        Err(errno) => return Err(errno),
+    }
+    match fs::linkat(stage, draft, folder, name, AtFlags::empty()) {
+        Err(Errno::PERM | Errno::NOTSUP) => fs::renameat(stage, draft, folder, name),
+        linked => linked.and_then(|()| fs::unlinkat(stage, draft, AtFlags::empty())),
+    }
+}

@@ -1,0 +1,151 @@
+//! Whether a merged policy exposes text that a rule hid where the text was written.
+//!
+//! Not every gain does. A new member of a group gets what the group already got, and a new grant
+//! covers new facts that no rule spoke of: the owner meant both.
+
+use std::cell::RefCell;
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use doss_engine::compare;
+use doss_gate::copies;
+use doss_gate::decision::{Gate, Ruling};
+use doss_gate::policy::{Level, Policy, Rule};
+use doss_gate::topic::Topic;
+use jiff::Timestamp;
+
+pub struct MergedPolicy<'p> {
+    /// The policies under which the owner has seen the text.
+    seen: Vec<&'p Policy>,
+    merged: &'p Policy,
+    /// For each kind of requester, a gate under each of `seen`, and one under `merged`.
+    cohorts: Vec<(Vec<Gate<'p>>, Gate<'p>)>,
+    /// By the nearest topic that has a rule, since all beneath it fare alike.
+    answers: RefCell<HashMap<Option<String>, bool>>,
+}
+
+impl<'p> MergedPolicy<'p> {
+    pub fn new(seen: &[&'p Policy], merged: &'p Policy, now: Timestamp) -> Self {
+        let restricts =
+            |rule: &Rule| rule.terms.level() < Level::Full || rule.terms.end().is_some();
+        let mut kinds = HashSet::new();
+        let mut cohorts = Vec::new();
+        for someone in compare::everyone(&[seen, &[merged]].concat(), restricts) {
+            let gate = |policy: &'p Policy| Gate::at(policy, someone.id(), now);
+            let (before, after) = (Vec::from_iter(seen.iter().copied().map(gate)), gate(merged));
+            if kinds.insert(Vec::from_iter(before.iter().chain([&after]).map(Gate::identity))) {
+                cohorts.push((before, after));
+            }
+        }
+        Self { seen: seen.to_vec(), merged, cohorts, answers: RefCell::default() }
+    }
+
+    /// `path` is relative to `self/`.
+    pub fn exposes(&self, path: &str) -> bool {
+        let topic = Topic::of_file(path);
+        let is_copy = |policy| copies::copy(policy, path, &topic).is_some();
+        if self.seen.iter().copied().all(is_copy) && !is_copy(self.merged) {
+            return self.cohorts.iter().any(|(_, after)| after.level(&topic) > Level::No);
+        }
+        let policies = || self.seen.iter().chain([&self.merged]);
+        let ruled = topic.lineage().find(|at| policies().any(|policy| policy.has_rule_on(at)));
+        *self.answers.borrow_mut().entry(ruled.map(Into::into)).or_insert_with(|| {
+            self.cohorts.iter().any(|(before, after)| {
+                // Levels change only when a grant ends.
+                let rulings = before.iter().chain([after]).flat_map(|gate| gate.rulings(&topic));
+                let ends = rulings.filter_map(|ruling| ruling.rule.terms.end());
+                let mut instants = ends.filter(|end| *end > after.now()).chain([after.now()]);
+                instants.any(|instant| self.exposes_to(before, after, &topic, instant))
+            })
+        })
+    }
+
+    fn exposes_to(&self, before: &[Gate], after: &Gate, topic: &Topic, at: Timestamp) -> bool {
+        let level = after.schedule(topic).level_at(at);
+        if before.iter().any(|gate| gate.schedule(topic).level_at(at) >= level) {
+            return false;
+        }
+        let gives = |ruling: &Ruling| ruling.schedule().level_at(at) >= level;
+        let gave = |group: &&str| {
+            let rulings = self.seen.iter().map(|policy| policy.group(group)?.ruling(topic));
+            rulings.flatten().any(|ruling| gives(&ruling))
+        };
+        // The groups that give them the text now, and that the owner knew to get it.
+        let givers = after.rulings(topic).filter(gives).map(|ruling| &*ruling.group.name);
+        let meant: BTreeSet<_> = givers.filter(gave).collect();
+        let mut own_rules = before.iter().flat_map(|gate| gate.rulings(topic));
+        if own_rules.any(|it| it.is_never() || !(gives(&it) || meant.contains(&*it.group.name))) {
+            return true;
+        }
+        // A group gains, so any rule that hid the text from anyone counts. One on the whole vault
+        // is about a person, not about this text.
+        let groups = self.seen.iter().flat_map(|policy| &policy.groups);
+        let mut rules = groups.filter_map(|group| group.ruling(topic));
+        meant.is_empty() && rules.any(|it| !gives(&it) && *it.topic != Topic::everything())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// `friends` and `family` are each a list of members, then a map of rules.
+    fn policy(friends: (&str, &str), family: (&str, &str)) -> Policy {
+        let text = format!(
+            "groups: {{friends: [{}], family: [{}]}}\ncan-see: {{friends: {{{}}}, family: {{{}}}}}",
+            friends.0, family.0, friends.1, family.1
+        );
+        Policy::parse(text.as_bytes()).unwrap()
+    }
+
+    fn friends(rules: &str) -> Policy {
+        policy(("k:pedro", rules), ("k:mei", ""))
+    }
+
+    fn exposes(seen: &[&Policy], merged: &Policy) -> bool {
+        let now = "2026-01-01T00:00:00Z".parse().unwrap();
+        MergedPolicy::new(seen, merged, now).exposes("work/pay.md")
+    }
+
+    #[test]
+    fn lifting_a_rule_exposes_the_text_that_was_written_under_it() {
+        for hidden in ["no", "rough", "never", "full until 2026-06-01"] {
+            let seen = friends(&format!("work: full, work/pay: {hidden}"));
+            assert!(exposes(&[&seen], &friends("work: full")), "{hidden}");
+            assert!(!exposes(&[&friends("work: full")], &seen), "{hidden}");
+            assert!(!exposes(&[&seen], &seen), "{hidden}");
+        }
+    }
+
+    #[test]
+    fn a_new_member_or_a_grant_where_no_rule_was_is_ordinary() {
+        let seen = policy(("k:pedro", "work: rough"), ("k:mei", "work: full"));
+        let joined = policy(("k:pedro, k:ana", "work: rough"), ("k:mei, k:bo", "work: full"));
+        assert!(!exposes(&[&seen], &joined));
+        assert!(!exposes(&[&friends("health: no")], &friends("health: no, work: full")));
+        let cut_off = |rules| policy(("k:pedro", rules), ("k:mei", "'*': never"));
+        assert!(!exposes(&[&cut_off("")], &cut_off("work: full")));
+    }
+
+    #[test]
+    fn a_way_around_the_rule_exposes_too() {
+        let seen = policy(("k:pedro", "work: no"), ("k:mei", "work: full"));
+        assert!(exposes(&[&seen], &policy(("k:pedro", "work: no"), ("k:pedro", "work: full"))));
+        let to_family = policy(("k:pedro", "work: no"), ("k:mei", "work: full"));
+        assert!(exposes(&[&friends("work: no")], &to_family));
+    }
+
+    #[test]
+    fn text_that_both_sides_hold_is_exposed_only_if_neither_gave_it() {
+        let (ours, theirs) = (friends("work: full, work/pay: no"), friends(""));
+        assert!(exposes(&[&ours, &theirs], &friends("work: full")));
+        let joined = |rules| policy(("k:pedro, k:ana", rules), ("k:mei", ""));
+        assert!(!exposes(&[&friends("work: full"), &joined("work: no")], &joined("work: full")));
+    }
+
+    #[test]
+    fn a_copy_is_exposed_when_the_rule_on_its_original_goes() {
+        let (seen, merged) = (friends("work: full, work/pay: no"), friends("work: full"));
+        let merged = MergedPolicy::new(&[&seen], &merged, Timestamp::UNIX_EPOCH);
+        assert!(merged.exposes("work/pay 2.md") && !merged.exposes("work/role.md"));
+    }
+}

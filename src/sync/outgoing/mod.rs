@@ -1,0 +1,9 @@
+//! What this device commits and pushes.
+
+pub mod commit;
+pub mod hold;
+pub mod idle;
+pub mod ledgers;
+pub mod push;
+pub mod requests;
+pub mod select;

@@ -1,0 +1,94 @@
+//! Sends this device's commits, merging again whenever another device was first.
+
+use anyhow::{Context, Result, bail};
+use doss_engine::compare::Comparison;
+use doss_engine::vault::FACTS;
+use doss_gate::policy;
+use git2::Oid;
+use jiff::Timestamp;
+
+use super::commit::Committed;
+use super::select::{self, Selection};
+use crate::sync::device::membership;
+use crate::sync::git::repo::{self, Upstream};
+use crate::sync::git::{changed, work_tree};
+use crate::sync::incoming::rewrite;
+use crate::sync::remote::network;
+use crate::sync::{Session, dated_subject, withhold};
+
+const ATTEMPTS: usize = 8;
+
+impl Session {
+    /// `theirs` is the remote's tip that was merged.
+    pub fn push(&mut self, upstream: &Upstream, mut theirs: Option<Oid>) -> Result<()> {
+        let mut attempts = 1..;
+        loop {
+            membership::refuse_if_deactivated_in(&self.repo, theirs)?;
+            self.hold_back_grants(theirs)?;
+            let Some(ours) = self.repo.head()?.filter(|ours| Some(*ours) != theirs) else {
+                return self.note_pushed(upstream);
+            };
+            self.refuse_facts_ahead_of_policy(theirs, ours)?;
+            let Err(error) = network::push(&self.repo, upstream, theirs, ours, self.occasion)
+            else {
+                return self.note_pushed(upstream);
+            };
+            match (attempts.next() < Some(ATTEMPTS)).then(|| self.pull(upstream)) {
+                Some(Ok(tip)) if tip != theirs => theirs = tip,
+                _ if self.push_without_large_ledgers(upstream, theirs, ours)? => {
+                    return self.note_pushed(upstream);
+                }
+                _ => return Err(error).context("push failed"),
+            }
+        }
+    }
+
+    fn note_pushed(&self, upstream: &Upstream) -> Result<()> {
+        rewrite::note_synced(&self.repo, upstream, self.repo.tip(&upstream.tracking_ref())?)?;
+        self.repo.track(upstream)
+    }
+
+    /// The owner may have committed a grant with git, while the redaction that goes with it is in
+    /// no commit: a mount commits no edits, and a hook may refuse them.
+    fn hold_back_grants(&mut self, theirs: Option<Oid>) -> Result<()> {
+        let repo = &self.repo;
+        let policy_in = |tip| -> Result<_> {
+            Ok(repo::version_in(repo.tree(tip)?.as_ref(), policy::PATH.as_bytes()))
+        };
+        if repo::same(policy_in(theirs)?, policy_in(repo.head()?)?) {
+            return Ok(());
+        }
+        let left = changed::candidates(repo, &[FACTS.as_bytes()])?.into_iter().collect();
+        let mut selection = Selection { left, ..Selection::default() };
+        withhold::before_commit(repo, &mut selection)?;
+        self.commit_selection(selection, &dated_subject(), &mut Committed::default())
+    }
+
+    /// The rule that hides a new fact may be in the part of the policy that is not committed.
+    fn refuse_facts_ahead_of_policy(&self, theirs: Option<Oid>, ours: Oid) -> Result<()> {
+        let (repo, path) = (&self.repo, policy::PATH.as_bytes());
+        let (theirs, ours) = (repo.tree(theirs)?, repo.tree(Some(ours))?);
+        let mut facts = repo.changes(theirs.as_ref(), ours.as_ref())?;
+        facts.retain(|path, version| path.starts_with(b"self/") && version.is_some());
+        if facts.is_empty() {
+            return Ok(());
+        }
+        let (on_disk, committed) =
+            (work_tree::read(repo, path)?, repo::version_in(ours.as_ref(), path));
+        if repo::same(on_disk.version, committed) {
+            return Ok(());
+        }
+        let is_whole = !on_disk.is_being_written && !select::has_policy_copy(repo);
+        let on_disk = withhold::policy_of(repo, on_disk.version.filter(|_| is_whole))?;
+        if let Some((on_disk, committed)) = on_disk.zip(withhold::policy_of(repo, committed)?) {
+            let comparison = Comparison::new(&on_disk, &committed, Timestamp::now());
+            let hides_more = on_disk.reading.hides_comments && !committed.reading.hides_comments;
+            if !hides_more && !facts.keys().any(|fact| withhold::gains(&comparison, fact, fact)) {
+                return Ok(());
+            }
+        }
+        bail!(
+            "push held: facts wait until policy.yaml is committed — mend it, then run `doss sync`"
+        )
+    }
+}

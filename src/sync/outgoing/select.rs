@@ -1,0 +1,166 @@
+//! Which changed files can be committed, and which are left behind for the owner.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+use doss_engine::vault::check::{self, Checked};
+use doss_engine::vault::folder::{self, Stamp};
+use doss_engine::vault::{AREAS, ledger, status};
+use doss_gate::diagnostic::{Code, Diagnostic};
+use doss_gate::{policy, text};
+use git2::Tree;
+
+use super::hold;
+use crate::sync::git::repo::{self, Changes, Repo, Version};
+use crate::sync::git::{changed, work_tree};
+use crate::sync::withhold;
+
+#[derive(Default)]
+pub struct Selection {
+    pub changes: Changes,
+    /// Paths that will still differ from the commit.
+    pub left: BTreeSet<Vec<u8>>,
+    /// Faults that `check` does not know of.
+    pub faults: Vec<Diagnostic>,
+    pub warnings: Vec<String>,
+}
+
+/// Changed paths, each with its stamp from before it was checked.
+pub struct Changed(Vec<(Vec<u8>, Option<Stamp>)>);
+
+impl Changed {
+    pub fn new(repo: &Repo, paths: impl IntoIterator<Item = Vec<u8>>) -> Self {
+        let stamped = |path: Vec<u8>| {
+            let stamp = repo.root.stamp(&path);
+            (path, stamp)
+        };
+        Self(paths.into_iter().map(stamped).collect())
+    }
+
+    /// Takes each file that has none of the `faults`, and is as it was when they were looked for.
+    pub fn select(self, repo: &Repo, faults: &[&Diagnostic]) -> Result<Selection> {
+        let head = repo.tree(repo.head()?)?;
+        let faulty: BTreeSet<_> = faults.iter().map(|fault| fault.path.as_str()).collect();
+        let mut selection = Selection::default();
+        for (path, stamp) in self.0 {
+            let name = String::from_utf8_lossy(&path).into_owned();
+            let is_faulty = std::iter::successors(Some(&*name), |it| Some(it.rsplit_once('/')?.0))
+                .any(|it| faulty.contains(it));
+            // A deleted fact has no fault of its own, and deleting it only narrows.
+            if is_faulty && (stamp.is_some() || !name.starts_with("self/")) {
+                selection.left.insert(path);
+                continue;
+            }
+            let on_disk = work_tree::read(repo, &path)?;
+            if on_disk.is_being_written || repo.root.stamp(&path) != stamp {
+                selection.warnings.push(being_written(&name));
+            } else if on_disk.version.is_none() && is_in_icloud(repo, &path) {
+                selection.warnings.push(format!(
+                    "{name} is a placeholder of iCloud's, not a deletion — download it again"
+                ));
+            } else if let Some(fault) = root_fault(repo, &name, head.as_ref(), on_disk.version)? {
+                selection.faults.push(fault);
+            } else {
+                selection.changes.insert(path, on_disk.version);
+                continue;
+            }
+            selection.left.insert(path);
+        }
+        Ok(selection)
+    }
+}
+
+/// The owner's edits: everything but the ledger and the device records.
+pub fn edits(repo: &Repo) -> Result<(Selection, Checked)> {
+    // Taken before anything else, so that no fact is newer than the policy that goes with it.
+    let policy_stamp = repo.root.stamp(policy::PATH);
+    let mut paths = changed::candidates(repo, &[])?;
+    paths.retain(|path| !ledger::is_ledger_path(path) && !repo::is_device_record(path));
+    let skipped = changed::skipped(repo, &AREAS, &paths)?;
+    let stamped = Changed::new(repo, paths);
+    let checked = check::everything(&repo.vault)?;
+    let faults = Vec::from_iter(checked.problems.iter().filter(|problem| problem.is_error()));
+    let mut selection = stamped.select(repo, &faults)?;
+    selection.leave_skipped(skipped);
+
+    if repo.root.stamp(policy::PATH) != policy_stamp && selection.left.insert(policy::PATH.into()) {
+        selection.changes.remove(policy::PATH.as_bytes());
+        selection.warnings.push(being_written(policy::PATH));
+    }
+    if selection.left.contains(policy::PATH.as_bytes()) || has_policy_copy(repo) {
+        selection.leave_facts();
+    }
+    hold::comments(repo, &checked.surveys[0], &mut selection);
+    hold::old_names(repo, &checked.surveys[0], &mut selection);
+    withhold::before_commit(repo, &mut selection)?;
+    Ok((selection, checked))
+}
+
+/// A conflict copy of the policy may hold the rule that hides a new fact.
+pub fn has_policy_copy(repo: &Repo) -> bool {
+    status::conflict_copies(&repo.vault).iter().any(|copy| !copy.path.contains('/'))
+}
+
+impl Selection {
+    pub fn leave_skipped(&mut self, skipped: Vec<changed::Skipped>) {
+        let mut by_reason = BTreeMap::<_, Vec<_>>::new();
+        for changed::Skipped { path, reason } in skipped {
+            by_reason.entry(reason).or_default().push(path.clone());
+            self.left.insert(path);
+        }
+        let describe = |(reason, paths)| format!("not synced: {} — {reason}", repo::listed(&paths));
+        self.warnings.extend(by_reason.into_iter().map(describe));
+    }
+
+    /// Leaves the change to `path` behind. False if there is none.
+    pub fn leave(&mut self, path: &[u8]) -> bool {
+        self.changes.remove(path).is_some() && self.left.insert(path.to_owned())
+    }
+
+    /// The rule that hides a new fact may be in the part of the policy that is not committed.
+    fn leave_facts(&mut self) {
+        let waiting = self.changes.extract_if(.., |path, _| path.starts_with(b"self/"));
+        let waiting = Vec::from_iter(waiting.map(|(path, _)| path));
+        if !waiting.is_empty() {
+            let count = waiting.len();
+            let warning =
+                format!("{count} changed fact(s) wait until policy.yaml can be committed");
+            self.warnings.push(warning);
+        }
+        self.left.extend(waiting);
+    }
+}
+
+fn being_written(name: &str) -> String {
+    format!("{name} is being written, so it waits for the next sync")
+}
+
+/// To free space, iCloud replaces a file or folder `x` with a stub `.x.icloud`.
+fn is_in_icloud(repo: &Repo, path: &[u8]) -> bool {
+    std::iter::successors(Some(path), |path| Some(folder::split_last(path)?.0)).any(|path| {
+        let (parent, name) = folder::split_last(path).unwrap_or((b".", path));
+        repo.root.stat([parent, b"/.", name, b".icloud"].concat()).is_ok()
+    })
+}
+
+/// `check` does not read the root's own files, and takes an empty policy for a valid one.
+fn root_fault(
+    repo: &Repo,
+    name: &str,
+    head: Option<&Tree>,
+    version: Option<Version>,
+) -> Result<Option<Diagnostic>> {
+    if name.contains('/') || ledger::is_ledger_path(name.as_bytes()) || version.is_none() {
+        return Ok(None);
+    }
+    let [old, new] = repo.texts([repo::version_in(head, name.as_bytes()), version])?;
+    // A crash, a full disk or a cloud folder empties a file far more often than its owner does.
+    let is_blank = |bytes| text::decode(name, bytes).is_ok_and(|text| text.trim().is_empty());
+    if is_blank(&new) && !is_blank(&old) {
+        let hint = format!("run `git restore {name}`; if it is meant, put a comment in it");
+        return Ok(Some(
+            Diagnostic::new(name, Code::Empty, "the file has become empty").hint(hint),
+        ));
+    }
+    Ok(text::refuse_conflict_markers(name, &String::from_utf8_lossy(&new)).err())
+}

@@ -1,0 +1,83 @@
+//! Adds this device's deploy key again after GitHub has deleted it, as it does with every key
+//! that a deleted token made.
+
+use anyhow::{Context, Result, anyhow, ensure};
+use doss_engine::vault::devices::{self, Device};
+use doss_engine::vault::{LOCAL, Vault};
+
+use super::address::Address;
+use super::github::GitHub;
+use super::keys::KeyPair;
+use crate::sync::device::this_device::Deactivated;
+use crate::sync::git::clone;
+use crate::sync::git::repo::{self, Repo};
+use crate::sync::{Occasion, Outcome, Session};
+
+/// What ssh and GitHub say to a key that does not open the repository.
+const REFUSALS: [&str; 2] = ["Permission denied", "Repository not found"];
+
+/// A sync, and a second one if the first was refused for a key that could be added again.
+pub fn sync_restoring_key(vault: &Vault, occasion: Occasion) -> Result<Outcome> {
+    let mut first = crate::sync::run(vault, occasion)?;
+    let failure = first.exchange.as_ref().err().map(|error| format!("{error:#}"));
+    let Some(refusal) = failure.filter(|text| REFUSALS.iter().any(|it| text.contains(it))) else {
+        return Ok(first);
+    };
+    match restore(vault, occasion) {
+        Ok(false) => {}
+        Ok(true) => {
+            let mut second = crate::sync::run(vault, occasion)?;
+            second.committed |= first.committed;
+            second
+                .warnings
+                .push("this device's deploy key was gone from GitHub, and was added again".into());
+            return Ok(second);
+        }
+        Err(why) => {
+            first.exchange = Err(anyhow!("{refusal}\nits deploy key is not added again: {why:#}"))
+        }
+    }
+    Ok(first)
+}
+
+/// Returns whether the key was gone and is back.
+fn restore(vault: &Vault, occasion: Occasion) -> Result<bool> {
+    let Session { repo, .. } = &Session::begin(vault, occasion)?;
+    let Some(key) = KeyPair::of(repo) else { return Ok(false) };
+    let github = GitHub::new(key.token.clone())?;
+    if github.find_key(&key.slug, &key.public()?)?.is_some() {
+        return Ok(false);
+    }
+    // Deactivation deletes the key too, and that must hold.
+    let remote = record_on_remote(repo, &key, &github, occasion)
+        .context("cannot tell whether this device is still active")?;
+    if let Some(record) = remote {
+        if !record.active {
+            // This seals the views here.
+            record.write(&repo.root)?;
+        }
+        ensure!(record.active, Deactivated);
+    }
+    key.install(repo, &github).map(|()| true)
+}
+
+/// Read over HTTPS with the token, and kept out of the vault's own repository.
+fn record_on_remote(
+    repo: &Repo,
+    key: &KeyPair,
+    github: &GitHub,
+    occasion: Occasion,
+) -> Result<Option<Device>> {
+    let scratch = tempfile::tempdir_in(repo.vault.path().join(LOCAL))?;
+    let url = Address::GitHub { slug: key.slug.clone(), token: None, over_ssh: false }.url();
+    clone::tips(&url, scratch.path(), &github.token(), occasion)?;
+    let remote = git2::Repository::open_bare(scratch.path())?;
+    let branch = repo.upstream().context("the vault has no remote")?.branch;
+    let Ok(tip) = remote.find_reference(&format!("refs/heads/{branch}")) else { return Ok(None) };
+    let (tree, id) = (tip.peel_to_tree()?, &key.device.id);
+    let Some(version) = repo::version_in(Some(&tree), devices::path_of(id).as_bytes()) else {
+        return Ok(None);
+    };
+    let record = Device::parse(&format!("{id}.yaml"), remote.find_blob(version.id)?.content());
+    record.map(Some).map_err(|fault| anyhow!("{fault}"))
+}
