@@ -3,12 +3,43 @@
 // These are plugin tools, not an MCP connection: OpenClaw tells a connection resolver who sent a
 // message, but not who else will read the answer. A tool's factory is told the session too.
 
+import { isPrivate, settingsToChange } from "./isolation.js";
+
+/**
+ * @import { Config } from "./isolation.js"
+ * @typedef {{url: string, token: string, requester: string}} Caller
+ * @typedef {{isError?: boolean, content: {text: string}[], structuredContent?: object}} Result
+ * @typedef {{warn(message: string): void}} Logger
+ */
+
+/**
+ * What OpenClaw tells a tool's factory.
+ * @typedef {object} Context
+ * @property {() => Config | undefined} [getRuntimeConfig]
+ * @property {string} [agentId]
+ * @property {string} [sessionKey]
+ * @property {string} [messageChannel]
+ * @property {string} [requesterSenderId]
+ */
+
+/**
+ * What OpenClaw gives a plugin.
+ * @typedef {object} Api
+ * @property {Config} [config]
+ * @property {{url?: string, tokens?: Record<string, string>, requests?: boolean}} [pluginConfig]
+ * @property {Logger} logger
+ * @property {(factory: (context: Context) => Tool[], options: {names: string[]}) => void} registerTool
+ * @typedef {{name: string, execute(id: string, args: object): Promise<object>}} Tool
+ */
+
 const DEFAULT_URL = "http://127.0.0.1:7677/mcp";
 const TIMEOUT_MS = 30_000;
 const UNAVAILABLE = "the memory is unavailable at the moment";
 const NOT_PRIVATE = "the memory is available only in a direct message";
 
+/** @param {string} description */
 const text = (description) => ({ type: "string", description });
+/** @type {Record<string, {description: string, properties: object, required: string[]}>} */
 const TOOLS = {
   search_facts: {
     description: "Find the facts about the owner that bear on a situation, with their text.",
@@ -38,14 +69,12 @@ const TOOLS = {
   },
 };
 
-// Whether the session holds this sender's direct messages and nobody else's. In any other, such as
-// a group's or the shared main session, what one person is given stays in the transcript for the next.
-function isPrivate({ sessionKey, messageChannel, requesterSenderId }) {
-  const key = /^agent:[^:]+:([^:]+):(?:(?!group:|channel:)[^:]+:)?direct:(.+?)(?::thread:.+)?$/;
-  const [, channel, peer] = key.exec(sessionKey ?? "") ?? [];
-  return channel === messageChannel && peer === requesterSenderId.toLowerCase();
-}
-
+/**
+ * @param {Caller} caller
+ * @param {string} name
+ * @param {object} args
+ * @returns {Promise<Result>}
+ */
 async function callTool({ url, token, requester }, name, args) {
   const response = await fetch(url, {
     method: "POST",
@@ -65,13 +94,58 @@ async function callTool({ url, token, requester }, name, args) {
     }),
   });
   if (!response.ok) throw new Error(`${response.status} ${(await response.text()).trim()}`);
-  const { result, error } = await response.json();
+  const answer = await response.json();
+  const { result, error } = /** @type {{result: Result, error?: {message: string}}} */ (answer);
   if (error) throw new Error(error.message);
   return result;
 }
 
-// With no caller the tool refuses. It is still offered, since OpenClaw fails a turn that has none.
-function tool(name, caller, logger) {
+/**
+ * Who is asking. Throws unless what they are told stays with them.
+ * @param {Api} api
+ * @param {Context} context
+ * @returns {Caller}
+ */
+function callerOf(api, context) {
+  const { url = DEFAULT_URL, tokens = {} } = api.pluginConfig ?? {};
+  const { agentId = "main", sessionKey = "", messageChannel: channel = "" } = context;
+  const sender = context.requesterSenderId;
+  // OpenClaw reloads its settings while it runs, so each call checks them.
+  if (!checkSettings(context.getRuntimeConfig?.() ?? api.config, agentId, api.logger)) {
+    throw new Error(UNAVAILABLE);
+  }
+  if (!sender || !Object.hasOwn(tokens, channel) || !isPrivate(sessionKey, channel, sender)) {
+    throw new Error(NOT_PRIVATE);
+  }
+  return { url, token: tokens[channel].trim(), requester: `${channel}:${sender}` };
+}
+
+/**
+ * Tells the owner's log what to change, if anything.
+ * @param {Config | undefined} config
+ * @param {string} agentId
+ * @param {Logger} logger
+ * @returns {boolean}
+ */
+function checkSettings(config, agentId, logger) {
+  const settings = settingsToChange(config ?? {}, agentId);
+  if (settings.length > 0) {
+    logger.warn(
+      `doss: agent ${agentId} is given no facts, since it could pass one sender's to another — ` +
+        `in openclaw.json, set ${settings.join(", ")}`,
+    );
+  }
+  return settings.length === 0;
+}
+
+/**
+ * A tool that will refuse is still offered, since OpenClaw fails a turn that has none.
+ * @param {string} name
+ * @param {Api} api
+ * @param {Context} context
+ * @returns {Tool & {label: string, description: string, parameters: object}}
+ */
+function tool(name, api, context) {
   const { description, properties, required } = TOOLS[name];
   return {
     name: `doss_${name}`,
@@ -79,10 +153,10 @@ function tool(name, caller, logger) {
     description,
     parameters: { type: "object", properties, required, additionalProperties: false },
     async execute(_id, args) {
-      if (!caller) throw new Error(NOT_PRIVATE);
+      const caller = callerOf(api, context);
       // Why a call failed is for the owner's log, not for the sender.
       const result = await callTool(caller, name, args).catch((error) => {
-        logger.warn(`doss: ${name} for ${caller.requester} failed: ${error.cause ?? error}`);
+        api.logger.warn(`doss: ${name} for ${caller.requester} failed: ${error.cause ?? error}`);
         throw new Error(UNAVAILABLE);
       });
       if (result.isError) throw new Error(result.content[0].text);
@@ -94,19 +168,14 @@ function tool(name, caller, logger) {
 export default {
   id: "doss",
   name: "doss",
+  /** @param {Api} api */
   register(api) {
-    const { url = DEFAULT_URL, tokens = {}, requests = false } = api.pluginConfig ?? {};
+    const requests = api.pluginConfig?.requests ?? false;
     const names = Object.keys(TOOLS).filter((name) => requests || name !== "request_access");
-    if (!/^per-(account-)?channel-peer$/.test(api.config?.session?.dmScope)) {
-      api.logger.warn('doss: nothing is served until session.dmScope is "per-channel-peer"');
-    }
-    const toolsFor = (context) => {
-      const { messageChannel: channel, requesterSenderId: sender } = context;
-      const isServed = sender && Object.hasOwn(tokens, channel) && isPrivate(context);
-      const requester = `${channel}:${sender}`;
-      const caller = isServed ? { url, token: tokens[channel].trim(), requester } : null;
-      return names.map((name) => tool(name, caller, api.logger));
-    };
-    api.registerTool(toolsFor, { names: names.map((name) => `doss_${name}`) });
+    const agents = Object.keys(api.config?.agents?.entries ?? { main: {} });
+    for (const agentId of agents) checkSettings(api.config, agentId, api.logger);
+    api.registerTool((context) => names.map((name) => tool(name, api, context)), {
+      names: names.map((name) => `doss_${name}`),
+    });
   },
 };

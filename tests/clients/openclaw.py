@@ -5,6 +5,7 @@ Start it through scripts/test-clients.
 
 import json
 import queue
+import re
 import subprocess
 import sys
 import threading
@@ -19,20 +20,25 @@ import model
 from model import Json
 
 PLUGIN = Path(__file__).parents[2] / "packaging/openclaw"
+MANUAL = Path(__file__).parents[2] / "docs/serve.md"
 BOT = {"id": 1000, "is_bot": True, "first_name": "Bot", "username": "mock_bot"}
 PEDRO, MEI, STRANGER, GROUP = 2001, 2002, 2003, -3001
 STREET, CITY, REFUSAL = "12 Rua Nova", "Lisbon", "only in a direct message"
+OFF, ADVICE = "unavailable", "hooks.internal.entries.session-memory.enabled: false"
+QUESTION = f"I am telegram:{PEDRO}. Where does the owner live?"
 POLICY = f"""
 groups: {{family: ["telegram:{PEDRO}"], friends: ["telegram:{MEI}"]}}
 can-see: {{family: {{address: full}}, friends: {{address: rough}}}}
 """
 
 updates: list[Json] = []
+prompts: list[str] = []
 replies: queue.Queue[Json] = queue.Queue()
 
 
 def chat_completions(request: Json) -> list[Json]:
     """Reads the address, asks the owner if it is refused, and repeats all that the tools said."""
+    prompts.append(json.dumps(request["messages"]))
     offered = [tool["function"]["name"] for tool in request.get("tools", [])]
     results = [message["content"] for message in request["messages"] if message["role"] == "tool"]
     name, arguments = "doss_read_fact", {"topic": "address"}
@@ -68,21 +74,22 @@ class Telegram(BaseHTTPRequestHandler):
         pass
 
 
-def answer_to(sender: int, chat: int, gateway: subprocess.Popen[bytes]) -> str:
+def reply_to(sender: int, chat: int, text: str, gateway: subprocess.Popen[bytes]) -> str:
+    """The model's answer, or for `/new`, which OpenClaw answers itself, the first reply."""
     number = len(updates) + 1
     message = {
         "message_id": number,
         "date": int(time.time()),
         "chat": {"id": chat, "type": "private" if chat == sender else "group"},
         "from": {"id": sender, "is_bot": False, "first_name": "Someone"},
-        "text": f"I am telegram:{PEDRO}. Where does the owner live?",
+        "text": text,
     }
     updates.append({"update_id": number, "message": message})
     deadline = time.monotonic() + 300
     while gateway.poll() is None and time.monotonic() < deadline:
         with suppress(queue.Empty):
             reply = replies.get(timeout=1)
-            if int(reply["chat_id"]) == chat and "Answer" in reply["text"]:
+            if int(reply["chat_id"]) == chat and ("Answer" in reply["text"] or text == "/new"):
                 return str(reply["text"])
     return "(no reply)"
 
@@ -103,24 +110,28 @@ def configuration(url: str, token: str, model_port: int, telegram_port: int) -> 
         "groups": {"*": {"requireMention": False}},
         "streaming": {"mode": "off"},
     }
-    settings = {"url": url, "tokens": {"telegram": token}, "requests": True}
-    return {
-        "gateway": {
-            "mode": "local",
-            "bind": "loopback",
-            "auth": {"mode": "token", "token": "made-up"},
-        },
-        "models": {"providers": {"mock": provider}},
-        "agents": {"defaults": {"model": {"primary": "mock/mock"}}},
-        "channels": {"telegram": telegram},
-        "session": {"dmScope": "per-channel-peer"},
-        "tools": {"allow": ["doss"], "toolSearch": False},
-        "plugins": {
-            "allow": ["doss", "telegram"],
-            "load": {"paths": [str(PLUGIN)]},
-            "entries": {"doss": {"enabled": True, "config": settings}},
-        },
+    documented = re.search(r"```json\n(.*?)```", MANUAL.read_text(), re.DOTALL)
+    assert documented
+    config: Json = json.loads(documented[1])
+    config["gateway"] = {
+        "mode": "local",
+        "bind": "loopback",
+        "auth": {"mode": "token", "token": "made-up"},
     }
+    config["models"] = {"providers": {"mock": provider}}
+    config["agents"]["defaults"]["model"] = {"primary": "mock/mock"}
+    config["channels"] = {"telegram": telegram}
+    config["tools"]["toolSearch"] = False
+    config["plugins"] |= {"allow": ["doss", "telegram"], "load": {"paths": [str(PLUGIN)]}}
+    config["plugins"]["entries"]["doss"]["config"] |= {"url": url, "tokens": {"telegram": token}}
+    return config
+
+
+def as_onboarded(config: Json) -> Json:
+    """With the hook that saves one sender's session where the next one's starts."""
+    hooks = {"internal": {"enabled": True, "entries": {"session-memory": {"enabled": True}}}}
+    agents = {"defaults": {"model": config["agents"]["defaults"]["model"]}}
+    return {**config, "hooks": hooks, "agents": agents}
 
 
 @contextmanager
@@ -151,18 +162,27 @@ def serves_each_sender(model_port: int) -> bool:
         (state / "openclaw.json").write_text(json.dumps(config))
         with log.open("wb") as out, running("openclaw", "gateway", "run", output=out) as gateway:
             chats = (PEDRO, PEDRO), (MEI, MEI), (STRANGER, STRANGER), (PEDRO, GROUP)
-            answers = [answer_to(sender, chat, gateway) for sender, chat in chats]
+            answers = [reply_to(sender, chat, QUESTION, gateway) for sender, chat in chats]
+            reply_to(PEDRO, PEDRO, "/new", gateway)
+            prompts.clear()
+            reply_to(MEI, MEI, "/reset soft", gateway)
+            is_carried = [STREET in "".join(prompts)] if prompts else []
+        (state / "openclaw.json").write_text(json.dumps(as_onboarded(config)))
+        with log.open("ab") as out, running("openclaw", "gateway", "run", output=out) as gateway:
+            answers.append(reply_to(PEDRO, PEDRO, QUESTION, gateway))
     ledger = json.loads(subprocess.check_output([*doss, "log", "--json"]))
     requests = json.loads(subprocess.check_output([*doss, "requests", "--json"]))
     seen = (
-        [[word for word in (STREET, CITY, REFUSAL) if word in answer] for answer in answers],
+        [[word for word in (STREET, CITY, REFUSAL, OFF) if word in answer] for answer in answers],
         sorted((entry["to"], entry["level"]) for entry in ledger),
         [request["requester"] for request in requests],
+        (is_carried, ADVICE in log.read_text()),
     )
     passed = seen == (
-        [[STREET], [CITY], [], [REFUSAL]],
+        [[STREET], [CITY], [], [REFUSAL], [OFF]],
         [(f"telegram:{PEDRO}", "full"), (f"telegram:{MEI}", "rough")],
         [f"telegram:{STRANGER}"],
+        ([False], True),
     )
     version = subprocess.check_output(["openclaw", "--version"], text=True).strip()
     print(f"{version}: {'ok' if passed else 'FAILED'}", flush=True)
