@@ -65,16 +65,7 @@ impl MountPoint {
         let detached =
             match rustix::mount::unmount(&self.path, UnmountFlags::DETACH | UnmountFlags::NOFOLLOW)
             {
-                Err(Errno::PERM) => {
-                    let done = Command::new("fusermount3")
-                        .args(["-u", "-z", "--"])
-                        .arg(&self.path)
-                        .output()?;
-                    let failure = || {
-                        io::Error::other(String::from_utf8_lossy(&done.stderr).trim().to_owned())
-                    };
-                    done.status.success().then_some(()).ok_or_else(failure)
-                }
+                Err(Errno::PERM) => detach_as_user(&self.path),
                 unmounted => unmounted.map_err(Into::into),
             };
         // Somebody else may have got there first.
@@ -105,6 +96,17 @@ fn unescape(field: &[u8]) -> Vec<u8> {
         bytes.extend(rest);
     }
     bytes
+}
+
+fn detach_as_user(path: &Path) -> io::Result<()> {
+    let run = || Command::new("fusermount3").args(["-u", "-z", "--"]).arg(path).output();
+    let mut done = run()?;
+    // A service manager that stops a unit signals each process in it, even one begun in answer.
+    if done.status.code().is_none() {
+        done = run()?;
+    }
+    let failure = || io::Error::other(String::from_utf8_lossy(&done.stderr).trim().to_owned());
+    done.status.success().then_some(()).ok_or_else(failure)
 }
 
 #[cfg(test)]
