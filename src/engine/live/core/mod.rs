@@ -28,8 +28,10 @@ use std::time::{Duration, Instant};
 use changes::ChangeLog;
 pub use changes::{Changes, Paths};
 use control::{Control, Coverage};
+use doss_gate::catalog;
 use doss_gate::diagnostic::{Code, Diagnostic};
 use doss_gate::policy::{self, access};
+use doss_gate::topic::Topic;
 use facts::Facts;
 pub use facts::Summarized;
 use jiff::Timestamp;
@@ -436,7 +438,11 @@ impl<S: Source> Core<S> {
                 if !open.facts.reader.unlisted.is_empty() {
                     open.coverage = Coverage::Partial;
                 }
-                if !open.control.note_served_change() && !outdates_moves {
+                // A name of the same topic withholds a fact, just as a rule does.
+                let path = catalog::prefix(&folder) + &text;
+                let may_clash =
+                    is_folder || open.facts.catalog.twin(&path, &Topic::of_file(&path)).is_some();
+                if !open.control.note_served_change() && !outdates_moves && !may_clash {
                     return Changed::Facts;
                 }
                 true

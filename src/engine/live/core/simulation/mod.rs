@@ -1,9 +1,13 @@
 //! Runs the core on a fake source and clock, through seeded schedules of saves, git operations,
-//! overflows, missing leases, jobs and reads. Writers also run in the middle of a question.
+//! folder swaps, seals, overflows, missing leases, jobs and reads. Writers also run in the middle of
+//! a question.
 //!
 //! The world keeps the history of its whole states: the last finished save of each file, outside
 //! any git operation. Whatever is served must be granted in one of the states from the question's
-//! start to its end. An older one would break G1, and a mix or half a file G2.
+//! start to its end. An older one would break G1, and a mix or half a file G2. Whatever stops
+//! being served must be in the change log by then, or a mount would leave it in the kernel's cache.
+//!
+//! `scripts/mutants` plants faults in the core, to show that this sees them.
 
 mod world;
 
@@ -11,9 +15,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use doss_gate::requester::Requester;
-use world::{FACTS, Fake, Target, Way, Write};
+use world::{CAUSES, END, FACTS, Fake, Machine, TIMED, Target, Way, Write};
 
-use super::{Answer, Core, Done, Found, Job, Patience, Source, Summarized};
+use super::{Answer, Changes, Core, Done, Found, Job, Patience, Source, Summarized};
 use crate::vault::save::QUIET;
 
 const SCHEDULES: u64 = 100_000;
@@ -27,6 +31,9 @@ enum Step {
     Ask(Question, u8, Vec<Write>),
     WaitMillis(u64),
     Overflow,
+    /// A file's place, and the policy to write if it is that.
+    SilentEdit(usize, usize),
+    ReachTheEnd,
     /// Takes a job and does its reading, or hands in the one that was taken.
     Job,
 }
@@ -51,7 +58,7 @@ enum Start {
 
 #[derive(Clone, Debug)]
 struct Schedule {
-    has_leases: bool,
+    machine: Machine,
     start: Start,
     steps: Vec<Step>,
 }
@@ -69,25 +76,36 @@ impl Schedule {
                 Target::Fact(1),
                 Target::Git,
                 Target::Git,
-            ][random.usize(..8)],
-            way: [Way::InPlace, Way::RenameOver, Way::DeleteAndCreate][random.usize(..3)],
-            policy: random.usize(..4),
+                Target::Folder,
+                Target::Twin,
+                Target::Cause(random.usize(..CAUSES.len())),
+            ][random.usize(..11)],
+            way: [Way::InPlace, Way::RenameOver, Way::DeleteAndCreate, Way::Delete]
+                [random.usize(..10) / 3],
+            policy: random.usize(..=TIMED),
             operations: [1, 2, 3, 5, 30, 30][random.usize(..6)],
         };
-        let step = |random: &mut fastrand::Rng| match random.u8(..18) {
+        let step = |random: &mut fastrand::Rng| match random.u8(..20) {
             0..6 => Step::Write(write(random)),
             6..12 => {
                 let question =
                     [Question::Read(0), Question::Read(0), Question::Read(1), Question::List];
                 let racing = (0..random.u8(..4)).map(|_| write(random)).collect();
-                Step::Ask(question[random.usize(..4)], random.u8(..14), racing)
+                Step::Ask(question[random.usize(..4)], random.u8(..18), racing)
             }
             12 | 13 => Step::WaitMillis([1, 70, 260, 2100][random.usize(..4)]),
             14 => Step::Overflow,
+            15 => Step::SilentEdit(random.usize(..3), random.usize(..=TIMED)),
+            16 => Step::ReachTheEnd,
             _ => Step::Job,
         };
         Self {
-            has_leases: random.bool(),
+            machine: Machine {
+                has_leases: random.bool(),
+                lists_in_parts: random.u8(..4) == 0,
+                has_large_policy: random.u8(..8) == 0,
+                seals_at_the_end: random.u8(..8) == 0,
+            },
             start: [
                 Start::Closed,
                 Start::JobWaiting,
@@ -101,7 +119,7 @@ impl Schedule {
 
     /// How many answers held a fact, or what went wrong.
     fn run(&self) -> Result<usize, String> {
-        let mut run = Run::new(self.has_leases);
+        let mut run = Run::new(self.machine);
         let outcome = catch_unwind(AssertUnwindSafe(|| {
             run.advance_to(self.start)?;
             self.steps.iter().try_for_each(|step| run.step(step))?;
@@ -130,13 +148,21 @@ struct Run {
     requester: Requester,
     done: Option<Done>,
     served: usize,
+    changes: Changes,
+    /// The last answer on each fact, unless the change log has named the fact since.
+    cached: [Option<Option<usize>>; 2],
+    /// Whether each fact had a silent edit, which only an open need notice.
+    is_edited_silently: [bool; 2],
 }
 
 impl Run {
-    fn new(has_leases: bool) -> Self {
-        let fake = Fake::new(has_leases);
+    fn new(machine: Machine) -> Self {
+        let fake = Fake::new(machine);
         let (now, requester) = (fake.now(), "kordi:pedro".parse().unwrap());
-        Self { core: Core::new(fake, now), requester, done: None, served: 0 }
+        let mut core = Core::new(fake, now);
+        core.seal_at = machine.seals_at_the_end.then(|| (END, world::cause_of_a_seal()));
+        let (changes, cached, is_edited_silently) = (core.follow_changes(), [None; 2], [false; 2]);
+        Self { core, requester, done: None, served: 0, changes, cached, is_edited_silently }
     }
 
     fn world(&mut self) -> &mut Fake {
@@ -149,14 +175,18 @@ impl Run {
             Start::JobWaiting => {
                 self.world().write(GRANT_BOTH);
                 self.world().wait(QUIET);
-                self.ask(Question::List)?;
-                assert!(self.core.has_job());
+                while !self.core.has_job() {
+                    assert_eq!(self.ask(Question::List)?, None);
+                }
             }
             Start::JobOut => {
                 self.advance_to(Start::JobWaiting)?;
                 self.job();
             }
-            Start::Settled => self.settle()?,
+            Start::Settled => {
+                self.settle()?;
+                self.ask(Question::List)?;
+            }
         }
         self.served = 0;
         Ok(())
@@ -172,6 +202,11 @@ impl Run {
             }
             Step::WaitMillis(millis) => self.world().wait(Duration::from_millis(*millis)),
             Step::Overflow => self.world().overflow(),
+            Step::SilentEdit(file, policy) => {
+                self.world().edit_silently(*file, *policy);
+                self.is_edited_silently.get_mut(*file).into_iter().for_each(|it| *it = true);
+            }
+            Step::ReachTheEnd => self.world().reach_the_end(),
             Step::Job => self.job(),
         }
         Ok(())
@@ -181,7 +216,10 @@ impl Run {
         if let Some(done) = self.done.take() {
             return self.core.finish(done);
         }
-        if let Some((Job::Load { options, moves, paths }, _)) = self.core.take_job() {
+        let job = self.core.take_job().map(|(job, _)| job);
+        if let Some(Job::ParsePolicy(bytes)) = job {
+            self.done = Some(Done::Parsed(bytes.clone(), Ok(world::policy_of(&bytes))));
+        } else if let Some(Job::Load { options, moves, paths }) = job {
             let mut load = |path: Box<str>| {
                 let found =
                     Summarized::if_at_rest(&path, self.world().read_fact(&path), &options, &moves);
@@ -203,8 +241,10 @@ impl Run {
                 Question::List => {
                     for (name, found) in now.list(&gate, "work", Patience::Everything)? {
                         let Found::Fact(offer) = found else { continue };
-                        served[usize::from(&*name == "b.md")] =
-                            Some(offer.fingerprint().len as usize);
+                        let Some(fact) = FACTS.iter().position(|it| it.ends_with(&*name)) else {
+                            continue;
+                        };
+                        served[fact] = Some(offer.fingerprint().len as usize);
                     }
                 }
             }
@@ -216,9 +256,15 @@ impl Run {
             Answer::Pending(_) => return Ok(None),
         };
         self.served += usize::from(served != [None; 2]);
-        let states = &self.world().history[first..];
+        self.check_change_log(question, served)?;
+        let states = &self.core.context.source.history[first..];
         for fact in (0..2).filter(|fact| served[*fact].is_some()) {
-            if !states.iter().any(|state| state.served(fact) == served[fact]) {
+            let may_be_old = self.is_edited_silently[fact] && matches!(question, Question::List);
+            let allows = |state: &world::State| match state.served(fact) {
+                None => false,
+                version => may_be_old || version == served[fact],
+            };
+            if !states.iter().any(allows) {
                 return Err(format!(
                     "{question:?} served {served:?}, but the states were {states:?}"
                 ));
@@ -227,18 +273,56 @@ impl Run {
         Ok(Some(served))
     }
 
+    fn check_change_log(
+        &mut self,
+        question: Question,
+        served: [Option<usize>; 2],
+    ) -> Result<(), String> {
+        let changes = self.changes.take();
+        for fact in 0..2 {
+            if changes.iter().any(|path| FACTS[fact].starts_with(&**path)) {
+                // The change may be newer than this answer too.
+                self.cached[fact] = None;
+                continue;
+            }
+            let is_asked = !matches!(question, Question::Read(other) if other != fact);
+            if is_asked
+                && let Some(Some(old)) = self.cached[fact].replace(served[fact])
+                && Some(old) != served[fact]
+            {
+                return Err(format!("version {old} of fact {fact} went, and no change was logged"));
+            }
+        }
+        Ok(())
+    }
+
     /// Once every writer has finished, exactly what is granted must be served, and a pending
     /// question must have something to wake it.
     fn settle(&mut self) -> Result<(), String> {
         self.world().finish_writes();
         self.world().wait(Duration::from_secs(3));
+        for fact in 0..2 {
+            if self.is_edited_silently[fact] {
+                self.ask_until_answered(Question::Read(fact))?;
+            }
+        }
+        let served = self.ask_until_answered(Question::List)?;
+        let state = *self.world().history.last().unwrap();
+        if served != [state.served(0), state.served(1)] {
+            return Err(format!("at rest in {state:?}, it served {served:?}"));
+        }
+        let must_wake = served != [None; 2] && state.changes_at_the_end();
+        if must_wake && self.core.next_deadlines().1 != Some(END) {
+            return Err("nothing will wake it when its grants end".into());
+        }
+        Ok(())
+    }
+
+    fn ask_until_answered(&mut self, question: Question) -> Result<[Option<usize>; 2], String> {
         for _ in 0..20 {
-            let (progress, state) = (self.core.progress(), *self.world().history.last().unwrap());
-            match (self.ask(Question::List)?, self.core.next_deadlines().0) {
-                (Some(served), _) if served == [state.served(0), state.served(1)] => return Ok(()),
-                (Some(served), _) => {
-                    return Err(format!("at rest in {state:?}, it served {served:?}"));
-                }
+            let progress = self.core.progress();
+            match (self.ask(question)?, self.core.next_deadlines().0) {
+                (Some(served), _) => return Ok(served),
                 _ if self.core.has_job() || self.done.is_some() => self.job(),
                 _ if self.core.progress() != progress => {}
                 (None, Some(deadline)) => {
@@ -265,9 +349,9 @@ fn every_schedule_obeys_finished_saves_serves_whole_states_and_settles() {
         Schedule::draw(seed).run().unwrap_or_else(|_| {
             let short = Schedule::draw(seed).shrink();
             let steps: String = short.steps.iter().map(|step| format!("  {step:?}\n")).collect();
-            let (why, leases, start) = (short.run().unwrap_err(), short.has_leases, short.start);
+            let (why, machine, start) = (short.run().unwrap_err(), short.machine, short.start);
             panic!(
-                "DOSS_TEST_SEED={seed} DOSS_TEST_SCHEDULES=1 (leases: {leases}, start: {start:?})\n\
+                "DOSS_TEST_SEED={seed} DOSS_TEST_SCHEDULES=1 ({machine:?}, start: {start:?})\n\
                  {steps}{why}"
             )
         })
