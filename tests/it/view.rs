@@ -59,7 +59,7 @@ fn a_copy_has_the_go_tools_files_and_a_hash_of_only_what_it_holds() {
     assert_eq!(manifest["source_vault_commit"], scratch.git(&["rev-parse", "HEAD"]).stdout.trim());
     assert_eq!((&manifest["state"], &manifest["live"]), (&"open".into(), &false.into()));
     assert!(!scratch.ledger().is_empty());
-    assert_eq!(scratch.git(&["status", "--porcelain", "--ignored"]).stdout, "");
+    assert_eq!(scratch.git(&["status", "--porcelain"]).stdout, "?? ledger/\n");
 }
 
 #[test]

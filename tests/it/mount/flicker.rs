@@ -47,10 +47,6 @@ impl Flicker {
         assert_eq!(quick.len(), 0, "readers missed a fact during quick saves");
         // A stalled machine can spend a reader's whole wait, but not as a rule.
         let hits = self.hits.into_inner();
-        assert!(
-            hits >= 4 && slow.len() <= 1 + hits / 50,
-            "{hits} hits, {} slow misses",
-            slow.len()
-        );
+        assert!(hits >= 50 && slow.len() <= hits / 50, "{hits} hits, {} slow misses", slow.len());
     }
 }

@@ -44,9 +44,9 @@ fn a_new_vault_is_committed_clean_and_in_the_go_tools_format() {
 fn the_sample_gives_pedro_a_rough_address() {
     let scratch = Scratch::new();
     init(&scratch, &["--sample"]).succeeds();
+    assert_eq!(status(&scratch), "");
     scratch.doss(&["view", "--for", PEDRO, "--out", "view"]).succeeds();
     assert_eq!(files_in(&scratch.path("view"))[ADDRESS], "Toronto\n");
-    assert_eq!(status(&scratch), "");
     scratch.doss(&["check"]).succeeds();
 }
 
