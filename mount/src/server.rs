@@ -60,7 +60,7 @@ impl Server {
         patience: Duration,
         on_disconnect: impl FnOnce() + Send + 'static,
     ) -> io::Result<Self> {
-        let waiting = WaitingRoom::open(patience, operations.tree.wakes_when_settled());
+        let waiting = WaitingRoom::open(patience);
         let operations = Arc::new(Mutex::new(operations));
         let (waker, woken) = Waker::new(waiting.wake.clone());
         let served = Served {

@@ -3,8 +3,9 @@
 use std::io;
 use std::sync::Arc;
 
-/// The answer depends on a change that is under way. The question is put again shortly, while
-/// other requests go on.
+/// The answer depends on a change that is under way. Other requests go on, and the question is
+/// put again when the tree calls [`crate::Waker::wake`]. A tree that is finishing work of its own
+/// may say this for up to 30 s after patience is spent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Unsettled;
 
@@ -59,13 +60,6 @@ pub trait Tree: Send + Sync + 'static {
 
     /// Paths that may have changed since the last call, each with all that lies below it.
     fn take_changes(&self) -> Vec<String>;
-
-    /// Whether [`crate::Waker::wake`] is called each time that an [`Unsettled`] question may have
-    /// an answer. Such a tree is not polled, and may go on saying [`Unsettled`] for up to 30 s
-    /// after patience is spent, while it finishes work of its own.
-    fn wakes_when_settled(&self) -> bool {
-        false
-    }
 }
 
 /// A root folder with nothing in it.

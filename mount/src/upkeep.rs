@@ -6,7 +6,7 @@
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender};
+use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, MutexGuard};
@@ -16,7 +16,6 @@ use crate::kernel::{Invalidation, Invalidator, Kernel};
 use crate::open_files::Key;
 use crate::operations::{Failure, Operations, permits};
 use crate::tree::{Patience, Tree, Unsettled};
-use crate::waiting::POLL;
 
 /// Requests get a turn after this many open files, nodes or names.
 const AT_ONCE: usize = 64;
@@ -96,12 +95,7 @@ pub fn start(
 impl Upkeep {
     fn run(&self, woken: &Receiver<()>) {
         let mut jobs = Jobs { names: [Job::Inherited(ROOT)].into(), ..Jobs::default() };
-        loop {
-            match jobs.unsettled.is_empty() || self.tree.wakes_when_settled() {
-                true if woken.recv().is_err() => return,
-                false if woken.recv_timeout(POLL) == Err(RecvTimeoutError::Disconnected) => return,
-                _ => {}
-            }
+        while woken.recv().is_ok() {
             for job in std::mem::take(&mut jobs.unsettled) {
                 match job {
                     Job::OpenFiles(..) => jobs.open_files.push_back(job),

@@ -5,9 +5,7 @@ use std::time::{Duration, Instant};
 
 use crate::tree::Patience;
 
-/// How often a tree is asked again that does not say when it has settled.
-pub const POLL: Duration = Duration::from_millis(1);
-/// How long a tree that does say so may keep a request, well inside the kernel's timeout.
+/// How long a tree may keep a request once patience is spent, well inside the kernel's timeout.
 const OVERTIME: Duration = Duration::from_secs(30);
 
 /// Tries a request. The flag says that it must be replied to now. True once it has replied.
@@ -22,14 +20,12 @@ struct Attendant {
     arrivals: Receiver<(Instant, Attempt)>,
     woken: Receiver<()>,
     patience: Duration,
-    /// See [`crate::Tree::wakes_when_settled`].
-    is_woken: bool,
 }
 
 impl WaitingRoom {
-    pub fn open(patience: Duration, is_woken: bool) -> Self {
+    pub fn open(patience: Duration) -> Self {
         let ((sender, arrivals), (wake, woken)) = (mpsc::channel(), mpsc::sync_channel(1));
-        std::thread::spawn(move || Attendant { arrivals, woken, patience, is_woken }.run());
+        std::thread::spawn(move || Attendant { arrivals, woken, patience }.run());
         Self { arrivals: sender, wake }
     }
 
@@ -42,7 +38,7 @@ impl WaitingRoom {
 
 impl Attendant {
     fn run(&self) {
-        let limit = self.patience + if self.is_woken { OVERTIME } else { Duration::ZERO };
+        let limit = self.patience + OVERTIME;
         while let Ok(first) = self.arrivals.recv() {
             let mut waiting = vec![first];
             loop {
@@ -56,11 +52,7 @@ impl Attendant {
                 let turns =
                     waiting.iter().flat_map(|(since, _)| [*since + self.patience, *since + limit]);
                 let Some(next) = turns.filter(|turn| *turn > now).min() else { break };
-                let pause = if self.is_woken {
-                    next.saturating_duration_since(Instant::now())
-                } else {
-                    POLL
-                };
+                let pause = next.saturating_duration_since(Instant::now());
                 if self.woken.recv_timeout(pause) == Err(RecvTimeoutError::Disconnected) {
                     return;
                 }

@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::child::Program;
@@ -31,20 +31,9 @@ pub struct Health {
     pub state: State,
     pub cause: Option<String>,
     pub facts: usize,
-    /// `None` if no worker answers, or the mount is of a release that had none.
+    /// `None` if no worker answers.
     pub worker_pid: Option<u32>,
     pub version: Option<String>,
-}
-
-impl Health {
-    /// What to tell the owner of a mount from before there were workers. It stands in for `cause`,
-    /// which may blame a policy that only this release can read.
-    pub fn earlier_release(&self) -> Option<&'static str> {
-        (matches!(self.state, State::Open | State::Sealed) && self.version.is_none()).then_some(
-            "served by an earlier release, which may show what this one withholds, or reject a \
-             valid policy — unmount it, and mount it again",
-        )
-    }
 }
 
 /// What a caller asks on the socket, in one byte.
@@ -129,10 +118,6 @@ pub(super) fn restart(connect: impl Fn() -> io::Result<UnixStream>) -> Result<St
     ensure!(hangs_up(connect()), silent);
     let (socket, program) = (connect().ok().context(gone)?, Program::running()?);
     let answer = ask(&socket, b"R", &[program.0.as_fd()], RESTART_TIME).ok().context(silent)?;
-    match serde_json::from_slice::<Restarted>(&answer) {
-        Ok(restarted) => restarted.map_err(|cause| anyhow!(cause)),
-        Err(_) if answer.is_empty() => bail!(gone),
-        // That release answers every request with its health.
-        Err(_) => bail!("an earlier release started it — unmount it, and mount it again"),
-    }
+    let restarted: Restarted = serde_json::from_slice(&answer).ok().context(gone)?;
+    restarted.map_err(|cause| anyhow!(cause))
 }

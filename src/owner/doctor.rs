@@ -173,9 +173,7 @@ impl Diagnosis {
 
         for mount in registry::list().into_iter().flatten().filter(|it| it.record.vault == vault) {
             let (health, path) = (mount.health(), mount.record.path.display());
-            if let Some(warning) = health.earlier_release() {
-                self.problems.push(format!("the mount at {path} is {warning}"));
-            } else if let (State::Sealed, Some(cause)) = (health.state, health.cause) {
+            if let (State::Sealed, Some(cause)) = (health.state, health.cause) {
                 self.problems.push(format!("the mount at {path} is sealed: {cause}"));
             }
         }

@@ -136,10 +136,6 @@ impl<M: Mode> Tree for Views<M> {
         self.roster.try_generation().map_err(unsettled)
     }
 
-    fn wakes_when_settled(&self) -> bool {
-        true
-    }
-
     fn find(&self, path: &str, patience: Patience) -> Result<Option<Entry>, Unsettled> {
         Ok(match self.place(path, patience)? {
             Location::Nowhere => None,

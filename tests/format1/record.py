@@ -1,4 +1,4 @@
-"""Records what the format 1 release stores and answers. `scripts/format1 record` runs this.
+"""Records what the format 1 release stores and answers. `scripts/format1` runs this.
 
 It needs namespaces of its own, with an empty /home, so that nothing of the machine is recorded.
 """

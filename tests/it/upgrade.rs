@@ -1,5 +1,5 @@
 //! What the format 1 release stored still opens, and what it answered still holds.
-//! `scripts/format1 record` writes the files in `tests/format1` by running that release.
+//! `scripts/format1` writes the files in `tests/format1` by running that release.
 
 use std::collections::BTreeMap;
 use std::fs;

@@ -51,7 +51,6 @@ fn as_json(entry: &MountEntry) -> serde_json::Value {
 
 fn describe(entry: &MountEntry) {
     let (record, health) = (&entry.record, entry.health());
-    let earlier_release = health.earlier_release();
     let Health { state, cause, facts, version, .. } = health;
     say!(
         "{}  {}{}  {}  {facts} fact(s)  pid {}  {}",
@@ -62,9 +61,7 @@ fn describe(entry: &MountEntry) {
         record.pid,
         record.expires_at.as_ref().map_or("no expiry".into(), |expiry| format!("expires {expiry}")),
     );
-    if let Some(warning) = earlier_release {
-        say!("  {warning}");
-    } else if let Some(cause) = cause {
+    if let Some(cause) = cause {
         say!("  cause: {cause}");
     }
     if let Some(version) = version.filter(|version| version != env!("CARGO_PKG_VERSION")) {

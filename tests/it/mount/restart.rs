@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt, symlink};
-use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -76,7 +75,7 @@ fn open_files_and_folders_go_on_when_the_worker_is_killed_or_restarted() {
         assert_eq!(lasting(), before);
     }
     assert_eq!(scratch.status_of(&mount.path)["version"], env!("CARGO_PKG_VERSION"));
-    assert!(!scratch.doss(&["mounts"]).says(PEDRO).stdout.contains("earlier release"));
+    scratch.doss(&["mounts"]).says(PEDRO);
     assert!(mount.log().contains("SIGKILL") && mount.log().contains("has taken over"));
 }
 
@@ -405,42 +404,6 @@ fn the_old_worker_goes_on_if_the_new_one_cannot_start() {
     assert!(String::from_utf8_lossy(&failed.stderr).contains("Permission denied"), "{failed:?}");
     assert_eq!(mount.worker(), mount.first_worker);
     assert!(mount.read(ROLE).is_some());
-}
-
-#[test]
-fn a_mount_of_the_release_that_had_no_workers_is_listed_and_can_be_ended() {
-    require!(has_program("python3"), "python3");
-    // Its record, and its answer to any request.
-    let script = r#"import json, os, socket, sys
-os.makedirs(sys.argv[1]); os.chdir(sys.argv[1])
-server = socket.create_server("old.sock", family=socket.AF_UNIX)
-record = dict(path=sys.argv[2], requester="kordi:pedro", pid=os.getpid(), vault=sys.argv[3],
-              preview=False, expires_at=None, log=None, device="0:999")
-with open("old.json", "w") as file: json.dump(record, file)
-server.settimeout(60)
-while True:
-    with server.accept()[0] as caller:
-        if caller.recv(1): caller.send(open(sys.argv[3] + "/../health", "rb").read())"#;
-    let scratch = vault();
-    let (records, path) = (scratch.home.join(".local/state/doss/mounts"), scratch.path("mnt"));
-    let mut python = scratch.program("python3");
-    let answer = |health: &str| fs::write(scratch.vault.join("../health"), health).unwrap();
-    answer(r#"{"state":"open","cause":null,"facts":2}"#);
-    python.args(["-c", script]).arg(records).arg(&path).arg(&scratch.vault);
-    let mut old = python.spawn().unwrap();
-    eventually("it is listed", || scratch.doss(&["mounts"]).stdout.contains("2 fact(s)"));
-    let listed = scratch.status_of(&path);
-    assert!(listed["worker_pid"].is_null() && listed["version"].is_null());
-    for _open_then_sealed in 0..2 {
-        for ran in [scratch.doss(&["mounts"]).succeeds(), scratch.doss(&["doctor"]).exits(1)] {
-            let ran = ran.says("served by an earlier release").says("unmount it, and mount it");
-            assert!(!ran.stdout.contains("BLAME"), "{ran:?}");
-        }
-        answer(r#"{"state":"sealed","cause":"BLAME","facts":0}"#);
-    }
-    scratch.doss(&["restart", "--all"]).fails_with("an earlier release started it");
-    scratch.doss(&["unmount", "mnt"]).succeeds();
-    assert_eq!(old.wait().unwrap().signal(), Some(Signal::TERM.as_raw()));
 }
 
 #[test]

@@ -53,7 +53,6 @@ const APPEND: OFlags = OFlags::RDWR.union(OFlags::APPEND).union(OFlags::CREATE);
 /// Keeps other processes from writing `ledger/`. Readers of a view never wait for it.
 pub struct Lock {
     _file: File,
-    _folder: Folder,
 }
 
 impl Lock {
@@ -62,11 +61,7 @@ impl Lock {
         let lock = || -> io::Result<Self> {
             let file = folder.open("ledger.lock", OFlags::RDWR | OFlags::CREATE)?;
             lock_within(&file, Duration::from_secs(30))?;
-            // A running mount of format 1 locks the folder instead, where the filesystem can.
-            match lock_within(&folder, Duration::from_secs(30)) {
-                Err(error) if error.kind() == io::ErrorKind::TimedOut => Err(error),
-                _ => Ok(Self { _file: file, _folder: folder }),
-            }
+            Ok(Self { _file: file })
         };
         lock().context("cannot lock the ledger")
     }
