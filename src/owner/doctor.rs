@@ -14,7 +14,7 @@ use crate::agents::locations::{Kind, Target};
 use crate::agents::rule_files;
 use crate::agents::tidy::Chores;
 use crate::agents::wiring::{Wiring, WiringState};
-use crate::sync::device::membership;
+use crate::sync::device::{formats, membership};
 use crate::sync::{self, RemoteStatus};
 
 const FIX: &str = "run `doss doctor --fix`";
@@ -45,6 +45,7 @@ impl Diagnosis {
                 found.problems.extend(causes.iter().map(ToString::to_string));
                 found.sync(vault);
                 found.devices(vault)?;
+                found.problems.extend(formats::warnings(vault, &checked)?);
                 tidy = Some(Chores::of(&checked).due());
             }
             Err(error) => {

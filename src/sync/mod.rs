@@ -18,7 +18,7 @@ pub mod stop_hook;
 mod withhold;
 
 use anyhow::{Result, anyhow, bail};
-use device::membership;
+use device::{formats, membership};
 use doss_engine::vault::check::{self, Checked};
 use doss_engine::vault::{Vault, sync_markers};
 use doss_gate::diagnostic::{Code, Diagnostic};
@@ -71,6 +71,17 @@ impl Outcome {
 }
 
 pub fn run(vault: &Vault, occasion: Occasion) -> Result<Outcome> {
+    let outdated = formats::outdated(vault)?;
+    let first = run_once(vault, occasion)?;
+    if first.left_behind == 0 || first.exchange.is_err() || formats::outdated(vault)? == outdated {
+        return Ok(first);
+    }
+    // The pull has shown that a device was upgraded, so what waited for it can go.
+    let second = run_once(vault, occasion)?;
+    Ok(Outcome { committed: first.committed || second.committed, ..second })
+}
+
+fn run_once(vault: &Vault, occasion: Occasion) -> Result<Outcome> {
     let mut session = Session::begin(vault, occasion)?;
     membership::refuse_if_deactivated(&session.repo)?;
     let (scope, subject) = match occasion {
@@ -111,9 +122,8 @@ pub fn run(vault: &Vault, occasion: Occasion) -> Result<Outcome> {
     }));
     let copies = waiting.iter().filter(|it| conflict_copy::is_ours(&it.path)).count();
     let mut warnings = session.warnings;
-    if let Some(policy) = checked.as_ref().and_then(|checked| checked.policy.as_ref()) {
-        let stuck = membership::stuck_devices(&session.repo, policy);
-        warnings.extend(stuck.iter().map(Diagnostic::to_string));
+    if let Some(checked) = &checked {
+        warnings.extend(formats::warnings(vault, checked)?);
     }
     warnings.extend(waiting.iter().take(MOST_LISTED).map(|it| it.to_string()));
     if waiting.len() > MOST_LISTED {

@@ -18,7 +18,7 @@ pub const FOLDER: &str = "devices";
 /// Holds the id where there is no git configuration to hold it.
 pub const ID_FILE: &str = "local/device-id";
 /// The newest format of a vault that this program reads.
-pub const FORMAT: u32 = 2;
+pub const FORMAT: u32 = 3;
 const ID_KEY: &str = "doss.device";
 pub const MAX_BYTES: usize = 8 << 10;
 
@@ -34,7 +34,7 @@ pub struct Device {
     pub deploy_key_id: u64,
     pub deploy_key_title: String,
     pub deploy_key_fingerprint: String,
-    /// The format that it reads. 0 if it is unmarked: it may run the Go tool, or format 1.
+    /// As its record has it: 0 if it names none.
     pub format: u32,
 }
 
@@ -140,6 +140,11 @@ impl Device {
             .with_context(|| format!("cannot write {path}"))
     }
 
+    /// The newest format that it reads. The Go tool and format 1 name none.
+    pub fn reads(&self) -> u32 {
+        self.format.max(1)
+    }
+
     pub fn status(&self) -> &'static str {
         if self.active { "active" } else { "deactivated" }
     }
@@ -171,11 +176,6 @@ impl Registry {
 
     pub fn get(&self, id: &str) -> Option<&Device> {
         self.devices.iter().find(|device| device.id == id)
-    }
-
-    /// The active devices that may not read format 2.
-    pub fn unmarked(&self) -> impl Iterator<Item = &Device> {
-        self.devices.iter().filter(|device| device.active && device.format < FORMAT)
     }
 
     /// Why the device with this id may serve nothing, if it was deactivated.

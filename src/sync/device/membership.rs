@@ -4,8 +4,6 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use doss_engine::vault::devices::{self, Device, Registry};
 use doss_engine::vault::{Vault, git, ledger};
 use doss_engine::view::rfc3339;
-use doss_gate::diagnostic::Diagnostic;
-use doss_gate::policy::Policy;
 use git2::Oid;
 use jiff::Timestamp;
 
@@ -32,23 +30,6 @@ pub fn register(repo: &Repo) -> Result<String> {
         Device { format: devices::FORMAT, ..device }.write(&repo.root)?;
     }
     Ok(id)
-}
-
-/// `W_DEVICE` for each device that may refuse `policy`. It is pushed all the same, since such a
-/// device serves nothing.
-pub fn stuck_devices(repo: &Repo, policy: &Policy) -> Vec<Diagnostic> {
-    if !policy.needs_format_2 {
-        return Vec::new();
-    }
-    let describe = |Device { id, label, .. }: &Device| {
-        let message = format!("{id} ({label}) may be stuck, serving nothing: it is too old");
-        Diagnostic::new("policy.yaml", doss_gate::diagnostic::Code::WarnDevice, message).hint(
-            format!(
-                "upgrade doss there and run `doss sync`; if it is gone, run `doss deactivate {id}`"
-            ),
-        )
-    };
-    Registry::read(&repo.root).unmarked().map(describe).collect()
 }
 
 /// Also reads the last commit, so that deleting the record does not reactivate the device.

@@ -1,5 +1,6 @@
 //! How a device joins a vault and leaves it.
 
+pub mod formats;
 pub mod membership;
 pub mod prior_files;
 pub mod retire;

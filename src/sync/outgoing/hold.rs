@@ -3,13 +3,11 @@
 use std::collections::BTreeSet;
 
 use doss_engine::lint::exposure::Exposure;
-use doss_engine::vault::devices::{self, Registry};
 use doss_engine::vault::save::Read;
 use doss_engine::vault::survey::Survey;
 use doss_engine::vault::{FACTS, rules};
-use doss_gate::fact::{self, Comment};
-use doss_gate::moved;
 use doss_gate::topic::Topic;
+use doss_gate::{fact, moved};
 use jiff::Timestamp;
 
 use super::select::Selection;
@@ -17,30 +15,6 @@ use crate::sync::git::repo::{self, Changes, Repo};
 
 fn from_root(path: &str) -> Vec<u8> {
     format!("{FACTS}/{path}").into()
-}
-
-/// Leaves behind the facts with hidden comments, while a device may run a tool that serves them.
-pub fn comments(repo: &Repo, facts: &Survey, selection: &mut Selection) {
-    let registry = Registry::read(&repo.root);
-    let this = devices::known_id(repo.vault.path(), &repo.root);
-    let others = registry.unmarked().filter(|device| Some(&device.id) != this.as_ref());
-    // A record that cannot be read shows no mark either.
-    let unreadable = registry.problems.iter().map(|problem| &*problem.path);
-    let devices = Vec::from_iter(others.map(|device| &*device.id).chain(unreadable)).join(", ");
-    if devices.is_empty() {
-        return;
-    }
-    let commented =
-        facts.files.iter().filter(|(_, it)| matches!(it.outline.comment, Some(Comment::Hidden(_))));
-    let held =
-        Vec::from_iter(commented.map(|(path, _)| from_root(path)).filter(|it| selection.leave(it)));
-    if !held.is_empty() {
-        selection.warnings.push(format!(
-            "held back for hidden comments, which the Go doss would serve: {} — upgrade doss on \
-             {devices} and run `doss sync` there, or deactivate it",
-            repo::listed(&held)
-        ));
-    }
 }
 
 /// Leaves behind the deletion of a fact for as long as its new name is left behind. The last commit

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 
 use super::commit::Committed;
 use super::select::{self, Selection};
-use crate::sync::device::membership;
+use crate::sync::device::{formats, membership};
 use crate::sync::git::repo::{self, Upstream};
 use crate::sync::git::{changed, work_tree};
 use crate::sync::incoming::rewrite;
@@ -24,6 +24,7 @@ impl Session {
         let mut attempts = 1..;
         loop {
             membership::refuse_if_deactivated_in(&self.repo, theirs)?;
+            self.hold_back_facts()?;
             self.hold_back_grants(theirs)?;
             let Some(ours) = self.repo.head()?.filter(|ours| Some(*ours) != theirs) else {
                 return self.note_pushed(upstream);
@@ -46,6 +47,14 @@ impl Session {
     fn note_pushed(&self, upstream: &Upstream) -> Result<()> {
         rewrite::note_synced(&self.repo, upstream, self.repo.tip(&upstream.tracking_ref())?)?;
         self.repo.track(upstream)
+    }
+
+    /// The owner may have committed a fact with git, or the pull may have brought in an old device.
+    fn hold_back_facts(&mut self) -> Result<()> {
+        let mut selection = Selection::default();
+        formats::withhold(&self.repo, &mut selection)?;
+        selection.warnings.retain(|warning| !self.warnings.contains(warning));
+        self.commit_selection(selection, &dated_subject(), &mut Committed::default())
     }
 
     /// The owner may have committed a grant with git, while the redaction that goes with it is in

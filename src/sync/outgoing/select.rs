@@ -11,6 +11,7 @@ use doss_gate::{policy, text};
 use git2::Tree;
 
 use super::hold;
+use crate::sync::device::formats;
 use crate::sync::git::repo::{self, Changes, Repo, Version};
 use crate::sync::git::{changed, work_tree};
 use crate::sync::withhold;
@@ -90,7 +91,7 @@ pub fn edits(repo: &Repo) -> Result<(Selection, Checked)> {
     if selection.left.contains(policy::PATH.as_bytes()) || has_policy_copy(repo) {
         selection.leave_facts();
     }
-    hold::comments(repo, &checked.surveys[0], &mut selection);
+    formats::withhold(repo, &mut selection)?;
     hold::old_names(repo, &checked.surveys[0], &mut selection);
     withhold::before_commit(repo, &mut selection)?;
     Ok((selection, checked))

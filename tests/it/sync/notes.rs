@@ -1,8 +1,8 @@
-//! Moved facts and hidden comments, which a sync must not let another device serve.
+//! Moved facts, which a sync must not let another device serve.
 
 use std::fs;
 
-use super::{Pair, id, served, served_text, sync};
+use super::{Pair, served, sync};
 use crate::support::policy;
 
 const PAY: &str = "self/work/pay.md";
@@ -65,21 +65,4 @@ fn a_pull_that_changes_or_deletes_the_old_name_does_not_release_a_move() {
         assert_withheld(&pair);
         assert!(pair.laptop.read(SALARY).ends_with(TEXT));
     }
-}
-
-#[test]
-fn a_fact_with_hidden_comments_waits_while_a_device_is_unmarked() {
-    let pair = Pair::new();
-    let record = format!("devices/{}.yaml", id(&pair.server));
-    let unmarked = pair.laptop.read(&record).replace("format: 2\n", "");
-    pair.laptop.write(&record, &unmarked);
-    pair.laptop.write("policy.yaml", policy(&["work: full"]) + "reading:\n  comments: hide\n");
-    pair.laptop.write("self/work/a.md", "Tea %% SECRET %%\n");
-    pair.laptop.write("self/work/b.md", "Coffee\n");
-    sync(&pair.laptop).succeeds().says("held back for hidden comments").says("self/work/a.md");
-    assert!(pair.pushed("self/work/a.md").is_none() && pair.pushed("self/work/b.md").is_some());
-    pair.laptop.write(&record, unmarked + "format: 2\n");
-    pair.exchange();
-    let text = served_text(&pair.server);
-    assert!(text.contains("Tea") && !text.contains("SECRET"));
 }

@@ -1,0 +1,141 @@
+//! Devices that are too old to obey the vault.
+//!
+//! Each device's record names the newest format that it reads. One that refuses the policy serves
+//! nothing, so the policy is always sent. One that misreads a fact would leak it, so that fact
+//! waits here.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use doss_engine::vault::check::Checked;
+use doss_engine::vault::devices::{self, Device, FORMAT, Registry};
+use doss_engine::vault::survey::{Reading, Survey};
+use doss_engine::vault::{FACTS, Vault, rules};
+use doss_gate::fact::Comment;
+use doss_gate::policy::Policy;
+use doss_gate::policy::member::Member;
+use doss_gate::policy::reading::ReadOptions;
+use doss_gate::policy::terms::Terms;
+use doss_gate::text::printable;
+
+use crate::sync::git::repo::{self, Repo, Version};
+use crate::sync::outgoing::select::Selection;
+
+/// Every format hides a fact that has this line.
+const SUGGESTED: &str = "status: suggested # until every device has a newer doss";
+
+/// The oldest format that serves no more of this fact than this one does.
+fn needed_by_fact(fact: &Reading) -> u32 {
+    let Ok(summary) = &fact.summary else { return FORMAT };
+    let has_hidden_text = matches!(fact.outline.comment, Some(Comment::Hidden(_)));
+    if fact.hides_itself {
+        2
+    } else if has_hidden_text && !summary.suggested {
+        3
+    } else {
+        1
+    }
+}
+
+/// The oldest format that reads all of this policy.
+fn needed_by_policy(policy: &Policy) -> u32 {
+    let rules = policy.rules().map(|(_, topic, rule)| match rule.terms {
+        Terms::Always(_) if !topic.is_everything() => 1,
+        Terms::Always(_) | Terms::Never | Terms::Until(..) => 2,
+    });
+    let members = policy.groups.iter().flat_map(|group| &group.members).map(|it| match it {
+        Member::Id(_) => 1,
+        Member::Matching(_) | Member::Group(_) | Member::Anyone => 2,
+    });
+    let reading = if policy.reading == ReadOptions::default() { 1 } else { 2 };
+    rules.chain(members).fold(reading, u32::max)
+}
+
+/// The other active devices that read an older format than this one.
+pub fn outdated(vault: &Vault) -> Result<Vec<Device>> {
+    let root = vault.root()?;
+    let this = devices::known_id(vault.path(), &root);
+    let mut others = Registry::read(&root).devices;
+    others.retain(|it| it.active && it.format < FORMAT && Some(&it.id) != this.as_ref());
+    Ok(others)
+}
+
+/// The device's name, and what to do about it.
+pub fn way_out(Device { id, label, .. }: &Device) -> String {
+    format!(
+        "upgrade doss on {id} ({}) and run `doss sync` there; if it is gone, run `doss deactivate {id}`",
+        printable(label)
+    )
+}
+
+/// A sentence for each device that is too old for what the vault holds.
+pub fn warnings(vault: &Vault, checked: &Checked) -> Result<Vec<String>> {
+    let describe = |device: &Device| {
+        let mut facts = checked.surveys[0].files.iter().filter(|(_, it)| it.summary.is_ok());
+        let why = match facts.find(|(_, fact)| needed_by_fact(fact) > device.reads()) {
+            Some((path, _)) => format!("would serve what {FACTS}/{} hides", printable(path)),
+            None if needed_by_policy(checked.policy.as_ref()?) > device.reads() => {
+                "cannot read policy.yaml".to_owned()
+            }
+            None => return None,
+        };
+        Some(format!("{} is too old for this vault, and {why} — {}", device.id, way_out(device)))
+    };
+    Ok(outdated(vault)?.iter().filter_map(describe).collect())
+}
+
+/// Keeps each text that another device would misread out of the next push, even if the owner has
+/// committed it with git. The edit may have hidden something, so the text that the remote already
+/// has is hidden meanwhile.
+pub fn withhold(repo: &Repo, selection: &mut Selection) -> Result<()> {
+    let oldest = outdated(&repo.vault)?.iter().map(Device::reads).min();
+    let Some((oldest, upstream)) = oldest.zip(repo.upstream()) else { return Ok(()) };
+    let head = repo.head()?;
+    let pushed = repo.tree(repo.merge_base(head, repo.tip(&upstream.tracking_ref())?)?)?;
+    let mut outgoing = repo.changes(pushed.as_ref(), repo.tree(head)?.as_ref())?;
+    outgoing.extend(selection.changes.clone());
+    outgoing.retain(|path, version| repo::fact_path(path).is_some() && version.is_some());
+    if outgoing.is_empty() {
+        return Ok(());
+    }
+    let policy = rules::policy(&repo.root).unwrap_or_default();
+    let on_disk = Survey::of_area(&repo.vault, &repo.root, FACTS, Some(&policy)).files;
+    let mut waiting = BTreeSet::new();
+    for (path, version) in outgoing {
+        let Some((inside, version)) = repo::fact_path(&path).zip(version) else { continue };
+        let to_be_sent = Reading::of(inside, &repo.bytes(version)?, &policy.reading);
+        let mut readings = on_disk.get(inside).into_iter().chain([&to_be_sent]);
+        if readings.any(|fact| needed_by_fact(fact) > oldest) {
+            let earlier = repo::version_in(pushed.as_ref(), &path);
+            let hidden = earlier.map(|it| hidden(repo, inside, it, &policy.reading)).transpose()?;
+            selection.changes.insert(path.clone(), hidden.flatten());
+            waiting.insert(path);
+        }
+    }
+    if !waiting.is_empty() {
+        selection.warnings.push(format!(
+            "not synced, and not served by other devices, until all can read it: {}",
+            repo::listed(&waiting)
+        ));
+    }
+    selection.left.extend(waiting);
+    Ok(())
+}
+
+/// The version with [`SUGGESTED`] in its frontmatter. `None` if that would not hide it.
+fn hidden(
+    repo: &Repo,
+    path: &str,
+    version: Version,
+    options: &ReadOptions,
+) -> Result<Option<Version>> {
+    let Ok(text) = String::from_utf8(repo.bytes(version)?) else { return Ok(None) };
+    let marked = match text.split_once('\n').filter(|(first, _)| first.trim_end() == "---") {
+        _ if text.contains(SUGGESTED) => text.clone(),
+        Some((_, rest)) => format!("---\n{SUGGESTED}\n{rest}"),
+        None => format!("---\n{SUGGESTED}\n---\n{text}"),
+    };
+    let fact = Reading::of(path, marked.as_bytes(), options);
+    let is_hidden = fact.summary.is_ok_and(|summary| summary.suggested);
+    is_hidden.then(|| repo.store(marked.as_bytes())).transpose()
+}
