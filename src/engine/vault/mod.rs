@@ -1,6 +1,7 @@
 //! The vault: a folder on disk, usually a git work tree.
 
 pub mod check;
+pub mod decisions;
 pub mod devices;
 pub mod folder;
 pub mod git;
@@ -8,6 +9,7 @@ pub mod ledger;
 pub mod local;
 pub mod moves;
 pub mod policy_lock;
+pub mod records;
 mod removed_groups;
 mod rename;
 pub mod requests;
