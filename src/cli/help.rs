@@ -11,7 +11,7 @@ use super::{Cli, USAGE};
 /// Every command belongs to exactly one group. The help lists them in this order.
 const GROUPS: [(&str, &[&str]); 8] = [
     ("Set up a vault", &["init", "import", "model", "doctor", "uninstall"]),
-    ("Decide who sees what", &["grant", "revoke", "group", "mv", "requests"]),
+    ("Decide who sees what", &["grant", "revoke", "unset", "group", "mv", "requests"]),
     ("Serve a view", &["mount", "run", "mcp", "serve", "context", "view"]),
     ("Manage what is being served", &["mounts", "restart", "unmount", "token"]),
     ("Review the vault and its readers", &["check", "explain", "diff", "log", "history"]),
@@ -21,13 +21,15 @@ const GROUPS: [(&str, &[&str]); 8] = [
 ];
 
 /// What other tools call a command.
-const SYNONYMS: [(&str, &str); 7] = [
+const SYNONYMS: [(&str, &str); 9] = [
     ("stop", "unmount"),
     ("list", "mounts"),
     ("search", "context"),
     ("share", "grant"),
     ("allow", "grant"),
     ("deny", "revoke"),
+    ("ungrant", "unset"),
+    ("unrevoke", "unset"),
     ("upgrade", "restart"),
 ];
 

@@ -18,7 +18,7 @@ use args::go_flags;
 use clap::{CommandFactory, Parser, Subcommand};
 use doss_engine::vault::{self, Sealed};
 use reports::{check, diff, doctor, explain, history, log, requests, tidy};
-use rules::{grant, group, mv, revoke};
+use rules::{grant, group, mv, revoke, unset};
 use serving::{context, mcp, model, mount, run, serve, token, view};
 #[cfg(target_os = "linux")]
 use serving::{fstab, mounts, restart, unmount};
@@ -62,6 +62,7 @@ enum Command {
     History(history::Args),
     Grant(grant::Args),
     Revoke(revoke::Args),
+    Unset(unset::Args),
     Group(group::Args),
     Mv(mv::Args),
     Init(init::Args),
@@ -107,6 +108,7 @@ fn run(Cli { vault, command }: Cli) -> Result<ExitCode> {
         Command::History(args) => history::run(args, vault_path),
         Command::Grant(args) => grant::run(args, vault_path),
         Command::Revoke(args) => revoke::run(args, vault_path),
+        Command::Unset(args) => unset::run(args, vault_path),
         Command::Group(args) => group::run(args, vault_path),
         Command::Mv(args) => mv::run(args, vault_path),
         Command::Init(args) => init::run(args, vault_path),
@@ -138,7 +140,10 @@ pub fn main() -> ExitCode {
     if let Some(outcome) = fstab::helper(&Cli::command(), std::env::args_os().collect()) {
         return outcome.unwrap_or_else(failure);
     }
-    let words = go_flags::translate(&Cli::command(), std::env::args_os().collect());
+    let words = match go_flags::translate(&Cli::command(), std::env::args_os().collect()) {
+        Ok(words) => words,
+        Err(error) => return failure(error),
+    };
     let cli = match Cli::try_parse_from(&words) {
         Ok(cli) => cli,
         Err(error) => return help::print(&words, error),

@@ -40,26 +40,57 @@ impl Grant {
         let gates = gates_of_members(&own.policy, group, now);
         let mut notes = self.obstacles(&file.policy, group, &gates)?;
 
-        let mut wanted = BTreeMap::from([(self.topic.clone(), self.terms)]);
+        let terms = self.with_fallback(group, now);
+        let mut wanted = BTreeMap::from([(self.topic.clone(), terms)]);
         let mut origins = BTreeMap::new();
         for topic in self.ruled_beneath(&gates, exists) {
             // The group's own rules beneath the topic stay as they are.
             if !group.ruling(topic).is_some_and(|own| self.is_above(own.topic)) {
-                let (terms, origin) = self.carried(&gates, topic, now);
-                wanted.insert(topic.clone(), terms);
+                let (carried, origin) = self.carried(terms, &gates, topic, now);
+                wanted.insert(topic.clone(), carried);
                 origins.extend(origin.map(|origin| (topic, origin)));
             }
         }
         let mut editor = own.edit()?;
-        for topic in editor.ensure_terms(group, &wanted, now)? {
+        for topic in editor.ensure_terms(group, &wanted, now) {
             notes.extend(origins.get(topic).map(|origin| {
                 let origin = origin.as_in(&file.policy);
                 format!("`{topic}: {}` is carried into the grant, from {origin}", wanted[topic])
             }));
         }
         // Also where the group inherits as much, so that the grant outlives a change above it.
-        editor.set_rule(&name, &self.topic, self.terms)?;
+        editor.set_rule(&name, &self.topic, terms);
         Ok(Edited { file: editor.finish()?, notes })
+    }
+
+    /// Says so, if other groups give all of them so much that the grant's level or end is void.
+    pub fn void_limit(&self, file: &PolicyFile, now: Timestamp) -> Result<Option<String>> {
+        let Self { who, topic, terms, .. } = self;
+        let (own, name) = group::with_own_group(file, who)?;
+        let gates = gates_of_members(&own.policy, own.policy.require_group(&name)?, now);
+        let exceeds = |by: &Ruling| {
+            let level = |at| by.schedule().level_at(at);
+            let outlasts = terms.end().is_some_and(|end| level(end) >= terms.level());
+            by.group.name != name && (level(now) > terms.level() || outlasts)
+        };
+        let beaten = gates.iter().map(|gate| gate.rulings(topic).find(exceeds));
+        Ok(beaten.collect::<Option<Vec<_>>>().map(|rules| {
+            format!(
+                "{who} would still get more than `{terms}`, by {} — lower that rule, or use `doss \
+                 revoke`",
+                rules[0].as_in(&file.policy)
+            )
+        }))
+    }
+
+    /// When a grant ends, `group` goes back to the `rough` that it had.
+    fn with_fallback(&self, group: &Group, now: Timestamp) -> Terms {
+        match (self.terms, group.ruling(&self.topic)) {
+            (Terms::Until(Level::Full, _), Some(earlier)) => {
+                self.terms.schedule().higher(earlier.schedule().fallback()).as_terms(now)
+            }
+            _ => self.terms,
+        }
     }
 
     fn is_above(&self, topic: &Topic) -> bool {
@@ -70,7 +101,7 @@ impl Grant {
         let mut editor = file.edit()?;
         for (topic, rule) in &file.policy.require_group(name)?.rules {
             if rule.is_never() && self.topic.is_within(topic) {
-                editor.set_rule(name, topic, Terms::Always(Level::No))?;
+                editor.set_rule(name, topic, Terms::Always(Level::No));
             }
         }
         editor.finish()
@@ -145,15 +176,16 @@ impl Grant {
         rules.map(|(topic, _)| topic).collect()
     }
 
-    /// The terms for `topic`: the grant's, but no more than a member gets today whom a rule beneath
+    /// The terms for `topic`: `granted`, but no more than a member gets today whom a rule beneath
     /// the granted topic covers there. With that rule, if it lowers them.
     fn carried<'p>(
         &self,
+        granted: Terms,
         gates: &[Gate<'p>],
         topic: &Topic,
         now: Timestamp,
     ) -> (Terms, Option<Ruling<'p>>) {
-        let (mut schedule, mut origin) = (self.terms.schedule(), None);
+        let (mut schedule, mut origin) = (granted.schedule(), None);
         // A `never` holds by itself, and only for its own members.
         for gate in gates.iter().filter(|gate| !gate.rulings(topic).any(|by| by.is_never())) {
             let today = gate.schedule(topic);

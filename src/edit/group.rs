@@ -1,46 +1,51 @@
 //! Adds and removes members, and finds the group that holds the rules for one member.
 
 use anyhow::{Result, bail, ensure};
-use doss_gate::names;
 use doss_gate::policy::member::Member;
 use doss_gate::policy::{Group, Policy};
+use doss_gate::{names, text};
 
 use super::{Edited, PolicyFile};
 
 /// A group that does not exist yet is made.
-pub fn add(file: &PolicyFile, name: &str, member: &Member) -> Result<Edited> {
+pub fn add(file: &PolicyFile, name: &str, members: &[Member]) -> Result<Edited> {
     let alphabet = "use only a-z, 0-9, `.`, `_` and `-`";
     ensure!(names::is_plain(name), "`{name}` is not a group name — {alphabet}");
-    let (mut editor, mut notes) = (file.edit()?, Vec::new());
-    match file.policy.group(name) {
-        Some(group) if group.members.contains(member) => {}
-        Some(_) => editor.add_member(name, member),
-        None => {
-            let near = file.policy.near_group(name).map(|near| format!("; did you mean `{near}`?"));
-            notes.push(format!("`{name}` is a new group{}", near.unwrap_or_default()));
-            editor.add_group(name, [member]);
-        }
+    let (mut editor, group) = (file.edit()?, file.policy.group(name));
+    let mut listed = group.map(|group| group.members.clone()).unwrap_or_default();
+    for member in members.iter().filter(|&member| listed.insert(member.clone())) {
+        editor.add_member(name, member);
     }
-    Ok(Edited { file: editor.finish()?, notes })
+    let note = group.is_none().then(|| format!("`{name}` is a new group"));
+    Ok(Edited { file: editor.finish()?, notes: note.into_iter().collect() })
 }
 
-pub fn remove(file: &PolicyFile, name: &str, member: &Member) -> Result<Edited> {
-    let group = file.policy.require_group(name)?;
-    if !group.members.contains(member) {
-        match way_in(&file.policy, group, member) {
-            Some(way) => bail!(
-                "`{name}` holds {member} only through `{way}` — change that, or take their access \
-                 with `doss revoke`"
-            ),
-            None => bail!("`{name}` does not list {member} — `doss explain --json` lists members"),
+pub fn remove(file: &PolicyFile, name: &str, members: &[Member]) -> Result<Edited> {
+    let (group, mut editor) = (file.policy.require_group(name)?, file.edit()?);
+    for member in members {
+        if !group.members.contains(member) {
+            let listed = group.members.iter().map(Member::to_string);
+            let hint = match text::near_miss(&member.to_string(), listed) {
+                Some(near) => format!("did you mean {near}?"),
+                None => "`doss explain --json` lists members".to_owned(),
+            };
+            bail!(
+                still_held(&file.policy, name, member)
+                    .unwrap_or(format!("`{name}` does not list {member} — {hint}"))
+            );
         }
+        editor.remove_member(name, member);
     }
-    let mut editor = file.edit()?;
-    editor.remove_member(name, member);
-    let file = editor.finish()?;
-    let way = way_in(&file.policy, file.policy.require_group(name)?, member);
-    let note = way.map(|way| format!("{member} is still in `{name}`, through `{way}`"));
-    Ok(Edited { notes: note.into_iter().collect(), file })
+    Ok(Edited { file: editor.finish()?, notes: Vec::new() })
+}
+
+/// Says so, if the group `name` holds `member` through another of its entries.
+pub fn still_held(policy: &Policy, name: &str, member: &Member) -> Option<String> {
+    let way = way_in(policy, policy.group(name)?, member)?;
+    Some(format!(
+        "`{name}` holds {member} through `{way}` — change that, or take their access with `doss \
+         revoke`"
+    ))
 }
 
 /// An entry of `group` that covers `member`.

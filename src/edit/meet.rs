@@ -47,7 +47,7 @@ fn with_their_nevers(ours: &PolicyFile, theirs: &Policy) -> Result<PolicyFile> {
             None => editor.add_group(&group.name, members.iter().copied()),
         };
         for topic in nevers(group) {
-            editor.set_rule(&name, topic, Terms::Never)?;
+            editor.set_rule(&name, topic, Terms::Never);
         }
     }
     editor.finish()
@@ -98,7 +98,7 @@ fn with_lowered_rules(ours: &PolicyFile, theirs: &Policy, now: Timestamp) -> Res
             Some((topic.clone(), caps.fold(own, Schedule::lower).as_terms(now)))
         };
         let topics: BTreeSet<_> = cohorts.iter().flat_map(|cohort| cohort.topics()).collect();
-        editor.ensure_terms(group, &topics.into_iter().filter_map(lowered).collect(), now)?;
+        editor.ensure_terms(group, &topics.into_iter().filter_map(lowered).collect(), now);
     }
     editor.finish()
 }

@@ -7,10 +7,12 @@ pub mod meet;
 mod quoted;
 pub mod relocate;
 pub mod revoke;
+pub mod slips;
 mod splice;
 #[cfg(test)]
 mod tests;
 mod tree;
+pub mod unset;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -109,13 +111,12 @@ impl Editor<'_> {
         (!rule.is_alias).then(|| rule.typed.clone())
     }
 
-    fn set_rule(&mut self, group: &str, topic: &Topic, terms: Terms) -> Result<()> {
+    fn set_rule(&mut self, group: &str, topic: &Topic, terms: Terms) {
         let old = self.file.policy.group(group).and_then(|group| group.rules.get(topic));
         if old.is_none_or(|old| old.terms != terms) {
-            let key = self.key_of(group, topic).map_or_else(|| spelling(topic), Ok)?;
+            let key = self.key_of(group, topic).unwrap_or_else(|| topic.as_rule());
             self.set(&[RULES, group, &key], &terms.to_string());
         }
-        Ok(())
     }
 
     fn remove_rule(&mut self, group: &str, topic: &Topic) {
@@ -125,13 +126,12 @@ impl Editor<'_> {
     }
 
     /// The rule keeps its place and its comment.
-    fn rename_rule(&mut self, group: &str, old: &Topic, new: &Topic) -> Result<()> {
+    fn rename_rule(&mut self, group: &str, old: &Topic, new: &Topic) {
         let key = self.key_of(group, old);
         let mut rules = self.wanted.at(&[RULES, group]).entries().iter_mut();
         if let Some(rule) = rules.find(|rule| Some(&rule.key) == key.as_ref()) {
-            rule.key = spelling(new)?;
+            rule.key = new.as_rule();
         }
-        Ok(())
     }
 
     /// Makes `group` give these terms, with a rule only where it would otherwise give something
@@ -141,7 +141,7 @@ impl Editor<'_> {
         group: &Group,
         wanted: &'t BTreeMap<Topic, Terms>,
         now: Timestamp,
-    ) -> Result<Vec<&'t Topic>> {
+    ) -> Vec<&'t Topic> {
         let mut rules: BTreeMap<_, _> =
             group.rules.iter().map(|(topic, rule)| (topic.as_str(), rule.terms)).collect();
         let mut written = Vec::new();
@@ -149,12 +149,12 @@ impl Editor<'_> {
         for (topic, &terms) in wanted {
             let nearest = topic.scopes().find_map(|scope| rules.get(scope).copied());
             if nearest.unwrap_or(Terms::Always(Level::No)).as_of(now) != terms.as_of(now) {
-                self.set_rule(&group.name, topic, terms)?;
+                self.set_rule(&group.name, topic, terms);
                 rules.insert(topic.as_str(), terms);
                 written.push(topic);
             }
         }
-        Ok(written)
+        written
     }
 
     pub fn finish(self) -> Result<PolicyFile> {
@@ -173,14 +173,6 @@ fn invalid(problems: impl Into<Vec<Diagnostic>>) -> anyhow::Error {
     let lines =
         Vec::from_iter(problems.into().into_iter().map(|problem| problem.at(None).to_string()));
     anyhow!("this would break the policy, so nothing was changed:\n{}", lines.join("\n"))
-}
-
-/// A key that is read as `topic`. Reading strips a leading `self/` and a final `.md`.
-fn spelling(topic: &Topic) -> Result<String> {
-    let affixes = [("", ""), ("self/", ""), ("", ".md"), ("self/", ".md")];
-    let mut keys = affixes.into_iter().map(|(lead, end)| format!("{lead}{topic}{end}"));
-    keys.find(|key| Topic::parse_rule(key).as_ref() == Ok(topic))
-        .with_context(|| format!("no rule can name `{topic}`"))
 }
 
 fn encode_like(original: &[u8], text: &str) -> Vec<u8> {

@@ -40,13 +40,13 @@ impl Relocation {
         for group in &file.policy.groups {
             let name = &group.name;
             for (new, (old, terms)) in self.rules_for(group, now)? {
-                bridge.set_rule(name, &new, terms)?;
+                bridge.set_rule(name, &new, terms);
                 let has_rule = |topic| group.rules.get(topic).is_some_and(|rule| !rule.is_alias);
                 if has_rule(&old) && !has_rule(&new) {
-                    after.rename_rule(name, &old, &new)?;
+                    after.rename_rule(name, &old, &new);
                     continue;
                 }
-                after.set_rule(name, &new, terms)?;
+                after.set_rule(name, &new, terms);
                 after.remove_rule(name, &old);
                 if !has_rule(&old) && !has_rule(&new) {
                     notes

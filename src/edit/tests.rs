@@ -91,8 +91,8 @@ fn members_come_and_go_in_every_style_of_list() {
         (" [\n   k:a\n ]", " [\n   k:a,\n   k:b\n ]", " [\n   k:b\n ]"),
     ] {
         let whole = |list| format!("groups:\n g:{list}\n h: []\n");
-        let edit = |change: fn(&PolicyFile, &str, &Member) -> Result<Edited>, from, id: &str| {
-            change(&file(&whole(from)), "g", &id.parse().unwrap()).unwrap().file
+        let edit = |change: fn(&PolicyFile, &str, &[Member]) -> Result<Edited>, from, id: &str| {
+            change(&file(&whole(from)), "g", &[id.parse().unwrap()]).unwrap().file
         };
         assert_eq!(text(&edit(group::add, before, "k:b")), whole(added));
         assert_eq!(text(&edit(group::remove, added, "k:a")), whole(removed));
@@ -119,8 +119,8 @@ can-see:
         let refusal = grant(&shared, who, on, "full").err().unwrap().to_string();
         assert!(refusal.contains("alias"), "{who} {on}: {refusal}");
     }
-    assert!(group::add(&shared, "a", &Member::Anyone).is_err());
-    assert!(group::add(&shared, "b", &Member::Anyone).is_err());
+    assert!(group::add(&shared, "a", &[Member::Anyone]).is_err());
+    assert!(group::add(&shared, "b", &[Member::Anyone]).is_err());
     for (who, on) in [("c", "u"), ("c", "new"), ("k:d", "t")] {
         assert!(grant(&shared, who, on, "full").is_ok(), "{who} {on}");
     }
@@ -136,10 +136,7 @@ fn a_file_keeps_its_encoding_and_odd_names_are_quoted() {
         utf16("\u{feff}groups:\n  g: []\ncan-see:\n  g:\n    \"1.10\": full\n")
     );
     for typed in ["a: b", "#a", "null", "a\"b", "self/self/a", "a.md.md", "地址", "<<"] {
-        let Ok(after) = grant(&before, "k:[a],#b", typed, "rough") else {
-            assert_eq!(typed, "<<");
-            continue;
-        };
+        let after = grant(&before, "k:[a],#b", typed, "rough").unwrap();
         assert_eq!(
             level(&after, &("k:[a],#b".parse().unwrap(), topic(typed), now())),
             Level::Rough
@@ -189,7 +186,6 @@ fn a_grant_gives_what_it_says_uncovers_nothing_and_changes_nobody_else() {
 
 #[test]
 fn a_revocation_leaves_them_none_of_it_and_changes_nothing_else() {
-    let mut stayed_format_1 = 0;
     for mut rng in random::rounds(120) {
         let (before, who) = draw(&mut rng);
         let (who, on) = (who.parse().unwrap(), topic(pick(&mut rng, &RULED)));
@@ -202,9 +198,7 @@ fn a_revocation_leaves_them_none_of_it_and_changes_nothing_else() {
         }
         assert_eq!(revoke::revoke(&after, &who, &on, now()).unwrap().file.bytes, after.bytes);
         assert_comments_kept(&before, &after);
-        stayed_format_1 += usize::from(!after.policy.needs_format_2);
     }
-    assert!(stayed_format_1 > 10);
 }
 
 #[test]
@@ -214,7 +208,7 @@ fn a_change_of_members_changes_only_those_members() {
         let who: Member = who.parse().unwrap();
         let is_listed = |file: &PolicyFile| file.policy.group(name).unwrap().members.contains(&who);
         let change = if is_listed(&before) { group::remove } else { group::add };
-        let after = match change(&before, name, &who) {
+        let after = match change(&before, name, std::slice::from_ref(&who)) {
             Ok(edited) => edited.file,
             Err(refusal) => {
                 assert!(refusal.to_string().contains("member of itself"), "{refusal}");
@@ -304,7 +298,7 @@ fn scalars_with_escapes_can_be_edited_and_edited_around() {
         format!("groups:\n  g: [{members}]\ncan-see:\n  g: # g's\n    'it''s': {level}\n")
     };
     let before = file(&typed(r#""k:\u0065", 'k:o''b'"#, r#""n\x6f""#));
-    let after = group::remove(&before, "g", &"k:e".parse().unwrap()).unwrap().file;
+    let after = group::remove(&before, "g", &["k:e".parse().unwrap()]).unwrap().file;
     assert_eq!(text(&grant(&after, "g", "it's", "full").unwrap()), typed("'k:o''b'", "full"));
 }
 

@@ -160,7 +160,13 @@ mod tests {
             let old_text = random::text(&mut rng);
             let edit = random::pick(&mut rng, &[&random::MEMBERS[..], &random::TERMS[..4]]);
             let (cut, put) = (random::pick(&mut rng, edit), random::pick(&mut rng, edit));
-            let new_text = old_text.replacen(cut, put, 1);
+            // Replacing a part of a member would make one that `random::ids` cannot tell apart.
+            let is_whole =
+                |at: &usize| old_text[at + cut.len()..].starts_with([',', ']', '}', ' ', '\n']);
+            let mut new_text = old_text.clone();
+            if let Some(at) = old_text.match_indices(cut).map(|(at, _)| at).find(is_whole) {
+                new_text.replace_range(at..at + cut.len(), put);
+            }
             let (old, Ok(new)) = (parse(&old_text), Policy::parse(new_text.as_bytes())) else {
                 continue;
             };

@@ -1,6 +1,7 @@
 //! What a file's name alone says about it.
 
 use crate::diagnostic::{Code, Diagnostic};
+use crate::topic;
 
 pub const MAX_DEPTH: usize = 64;
 
@@ -29,36 +30,25 @@ pub fn is_conflict_copy_of(name: &str, stem: &str) -> bool {
     is_conflict_copy(name) && !is_backup(name) && name.to_ascii_lowercase().starts_with(stem)
 }
 
-/// Whether `name` is what a sync tool calls its copy of the file `<stem>.yaml`: with a number,
-/// `conflict`, or one of the devices' `labels`.
-pub fn is_copy_of_rule_file(name: &str, stem: &str, labels: &[impl AsRef<str>]) -> bool {
+/// Whether `name` may be some tool's copy of the file `<stem>.yaml`. Tools name copies in every
+/// language, so any YAML file with `stem` as a word counts, unless a person has marked it as theirs.
+pub fn is_copy_of_rule_file(name: &str, stem: &str) -> bool {
+    const BY_HAND: [&str; 6] = ["draft", "new", "old", "bak", "backup", "example"];
     if is_conflict_copy_of(name, stem) {
         return true;
     }
     let name = name.to_lowercase();
-    let Some(added) = name.strip_prefix(stem).filter(|it| !it.starts_with(char::is_alphabetic))
-    else {
+    let parts = Vec::from_iter(words(&name));
+    let Some(extension) = parts.iter().rposition(|word| matches!(*word, "yaml" | "yml")) else {
         return false;
     };
-    let mut added = Vec::from_iter(words(added));
     // A further extension makes it another kind of file, unless it is the mark of a copy.
-    let Some(extension) = added.iter().rposition(|word| matches!(*word, "yaml" | "yml")) else {
-        return false;
-    };
-    added.remove(extension);
-    if is_backup(&name) || added[extension..].last().is_some_and(|last| !is_copy_word(last)) {
-        return false;
-    }
-    let names_device = |label: &str| {
-        // A host name may come with or without its domain, and with any punctuation.
-        let label = label.to_lowercase();
-        let host: String = words(label.split('.').next().unwrap_or_default()).collect();
-        let is_at = |start| (start + 1..=added.len()).any(|end| added[start..end].concat() == host);
-        (0..added.len()).any(is_at)
-    };
-    added.iter().any(|word| word.starts_with("conflict"))
-        || (!added.contains(&"draft") && added.iter().any(|word| is_number(word)))
-        || labels.iter().any(|label| names_device(label.as_ref()))
+    let is_yaml = parts[extension + 1..].last().is_none_or(|last| is_copy_word(last));
+    let is_by_hand = parts.iter().any(|word| BY_HAND.contains(word)) && !name.contains("conflict");
+    name.split(|c: char| !c.is_ascii_alphabetic()).any(|word| word == stem)
+        && name != format!("{stem}.yaml")
+        && is_yaml
+        && !(is_by_hand || name.starts_with(['.', '#']) || is_backup(&name))
 }
 
 /// Whether `added`, which follows a name in lower case, is what tools add to the name of a copy.
@@ -115,9 +105,10 @@ impl Refusal {
     pub fn by_name(name: &[u8], is_folder: bool, depth: usize) -> Option<Self> {
         match str::from_utf8(name) {
             Ok(name) if name.contains(char::is_control) => Some(Self::Name),
+            Ok(name) if is_folder && !topic::can_name(name) => Some(Self::Name),
             Ok(_) if is_folder => (depth >= MAX_DEPTH).then_some(Self::TooDeep),
             Ok(name) => match strip_markdown_extension(name) {
-                Some(stem) => stem.trim().is_empty().then_some(Self::Name),
+                Some(stem) => (!topic::can_name(stem)).then_some(Self::Name),
                 None => Some(Self::Extension),
             },
             Err(_) => Some(Self::Name),
@@ -128,7 +119,8 @@ impl Refusal {
         let (code, message, hint) = match self {
             Self::Name => (
                 Code::Name,
-                "the name is blank, or holds a control character or bytes that are not UTF-8",
+                "no rule could name this: it is blank or `*`, or holds `\\`, a control character \
+                 or bytes that are not UTF-8",
                 "rename it",
             ),
             Self::Extension => (

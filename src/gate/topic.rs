@@ -10,11 +10,14 @@ use unicode_normalization::UnicodeNormalization;
 
 use crate::names;
 
+/// A `*` that is part of a name.
+const ESCAPED_STAR: &str = "\\*";
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Topic(Box<str>);
 
 impl Topic {
-    /// The whole of `self/`, written `*`. It is held as `""`, so a file named `*.md` is not it.
+    /// The whole of `self/`, written `*`. It is held as `""`.
     pub fn everything() -> Self {
         Self("".into())
     }
@@ -42,25 +45,46 @@ impl Topic {
 
     /// Reads a topic as people type it: `self/work`, `Work/`, `work/salary.md`.
     pub fn parse(typed: &str) -> Result<Self, &'static str> {
-        let folded = Self::of_folder(typed);
+        let typed = typed.replace(ESCAPED_STAR, "*");
+        let folded = Self::of_folder(&typed);
         let path = folded.0.strip_prefix("self/").unwrap_or(&folded.0);
         let topic = Self::of_file(path.strip_suffix('/').unwrap_or(path));
         if typed.contains(char::is_control) {
             Err("it holds a control character")
-        } else if typed.contains('*') {
+        } else if path.ends_with('*') || topic.0.split('/').any(is_wildcard) {
             Err("there are no wildcards but a rule's lone \"*\"; a folder covers everything in it")
         } else if typed.contains('\\') {
             Err("its parts are joined by `/`, not `\\`")
-        } else if topic.0.split('/').any(|part| matches!(part, "" | "." | "..")) {
+        } else if !topic.0.split('/').all(can_name) {
             Err("it is a path below self/, with no empty, `.` or `..` part")
         } else {
             Ok(topic)
         }
     }
 
-    /// Reads what a rule applies to: a topic, or `*`.
+    /// Reads what a rule applies to: a topic, or `*`. Any other bare `*` may be meant as a
+    /// wildcard, and a rule that matches nothing hides nothing.
     pub fn parse_rule(typed: &str) -> Result<Self, &'static str> {
-        if typed.trim() == "*" { Ok(Self::everything()) } else { Self::parse(typed) }
+        if typed.trim() == "*" {
+            return Ok(Self::everything());
+        }
+        let topic = Self::parse(typed)?;
+        match typed.replace(ESCAPED_STAR, "").contains('*') {
+            true => Err("there are no wildcards; for a `*` that is part of a name, write `\\*`"),
+            false => Ok(topic),
+        }
+    }
+
+    /// The key that [`Self::parse_rule`] reads as this topic. Reading strips a leading `self/` and
+    /// a final `.md`, and YAML takes a bare `<<` for a merge.
+    pub fn as_rule(&self) -> String {
+        if self.is_everything() {
+            return "*".into();
+        }
+        let topic = self.as_str();
+        let lead = if topic.starts_with("self/") || topic == "<<" { "self/" } else { "" };
+        let end = if topic.ends_with(".md") || topic.ends_with('*') { ".md" } else { "" };
+        [lead, &topic.replace('*', ESCAPED_STAR), end].concat()
     }
 
     pub fn as_str(&self) -> &str {
@@ -89,6 +113,17 @@ pub fn any_within(topics: &BTreeSet<Topic>, topic: &str) -> bool {
     rests
         .find(|rest| rest.is_empty() || *rest >= "/")
         .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
+/// Whether a rule can name a folder, or a file without its `.md`, that is called `name`.
+pub fn can_name(name: &str) -> bool {
+    !matches!(name.trim(), "" | "." | "..")
+        && !is_wildcard(name.trim())
+        && !name.contains(|c: char| c == '\\' || c.is_control())
+}
+
+fn is_wildcard(name: &str) -> bool {
+    matches!(name, "*" | "**")
 }
 
 fn is_folded(path: &str) -> bool {
@@ -136,6 +171,34 @@ mod tests {
     fn a_topic_that_could_not_match_as_meant_is_refused() {
         for typed in ["", "self/", "/work", "./work", "a//b", "../notes", "work/*", "a\\b", ".md"] {
             assert!(Topic::parse(typed).is_err(), "{typed}");
+        }
+        for typed in ["work/*.md", "work/sal*", "*/pay", "work/*-pay", "work\\*", "work/**"] {
+            assert!(Topic::parse_rule(typed).is_err(), "{typed}");
+        }
+    }
+
+    #[test]
+    fn a_rule_can_name_every_file_and_folder_that_is_not_refused() {
+        let pieces =
+            ["", "a", "self", "*", "\\", " ", "\u{a0}", ".", ".md", "<<", "İ", "Σ", "\u{301}"];
+        let pairs = pieces.iter().flat_map(|a| pieces.map(|b| format!("{a}{b}")));
+        let all = Vec::from_iter(pairs.flat_map(|ab| pieces.map(|c| format!("{ab}{c}"))));
+        let is_taken = |name: &str, is_folder| {
+            !names::is_ignored(name)
+                && names::Refusal::by_name(name.as_bytes(), is_folder, 0).is_none()
+        };
+        let mut topics = Vec::new();
+        for name in &all {
+            if is_taken(&format!("{name}.md"), false) {
+                topics.extend(["", "self/"].map(|at| Topic::of_file(&format!("{at}{name}.md"))));
+            }
+            if is_taken(name, true) {
+                topics.extend([Topic::of_folder(name), Topic::of_file(&format!("{name}/a.md"))]);
+            }
+        }
+        assert!(topics.contains(&Topic::of_folder("*a/a")));
+        for topic in topics {
+            assert_eq!(Topic::parse_rule(&topic.as_rule()).as_ref(), Ok(&topic));
         }
     }
 }

@@ -27,6 +27,8 @@ pub struct Diagnosis {
     pub problems: Vec<String>,
     /// The warnings that mean one, in a line. They do not fail the command.
     pub possible_leaks: Option<String>,
+    /// The commands that cannot work on this machine. They do not fail the command either.
+    pub unavailable: Vec<&'static str>,
 }
 
 impl Diagnosis {
@@ -189,17 +191,21 @@ impl Diagnosis {
         let mut line = |label, found: Result<String>| {
             self.line(label, found.unwrap_or_else(|why| format!("unavailable: {why:#}")));
         };
-        line("mount:", daemon::probe());
-        line("sandbox:", sandbox::probe().map(|()| "ready".into()));
+        let (mount, sandbox) = (daemon::probe(), sandbox::probe());
+        let unavailable = [("`doss mount`", mount.is_err()), ("`doss run`", sandbox.is_err())];
+        line("mount:", mount);
+        line("sandbox:", sandbox.map(|()| "ready".into()));
         if let Some(watches) = vault.map(watch_limits::needed_and_allowed) {
             let describe = |(needed, allowed)| format!("a mount needs {needed} of {allowed}");
             line("watches:", watches.map(describe));
         }
+        self.unavailable.extend(unavailable.iter().filter(|(_, is)| *is).map(|(name, _)| name));
     }
 
     #[cfg(not(target_os = "linux"))]
     fn machine(&mut self, _: Option<&Vault>) {
         self.line("mount:", "unavailable: mounts and sandboxes need Linux");
+        self.unavailable.extend(["`doss mount`", "`doss run`"]);
     }
 }
 

@@ -52,8 +52,8 @@ impl<'p> MergedPolicy<'p> {
             self.cohorts.iter().any(|(before, after)| {
                 // Levels change only when a grant ends.
                 let rulings = before.iter().chain([after]).flat_map(|gate| gate.rulings(&topic));
-                let ends = rulings.filter_map(|ruling| ruling.rule.terms.end());
-                let mut instants = ends.filter(|end| *end > after.now()).chain([after.now()]);
+                let ends = rulings.flat_map(|ruling| ruling.schedule().ends(after.now()));
+                let mut instants = ends.chain([after.now()]);
                 instants.any(|instant| self.exposes_to(before, after, &topic, instant))
             })
         })

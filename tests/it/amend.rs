@@ -1,9 +1,9 @@
-//! `grant`, `revoke`, `group` and `mv`, judged by the views that they leave.
+//! `grant`, `revoke`, `unset`, `group` and `mv`, judged by the views that they leave.
 
 use std::fs;
 use std::time::Duration;
 
-use crate::support::{Scratch, fact, files_in, rounds};
+use crate::support::{Scratch, fact, files_in, rounds, run};
 
 const POLICY: &str = "\
 # Who is who
@@ -20,7 +20,7 @@ can-see:
   bob:
     plans/party: never
 ";
-const FORMAT_1: &str =
+const FLAT: &str =
     "groups:\n  a: [k:a, k:b]\n  b: [k:c]\ncan-see:\n  a:\n    work: full\n  b:\n    work: full\n";
 const FACTS: [&str; 5] = ["bio", "plans/party", "plans/trip", "work/pay", "work/role"];
 
@@ -59,7 +59,7 @@ fn a_grant_to_an_id_carries_the_narrower_rules_and_keeps_the_file() {
 
 #[test]
 fn a_grant_ends_after_a_span_or_a_date_and_explain_and_tidy_say_so() {
-    let scratch = vault(FORMAT_1);
+    let scratch = vault(FLAT);
     let grant = |until| scratch.doss(&["grant", "k:a", "bio", "full", "--until", until]);
     grant("2999-01-08").succeeds().says("no → full until 2999-01-09T00:00:00Z");
     assert!(scratch.read("policy.yaml").contains("bio: full until 2999-01-08\n"));
@@ -71,7 +71,7 @@ fn a_grant_ends_after_a_span_or_a_date_and_explain_and_tidy_say_so() {
     grant("2001-01-01").fails_with("has already passed");
     grant("friday").fails_with("is not a duration");
 
-    scratch.write("policy.yaml", format!("{FORMAT_1}    bio: rough until 2001-01-08\n"));
+    scratch.write("policy.yaml", format!("{FLAT}    bio: rough until 2001-01-08\n"));
     fs::write(scratch.vault.join("self/bio.md"), "no rough value").unwrap();
     scratch.doss(&["check"]).succeeds();
     scratch.doss(&["tidy"]).says("lapsed rules (1)").says("b `bio: rough until 2001-01-08`");
@@ -120,20 +120,89 @@ fn a_revocation_beats_other_groups_voids_folders_and_names_other_ids() {
 }
 
 #[test]
-fn a_format_1_policy_stays_so_until_only_format_2_can_say_it() {
-    let scratch = vault(FORMAT_1);
-    for line in [
-        "grant k:d bio full",
-        "group add b k:e",
-        "revoke b work/pay",
-        "revoke k:d",
-        "mv work/pay pay",
-    ] {
-        scratch.doss(&Vec::from_iter(line.split(' '))).succeeds();
+fn a_revocation_outlasts_later_grants_and_changes_of_group() {
+    for revoke in ["revoke k:d work/pay", "revoke d work/pay", "revoke k:d"] {
+        let scratch = vault(FLAT);
+        for line in ["group add d k:d", "grant d work full", revoke, "group add b k:d k:e"] {
+            scratch.doss(&Vec::from_iter(line.split(' '))).succeeds();
+        }
+        scratch.doss(&["grant", "anyone", "*", "full"]).succeeds();
+        assert!(!view(&scratch, "k:d").contains("work/pay"), "{revoke}");
+        assert!(view(&scratch, "k:e").contains("work/pay"));
     }
-    assert_eq!([view(&scratch, "k:d"), view(&scratch, "k:e")], ["", "work/role"]);
-    scratch.doss(&["revoke", "k:a", "work"]).succeeds();
-    assert_eq!([view(&scratch, "k:a"), view(&scratch, "k:b")], ["work/pay", "work/pay work/role"]);
+}
+
+#[test]
+fn leaving_a_group_does_not_undo_its_revocation_by_accident() {
+    let scratch = vault(FLAT);
+    scratch.doss(&["revoke", "anyone", "work/pay"]).succeeds();
+    let leave = ["group", "remove", "public", "anyone"];
+    scratch.doss(&leave).fails_with("k:a would get `work/pay` back");
+    assert_eq!(view(&scratch, "k:a"), "work/role");
+    scratch.doss(&[&leave[..], &["--force"]].concat()).succeeds().says("3 widening(s)");
+}
+
+#[test]
+fn a_timed_grant_falls_back_to_the_rough_level_that_it_replaced() {
+    for topic in ["work", "work/role"] {
+        let scratch = vault(POLICY);
+        let grant = |until| scratch.doss(&["grant", "friends", topic, "full", "--until", until]);
+        grant("2999-01-08").succeeds();
+        let rule = format!("    {topic}: full until 2999-01-08 then rough\n");
+        assert!(scratch.read("policy.yaml").contains(&rule));
+        assert_eq!(view(&scratch, "kordi:mei"), "plans/party plans/trip work/role");
+        grant("2998-01-08").succeeds().says("full → rough from 2998-01-09");
+        scratch.write("policy.yaml", scratch.read("policy.yaml").replace("2998", "2001"));
+        assert_eq!(view(&scratch, "kordi:mei"), "plans/party plans/trip ~work/role");
+    }
+}
+
+#[test]
+fn a_date_ends_a_grant_at_the_owners_midnight() {
+    // POSIX zones, which need no database: eight hours behind UTC, and thirteen ahead.
+    for (zone, hours) in [("PST8", -8), ("NZDT-13", 13)] {
+        let scratch = vault(FLAT);
+        let offset = jiff::tz::offset(hours);
+        let today = offset.to_datetime(jiff::Timestamp::now() + Duration::from_secs(60)).date();
+        let grant = ["grant", "a", "bio", "full", "--until", &today.to_string()];
+        run(scratch.command(&grant).env("TZ", zone)).succeeds();
+        let midnight = offset.to_timestamp(today.tomorrow().unwrap().into()).unwrap();
+        assert!(scratch.read("policy.yaml").contains(&format!("bio: full until {midnight}\n")));
+    }
+}
+
+#[test]
+fn unset_removes_a_rule_and_the_one_above_applies_again() {
+    let scratch = vault(POLICY);
+    for (who, topic, why) in [
+        ("friends", "work/pya", "did you mean `work/pay`?"),
+        ("kordi:mei", "work/role", "applies is friends `work: rough` (policy.yaml:10)"),
+        ("freinds", "work", "did you mean `friends`?"),
+    ] {
+        scratch.doss(&["unset", who, topic]).fails_with(why);
+    }
+    assert_eq!(scratch.read("policy.yaml"), POLICY);
+    scratch.doss(&["unset", "bob", "Plans/Party.md"]).succeeds().says("1 widening(s)");
+    scratch.doss(&["unset", "friends", "work"]).succeeds().says("4 narrowing(s)");
+    scratch.doss(&["revoke", "telegram:2002"]).succeeds();
+    scratch.doss(&["unset", "telegram:2002", "*"]).succeeds();
+    assert_eq!(view(&scratch, "telegram:2002"), "plans/party plans/trip");
+}
+
+#[test]
+fn every_fact_that_is_served_can_be_revoked_by_its_name() {
+    let scratch = vault(FLAT);
+    let named = ["work/*Inbox/a.md", "work/5*.md", "work/a.md.md", "work/C#.md", "work/<<.md"];
+    for path in named.iter().chain(&["work/*.md", "work/a\\b.md", "work/ /a.md"]) {
+        scratch.write(&format!("self/{path}"), "odd\n");
+    }
+    assert_eq!(view(&scratch, "k:a"), "odd odd odd odd odd work/pay work/role");
+    assert_eq!(scratch.doss(&["check"]).exits(1).stdout.matches("[E_NAME]").count(), 3);
+    for path in named {
+        scratch.doss(&["revoke", "a", path]).succeeds().says("2 narrowing(s)");
+    }
+    assert!(scratch.read("policy.yaml").contains(r"work/\\*inbox/a"));
+    assert_eq!(view(&scratch, "k:a"), "work/pay work/role");
 }
 
 #[test]
@@ -144,7 +213,10 @@ fn members_are_added_and_removed_and_a_bad_one_changes_nothing() {
         (["add", "friends", "pedor"], "did you mean `pedro`?"),
         (["add", "Friends", "k:a"], "not a group name"),
         (["add", "friends", "any k:a"], "it has no `*`"),
-        (["remove", "friends", "slack:U0PEDRO"], "only through `pedro`"),
+        (["remove", "friends", "slack:U0PEDRO"], "through `pedro`"),
+        (["add", "freinds", "k:a"], "did you mean `friends`?"),
+        (["add", "bob", "kordi:mie"], "did you mean kordi:mei?"),
+        (["remove", "friends", "kordi:mie"], "did you mean kordi:mei?"),
         (["remove", "freinds", "bob"], "did you mean `friends`?"),
     ] {
         scratch.doss(&[&["group"], &line[..]].concat()).fails_with(why);
@@ -157,6 +229,13 @@ fn members_are_added_and_removed_and_a_bad_one_changes_nothing() {
     assert_eq!(view(&scratch, "email:jo@acme.example"), "plans/party plans/trip ~work/role");
     scratch.doss(&["group", "remove", "friends", acme]).succeeds().says("3 narrowing(s)");
     assert_eq!(scratch.read("policy.yaml"), POLICY);
+
+    scratch.doss(&["group", "add", "friends", "k:a", "k:b", "k:a"]).succeeds();
+    assert_eq!(scratch.read("policy.yaml"), POLICY.replace("mei]", "mei, k:a, k:b]"));
+    scratch.doss(&["group", "remove", "friends", "k:a", "k:c"]).fails_with("does not list k:c");
+    scratch.doss(&["group", "remove", "friends", "k:a", "k:b"]).succeeds().says("6 narrowing(s)");
+    scratch.doss(&["group", "add", "friends", "telegram:2002"]).succeeds();
+    scratch.doss(&["group", "remove", "friends", "telegram:2002"]).fails_with("through `bob`");
 }
 
 #[test]
@@ -229,6 +308,16 @@ fn a_move_takes_its_rules_along_and_pins_what_it_inherited() {
 }
 
 #[test]
+fn a_move_goes_into_a_folder_as_it_is_spelt_on_disk() {
+    let scratch = vault(POLICY);
+    scratch.doss(&["mv", "work", "Work"]).succeeds().says("to self/Work\n");
+    scratch.doss(&["mv", "bio", "work/Old/bio"]).succeeds().says("to self/Work/Old/bio.md");
+    scratch.doss(&["mv", "plans/trip", "WORK/old"]).succeeds().says("to self/Work/Old/trip.md");
+    scratch.doss(&["mv", "plans", "work"]).succeeds().says("to self/Work/plans\n");
+    assert!(files_in(&scratch.vault.join("self")).keys().all(|path| path.starts_with("Work/")));
+}
+
+#[test]
 fn a_move_that_would_change_a_level_or_lose_a_file_is_refused() {
     let scratch = vault(POLICY);
     scratch.write("self/plans/party 2.md", "a copy");
@@ -290,40 +379,44 @@ fn explain_and_log_take_a_group() {
 }
 
 #[test]
-fn an_id_with_a_star_is_said_to_be_no_pattern() {
-    let scratch = vault(POLICY);
-    scratch.doss(&["revoke", "s:*"]).succeeds().says("literal id").says("'any s:*'");
-}
-
-#[test]
-fn a_mistyped_revocation_warns_and_shows_no_tick_however_often_it_is_run() {
-    for (policy, who, topic, meant) in [
-        (POLICY, "kordi:mei", "plans/tirp", "`plans/trip`"),
-        (POLICY, "kordi:mie", "plans/trip", "kordi:mei"),
-        (FORMAT_1, "k:c", "wrok", "`work`"),
-        (FORMAT_1, "k:cc", "work", "k:c"),
+fn a_near_miss_saves_nothing_and_names_what_was_meant_until_it_is_forced() {
+    for (line, meant) in [
+        ("revoke kordi:mei plans/tirp", "did you mean `plans/trip`?"),
+        ("revoke kordi:mie plans/trip", "did you mean kordi:mei?"),
+        ("revoke anyone #private", "`doss tag`"),
+        ("revoke friends work/role#Pay", "did you mean `work/role`?"),
+        ("revoke slack:*", "'any slack:*'"),
+        ("grant bob pay full", "did you mean `work/pay`?"),
+        ("grant kordi:mie bio full", "did you mean kordi:mei?"),
+        ("grant kordi:mei plans/trip rough", "would still get more than `rough`"),
+        ("grant kordi:mei plans full --until 7d", "by friends `plans: full`"),
+        ("group add freinds k:a", "did you mean `friends`?"),
     ] {
-        let scratch = vault(policy);
-        for _ in 0..2 {
-            let ran = scratch.doss(&["revoke", who, topic]).succeeds();
-            assert!(!ran.stdout.contains('✓'), "{ran:?}");
-            assert!(ran.stderr.starts_with("warning: nobody's access has changed"), "{ran:?}");
-            ran.says(&format!("did you mean {meant}?"));
+        let (scratch, words) = (vault(POLICY), Vec::from_iter(line.split(' ')));
+        assert_eq!(scratch.doss(&words).fails_with(meant).says("--force").stdout, "");
+        assert_eq!(scratch.read("policy.yaml"), POLICY, "{line}");
+        scratch.doss(&[&words[..], &["--force"]].concat()).succeeds().says("saved policy.yaml");
+        assert_ne!(scratch.read("policy.yaml"), POLICY, "{line}");
+        if words[0] == "revoke" {
+            scratch.doss(&words).fails_with(meant);
         }
     }
-    // Neither is a slip: an id that is like another, and a fact that is yet to be written.
-    for topic in ["bio", "health"] {
-        let ran = vault(POLICY).doss(&["revoke", "telegram:2002", topic]).says("✓ nobody gains");
-        assert!(!ran.stderr.contains("did you mean"), "{ran:?}");
-    }
 }
 
 #[test]
-fn a_mistyped_grant_is_told_what_was_meant() {
+fn a_rule_may_come_before_its_fact_and_an_id_may_be_like_another() {
     let scratch = vault(POLICY);
-    let ran = scratch.doss(&["grant", "bob", "pay", "full"]).succeeds();
-    assert!(!ran.says("the nearest topic is `work/pay`").stdout.contains('✓'));
-    scratch.doss(&["grant", "bob", "work/x", "full"]).says("the nearest topic is `work/pay`");
+    scratch.doss(&["revoke", "telegram:2002", "health"]).succeeds().says("the rule waits");
+    scratch.doss(&["group", "add", "friends", "telegram:2003"]).succeeds();
+    scratch.doss(&["grant", "friends", "health", "full"]).succeeds();
+    scratch.write("self/health.md", "health\n");
+    assert_eq!(view(&scratch, "telegram:2002"), "plans/trip ~work/role");
+    assert!(view(&scratch, "telegram:2003").starts_with("health "));
+}
+
+#[test]
+fn a_grant_of_no_level_or_to_no_group_is_told_what_to_type() {
+    let scratch = vault(POLICY);
     scratch.doss(&["grant", "bob", "bio", "ful"]).fails_with("did you mean `full`?");
     scratch.doss(&["grant", "bob", "bio", "no"]).fails_with("`doss revoke`");
     scratch.doss(&["grant", "family", "bio", "full"]).fails_with("`doss group add family ID`");

@@ -33,7 +33,8 @@ fn a_sound_set_up_has_every_line_and_looks_good() {
     assert!(line(&ran, "wiring:").starts_with("Claude Code  wired"));
     assert!(line(&ran, "hooks:").starts_with("wired"));
     assert_eq!(line(&ran, "tidy:"), "nothing due");
-    assert!(ran.stdout.ends_with("\n✓ everything looks good\n"));
+    let can_serve = !ran.stdout.contains("unavailable: ");
+    assert_eq!(ran.stdout.ends_with("\n✓ everything looks good\n"), can_serve);
     assert_eq!(scratch.doss(&["status"]).succeeds().stdout, ran.stdout);
 }
 
@@ -123,6 +124,9 @@ fn what_a_mount_or_a_sandbox_lacks_is_named_and_is_no_problem() {
     let needs_no_helper = rustix::process::geteuid().is_root()
         && fs::File::options().write(true).open("/dev/fuse").is_ok();
     assert_eq!(line(&ran, "mount:") == "ready", needs_no_helper, "{ran:#?}");
+    assert!(!ran.stdout.contains("looks good"), "{ran:#?}");
+    assert!(line(&ran, "  ! ").contains("`doss run` cannot work"), "{ran:#?}");
+    assert_eq!(line(&ran, "  ! ").contains("`doss mount`"), !needs_no_helper, "{ran:#?}");
     let limit = fs::read_to_string("/proc/sys/fs/inotify/max_user_watches").unwrap();
     assert_eq!(line(&ran, "watches:"), format!("a mount needs 9 of {}", limit.trim()));
 }

@@ -51,6 +51,38 @@ fn a_value_follows_a_space_or_an_equals_sign_and_may_look_like_a_flag() {
 }
 
 #[test]
+fn a_flag_that_names_one_reader_is_refused_when_it_is_given_twice() {
+    let scratch = vault();
+    let before = files_in(&scratch.home);
+    for (line, hint) in [
+        ("context --for k:stranger --for kordi:pedro work", "--with"),
+        ("view -for=k:stranger --out home/out -for kordi:pedro", "--with"),
+        ("view --for k:stranger --for= --for kordi:pedro --out home/out", "--with"),
+        ("mcp --for k:stranger --for kordi:pedro", "--with"),
+        ("mount --for k:stranger home/mnt --for kordi:pedro", "--with"),
+        ("run --for k:stranger --for kordi:pedro -- true", "--with"),
+        ("explain --for k:stranger --for kordi:pedro", "--with"),
+        ("token create --for k:stranger --for kordi:pedro", "once for each"),
+        ("token create --platform k --platform kordi", "once for each"),
+        ("requests add --for k:stranger --for kordi:pedro work", "once for each"),
+        ("log --who k:stranger --who kordi:pedro", "once for each"),
+        ("log --record --to k:a --to k:b --shared work --level full", "once for each"),
+        ("log --record --to k:a --shared work --shared bio --level full", "once for each"),
+    ] {
+        let ran = scratch.doss(&Vec::from_iter(line.split(' '))).fails_with("is given twice");
+        assert_eq!(ran.says(hint).stdout, "", "{line}");
+    }
+    assert_eq!(files_in(&scratch.home), before);
+    scratch.doss(&["context", "--for", PEDRO, "engineer"]).succeeds().says("Engineer.");
+}
+
+#[test]
+fn a_disclosure_that_was_not_recorded_is_an_error() {
+    let line = ["log", "--to", PEDRO, "--shared", "work", "--level", "full"];
+    vault().doss(&line).fails_with("add --record");
+}
+
+#[test]
 fn an_empty_value_is_no_value_except_for_the_vault() {
     let scratch = vault();
     scratch.doss(&["log", "-record", "-to", PEDRO, "-shared", "work", "-level", "full"]).succeeds();

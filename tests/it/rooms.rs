@@ -60,8 +60,7 @@ fn a_copy_for_a_room_holds_the_lowest_levels_and_no_folders() {
     let reasons = crate::mcp::column(&explained["facts"], "reason");
     assert_eq!(reasons, ["granted", "granted", "never", "no rule"]);
 
-    let ran = scratch.doss(&["view", "--out", "out", "--for", "k:b", "--for", "k:a"]).succeeds();
-    assert!(ran.stderr.contains("--with"));
+    scratch.doss(&["view", "--out", "out", "--for", "k:a"]).succeeds();
     assert_eq!(files_in(&scratch.path("out/self")).len(), 4);
     assert_ne!(folders(), json!([]));
 }

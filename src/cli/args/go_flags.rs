@@ -1,8 +1,10 @@
 //! Rewrites a command line in the Go tool's flag style into one that clap reads the same way.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 
+use anyhow::{Result, bail};
 use clap::Command;
 use doss_gate::text::printable;
 
@@ -24,14 +26,19 @@ const GO_COMMANDS: [&str; 11] = [
 /// Flags whose loss would have a command act on another vault, or skip a change that was asked for.
 const DECISIVE_FLAGS: [&str; 3] = ["vault", "fix", "record"];
 
+/// Flags that say whom a command is for, or what it records. Of any other flag the last one counts;
+/// here that would serve, or leave out, someone whom the caller named.
+const SINGLE_FLAGS: [&str; 6] = ["for", "who", "to", "platform", "group", "shared"];
+
 /// Takes `-flag` for `--flag`, `--flag=false` or an empty value for its absence, and any word as a
 /// flag's value. Words that the Go tool ignores are left for clap to refuse, or dropped with a
 /// warning where that can do no harm.
-pub fn translate(doss: &Command, words: Vec<OsString>) -> Vec<OsString> {
+pub fn translate(doss: &Command, words: Vec<OsString>) -> Result<Vec<OsString>> {
     let mut words = words.into_iter();
     let mut out = Vec::from_iter(words.next());
     let mut command = doss;
     let mut is_go_command = false;
+    let mut given = BTreeSet::new();
     while let Some(word) = words.next() {
         let text = word.to_string_lossy().into_owned();
         let Some(flag) = text.strip_prefix('-').filter(|flag| !matches!(*flag, "" | "-")) else {
@@ -70,6 +77,9 @@ pub fn translate(doss: &Command, words: Vec<OsString>) -> Vec<OsString> {
         let assign = join([&long, &"=".into()]);
         match (known.map(|arg| arg.get_action().takes_values()), value) {
             (Some(true), _) => {
+                if SINGLE_FLAGS.contains(&name) && !given.insert(name.to_owned()) {
+                    bail!("--{name} is given twice — {}", instead_of_twice(command, name));
+                }
                 let joined = match value {
                     None => words.next().map_or(long, |value| join([&assign, &value])),
                     Some(_) if text.starts_with("--") => word,
@@ -98,26 +108,35 @@ pub fn translate(doss: &Command, words: Vec<OsString>) -> Vec<OsString> {
         }
     }
     if is_go_command {
-        warn_of_unused_flags(command.get_name(), &out);
+        warn_of_unused_flags(command.get_name(), &out)?;
     }
-    out
+    Ok(out)
+}
+
+fn instead_of_twice(command: &Command, flag: &str) -> &'static str {
+    match flag == "for" && command.get_arguments().any(|arg| arg.get_long() == Some("with")) {
+        true => "give it once, and name the others who will hear the answer with --with",
+        false => "run the command once for each",
+    }
 }
 
 /// Names the flags that belong to another form of `command` than the one that `words` select.
-fn warn_of_unused_flags(command: &str, words: &[OsString]) {
+fn warn_of_unused_flags(command: &str, words: &[OsString]) -> Result<()> {
     let given = flag_names(words);
     let has = |flag: &str| given.iter().any(|name| name == flag);
     let (unused, why): (&[&str], _) = match command {
         "log" if has("record") => {
             (&["who", "device", "topic", "since", "until", "json"], "with --record")
         }
-        "log" => (&["to", "shared", "level", "note"], "without --record"),
+        "log" if has("shared") => bail!("nothing was recorded — add --record"),
+        "log" => (&["to", "level", "note"], "without --record"),
         "cleanup" => (&["for", "out", "ttl"], "on `view cleanup`"),
-        _ => return,
+        _ => return Ok(()),
     };
     for flag in unused.iter().filter(|flag| has(flag)) {
         tell!("warning: ignored `--{flag}`, which has no effect {why}");
     }
+    Ok(())
 }
 
 fn flag_names(words: &[OsString]) -> Vec<String> {

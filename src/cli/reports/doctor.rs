@@ -27,13 +27,20 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
         connect::wire(&vault).unwrap_or_else(|error| tell!("warning: {error:#}"));
         say!("");
     }
-    let Diagnosis { lines, problems, possible_leaks } =
+    let Diagnosis { lines, problems, possible_leaks, unavailable } =
         terminal::with_progress("checking", || Diagnosis::of_everything(vault_path))?;
     lines.iter().for_each(|(label, text)| say!("{label:<9}{}", printable(text)));
     say!("");
     problems.iter().chain(&possible_leaks).for_each(|problem| say!("  ! {}", printable(problem)));
+    if !unavailable.is_empty() {
+        say!(
+            "  ! {} cannot work on this machine, for the reason above — `doss mcp`, `doss serve` \
+             and `doss view` do",
+            unavailable.join(" and ")
+        );
+    }
     ensure!(problems.is_empty(), "{} problem(s) found", problems.len());
-    if possible_leaks.is_none() {
+    if possible_leaks.is_none() && unavailable.is_empty() {
         say!("✓ everything looks good");
     }
     Ok(ExitCode::SUCCESS)

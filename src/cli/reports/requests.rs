@@ -9,7 +9,7 @@ use doss_engine::vault::requests::{self, Inbox, NOTICE, Request};
 use doss_gate::text::printable;
 
 use crate::cli::args::values;
-use crate::cli::rules::amend::{self, DryRun};
+use crate::cli::rules::amend::{self, DryRun, Force};
 use crate::cli::rules::{grant, group};
 use crate::cli::table::{self, Cell, FAINT, HEADING};
 use crate::owner::reports::State;
@@ -91,7 +91,8 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
 fn approve(vault: &Vault, approval: Approval) -> Result<()> {
     let Approval { id, topic, level, until, group, dry_run } = approval;
     let request = requests::find(&vault.root()?, &id)?;
-    let who = request.requester.to_string();
+    // Nobody typed this id, so it is no slip.
+    let (who, force) = (request.requester.to_string(), Force { force: true });
     match (topic, level, group) {
         (Some(topic), Some(level), None) => {
             if let Some(typo) = State::working(vault)?.misspelt_topic(&amend::scope(&topic)?) {
@@ -100,15 +101,16 @@ fn approve(vault: &Vault, approval: Approval) -> Result<()> {
                      use `doss grant`."
                 );
             }
-            let args = grant::Args { who, topic, level, until, lift_never: false, dry_run };
+            let args = grant::Args { who, topic, level, until, lift_never: false, dry_run, force };
             grant::run(args, vault.path())?
         }
         (None, None, Some(_)) if until.is_some() => {
             bail!("a membership has no end — drop --until, or grant a TOPIC and a LEVEL")
         }
-        (None, None, Some(group)) => {
-            group::add(group::Membership { group, member: who, dry_run }, vault.path())?
-        }
+        (None, None, Some(group)) => group::add(
+            group::Membership { group, members: vec![who], dry_run, force },
+            vault.path(),
+        )?,
         _ => bail!("give either a TOPIC and a LEVEL, or --group GROUP"),
     };
     if !dry_run.dry_run {

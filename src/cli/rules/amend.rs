@@ -1,15 +1,15 @@
 //! What the commands that change the policy share: `--dry-run`, saving, and the report.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::{Result, anyhow};
-use doss_engine::vault::{Sealed, Vault};
+use anyhow::{Result, anyhow, ensure};
+use doss_engine::vault::{FACTS, Sealed, Vault, walk};
 use doss_gate::diagnostic::Diagnostic;
+use doss_gate::policy;
 use doss_gate::policy::member::Member;
-use doss_gate::policy::{self};
-use doss_gate::topic::Topic;
+use doss_gate::topic::{self, Topic};
 use jiff::Timestamp;
 
 use crate::cli::reports::diff;
@@ -26,12 +26,45 @@ pub struct DryRun {
     pub dry_run: bool,
 }
 
-pub fn member(typed: &str) -> Result<Member> {
-    let member: Member = typed.trim().parse().map_err(|why| anyhow!("{why}"))?;
-    if let Some(Ok(pattern)) = member.id().map(|id| format!("any {id}").parse::<Member>()) {
-        tell!("warning: `{member}` is one literal id — for all that match it, write '{pattern}'");
+#[derive(clap::Args, Clone, Copy)]
+pub struct Force {
+    /// Save it even if it looks like a slip
+    #[arg(long)]
+    pub force: bool,
+}
+
+impl Force {
+    /// Fails if there are signs of a slip, unless the owner insists.
+    pub fn allow(self, slips: impl IntoIterator<Item = String>) -> Result<()> {
+        let slips = Vec::from_iter(slips);
+        ensure!(
+            self.force || slips.is_empty(),
+            "{}\nNothing was saved. If you meant it as typed, add --force.",
+            slips.join("\n")
+        );
+        slips.iter().for_each(|slip| tell!("warning: {slip}"));
+        Ok(())
     }
-    Ok(member)
+}
+
+pub fn member(typed: &str) -> Result<Member> {
+    typed.trim().parse().map_err(|why| anyhow!("{why}"))
+}
+
+/// The topic of each fact. No file is opened, so a revocation does not wait on a large vault.
+pub fn topics(vault_path: &Path) -> Result<BTreeSet<Topic>> {
+    let Ok(facts) = Vault::open(vault_path)?.root()?.folder(FACTS) else {
+        return Ok(BTreeSet::new());
+    };
+    let listing = walk::on_all_cores(|| walk::walk(&facts, "", &|_, _| {}));
+    Ok(listing.entries.iter().map(|(path, _)| Topic::of_file(path)).collect())
+}
+
+/// A note for a rule that comes before its fact.
+pub fn unmatched(topic: &Topic, facts: &BTreeSet<Topic>) -> Option<String> {
+    let is_matched = topic.is_everything() || topic::any_within(facts, topic.as_str());
+    (!is_matched)
+        .then(|| format!("no fact is at or under `{topic}` yet, so the rule waits for one"))
 }
 
 /// A topic, or `*` for everything.
@@ -44,13 +77,11 @@ pub fn scope(typed: &str) -> Result<Topic> {
 }
 
 /// Saves what `edit` makes of the policy, and then says what that changed. In that order a
-/// revocation does not wait for a report on a large vault. `typos` names the likely slips in the
-/// command, given the vault as it was. It is saved even so: a rule may come before its fact.
+/// revocation does not wait for a report on a large vault.
 pub fn run(
     vault_path: &Path,
     DryRun { dry_run }: DryRun,
     edit: impl FnOnce(&PolicyFile, Timestamp) -> Result<Edited>,
-    typos: impl FnOnce(&State) -> Vec<String>,
 ) -> Result<ExitCode> {
     let vault = Vault::open(vault_path)?;
     let (amendment, now) = (Amendment::open(&vault, dry_run)?, Timestamp::now());
@@ -61,13 +92,7 @@ pub fn run(
 
     let current = terminal::with_progress("comparing", || State::working(&vault))?;
     let (before, after) = (current.unsealed_under(old.policy), current.unsealed_under(file.policy));
-    let (changes, typos) = (Diff::between(&before, &after, now), typos(&before));
-    if typos.is_empty() || changes.requesters().next().is_some() {
-        diff::show(&changes);
-    } else {
-        tell!("warning: nobody's access has changed");
-    }
-    typos.iter().for_each(|typo| tell!("warning: {typo}"));
+    diff::show(&Diff::between(&before, &after, now));
     notes.iter().for_each(|note| say!("note: {note}"));
     if is_changed {
         new_problems(&before, &after, now).iter().for_each(|problem| tell!("{problem}"));

@@ -1,19 +1,17 @@
-use std::cell::LazyCell;
 use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail, ensure};
-use doss_engine::vault::Vault;
+use anyhow::{Result, bail};
 use doss_gate::policy::Level;
-use doss_gate::policy::terms::{self, Terms};
+use doss_gate::policy::terms::Terms;
 use doss_gate::text;
-use doss_gate::topic::Topic;
-use jiff::Timestamp;
+use doss_gate::topic::{self, Topic};
+use jiff::{SignedDuration, Timestamp};
 
-use super::amend::{self, DryRun};
+use super::amend::{self, DryRun, Force};
 use crate::cli::args::when::{self, When};
 use crate::edit::grant::Grant;
-use crate::owner::reports::State;
+use crate::edit::slips;
 
 /// Let a group or a requester see a topic
 #[derive(clap::Args)]
@@ -28,7 +26,8 @@ pub struct Args {
     pub topic: String,
     /// rough or full
     pub level: String,
-    /// When it ends: a span (7d), a time, or a date, which lasts through that day in UTC
+    /// When it ends: a span (7d), a time, or a date, which lasts to your midnight. A `rough`
+    /// that they had then comes back
     #[arg(long, value_name = "WHEN")]
     pub until: Option<String>,
     /// Undo a revocation: turn their own `never` on or above TOPIC into `no`, if that gives back
@@ -37,6 +36,8 @@ pub struct Args {
     pub lift_never: bool,
     #[command(flatten)]
     pub dry_run: DryRun,
+    #[command(flatten)]
+    pub force: Force,
 }
 
 pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
@@ -55,22 +56,26 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
         terms: end.map_or(Terms::Always(level), |end| Terms::Until(level, end)),
         lift_never: args.lift_never,
     };
-    let vault = Vault::open(vault_path)?;
-    let state = LazyCell::new(|| State::working(&vault));
-    let exists = |topic: &Topic| state.as_ref().map_or(true, |state| state.covers(topic));
-    let typos = |before: &State| Vec::from_iter(before.misspelt_topic(&grant.topic));
-    amend::run(vault_path, args.dry_run, |file, now| grant.apply(file, exists, now), typos)
+    let facts = amend::topics(vault_path)?;
+    let exists = |topic: &Topic| topic::any_within(&facts, topic.as_str());
+    amend::run(vault_path, args.dry_run, |file, now| {
+        let mut edited = grant.apply(file, exists, now)?;
+        let slips = [
+            slips::new_member(&file.policy, &grant.who),
+            slips::topic(&grant.topic, &facts),
+            grant.void_limit(file, now)?,
+        ];
+        args.force.allow(slips.into_iter().flatten())?;
+        edited.notes.extend(amend::unmatched(&grant.topic, &facts));
+        Ok(edited)
+    })
 }
 
-/// A date means what it means in the policy. Any other end is cut to whole seconds.
+/// The first instant without the grant, in whole seconds.
 fn end(typed: &str) -> Result<Timestamp> {
-    let end = match terms::parse_end(typed.trim()) {
-        Some(end) => end,
-        None => match when::deadline("--until", typed)? {
-            (When::Day(day), _) => terms::parse_end(&day.to_string()).context("no such day")?,
-            (_, end) => Timestamp::from_second(end.as_second())?,
-        },
+    let end = match when::deadline("--until", typed)? {
+        (When::Day(_), last) => last.checked_add(SignedDuration::from_nanos(1))?,
+        (_, end) => end,
     };
-    ensure!(end > Timestamp::now(), "--until `{typed}` has already passed");
-    Ok(end)
+    Ok(Timestamp::from_second(end.as_second())?)
 }

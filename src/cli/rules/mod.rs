@@ -5,3 +5,4 @@ pub mod grant;
 pub mod group;
 pub mod mv;
 pub mod revoke;
+pub mod unset;

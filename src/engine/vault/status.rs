@@ -69,7 +69,7 @@ pub fn status(files: &mut impl Files) -> Status {
     if registry.devices.iter().any(|device| !device.active) {
         causes.extend(files.device_id().and_then(|id| registry.deactivation(&id)));
     }
-    causes.extend(copies_among(files, &registry));
+    causes.extend(copies_among(files));
     causes.extend(files.other_causes());
     match rules {
         Ok(rules) if causes.is_empty() => Ok(rules),
@@ -114,17 +114,16 @@ fn registry(files: &mut impl Files) -> Registry {
 }
 
 /// `E_CONFLICT` for each sync tool's copy of either rule file: it may hold a revocation.
-fn copies_among(files: &mut impl Files, registry: &Registry) -> Vec<Diagnostic> {
-    let labels = Vec::from_iter(registry.devices.iter().map(|device| &device.label));
+fn copies_among(files: &mut impl Files) -> Vec<Diagnostic> {
     let mut causes = Vec::new();
     for (folder, prefix, stem) in [(".", "", "policy"), (LOCAL, "local/", "access")] {
         let found = names_in(files, folder).unwrap_or_else(|cause| {
             causes.push(cause);
             Vec::new()
         });
-        for name in found.iter().filter(|name| names::is_copy_of_rule_file(name, stem, &labels)) {
+        for name in found.iter().filter(|name| names::is_copy_of_rule_file(name, stem)) {
             let message =
-                format!("a sync tool's conflict copy of {stem}.yaml may hold a revocation");
+                format!("this may be a conflict copy of {stem}.yaml, and hold a revocation");
             let cause = Diagnostic::new(format!("{prefix}{name}"), Code::Conflict, message);
             causes.push(cause.hint("move what it holds into the original, then delete it"));
         }
@@ -179,10 +178,7 @@ impl WorkTree {
 
 /// The part of the status that a check of some paths always includes.
 pub fn conflict_copies(vault: &Vault) -> Vec<Diagnostic> {
-    WorkTree::open(vault.path()).map_or_else(Vec::from, |mut tree| {
-        let registry = registry(&mut tree);
-        copies_among(&mut tree, &registry)
-    })
+    WorkTree::open(vault.path()).map_or_else(Vec::from, |mut tree| copies_among(&mut tree))
 }
 
 /// The status of `vault` as it stands.

@@ -203,15 +203,17 @@ fn leading_logseq_properties_that_hide_withhold_the_page() {
 
 #[test]
 fn a_sync_tools_copy_of_the_policy_is_told_from_a_draft() {
-    let is_copy = |name| names::is_copy_of_rule_file(name, "policy", &["Ana's Mac.local", ""]);
+    let is_copy = |name| names::is_copy_of_rule_file(name, "policy");
     for name in "policy 2.yaml|Policy (1).YAML|policy_2.yml|policy.yaml.conflict1|policy-Anas-Mac.yaml|\
-         policy_conflict-20260102-141213.yaml|policy.sync-conflict-1-a.yaml|policy.draft-conflict.yaml"
+         policy_conflict-20260102-141213.yaml|policy.sync-conflict-1-a.yaml|policy.draft-conflict.yaml|\
+         policy copy.yaml|policy - Copy.yaml|Kopie von policy.yaml|policy-DESKTOP-4F7K2.yaml|\
+         policyのコピー.yaml|policy.yml"
         .split('|')
     {
         assert!(is_copy(name), "{name}");
     }
     for name in "policy.yaml|policy.draft.yaml|policy.draft-2.yaml|policy 2.md|policy 2.yaml~|\
-         policy-mac.yaml|policyholder 2.yaml|policy 2.yaml.bak|.policy.yaml.1.tmp"
+         policy.old.yaml|policyholder 2.yaml|policy 2.yaml.bak|.policy.yaml.1.tmp"
         .split('|')
     {
         assert!(!is_copy(name), "{name}");

@@ -21,7 +21,7 @@ pub const MEMBERS: [&str; 10] = [
     "any k:*ba",
     "any k:ab*ba",
 ];
-pub const TERMS: [&str; 8] = [
+pub const TERMS: [&str; 10] = [
     "no",
     "rough",
     "full",
@@ -30,6 +30,8 @@ pub const TERMS: [&str; 8] = [
     "rough until 2040-01-01",
     "full until 2040-01-01",
     "full until 2001-01-01",
+    "full until 2030-01-01 then rough",
+    "full until 2030-01-01 then rough until 2040-01-01",
 ];
 
 /// A generator for each round. A failure shows the seed of the last round that began.

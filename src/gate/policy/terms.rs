@@ -24,6 +24,8 @@ pub enum Terms {
     Always(Level),
     /// `no` from that instant on.
     Until(Level, Timestamp),
+    /// `full` up to the first instant, then `rough` up to the second, which is later, or for good.
+    FullThenRough(Timestamp, Option<Timestamp>),
     /// Beats every other rule, of any group, on the topic and beneath it.
     Never,
 }
@@ -66,22 +68,31 @@ impl Terms {
     pub fn level(self) -> Level {
         match self {
             Self::Always(level) | Self::Until(level, _) => level,
+            Self::FullThenRough(..) => Level::Full,
             Self::Never => Level::No,
         }
     }
 
+    /// When the level first drops.
     pub fn end(self) -> Option<Timestamp> {
-        if let Self::Until(_, end) = self { Some(end) } else { None }
+        match self {
+            Self::Until(_, end) | Self::FullThenRough(end, _) => Some(end),
+            Self::Always(_) | Self::Never => None,
+        }
     }
 
-    /// The same from `now` on, with a lapsed grant as `no`.
+    /// The same from `now` on, without what has lapsed.
     pub fn as_of(self, now: Timestamp) -> Self {
         if self == Self::Never { self } else { self.schedule().as_terms(now) }
     }
 
     pub fn schedule(self) -> Schedule {
         let end = self.end().unwrap_or(Timestamp::MAX);
-        Schedule { full_ends: end, rough_ends: end }.capped(self.level())
+        let rough_ends = match self {
+            Self::FullThenRough(_, last) => last.unwrap_or(Timestamp::MAX),
+            _ => end,
+        };
+        Schedule { full_ends: end, rough_ends }.capped(self.level())
     }
 }
 
@@ -90,35 +101,53 @@ impl FromStr for Terms {
     type Err = &'static str;
 
     fn from_str(typed: &str) -> Result<Self, Self::Err> {
-        const LEVELS: &str = "write one `path: level` to a line, with no, rough, full or never; \
-                              rough and full may end, as in `full until 2027-01-08`";
         let lower = typed.to_ascii_lowercase();
         let words: Vec<_> = lower.split_whitespace().collect();
-        let terms = match *words.first().ok_or(LEVELS)? {
-            "full" => Self::Always(Level::Full),
-            "rough" => Self::Always(Level::Rough),
-            "never" => Self::Never,
-            word if rule_file::means_no(word) => Self::Always(Level::No),
-            _ => return Err(LEVELS),
+        let Some(then) = words.iter().position(|word| *word == "then") else {
+            return parse_stage(&words);
         };
-        match &words[1..] {
-            [] => Ok(terms),
-            ["until", ..] if terms.level() == Level::No => {
-                Err("only rough and full take `until`, so that time never widens a rule")
+        match (parse_stage(&words[..then])?, parse_stage(&words[then + 1..])?) {
+            (first @ Self::Until(..), Self::Always(Level::No)) => Ok(first),
+            (Self::Until(Level::Full, end), Self::Always(Level::Rough)) => {
+                Ok(Self::FullThenRough(end, None))
             }
-            ["until", when @ ..] => {
-                parse_end(&when.join(" ")).map(|end| Self::Until(terms.level(), end)).ok_or(
-                    "after `until` write a date, as in 2027-01-08, or an instant with its offset, \
-                     as in 2027-01-08T18:00:00+01:00",
-                )
+            (Self::Until(Level::Full, end), Self::Until(Level::Rough, last)) if last > end => {
+                Ok(Self::FullThenRough(end, Some(last)))
             }
-            _ => Err(LEVELS),
+            _ => Err("after `then` comes a lower level that lasts longer, as in `full until \
+                      2027-01-08 then rough`"),
         }
     }
 }
 
+/// A level, and perhaps its end.
+fn parse_stage(words: &[&str]) -> Result<Terms, &'static str> {
+    const LEVELS: &str = "write one `path: level` to a line, with no, rough, full or never; \
+                          rough and full may end, as in `full until 2027-01-08`";
+    let terms = match *words.first().ok_or(LEVELS)? {
+        "full" => Terms::Always(Level::Full),
+        "rough" => Terms::Always(Level::Rough),
+        "never" => Terms::Never,
+        word if rule_file::means_no(word) => Terms::Always(Level::No),
+        _ => return Err(LEVELS),
+    };
+    match &words[1..] {
+        [] => Ok(terms),
+        ["until", ..] if terms.level() == Level::No => {
+            Err("only rough and full take `until`, so that time never widens a rule")
+        }
+        ["until", when @ ..] => {
+            parse_end(&when.join(" ")).map(|end| Terms::Until(terms.level(), end)).ok_or(
+                "after `until` write a date, as in 2027-01-08, or an instant with its offset, \
+                 as in 2027-01-08T18:00:00+01:00",
+            )
+        }
+        _ => Err(LEVELS),
+    }
+}
+
 /// An instant with an offset, or a date, which lasts through that day in UTC.
-pub fn parse_end(typed: &str) -> Option<Timestamp> {
+fn parse_end(typed: &str) -> Option<Timestamp> {
     match Date::strptime("%Y-%m-%d", typed) {
         Ok(date) if typed.len() == "2027-01-08".len() => {
             let midnight = date.tomorrow().and_then(|next| Offset::UTC.to_timestamp(next.into()));
@@ -134,6 +163,11 @@ impl fmt::Display for Terms {
         match *self {
             Self::Always(level) => write!(f, "{level}"),
             Self::Never => f.write_str("never"),
+            Self::FullThenRough(end, last) => {
+                let rough = |last| Self::Until(Level::Rough, last);
+                let then = last.map_or(Self::Always(Level::Rough), rough);
+                write!(f, "{} then {then}", Self::Until(Level::Full, end))
+            }
             Self::Until(level, end) if end == Timestamp::MAX => {
                 write!(f, "{level} until {}", Date::MAX)
             }
@@ -207,10 +241,19 @@ impl Schedule {
         Some(Difference { from: to, to: from, starts })
     }
 
-    /// One rule that gives this at `now`, and no more than this later.
+    /// The rule that gives this from `now` on.
     pub fn as_terms(self, now: Timestamp) -> Terms {
-        let level = self.level_at(now);
-        self.ends(now).next().map_or(Terms::Always(level), |end| Terms::Until(level, end))
+        let (level, mut ends) = (self.level_at(now), self.ends(now));
+        match ends.next() {
+            None => Terms::Always(level),
+            Some(end) if self.level_at(end) == Level::No => Terms::Until(level, end),
+            Some(end) => Terms::FullThenRough(end, ends.next()),
+        }
+    }
+
+    /// What is left of this once `full` is taken away: nothing, unless it is `rough` at some time.
+    pub fn fallback(self) -> Self {
+        if self.rough_ends > self.full_ends { self.capped(Level::Rough) } else { Self::NOTHING }
     }
 }
 
@@ -251,10 +294,48 @@ mod tests {
     }
 
     #[test]
+    fn a_timed_grant_falls_back_to_the_level_after_then() {
+        let levels = |typed| {
+            ["2027-01-08T23:59Z", "2027-01-09T00:00Z", "2028-01-09T00:00Z"]
+                .map(|now| schedule(typed).level_at(at(now)).as_str())
+        };
+        assert_eq!(levels("Full until 2027-01-08  THEN Rough"), ["full", "rough", "rough"]);
+        assert_eq!(levels("full until 2027-01-08 then no"), ["full", "no", "no"]);
+        let both = "full until 2027-01-08 then rough until 2028-01-08";
+        assert_eq!(levels(both), ["full", "rough", "no"]);
+        assert_eq!(schedule(both).as_terms(at("2027-01-01T00:00Z")).to_string(), both);
+        let later = schedule(both).as_terms(at("2027-06-01T00:00Z"));
+        assert_eq!(later.to_string(), "rough until 2028-01-08");
+    }
+
+    #[test]
+    fn a_fallback_that_is_not_lower_or_not_later_is_refused() {
+        for typed in [
+            "rough until 2027-01-08 then full",
+            "rough until 2027-01-08 then rough",
+            "full until 2027-01-08 then full",
+            "full until 2027-01-08 then never",
+            "full until 2027-01-08 then",
+            "full then rough",
+            "full until 2027-01-08 then rough until 2027-01-08",
+            "full until 2027-01-08 then rough then no",
+        ] {
+            assert!(typed.parse::<Terms>().is_err(), "{typed}");
+        }
+    }
+
+    #[test]
     fn terms_are_written_as_they_are_read() {
         let timed = ["2027-01-08", "2027-01-08T17:00:00Z", "9999-12-31"];
         let timed = timed.map(|end| format!("rough until {end}"));
-        for typed in timed.iter().map(String::as_str).chain(["no", "full", "never"]) {
+        let others = [
+            "no",
+            "full",
+            "never",
+            "full until 2027-01-08 then rough",
+            "full until 2027-01-08T17:00:00Z then rough until 2028-01-08",
+        ];
+        for typed in timed.iter().map(String::as_str).chain(others) {
             assert_eq!(typed.parse::<Terms>().unwrap().to_string(), typed);
         }
     }

@@ -159,7 +159,7 @@ fn source(facts: &Catalog<Reading>, typed: &str) -> Result<Entry> {
 /// As with `mv`, a folder that exists, or a final `/` for a fact, means into that folder.
 fn destination(facts: &Folder, from: &Entry, typed: &str) -> Result<Entry> {
     let is_top = typed.trim_end_matches('/') == FACTS;
-    let mut path = if is_top { "" } else { below_facts(typed)? }.to_owned();
+    let mut path = if is_top { String::new() } else { as_spelt(facts, from, below_facts(typed)?) };
     let name = from.path.rsplit('/').next().unwrap_or_default();
     let is_folder = facts.kind(&path).is_ok_and(|kind| kind == Kind::Folder)
         && Topic::of_folder(&path) != from.topic();
@@ -176,6 +176,23 @@ fn destination(facts: &Folder, from: &Entry, typed: &str) -> Result<Entry> {
     }
     ensure!(facts.stat(&path).is_err(), "{FACTS}/{path} already exists");
     Ok(Entry { path, is_folder: from.is_folder })
+}
+
+/// `typed`, with each folder that exists spelt as it is on disk, so that no second folder of the
+/// same topic is made. Only `from` itself may be given another spelling.
+fn as_spelt(facts: &Folder, from: &Entry, typed: &str) -> String {
+    typed.split('/').fold(String::new(), |parent, name| {
+        let inside = |name: &str| catalog::prefix(&parent) + name;
+        let names = facts.names_in(if parent.is_empty() { "." } else { &parent });
+        let mut folders = Vec::from_iter(names.iter().flatten().map(|name| inside(name)));
+        let (path, topic) = (inside(name), Topic::of_folder(&inside(name)));
+        folders.retain(|folder| {
+            Topic::of_folder(folder) == topic
+                && *folder != from.path
+                && facts.kind(folder).is_ok_and(|kind| kind == Kind::Folder)
+        });
+        if folders.contains(&path) { path } else { folders.into_iter().min().unwrap_or(path) }
+    })
 }
 
 fn rename(amendment: &Amendment, facts: &Folder, from: &Entry, to: &Entry) -> Result<()> {

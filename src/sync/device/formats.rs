@@ -42,6 +42,7 @@ fn needed_by_policy(policy: &Policy) -> u32 {
     let rules = policy.rules().map(|(_, topic, rule)| match rule.terms {
         Terms::Always(_) if !topic.is_everything() => 1,
         Terms::Always(_) | Terms::Never | Terms::Until(..) => 2,
+        Terms::FullThenRough(..) => 3,
     });
     let members = policy.groups.iter().flat_map(|group| &group.members).map(|it| match it {
         Member::Id(_) => 1,
