@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 
 ROUNDS = 500
 # About the size of a first turn with a system prompt.
-BODY = b"x" * 16_384
+BODY = b'{"system": "%s"}' % (b"x" * 16_384)
 RESPONSE = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
 
 
@@ -39,7 +39,7 @@ def mock_model() -> Iterator[int]:
 
 def first_byte(port: int, tunnel_to: str) -> float:
     """On a new connection, as for a client that keeps none open."""
-    head = f"POST / HTTP/1.1\r\nHost: model\r\nx-api-key: {os.environ['KEY']}\r\n"
+    head = f"POST /v1/messages HTTP/1.1\r\nHost: model\r\nx-api-key: {os.environ['KEY']}\r\n"
     request = f"{head}Content-Length: {len(BODY)}\r\n\r\n".encode() + BODY
     started = time.perf_counter()
     with socket.create_connection(("127.0.0.1", port)) as connection:

@@ -26,6 +26,7 @@ mod cli;
 mod daemon;
 mod edit;
 mod export;
+mod net;
 mod owner;
 #[cfg(target_os = "linux")]
 mod sandbox;

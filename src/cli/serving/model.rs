@@ -31,7 +31,9 @@ enum Action {
 pub fn run(args: Args) -> Result<ExitCode> {
     match args.action {
         Action::Install { from } => {
-            let install = |progress: &_| model::install(from.as_deref(), progress);
+            let install = |progress: &_| {
+                model::install(from.as_deref(), |file| crate::net::model::fetch(file, progress))
+            };
             let path = with_changing_progress("installing", install)?;
             say!("✓ {NAME} is installed in {}; searches go by meaning and words", path.display());
         }

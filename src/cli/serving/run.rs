@@ -17,9 +17,12 @@ pub struct Args {
     /// End the command after this long, as in 30m or 8h
     #[arg(long, value_name = "DURATION")]
     ttl: Option<String>,
-    /// Let the command use this API, with the key in your KEY_VAR added outside the sandbox; may be repeated
+    /// Let the command use this API for inference, with the key in your KEY_VAR added outside the sandbox; may be repeated
     #[arg(long, value_name = "URL_VAR=URL,KEY_VAR")]
     api: Vec<String>,
+    /// Let that API pass more: a field or tool, as in web_search, or a call, as in 'GET /v1/files/*'; may be repeated
+    #[arg(long, value_name = "URL_VAR=WHAT")]
+    api_allow: Vec<String>,
     /// Let the command reach this host or *.domain through a proxy, at port 443 by default; may be repeated
     #[arg(long, value_name = "HOST[:PORT]")]
     allow_host: Vec<String>,
@@ -71,17 +74,21 @@ mod linux {
         let room = args.listeners.room()?;
         ensure!(!args.command.is_empty(), "there is no command — give one after `--`");
         let variables = args.env.iter().filter_map(|typed| variable(typed).transpose());
-        let has_egress =
-            [&args.api, &args.allow_host, &args.forward].iter().any(|flag| !flag.is_empty());
+        let has_egress = [&args.api, &args.api_allow, &args.allow_host, &args.forward]
+            .iter()
+            .any(|flag| !flag.is_empty());
         let network = match (args.network, has_egress) {
             (true, true) => bail!(
                 "--network opens the whole network, so it cannot be mixed with --api, --allow-host \
                  or --forward — leave it out"
             ),
             (true, false) => Network::Host,
-            (false, true) => {
-                Network::Proxied(Egress::parse(&args.api, &args.allow_host, &args.forward)?)
-            }
+            (false, true) => Network::Proxied(Egress::parse(
+                &args.api,
+                &args.api_allow,
+                &args.allow_host,
+                &args.forward,
+            )?),
             (false, false) => Network::None,
         };
         let request = Request {

@@ -6,17 +6,19 @@
 
 mod escape;
 
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 use std::{fmt, io};
 
 use anyhow::{Context, Result};
 use doss_gate::requester::Requester;
 use doss_gate::text;
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use rustix::fs::OFlags;
 use serde::{Deserialize, Serialize};
 
-use super::folder::Folder;
+use super::folder::{Folder, Stamp};
 use super::{Vault, local};
 use crate::view::rfc3339;
 
@@ -33,6 +35,8 @@ const ID_DIGITS: usize = 8;
 const MARKUP: &str = "`<>[]%";
 pub const FOLDER: &str = "peers/requests";
 const LOCK_FOLDER: &str = "local/requests";
+/// A change within one tick of the clock, or inside a note, leaves the folder's stamp as it was.
+const LISTING_LIFE: Duration = Duration::from_secs(2);
 
 #[derive(Debug, Serialize)]
 pub struct Request {
@@ -64,11 +68,21 @@ pub enum Refusal {
 
 /// Takes requests, and gives its holder nothing else of the vault.
 #[derive(Clone)]
-pub struct Inbox(Vault);
+pub struct Inbox {
+    vault: Vault,
+    /// Answers whatever adds nothing, so that asking again and again reads no file.
+    listing: Arc<Mutex<Option<Listing>>>,
+}
+
+struct Listing {
+    requests: Vec<Request>,
+    folder: Option<Stamp>,
+    taken: Instant,
+}
 
 impl Inbox {
     pub fn of(vault: &Vault) -> Self {
-        Self(vault.clone())
+        Self { vault: vault.clone(), listing: Arc::default() }
     }
 
     /// Asking again for the same thing succeeds, and adds nothing.
@@ -86,17 +100,23 @@ impl Inbox {
     }
 
     fn save_if_room(&self, requester: &Requester, need: &str) -> Result<bool> {
-        let root = self.0.root()?;
+        let root = self.vault.root()?;
+        if let Some(listing) = &*self.listing.lock()
+            && listing.taken.elapsed() < LISTING_LIFE
+            && listing.folder == root.stamp(FOLDER)
+            && let Some(answer) = listing.answer(&root, requester, need)
+        {
+            return Ok(answer);
+        }
         let lock = local::ignored_folder(&root, LOCK_FOLDER, 0o700)?
             .open("lock", OFlags::RDWR | OFlags::CREATE)
             .map_err(io::Error::from)?;
         local::lock_within(&lock, Duration::from_secs(5))?;
-        let all = waiting(&root)?;
-        let own = Vec::from_iter(all.iter().filter(|request| request.requester == *requester));
-        if own.iter().any(|request| request.need == need) {
-            return Ok(true);
-        } else if own.len() >= MAX_EACH || all.len() >= MAX_IN_ALL {
-            return Ok(false);
+        let folder = root.stamp(FOLDER);
+        let listing = Listing { requests: waiting(&root)?, folder, taken: Instant::now() };
+        if let Some(answer) = listing.answer(&root, requester, need) {
+            *self.listing.lock() = Some(listing);
+            return Ok(answer);
         }
         let ts = Timestamp::now().to_string();
         let note = note(&Stored { requester: requester.to_string(), need: need.into(), ts })?;
@@ -108,6 +128,17 @@ impl Inbox {
                 folder.replace(&name, note.as_bytes())?;
                 return Ok(true);
             }
+        }
+    }
+}
+
+impl Listing {
+    /// `true` if the request waits already, `false` if there is no room, and otherwise `None`.
+    fn answer(&self, root: &Folder, requester: &Requester, need: &str) -> Option<bool> {
+        let own = Vec::from_iter(self.requests.iter().filter(|it| it.requester == *requester));
+        match own.iter().find(|request| request.need == need) {
+            Some(same) => root.stat(same.path()).is_ok().then_some(true),
+            None => (own.len() >= MAX_EACH || self.requests.len() >= MAX_IN_ALL).then_some(false),
         }
     }
 }
@@ -229,6 +260,28 @@ mod tests {
             let needs_escape = |c| text::acts_on_terminals(c) || c == '\u{e0041}' || MARKUP.contains(c);
             assert!(!note.lines().nth(8).unwrap().contains(needs_escape), "{note}");
         }
+    }
+
+    #[test]
+    fn a_refusal_waits_for_no_lock_and_ends_as_soon_as_there_is_room() {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::create_dir(folder.path().join("self")).unwrap();
+        std::fs::write(folder.path().join("policy.yaml"), "").unwrap();
+        let vault = Vault::open(folder.path()).unwrap();
+        let (inbox, root, pedro) =
+            (Inbox::of(&vault), vault.root().unwrap(), "k:p".parse().unwrap());
+        (0..MAX_EACH).for_each(|need| inbox.add(&pedro, &need.to_string()).unwrap());
+        assert!(matches!(inbox.add(&pedro, "more"), Err(Refusal::TooMany)));
+
+        let lock = root.open(format!("{LOCK_FOLDER}/lock"), OFlags::RDWR).unwrap();
+        local::lock_within(&lock, Duration::ZERO).unwrap();
+        assert!(matches!(inbox.add(&pedro, "more"), Err(Refusal::TooMany)));
+        inbox.add(&pedro, "0").unwrap();
+        drop(lock);
+
+        remove(&root, &waiting(&root).unwrap()[0]).unwrap();
+        inbox.add(&pedro, "0").unwrap();
+        assert_eq!(waiting(&root).unwrap().len(), MAX_EACH);
     }
 
     #[test]

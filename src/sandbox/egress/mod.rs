@@ -21,6 +21,7 @@ use hosts::Rule;
 pub use server::Proxy;
 
 use super::environment::Variables;
+use crate::net::address::{self, Target};
 
 const LOCALHOST: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
 /// Above the kernel's ephemeral ports, and far from those that programs like to listen on.
@@ -48,26 +49,38 @@ pub struct Listeners {
 
 impl Egress {
     /// Takes the flags' values as typed, and the keys from doss's own environment.
-    pub fn parse(apis: &[String], hosts: &[String], ports: &[String]) -> Result<Self> {
+    pub fn parse(
+        apis: &[String],
+        api_allows: &[String],
+        hosts: &[String],
+        ports: &[String],
+    ) -> Result<Self> {
         let allowed = hosts.iter().map(|typed| Rule::parse(typed)).collect::<Result<_>>()?;
         let mut egress = Self { routes: BTreeMap::new(), allowed, variables: Variables::new() };
-        // NO_PROXY keeps clients from asking the proxy for loopback, so these are forwarded too.
-        for address in egress.allowed.iter().filter_map(Rule::loopback_address) {
-            egress.routes.insert(address, Route::Forward(vec![address]));
-        }
+        let mut loopback =
+            Vec::from_iter(egress.allowed.iter().filter_map(Rule::loopback).cloned());
         for typed in ports {
-            let port = hosts::port(typed).with_context(|| {
+            let port = address::port(typed).with_context(|| {
                 format!(
                     "--forward `{}` is not a port — give a number from 1 to 65535",
                     printable(typed)
                 )
             })?;
-            let [v4, v6] = LOCALHOST.map(|ip| SocketAddr::new(ip, port));
-            egress.routes.insert(v4, Route::Forward(vec![v4, v6]));
-            egress.routes.insert(v6, Route::Forward(vec![v6, v4]));
+            loopback.push(Target::Name("localhost".into(), port));
         }
-        for typed in apis {
-            let api = Api::parse(typed, |name| std::env::var_os(name))?;
+        // NO_PROXY keeps clients from asking the proxy for loopback, so allowed hosts there are
+        // forwarded too.
+        loopback.into_iter().for_each(|target| egress.forward(target));
+
+        let apis = apis.iter().map(|typed| Api::parse(typed, |name| std::env::var_os(name)));
+        let mut apis = apis.collect::<Result<Vec<_>>>()?;
+        for typed in api_allows {
+            apis.iter_mut().find_map(|api| api.allow(typed)).context(
+                "--api-allow must start with the URL_VAR of an --api — write it as in \
+                 --api-allow OPENAI_BASE_URL=web_search",
+            )??;
+        }
+        for api in apis {
             let address = egress.free_address()?;
             api.variables(address).iter().try_for_each(|(name, value)| egress.set(name, value))?;
             egress.routes.insert(address, Route::Api(Box::new(api)));
@@ -76,6 +89,19 @@ impl Egress {
             egress.add_http_proxy()?;
         }
         Ok(egress)
+    }
+
+    fn forward(&mut self, loopback: Target) {
+        match loopback {
+            Target::Address(address) => {
+                self.routes.entry(address).or_insert(Route::Forward(vec![address]));
+            }
+            Target::Name(_, port) => {
+                let [v4, v6] = LOCALHOST.map(|ip| SocketAddr::new(ip, port));
+                self.routes.insert(v4, Route::Forward(vec![v4, v6]));
+                self.routes.insert(v6, Route::Forward(vec![v6, v4]));
+            }
+        }
     }
 
     fn add_http_proxy(&mut self) -> Result<()> {

@@ -1,22 +1,18 @@
 //! Passes one HTTP exchange on, with both bodies streamed. A redirect is passed back, not followed.
 
 use std::fmt::Display;
-use std::net::SocketAddr;
-use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
-use http_body_util::{Either, Full};
-use hyper::body::{Bytes, Incoming};
+use anyhow::{Context, Result};
+use http_body_util::Either;
+use hyper::body::Incoming;
 use hyper::header::{self, HeaderMap, HeaderValue};
 use hyper::http::uri::Authority;
 use hyper::{Request, Response, StatusCode, Version};
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpStream;
 
 use super::api::Api;
-
-pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+use crate::net::{self, Body};
 
 /// These describe one connection, not the message. `Expect` is answered by our own server.
 const HOP_BY_HOP: [&str; 9] = [
@@ -39,9 +35,9 @@ pub enum Peer<'a> {
     Api(&'a Api),
     HttpProxy,
     Tunnel(Box<dyn Stream>),
+    /// The provider's end of one.
+    WebSocket(&'a Api, Box<dyn Stream>),
 }
-
-pub type Body = Either<Incoming, Full<Bytes>>;
 
 pub struct Reply<'a> {
     pub response: Response<Body>,
@@ -73,8 +69,13 @@ impl Refusal {
         self.fix.iter().fold(self.reason.clone(), |reason, fix| format!("{reason} — {fix}"))
     }
 
+    /// What the command is told.
+    pub fn text(&self) -> String {
+        format!("doss: {}\n", self.reason)
+    }
+
     pub fn response(&self) -> Response<Body> {
-        let mut response = Response::new(Either::Right(format!("doss: {}\n", self.reason).into()));
+        let mut response = Response::new(net::whole(self.text()));
         *response.status_mut() = self.status;
         let text = HeaderValue::from_static("text/plain; charset=utf-8");
         response.headers_mut().insert(header::CONTENT_TYPE, text);
@@ -82,28 +83,11 @@ impl Refusal {
     }
 }
 
-/// Connects to the first of `addresses` that accepts.
-pub async fn connect(addresses: &[SocketAddr]) -> Result<TcpStream> {
-    let mut failure = anyhow!("it has no address");
-    for address in addresses {
-        let limit = CONNECT_TIMEOUT / addresses.len() as u32;
-        match tokio::time::timeout(limit, TcpStream::connect(address)).await {
-            Ok(Ok(stream)) => {
-                stream.set_nodelay(true)?;
-                return Ok(stream);
-            }
-            Ok(Err(error)) => failure = error.into(),
-            Err(_) => failure = anyhow!("it does not answer"),
-        }
-    }
-    Err(failure)
-}
-
 /// Has `send` deliver the request to `host`, and prepares the response for the sandbox.
-pub async fn exchange(
-    mut request: Request<Incoming>,
+pub async fn exchange<B>(
+    mut request: Request<B>,
     host: &Authority,
-    send: impl AsyncFnOnce(Request<Incoming>) -> Result<Response<Incoming>>,
+    send: impl AsyncFnOnce(Request<B>) -> Result<Response<Incoming>>,
 ) -> Result<Reply<'static>, Refusal> {
     let reply = async {
         let wants_websocket = strip_hop_by_hop(request.headers_mut());
@@ -126,11 +110,14 @@ pub async fn exchange(
     reply.await.map_err(|error| Refusal::unreachable(host, error))
 }
 
+pub fn is_websocket(headers: &HeaderMap) -> bool {
+    headers.get(header::UPGRADE).is_some_and(|it| it.as_bytes().eq_ignore_ascii_case(b"websocket"))
+}
+
 /// Keeps only an upgrade to WebSocket, and returns whether there is one. After any other, such as
 /// to HTTP/2, the command could send requests that doss does not see.
 fn strip_hop_by_hop(headers: &mut HeaderMap) -> bool {
-    let upgrade = headers.get(header::UPGRADE);
-    let is_websocket = upgrade.is_some_and(|it| it.as_bytes().eq_ignore_ascii_case(b"websocket"));
+    let is_websocket = is_websocket(headers);
     if headers.contains_key(header::TRANSFER_ENCODING) {
         headers.remove(header::CONTENT_LENGTH);
     }

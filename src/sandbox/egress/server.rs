@@ -11,18 +11,20 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use hyper::Request;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
+use hyper::{Method, Request};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::io::{AsyncWriteExt, copy_bidirectional};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Semaphore, oneshot};
 use tokio::task::{LocalSet, spawn_local};
 
-use super::relay::{self, Peer, Refusal, Reply, Stream};
+use super::api::websocket;
+use super::relay::{Peer, Refusal, Reply, Stream};
 use super::{Egress, Listeners, Route, http_proxy, idle};
+use crate::net::connect;
 
 /// Each takes two descriptors, and the view needs its share of the usual 1,024.
 const MAX_CONNECTIONS: usize = 256;
@@ -127,9 +129,9 @@ impl Server {
             Route::Api(api) => Peer::Api(api),
             Route::HttpProxy => Peer::HttpProxy,
             Route::Forward(addresses) => {
-                let connected = relay::connect(addresses).await;
+                let connected = connect::first_of(addresses).await;
                 let warn = |error| self.warn_once(Refusal::unreachable(address, error).warning());
-                Peer::Tunnel(Box::new(connected.map_err(warn).ok()?))
+                Peer::Tunnel(Box::new(TokioIo::new(connected.map_err(warn).ok()?)))
             }
         };
         loop {
@@ -142,6 +144,11 @@ impl Server {
                 Peer::Tunnel(mut other) => {
                     return copy_bidirectional(&mut stream, &mut other).await.ok().map(drop);
                 }
+                Peer::WebSocket(api, provider) => {
+                    let warn = |refusal: &Refusal| self.warn_once(refusal.warning());
+                    websocket::relay(api, stream, provider, warn).await;
+                    return Some(());
+                }
             };
         }
     }
@@ -153,13 +160,16 @@ impl Server {
         answer: impl AsyncFn(Request<Incoming>) -> Result<Reply<'a>, Refusal>,
     ) -> Option<(Box<dyn Stream>, Peer<'a>)> {
         let (answer, upgraded) = (&answer, &Cell::new(None));
-        let service = service_fn(|mut request| async move {
+        let service = service_fn(|mut request: Request<_>| async move {
+            // Clients send these to warm a connection up, and ignore the answer.
+            let is_probe = request.method() == Method::HEAD && request.uri().authority().is_none();
             let on_upgrade = hyper::upgrade::on(&mut request);
             Ok::<_, Infallible>(match answer(request).await {
                 Ok(Reply { response, upgrade }) => {
                     upgraded.set(upgrade.map(|peer| (on_upgrade, peer)));
                     response
                 }
+                Err(refusal) if is_probe => refusal.response(),
                 Err(refusal) => {
                     self.warn_once(refusal.warning());
                     refusal.response()

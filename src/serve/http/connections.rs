@@ -39,6 +39,7 @@ const LINGER: (u64, Duration) = (32 << 20, Duration::from_secs(2));
 
 pub struct Connection {
     pub local_address: IpAddr,
+    pub peer: IpAddr,
     state: Mutex<State>,
 }
 
@@ -97,8 +98,9 @@ pub async fn accept_all(socket: TcpListener, tls: Option<TlsAcceptor>, server: A
             }
             _ = sweep.tick(), if !table.is_empty() => close_overdue(&table),
             accepted = socket.accept() => match accepted {
-                Ok((stream, _)) if table.len() < capacity || close_idlest(&mut table) => {
-                    let Ok(connection) = describe(&stream) else { continue };
+                Ok((_, peer)) if tls.is_some() && !server.admits_handshake(peer.ip()) => {}
+                Ok((stream, peer)) if table.len() < capacity || close_idlest(&mut table) => {
+                    let Ok(connection) = describe(&stream, peer.ip()) else { continue };
                     let served = serve(stream, tls.clone(), server.clone(), connection.clone());
                     let task = tasks.spawn(served);
                     table.insert(task.id(), (connection, task));
@@ -146,11 +148,11 @@ fn close_idlest(table: &mut Table) -> bool {
     idlest.map(|(_, task)| task.abort()).is_some()
 }
 
-fn describe(stream: &TcpStream) -> std::io::Result<Arc<Connection>> {
+fn describe(stream: &TcpStream, peer: IpAddr) -> std::io::Result<Arc<Connection>> {
     stream.set_nodelay(true)?;
     let now = Instant::now();
     let state = State { calls: 0, idle_since: now, deadline: Some(now + FIRST_REQUEST) }.into();
-    Ok(Connection { local_address: stream.local_addr()?.ip().to_canonical(), state }.into())
+    Ok(Connection { local_address: stream.local_addr()?.ip().to_canonical(), peer, state }.into())
 }
 
 async fn serve(

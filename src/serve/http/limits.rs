@@ -15,14 +15,20 @@ use super::response::Refusal;
 use crate::mcp::MAX_STREAMS;
 
 pub const DEFAULT_RATE: u32 = 100;
-/// A requester who has been quiet may use this much of their rate at once.
-const BURST: Duration = Duration::from_secs(10);
+/// Whoever has been quiet may use this many seconds of their rate at once.
+const BURST_SECONDS: u32 = 10;
 /// Calls that are being received, waiting, or being sent.
 const MAX_CALLS: usize = 32;
 
-pub struct Limits {
-    /// What one call uses up of a requester's time.
+#[derive(Clone, Copy)]
+pub struct Rate {
+    /// What one call uses up of its maker's time.
     cost: Duration,
+    burst: Duration,
+}
+
+pub struct Limits {
+    rate: Rate,
     shares: Mutex<HashMap<Requester, Arc<Share>>>,
 }
 
@@ -40,9 +46,29 @@ pub struct Slot {
     _permit: OwnedSemaphorePermit,
 }
 
+impl Rate {
+    pub fn new(interval: Duration, burst: u32) -> Self {
+        Self { cost: interval, burst: interval * burst }
+    }
+
+    pub fn per_second(calls: u32) -> Self {
+        Self::new(Duration::from_secs(1) / calls.max(1), calls.saturating_mul(BURST_SECONDS))
+    }
+
+    /// Whether there is room for a call. More that overdraw are paid off by waiting.
+    pub fn charge(self, spent_until: &mut Instant, calls: u32) -> bool {
+        let now = Instant::now();
+        let has_room = now.max(*spent_until) + self.cost <= now + self.burst;
+        if has_room {
+            *spent_until = now.max(*spent_until) + self.cost * calls;
+        }
+        has_room
+    }
+}
+
 impl Limits {
     pub fn new(rate: u32) -> Self {
-        Self { cost: Duration::from_secs(1) / rate.max(1), shares: Mutex::default() }
+        Self { rate: Rate::per_second(rate), shares: Mutex::default() }
     }
 
     pub fn admit(&self, requester: &Requester) -> Result<Slot, Refusal> {
@@ -52,14 +78,10 @@ impl Limits {
         self.charge(&call, 1).map(|()| call)
     }
 
-    /// Counts further calls that came in one request. A batch that overdraws is paid off by waiting.
+    /// Counts further calls that came in one request.
     pub fn charge(&self, slot: &Slot, calls: u32) -> Result<(), Refusal> {
-        let (now, mut spent_until) = (Instant::now(), slot.share.spent_until.lock());
-        if *spent_until + self.cost > now + BURST {
-            return Err(too_many("calls are coming too fast".into()));
-        }
-        *spent_until = now.max(*spent_until) + self.cost * calls;
-        Ok(())
+        let has_room = self.rate.charge(&mut slot.share.spent_until.lock(), calls);
+        has_room.then_some(()).ok_or_else(|| too_many("calls are coming too fast".into()))
     }
 
     fn share_of(&self, requester: &Requester) -> Arc<Share> {

@@ -4,7 +4,8 @@
 //! and gets an engine session and a handler of its own. No answer is kept for replay.
 //!
 //! A request passes `connections`, `hosts`, `caller` and `limits`, in that order, and then `mcp`
-//! answers it. One thread does all the I/O, and a small pool asks the engine.
+//! answers it. With no valid token it counts against its address, in `strangers`.
+//! One thread does all the I/O, and a small pool asks the engine.
 
 mod caller;
 mod connections;
@@ -13,10 +14,11 @@ mod limits;
 mod mcp;
 mod response;
 mod sessions;
+mod strangers;
 mod streams;
 mod tls;
 
-use std::net::{SocketAddr, TcpListener};
+use std::net::{IpAddr, SocketAddr, TcpListener};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
@@ -31,9 +33,10 @@ use hosts::Hosts;
 use hyper::body::Incoming;
 use hyper::{Method, Request, StatusCode};
 pub use limits::DEFAULT_RATE;
-use limits::Limits;
+use limits::{Limits, Rate};
 use response::{Refusal, Response};
 use sessions::Sessions;
+use strangers::AddressLimit;
 pub use tls::Certificate;
 use tokio::sync::oneshot;
 
@@ -43,6 +46,8 @@ const PATH: &str = "/mcp";
 const HEALTH_PATH: &str = "/health";
 /// Each requester has at most one of these at a time.
 const WORKERS: usize = 8;
+/// Requests a second with no valid token, for each address.
+const STRANGERS_RATE: u32 = 10;
 
 /// What protects tokens and facts on their way.
 pub enum Protection {
@@ -57,6 +62,7 @@ pub enum Protection {
 pub struct Listener {
     socket: TcpListener,
     certificate: Option<Certificate>,
+    is_behind_proxy: bool,
 }
 
 pub struct Options {
@@ -77,6 +83,9 @@ struct Server {
     hosts: Hosts,
     limits: Limits,
     sessions: Sessions,
+    strangers: AddressLimit,
+    handshakes: AddressLimit,
+    is_behind_proxy: bool,
 }
 
 impl Listener {
@@ -93,8 +102,9 @@ impl Listener {
         socket.set_nonblocking(true)?;
         // The default queue of 128 would drop connections when a host's clients all come back.
         rustix::net::listen(&socket, 1024)?;
+        let is_behind_proxy = matches!(protection, Protection::Proxy);
         let certificate = if let Protection::Tls(it) = protection { Some(it) } else { None };
-        Ok(Self { socket, certificate })
+        Ok(Self { socket, certificate, is_behind_proxy })
     }
 
     pub fn url(&self) -> Result<String> {
@@ -115,6 +125,9 @@ impl Listener {
             hosts: Hosts::new(options.host_names, self.certificate),
             limits: Limits::new(options.rate),
             sessions: Sessions::new(),
+            strangers: AddressLimit::new(Rate::per_second(STRANGERS_RATE)),
+            handshakes: AddressLimit::new(Rate::per_second(options.rate.max(DEFAULT_RATE))),
+            is_behind_proxy: self.is_behind_proxy,
         });
         let mut runtime = tokio::runtime::Builder::new_current_thread();
         let runtime = runtime.enable_all().max_blocking_threads(WORKERS).thread_name("worker");
@@ -138,18 +151,33 @@ impl Server {
         connection: Arc<Connection>,
         request: Request<Incoming>,
     ) -> Result<Response, Refusal> {
-        self.hosts.check(request.headers(), connection.local_address)?;
-        match request.uri().path() {
+        let headers = request.headers();
+        let host = self.hosts.check(headers, connection.local_address);
+        let answer = match (host, request.uri().path().trim_end_matches('/')) {
+            (Ok(()), PATH) => match Caller::of(headers, &self.tokens) {
+                Ok(caller) => {
+                    let call = self.limits.admit(&caller.requester)?;
+                    return mcp::Exchange::new(self, caller, call, &connection)
+                        .answer(request)
+                        .await;
+                }
+                Err(refusal) => Err(refusal),
+            },
             // The same whether or not the vault is sealed.
-            HEALTH_PATH if matches!(*request.method(), Method::GET | Method::HEAD) => {
+            (Ok(()), HEALTH_PATH) if matches!(*request.method(), Method::GET | Method::HEAD) => {
                 Ok(response::last(StatusCode::OK, "ok"))
             }
-            path if path.trim_end_matches('/') == PATH => {
-                let caller = Caller::of(request.headers(), &self.tokens)?;
-                let call = self.limits.admit(&caller.requester)?;
-                mcp::Exchange::new(self, caller, call, &connection).answer(request).await
+            (Ok(()), _) => {
+                Err(Refusal::new(StatusCode::NOT_FOUND, format!("MCP is served at {PATH}")))
             }
-            _ => Err(Refusal::new(StatusCode::NOT_FOUND, format!("MCP is served at {PATH}"))),
-        }
+            (Err(refusal), _) => Err(refusal),
+        };
+        let forwarded = strangers::forwarded_for(headers).filter(|_| self.is_behind_proxy);
+        self.strangers.admit(forwarded.unwrap_or(connection.peer)).await.and(answer)
+    }
+
+    /// A handshake is the dearest thing that a stranger can ask for, and comes before any token.
+    fn admits_handshake(&self, peer: IpAddr) -> bool {
+        self.handshakes.has_room(peer)
     }
 }

@@ -17,7 +17,7 @@ use crate::sync::git::clone;
 use crate::sync::outgoing::commit::Scope;
 use crate::sync::remote::github::GitHub;
 pub use crate::sync::remote::github::logged_in_token;
-use crate::sync::remote::{address, keys};
+use crate::sync::remote::{address, keys, visibility};
 use crate::sync::{Address, Occasion, Session, Token};
 
 static SAMPLE: Dir = include_dir!("$CARGO_MANIFEST_DIR/sample");
@@ -88,6 +88,9 @@ pub fn create(
         }
         _ => None,
     };
+    if let Backup::Remote(address) = &backup {
+        visibility::refuse_public_address(address, github.as_ref().map(GitHub::token))?;
+    }
     let scaffold = || -> Result<()> {
         match vault::git::folder(folder) {
             Some(_) => vault::git::open(folder)?,
@@ -148,6 +151,7 @@ pub fn attach(
         }
         Address::Other(_) => None,
     };
+    visibility::refuse_public_address(from, token.clone())?;
     let attached = clone_vault(from, &real, token.as_ref()).and_then(|()| {
         let (mut session, id) = join(folder, author)?;
         let registered = keys::ensure(&session.repo, token.clone())

@@ -1,19 +1,25 @@
-//! The few calls to GitHub's API: make a repository, and add, list and revoke deploy keys.
+//! The few calls to GitHub's API: make a repository, see whether one is public, and add, list
+//! and revoke deploy keys.
 
 use std::net::SocketAddr;
 use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
+use hyper::{HeaderMap, Method, Request};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use ureq::http::{HeaderMap, Method, Request};
 
 use super::address::{Slug, Token};
+use crate::net::{self, Client};
 use crate::sync::git::program::{self, Prompts};
 
 const API: &str = "https://api.github.com";
+const SITE: &str = "https://github.com";
 const TIMEOUT: Duration = Duration::from_secs(15);
+/// Where only ssh leads to GitHub, every push waits this long.
+const LOOK_TIMEOUT: Duration = Duration::from_secs(5);
+const MAX_ANSWER: usize = 10 << 20;
 /// Names a mock of the API. Only loopback is accepted, so that it cannot send a token away.
 const MOCK_VARIABLE: &str = "DOSS_GITHUB_API";
 const MAX_REDIRECTS: usize = 3;
@@ -51,6 +57,27 @@ pub fn logged_in_token() -> Option<Token> {
             .find_map(|name| Token::new(&std::env::var(name).ok()?))
     };
     printed.ok().as_deref().and_then(Token::new).or_else(from_environment)
+}
+
+/// Whether anyone can read the repository. An error if GitHub does not say.
+pub fn is_public(slug: &Slug, token: Option<Token>) -> Result<bool> {
+    let token = token.or_else(logged_in_token);
+    let look =
+        |site, path: String, token| request(site, Method::GET, &path, None, token, LOOK_TIMEOUT);
+    let answer = look(API, format!("/repos/{slug}"), token.as_ref())?;
+    match (answer.status, answer.body["private"].as_bool()) {
+        (200, Some(is_private)) => return Ok(!is_private),
+        (404, _) => return Ok(false),
+        _ => {}
+    }
+    // The API refuses a stale token, and allows few calls without one. A stranger's fetch has no
+    // such limits.
+    let answer = look(SITE, format!("/{slug}.git/info/refs?service=git-upload-pack"), None)?;
+    match answer.status {
+        200 if answer.header("content-type").contains("git-upload-pack") => Ok(true),
+        401 | 404 => Ok(false),
+        status => bail!("GitHub answered {status}"),
+    }
 }
 
 impl GitHub {
@@ -131,7 +158,6 @@ impl GitHub {
         bail!("{slug} has more than {MAX_PAGES} pages of deploy keys")
     }
 
-    /// Follows the redirect of a renamed repository with the same method, and never to another host.
     fn call(
         &self,
         method: Method,
@@ -139,47 +165,8 @@ impl GitHub {
         body: Option<&Value>,
         expected: &[u16],
     ) -> Result<Response> {
-        let (agent, base) = agent_and_base()?;
-        let mut path = path.to_owned();
-        for _ in 0..=MAX_REDIRECTS {
-            let answer = self.send(&agent, method.clone(), &format!("{base}{path}"), body)?;
-            if expected.contains(&answer.status) {
-                return Ok(answer);
-            }
-            let location = answer.header("location");
-            let moved_to = location.strip_prefix(&base).unwrap_or(location);
-            if !matches!(answer.status, 301 | 302 | 307 | 308) || !moved_to.starts_with('/') {
-                return Err(self.refusal(&answer));
-            }
-            path = moved_to.to_owned();
-        }
-        bail!("GitHub redirected more than {MAX_REDIRECTS} times")
-    }
-
-    fn send(
-        &self,
-        agent: &ureq::Agent,
-        method: Method,
-        url: &str,
-        body: Option<&Value>,
-    ) -> Result<Response> {
-        let request = Request::builder()
-            .method(method)
-            .uri(url)
-            .header("Accept", "application/vnd.github+json")
-            .header("X-GitHub-Api-Version", "2022-11-28")
-            .header("Authorization", format!("Bearer {}", self.0.expose()));
-        let answer = match body {
-            Some(body) => agent
-                .run(request.header("Content-Type", "application/json").body(body.to_string())?),
-            None => agent.run(request.body(())?),
-        };
-        let read = |answer: ureq::http::Response<ureq::Body>| {
-            let (head, mut body) = answer.into_parts();
-            let body = serde_json::from_slice(&body.read_to_vec()?).unwrap_or_default();
-            Ok(Response { status: head.status.as_u16(), headers: head.headers, body })
-        };
-        answer.and_then(read).map_err(|error| anyhow!("cannot reach GitHub: {error}"))
+        let answer = request(API, method, path, body, Some(&self.0), TIMEOUT)?;
+        if expected.contains(&answer.status) { Ok(answer) } else { Err(self.refusal(&answer)) }
     }
 
     fn refusal(&self, Response { status, body, .. }: &Response) -> anyhow::Error {
@@ -196,18 +183,45 @@ impl Response {
     }
 }
 
-fn agent_and_base() -> Result<(ureq::Agent, String)> {
-    let config = ureq::Agent::config_builder()
-        .timeout_global(Some(TIMEOUT))
-        .http_status_as_error(false)
-        .max_redirects(0);
-    let mock = std::env::var(MOCK_VARIABLE).ok().map(|address| address.parse::<SocketAddr>());
-    let (config, base) = match mock {
-        None => (config, API.to_owned()),
-        Some(Ok(address)) if address.ip().is_loopback() => {
-            (config.proxy(None), format!("http://{address}"))
-        }
+/// Follows the redirect of a renamed repository with the same method, and never to another host.
+fn request(
+    site: &str,
+    method: Method,
+    path: &str,
+    body: Option<&Value>,
+    token: Option<&Token>,
+    timeout: Duration,
+) -> Result<Response> {
+    let base = match std::env::var(MOCK_VARIABLE).ok().map(|it| it.parse::<SocketAddr>()) {
+        None => site.to_owned(),
+        Some(Ok(address)) if address.ip().is_loopback() => format!("http://{address}"),
         Some(_) => bail!("{MOCK_VARIABLE} must be a loopback address and a port"),
     };
-    Ok((config.build().new_agent(), base))
+    let mut path = path.to_owned();
+    for _ in 0..=MAX_REDIRECTS {
+        let mut request = Request::builder()
+            .method(&method)
+            .uri(format!("{base}{path}"))
+            .header("Accept", "application/vnd.github+json")
+            .header("X-GitHub-Api-Version", "2022-11-28");
+        if let Some(token) = token {
+            request = request.header("Authorization", format!("Bearer {}", token.expose()));
+        }
+        if body.is_some() {
+            request = request.header("Content-Type", "application/json");
+        }
+        let request = request.body(net::whole(body.map(Value::to_string).unwrap_or_default()))?;
+        let answer = net::block_on(net::within(timeout, Client::new().fetch(request, MAX_ANSWER)));
+        let (head, body) = answer.context("cannot reach GitHub")?.into_parts();
+        let body = serde_json::from_slice(&body).unwrap_or_default();
+        let answer = Response { status: head.status.as_u16(), headers: head.headers, body };
+
+        let location = answer.header("location");
+        let moved_to = location.strip_prefix(&base).unwrap_or(location);
+        if !matches!(answer.status, 301 | 302 | 307 | 308) || !moved_to.starts_with('/') {
+            return Ok(answer);
+        }
+        path = moved_to.to_owned();
+    }
+    bail!("GitHub redirected more than {MAX_REDIRECTS} times")
 }

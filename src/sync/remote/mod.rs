@@ -6,3 +6,4 @@ pub mod key_restore;
 pub mod keys;
 pub mod network;
 pub mod ssh;
+pub mod visibility;

@@ -68,6 +68,7 @@ pub fn push(
     to: Oid,
     occasion: Occasion,
 ) -> Result<()> {
+    super::visibility::refuse_public_remote(repo, upstream)?;
     if let Some(from) = from {
         ensure!(repo.git.graph_descendant_of(to, from)?, "the branch was moved during the sync");
     }

@@ -12,6 +12,7 @@ use anyhow::{Context, Result};
 
 use crate::sync::git::program::{self, Prompts};
 
+const GITHUB: &str = "github.com";
 /// As `ssh -G` spells them.
 const ROUTE_SETTINGS: [&str; 12] = [
     "addressfamily",
@@ -34,16 +35,21 @@ pub fn command(key: &Path) -> Result<String> {
     let mut command = format!(
         "ssh -i {key} -o IdentitiesOnly=yes -o StrictHostKeyChecking=accept-new -F /dev/null"
     );
-    for setting in route(&settings(&[]), &settings(&["-F", "/dev/null"])) {
+    for setting in route(&settings(&[], GITHUB), &settings(&["-F", "/dev/null"], GITHUB)) {
         command += &format!(" -o {}", quote(&setting));
     }
     Ok(command)
 }
 
-/// What ssh would use for github.com. This connects to nothing.
-fn settings(flags: &[&str]) -> String {
+/// The host that ssh would connect to for this name.
+pub fn real_host(alias: &str) -> Option<String> {
+    settings(&[], alias).lines().find_map(|line| Some(line.strip_prefix("hostname ")?.to_owned()))
+}
+
+/// What ssh would use for a host. This connects to nothing.
+fn settings(flags: &[&str], host: &str) -> String {
     let mut ssh = Command::new("ssh");
-    ssh.args(flags).args(["-G", "git@github.com"]);
+    ssh.args(flags).args(["-G", &format!("git@{host}")]);
     // If ssh cannot read its configuration, the direct route is the only one known.
     program::run(&mut ssh, Duration::from_secs(5), Prompts::Never).unwrap_or_default()
 }

@@ -41,6 +41,27 @@ fn the_rate_counts_a_requester_across_tokens_and_each_call_of_a_batch() {
 }
 
 #[test]
+fn requests_with_no_valid_token_are_limited_by_address_and_a_token_still_works() {
+    let scratch = vault();
+    for (flags, from_elsewhere) in [(&["--behind-proxy"][..], 401), (&[], 429)] {
+        let server = scratch.serve(flags);
+        let from = |address| server.caller("wrong").with("X-Forwarded-For", address);
+        // Enough at once that some are refused, however soon the limit has room again.
+        let worst = |address| {
+            std::thread::scope(|scope| {
+                let asked =
+                    Vec::from_iter((0..50).map(|_| scope.spawn(|| from(address).reads_coffee())));
+                asked.into_iter().map(|thread| thread.join().unwrap()).max().unwrap()
+            })
+        };
+        eventually("the flood is refused", || worst("192.0.2.9, 192.0.2.1") == 429);
+        assert_eq!(worst("192.0.2.9"), from_elsewhere);
+        let pedro = server.caller(&scratch.token(&["--for", PEDRO]));
+        assert_eq!(pedro.with("X-Forwarded-For", "192.0.2.1").reads_coffee(), 200);
+    }
+}
+
+#[test]
 fn slow_clients_hold_only_their_own_share_and_are_cut_off() {
     let scratch = vault();
     let (server, token) = (scratch.serve(&[]), scratch.token(&["--for", MEI]));

@@ -75,7 +75,8 @@ fn a_client_that_ignores_no_proxy_still_reaches_its_api_and_forwarded_port() {
         let flags = ["--allow-host", "127.0.0.1:1", "--api", &api, "--forward", &port];
         let mut shell = Shell::start(scratch.sandboxed(&flags, &["sh"]).env("KEY", "made-up"));
         for curl in [PROXIED, &format!("{PROXIED} --proxytunnel")] {
-            let request = format!("{curl} -H \"x-api-key: $KEY\" $URL http://localhost:{port}");
+            let request =
+                format!("{curl} -H \"x-api-key: $KEY\" $URL/models http://localhost:{port}");
             assert_eq!(shell.says(&request), "hellohello");
             let has_key = mock.take_requests().into_iter().map(|it| it.contains("made-up"));
             assert_eq!(Vec::from_iter(has_key), [true, false]);
@@ -97,6 +98,19 @@ fn a_forwarded_port_is_the_only_one_of_the_hosts_that_answers() {
         shell.cannot(&format!("curl -sS 127.0.0.1:{}", other.port), "connect");
         assert_eq!(other.connections(), 0);
         assert!(shell.ask("printenv HTTPS_PROXY").is_err());
+    });
+}
+
+#[test]
+fn localhost_can_be_allowed_by_name_with_or_without_the_proxy() {
+    as_user(|| {
+        require_clients!();
+        let (scratch, mock) = (owner(&[]), Mock::plain());
+        let host = format!("localhost:{}", mock.port);
+        let mut shell = scratch.sandbox(&["--allow-host", &host]);
+        for curl in ["curl -sS", PROXIED] {
+            assert_eq!(shell.says(&format!("{curl} http://{host}")), "hello");
+        }
     });
 }
 

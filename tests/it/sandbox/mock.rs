@@ -31,10 +31,10 @@ impl Mock {
         Self::start(None)
     }
 
-    /// Also returns its self-signed certificate, which is for 127.0.0.1.
+    /// Also returns its self-signed certificate, which is for 127.0.0.1 and model.test.
     pub fn with_tls(scratch: &Scratch) -> (Self, PathBuf) {
         let request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=mock \
-            -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE \
+            -addext subjectAltName=IP:127.0.0.1,DNS:model.test -addext basicConstraints=critical,CA:FALSE \
             -keyout key.pem -out cert.pem";
         run(scratch.program("openssl").args(request.split(' '))).succeeds();
         let certificate = CertificateDer::from_pem_file(scratch.path("cert.pem")).unwrap();
@@ -106,9 +106,7 @@ impl State {
                     out,
                     "HTTP/1.1 101 OK\r\nConnection: upgrade\r\nUpgrade: {protocol}\r\n\r\n"
                 )?;
-                let mut line = String::new();
-                stream.read_line(&mut line)?;
-                return write!(stream.get_mut(), "echo {line}");
+                return self.serve_websocket(stream);
             } else if let Some(to) = header("x-redirect-to") {
                 write!(out, "HTTP/1.1 307 Moved\r\nLocation: {to}\r\nContent-Length: 0\r\n\r\n")?;
             } else if header("x-stream").is_some() {
@@ -121,6 +119,21 @@ impl State {
             } else {
                 write!(out, "HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\nhello")?;
             }
+        }
+    }
+
+    /// Records each short message, and answers that the response `resp_1` has begun.
+    fn serve_websocket(&self, mut stream: BufReader<impl Read + Write>) -> io::Result<()> {
+        let created = br#"{"type": "response.created", "response": {"id": "resp_1"}}"#;
+        loop {
+            let mut head = [0; 6];
+            stream.read_exact(&mut head)?;
+            let [0x81, length, mask @ ..] = head else { return Ok(()) };
+            let mut text = vec![0; usize::from(length & 0x7f)];
+            stream.read_exact(&mut text)?;
+            text.iter_mut().zip(mask.iter().cycle()).for_each(|(byte, mask)| *byte ^= mask);
+            self.requests.lock().push(String::from_utf8(text).unwrap());
+            stream.get_mut().write_all(&[&[0x81, created.len() as u8], &created[..]].concat())?;
         }
     }
 }

@@ -22,6 +22,7 @@ mod allowed_hosts;
 mod api;
 mod endings;
 mod folders;
+mod inference;
 mod mock;
 mod process;
 mod programs;

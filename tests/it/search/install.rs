@@ -8,6 +8,7 @@ use std::sync::mpsc::{self, Receiver};
 
 use super::{MODEL, models};
 use crate::mcp::vault;
+use crate::support::proxy::Proxy;
 use crate::support::{PEDRO, Ran, Scratch, run};
 
 const NAME: &str = "all-MiniLM-L6-v2";
@@ -19,6 +20,7 @@ enum Hub {
     Tampering,
     Missing,
     Stalling,
+    Redirecting,
 }
 
 /// Its address, and the head of each request.
@@ -31,6 +33,14 @@ fn start(hub: Hub) -> (String, Receiver<String>) {
         for mut stream in listener.incoming().map(Result::unwrap) {
             let lines = BufReader::new(&stream).lines().map(Result::unwrap);
             let head = Vec::from_iter(lines.take_while(|line| !line.is_empty())).join("\n");
+            if matches!(hub, Hub::Redirecting) && head.starts_with("GET /Xenova") {
+                let path = head.split(' ').nth(1).unwrap();
+                _ = write!(
+                    stream,
+                    "HTTP/1.1 307 -\r\nConnection: close\r\nLocation: /cache{path}\r\n\r\n"
+                );
+                continue;
+            }
             let name = head.split(' ').nth(1).unwrap().rsplit('/').next().unwrap();
             let mut body = fs::read(models().join(NAME).join(name)).unwrap();
             body[99] ^= u8::from(matches!(hub, Hub::Tampering) && name == WEIGHTS);
@@ -86,6 +96,21 @@ fn the_model_is_downloaded_once_mended_and_removed() {
     scratch.doss(&["model", "remove"]).succeeds().says("deleted");
     assert!(!installed(&scratch).exists() && !finds_home());
     scratch.doss(&["model", "remove"]).succeeds().says("no model");
+}
+
+#[test]
+fn a_download_goes_through_the_proxy_and_no_token_follows_a_redirect() {
+    require!(models().exists(), MODEL);
+    let (address, requests) = start(Hub::Redirecting);
+    let proxy =
+        Proxy::to(address.trim_end_matches('/').rsplit(':').next().unwrap().parse().unwrap());
+    let socks = format!("socks5://{}", proxy.address);
+    for (http, asked) in [(&*proxy.address, "CONNECT hub.test:80 "), ("", "SOCKS hub.test")] {
+        let variables = [("all_proxy", &*socks), ("http_proxy", http), ("HF_TOKEN", "made-up")];
+        install(&Scratch::new(), "http://hub.test", &variables).succeeds();
+        assert_eq!(proxy.take_requests().iter().filter(|it| it.starts_with(asked)).count(), 4);
+        assert_eq!(requests.try_iter().filter(|head| !head.contains("made-up")).count(), 2);
+    }
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 #[cfg(target_os = "linux")]
 pub mod mount;
+pub mod proxy;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -135,6 +136,8 @@ impl Scratch {
     pub fn program(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = Command::new(program);
         command.env_clear().env("PATH", std::env::var_os("PATH").unwrap()).env("TZ", "UTC");
+        // Not an address, so no test can call the real GitHub.
+        command.env("DOSS_GITHUB_API", "nowhere");
         command.env("HOME", &self.home).env("DOSS_HOME", &self.vault);
         command
             .env("GIT_CONFIG_NOSYSTEM", "1")

@@ -84,6 +84,53 @@ fn each_device_gets_a_key_of_its_own_and_loses_it_when_it_leaves() {
 }
 
 #[test]
+fn init_refuses_a_public_repository_before_it_makes_or_sends_anything() {
+    let (hub, laptop) = (Hub::new(), Scratch::new());
+    hub.set_public(true);
+    for flags in [
+        ["--remote", "ana/vault"],
+        ["--remote", "ssh://git@ssh.github.com:443/ana/vault.git"],
+        ["--from", "ana/vault"],
+    ] {
+        hub.init(&laptop, &flags).fails_with("ana/vault is public");
+        assert!(!laptop.vault.exists() && hub.keys() == 0);
+    }
+}
+
+#[test]
+fn nothing_is_pushed_from_when_a_repository_is_seen_public_until_it_is_seen_private() {
+    require!(has_program("ssh-keygen"), "ssh-keygen");
+    let (hub, laptop) = (Hub::new(), Scratch::new());
+    hub.init(&laptop, &["--github"]).succeeds();
+    let is_pushed = |name: &str| {
+        laptop.write(&format!("notes/{name}.md"), name);
+        let ran = hub.doss(&laptop, &["sync"]);
+        let is_pushed = git(&laptop, &["ls-tree", "-r", "origin/main"]).contains(name);
+        _ = if is_pushed { ran.succeeds() } else { ran.fails_with("ana/vault is public") };
+        is_pushed
+    };
+    // With 403 only the API is out of reach, as past its rate limit.
+    for (name, is_public, failure, expected) in [
+        ("unknown", false, Some(500), true),
+        ("published", true, None, false),
+        ("remembered", true, Some(500), false),
+        ("mended", false, None, true),
+        ("limited", true, Some(403), false),
+    ] {
+        hub.set_public(is_public);
+        hub.fail(failure);
+        assert_eq!(is_pushed(name), expected, "{name}");
+    }
+
+    hub.fail(None);
+    let ssh = hub.host.path("bin/ssh");
+    let alias = "[ \"$*\" = '-G git@work' ] && exec echo hostname github.com";
+    script(ssh.clone(), &format!("{alias}\n{}", fs::read_to_string(ssh).unwrap()));
+    git(&laptop, &["config", "remote.origin.pushurl", "work:ana/vault.git"]);
+    assert!(!is_pushed("aliased"));
+}
+
+#[test]
 fn a_key_that_could_not_be_added_or_noted_is_added_by_the_next_sync() {
     require!(has_program("ssh-keygen"), "ssh-keygen");
     let (hub, laptop) = (Hub::new(), Scratch::new());

@@ -22,6 +22,7 @@ struct State {
     titles: std::collections::HashMap<String, Value>,
     /// Where requests for the repository are redirected to.
     moved_to: Option<String>,
+    is_public: bool,
 }
 
 pub struct Hub {
@@ -92,10 +93,15 @@ impl Hub {
         self.state.lock().unwrap().failure = failure;
     }
 
+    pub fn set_public(&self, is_public: bool) {
+        self.state.lock().unwrap().is_public = is_public;
+    }
+
     pub fn redirect(&self, moved_to: &str) {
         self.state.lock().unwrap().moved_to = Some(moved_to.into());
     }
 
+    /// But for those that ask whether the repository is public.
     pub fn take_requests(&self) -> Vec<(String, Value)> {
         std::mem::take(&mut self.state.lock().unwrap().requests)
     }
@@ -118,6 +124,7 @@ fn answer(mut stream: TcpStream, state: &Mutex<State>, keys: &Path) {
     let mut body = vec![0; header("content-length").map_or(0, |length| length.parse().unwrap())];
     reader.read_exact(&mut body).unwrap();
     let is_proper = header("authorization") == Some(&format!("Bearer {TOKEN}"))
+        && header("user-agent").is_some()
         && header("accept") == Some("application/vnd.github+json")
         && header("x-github-api-version") == Some("2022-11-28")
         && (body.is_empty() || header("content-type") == Some("application/json"));
@@ -126,7 +133,15 @@ fn answer(mut stream: TcpStream, state: &Mutex<State>, keys: &Path) {
         serde_json::from_slice(&body).unwrap_or(Value::Null),
     );
     let mut state = state.lock().unwrap();
-    state.requests.push((request.into(), body.clone()));
+    let is_fetch = request == "GET /ana/vault.git/info/refs?service=git-upload-pack";
+    if is_fetch && state.failure != Some(500) {
+        let status = if state.is_public && header("authorization").is_none() { 200 } else { 401 };
+        let head = "Content-Type: application/x-git-upload-pack-advertisement\r\nContent-Length: 0";
+        return write!(stream, "HTTP/1.1 {status} -\r\n{head}\r\n\r\n").unwrap();
+    }
+    if !is_fetch && request != "GET /repos/ana/vault" {
+        state.requests.push((request.into(), body.clone()));
+    }
     let known = Vec::from_iter(
         crate::support::files_in(keys)
             .into_iter()
@@ -146,6 +161,7 @@ fn answer(mut stream: TcpStream, state: &Mutex<State>, keys: &Path) {
         (Some(0), _) => return std::mem::forget(stream),
         (Some(status), _) => (status, json!({"message": format!("not with {TOKEN}")})),
         _ if !is_proper => (401, json!({"message": "Bad credentials"})),
+        (_, "GET /repos/ana/vault") => (200, json!({"private": !state.is_public})),
         (_, "POST /user/repos") => {
             (201, json!({"full_name": "ana/vault", "ssh_url": "git@github.com:ana/vault.git"}))
         }

@@ -1,6 +1,5 @@
 //! The embedding model: which one it is, where it is kept, and what it makes of a text.
 
-mod download;
 #[cfg_attr(not(feature = "model"), path = "no_encoder.rs")]
 mod encoder;
 mod store;
@@ -15,13 +14,13 @@ pub const SUPPORTED: bool = cfg!(feature = "model");
 pub const UNSUPPORTED: &str = "this doss was built without the `model` feature";
 
 /// The ONNX export of sentence-transformers/all-MiniLM-L6-v2.
-const REPOSITORY: &str = "Xenova/all-MiniLM-L6-v2";
-const REVISION: &str = "751bff37182d3f1213fa05d7196b954e230abad9";
+pub const REPOSITORY: &str = "Xenova/all-MiniLM-L6-v2";
+pub const REVISION: &str = "751bff37182d3f1213fa05d7196b954e230abad9";
 
-struct PinnedFile {
+pub struct PinnedFile {
     /// In the repository.
-    path: &'static str,
-    bytes: usize,
+    pub path: &'static str,
+    pub bytes: usize,
     sha256: &'static str,
 }
 

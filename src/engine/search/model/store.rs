@@ -8,9 +8,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use doss_gate::text::sha256_hex;
 
-use super::{NAME, PinnedFile, SUPPORTED, TOKENIZER, UNSUPPORTED, WEIGHTS, download};
+use super::{NAME, PinnedFile, SUPPORTED, TOKENIZER, UNSUPPORTED, WEIGHTS};
 use crate::dirs::BaseDir;
-use crate::progress::Progress;
 use crate::vault::folder::Folder;
 
 /// The weights are written last: the model is installed once they are there.
@@ -23,11 +22,11 @@ pub enum State {
 }
 
 impl PinnedFile {
-    pub(super) fn name(&self) -> &'static str {
+    pub fn name(&self) -> &'static str {
         self.path.rsplit('/').next().unwrap_or(self.path)
     }
 
-    pub(super) fn read_from(&self, source: impl Read) -> Result<Vec<u8>> {
+    pub fn read_from(&self, source: impl Read) -> Result<Vec<u8>> {
         let mut bytes = Vec::with_capacity(self.bytes + 1);
         source.take(self.bytes as u64 + 1).read_to_end(&mut bytes)?;
         ensure!(sha256_hex(&bytes) == self.sha256, "its SHA-256 is not the pinned {}", self.sha256);
@@ -35,7 +34,7 @@ impl PinnedFile {
     }
 
     /// `folder` is a copy of the repository, or just holds the file.
-    pub(super) fn read_in(&self, folder: &Path) -> Result<Vec<u8>> {
+    pub fn read_in(&self, folder: &Path) -> Result<Vec<u8>> {
         let path =
             [self.name(), self.path].map(|it| folder.join(it)).into_iter().find(|it| it.is_file());
         let path =
@@ -70,8 +69,11 @@ pub fn state() -> State {
     }
 }
 
-/// Takes the files from the folder `from`, or else from Hugging Face. Returns where they are kept.
-pub fn install(from: Option<&Path>, progress: &Progress) -> Result<PathBuf> {
+/// Takes the files from the folder `from`, or else from `download`. Returns where they are kept.
+pub fn install(
+    from: Option<&Path>,
+    download: impl Fn(&PinnedFile) -> Result<Vec<u8>>,
+) -> Result<PathBuf> {
     ensure!(SUPPORTED, "{UNSUPPORTED} — build it again with its default features");
     let path = folder_in(BaseDir::data()?.current);
     let mut fetched = Vec::new();
@@ -79,7 +81,7 @@ pub fn install(from: Option<&Path>, progress: &Progress) -> Result<PathBuf> {
         match from {
             Some(from) => fetched.push((file, file.read_in(from)?)),
             None if file.read_in(&path).is_ok() => {}
-            None => fetched.push((file, download::fetch(file, progress)?)),
+            None => fetched.push((file, download(file)?)),
         }
     }
     let save = || -> io::Result<()> {

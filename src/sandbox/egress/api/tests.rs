@@ -1,3 +1,7 @@
+use hyper::{HeaderMap, Method};
+
+use super::calls::{Call, is_under};
+use super::forward::CREDENTIAL_HEADERS;
 use super::*;
 
 fn parse(typed: &str) -> Result<Api> {
@@ -14,20 +18,49 @@ fn the_key_replaces_the_placeholder_only_as_a_whole_credential() {
     let sent = |name: &'static str, value: &str| {
         let mut headers = HeaderMap::new();
         headers.insert(name, value.replace('@', &api.placeholder).parse().unwrap());
-        api.insert_key(&mut headers);
-        headers[name].to_str().unwrap().replace(&api.placeholder, "@")
+        let passed = api.passed_headers(&headers).ok()?;
+        Some(passed.get(name).map_or("", |value| value.to_str().unwrap()).to_owned())
     };
     for name in CREDENTIAL_HEADERS {
-        assert_eq!(sent(name, "@"), "real-key");
+        assert_eq!(sent(name, "@").unwrap(), "real-key");
         for value in ["x@", "@x", "@, @", "Bearer x @", "Digest realm=@", "another-key"] {
-            assert_eq!(sent(name, value), value);
+            assert_eq!(sent(name, value), None);
         }
     }
-    assert_eq!(sent("authorization", "bearer @"), "bearer real-key");
-    assert_eq!(sent("authorization", "Api-Key @"), "Api-Key real-key");
-    assert_eq!(sent("x-api-key", "Bearer @"), "Bearer @");
-    for name in ["user-agent", "cookie", "x-request-id", "proxy-authorization"] {
-        assert_eq!(sent(name, "@"), "@");
+    assert_eq!(sent("authorization", "bearer @").unwrap(), "bearer real-key");
+    assert_eq!(sent("authorization", "Api-Key @").unwrap(), "Api-Key real-key");
+    assert_eq!(sent("x-api-key", "Bearer @"), None);
+    for name in ["user-agent", "x-request-id"] {
+        assert_eq!(sent(name, "@").unwrap(), api.placeholder);
+    }
+    for name in ["cookie", "proxy-authorization"] {
+        assert_eq!(sent(name, "@").unwrap(), "");
+    }
+}
+
+#[test]
+fn only_calls_that_generate_count_or_list_models_are_inference() {
+    let call = |method, path, base| Allowed::default().call(&method, path, base, false);
+    let generating = "/v1/messages /v1/messages/count_tokens /v1/chat/completions /responses \
+        /v1/responses/compact /v1beta/models/g-2.5:streamGenerateContent /api/v1/completions \
+        /openai/deployments/d/chat/completions /v1/projects/p/locations/l/publishers/g/models/m:countTokens";
+    for path in generating.split(' ') {
+        assert_eq!(call(Method::POST, path, "/"), Some(Call::Generate), "{path}");
+        assert_eq!([call(Method::GET, path, ""), call(Method::DELETE, path, "")], [None; 2]);
+    }
+    for path in ["/zone/v1/models", "/zone/v1/models/m-1"] {
+        assert_eq!(call(Method::GET, path, "/zone/"), Some(Call::ListModels));
+        assert_eq!([call(Method::GET, path, ""), call(Method::DELETE, path, "/zone")], [None; 2]);
+    }
+    let other = "/ /v1 /v1/threads/t/messages /v1/chat/completions/c/messages /v1/responses/r \
+        /v1/files/models /v1/models/.. /v1/models/m/operations /v1/models/..%2Ffiles /v1//messages \
+        /v1/messages;a /v1/projects/../messages /v1beta/models/m:batchGenerateContent";
+    for path in other.split(' ') {
+        assert_eq!(
+            [call(Method::GET, path, ""), call(Method::POST, path, "")],
+            [None; 2],
+            "{path}"
+        );
     }
 }
 
