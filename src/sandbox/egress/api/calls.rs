@@ -1,6 +1,6 @@
 //! Which requests are inference, judged by their method, path, query and headers.
 
-use anyhow::{Context, Result};
+use anyhow::{Result, bail};
 use doss_gate::text::printable;
 use hyper::Method;
 use percent_encoding::percent_decode_str;
@@ -48,21 +48,19 @@ pub struct Allowed {
 
 impl Allowed {
     pub fn add(&mut self, typed: &str) -> Result<()> {
-        let added = match Vec::from_iter(typed.split_whitespace())[..] {
-            [name] if is_name(name) => Some(self.names.push(name.into())),
-            [method, path]
-                if path.starts_with('/') && !path.trim_end_matches("/*").contains(['*', '?']) =>
-            {
-                Some(self.calls.push((method.to_uppercase(), path.into())))
+        let is_path =
+            |path: &str| path.starts_with('/') && !path.trim_end_matches("/*").contains(['*', '?']);
+        match Vec::from_iter(typed.split_whitespace())[..] {
+            [name] if is_name(name) => self.names.push(name.into()),
+            [method, path] if is_path(path) => {
+                self.calls.push((method.to_uppercase(), path.into()))
             }
-            _ => None,
-        };
-        added.with_context(|| {
-            let typed = printable(typed);
-            format!(
-                "`{typed}` is neither a name, as in web_search, nor a call, as in GET /v1/files/*"
-            )
-        })
+            _ => bail!(
+                "`{}` is neither a name, as in web_search, nor a call, as in GET /v1/files/*",
+                printable(typed)
+            ),
+        }
+        Ok(())
     }
 
     pub fn has_name(&self, name: &str) -> bool {
