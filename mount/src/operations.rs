@@ -223,7 +223,7 @@ impl Operations {
         patience: Patience,
     ) -> Result<Arc<[u8]>, Failure> {
         let node = self.inodes.get(ino).ok_or(Failure::Stale)?;
-        let Kind::File { version, revoked, .. } = node.kind else {
+        let Kind::File { revoked, .. } = node.kind else {
             return Ok(self.content(ino, caller, patience)?.content);
         };
         if let Some(Retry { path, taken: Some((taken_ino, taken)) }) =
@@ -232,7 +232,9 @@ impl Operations {
         {
             // An unsettled path is judged again, as every open handle's is, when it has settled.
             let found = self.tree.find(path, Patience::Wait);
-            let is_gone = revoked || found.is_ok_and(|entry| !permits(entry, version.grade));
+            let permits =
+                found.and_then(|entry| self.permits((path, entry), ino, Some(&taken.content)));
+            let is_gone = revoked || permits == Ok(false);
             return if is_gone { Err(Failure::Absent) } else { Ok(taken.content.clone()) };
         }
         self.current_content(ino, caller, patience)
@@ -266,6 +268,25 @@ impl Operations {
         match self.inodes.get(*ino).map(|node| &node.kind) {
             Some(Kind::File { revoked: true, .. }) | None => Err(Failure::Absent),
             Some(_) => content.as_deref().ok_or(Failure::Stale),
+        }
+    }
+
+    /// Whether a descriptor on `ino` may go on reading `content`, now that `path` holds `entry`.
+    pub fn permits(
+        &self,
+        (path, entry): (&str, Option<Entry>),
+        ino: Ino,
+        content: Option<&[u8]>,
+    ) -> Result<bool, Unsettled> {
+        let Some(&Kind::File { version, .. }) = self.inodes.get(ino).map(|it| &it.kind) else {
+            return Ok(true);
+        };
+        match entry {
+            Some(Entry::File(now)) if now == version.into() => Ok(true),
+            Some(Entry::File(now)) if now.grade >= version.grade => {
+                self.tree.may_keep(path, content)
+            }
+            _ => Ok(false),
         }
     }
 
@@ -328,9 +349,4 @@ impl Operations {
         }
         self.note(Record::CachingReaders { ino, count });
     }
-}
-
-/// Whether a descriptor opened at `grade` may go on, now that its path holds `entry`.
-pub fn permits(entry: Option<Entry>, grade: u8) -> bool {
-    matches!(entry, Some(Entry::File(version)) if version.grade >= grade)
 }

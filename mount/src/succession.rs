@@ -4,7 +4,7 @@
 //! kernel is told anything of it. An inherited descriptor gets its content from the tree again.
 
 use crate::inodes::{Ino, Inodes, Kind, Node, ROOT};
-use crate::operations::{Caller, Failure, Operations, permits};
+use crate::operations::{Caller, Failure, Operations};
 use crate::state_log::{NodeKind, Record, Saved};
 use crate::tree::{Entry, Patience, Unsettled, Version};
 
@@ -91,9 +91,7 @@ impl Operations {
         }
         if let Some((node, path)) = self.inodes.get(ino).zip(self.inodes.path(ino)) {
             let entry = self.tree.find(&path, patience)?;
-            let is_revoked =
-                matches!(node.kind, Kind::File { version, .. } if !permits(entry, version.grade));
-            if is_revoked {
+            if !self.permits((&path, entry), ino, None)? {
                 self.revoke(ino);
             } else if node.attached {
                 self.inodes.observe(node.parent, &node.name.clone(), entry);

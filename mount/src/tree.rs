@@ -32,7 +32,8 @@ pub struct Version {
     pub size: u32,
     /// Differs when the content does. Readers never see it.
     pub tag: u64,
-    /// An open descriptor keeps its version until the path is gone or has a lower grade.
+    /// An open descriptor keeps its version until the path is gone or has a lower grade, or
+    /// [`Tree::may_keep`] refuses it.
     pub grade: u8,
 }
 
@@ -58,6 +59,10 @@ pub trait Tree: Send + Sync + 'static {
         patience: Patience,
     ) -> Result<io::Result<Option<Opened>>, Unsettled>;
 
+    /// Whether a descriptor may go on reading `content`, now that the file at `path` has another
+    /// version. The content is not known if an earlier server opened it.
+    fn may_keep(&self, path: &str, content: Option<&[u8]>) -> Result<bool, Unsettled>;
+
     /// Paths that may have changed since the last call, each with all that lies below it.
     fn take_changes(&self) -> Vec<String>;
 }
@@ -80,6 +85,10 @@ impl Tree for Empty {
 
     fn open(&self, _: &str, _: u32, _: Patience) -> Result<io::Result<Option<Opened>>, Unsettled> {
         Ok(Ok(None))
+    }
+
+    fn may_keep(&self, _: &str, _: Option<&[u8]>) -> Result<bool, Unsettled> {
+        Ok(false)
     }
 
     fn take_changes(&self) -> Vec<String> {

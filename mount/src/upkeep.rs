@@ -11,10 +11,10 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, MutexGuard};
 
-use crate::inodes::{Ino, Kind, ROOT, Stale};
+use crate::inodes::{Ino, ROOT, Stale};
 use crate::kernel::{Invalidation, Invalidator, Kernel};
 use crate::open_files::Key;
-use crate::operations::{Failure, Operations, permits};
+use crate::operations::{Failure, Operations};
 use crate::tree::{Patience, Tree, Unsettled};
 
 /// Requests get a turn after this many open files, nodes or names.
@@ -219,11 +219,13 @@ fn check_open_files(
             unsettled.push(Job::open_files(path));
             continue;
         };
-        for (_, ino) in on_one_path {
-            if let Some(Kind::File { version, .. }) = operations.inodes.get(*ino).map(|it| &it.kind)
-                && !permits(entry, version.grade)
-            {
-                operations.revoke(*ino);
+        let mut judged = BTreeSet::new();
+        for ((_, handle), ino) in on_one_path.iter().filter(|(_, ino)| judged.insert(*ino)) {
+            let content = operations.open_files.get(*handle).and_then(|it| it.content.as_deref());
+            match operations.permits((path, entry), *ino, content) {
+                Ok(true) => {}
+                Ok(false) => operations.revoke(*ino),
+                Err(Unsettled) => unsettled.push(Job::open_files(path)),
             }
         }
     }

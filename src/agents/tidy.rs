@@ -44,7 +44,7 @@ impl<'a> Chores<'a> {
         for (area, path, reading) in facts(checked) {
             if area != FACTS && requests::id_at(&format!("{area}/{path}")).is_some() {
                 chores.requests += 1;
-            } else if reading.summary.is_ok_and(|summary| summary.suggested)
+            } else if reading.summary.as_ref().is_ok_and(|summary| summary.is_suggested())
                 && !reading.hides_itself
             {
                 chores.suggested.push(topic(area, path));

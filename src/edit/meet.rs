@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, ensure};
 use doss_engine::compare::{Cohort, Comparison};
+use doss_gate::policy::only_for;
 use doss_gate::policy::terms::{Schedule, Terms};
 use doss_gate::policy::{Group, Policy, reading};
 use doss_gate::topic::Topic;
@@ -15,6 +16,7 @@ use super::PolicyFile;
 /// fare differently under `theirs`, all of them get the lowest.
 pub fn meet(ours: &PolicyFile, theirs: &Policy, now: Timestamp) -> Result<PolicyFile> {
     let met = with_stricter_reading(ours, theirs)?;
+    let met = with_their_tags(&met, theirs)?;
     let met = with_their_nevers(&met, theirs)?;
     let met = without_extra_members(&met, theirs)?;
     let met = with_lowered_rules(&met, theirs, now)?;
@@ -26,12 +28,37 @@ pub fn meet(ours: &PolicyFile, theirs: &Policy, now: Timestamp) -> Result<Policy
 /// A key that is not listed withholds its fact, so fewer keys are stricter.
 fn with_stricter_reading(ours: &PolicyFile, theirs: &Policy) -> Result<PolicyFile> {
     let (own, other, mut editor) = (&ours.policy.reading, &theirs.reading, ours.edit()?);
-    if other.hides_comments && !own.hides_comments {
+    if own.shows_comments && !other.shows_comments {
         editor.set(&[reading::SECTION, reading::COMMENTS], "hide");
     }
     if !own.other_keys.is_subset(&other.other_keys) {
         let is_shared = |key: &str| other.lists(&key.trim().to_lowercase());
         editor.retain(&[reading::SECTION, reading::OTHER_KEYS], is_shared);
+    }
+    editor.finish()
+}
+
+/// Each tag that they restrict is kept to the groups whose members all get it on both sides.
+fn with_their_tags(ours: &PolicyFile, theirs: &Policy) -> Result<PolicyFile> {
+    let mut editor = ours.edit()?;
+    for tag in &theirs.reading.tags {
+        let members = theirs.groups_for(tag).flat_map(|group| theirs.members_of(group));
+        let members = BTreeSet::from_iter(members);
+        let is_theirs = |name: &str| {
+            ours.policy.group(name).is_some_and(|it| ours.policy.members_of(it).is_subset(&members))
+        };
+        match ours.policy.only_for.get(tag) {
+            Some(key) if !ours.policy.groups_for(tag).all(|group| is_theirs(&group.name)) => {
+                editor.retain(&[only_for::SECTION, key], is_theirs);
+            }
+            None if !ours.policy.reading.tags.contains(tag) => {
+                let path = [only_for::SECTION, tag.as_str()];
+                editor.retain(&path, |_| false);
+                let kept = theirs.groups_for(tag).filter(|group| is_theirs(&group.name));
+                kept.for_each(|group| editor.append(&path, &group.name));
+            }
+            _ => {}
+        }
     }
     editor.finish()
 }

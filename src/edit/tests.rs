@@ -278,9 +278,16 @@ fn the_meet_takes_away_only_what_one_side_lacks() {
     let met = meet::meet(&ours, &theirs.policy, now()).unwrap();
     assert_eq!(text(&met), text(&policy("k:a", "a: full, b: no, c: no, a/x: no, b/y: rough")));
 
-    let theirs = file("reading: {other-keys: [a, c], comments: hide}").policy;
-    let met = meet::meet(&file("reading:\n  other-keys: [A, b]\n"), &theirs, now()).unwrap();
+    let theirs = file("reading: {other-keys: [a, c]}").policy;
+    let met =
+        meet::meet(&file("reading:\n  other-keys: [A, b]\n  comments: show\n"), &theirs, now())
+            .unwrap();
     assert_eq!(text(&met), "reading:\n  other-keys: [A]\n  comments: hide\n");
+
+    let tagged = |tags| file(&format!("groups: {{g: [k:a], h: [k:b]}}\nonly-for: {{{tags}}}\n"));
+    let (ours, theirs) = (tagged("a: [g, h], private: [g]"), tagged("a: [h], b: [g]"));
+    let met = meet::meet(&ours, &theirs.policy, now()).unwrap();
+    assert_eq!(text(&met), text(&tagged("a: [h], private: [], b: [g]")));
 }
 
 #[test]

@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 
 use doss_gate::decision::Gate;
+use doss_gate::policy::Level;
 use doss_gate::policy::member::{ANYONE, Pattern};
 use doss_gate::policy::{Policy, Rule};
 use doss_gate::requester::Requester;
@@ -57,16 +58,25 @@ impl<'p> Comparison<'p> {
         self.cohorts.iter().filter(|cohort| cohort.gains(old, new))
     }
 
-    /// Who gains any topic that could exist. Empty exactly if the second policy widens nothing.
+    /// Who gains any text that could exist. Empty exactly if the second policy widens nothing.
     pub fn widenings(&self) -> impl Iterator<Item = &Cohort<'p>> {
         let gains_any = |it: &&Cohort| it.topics().into_iter().any(|topic| it.gains(topic, topic));
-        self.cohorts.iter().filter(gains_any)
+        self.cohorts.iter().filter(move |it| gains_any(it) || it.reads_more())
     }
 }
 
 impl<'p> Cohort<'p> {
     pub fn gains(&self, old: &Topic, new: &Topic) -> bool {
         self.after.schedule(new).gain_over(self.before.schedule(old), self.after.now()).is_some()
+    }
+
+    /// Whether they get more of a fact at the same level: its comments, or text under some tag.
+    pub fn reads_more(&self) -> bool {
+        let (old, new) = (&self.before.policy().reading, &self.after.policy().reading);
+        let is_gained =
+            |tag| !self.before.allows(tag) && (!new.tags.contains(tag) || self.after.allows(tag));
+        ((new.shows_comments && !old.shows_comments) || old.tags.iter().any(is_gained))
+            && self.after.ruled_topics().any(|topic| self.after.level(topic) > Level::No)
     }
 
     /// The topics of their rules. Any other topic fares as the nearest of these above it does.
@@ -107,13 +117,17 @@ impl Serialize for Someone {
 ///
 /// One more group only adds to what someone gets, unless it has a rule that `denies`. So whatever
 /// holds for an id in many patterns holds for an id in at most two of them, of which one denies.
-/// Those overlaps are included.
+/// Those overlaps are included. Tagged text can need several groups at once, and then all are.
 pub fn everyone(policies: &[&Policy], denies: impl Fn(&Rule) -> bool) -> BTreeSet<Someone> {
     let named: BTreeSet<_> = policies.iter().flat_map(|policy| policy.requesters()).collect();
     let (mut patterns, mut denied) = (BTreeSet::new(), BTreeSet::new());
+    let has_tags = |policy: &&Policy| {
+        policy.patterns().any(|(_, mut groups)| groups.any(|group| !group.tags.is_empty()))
+    };
+    let combines = policies.iter().any(has_tags);
     for (pattern, mut groups) in policies.iter().flat_map(|policy| policy.patterns()) {
         patterns.insert(pattern);
-        if groups.any(|group| group.rules.values().any(&denies)) {
+        if combines || groups.any(|group| group.rules.values().any(&denies)) {
             denied.insert(pattern);
         }
     }

@@ -10,6 +10,7 @@ use crate::catalog::{self, Catalog};
 use crate::copies;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::fact::{Fact, Fingerprint, Summary};
+use crate::policy::only_for::Tag;
 use crate::policy::terms::{Schedule, Terms};
 use crate::policy::{self, Group, Level, Policy, Rule};
 use crate::requester::Requester;
@@ -45,6 +46,10 @@ pub enum Verdict {
     Served(Offer),
     Denied,
     Suggested,
+    /// It has no body, comments aside.
+    Empty,
+    /// Its tags leave this reader nothing of it.
+    Tagged,
     MissingRough,
     Withheld(Code),
 }
@@ -126,7 +131,8 @@ impl<'p> Gate<'p> {
         groups: impl IntoIterator<Item = &'p Group>,
         now: Timestamp,
     ) -> Self {
-        let groups = groups.into_iter().filter(|group| !group.rules.is_empty()).collect();
+        let counts = |group: &&Group| !group.rules.is_empty() || !group.tags.is_empty();
+        let groups = groups.into_iter().filter(counts).collect();
         Self { policy, groups, now, others: Vec::new() }
     }
 
@@ -151,7 +157,7 @@ impl<'p> Gate<'p> {
         self.policy
     }
 
-    /// Those of the requester's groups that have rules.
+    /// Those of the requester's groups that have rules or tags.
     pub fn groups(&self) -> &[&'p Group] {
         &self.groups
     }
@@ -186,6 +192,28 @@ impl<'p> Gate<'p> {
 
     pub fn level(&self, topic: &Topic) -> Level {
         self.schedule(topic).level_at(self.now)
+    }
+
+    /// Whether text under this restricted tag may reach the requester, or everyone in the room.
+    pub fn allows(&self, tag: &Tag) -> bool {
+        self.groups.iter().any(|group| group.tags.contains(tag))
+            && self.others.iter().all(|other| other.allows(tag))
+    }
+
+    pub fn allowed_tags(&self) -> impl Iterator<Item = &'p Tag> {
+        self.groups.iter().flat_map(|group| &group.tags).filter(|tag| self.allows(tag))
+    }
+
+    /// Whether a reader may go on reading `old`, which they were served before the fact or the
+    /// policy changed. An edit alone does not stop them. `current` is the fact, if it has a tag.
+    pub fn still_allows(&self, old: &str, current: Option<&Fact>) -> bool {
+        let options = &self.policy.reading;
+        let has_nothing_to_cut = Fact::parse("", old.as_bytes(), options).is_ok_and(|old| {
+            old.summary.tags().all(|tag| self.allows(tag))
+                && (options.shows_comments || !old.has_comments())
+        });
+        has_nothing_to_cut
+            && !current.is_some_and(|it| it.now_keeps_back(old, |tag| self.allows(tag)))
     }
 
     /// The rule to name as the reason for [`Self::level`]. Of equals, the one that lasts longest,
@@ -231,12 +259,25 @@ impl<'p> Gate<'p> {
         };
         Ok(match read()? {
             Err(code) => Verdict::Withheld(code),
-            Ok(summary) if summary.suggested => Verdict::Suggested,
-            Ok(summary) => match summary.fingerprint(level) {
-                Some(fingerprint) => Verdict::Served(Offer { level, fingerprint }),
-                None => Verdict::MissingRough,
-            },
+            Ok(summary) => self.judge_text(&summary, level),
         })
+    }
+
+    /// Whether a grant would serve anything of a fact with this summary.
+    pub fn leaves_any_of(&self, summary: &Summary) -> bool {
+        self.judge_text(summary, Level::Full).offer().is_some()
+    }
+
+    /// Tags come before the rough value, since a view names the facts that lack one.
+    fn judge_text(&self, summary: &Summary, level: Level) -> Verdict {
+        let offer = |fingerprint| Verdict::Served(Offer { level, fingerprint });
+        match summary.body_for(|tag| self.allows(tag)) {
+            _ if summary.is_suggested() => Verdict::Suggested,
+            _ if summary.is_empty() => Verdict::Empty,
+            None => Verdict::Tagged,
+            Some(body) if level == Level::Full => offer(body),
+            Some(_) => summary.fingerprint(level).map_or(Verdict::MissingRough, offer),
+        }
     }
 }
 
@@ -251,9 +292,9 @@ impl Offer {
 
     /// The offered text, if `fact` is still the version that was judged.
     pub fn redeem(self, fact: &Fact) -> Option<Disclosed> {
-        let same = !fact.summary.suggested
-            && fact.summary.fingerprint(self.level) == Some(self.fingerprint);
-        let text = fact.text(self.level).filter(|_| same)?;
+        let text = fact
+            .text_with(self.level, self.fingerprint)
+            .filter(|_| !fact.summary.is_suggested())?;
         Some(Disclosed { offer: self, text: text.into() })
     }
 

@@ -32,7 +32,7 @@ pub enum Code {
     Value,
     Watch,
     Yaml,
-    WarnComment,
+
     WarnAccess,
     WarnConflict,
     WarnCopy,
@@ -72,7 +72,7 @@ impl Code {
             Self::Value => "E_VALUE",
             Self::Watch => "E_WATCH",
             Self::Yaml => "E_YAML",
-            Self::WarnComment => "W_COMMENT",
+
             Self::WarnAccess => "W_ACCESS",
             Self::WarnConflict => "W_CONFLICT",
             Self::WarnCopy => "W_COPY",
@@ -119,10 +119,7 @@ pub struct Diagnostic {
 
 impl Diagnostic {
     pub fn new(path: impl Into<String>, code: Code, message: impl Into<String>) -> Self {
-        let may_leak = matches!(
-            code,
-            Code::WarnComment | Code::WarnCopy | Code::WarnLink | Code::WarnOverridden
-        );
+        let may_leak = matches!(code, Code::WarnCopy | Code::WarnLink | Code::WarnOverridden);
         Self { path: path.into(), line: None, code, message: message.into(), hint: None, may_leak }
     }
 

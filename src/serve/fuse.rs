@@ -203,6 +203,13 @@ impl<M: Mode> Tree for Views<M> {
         })))
     }
 
+    fn may_keep(&self, path: &str, content: Option<&[u8]>) -> Result<bool, Unsettled> {
+        match self.place(path, Patience::Wait)? {
+            Location::Fact(view, path) => view.try_may_keep(path, content).map_err(unsettled),
+            _ => Ok(false),
+        }
+    }
+
     fn take_changes(&self) -> Vec<String> {
         let changes = self.changes.take();
         let views = self.views.lock();

@@ -207,8 +207,8 @@ impl<'a> Judge<'a> {
     /// Whether the merged `reading:` serves what that side's did not, such as a comment.
     fn reads_more(&self, path: &[u8], version: Option<Version>, side: usize) -> Result<bool> {
         let (before, after) = (self.sides[side], self.results[side]);
-        Ok(before.reading.hides_comments
-            && !after.reading.hides_comments
+        Ok(!before.reading.shows_comments
+            && after.reading.shows_comments
             && served(self.repo, path, version, before)?
                 != served(self.repo, path, version, after)?)
     }
@@ -313,7 +313,7 @@ pub fn served(
     version: Option<Version>,
     policy: &Policy,
 ) -> Result<Option<Summary>> {
-    Ok(summary(repo, path, version, policy)?.filter(|summary| !summary.suggested))
+    Ok(summary(repo, path, version, policy)?.filter(|summary| !summary.is_suggested()))
 }
 
 fn summary(
@@ -337,7 +337,7 @@ pub fn mark(
 ) -> Result<Option<Version>> {
     let Some((inside, unmarked)) = repo::fact_path(path).zip(version) else { return Ok(version) };
     if unmarked.mode == repo::LINK
-        || summary(repo, path, version, policy)?.is_some_and(|it| it.suggested)
+        || summary(repo, path, version, policy)?.is_some_and(|it| it.is_suggested())
     {
         return Ok(version);
     }

@@ -13,6 +13,7 @@ fn for_each_case(test: impl Fn(&Value, &Scratch, &str)) {
         include_str!("../cases.json"),
         include_str!("../cases-policy.json"),
         include_str!("../cases-notes.json"),
+        include_str!("../cases-text.json"),
     ];
     let cases = files.map(|file| serde_json::from_str::<Vec<Value>>(file).unwrap()).concat();
     assert!(cases.len() > 130);

@@ -56,6 +56,7 @@ mod search;
 
 // Notes from other apps
 mod notes;
+mod tags;
 
 // The docs and packages
 #[cfg(target_os = "linux")]

@@ -12,6 +12,7 @@ use crate::cli::table::{ALERT, Cell, Columns, HEADING};
 use crate::owner::reports;
 use crate::owner::reports::diff::Direction::{Narrowing, Widening};
 use crate::owner::reports::diff::{self, Diff};
+use crate::owner::reports::pieces::Pieces;
 use crate::terminal::{self, Streamed};
 
 /// Show who gains or loses which facts by a change
@@ -82,6 +83,9 @@ pub fn show(diff: &Diff) {
             let mut levels = format!("{} → {}", change.from, change.to);
             levels.extend(change.starts.map(|starts| format!(" from {starts}")));
             levels.extend(change.until.map(|until| format!(" until {until}")));
+            levels.extend((!change.pieces.is_empty()).then(|| format!(": {}", change.pieces)));
+            let without = Pieces { parts: change.without, comments: false };
+            levels.extend((!without.is_empty()).then(|| format!(", without {without}")));
             let (who, topic) = (Cell::plain(change.requester), Cell::plain(change.topic));
             [Cell::new(sign, style), who, topic, Cell::new(levels, style)]
         }));

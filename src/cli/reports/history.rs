@@ -77,11 +77,15 @@ fn describe(version: &Version, asked: &Topic) -> String {
 fn viewers(version: &Version) -> Vec<String> {
     let mut grants = BTreeMap::<_, Vec<_>>::new();
     for viewer in &version.visible_to {
-        grants.entry((viewer.since, viewer.level)).or_default().push(viewer.requester.to_string());
+        let without = String::from_iter(viewer.without.iter().map(|it| format!("; {it}")));
+        grants
+            .entry((viewer.since, viewer.level, without))
+            .or_default()
+            .push(viewer.requester.to_string());
     }
-    let lines = grants.into_iter().map(|((since, level), names)| {
+    let lines = grants.into_iter().map(|((since, level, without), names)| {
         let later = (since != version.since).then(|| format!("  (from {})", time::local(since)));
-        format!("{level:<5} {}{}", names.join(", "), later.unwrap_or_default())
+        format!("{level:<5} {}{without}{}", names.join(", "), later.unwrap_or_default())
     });
     lines.collect()
 }

@@ -79,11 +79,7 @@ fn show(plan: &Plan) {
     let refused = plan.refused_keys.iter().map(|(key, why)| format!("{key}: {why}"));
     list("Keys that will not be listed", refused, false);
     list("Notes that hide themselves, and are never served", plan.hidden.iter(), true);
-    let comments = match plan.turns_on_hiding {
-        true => "Notes with comments. This turns on `comments: hide`, for the whole vault",
-        false => "Notes with comments, which `comments: hide` cuts out",
-    };
-    list(comments, plan.commented.iter(), true);
+    list("Notes with comments, which are cut", plan.commented.iter(), true);
     for same in plan.left_out.chunk_by(|a, b| a.reason == b.reason) {
         let line = |LeftOut { path, detail, .. }: &LeftOut| match detail {
             Some(detail) => format!("{path}{detail}"),
@@ -112,7 +108,6 @@ fn describe(reason: Reason) -> (&'static str, bool) {
         Reason::ConflictCopy => ("a sync tool's conflict copies", true),
         Reason::Template => ("templates whose frontmatter is not YAML", true),
         Reason::NoBody => ("notes with no body", true),
-        Reason::Comments => ("notes with comments, which cannot be hidden", true),
         Reason::Differs => ("notes that differ from what the vault has there, which is kept", true),
         Reason::Duplicate => ("notes that the vault has under another name", true),
         Reason::Faulty => ("notes that would fail `doss check`", true),

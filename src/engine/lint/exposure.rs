@@ -1,18 +1,18 @@
-//! Tells the owner where a fact gives someone more than they may have meant: by a comment, a link
-//! or a move.
+//! Tells the owner where a fact gives someone more than they may have meant: by a link or a move.
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::OnceLock;
 
 use doss_gate::decision::Gate;
 use doss_gate::diagnostic::{Code, Diagnostic};
-use doss_gate::fact::{Comment, Link};
+use doss_gate::fact::{Link, Summary};
 use doss_gate::moved::Move;
 use doss_gate::policy::{Group, Level, Policy};
 use doss_gate::topic::Topic;
 use jiff::Timestamp;
 
 use crate::compare::Comparison;
+use crate::vault::survey::Reading;
 
 /// Asks the gates of everyone whom a policy treats differently. Paths are relative to `self/`.
 pub struct Exposure<'p> {
@@ -54,26 +54,21 @@ impl<'p> Exposure<'p> {
         self.who_get_in_full(path).next().is_some()
     }
 
-    /// `W_COMMENT`, if someone gets the comment.
-    pub fn comment(&self, path: &str, comment: Comment) -> Option<Diagnostic> {
-        let Comment::Served(line) = comment else { return None };
-        let (who, _) = self.who_get_in_full(path).next()?;
-        let message = format!("`{who}` gets this fact's comments");
-        let warning = Diagnostic::new(format!("self/{path}"), Code::WarnComment, message).at(line);
-        Some(warning.hint("to cut them out, put `comments: hide` under `reading:` in policy.yaml"))
-    }
-
-    /// `W_LINK`, if someone gets `link` but may not see the fact at `target`, which it names.
+    /// `W_LINK`, if someone gets `link` in the fact at `path`, but may not see the one at `target`,
+    /// which it names. A faulty fact has no summary.
     pub fn link(
         &self,
-        path: &str,
+        (path, reading): (&str, &Reading),
         link: &Link,
-        target: &str,
-        is_hidden: bool,
+        (target, summary): (&str, Option<Summary>),
     ) -> Option<Diagnostic> {
         let topic = Topic::of_file(target);
+        let may_see = |gate: &Gate| {
+            gate.level(&topic) > Level::No
+                && summary.as_ref().is_some_and(|it| gate.leaves_any_of(it))
+        };
         let (who, _) = (self.who_get_in_full(path))
-            .find(|(_, gate)| is_hidden || gate.level(&topic) == Level::No)?;
+            .find(|(_, gate)| reading.shows_line(gate, link.line) && !may_see(gate))?;
         let message = format!("`{who}` may not see `{topic}`, but gets this link, which names it");
         let warning = Diagnostic::new(format!("self/{path}"), Code::WarnLink, message);
         Some(warning.at(link.line).hint("if the name tells too much, remove the link"))

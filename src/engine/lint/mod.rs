@@ -27,14 +27,17 @@ pub fn missing_rough(
     summary: &Summary,
     now: Timestamp,
 ) -> Option<Diagnostic> {
-    if summary.fingerprint(Level::Rough).is_some() {
+    if summary.fingerprint(Level::Rough).is_some() || summary.is_empty() {
         return None;
     }
     let topic = Topic::of_file(path);
     let is_rough = |by: Ruling| by.schedule().level_at(now) == Level::Rough;
     let group = policy.groups.iter().find(|group| {
-        group.ruling(&topic).is_some_and(is_rough)
-            && Gate::of_group(policy, group, now).level(&topic) > Level::No
+        let is_reader = |gate: Gate| {
+            gate.level(&topic) > Level::No
+                && (summary.is_suggested() || gate.leaves_any_of(summary))
+        };
+        group.ruling(&topic).is_some_and(is_rough) && is_reader(Gate::of_group(policy, group, now))
     })?;
     Some(needs_rough(group, path))
 }

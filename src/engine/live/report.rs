@@ -166,7 +166,7 @@ fn on_facts(
         let Some(gate) = widest.on(&topic) else { continue };
         match answers.take(now.judge(gate, path)).unwrap_or(Verdict::Denied) {
             Verdict::Served(_) => report.served += 1,
-            Verdict::Denied | Verdict::Suggested => {}
+            Verdict::Denied | Verdict::Suggested | Verdict::Empty | Verdict::Tagged => {}
             Verdict::MissingRough => {
                 let listener = gate.listeners().find(|it| it.level(&topic) == Level::Rough);
                 let ruling = listener.and_then(|listener| listener.ruling(&topic));

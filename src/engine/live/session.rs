@@ -3,6 +3,7 @@
 //! Paths are relative to `self/`. The `try_` calls never block: they say [`Pending`] and are asked
 //! again after [`Session::on_progress`]. The others do that waiting themselves.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -10,7 +11,9 @@ use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use doss_gate::decision::{Disclosed, Gate, Offer};
+use doss_gate::fact::Summary;
 use doss_gate::policy::access::Grants;
+use doss_gate::policy::only_for::Tag;
 use doss_gate::policy::{Level, Policy};
 use doss_gate::requester::{Requester, Room};
 use doss_gate::topic::Topic;
@@ -40,6 +43,8 @@ pub struct Session<M = Recorded> {
 pub(crate) struct Granted {
     pub files: Vec<(String, Level)>,
     pub policy: Arc<Policy>,
+    /// The restricted tags that the view has.
+    pub tags: BTreeSet<Tag>,
 }
 
 /// Whether a question also checks the access file for a change that raised no event. That costs a
@@ -133,6 +138,7 @@ impl<M: Mode> Session<M> {
                 Ok(Granted {
                     files: now.granted(gate, patience)?,
                     policy: now.rules.policy.clone(),
+                    tags: gate.allowed_tags().cloned().collect(),
                 })
             })
         })
@@ -161,10 +167,20 @@ impl<M: Mode> Session<M> {
         self.shared.patiently(|patience| self.try_read(path, uid, patience))
     }
 
-    /// The fact's text with no record, for ranking it.
-    pub(crate) fn peek(&self, path: &str) -> Option<Disclosed> {
+    /// Whether an open file may go on giving `old`, now that the fact at `path` has another text.
+    pub fn try_may_keep(&self, path: &str, old: Option<&[u8]>) -> Result<bool, Pending> {
+        let asking = (Access::Cached, Patience::Everything);
+        Ok(self.ask(asking, |gate, now| now.may_keep(gate, path, old))? == Some(true))
+    }
+
+    /// The fact's text with no record, for ranking it, and what the gate says of each of its tags.
+    pub(crate) fn peek(&self, path: &str) -> Option<(Disclosed, Vec<(Tag, bool)>)> {
         let text = self.shared.patiently(|patience| {
-            self.ask((Access::Revalidated, patience), |gate, now| now.text(gate, path))
+            self.ask((Access::Revalidated, patience), |gate, now| {
+                let answers =
+                    |it: Summary| it.tags().map(|tag| (tag.clone(), gate.allows(tag))).collect();
+                Ok(now.text(gate, path)?.zip(now.summary(path).map(answers)))
+            })
         });
         text.flatten()
     }

@@ -7,13 +7,14 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use doss_gate::policy::Level;
+use doss_gate::policy::only_for::Tag;
 use rustix::fs::{Mode, OFlags, fchmod};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::document::{Document, Passage};
 use super::model::{DIMENSIONS, Vector};
-use super::records::{Record, Records, Version};
+use super::records::{Record, Records, Variant, Version};
 use crate::vault::folder::{Folder, Kind, Stamp};
 use crate::vault::local;
 
@@ -21,13 +22,14 @@ pub const FOLDER: &str = "local/search";
 const FILE: &str = "index";
 const LOCK: &str = "lock";
 /// Raise the number with any change to the format, the terms, the passages or the model.
-const HEADER: &[u8] = b"doss search index 1\n";
+const HEADER: &[u8] = b"doss search index 2\n";
 const MAX_BYTES: usize = 1 << 30;
 
 #[derive(Serialize, Deserialize)]
 struct Stored<'a> {
     path: &'a str,
     is_rough: bool,
+    tags: Box<[(Tag, bool)]>,
     version: Option<Version>,
     is_served: bool,
     digest: [u8; 32],
@@ -82,11 +84,12 @@ impl Locked {
 }
 
 pub fn encode(records: &Records) -> io::Result<Vec<u8>> {
-    let stored = records.iter().map(|(path, level, record)| {
+    let stored = records.iter().map(|(path, record)| {
         let Document { digest, passages, vectors } = &*record.document;
         Stored {
             path,
-            is_rough: level == Level::Rough,
+            is_rough: record.variant.level == Level::Rough,
+            tags: record.variant.tags.clone(),
             version: record.version,
             is_served: record.is_served,
             digest: *digest,
@@ -105,7 +108,7 @@ fn decode(bytes: &[u8]) -> Option<Records> {
     }
     let all: Vec<Stored> = postcard::from_bytes(body).ok()?;
     let mut records = Records::with_capacity(all.len());
-    for Stored { path, is_rough, version, is_served, digest, postings, vectors } in all {
+    for Stored { path, is_rough, tags, version, is_served, digest, postings, vectors } in all {
         let vector = |bytes: &&[u8]| <[u8; DIMENSIONS]>::try_from(*bytes).ok().map(Vector);
         let vectors = match vectors.len() == postings.len() {
             true => OnceLock::from(vectors.iter().map(vector).collect::<Option<Box<_>>>()?),
@@ -114,7 +117,8 @@ fn decode(bytes: &[u8]) -> Option<Records> {
         let passages = postings.iter().map(|bytes| Passage::new(bytes.as_chunks().0.into()));
         let document = Arc::new(Document { digest, passages: passages.collect(), vectors });
         let level = if is_rough { Level::Rough } else { Level::Full };
-        records.insert(path, level, Record { document, version, is_served, is_checked: false });
+        let variant = Variant { level, tags };
+        records.insert(path, Record { variant, document, version, is_served, is_checked: false });
     }
     Some(records)
 }

@@ -6,6 +6,7 @@ use anyhow::Result;
 use doss_gate::fact::{self, Fact};
 use doss_gate::policy::{Level, Policy};
 
+use super::records::Variant;
 use crate::live::{Granted, Session};
 use crate::vault::folder::Folder;
 use crate::vault::survey::Survey;
@@ -19,7 +20,12 @@ pub trait Corpus {
     fn granted(&self) -> Option<Granted>;
 
     /// Looks at a text without a record. Nothing of it may reach a requester.
-    fn analyze<T>(&self, path: &str, level: Level, look: impl FnOnce(&str) -> T) -> Option<T>;
+    fn analyze<T>(
+        &self,
+        path: &str,
+        level: Level,
+        look: impl FnOnce(&str) -> T,
+    ) -> Option<(Variant, T)>;
 }
 
 impl Corpus for Session {
@@ -29,9 +35,14 @@ impl Corpus for Session {
         self.granted()
     }
 
-    fn analyze<T>(&self, path: &str, level: Level, look: impl FnOnce(&str) -> T) -> Option<T> {
-        let text = self.peek(path).filter(|text| text.offer().level() == level)?;
-        Some(look(text.text()))
+    fn analyze<T>(
+        &self,
+        path: &str,
+        level: Level,
+        look: impl FnOnce(&str) -> T,
+    ) -> Option<(Variant, T)> {
+        let (text, tags) = self.peek(path).filter(|(text, _)| text.offer().level() == level)?;
+        Some((Variant { level, tags: tags.into() }, look(text.text())))
     }
 }
 
@@ -56,11 +67,18 @@ impl Corpus for EveryFact {
     fn granted(&self) -> Option<Granted> {
         let servable = self.survey.files.iter().filter(|(_, reading)| reading.is_servable());
         let files = servable.map(|(path, _)| (path.to_owned(), Level::Full)).collect();
-        Some(Granted { policy: self.policy.clone(), files })
+        Some(Granted { policy: self.policy.clone(), files, tags: self.policy.reading.tags.clone() })
     }
 
-    fn analyze<T>(&self, path: &str, level: Level, look: impl FnOnce(&str) -> T) -> Option<T> {
-        read_as_owner(&self.root, &self.policy, path)?.analyze(level, look)
+    fn analyze<T>(
+        &self,
+        path: &str,
+        level: Level,
+        look: impl FnOnce(&str) -> T,
+    ) -> Option<(Variant, T)> {
+        let fact = read_as_owner(&self.root, &self.policy, path)?;
+        let tags = fact.summary.tags().map(|tag| (tag.clone(), true)).collect();
+        Some((Variant { level, tags }, fact.analyze(level, look)?))
     }
 }
 

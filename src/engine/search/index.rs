@@ -74,7 +74,7 @@ impl Index {
 
     /// Every served fact, in path order. Reads only those that are new or have changed.
     pub fn view<C: Corpus>(&self, corpus: &C) -> Vec<Indexed> {
-        let (Some(Granted { policy, files: granted }), Ok(root)) =
+        let (Some(Granted { policy, files: granted, tags }), Ok(root)) =
             (corpus.granted(), self.vault.root())
         else {
             return Vec::new();
@@ -84,12 +84,18 @@ impl Index {
         let mut state = self.state();
         state.policy = Some(policy);
         let known = granted.iter().zip(&versions).map(|((path, level), version)| {
-            let record = state.records.get(path, *level)?;
-            let is_current = version.is_some()
-                && record.version == *version
-                && (record.is_served || !C::IS_GATED);
-            record.is_checked = is_current;
-            is_current.then(|| record.document.clone())
+            let records = state.records.of(path);
+            records
+                .iter_mut()
+                .for_each(|it| it.is_checked &= version.is_some() && it.version == *version);
+            let record = records.iter_mut().find(|record| {
+                version.is_some()
+                    && record.version == *version
+                    && record.variant.is_for(*level, &tags)
+                    && (record.is_served || !C::IS_GATED)
+            })?;
+            record.is_checked = true;
+            Some(record.document.clone())
         });
         let known = Vec::from_iter(known);
         drop(state);
@@ -108,34 +114,33 @@ impl Index {
         level: Level,
         version: Option<Version>,
     ) -> Option<Arc<Document>> {
-        let old = self.state().records.get(path, level).cloned();
-        let document = corpus.analyze(path, level, |text| match &old {
-            Some(old) if old.document.digest == document::digest(text) => old.document.clone(),
-            _ => Arc::new(Document::new(path, text)),
+        let known =
+            Vec::from_iter(self.state().records.of(path).iter().map(|it| it.document.clone()));
+        let (variant, document) = corpus.analyze(path, level, |text| {
+            let digest = document::digest(text);
+            let same = known.into_iter().find(|document| document.digest == digest);
+            same.unwrap_or_else(|| Arc::new(Document::new(path, text)))
         })?;
+        let is_served = C::IS_GATED;
+        let record =
+            Record { variant, document: document.clone(), version, is_served, is_checked: true };
         let mut state = self.state();
+        let old = state.records.insert(path, record);
         state.is_saved &= old.is_some_and(|old| {
             Arc::ptr_eq(&old.document, &document)
                 && old.version == version
-                && old.is_served == C::IS_GATED
+                && old.is_served == is_served
         });
-        let record = Record {
-            document: document.clone(),
-            version,
-            is_served: C::IS_GATED,
-            is_checked: true,
-        };
-        state.records.insert(path, level, record);
         Some(document)
     }
 
     /// Has the next search read this fact again.
     pub fn distrust(&self, fact: &Indexed) {
         let mut state = self.state();
-        if let Some(record) = state.records.get(&fact.path, fact.level) {
+        for record in state.records.of(&fact.path) {
             (record.version, record.is_checked) = (None, false);
-            state.is_saved = false;
         }
+        state.is_saved = false;
     }
 
     /// Gives vectors to the first few of `facts`, and returns the rest. A fact that has changed is
@@ -154,7 +159,7 @@ impl Index {
                 (document::digest(text) == document.digest)
                     .then(|| Document::model_inputs(path, text))
             });
-            if let Some(passages) = read.flatten() {
+            if let Some((_, Some(passages))) = read {
                 inputs.extend(passages);
                 documents.push(document);
             }
@@ -219,27 +224,27 @@ impl Index {
     /// Looks at the facts that no search has checked, whoever may see them.
     fn sweep(&self, root: &Folder, policy: &Policy) {
         let state = self.state();
-        let unchecked = state.records.iter().filter(|(_, _, record)| !record.is_checked);
-        let unchecked = unchecked.map(|(path, level, it)| (path.to_owned(), level, it.clone()));
+        let unchecked = state.records.iter().filter(|(_, record)| !record.is_checked);
+        let unchecked = unchecked.map(|(path, it)| (path.to_owned(), it.clone()));
         let mut unchecked = Vec::from_iter(unchecked);
         drop(state);
         unchecked.sort_unstable_by(|a, b| a.0.cmp(&b.0));
         let versions = records::versions(root, policy, unchecked.iter().map(|it| &*it.0));
-        for ((path, level, old), version) in unchecked.iter().zip(versions) {
+        for ((path, old), version) in unchecked.iter().zip(versions) {
             let is_unchanged = version.is_some() && version == old.version;
-            let digest_now =
-                || read_as_owner(root, policy, path)?.analyze(*level, document::digest);
+            let digest_now = || old.variant.digest_in(&read_as_owner(root, policy, path)?);
             let stays = is_unchanged || digest_now() == Some(old.document.digest);
             let state = &mut *self.state();
             // A search may have read it meanwhile, and knows better.
-            let Some(record) = state.records.get(path, *level).filter(|it| !it.is_checked) else {
+            let Some(record) = state.records.get(path, &old.variant).filter(|it| !it.is_checked)
+            else {
                 continue;
             };
             (record.version, record.is_checked) = (version, true);
             record.is_served &= is_unchanged;
             state.is_saved &= stays && version == old.version;
             if !stays {
-                state.records.remove(path, *level);
+                state.records.remove(path, &old.variant);
             }
         }
     }

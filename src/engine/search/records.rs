@@ -1,24 +1,49 @@
 //! The index in memory: a document for each text that some requester was served.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use doss_gate::fact::Fact;
+use doss_gate::policy::only_for::Tag;
 use doss_gate::policy::{Level, Policy};
 use rustix::fs::Stat;
 use serde::{Deserialize, Serialize};
 
-use super::document::Document;
+use super::document::{self, Document};
 use crate::vault::folder::{Folder, Stamp};
 use crate::vault::{FACTS, walk};
 
-/// Stands for all that decides a fact's text: its file, `reading:`, and the release that reads it.
+/// Stands for all that decides a fact's text: its file, how the policy has it read, and the
+/// release that reads it.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Version([u8; 8]);
 
+/// Which of a fact's texts a reader gets.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Variant {
+    pub level: Level,
+    /// Each restricted tag of the fact, and whether the reader has it.
+    pub tags: Box<[(Tag, bool)]>,
+}
+
+impl Variant {
+    pub fn is_for(&self, level: Level, allowed: &BTreeSet<Tag>) -> bool {
+        self.level == level && self.tags.iter().all(|(tag, has)| allowed.contains(tag) == *has)
+    }
+
+    /// Of this text of `fact`, if it still has these tags and no others.
+    pub fn digest_in(&self, fact: &Fact) -> Option<[u8; 32]> {
+        let has = |tag: &Tag| self.tags.iter().any(|(own, has)| own == tag && *has);
+        let digest = fact.analyze_for(self.level, has, document::digest);
+        digest.filter(|_| fact.summary.tags().eq(self.tags.iter().map(|(tag, _)| tag)))
+    }
+}
+
 #[derive(Clone)]
 pub struct Record {
+    pub variant: Variant,
     pub document: Arc<Document>,
     /// A version that holds the document's text. While it lasts, the file need not be read.
     pub version: Option<Version>,
@@ -28,55 +53,62 @@ pub struct Record {
     pub is_checked: bool,
 }
 
-/// By path in `self/`, and level.
+/// By path in `self/`, one for each variant.
 #[derive(Default)]
-pub struct Records(HashMap<Box<str>, [Option<Record>; 2]>);
-
-const LEVELS: [Level; 2] = [Level::Rough, Level::Full];
+pub struct Records(HashMap<Box<str>, Vec<Record>>);
 
 impl Records {
     pub fn with_capacity(paths: usize) -> Self {
         Self(HashMap::with_capacity(paths))
     }
 
-    pub fn get(&mut self, path: &str, level: Level) -> Option<&mut Record> {
-        self.0.get_mut(path)?[usize::from(level == Level::Full)].as_mut()
+    pub fn of(&mut self, path: &str) -> &mut [Record] {
+        self.0.get_mut(path).map(Vec::as_mut_slice).unwrap_or_default()
     }
 
-    pub fn insert(&mut self, path: &str, level: Level, record: Record) {
-        self.0.entry(path.into()).or_default()[usize::from(level == Level::Full)] = Some(record);
+    pub fn get(&mut self, path: &str, variant: &Variant) -> Option<&mut Record> {
+        self.of(path).iter_mut().find(|record| record.variant == *variant)
     }
 
-    pub fn remove(&mut self, path: &str, level: Level) {
-        let Some(both) = self.0.get_mut(path) else { return };
-        both[usize::from(level == Level::Full)] = None;
-        if both.iter().all(Option::is_none) {
+    /// Returns the record that it replaces.
+    pub fn insert(&mut self, path: &str, record: Record) -> Option<Record> {
+        if let Some(old) = self.get(path, &record.variant) {
+            return Some(std::mem::replace(old, record));
+        }
+        let records = self.0.entry(path.into()).or_default();
+        records.reserve_exact(1);
+        records.push(record);
+        None
+    }
+
+    pub fn remove(&mut self, path: &str, variant: &Variant) {
+        let Some(records) = self.0.get_mut(path) else { return };
+        records.retain(|record| record.variant != *variant);
+        if records.is_empty() {
             self.0.remove(path);
         }
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (&str, Level, &Record)> {
-        self.0.iter().flat_map(|(path, both)| {
-            both.iter().zip(LEVELS).filter_map(|(it, level)| Some((&**path, level, it.as_ref()?)))
-        })
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &Record)> {
+        self.0.iter().flat_map(|(path, records)| records.iter().map(|record| (&**path, record)))
     }
 
     pub fn uncheck_all(&mut self) {
-        self.0.values_mut().flatten().flatten().for_each(|record| record.is_checked = false);
+        self.0.values_mut().flatten().for_each(|record| record.is_checked = false);
     }
 
     /// Takes what another process has indexed and this one has not. False if it has an outdated text.
     pub fn adopt(&mut self, others: &Self) -> bool {
         let mut is_current = true;
-        for (path, level, theirs) in others.iter() {
-            match self.get(path, level) {
+        for (path, theirs) in others.iter() {
+            match self.get(path, &theirs.variant) {
                 Some(ours) if ours.document.digest == theirs.document.digest => {
                     if let Some(vectors) = theirs.document.vectors.get() {
                         ours.document.vectors.get_or_init(|| vectors.clone());
                     }
                 }
                 Some(ours) if ours.is_checked => is_current = false,
-                _ => self.insert(path, level, theirs.clone()),
+                _ => drop(self.insert(path, theirs.clone())),
             }
         }
         is_current

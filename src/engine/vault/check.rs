@@ -210,13 +210,12 @@ fn some_facts(root: &Folder, exposure: &Exposure, facts: &[(String, Reading)]) -
         root.folder(FACTS).map(|folder| walk::walk(&folder, "", &|_, _| {})).unwrap_or_default()
     });
     let targets = LazyCell::new(|| Targets::new(listing.entries.iter().map(|(path, _)| &**path)));
-    let is_servable = |path: &str| {
-        let contents = root.read(format!("{FACTS}/{path}"), fact::MAX_BYTES);
-        contents
-            .is_ok_and(|it| Reading::of(path, &it.bytes, &exposure.policy.reading).is_servable())
+    let summary_of = |path: &str| {
+        let contents = root.read(format!("{FACTS}/{path}"), fact::MAX_BYTES).ok()?;
+        Reading::of(path, &contents.bytes, &exposure.policy.reading).summary.ok()
     };
     let problems = facts.iter().flat_map(|(path, reading)| {
-        let links = facts::links(exposure, path, reading, || &targets, is_servable);
+        let links = facts::links(exposure, path, reading, || &targets, summary_of);
         against_policy(exposure, path, reading, &Catalog::<()>::default()).chain(links)
     });
     problems.collect()

@@ -40,7 +40,7 @@ impl Reading {
     pub fn of(path: &str, bytes: &[u8], options: &ReadOptions) -> Self {
         match Fact::parse(path, bytes, options) {
             Ok(fact) => Self {
-                summary: Ok(fact.summary),
+                summary: Ok(fact.summary.clone()),
                 verify_by: fact.verify_by,
                 hides_itself: fact.hides_itself,
                 outline: fact.outline(),
@@ -57,9 +57,17 @@ impl Reading {
         Self { summary, verify_by, hides_itself, outline, moved, problems }
     }
 
-    /// Whether a grant would serve it.
+    /// Whether a grant would serve it to a reader of all its tags.
     pub fn is_servable(&self) -> bool {
-        self.summary.is_ok_and(|summary| !summary.suggested)
+        self.summary.as_ref().is_ok_and(|it| !it.is_suggested() && !it.is_empty())
+    }
+
+    /// Whether no tag keeps this line of the file from `gate`.
+    pub fn shows_line(&self, gate: &Gate, line: usize) -> bool {
+        let mut around =
+            self.outline.parts.iter().filter(|it| (it.first_line..=it.last_line).contains(&line));
+        self.summary.as_ref().is_ok_and(|it| it.whole_tags().iter().all(|tag| gate.allows(tag)))
+            && around.all(|part| gate.allows(&part.tag))
     }
 
     /// Also finds where the file came from, faulty or not, if it is a fact.
@@ -145,7 +153,8 @@ impl Survey {
 
     /// The same after a commit by git, which confirms a move. A pre-commit hook must see that gain.
     pub fn verdict_once_committed(&self, gate: &Gate, path: &str) -> Verdict {
-        let summary = || self.files.get(path).map_or(Err(Code::Read), |reading| reading.summary);
+        let summary =
+            || self.files.get(path).map_or(Err(Code::Read), |reading| reading.summary.clone());
         let Ok(verdict) = gate.judge(&self.files, path, || Ok::<_, Infallible>(summary()));
         verdict
     }

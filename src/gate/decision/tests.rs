@@ -54,7 +54,7 @@ can-see: {bob: {plans: never, plans/a: full}, all: {plans/a: full, bio: full}}",
 fn a_rule_on_everything_is_not_a_rule_on_a_file_named_star() {
     let summary = Ok(fact(FACT).summary);
     for path in ["*.md", "* 2.md", "-a.md"] {
-        assert!(judge("'*': full", &[path], summary).0.offer().is_some(), "{path}");
+        assert!(judge("'*': full", &[path], summary.clone()).0.offer().is_some(), "{path}");
     }
 }
 
@@ -62,12 +62,12 @@ fn a_rule_on_everything_is_not_a_rule_on_a_file_named_star() {
 fn a_file_that_is_denied_or_misplaced_is_not_even_read() {
     let summary = Ok(fact(FACT).summary);
     for rules in ["b: full", "a: no", "a: never", "'*': full, a: full until 2001-01-01"] {
-        assert_eq!(judge(rules, &["a.md"], summary), (Verdict::Denied, false), "{rules}");
+        assert_eq!(judge(rules, &["a.md"], summary.clone()), (Verdict::Denied, false), "{rules}");
     }
-    let twins = judge("a: full", &["a.md", "A.md"], summary);
+    let twins = judge("a: full", &["a.md", "A.md"], summary.clone());
     assert_eq!(twins, (Verdict::Withheld(Code::Case), false));
     for narrower in ["no", "never", "full until 2030-01-01"] {
-        let copy = judge(&format!("'*': full, a: {narrower}"), &["a 2.md"], summary);
+        let copy = judge(&format!("'*': full, a: {narrower}"), &["a 2.md"], summary.clone());
         assert_eq!(copy, (Verdict::Withheld(Code::Copy), false), "{narrower}");
     }
 }

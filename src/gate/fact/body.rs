@@ -1,35 +1,43 @@
-//! A fact's body as it is served, and where each part of it stands in the file.
+//! A fact's body without its comments, and where each piece of it stands in the file.
 
-use super::comments::{self, TooMany};
+use std::ops::Range;
+
 use crate::text;
 
 pub struct Body {
     pub text: Box<str>,
     /// The line of the file that the body starts on.
     first_line: usize,
-    /// For each comment that was cut: the offset in `text`, and the line ends that went with it.
-    cuts: Vec<(usize, usize)>,
+    cuts: Vec<Cut>,
+}
+
+/// A comment that was cut.
+struct Cut {
+    /// In the body as it was typed.
+    range: Range<usize>,
+    /// In [`Body::text`].
+    at: usize,
+    line_ends: usize,
 }
 
 impl Body {
-    pub fn whole(text: &str, first_line: usize) -> Self {
-        Self { text: text.into(), first_line, cuts: Vec::new() }
-    }
-
-    pub fn without_comments(text: &str, first_line: usize) -> Result<Self, TooMany> {
-        let (mut kept, mut cuts, mut rest) = (String::with_capacity(text.len()), Vec::new(), 0);
-        for comment in comments::all(text)? {
-            kept += &text[rest..comment.start];
-            cuts.push((kept.len(), line_ends(&text[comment.clone()])));
+    /// `comments` are in order and apart.
+    pub fn without(comments: &[Range<usize>], typed: &str, first_line: usize) -> Self {
+        let (mut kept, mut cuts, mut rest) = (String::with_capacity(typed.len()), Vec::new(), 0);
+        for comment in comments {
+            kept += &typed[rest..comment.start];
+            let line_ends = line_ends(&typed[comment.clone()]);
+            cuts.push(Cut { range: comment.clone(), at: kept.len(), line_ends });
             rest = comment.end;
         }
-        kept += &text[rest..];
-        Ok(Self { text: kept.into(), first_line, cuts })
+        kept += &typed[rest..];
+        Self { text: kept.into(), first_line, cuts }
     }
 
-    /// The line of the first comment that was cut.
-    pub fn first_cut(&self) -> Option<usize> {
-        self.cuts.first().map(|&(offset, _)| self.first_line + line_ends(&self.text[..offset]))
+    /// The offset in the text for one in the body as it was typed.
+    pub fn offset(&self, typed: usize) -> usize {
+        let earlier = &self.cuts[..self.cuts.partition_point(|cut| cut.range.start < typed)];
+        earlier.last().map_or(typed, |cut| cut.at + typed.saturating_sub(cut.range.end))
     }
 
     /// The line of the file that holds `part`, which is a slice of the text.
@@ -43,8 +51,8 @@ impl Body {
         move |offset| {
             line += line_ends(&self.text[reached..offset]);
             reached = offset;
-            while let Some((_, lines)) = cuts.next_if(|(at, _)| *at <= offset) {
-                line += lines;
+            while let Some(cut) = cuts.next_if(|cut| cut.at <= offset) {
+                line += cut.line_ends;
             }
             line
         }

@@ -7,6 +7,7 @@ pub use other_keys::{Unlisted, keys_to_list};
 use other_keys::{near_miss, unknown_key};
 
 use super::hiding::{self, Mark};
+use super::tags;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::policy::reading::ReadOptions;
 use crate::text;
@@ -31,6 +32,8 @@ pub struct Frontmatter {
     /// A listed key hides the fact.
     pub hides: bool,
     pub verify_by: Option<Date>,
+    /// As they were typed.
+    pub tags: Vec<String>,
     inferred_at: Option<Option<usize>>,
 }
 
@@ -53,7 +56,7 @@ impl Frontmatter {
                 .at(lines_above + 1)
                 .hint("write `key: value` lines, or delete the `---` that opens the file")
         })?;
-        let mut found = Self::default();
+        let mut found = Self { tags: tags_of(yaml, entries), ..Self::default() };
         let mut problems = Vec::new();
         let mut keys = Vec::with_capacity(entries.len());
         for entry in entries {
@@ -61,6 +64,8 @@ impl Frontmatter {
             let read = match keys.contains(&key) {
                 true => Err(source.repeated(&entry.key)),
                 false if options.lists(&key) => found.read_listed(&source, &key, entry),
+                // Unknown like any other key, unless it is plain what it does.
+                false if key == "tag" && restricts(&entry.value, options) => Ok(()),
                 false => found.read(&source, &key, entry),
             };
             problems.extend(read.err());
@@ -162,6 +167,23 @@ impl Frontmatter {
         }
         Ok(())
     }
+}
+
+pub(super) fn tags_in(yaml: &str) -> Vec<String> {
+    let tree = Source::new("", if yaml.len() <= MAX_BYTES { yaml } else { "" }, 0).parse();
+    tags_of(yaml, tree.as_ref().ok().and_then(Node::entries).unwrap_or_default())
+}
+
+/// The text counts too, since YAML takes the value of `tags: #private` for a comment.
+fn tags_of(yaml: &str, entries: &[Entry]) -> Vec<String> {
+    let listed = entries.iter().filter(|entry| tags::is_tags_key(&entry.key));
+    let mut names = Vec::from_iter(listed.flat_map(|entry| tags::in_value(&entry.value)));
+    names.extend(tags::in_text(yaml).iter().map(|tag| tag.name.to_owned()));
+    names
+}
+
+fn restricts(value: &Node, options: &ReadOptions) -> bool {
+    tags::in_value(value).iter().any(|name| options.restricted(name).next().is_some())
 }
 
 fn is_built_in(key: &str) -> bool {

@@ -3,7 +3,7 @@
 use proptest::prelude::*;
 use proptest::sample::select;
 
-use super::{Comment, Fact, frontmatter};
+use super::{Fact, frontmatter};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::names;
 use crate::policy::Level;
@@ -24,14 +24,14 @@ fn parse(text: &str, options: &ReadOptions) -> Result<Fact, Vec<Diagnostic>> {
 
 fn outcome(text: &str, options: &ReadOptions) -> Outcome {
     match parse(text, options) {
-        Ok(fact) if fact.summary.suggested => Hidden,
+        Ok(fact) if fact.summary.is_suggested() => Hidden,
         Ok(fact) => Served(fact.text(Level::Full).unwrap().into()),
         Err(problems) => Refused(problems[0].code),
     }
 }
 
-fn hiding_comments() -> ReadOptions {
-    ReadOptions { hides_comments: true, ..ReadOptions::default() }
+fn showing_comments() -> ReadOptions {
+    ReadOptions { shows_comments: true, ..ReadOptions::default() }
 }
 
 /// Each `|`-separated line of frontmatter, with its key listed, has this outcome.
@@ -39,7 +39,7 @@ fn hiding_comments() -> ReadOptions {
 fn assert_listed(lines: &str, expected: &Outcome) {
     for line in lines.split('|') {
         let other_keys = [line.split(':').next().unwrap().to_lowercase()].into();
-        let options = ReadOptions { other_keys, hides_comments: false };
+        let options = ReadOptions { other_keys, ..ReadOptions::default() };
         assert_eq!(&outcome(&format!("---\n{line}\n---\nA\n"), &options), expected, "{line}");
     }
 }
@@ -94,7 +94,7 @@ fn misspellings_are_told_from_ordinary_keys() {
     let meant =
         |line: &str| frontmatter::keys_to_list(format!("---\n{line}\n---\n").as_bytes())[0].meant;
     assert_eq!(meant("state: Suggested"), Some("status"));
-    for key in ["staus", "sorce", "tag", "evidnce", "verify-by", "privat", "publsh", "rogh"] {
+    for key in ["staus", "sorce", "tgas", "evidnce", "verify-by", "privat", "publsh", "rogh"] {
         assert!(meant(&format!("{key}: x")).is_some(), "{key}");
     }
     for key in ["status", "state", "type", "permalink", "course", "private", "publisher", "name"] {
@@ -127,33 +127,71 @@ fn only_fenced_and_inline_code_shields_a_comment() {
     for newline in ["\n", "\r\n", "\r"] {
         for (text, served) in cases {
             let [text, served] = [text, served].map(|it| it.replace('\n', newline));
-            assert_eq!(outcome(&text, &hiding_comments()), Served(served), "{text:?}");
+            assert_eq!(outcome(&text, &ReadOptions::default()), Served(served), "{text:?}");
         }
     }
 }
 
 #[test]
+fn what_is_a_comment_in_any_reading_is_cut() {
+    let cases = [
+        ("it`s %% x %% and `b`", "it`s  and `b`"),
+        ("it`s %% x %% he`s", "it`s  he`s"),
+        ("a ` `` %% x %% ``", "a ` ``  ``"),
+        ("it`s `%%` a %% x %%", "it`s `"),
+        ("` a\n%% x %% `", "` a\n `"),
+        ("```\na %% x %%\n", "```\na \n"),
+        ("```sh\na <!-- x -->\n```sh\nb\n```\n", "```sh\na \n```sh\nb\n```\n"),
+        ("a\n<!--\n~~~\n--> x\n~~~\nx -->\nb", "a\n\nb"),
+        ("a %% x `%%` x %% b", "a "),
+        ("- a\n- #+begin_comment\n  x\n  #+end_comment\n- b", "- a\n- b"),
+        ("a\n#+BEGIN_COMMENT\n```\n#+END_COMMENT\n```\nx\n", "a\n"),
+        ("a\n#+BEGIN_COMMENT\n5%%\n#+END_COMMENT\nb %% x %%", "a\n"),
+        ("a\n[//]: # (x)\n[comment]: <> (x)\n> [Todo]: # 'x'\n[//]: x\nb", "a\nb"),
+        ("[//]: # (x\nx)\na\n\n[//]: #\n  \"x\"\nb", "a\n\nb"),
+        ("```\n[//]: # (a)\n#+BEGIN_COMMENT\n```\n", "```\n[//]: # (a)\n#+BEGIN_COMMENT\n```\n"),
+        ("[a]: #top\n[^1]: # of b\n", "[a]: #top\n[^1]: # of b\n"),
+    ];
+    for newline in ["\n", "\r\n", "\r"] {
+        for (text, served) in cases {
+            let [text, served] = [text, served].map(|it| it.replace('\n', newline));
+            assert_eq!(outcome(&text, &ReadOptions::default()), Served(served), "{text:?}");
+            assert_eq!(outcome(&text, &showing_comments()), Served(text.clone()));
+        }
+    }
+}
+
+#[test]
+fn a_rough_value_loses_its_comments_too() {
+    let rough = |value: &str, options: &ReadOptions| {
+        let fact = parse(&format!("---\nrough: '{value}'\n---\na"), options).unwrap();
+        fact.text(Level::Rough).map(str::to_owned)
+    };
+    assert_eq!(rough("a <!-- x -->", &ReadOptions::default()).unwrap(), "a\n");
+    assert_eq!(rough("%% x %%", &ReadOptions::default()), None);
+    assert_eq!(rough("a %%b%%", &showing_comments()).unwrap(), "a %%b%%\n");
+}
+
+#[test]
 fn a_conflict_that_reaches_out_of_a_comment_is_refused() {
     let text = "a %%\n<<<<<<< ours\nx %%\n=======\ny %%\n>>>>>>> theirs\n";
-    assert_eq!(outcome(text, &hiding_comments()), Refused(Code::Conflict));
+    assert_eq!(outcome(text, &ReadOptions::default()), Refused(Code::Conflict));
 }
 
 #[test]
 fn thousands_of_comments_among_code_are_cut() {
     let plain = "`a` %%x%% ".repeat(12_000);
-    assert_eq!(outcome(&plain, &hiding_comments()), Served("`a`  ".repeat(12_000)));
+    assert_eq!(outcome(&plain, &ReadOptions::default()), Served("`a`  ".repeat(12_000)));
 }
 
 #[test]
 fn an_outline_gives_the_lines_of_the_file() {
     let text = "---\ntitle: x\n---\n%% [[cut]]\n%% `[[code]]`\n![[b|c]] [d](e%20f.md)\n\n[g]: h\n";
-    let outline = parse(text, &hiding_comments()).unwrap().outline();
-    assert_eq!(outline.comment, Some(Comment::Hidden(4)));
+    let outline = parse(text, &ReadOptions::default()).unwrap().outline();
+    assert!(outline.has_comments);
     let links: Vec<_> = outline.links.iter().map(|link| (link.line, &*link.target)).collect();
     assert_eq!(links, [(6, "b"), (6, "e f.md"), (8, "h")]);
-    let comment = |text| parse(text, &ReadOptions::default()).unwrap().outline().comment;
-    assert_eq!(comment("`%%`\n<!-- a -->"), Some(Comment::Served(2)));
-    assert_eq!(comment("`%%` 5%"), None);
+    assert!(!parse("`%%` 5%", &ReadOptions::default()).unwrap().outline().has_comments);
 }
 
 #[test]
@@ -166,7 +204,7 @@ fn displaced_frontmatter_is_refused_wherever_it_stands() {
         "%% a %%\n---\nprivate: true\n---\nb",
     ];
     with_any_line_ends(&displaced, |text| {
-        for options in [ReadOptions::default(), hiding_comments()] {
+        for options in [ReadOptions::default(), showing_comments()] {
             assert_eq!(outcome(text, &options), Refused(Code::Yaml), "{text:?}");
         }
     });
@@ -194,9 +232,11 @@ fn leading_logseq_properties_that_hide_withhold_the_page() {
         "1. private?:: true\n",
     ];
     with_any_line_ends(&hidden, |text| {
-        assert_eq!(outcome(text, &ReadOptions::default()), Refused(Code::Field), "{text:?}");
+        for options in [ReadOptions::default(), showing_comments()] {
+            assert_eq!(outcome(text, &options), Refused(Code::Field), "{text:?}");
+        }
     });
-    with_any_line_ends(&["public:: true\ntags:: private\n- a", "a\nprivate:: true\n"], |text| {
+    with_any_line_ends(&["public:: true\ntags:: home\n- a", "a\nprivate:: true\n"], |text| {
         assert_eq!(outcome(text, &ReadOptions::default()), Served(text.into()));
     });
 }
@@ -225,14 +265,17 @@ fn pieces(pieces: &'static str) -> impl Strategy<Value = String> {
         .prop_map(|it| it.concat())
 }
 
+/// What a comment may hold without making any code around it doubtful.
+const BALANCED: &str = "SECRET¦ ¦\n¦\n\n¦\r\n¦ `x` ¦\n```\nSECRET\n```\n¦\n---\n¦status: suggested¦\
+    private:: true¦\n<<<<<<< a\n¦\n=======\n¦[[b]]¦<div>¦|¦\n- ¦)¦\"";
+const UNBALANCED: &str = "SECRET¦ ¦\n¦\n\n¦`¦``¦\n```\n¦\n~~~\n¦<div>¦|¦\\¦\n    ¦\n- ¦)¦\"";
+/// It leaves no code open, or a marker could be code.
+const BETWEEN: &str =
+    "a¦a ¦\n¦\n\n¦ `%% b %%` ¦\n\n```\n<!-- c -->\n```\n¦\n- ¦\n> ¦\n# ¦\n\n    g\n\n¦[[d]]¦e:: f";
+
 /// A comment's marker pair, and two texts for it to hold.
-fn comment() -> impl Strategy<Value = [String; 2]> {
-    let inside = || {
-        pieces(
-            "SECRET¦ ¦\n¦\n\n¦\r\n¦`¦``¦\n```\n¦\n~~~\n¦\n---\n¦status: suggested¦private:: true¦\
-             \n<<<<<<< a\n¦\n=======\n¦[[b]]¦<div>¦|¦\\¦\n    ¦\n- ¦)¦\"",
-        )
-    };
+fn comment(held: &'static str) -> impl Strategy<Value = [String; 2]> {
+    let inside = || pieces(held);
     (any::<bool>(), inside(), inside()).prop_map(|(is_html, a, b)| {
         [a, b].map(|it| if is_html { format!("<!--{it}%%-->") } else { format!("%%{it}<!--%%") })
     })
@@ -241,21 +284,28 @@ fn comment() -> impl Strategy<Value = [String; 2]> {
 proptest! {
     #![proptest_config(config())]
 
-    /// The text between the comments leaves no code open, or a marker could be code.
+    #[test]
+    fn no_stray_code_in_a_comment_lets_it_or_another_be_served(
+        parts in prop::collection::vec((pieces(BETWEEN), comment(UNBALANCED)), 1..5),
+    ) {
+        let text = String::from_iter(parts.iter().map(|(text, comment)| format!("{text}{}", comment[0])));
+        let fact = parse(&format!("first\n\n{text}"), &ReadOptions::default()).unwrap();
+        let served = fact.text(Level::Full).unwrap();
+        prop_assert!(served.starts_with("first") && !served.contains("SECRET"), "{:?}", served);
+    }
+
     #[test]
     fn changing_a_hidden_comment_changes_nothing_that_is_served(
         front in select(&["", "---\nrough: r\n---\n"][..]),
-        parts in prop::collection::vec((pieces(
-            "a¦a ¦\n¦\n\n¦ `%% b %%` ¦\n\n```\n<!-- c -->\n```\n¦\n- ¦\n> ¦\n# ¦\n\n    g\n\n¦[[d]]¦e:: f",
-        ), comment()), 1..5),
+        parts in prop::collection::vec((pieces(BETWEEN), comment(BALANCED)), 1..5),
     ) {
         let [one, other] = [0, 1].map(|version| {
             let body = parts.iter().map(|(text, comment)| format!("{text}{}", comment[version]));
-            let fact = parse(&format!("{front}{}", body.collect::<String>()), &hiding_comments());
-            fact.ok().map(|fact| (fact.summary, fact.text(Level::Full).unwrap().to_owned()))
+            let fact = parse(&format!("{front}{}", body.collect::<String>()), &ReadOptions::default());
+            fact.ok().map(|fact| (fact.summary.clone(), fact.text(Level::Full).unwrap().to_owned()))
         });
         prop_assert_eq!(&one, &other);
         let kept: String = parts.iter().map(|(text, _)| &**text).collect();
-        prop_assert_eq!(one.map(|(_, text)| text), Some(kept).filter(|it| !it.trim().is_empty()));
+        prop_assert_eq!(one.map(|(_, text)| text), Some(kept));
     }
 }

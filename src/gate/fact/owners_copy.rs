@@ -4,7 +4,7 @@
 use serde::Serialize;
 
 use super::body::Body;
-use super::{fence, frontmatter};
+use super::{comments, fence, frontmatter};
 use crate::policy::Level;
 use crate::text;
 use crate::yaml::{Node, Source};
@@ -43,14 +43,20 @@ impl OwnersCopy {
     /// Each hash that the ledger may hold for a read of this version. Comments may have been
     /// hidden, and git may have checked the file out with other line ends.
     pub fn hashes(&self) -> Vec<(Level, String)> {
-        let mut bodies = Vec::from_iter(self.text.clone());
-        let bare = self.text.as_deref().and_then(|text| Body::without_comments(text, 1).ok());
-        bodies.extend(bare.map(|body| body.text.into()));
-        let full = bodies.into_iter().flat_map(|body| {
+        let and_bare = |text: &String| {
+            let bare = Body::without(&comments::all(text).unwrap_or_default(), text, 1);
+            [text.clone(), bare.text.into()]
+        };
+        let bodies = self.text.iter().flat_map(and_bare);
+        let full = bodies.flat_map(|body| {
             let unix = body.replace("\r\n", "\n");
             [unix.replace('\n', "\r\n"), unix, body].map(|text| (Level::Full, text))
         });
-        let rough = self.rough.iter().map(|rough| (Level::Rough, format!("{rough}\n")));
+        let rough = self
+            .rough
+            .iter()
+            .flat_map(and_bare)
+            .map(|it| (Level::Rough, format!("{}\n", it.trim())));
         full.chain(rough).map(|(level, text)| (level, text::sha256_hex(text))).collect()
     }
 }

@@ -44,7 +44,7 @@ mod tests {
 
     fn is_served(text: &str) -> bool {
         Fact::parse("a.md", text.as_bytes(), &Default::default())
-            .is_ok_and(|it| !it.summary.suggested)
+            .is_ok_and(|it| !it.summary.is_suggested())
     }
 
     #[test]
@@ -58,7 +58,7 @@ mod tests {
         ] {
             let marked = add(text);
             let fact = Fact::parse("a.md", marked.as_bytes(), &Default::default()).unwrap();
-            assert!(fact.summary.suggested, "{marked}");
+            assert!(fact.summary.is_suggested(), "{marked}");
             assert!(fact.remarks.iter().any(|it| it.code == Code::WarnWithheld), "{marked}");
             assert!(text.lines().all(|line| marked.contains(line)), "{marked}");
             assert_eq!(add(&marked), marked);

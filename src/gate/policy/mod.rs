@@ -6,6 +6,7 @@ use anyhow::Context;
 use jiff::Timestamp;
 use member::{Member, Pattern};
 use membership::Membership;
+use only_for::Tag;
 use reading::ReadOptions;
 pub use terms::Level;
 use terms::Terms;
@@ -18,6 +19,7 @@ use crate::topic::{self, Topic};
 pub mod access;
 pub mod member;
 mod membership;
+pub mod only_for;
 mod parse;
 #[cfg(test)]
 pub(crate) mod random_policy;
@@ -44,6 +46,8 @@ pub struct Group {
     /// As listed: nested groups are not expanded.
     pub members: BTreeSet<Member>,
     pub rules: BTreeMap<Topic, Rule>,
+    /// Those that `only-for:` lists it for.
+    pub tags: BTreeSet<Tag>,
 }
 
 #[derive(Debug, Default)]
@@ -56,6 +60,8 @@ pub struct Policy {
     /// Whether it has a form that the Go tool and format 1 refuse.
     pub needs_format_2: bool,
     pub reading: ReadOptions,
+    /// The tags under `only-for:`, each with its key as it was typed.
+    pub only_for: BTreeMap<Tag, String>,
     membership: Membership,
     /// Every fact or folder that some group has a rule on.
     ruled: BTreeSet<Topic>,
@@ -141,6 +147,11 @@ impl Policy {
         }
         found.retain(|member| !matches!(member, Member::Group(_)));
         found
+    }
+
+    /// The groups that `only-for:` keeps `tag` to.
+    pub fn groups_for(&self, tag: &Tag) -> impl Iterator<Item = &Group> {
+        self.groups.iter().filter(move |group| group.tags.contains(tag))
     }
 
     pub fn has_rule_on(&self, topic: &str) -> bool {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Group, PATH, Policy, Rule};
+use super::{Group, PATH, Policy, Rule, only_for};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::policy::member::{ANYONE, Member};
 use crate::policy::membership::{BadNesting, MAX_NESTING, Membership};
@@ -22,10 +22,10 @@ impl Policy {
         let text = rule_file::decode(PATH, bytes)?;
         let source = Source::new(PATH, &text, 0);
         let tree = source.parse()?;
-        let [listed, grants, settings] = rule_file::sections(
+        let [listed, grants, tags, settings] = rule_file::sections(
             &source,
             &tree,
-            ["groups", "can-see", reading::SECTION],
+            ["groups", "can-see", only_for::SECTION, reading::SECTION],
             Code::Policy,
         )?;
         let mut reader = Reader {
@@ -48,7 +48,11 @@ impl Policy {
             }
         }
         let reading = ReadOptions::parse(&source, settings);
-        let reading = reading.map_err(|errors| reader.remarks.extend(errors)).unwrap_or_default();
+        let mut reading =
+            reading.map_err(|errors| reader.remarks.extend(errors)).unwrap_or_default();
+        let only_for = only_for::parse((&source, &text), tags, &mut groups);
+        let only_for = only_for.map_err(|errors| reader.remarks.extend(errors)).unwrap_or_default();
+        reading.tags.extend(only_for.keys().cloned());
         let membership = Membership::new(&groups);
         if let Err(fault) = membership.check_nesting() {
             reader.bad_nesting(fault, listed);
@@ -66,6 +70,7 @@ impl Policy {
             warnings,
             needs_format_2: reader.needs_format_2,
             reading,
+            only_for,
             membership,
             ruled,
         })
@@ -116,7 +121,7 @@ impl Reader<'_> {
                 Err(error) => self.report(self.source.problem(typed, Code::Policy, error)),
             }
         }
-        Group { name: name.to_string(), members, rules: BTreeMap::new() }
+        Group { name: name.to_string(), members, rules: BTreeMap::new(), tags: BTreeSet::new() }
     }
 
     fn check_member(&mut self, typed: &str, member: &Member) {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::only_for::Tag;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::yaml::{Entry, Node, Source};
 
@@ -9,12 +10,21 @@ pub const SECTION: &str = "reading";
 pub const OTHER_KEYS: &str = "other-keys";
 pub const COMMENTS: &str = "comments";
 pub const HIDE: &str = "hide";
+const SHOW: &str = "show";
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct ReadOptions {
     /// Frontmatter keys that are accepted besides ours, in lower case.
     pub other_keys: BTreeSet<String>,
-    pub hides_comments: bool,
+    pub shows_comments: bool,
+    /// The tags that restrict text: those under `only-for:`, and the private ones.
+    pub tags: BTreeSet<Tag>,
+}
+
+impl Default for ReadOptions {
+    fn default() -> Self {
+        Self { other_keys: BTreeSet::new(), shows_comments: false, tags: Tag::private() }
+    }
 }
 
 impl ReadOptions {
@@ -34,11 +44,11 @@ impl ReadOptions {
                 }
             } else if key == COMMENTS {
                 match value.scalar().map(|word| word.trim().to_lowercase()).as_deref() {
-                    Some(HIDE) => options.hides_comments = true,
+                    Some(word @ (HIDE | SHOW)) => options.shows_comments = word == SHOW,
                     _ => refuse(
                         key,
-                        "`comments` must be `hide`".into(),
-                        "to serve comments, delete this line",
+                        "`comments` must be `hide` or `show`".into(),
+                        "without this line, comments are cut",
                     ),
                 }
             } else {
@@ -53,6 +63,11 @@ impl ReadOptions {
     pub fn can_list(key: &str) -> bool {
         !key.contains(char::is_control)
             && listed_key(&Node::Text(key.into())).is_ok_and(|listed| listed == key)
+    }
+
+    /// The restricted tags that a tag written as `name` counts as.
+    pub fn restricted(&self, name: &str) -> impl Iterator<Item = &Tag> + use<'_> {
+        Tag::all_in(name).filter_map(|tag| self.tags.get(&tag))
     }
 
     /// `key` is in lower case.

@@ -41,7 +41,7 @@ pub struct Plan {
     pub keys: BTreeMap<String, usize>,
     /// The keys that are not to be listed, each with the reason.
     pub refused_keys: BTreeMap<String, String>,
-    pub turns_on_hiding: bool,
+
     pub hidden: Vec<String>,
     pub commented: Vec<String>,
     /// Sorted by reason.
@@ -62,7 +62,6 @@ pub enum Reason {
     ConflictCopy,
     Template,
     NoBody,
-    Comments,
     Differs,
     Duplicate,
     Faulty,
@@ -118,7 +117,7 @@ impl Plan {
             unchanged: 0,
             keys: BTreeMap::new(),
             refused_keys: BTreeMap::new(),
-            turns_on_hiding: false,
+
             hidden: Vec::new(),
             commented: Vec::new(),
             left_out,
@@ -139,12 +138,11 @@ impl Plan {
         plan.gains = gains(&exposure, &candidates, &readings);
         for (Candidate { note, .. }, reading) in candidates.into_iter().zip(readings) {
             plan.hidden.extend((!reading.is_servable()).then(|| note.path.clone()));
-            plan.commented.extend(reading.outline.comment.map(|_| note.path.clone()));
+            plan.commented.extend(reading.outline.has_comments.then(|| note.path.clone()));
             plan.notes.push(note);
         }
-        plan.turns_on_hiding = !plan.commented.is_empty() && !policy.reading.hides_comments;
         plan.left_out.sort();
-        plan.edited = settings::add(&file, plan.keys.keys(), plan.turns_on_hiding)?;
+        plan.edited = settings::add(&file, plan.keys.keys())?;
         Ok(plan)
     }
 
@@ -225,16 +223,13 @@ impl Plan {
                 [&b"{{"[..], b"<%"].iter().any(|it| memchr::memmem::find(&note.bytes, it).is_some())
             };
             let plain = |reason, detail| Err(LeftOut { reason, path: note.path.clone(), detail });
-            match (problems.iter().find(|problem| problem.is_error()), &allowed.comments_refused) {
-                (Some(problem), _) if problem.code == Code::Empty => plain(Reason::NoBody, None),
-                (Some(problem), _) if problem.code == Code::Yaml && is_template() => {
+            match problems.iter().find(|problem| problem.is_error()) {
+                Some(problem) if problem.code == Code::Empty => plain(Reason::NoBody, None),
+                Some(problem) if problem.code == Code::Yaml && is_template() => {
                     plain(Reason::Template, None)
                 }
-                (Some(problem), _) => Err(LeftOut::faulty(&note.path, problem)),
-                (None, Some(why)) if reading.outline.comment.is_some() => {
-                    plain(Reason::Comments, Some(format!(": {why}")))
-                }
-                (None, _) => Ok((candidate, reading)),
+                Some(problem) => Err(LeftOut::faulty(&note.path, problem)),
+                None => Ok((candidate, reading)),
             }
         };
         let judged: Vec<_> = candidates.into_par_iter().map(judge).collect();

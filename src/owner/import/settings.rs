@@ -4,13 +4,12 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use doss_engine::vault::FACTS;
 use doss_engine::vault::folder::Folder;
 use doss_engine::vault::survey::Survey;
-use doss_engine::vault::{AREAS, FACTS};
 use doss_gate::fact::frontmatter::{self, Unlisted};
-use doss_gate::fact::{self, Comment, Fact};
-use doss_gate::policy::reading::{COMMENTS, HIDE, OTHER_KEYS, ReadOptions, SECTION};
-use rayon::prelude::*;
+use doss_gate::fact::{self, Fact};
+use doss_gate::policy::reading::{OTHER_KEYS, ReadOptions, SECTION};
 
 use crate::edit::PolicyFile;
 
@@ -19,15 +18,12 @@ pub struct Allowed {
     pub options: ReadOptions,
     /// Each key that notes use but that is not to be listed, and why.
     pub refused_keys: BTreeMap<String, String>,
-    /// Why comments cannot be hidden, if so.
-    pub comments_refused: Option<String>,
 }
 
 /// A file of the vault that other options might read differently.
 struct Existing {
     path: String,
     bytes: Vec<u8>,
-    is_sound: bool,
 }
 
 /// `needed` holds each note's keys that `current` does not list.
@@ -37,11 +33,7 @@ pub fn allowed(
     current: &ReadOptions,
     needed: &[&Unlisted],
 ) -> Allowed {
-    let mut allowed = Allowed {
-        options: ReadOptions { hides_comments: true, ..current.clone() },
-        refused_keys: BTreeMap::new(),
-        comments_refused: None,
-    };
+    let mut allowed = Allowed { options: current.clone(), refused_keys: BTreeMap::new() };
     let uses = count(needed.iter().copied());
     allowed.options.other_keys.extend(uses.keys().cloned());
     for key in uses.keys().filter(|key| !ReadOptions::can_list(key)) {
@@ -54,20 +46,8 @@ pub fn allowed(
         allowed.refuse(key, format!("it looks like a misspelling of `{meant}`"));
     }
     let existing = existing(root, surveys);
-    let is_servable = |fact: &Fact| !fact.summary.suggested;
-    let hiding = ReadOptions { hides_comments: true, ..current.clone() };
-    for Existing { path, bytes, is_sound } in existing.iter().filter(|_| !current.hides_comments) {
-        allowed.comments_refused = match Fact::parse(path, bytes, &hiding) {
-            Err(_) if *is_sound => Some(format!("{path} would then fail `check`")),
-            Ok(fact) if !is_sound && is_servable(&fact) => {
-                Some(format!("{path}, which is withheld, could then be served"))
-            }
-            _ => continue,
-        };
-        allowed.options.hides_comments = false;
-        break;
-    }
-    for Existing { path, bytes, .. } in existing.iter().filter(|file| !file.is_sound) {
+    let is_servable = |fact: &Fact| !fact.summary.is_suggested();
+    for Existing { path, bytes, .. } in existing.iter() {
         if Fact::parse(path, bytes, &allowed.options).is_ok_and(|fact| is_servable(&fact)) {
             let added = frontmatter::keys_to_list(bytes).into_iter();
             let least_used = added.filter_map(|it| Some((*uses.get(&it.key)?, it.key))).min();
@@ -83,16 +63,12 @@ pub fn allowed(
 pub fn add<'k>(
     file: &PolicyFile,
     keys: impl ExactSizeIterator<Item = &'k String>,
-    hides_comments: bool,
 ) -> Result<Option<PolicyFile>> {
-    if keys.len() == 0 && !hides_comments {
+    if keys.len() == 0 {
         return Ok(None);
     }
     let mut editor = file.edit()?;
     keys.for_each(|key| editor.append(&[SECTION, OTHER_KEYS], key));
-    if hides_comments {
-        editor.set(&[SECTION, COMMENTS], HIDE);
-    }
     editor.finish().map(Some)
 }
 
@@ -110,18 +86,11 @@ impl Allowed {
     }
 }
 
-/// The faulty facts, and the files of any area that have comments which are not yet hidden.
+/// The faulty facts.
 fn existing(root: &Folder, surveys: &[Survey; 3]) -> Vec<Existing> {
-    let files = AREAS.into_iter().zip(surveys).flat_map(|(area, survey)| {
-        survey.files.iter().filter_map(move |(path, reading)| {
-            let is_sound = reading.summary.is_ok();
-            let has_comment = matches!(reading.outline.comment, Some(Comment::Served(_)));
-            (has_comment || (!is_sound && area == FACTS))
-                .then(|| (format!("{area}/{path}"), is_sound))
-        })
-    });
-    let read = |(path, is_sound): (String, bool)| {
-        Some(Existing { bytes: root.read(&path, fact::MAX_BYTES).ok()?.bytes, path, is_sound })
+    let faulty = surveys[0].files.iter().filter(|(_, reading)| reading.summary.is_err());
+    let read = |path: String| {
+        Some(Existing { bytes: root.read(&path, fact::MAX_BYTES).ok()?.bytes, path })
     };
-    Vec::from_iter(files).into_par_iter().filter_map(read).collect()
+    faulty.filter_map(|(path, _)| read(format!("{FACTS}/{path}"))).collect()
 }

@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use doss_gate::decision;
 use doss_gate::diagnostic::Code;
 use doss_gate::policy::Level;
+use doss_gate::policy::only_for::Tag;
 use doss_gate::topic::Topic;
 
 use super::State;
@@ -23,7 +24,16 @@ pub struct Class<'s> {
 pub enum Condition {
     Absent,
     Withheld(Code),
-    Sound { suggested: bool, hides_itself: bool, has_rough: bool, moved_to: Option<Topic> },
+    Sound {
+        suggested: bool,
+        hides_itself: bool,
+        is_empty: bool,
+        has_rough: bool,
+        tags: Vec<Tag>,
+        moved_to: Option<Topic>,
+        /// Its topic, if readers may get different pieces of its text. No other fact is like it.
+        in_pieces: Option<Topic>,
+    },
 }
 
 impl State {
@@ -36,10 +46,15 @@ impl State {
         let path = self.facts.get(topic).filter(|_| self.seal.is_empty())?;
         let reading = self.survey.files.get(path)?;
         let misplaced = decision::misplaced(&self.policy, &self.survey.files, path, topic);
-        Some(match misplaced.map_or(reading.summary, |problem| Err(problem.code)) {
+        let shows_comments = reading.outline.has_comments && self.policy.reading.shows_comments;
+        Some(match misplaced.map_or(reading.summary.clone(), |problem| Err(problem.code)) {
             Err(code) => Condition::Withheld(code),
             Ok(summary) => Condition::Sound {
-                suggested: summary.suggested,
+                suggested: summary.is_suggested(),
+                is_empty: summary.is_empty(),
+                tags: summary.whole_tags().to_vec(),
+                in_pieces: (!reading.outline.parts.is_empty() || shows_comments)
+                    .then(|| topic.clone()),
                 hides_itself: reading.hides_itself,
                 has_rough: summary.fingerprint(Level::Rough).is_some(),
                 moved_to: reading.moved.as_ref().map(|_| topic.clone()),
@@ -48,7 +63,7 @@ impl State {
     }
 }
 
-/// `topics` grouped by their classes in both states, and whether the two conditions differ.
+/// `topics` grouped by their classes in both states, and whether their files may differ.
 pub fn group<'s>(
     states: [&State; 2],
     topics: impl IntoIterator<Item = &'s Topic>,
@@ -59,6 +74,9 @@ pub fn group<'s>(
     }
     classes
         .into_iter()
-        .map(|([old, new], topics)| (topics, old.condition != new.condition))
+        .map(|([old, new], topics)| {
+            let is_in_pieces = matches!(new.condition, Condition::Sound { in_pieces: Some(_), .. });
+            (topics, is_in_pieces || old.condition != new.condition)
+        })
         .collect()
 }

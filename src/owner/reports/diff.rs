@@ -10,12 +10,14 @@ use doss_engine::compare::{Cohort, Comparison, Someone};
 use doss_engine::vault::Vault;
 use doss_engine::view;
 use doss_gate::decision::Gate;
+use doss_gate::fact::Part;
 use doss_gate::policy::terms::Difference;
 use doss_gate::policy::{Level, Policy};
 use doss_gate::topic::Topic;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::pieces::Pieces;
 use super::{State, classes};
 
 /// The levels are what is really served: `no` for a fact that is absent, withheld or sealed in.
@@ -31,6 +33,12 @@ pub struct Change<'s> {
     /// When the new level ends.
     #[serde(skip_serializing_if = "Option::is_none", serialize_with = "view::instant")]
     pub until: Option<Timestamp>,
+    /// What they gain or lose while the level stays. Its lines are those of the side that cuts it.
+    #[serde(flatten)]
+    pub pieces: Pieces<'s>,
+    /// The parts that the new level does not bring them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub without: Vec<&'s Part>,
 }
 
 #[derive(Clone, Copy)]
@@ -45,14 +53,16 @@ pub struct Diff<'s> {
     /// Sorted, each with the position of their cohort.
     requesters: Vec<(Someone, usize)>,
     /// For each cohort and direction.
-    shifts: Vec<[Vec<Shift>; 2]>,
+    shifts: Vec<[Vec<Shift<'s>>; 2]>,
 }
 
 /// What changes for one cohort in one class.
-struct Shift {
+struct Shift<'s> {
     class: usize,
     difference: Difference,
     until: Option<Timestamp>,
+    pieces: Pieces<'s>,
+    without: Vec<&'s Part>,
 }
 
 /// The states before and after. A draft alone is compared with the vault as it stands.
@@ -82,18 +92,39 @@ impl<'s> Diff<'s> {
         let topics: BTreeSet<_> = states.iter().flat_map(|state| state.facts.keys()).collect();
         let classes = classes::group(states, topics);
         let shifts_of = |cohort: &Cohort| {
-            let has_same_rules = rules(&cohort.before).eq(rules(&cohort.after));
+            let has_same_rules = rules(&cohort.before).eq(rules(&cohort.after))
+                && cohort.before.allowed_tags().eq(cohort.after.allowed_tags());
             let [mut gains, mut losses] = [Vec::new(), Vec::new()];
             for (class, (topics, facts_differ)) in classes.iter().enumerate() {
                 if *facts_differ || !has_same_rules {
                     let had = before.served(&cohort.before, topics[0]);
                     let has = after.served(&cohort.after, topics[0]);
-                    let shift = |difference: Difference| {
+                    let shift = |difference: Difference, pieces: Pieces<'s>| {
                         let until = has.ends(difference.starts.unwrap_or(now)).next();
-                        Shift { class, difference, until }
+                        let without = match difference.to == Level::Full && pieces.is_empty() {
+                            true => after.parts_cut(&cohort.after, topics[0]),
+                            false => Vec::new(),
+                        };
+                        Shift { class, difference, until, pieces, without }
                     };
-                    gains.extend(has.gain_over(had, now).map(shift));
-                    losses.extend(has.loss_from(had, now).map(shift));
+                    gains.extend(has.gain_over(had, now).map(|it| shift(it, Pieces::default())));
+                    losses.extend(has.loss_from(had, now).map(|it| shift(it, Pieces::default())));
+                    let level = has.level_at(now);
+                    if level > Level::No && level == had.level_at(now) {
+                        let same = Difference { from: level, to: level, starts: None };
+                        let gained = before.pieces_uncut_in(
+                            &cohort.before,
+                            (after, &cohort.after),
+                            topics[0],
+                        );
+                        let lost = after.pieces_uncut_in(
+                            &cohort.after,
+                            (before, &cohort.before),
+                            topics[0],
+                        );
+                        gains.extend((!gained.is_empty()).then(|| shift(same, gained)));
+                        losses.extend((!lost.is_empty()).then(|| shift(same, lost)));
+                    }
                 }
             }
             [gains, losses]
@@ -121,10 +152,12 @@ impl<'s> Diff<'s> {
     pub fn changes(&self, direction: Direction) -> impl Iterator<Item = Change<'_>> {
         self.requesters.iter().flat_map(move |(requester, cohort)| {
             let mut changes = Vec::new();
-            for &Shift { class, difference, until } in &self.shifts[*cohort][direction as usize] {
-                let Difference { from, to, starts } = difference;
-                let change = |&topic| Change { requester, topic, from, to, starts, until };
-                changes.extend(self.classes[class].iter().map(change));
+            for shift in &self.shifts[*cohort][direction as usize] {
+                let (Difference { from, to, starts }, until) = (shift.difference, shift.until);
+                changes.extend(self.classes[shift.class].iter().map(|&topic| {
+                    let (pieces, without) = (shift.pieces.clone(), shift.without.clone());
+                    Change { requester, topic, from, to, starts, until, pieces, without }
+                }));
             }
             changes.sort_by_key(|change| change.topic);
             changes

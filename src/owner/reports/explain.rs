@@ -11,6 +11,7 @@ use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 
 use super::State;
+use super::pieces::TagRuling;
 
 /// What one gate makes of one fact.
 #[derive(Clone, Serialize)]
@@ -28,6 +29,9 @@ pub struct Explanation<'s> {
     /// The `no` rules of other groups that this grant beats.
     #[serde(skip_serializing_if = "Vec::is_empty", serialize_with = "groups_and_rules")]
     pub overrides: Vec<Ruling<'s>>,
+    /// The restricted tags of a fact that is granted.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tags: Vec<TagRuling>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -40,6 +44,8 @@ pub enum Reason {
     Suggested,
     /// By a key such as `private: true`.
     HidesItself,
+    Empty,
+    Tagged,
     MissingRough,
     Withheld(Code),
     Sealed,
@@ -62,6 +68,8 @@ impl State {
             (Some(Verdict::Served(_)), _) => Reason::Granted,
             (Some(Verdict::Suggested), _) if self.hides_itself(topic) => Reason::HidesItself,
             (Some(Verdict::Suggested), _) => Reason::Suggested,
+            (Some(Verdict::Empty), _) => Reason::Empty,
+            (Some(Verdict::Tagged), _) => Reason::Tagged,
             (Some(Verdict::MissingRough), _) => Reason::MissingRough,
             (Some(Verdict::Withheld(code)), _) => Reason::Withheld(code),
             (_, Some(by)) if by.is_never() => Reason::Never,
@@ -71,12 +79,22 @@ impl State {
         };
         let is_beaten = |other: &Ruling| other.rule.terms.level() == Level::No && level > Level::No;
         let overrides = listener.rulings(topic).filter(is_beaten).collect();
-        Explanation { level, served: reason == Reason::Granted, ruling, reason, until, overrides }
+        let by_tags =
+            reason == Reason::Tagged || (reason == Reason::Granted && level == Level::Full);
+        let tags = if by_tags { self.tag_rulings(gate, topic) } else { Vec::new() };
+        Explanation {
+            level,
+            served: reason == Reason::Granted,
+            ruling,
+            reason,
+            until,
+            overrides,
+            tags,
+        }
     }
 
     fn hides_itself(&self, topic: &Topic) -> bool {
-        let reading = self.facts.get(topic).and_then(|path| self.survey.files.get(path));
-        reading.is_some_and(|reading| reading.hides_itself)
+        self.reading(topic).is_some_and(|reading| reading.hides_itself)
     }
 }
 
@@ -101,6 +119,8 @@ impl fmt::Display for Reason {
             Self::NoRule => "no rule",
             Self::Suggested => "suggested",
             Self::HidesItself => "hides itself",
+            Self::Empty => "empty",
+            Self::Tagged => "tagged",
             Self::MissingRough => "missing rough",
             Self::Withheld(code) => return write!(f, "withheld: {code}"),
             Self::Sealed => "sealed",

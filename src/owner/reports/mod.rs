@@ -6,6 +6,7 @@ mod commit;
 pub mod diff;
 pub mod explain;
 pub mod history;
+pub mod pieces;
 pub mod reads;
 
 use std::collections::BTreeMap;
@@ -17,7 +18,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 use doss_engine::lint::exposure::Exposure;
 use doss_engine::lint::suggest;
-use doss_engine::vault::survey::Survey;
+use doss_engine::vault::survey::{Reading, Survey};
 use doss_engine::vault::{FACTS, Sealed, Vault, check, rules, status};
 use doss_gate::decision::Gate;
 use doss_gate::diagnostic::Diagnostic;
@@ -110,6 +111,10 @@ impl State {
     /// Fails with the causes if this state serves nothing.
     pub fn require_open(self) -> Result<(), Sealed> {
         if self.seal.is_empty() { Ok(()) } else { Err(Sealed(self.seal)) }
+    }
+
+    fn reading(&self, topic: &Topic) -> Option<&Reading> {
+        self.survey.files.get(self.facts.get(topic)?)
     }
 
     /// The levels at which `gate` really serves `topic`, from the gate's instant on.

@@ -11,7 +11,7 @@ use doss_engine::vault::check::Checked;
 use doss_engine::vault::devices::{self, Device, FORMAT, Registry};
 use doss_engine::vault::survey::{Reading, Survey};
 use doss_engine::vault::{FACTS, Vault, rules};
-use doss_gate::fact::Comment;
+
 use doss_gate::policy::Policy;
 use doss_gate::policy::member::Member;
 use doss_gate::policy::reading::ReadOptions;
@@ -27,10 +27,10 @@ const SUGGESTED: &str = "status: suggested # until every device has a newer doss
 /// The oldest format that serves no more of this fact than this one does.
 fn needed_by_fact(fact: &Reading) -> u32 {
     let Ok(summary) = &fact.summary else { return FORMAT };
-    let has_hidden_text = matches!(fact.outline.comment, Some(Comment::Hidden(_)));
+    let has_hidden_text = fact.outline.has_comments || summary.is_tagged();
     if fact.hides_itself {
         2
-    } else if has_hidden_text && !summary.suggested {
+    } else if has_hidden_text && !summary.is_suggested() {
         3
     } else {
         1
@@ -48,7 +48,11 @@ fn needed_by_policy(policy: &Policy) -> u32 {
         Member::Id(_) => 1,
         Member::Matching(_) | Member::Group(_) | Member::Anyone => 2,
     });
-    let reading = if policy.reading == ReadOptions::default() { 1 } else { 2 };
+    let reading = match policy.reading.shows_comments || !policy.only_for.is_empty() {
+        true => 3,
+        false if policy.reading.other_keys.is_empty() => 1,
+        false => 2,
+    };
     rules.chain(members).fold(reading, u32::max)
 }
 
@@ -137,6 +141,6 @@ fn hidden(
         None => format!("---\n{SUGGESTED}\n---\n{text}"),
     };
     let fact = Reading::of(path, marked.as_bytes(), options);
-    let is_hidden = fact.summary.is_ok_and(|summary| summary.suggested);
+    let is_hidden = fact.summary.is_ok_and(|summary| summary.is_suggested());
     is_hidden.then(|| repo.store(marked.as_bytes())).transpose()
 }

@@ -91,7 +91,7 @@ impl Session {
         let on_disk = withhold::policy_of(repo, on_disk.version.filter(|_| is_whole))?;
         if let Some((on_disk, committed)) = on_disk.zip(withhold::policy_of(repo, committed)?) {
             let comparison = Comparison::new(&on_disk, &committed, Timestamp::now());
-            let hides_more = on_disk.reading.hides_comments && !committed.reading.hides_comments;
+            let hides_more = comparison.cohorts.iter().any(|cohort| cohort.reads_more());
             if !hides_more && !facts.keys().any(|fact| withhold::gains(&comparison, fact, fact)) {
                 return Ok(());
             }

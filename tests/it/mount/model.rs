@@ -32,12 +32,27 @@ const MEMBERS: [(&str, bool); 8] = [
     ("", false),
 ];
 
+/// `private` reaches nobody unless it is listed, and the others everybody.
+const TAGS: [&str; 3] = ["private", "pay", "health"];
+
 #[derive(Clone, Debug)]
 struct Fact {
     body: String,
     rough: Option<String>,
     /// Frontmatter that keeps it from being served.
     hidden_by: &'static str,
+    /// On the whole fact.
+    tag: Option<&'static str>,
+    /// The tags of the sections that follow the body.
+    sections: Vec<&'static str>,
+}
+
+impl Fact {
+    fn text(&self, keeps: impl Fn(&str) -> bool) -> String {
+        let sections = self.sections.iter().filter(|tag| keeps(tag));
+        let sections = sections.map(|tag| format!("\n# About #{tag}\n{tag} of {}", self.body));
+        self.body.clone() + &String::from_iter(sections)
+    }
 }
 
 #[derive(Default)]
@@ -45,6 +60,8 @@ struct Model {
     /// By path without `.md`.
     facts: BTreeMap<String, Fact>,
     groups: [Group; 2],
+    /// For each listed tag, whether each group has it.
+    only_for: BTreeMap<&'static str, [bool; 2]>,
 }
 
 #[derive(Default)]
@@ -56,6 +73,12 @@ struct Group {
 }
 
 impl Model {
+    fn allows(&self, tag: &str) -> bool {
+        let is_in =
+            |has: &[bool; 2]| (0..2).any(|index| has[index] && self.groups[index].members.1);
+        self.only_for.get(tag).map_or(tag != "private", is_in)
+    }
+
     fn view(&self) -> BTreeMap<String, String> {
         let mut view = BTreeMap::new();
         for (path, fact) in &self.facts {
@@ -73,7 +96,9 @@ impl Model {
             let best = if is_barred { 0 } else { best };
             let has_twin =
                 self.facts.keys().any(|other| other != path && other.to_lowercase() == topic);
-            let text = [None, fact.rough.as_ref(), Some(&fact.body)][best];
+            let body = fact.text(|tag| self.allows(tag));
+            let text = [None, fact.rough.as_ref(), Some(&body)][best];
+            let text = text.filter(|_| fact.tag.is_none_or(|tag| self.allows(tag)));
             if let Some(text) = text.filter(|_| fact.hidden_by.is_empty() && !has_twin) {
                 view.insert(format!("{path}.md"), format!("{text}\n"));
             }
@@ -90,7 +115,11 @@ impl Model {
                 rules.iter().map(|(topic, (terms, _))| format!("    '{topic}': {terms}\n")),
             );
         }
-        format!("groups:\n{groups}can-see:\n{grants}")
+        let tags = self.only_for.iter().map(|(tag, has)| {
+            let names = (0..2).filter(|&index| has[index]).map(|index| format!("g{index},"));
+            format!("  {tag}: [{}]\n", String::from_iter(names))
+        });
+        format!("groups:\n{groups}can-see:\n{grants}only-for:\n{}", String::from_iter(tags))
     }
 }
 
@@ -146,6 +175,11 @@ fn step(model: &mut Model, scratch: &Scratch, random: &mut fastrand::Rng, serial
                 0 => rules.remove(&topic),
                 _ => rules.insert(topic, random.choice(TERMS).unwrap()),
             };
+            let tag = random.choice(TAGS).unwrap();
+            match random.usize(..3) {
+                0 => model.only_for.remove(tag),
+                _ => model.only_for.insert(tag, [random.bool(), random.bool()]),
+            };
             save.write(scratch, "policy.yaml", &model.policy());
             format!("{save:?} of the policy")
         }
@@ -156,12 +190,19 @@ fn step(model: &mut Model, scratch: &Scratch, random: &mut fastrand::Rng, serial
                 hidden_by: ["status: suggested\n", "private: true\n"]
                     .get(random.usize(..10))
                     .unwrap_or(&""),
+                tag: TAGS.get(random.usize(..15)).copied(),
+                sections: TAGS.into_iter().filter(|_| random.usize(..3) == 0).collect(),
             };
+            let tag = fact.tag.unwrap_or_default();
             let rough =
                 fact.rough.as_ref().map_or(String::new(), |rough| format!("rough: {rough}\n"));
             let (file, text) = (
                 format!("self/{target}.md"),
-                format!("---\n{rough}{}---\n{}\n", fact.hidden_by, fact.body),
+                format!(
+                    "---\n{rough}{}tags: [{tag}]\n---\n{}\n",
+                    fact.hidden_by,
+                    fact.text(|_| true)
+                ),
             );
             match model.facts.insert(target.clone(), fact) {
                 Some(_) => save.write(scratch, &file, &text),

@@ -87,6 +87,12 @@ fn change_something_hidden(scratch: &Scratch, random: &mut fastrand::Rng) {
         1 => save.write(scratch, ROLE, &fact(&secret, "Staff engineer")),
         2 => save.write(scratch, "policy.yaml", &equivalent_policy(random)),
         3 => drop(fs::remove_file(scratch.vault.join(hidden))),
+        _ if hidden.ends_with("draft.md") && random.bool() => {
+            scratch.write(hidden, format!("# Draft #private\n{secret}"))
+        }
+        _ if hidden.ends_with("norough.md") && random.bool() => {
+            scratch.write(hidden, format!("---\nrough: SECRET\ntags: [secret]\n---\n{secret}"))
+        }
         _ if hidden.ends_with("draft.md") => {
             scratch.write(hidden, format!("---\nstatus: suggested\n---\n{secret}"))
         }
@@ -114,21 +120,34 @@ fn changing_what_is_hidden_changes_nothing_observable() {
 }
 
 #[test]
-fn changing_a_hidden_comment_changes_nothing_observable() {
+fn changing_a_comment_or_a_cut_part_changes_nothing_observable() {
     require!(has_fuse(), "FUSE");
     let (scratch, mut random) = (vault(), random());
     let mut with_comments = |scratch: &Scratch| {
-        let pieces = ["SECRET ", "\n", "`", "\n```\n", "\n---\n", "status: suggested", "[[a]]"];
+        let pieces = [
+            "SECRET ",
+            "\n",
+            " `a` ",
+            "\n```\n# a\n```\n",
+            "\n---\n",
+            "status: suggested",
+            "[[a]]",
+        ];
         let [a, b] = [(); 2].map(|()| {
             String::from_iter((0..random.usize(..9)).map(|_| pieces[random.usize(..pieces.len())]))
         });
         let save = [Save::InPlace, Save::RenameOver][random.usize(..2)];
-        save.write(scratch, ROLE, &fact("engineer", &format!("%%{a}%%Staff <!--{b}-->engineer")));
+        let parts =
+            ["\n> [!secret]\n> SECRET", "\n## Pay #private\nSECRET", "\n# Pay #PAY\n### SECRET"];
+        let cut = String::from_iter(parts.into_iter().filter(|_| random.bool()));
+        let text = format!("%%{a}%%Staff <!--{b}-->engineer{cut}");
+        save.write(scratch, ROLE, &fact("engineer", &text));
     };
     with_comments(&scratch);
+    scratch.write("policy.yaml", policy(&RULES) + "reading: {comments: show}\n");
     let mount = scratch.mount(&[]);
     assert!(mount.read(ROLE).unwrap().contains("%%"));
-    scratch.write("policy.yaml", policy(&RULES) + "reading:\n  comments: hide\n");
+    scratch.write("policy.yaml", policy(&RULES) + "only-for: {pay: []}\n");
     assert_eq!(mount.read(ROLE).as_deref(), Some("Staff engineer\n"));
     // The kernel may keep the attributes of the version with comments for a moment.
     crate::support::eventually("the size follows", || {

@@ -70,7 +70,7 @@ fn an_obsidian_vault_is_copied_as_it_is_and_served_without_what_it_hides() {
     assert_eq!(named("Keys that import adds"), keys);
     assert_eq!(named("will not be listed"), ["staus"]);
     assert_eq!(named("hide themselves"), ["Diary.md"]);
-    assert_eq!(named("turns on `comments: hide`"), ["Books/Dune.md"]);
+    assert_eq!(named("with comments"), ["Books/Dune.md"]);
     assert_eq!(named("app folders"), [".obsidian", ".trash"]);
     assert_eq!(named("attachments"), ["Attachments/photo.png"]);
     assert_eq!(named("links"), ["Link.md"]);
@@ -162,8 +162,8 @@ fn an_import_neither_reveals_nor_breaks_a_fact_that_was_there() {
         ("c.md", "C %%x%%"),
     ];
     write_notes(&scratch, &notes);
-    import(&scratch).says("mood: self/old/a.md").says("c.md: self/old/b.md");
-    assert_eq!(Vec::from_iter(served(&scratch).keys()), ["app/b.md", "old/b.md"]);
+    import(&scratch).says("mood: self/old/a.md");
+    assert_eq!(Vec::from_iter(served(&scratch).keys()), ["app/b.md", "app/c.md"]);
 }
 
 #[test]
@@ -204,7 +204,7 @@ fn a_killed_import_leaves_only_whole_notes_and_can_be_finished() {
     });
     child.kill().and_then(|()| child.wait()).unwrap();
     assert!(files_in(&copies).values().all(|copy| *copy == text));
-    assert!(scratch.read("policy.yaml").contains("comments: hide"));
+    assert!(scratch.read("policy.yaml").contains("mood"));
     import(&scratch);
     assert_eq!(files_in(&copies), files_in(&scratch.path("app")));
 }

@@ -11,7 +11,7 @@ pub fn found(scratch: &Scratch, flags: &[&str]) -> Vec<String> {
 }
 
 #[test]
-fn only_a_comment_or_link_that_someone_gets_is_warned_of() {
+fn only_a_link_that_someone_gets_is_warned_of() {
     let scratch = Scratch::with_rules(&["a: full", "a/pay: no", "b: rough"]);
     scratch.write("self/a/pay.md", "SECRET %% x %% [[guess]]\n");
     scratch.write("self/a/guess.md", "---\nstatus: suggested\n---\n<!-- x --> [[pay]]\n");
@@ -19,20 +19,15 @@ fn only_a_comment_or_link_that_someone_gets_is_warned_of() {
     scratch.commit("first");
     let links = "[[b]] [[nothing]] `[[pay]] %%`\n![[Pay#2026|x]]\n[x](../a/guess.md)\n<!-- x -->\n";
     scratch.write("self/a/links.md", links);
-    let expected = [
-        "self/a/links.md:2 [W_LINK]",
-        "self/a/links.md:3 [W_LINK]",
-        "self/a/links.md:4 [W_COMMENT]",
-    ];
+    let expected = ["self/a/links.md:2 [W_LINK]", "self/a/links.md:3 [W_LINK]"];
     assert_eq!(found(&scratch, &[]), expected);
     assert_eq!(found(&scratch, &["--changed"]), expected);
-    assert_eq!(served(&scratch)["a/links.md"], links);
+    assert_eq!(served(&scratch)["a/links.md"], links.replace("<!-- x -->", ""));
 }
 
 #[test]
 fn a_hidden_comment_cannot_be_found_by_a_search() {
-    let scratch = Scratch::with_rules(&[]);
-    scratch.write("policy.yaml", policy(&["a: full"]) + "reading: {comments: hide}\n");
+    let scratch = Scratch::with_rules(&["a: full"]);
     scratch.write("self/a.md", "Plays piano %% and poker %%\n");
     let finds = |word| scratch.doss(&["context", "--for", PEDRO, word]).stdout;
     assert!(finds("piano").contains("Plays piano"));
@@ -80,11 +75,13 @@ fn a_bad_reading_section_seals_the_vault() {
 #[test]
 fn a_terminal_gets_a_repeated_warning_once_with_a_count_and_every_error() {
     let scratch = Scratch::with_rules(&["a: full"]);
+    scratch.write("self/pay.md", "SECRET\n");
     for number in 0..12 {
-        scratch.write(&format!("self/a/{number}.md"), if number < 8 { "A %% x %%\n" } else { "" });
+        scratch
+            .write(&format!("self/a/{number}.md"), if number < 8 { "[[pay]]\n" } else { "---\n" });
     }
     let shown = on_terminal(&scratch, &["check"], "");
-    assert_eq!((shown.matches("[W_COMMENT]").count(), shown.matches("[E_EMPTY]").count()), (1, 4));
+    assert_eq!((shown.matches("[W_LINK]").count(), shown.matches("[E_YAML]").count()), (1, 4));
     assert!(shown.contains("8 warnings like this"), "{shown}");
     assert_eq!(found(&scratch, &[]).len(), 12);
 }
@@ -97,8 +94,9 @@ fn doctor_and_sync_mention_a_possible_leak_and_no_other_warning() {
     scratch.write("self/a/b.md", "B\n");
     assert!(!scratch.doss(&["sync"]).succeeds().stderr.contains("leak"));
     scratch.doss(&["doctor"]).succeeds().says("everything looks good");
-    scratch.write("self/a/b.md", "B %% x %%\n");
+    scratch.write("self/pay.md", "SECRET\n");
+    scratch.write("self/a/b.md", "B [[pay]]\n");
     let [doctor, _] = ["doctor", "sync"]
-        .map(|command| scratch.doss(&[command]).succeeds().says("leak").says("(1 W_COMMENT)"));
+        .map(|command| scratch.doss(&[command]).succeeds().says("leak").says("(1 W_LINK)"));
     assert!(!doctor.stdout.contains("looks good"));
 }

@@ -91,10 +91,11 @@ fn the_next_search_obeys_every_change_to_a_cached_fact() {
     assert_eq!(scratch.finds("white"), ["profile/coffee"]);
     assert_eq!(scratch.finds("black"), NOTHING);
 
+    scratch.write("policy.yaml", policy(&["profile: full"]) + "reading:\n  comments: show\n");
     scratch.write("self/profile/coffee.md", "White. %% Decaf. %%\n");
     settle(&scratch);
     assert_eq!(scratch.finds("decaf"), ["profile/coffee"]);
-    scratch.write("policy.yaml", policy(&["profile: full"]) + "reading:\n  comments: hide\n");
+    scratch.write("policy.yaml", policy(&["profile: full"]));
     assert_eq!(scratch.finds("decaf rua"), ["profile/address"]);
     scratch.write("policy.yaml", policy(&["profile/address: rough"]));
     assert_eq!(scratch.finds("white rua"), NOTHING);

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use doss_gate::decision::Gate;
 use doss_gate::policy::Level;
+use doss_gate::policy::only_for::Tag;
 use doss_gate::topic::Topic;
 use jiff::Timestamp;
 use serde::Serialize;
@@ -32,6 +33,9 @@ struct Fact<'s> {
     levels: BTreeMap<&'s str, Level>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     until: BTreeMap<&'s str, String>,
+    /// The tags whose parts a group does not get.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    without: BTreeMap<&'s str, BTreeSet<Tag>>,
 }
 
 pub fn show(state: &State, now: Timestamp, json: bool) -> Result<()> {
@@ -48,7 +52,9 @@ pub fn show(state: &State, now: Timestamp, json: bool) -> Result<()> {
             let explanations = explanations(topic);
             let levels = names().zip(explanations.iter().map(Explanation::served_level)).collect();
             let ends = names().zip(&explanations).filter_map(|(name, it)| Some((name, end(it)?)));
-            Fact { topic, levels, until: ends.collect() }
+            let without =
+                names().zip(explanations.iter().map(cut_tags)).filter(|(_, it)| !it.is_empty());
+            Fact { topic, levels, until: ends.collect(), without: without.collect() }
         };
         let groups = Streamed(|| policy.groups.iter().map(group));
         return terminal::say_json(&GroupsJson {
@@ -74,6 +80,11 @@ fn end(explanation: &Explanation) -> Option<String> {
     explanation.until.filter(|_| explanation.served).map(|end| end.to_string())
 }
 
+fn cut_tags(explanation: &Explanation) -> BTreeSet<Tag> {
+    let cut = explanation.tags.iter().filter(|it| explanation.served && !it.allowed);
+    cut.map(|it| it.tag.clone()).collect()
+}
+
 fn row<'s>(
     topic: &Topic,
     explanations: impl Iterator<Item = (&'s str, Explanation<'s>)>,
@@ -81,6 +92,7 @@ fn row<'s>(
     let (mut row, mut remarks) = (vec![Cell::plain(topic)], BTreeSet::new());
     for (name, explanation) in explanations {
         remarks.extend(end(&explanation).map(|end| format!("{name} until {end}")));
+        remarks.extend(cut_tags(&explanation).iter().map(|tag| format!("{name} without {tag}")));
         if explanation.is_held_back() {
             remarks.insert(format!("* {}", explanation.reason));
             row.push(Cell::new("no*", ALERT));

@@ -62,6 +62,7 @@ fn explanation_row(label: String, explanation: &Explanation) -> Vec<Cell> {
     }
     why.extend(explanation.until.map(|end| format!("; ends at {end}")));
     why.extend(explanation.overrides.iter().map(|beaten| format!("; overrides {beaten}")));
+    why.extend(explanation.tags.iter().map(|ruling| format!("; {ruling}")));
     let style =
         if explanation.is_held_back() || !explanation.overrides.is_empty() { ALERT } else { FAINT };
     vec![Cell::plain(label), Cell::level(explanation.served_level()), Cell::new(why, style)]

@@ -76,13 +76,14 @@ fn warn_if_in_no_group(state: &State, who: &Requester) {
     }
 }
 
-/// The listed members of `group` whose levels within `scope` are not those of `gate`.
+/// The listed members of `group` whose tags, or levels within `scope`, are not those of `gate`.
 fn exceptions<'p>(gate: &Gate<'p>, group: &'p Group, scope: Option<&Topic>) -> Vec<&'p Requester> {
     let differs = |id: &&Requester| {
         let own = Gate::at(gate.policy(), id, gate.now());
         let within = |topic: &&Topic| scope.is_none_or(|scope| topic.is_within(scope));
         let ruled = Vec::from_iter(own.ruled_topics().filter(within));
         ruled.into_iter().chain(scope).any(|topic| own.level(topic) != gate.level(topic))
+            || own.allowed_tags().any(|tag| !gate.allows(tag))
     };
     gate.policy().members_of(group).into_iter().filter_map(Member::id).filter(differs).collect()
 }

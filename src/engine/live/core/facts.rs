@@ -31,7 +31,7 @@ use crate::vault::watch::Change;
 /// How many facts one job reads.
 const BATCH: usize = 2048;
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub enum Slot {
     /// For its name or kind.
     Refused(Refusal),
@@ -41,9 +41,35 @@ pub enum Slot {
     Read(Stamp, Result<Summary, Code>),
 }
 
+/// A slot that can be filled while the gate is looking at the catalog. A `RefCell` would cost each
+/// fact a word more.
+pub struct SlotCell(Cell<Slot>);
+
+impl SlotCell {
+    pub fn new(slot: Slot) -> Self {
+        Self(Cell::new(slot))
+    }
+
+    pub fn get(&self) -> Slot {
+        let slot = self.replace(Slot::Unread(Close::Unseen));
+        self.set(slot.clone());
+        slot
+    }
+
+    fn set(&self, slot: Slot) {
+        self.0.set(slot);
+    }
+
+    fn replace(&self, slot: Slot) -> Slot {
+        self.0.replace(slot)
+    }
+}
+
+const _: () = assert!(size_of::<SlotCell>() <= 48, "the index holds one for each fact");
+
 #[derive(Default)]
 pub struct Facts {
-    pub catalog: Catalog<Cell<Slot>>,
+    pub catalog: Catalog<SlotCell>,
     pub(super) reader: Reader,
 }
 
@@ -158,7 +184,7 @@ impl Facts {
 
     /// Takes in a write to, a close of or a change of mode of the file at `path`.
     pub(super) fn note_write(&mut self, path: &str, change: Change, log: &mut ChangeLog) {
-        match (change, self.catalog.get(path).map(Cell::get)) {
+        match (change, self.catalog.get(path).map(SlotCell::get)) {
             (_, None) => {}
             (Change::Closed, _) | (Change::Touched, Some(Slot::Read(..))) => {
                 self.forget(path, Some(Close::Seen), log);
@@ -176,7 +202,7 @@ impl Facts {
 
     /// Before an open: forgets the summary if a save is under way, or one raised no event.
     pub(super) fn revalidate(&mut self, path: &str, context: &mut Context<impl Source>) {
-        let Some(Slot::Read(stamp, _)) = self.catalog.get(path).map(Cell::get) else { return };
+        let Some(Slot::Read(stamp, _)) = self.catalog.get(path).map(SlotCell::get) else { return };
         if context.saves.is_open(Area::Facts, path)
             || context.source.fact_stamp(path) != Some(stamp)
         {
@@ -199,9 +225,20 @@ impl Facts {
         })
     }
 
+    /// Of the file at `path`, if it was read and is sound.
+    pub(super) fn summary(&self, path: &str) -> Option<Summary> {
+        if let Slot::Read(_, summary) = self.catalog.get(path)?.get() { summary.ok() } else { None }
+    }
+
+    /// The fact at `path`, unless it has changed since it was summarized.
+    pub(super) fn reparse(&self, path: &str, source: &mut impl Source) -> Option<Fact> {
+        let fact = parse(path, &source.reread_fact(path)?, &self.reader.options).ok()?;
+        (fact.summary == self.summary(path)?).then_some(fact)
+    }
+
     /// Why the file at `path` was withheld for what it is or holds.
     pub fn problems(&self, path: &str) -> Vec<Diagnostic> {
-        match self.catalog.get(path).map(Cell::get) {
+        match self.catalog.get(path).map(SlotCell::get) {
             Some(Slot::Refused(refusal)) => refusal.diagnostic(&from_root(path)).into(),
             _ => self.reader.problems.get(path).cloned().unwrap_or_default(),
         }
@@ -220,7 +257,7 @@ impl Facts {
     pub(super) fn begin_loading(&mut self) -> Vec<Box<str>> {
         self.reader.search.has_changed_under_job = false;
         let backlog = std::iter::from_fn(|| self.reader.backlog.pop_first()).take(BATCH);
-        let begin = |slot: &Cell<Slot>| match slot.get() {
+        let begin = |slot: &SlotCell| match slot.get() {
             Slot::Unread(close) => matches!(slot.replace(Slot::Loading(close)), Slot::Unread(_)),
             _ => false,
         };
@@ -243,7 +280,7 @@ impl Facts {
     }
 }
 
-fn make_unread(slot: &Cell<Slot>, news: Option<Close>) {
+fn make_unread(slot: &SlotCell, news: Option<Close>) {
     match slot.get() {
         Slot::Refused(_) => {}
         Slot::Unread(close) | Slot::Loading(close) => slot.set(Slot::Unread(news.unwrap_or(close))),
@@ -254,9 +291,9 @@ fn make_unread(slot: &Cell<Slot>, news: Option<Close>) {
 impl Reader {
     fn judge(
         &mut self,
-        catalog: &Catalog<Cell<Slot>>,
+        catalog: &Catalog<SlotCell>,
         gate: &Gate,
-        (path, slot): (&str, &Cell<Slot>),
+        (path, slot): (&str, &SlotCell),
         context: &mut Context<impl Source>,
     ) -> Result<Verdict, Pending> {
         let verdict = gate.judge(catalog, path, || {
@@ -279,7 +316,7 @@ impl Reader {
     /// A failure is not remembered in the slot, since its cause may pass without an event.
     fn read(
         &mut self,
-        (path, slot): (&str, &Cell<Slot>),
+        (path, slot): (&str, &SlotCell),
         close: Close,
         context: &mut Context<impl Source>,
     ) -> Result<Result<Summary, Code>, Pending> {
@@ -314,13 +351,13 @@ impl Reader {
         }
         let origin = moves.origin(path, &bytes);
         let summary =
-            parse(path, &bytes, &self.options).map(|fact| self.latest.insert(fact).summary);
+            parse(path, &bytes, &self.options).map(|fact| self.latest.insert(fact).summary.clone());
         Ok(self.store((path, slot), Summarized(stamp, summary, origin), &mut context.log))
     }
 
     fn store(
         &mut self,
-        (path, slot): (&str, &Cell<Slot>),
+        (path, slot): (&str, &SlotCell),
         Summarized(stamp, summary, origin): Summarized,
         log: &mut ChangeLog,
     ) -> Result<Summary, Code> {
@@ -332,7 +369,7 @@ impl Reader {
             None => _ = self.search.origins.remove(path),
         }
         let summary = summary.map_err(|problems| self.withhold(path, problems));
-        slot.set(Slot::Read(stamp, summary));
+        slot.set(Slot::Read(stamp, summary.clone()));
         summary
     }
 

@@ -3,7 +3,6 @@
 //! A new folder is only noted as unlisted. Questions that depend on it wait for it, and the others
 //! do not, so neither a start nor a large new tree holds up a read.
 
-use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use doss_gate::catalog;
@@ -11,7 +10,7 @@ use doss_gate::diagnostic::Diagnostic;
 use doss_gate::names::Refusal;
 use doss_gate::topic::Topic;
 
-use super::facts::{Facts, Slot};
+use super::facts::{Facts, Slot, SlotCell};
 use super::saves::{Area, Close};
 use super::source::Unlistable;
 use super::{Context, Looked, Pending, Source};
@@ -199,7 +198,8 @@ impl Facts {
 
     /// Called when the wait for `path` has run out.
     pub(super) fn expire(&mut self, path: &str, context: &mut Context<impl Source>) {
-        if let Some(Slot::Refused(Refusal::Unlistable)) = self.catalog.get(path).map(Cell::get) {
+        if let Some(Slot::Refused(Refusal::Unlistable)) = self.catalog.get(path).map(SlotCell::get)
+        {
             context.saves.end(Area::Facts, path);
             self.remove(path, context);
             self.reader.unlisted.insert(path);
@@ -208,7 +208,7 @@ impl Facts {
     }
 
     fn insert(&mut self, path: &str, slot: Slot, context: &mut Context<impl Source>) {
-        self.catalog.insert(path, Cell::new(slot));
+        self.catalog.insert(path, SlotCell::new(slot));
         self.log_twins(path, context);
     }
 

@@ -4,6 +4,7 @@
 use doss_gate::catalog::Child;
 use doss_gate::decision::{self, Disclosed, Gate, Offer, Verdict};
 use doss_gate::diagnostic::Code;
+use doss_gate::fact::Summary;
 use doss_gate::policy::Level;
 use doss_gate::requester::Requester;
 use doss_gate::topic::Topic;
@@ -173,6 +174,28 @@ impl<'s, S: Source> Snapshot<'s, S> {
             }
         }
         Err(Pending::Save)
+    }
+
+    /// Of a fact that was just judged to be served.
+    pub fn summary(&self, path: &str) -> Option<Summary> {
+        self.facts.summary(path)
+    }
+
+    /// Whether a reader may go on reading `old`, an earlier text of the fact at `path`, if that is
+    /// known.
+    pub fn may_keep(
+        &mut self,
+        gate: &Gate,
+        path: &str,
+        old: Option<&[u8]>,
+    ) -> Result<bool, Pending> {
+        let served = self.judge(gate, path)?.offer().and_then(|_| self.summary(path));
+        let Some(summary) = served else { return Ok(false) };
+        let is_cut = !summary.tags().all(|tag| gate.allows(tag));
+        let Some(old) = old.and_then(|old| str::from_utf8(old).ok()) else { return Ok(!is_cut) };
+        let current = is_cut.then(|| self.facts.reparse(path, &mut self.context.source));
+        let current = current.map(|fact| fact.ok_or(Pending::Save)).transpose()?;
+        Ok(gate.still_allows(old, current.as_ref()))
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use doss_gate::catalog::Catalog;
 use doss_gate::diagnostic::{Code, Diagnostic};
-use doss_gate::fact::Link;
+use doss_gate::fact::{Link, Summary};
 use doss_gate::topic::Topic;
 use doss_gate::{copies, decision};
 use rayon::prelude::*;
@@ -17,9 +17,9 @@ use crate::vault::survey::Reading;
 /// For every fact, all that [`against_policy`] and [`links`] find.
 pub fn all(exposure: &Exposure, facts: &Catalog<Reading>) -> Vec<Diagnostic> {
     let targets = LazyLock::new(|| Targets::new(facts.iter().map(|(path, _)| path)));
-    let is_servable = |path: &str| facts.get(path).is_some_and(Reading::is_servable);
+    let summary_of = |path: &str| facts.get(path)?.summary.clone().ok();
     let problems = Vec::from_iter(facts.iter()).into_par_iter().flat_map_iter(|(path, reading)| {
-        let links = links(exposure, path, reading, || &targets, is_servable);
+        let links = links(exposure, path, reading, || &targets, summary_of);
         against_policy(exposure, path, reading, facts).chain(links)
     });
     problems.collect()
@@ -33,14 +33,13 @@ pub fn against_policy<T>(
 ) -> impl Iterator<Item = Diagnostic> + use<T> {
     let policy = exposure.policy;
     let blank_rough = reading.problems.iter().any(|problem| problem.code == Code::Rough);
-    let summary = reading.summary.ok().filter(|_| !blank_rough && !reading.hides_itself);
-    let comment = reading.outline.comment.filter(|_| reading.is_servable());
+    let summary = reading.summary.as_ref().ok().filter(|_| !blank_rough && !reading.hides_itself);
+
     let problems = [
         decision::misplaced(policy, neighbours, path, &Topic::of_file(path)),
         copies::look_alike(policy, path),
-        summary.and_then(|summary| lint::missing_rough(policy, path, &summary, exposure.now)),
+        summary.and_then(|summary| lint::missing_rough(policy, path, summary, exposure.now)),
         reading.moved.as_ref().and_then(|moved| exposure.moved(path, moved)),
-        comment.and_then(|comment| exposure.comment(path, comment)),
     ];
     problems.into_iter().flatten()
 }
@@ -51,7 +50,7 @@ pub fn links<'t>(
     path: &str,
     reading: &Reading,
     targets: impl Fn() -> &'t Targets<'t>,
-    is_servable: impl Fn(&str) -> bool,
+    summary_of: impl Fn(&str) -> Option<Summary>,
 ) -> Vec<Diagnostic> {
     let links = &reading.outline.links;
     if links.is_empty() || !reading.is_servable() || !exposure.is_served_in_full(path) {
@@ -59,7 +58,7 @@ pub fn links<'t>(
     }
     let warn = |link: &Link| {
         let target = targets().resolve(path, &link.target)?;
-        exposure.link(path, link, target, !is_servable(target))
+        exposure.link((path, reading), link, (target, summary_of(target)))
     };
     links.iter().filter_map(warn).collect()
 }

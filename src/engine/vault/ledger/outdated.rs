@@ -26,10 +26,10 @@ pub struct Outdated {
 /// The start of a SHA-256, which is enough to tell versions apart.
 type ShortHash = u64;
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 struct Current {
-    rough: Option<ShortHash>,
-    full: Option<ShortHash>,
+    /// Of each text that some reader could get.
+    texts: Box<[(Level, Option<ShortHash>)]>,
     modified: i64,
 }
 
@@ -52,9 +52,7 @@ impl Outdated {
         let Some(served) = entry.sha256() else {
             return (current?.modified <= entry.instant.as_second()).then_some(false);
         };
-        let now =
-            current.and_then(|it| if entry.level == Level::Full { it.full } else { it.rough });
-        Some(now.is_none() || now != shorten(&served))
+        Some(!current.is_some_and(|it| it.texts.contains(&(entry.level, shorten(&served)))))
     }
 
     fn current(&self, topic: &Topic) -> Option<Current> {
@@ -64,16 +62,16 @@ impl Outdated {
             entries.into_iter().map(|(path, _)| (path, ())).collect()
         });
         let (path, mut known) = (catalog.paths_of(topic).next()?, self.current.borrow_mut());
-        known.get(path).copied().unwrap_or_else(|| {
-            *known.entry(path.into()).or_insert(read(facts, path, &self.options))
+        known.get(path).cloned().unwrap_or_else(|| {
+            known.entry(path.into()).or_insert(read(facts, path, &self.options)).clone()
         })
     }
 }
 
 fn read(facts: &Folder, path: &str, options: &ReadOptions) -> Option<Current> {
     let fact = Fact::parse(path, &facts.read(path, fact::MAX_BYTES).ok()?.bytes, options).ok()?;
-    let [rough, full] = [Level::Rough, Level::Full].map(|level| shorten(&fact.sha256(level)?));
-    Some(Current { rough, full, modified: facts.stat(path).ok()?.st_mtime })
+    let texts = fact.text_hashes().into_iter().map(|(level, hash)| (level, shorten(&hash)));
+    Some(Current { texts: texts.collect(), modified: facts.stat(path).ok()?.st_mtime })
 }
 
 fn shorten(sha256: &str) -> Option<ShortHash> {

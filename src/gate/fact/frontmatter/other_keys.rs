@@ -76,7 +76,7 @@ fn is_hiding_word(key: &str) -> bool {
 
 /// The key of ours, or the key that hides, which `key` looks like a misspelling of.
 fn misspelt(key: &str) -> Option<&'static str> {
-    const ORDINARY: [&str; 3] = ["publisher", "conference", "residence"];
+    const ORDINARY: [&str; 4] = ["tag", "publisher", "conference", "residence"];
     if is_built_in(key) || ORDINARY.contains(&key) || is_hiding_word(key) {
         return None;
     }

@@ -12,13 +12,15 @@ use doss_engine::vault::ledger::{Entry, Snapshot};
 use doss_engine::vault::{FACTS, Vault, git, rules, time};
 use doss_gate::catalog::Catalog;
 use doss_gate::decision::Gate;
-use doss_gate::diagnostic::Code;
+
 use doss_gate::fact::Fact;
 use doss_gate::fact::owners_copy::OwnersCopy;
 use doss_gate::policy::{Level, Policy, Rule};
 use doss_gate::topic::Topic;
 use jiff::Timestamp;
 use lineage::{Lineage, Sighting, Tracer};
+
+use super::pieces::TagRuling;
 use serde::{Serialize, Serializer};
 
 /// A version whose text is not known has only `since`, `topic` and `reads`.
@@ -48,6 +50,9 @@ pub struct Viewer {
     pub level: Level,
     #[serde(serialize_with = "local_time")]
     pub since: Timestamp,
+    /// The parts that their tags kept back.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub without: Vec<TagRuling>,
 }
 
 #[derive(Serialize)]
@@ -162,9 +167,16 @@ fn stored_versions(tracer: &Tracer, lineage: &Lineage) -> Result<Vec<Version>> {
             (None, Some(_)) => None,
         };
         let Some(policy) = policy else { continue };
-        for (requester, level) in viewers(&policy, path, &tracer.bytes(contents)?, time) {
-            if granted.insert((index, requester.to_string(), level)) {
-                versions[index].visible_to.push(Viewer { requester, level, since: time });
+        let Ok(fact) = Fact::parse(path, &tracer.bytes(contents)?, &policy.reading) else {
+            continue;
+        };
+        if fact.summary.is_tagged() {
+            versions[index].hashes.extend(fact.text_hashes());
+        }
+        for viewer in viewers(&policy, path, &fact, time) {
+            let cut = Vec::from_iter(viewer.without.iter().map(|it| it.lines));
+            if granted.insert((index, viewer.requester.to_string(), viewer.level, cut)) {
+                versions[index].visible_to.push(viewer);
             }
         }
     }
@@ -172,16 +184,17 @@ fn stored_versions(tracer: &Tracer, lineage: &Lineage) -> Result<Vec<Version>> {
 }
 
 /// Whom the gate serves this file at `time`.
-fn viewers(policy: &Policy, path: &str, bytes: &[u8], time: Timestamp) -> Vec<(Someone, Level)> {
-    let fact = Fact::parse(&format!("{FACTS}/{path}"), bytes, &policy.reading);
-    let summary = fact.map(|fact| fact.summary).map_err(|_| Code::Read);
-    let level = |someone: Someone| {
-        let gate = Gate::at(policy, someone.id(), time);
-        let Ok(verdict) =
-            gate.judge(&Catalog::<()>::default(), path, || Ok::<_, Infallible>(summary));
-        Some((someone, verdict.offer()?.level()))
+fn viewers(policy: &Policy, path: &str, fact: &Fact, time: Timestamp) -> Vec<Viewer> {
+    let parts = fact.outline().parts;
+    let viewer = |requester: Someone| {
+        let gate = Gate::at(policy, requester.id(), time);
+        let summary = || Ok::<_, Infallible>(Ok(fact.summary.clone()));
+        let Ok(verdict) = gate.judge(&Catalog::<()>::default(), path, summary);
+        let (level, mut without) = (verdict.offer()?.level(), TagRuling::all(&gate, &[], &parts));
+        without.retain(|it| !it.allowed && level == Level::Full);
+        Some(Viewer { requester, level, since: time, without })
     };
-    compare::everyone(&[policy], Rule::is_never).into_iter().filter_map(level).collect()
+    compare::everyone(&[policy], Rule::is_never).into_iter().filter_map(viewer).collect()
 }
 
 /// Which of `versions`, oldest first, a record is of. Several may have the text, and a version is

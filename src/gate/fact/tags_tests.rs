@@ -1,0 +1,191 @@
+//! What tags keep from whom.
+
+use std::convert::Infallible;
+
+use jiff::Timestamp;
+use proptest::prelude::*;
+use proptest::sample::select;
+
+use super::Fact;
+use crate::catalog::Catalog;
+use crate::decision::{Disclosed, Gate, Verdict};
+use crate::diagnostic::Code;
+use crate::policy::Policy;
+use crate::properties::config;
+
+/// Only `k:ana` has `pay`, and only `k:doc` has `health`. `k:both` has both, by groups with no rules.
+const POLICY: &str = "
+groups: {all: [any k:*], vague: [v:x], partner: [k:ana, k:both], doctor: [k:doc, k:both]}
+can-see: {all: {'*': full}, vague: {'*': rough}}
+only-for: {Pay: [partner], health: [doctor], santé: [], my plans: []}
+reading: {other-keys: [tag]}";
+
+fn judge(room: &[&str], text: &str) -> (Verdict, Option<Disclosed>) {
+    let policy = Policy::parse(POLICY.as_bytes()).unwrap();
+    let room = Vec::from_iter(room.iter().map(|id| id.parse().unwrap()));
+    let gate = Gate::at(&policy, &room[0], Timestamp::UNIX_EPOCH).with(&room[1..]);
+    let fact = Fact::parse("a.md", text.as_bytes(), &policy.reading).unwrap();
+    let summary = || Ok::<_, Infallible>(Ok(fact.summary.clone()));
+    let Ok(verdict) = gate.judge(&Catalog::<()>::default(), "a.md", summary);
+    (verdict, verdict.offer().map(|offer| offer.redeem(&fact).unwrap()))
+}
+
+fn served(room: &[&str], text: &str) -> Option<String> {
+    judge(room, text).1.map(|it| it.text().to_string())
+}
+
+/// What a reader with no tags gets of each text, with each kind of line end.
+#[track_caller]
+fn assert_served(cases: &[(&str, Option<&str>)]) {
+    for newline in ["\n", "\r\n", "\r"] {
+        for (text, left) in cases {
+            let (text, left) =
+                (text.replace('\n', newline), left.map(|it| it.replace('\n', newline)));
+            assert_eq!(served(&["k:bob"], &text), left, "{text:?}");
+        }
+    }
+}
+
+#[test]
+fn a_tag_in_any_apps_manner_covers_the_whole_fact() {
+    let texts = "a #pay|#PAY a|a #pay/2026|a #pay.|a\n\t#secret|a (#pay)|a **#pay**|#a,#pay|a\u{a0}#pay|\
+        好，#pay。|a #pay🔒|a #Sante\u{301}|a %%#pay%%|a <!--#pay-->|a %% ` #pay` %%|a #[[pay]]|\
+        a #[[My Plans]]|tags:: a, [[pay]]\n- a|- a\n  Tags:: my plans|a\n\n    #pay|it`s `a #pay`|\
+        a\n```\n#pay|a\n\n    > [!pay]|a\nb #pay\n===\nc|a\n# b %%\n#pay %%\nc|a\n%%\n# b #pay\n%%\nc|\
+        a\n# b #health\nc #pay\n# d|---\ntags: [a, '#Pay']\n---\na|---\nTags: a pay\n---\na|\
+        ---\ntag: a,pay/x\n---\na|---\ntags: #pay\n---\na|---\ntags:\n  - #confidential\n---\na|\
+        ---\ntags: ['[[my plans]]']\n---\na|# a #pay\nb\n## c\nd|\n> [!pay]\n> a\n\n";
+    assert_served(&Vec::from_iter(texts.split('|').map(|text| (text, None))));
+}
+
+#[test]
+fn what_only_looks_like_a_restricted_tag_changes_nothing() {
+    let texts = "a #payroll #pay-day #pay_2 #a/pay #other|page#pay [[#pay]] [a](#pay) https://a/#pay|\
+        # pay\n\\#pay|`#pay` a|```\n#pay\n> [!pay]\ntags:: pay\n```\n|[!pay] a|> [!note]\n> pay";
+    assert_served(&Vec::from_iter(texts.split('|').map(|text| (text, Some(text)))));
+}
+
+#[test]
+fn a_section_ends_only_at_a_heading_that_is_beyond_doubt() {
+    let hidden = [
+        "### Deeper\nx\n",
+        "```\n# x\n```\n",
+        "> # x\n",
+        "- # x\n",
+        "x\n---\nx\n",
+        "%%\n# x\n%%\nx\n",
+        "%% x %%# x\n",
+        "#x\n",
+    ];
+    let texts = hidden.map(|inside| format!("a\n## x #pay\n{inside}\n## b\nc\n"));
+    assert_served(&Vec::from_iter(texts.iter().map(|text| (&**text, Some("a\n## b\nc\n")))));
+    assert_served(&[
+        ("a\n### x #pay\nx\n# b\n", Some("a\n# b\n")),
+        ("a\n## x %% #pay %%\nx\n## b %% x %%\n", Some("a\n## b \n")),
+        ("a\n\nx #pay\n---\nx\n\nb\n---\n", Some("a\n\nb\n---\n")),
+        ("- a\n- ## x #pay\n\t- x\n\t- # x\n- ## b\n", Some("- a\n- ## b\n")),
+        ("a\n## x #pay\n- x\n  ```\n# x\n  ```\n", Some("a\n")),
+        ("a\n## x #pay\nx\n```\n## x\n", Some("a\n")),
+    ]);
+}
+
+#[test]
+fn a_callout_is_cut_with_all_that_any_app_would_show_in_it() {
+    assert_served(&[
+        ("a\n> [!PAY]- x\n> x\nx\n\nb\n", Some("a\n\nb\n")),
+        ("a\n>[!pay|wide]\n> x\n# b\n", Some("a\n# b\n")),
+        ("a\n\n> [!pay]\n>\n%% x %%\n> x\n\nb", Some("a\n\n\nb")),
+        ("> [!note]\n> a\n> > [!pay]\n> > x\n>\n> b\n", Some("> [!note]\n> a\n>\n> b\n")),
+        ("- a\n- > [!pay]\n  > x\n- b\n", Some("- a\n- b\n")),
+        ("a\n\n> x\n> [!pay]\n> x", Some("a\n\n")),
+    ]);
+}
+
+#[test]
+fn a_reader_needs_each_tag_on_a_part_and_a_room_gets_what_all_have() {
+    let text = "a\n# P #pay\n## H #health\n# B #pay #health\n# D #health\n";
+    assert_eq!(served(&["k:both"], text).unwrap(), text);
+    assert_eq!(served(&["k:ana"], text).unwrap(), "a\n# P #pay\n");
+    assert_eq!(served(&["k:doc"], text).unwrap(), "a\n# D #health\n");
+    assert_eq!(served(&["k:both", "k:ana"], text), served(&["k:ana"], text));
+    assert_eq!(served(&["k:ana", "k:doc"], text).unwrap(), "a\n");
+}
+
+#[test]
+fn a_rough_value_goes_with_the_last_of_the_body_and_its_lack_is_then_not_told() {
+    assert_eq!(served(&["v:x"], "---\nrough: r\n---\na\n# b #pay\n").unwrap(), "r\n");
+    for text in ["---\nrough: r\n---\n# b #pay\n", "---\nrough: 'r #pay'\n---\na", "a #pay"] {
+        assert_eq!(judge(&["v:x"], text).0, Verdict::Tagged, "{text:?}");
+    }
+    assert_eq!(judge(&["v:x"], "a\n# b #pay\n").0, Verdict::MissingRough);
+}
+
+#[test]
+fn the_key_tag_is_known_only_where_it_restricts() {
+    let parse = |text: &str| Fact::parse("a.md", text.as_bytes(), &Default::default());
+    assert!(parse("---\ntag: private\n---\na").unwrap().summary.is_tagged());
+    assert_eq!(parse("---\ntag: home\n---\na").unwrap_err()[0].code, Code::Field);
+}
+
+#[test]
+fn a_fact_past_the_limits_on_parts_is_refused() {
+    let listed = String::from_iter((0..11).map(|number| format!("  t{number}:\n")));
+    let policy = Policy::parse(format!("only-for:\n{listed}").as_bytes()).unwrap();
+    let code = |tags: usize, parts: usize| {
+        let text = String::from_iter((0..parts).map(|it| format!("# a #t{}\n", it % tags)));
+        Fact::parse("a.md", text.as_bytes(), &policy.reading).err().map(|it| it[0].code)
+    };
+    assert_eq!([code(10, 10), code(1, 1000)], [None; 2]);
+    assert_eq!([code(11, 11), code(1, 1001)], [Some(Code::Size); 2]);
+}
+
+#[test]
+fn a_rule_on_a_tag_that_would_not_work_as_meant_is_refused() {
+    let parse = |rules: &str| {
+        Policy::parse(format!("groups: {{g: []}}\nonly-for:\n  {rules}\n").as_bytes())
+    };
+    for rules in "pay: g|pay: [h]|pay: [[g]]|pay: {g: full}|pay: [k:a]|pay*: [g]|a, b: []|'': []|\
+                  #pay: [g]|Pay: []\n  '#pay': [g]"
+        .split('|')
+    {
+        assert_eq!(parse(rules).unwrap_err()[0].code, Code::Policy, "{rules}");
+    }
+    for rules in ["pay:", "pay: []", "'#pay/2026': [g]", "# pay: [g]", "pay:\n  - g"] {
+        assert!(parse(rules).is_ok(), "{rules}");
+    }
+}
+
+#[test]
+fn an_old_text_may_be_read_on_unless_some_of_it_is_now_kept_back() {
+    let policy = Policy::parse(POLICY.as_bytes()).unwrap();
+    let gate = Gate::at(&policy, &"k:bob".parse().unwrap(), Timestamp::UNIX_EPOCH);
+    let now =
+        Fact::parse("a.md", b"new\nboth\n\n> [!pay]\n> sum\n> both\n", &policy.reading).unwrap();
+    assert!(gate.still_allows("old\n\nboth\n", Some(&now)));
+    assert!(!gate.still_allows("old\nsum\n", Some(&now)));
+    assert!(!gate.still_allows("old\n# gone #pay\n", None));
+    assert!(!gate.still_allows("old %% once shown %%\n", None));
+}
+
+fn lines(choices: &'static str) -> impl Strategy<Value = String> {
+    prop::collection::vec(select(Vec::from_iter(choices.split('¦'))), 0..5)
+        .prop_map(|it| it.concat())
+}
+
+proptest! {
+    #![proptest_config(config())]
+
+    /// The offer is all that a front end learns of a fact, besides its text.
+    #[test]
+    fn a_cut_section_leaves_the_offer_of_a_fact_that_never_had_it(
+        sections in prop::collection::vec((
+            lines("a\n¦\n¦- b\n¦> c\n¦### d\n¦```\n## e #pay\n```\n¦f %% g %%\n¦é #other\n"),
+            lines("x\n¦\n¦### x #health\n¦> [!secret]\n¦~~~\n# x\n~~~\n¦<!--\n# x\n-->\n¦x\n---\n¦[[x]]\n"),
+        ), 1..4),
+    ) {
+        let with = String::from_iter(sections.iter().map(|(a, x)| format!("## a\n{a}## x #pay\n{x}")));
+        let without = String::from_iter(sections.iter().map(|(a, _)| format!("## a\n{a}")));
+        prop_assert_eq!(judge(&["k:doc"], &with).0, judge(&["k:doc"], &without).0);
+        prop_assert_eq!(served(&["k:doc"], &with), Some(without.replace("%% g %%", "")));
+    }
+}
