@@ -11,7 +11,7 @@ use super::{Cli, USAGE};
 /// Every command belongs to exactly one group. The help lists them in this order.
 const GROUPS: [(&str, &[&str]); 8] = [
     ("Set up a vault", &["init", "import", "model", "doctor", "uninstall"]),
-    ("Decide who sees what", &["grant", "revoke", "unset", "group", "mv", "requests"]),
+    ("Decide who sees what", &["grant", "revoke", "unset", "tag", "group", "mv", "requests"]),
     ("Serve a view", &["mount", "run", "mcp", "serve", "context", "view"]),
     ("Manage what is being served", &["mounts", "restart", "unmount", "token"]),
     ("Review the vault and its readers", &["check", "explain", "diff", "log", "history"]),

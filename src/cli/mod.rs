@@ -18,7 +18,7 @@ use args::go_flags;
 use clap::{CommandFactory, Parser, Subcommand};
 use doss_engine::vault::{self, Sealed};
 use reports::{check, diff, doctor, explain, history, log, requests, tidy};
-use rules::{grant, group, mv, revoke, unset};
+use rules::{grant, group, mv, revoke, tag, unset};
 use serving::{context, mcp, model, mount, run, serve, token, view};
 #[cfg(target_os = "linux")]
 use serving::{fstab, mounts, restart, unmount};
@@ -63,6 +63,7 @@ enum Command {
     Grant(grant::Args),
     Revoke(revoke::Args),
     Unset(unset::Args),
+    Tag(tag::Args),
     Group(group::Args),
     Mv(mv::Args),
     Init(init::Args),
@@ -108,6 +109,7 @@ fn run(Cli { vault, command }: Cli) -> Result<ExitCode> {
         Command::History(args) => history::run(args, vault_path),
         Command::Grant(args) => grant::run(args, vault_path),
         Command::Revoke(args) => revoke::run(args, vault_path),
+        Command::Tag(args) => tag::run(args, vault_path),
         Command::Unset(args) => unset::run(args, vault_path),
         Command::Group(args) => group::run(args, vault_path),
         Command::Mv(args) => mv::run(args, vault_path),

@@ -4,9 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, ensure};
 use doss_engine::compare::{Cohort, Comparison};
-use doss_gate::policy::only_for;
 use doss_gate::policy::terms::{Schedule, Terms};
-use doss_gate::policy::{Group, Policy, reading};
+use doss_gate::policy::{Group, Policy, only_for, reading};
 use doss_gate::topic::Topic;
 use jiff::Timestamp;
 

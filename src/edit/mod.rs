@@ -9,6 +9,7 @@ pub mod relocate;
 pub mod revoke;
 pub mod slips;
 mod splice;
+pub mod tag;
 #[cfg(test)]
 mod tests;
 mod tree;

@@ -5,9 +5,8 @@ use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 
 use doss_gate::decision::Gate;
-use doss_gate::policy::Level;
 use doss_gate::policy::member::{ANYONE, Pattern};
-use doss_gate::policy::{Policy, Rule};
+use doss_gate::policy::{Level, Policy, Rule};
 use doss_gate::requester::Requester;
 use doss_gate::topic::Topic;
 use jiff::Timestamp;

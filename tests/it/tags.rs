@@ -216,3 +216,31 @@ fn a_link_is_warned_of_only_where_its_reader_lacks_the_tagged_fact() {
     scratch.write(JOB, NOTE.replace("Nine", "[[raise]]"));
     scratch.doss(&["check"]).succeeds().says("job.md:7 [W_LINK]");
 }
+
+#[test]
+fn the_tag_command_writes_a_rule_with_a_preview_and_lists_who_gets_each_tag() {
+    let scratch = vault();
+    scratch
+        .write("self/work/knee.md", "Ran 5 km #sport, issue #12\n\n# Knee #Health/2026\nSECRET\n");
+    let tag = |args: &[&str]| scratch.doss(&[&["tag"], args].concat());
+    let before = scratch.read("policy.yaml");
+    tag(&["helth", "--only", "partner"]).fails_with("did you mean `health`?");
+    tag(&["health", "--only", "partnr"]).fails_with("did you mean `partner`?");
+    tag(&["health", "--unset"]).fails_with("no rule on #health");
+    tag(&["health", "--nobody", "--dry-run"]).succeeds().says("2 narrowing(s)");
+    assert_eq!(scratch.read("policy.yaml"), before);
+
+    tag(&["#Health", "--only", "partner"])
+        .succeeds()
+        .says("kordi:pedro  work/knee  full → full: lines 3-4 (#health)");
+    assert_eq!(scratch.read("policy.yaml"), before + "  health: [partner]\n");
+    let row = |tag, only_for| json!({"tag": tag, "facts": 1, "only_for": only_for});
+    let partner = ["health", "health/2026", "pay"].map(|tag| row(tag, json!(["partner"])));
+    let others = [row("private", json!([])), row("sport", Value::Null)];
+    assert_eq!(tag(&["--json"]).json()["tags"], json!([&partner[..], &others].concat()));
+    tag(&["pay"]).succeeds().says("only partner");
+
+    tag(&["pay", "--only", "friends,partner"]).succeeds().says("1 widening(s)");
+    tag(&["health", "--unset"]).succeeds().says("1 widening(s)");
+    assert_eq!(scratch.read("policy.yaml"), policy("pay: [partner, friends]"));
+}

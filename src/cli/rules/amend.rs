@@ -91,7 +91,8 @@ pub fn run(
     let is_changed = old.bytes != file.bytes;
 
     let current = terminal::with_progress("comparing", || State::working(&vault))?;
-    let (before, after) = (current.unsealed_under(old.policy), current.unsealed_under(file.policy));
+    let before = current.unsealed_under(&vault, old.policy)?;
+    let after = current.unsealed_under(&vault, file.policy)?;
     diff::show(&Diff::between(&before, &after, now));
     notes.iter().for_each(|note| say!("note: {note}"));
     if is_changed {

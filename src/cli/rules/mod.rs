@@ -5,4 +5,5 @@ pub mod grant;
 pub mod group;
 pub mod mv;
 pub mod revoke;
+pub mod tag;
 pub mod unset;

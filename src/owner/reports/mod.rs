@@ -8,6 +8,7 @@ pub mod explain;
 pub mod history;
 pub mod pieces;
 pub mod reads;
+pub mod tags;
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -60,11 +61,14 @@ impl State {
         Self { policy, survey: survey.into(), facts: facts.into(), seal, ..Self::default() }
     }
 
-    /// The same facts as they would be served now under `policy`, with no seal. It must read them as
-    /// this state's does.
-    pub fn unsealed_under(&self, policy: Policy) -> Self {
-        let (survey, facts) = (self.survey.clone(), self.facts.clone());
-        Self { policy: policy.into(), survey, facts, withholds_moved: true, ..Self::default() }
+    /// The same facts as they would be served now under `policy`, with no seal.
+    pub fn unsealed_under(&self, vault: &Vault, policy: Policy) -> Result<Self> {
+        let survey = match policy.reading == self.policy.reading {
+            true => self.survey.clone(),
+            false => Survey::of_area(vault, &vault.root()?, FACTS, Some(&policy)).into(),
+        };
+        let facts = self.facts.clone();
+        Ok(Self { policy: policy.into(), survey, facts, withholds_moved: true, ..Self::default() })
     }
 
     /// Whether a fact lies at or under `topic`.

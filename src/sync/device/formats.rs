@@ -11,7 +11,6 @@ use doss_engine::vault::check::Checked;
 use doss_engine::vault::devices::{self, Device, FORMAT, Registry};
 use doss_engine::vault::survey::{Reading, Survey};
 use doss_engine::vault::{FACTS, Vault, rules};
-
 use doss_gate::policy::Policy;
 use doss_gate::policy::member::Member;
 use doss_gate::policy::reading::ReadOptions;

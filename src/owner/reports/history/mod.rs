@@ -12,16 +12,15 @@ use doss_engine::vault::ledger::{Entry, Snapshot};
 use doss_engine::vault::{FACTS, Vault, git, rules, time};
 use doss_gate::catalog::Catalog;
 use doss_gate::decision::Gate;
-
 use doss_gate::fact::Fact;
 use doss_gate::fact::owners_copy::OwnersCopy;
 use doss_gate::policy::{Level, Policy, Rule};
 use doss_gate::topic::Topic;
 use jiff::Timestamp;
 use lineage::{Lineage, Sighting, Tracer};
+use serde::{Serialize, Serializer};
 
 use super::pieces::TagRuling;
-use serde::{Serialize, Serializer};
 
 /// A version whose text is not known has only `since`, `topic` and `reads`.
 #[derive(Serialize)]
