@@ -114,7 +114,11 @@ fn has_same_type(a: &Value, b: &Value) -> bool {
 fn a_format_1_vault_gives_the_same_views_before_and_after_a_sync() {
     require!(has_fuse(), "FUSE");
     let scratch = stored_home();
-    let views: BTreeMap<String, BTreeMap<String, String>> = recorded("views.json");
+    let mut views: BTreeMap<String, BTreeMap<String, String>> = recorded("views.json");
+    // Format 1 served comments.
+    for text in views.values_mut().flat_map(BTreeMap::values_mut) {
+        *text = text.replace("%% ask for Ken %%", "").replace("<!-- cash only -->", "");
+    }
     assert!(views.values().filter(|view| !view.is_empty()).count() > 3);
     let assert_views = || {
         for (requester, view) in &views {

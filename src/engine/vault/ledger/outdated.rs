@@ -69,8 +69,15 @@ impl Outdated {
 }
 
 fn read(facts: &Folder, path: &str, options: &ReadOptions) -> Option<Current> {
-    let fact = Fact::parse(path, &facts.read(path, fact::MAX_BYTES).ok()?.bytes, options).ok()?;
-    let texts = fact.text_hashes().into_iter().map(|(level, hash)| (level, shorten(&hash)));
+    let bytes = facts.read(path, fact::MAX_BYTES).ok()?.bytes;
+    let fact = Fact::parse(path, &bytes, options).ok()?;
+    let mut texts = fact.text_hashes();
+    // Cutting or showing comments outdates nothing that was read.
+    if fact.has_comments() {
+        let other = ReadOptions { shows_comments: !options.shows_comments, ..options.clone() };
+        texts.extend(Fact::parse(path, &bytes, &other).iter().flat_map(Fact::text_hashes));
+    }
+    let texts = texts.into_iter().map(|(level, hash)| (level, shorten(&hash)));
     Some(Current { texts: texts.collect(), modified: facts.stat(path).ok()?.st_mtime })
 }
 
