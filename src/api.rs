@@ -14,6 +14,8 @@ use doss_gate::policy;
 use doss_gate::requester::Requester;
 use doss_gate::topic::Topic;
 
+use crate::sync::follow::{self, Following, Schedule};
+
 /// An open vault, watched for changes. Keep it with the owner's side of your program.
 ///
 /// Dropping it ends every session, joins its threads and moves its records into the ledger. On
@@ -22,6 +24,7 @@ use doss_gate::topic::Topic;
 pub struct Engine {
     // Dropped first, since its thread reads through the engine.
     searcher: OwnedSearcher,
+    _following: Following,
     engine: live::Engine,
 }
 
@@ -115,7 +118,8 @@ pub struct Error(String);
 
 impl Engine {
     /// Opens the vault at `path`. It reads no fact, so it is quick at any size. The ledger names
-    /// each read as made via `library`.
+    /// each read as made via `library`. If the vault has a remote, the engine follows it as a mount
+    /// does, and this waits up to 5 s for the first sync.
     ///
     /// # Errors
     ///
@@ -123,8 +127,11 @@ impl Engine {
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
         let vault = vault::locate(Some(path.as_ref().to_owned())).and_then(|it| Vault::open(&it));
         let vault = vault.map_err(for_owner)?;
-        let engine = live::Engine::start(&vault, Some("library")).map_err(for_owner)?;
-        Ok(Self { searcher: OwnedSearcher(Searcher::new(&vault)), engine })
+        let start = || live::Engine::start(&vault, Some("library"));
+        let (engine, _following) = Schedule::of(&vault, None, None)
+            .and_then(|schedule| follow::serve(&vault, schedule, follow::FIRST_SYNC, start))
+            .map_err(for_owner)?;
+        Ok(Self { _following, searcher: OwnedSearcher(Searcher::new(&vault)), engine })
     }
 
     /// A session for `requester`, written `platform:id`. doss does not check who is asking: your

@@ -33,6 +33,7 @@ mod sandbox;
 mod sync;
 #[cfg(target_os = "linux")]
 mod sys;
+mod when;
 
 #[cfg(test)]
 #[path = "gate/policy/random_policy.rs"]

@@ -9,12 +9,15 @@ use doss_engine::search::model;
 use doss_engine::vault::Vault;
 use doss_engine::vault::check::{self, Checked};
 use doss_engine::vault::devices::{self, Registry};
+use doss_engine::view::rfc3339;
+use jiff::Timestamp;
 
 use crate::agents::locations::{Kind, Target};
 use crate::agents::rule_files;
 use crate::agents::tidy::Chores;
 use crate::agents::wiring::{Wiring, WiringState};
 use crate::sync::device::{formats, membership};
+use crate::sync::follow::{self, Schedule, stale};
 use crate::sync::{self, RemoteStatus};
 
 const FIX: &str = "run `doss doctor --fix`";
@@ -118,6 +121,16 @@ impl Diagnosis {
     fn sync(&mut self, vault: &Vault) {
         let status = sync::status(vault);
         self.line("sync:", status.map_or_else(|why| format!("unavailable: {why:#}"), describe));
+        if let Some(last) = stale::last_success(vault).filter(|_| follow::has_remote(vault)) {
+            self.line("", format!("the last sync that succeeded was at {}", rfc3339(last)));
+        }
+        match Schedule::of(vault, None, None).map(|it| stale::deadline(vault, it.max_stale)) {
+            Ok((moment, cause)) if moment <= Timestamp::now() => {
+                self.problems.push(cause.to_string())
+            }
+            Ok(_) => {}
+            Err(why) => self.problems.push(format!("{why:#}")),
+        }
     }
 
     fn devices(&mut self, vault: &Vault) -> Result<()> {

@@ -28,6 +28,7 @@ use super::{Log, VIEW, init, namespace, pty, stage};
 pub struct Request {
     pub room: Room,
     pub expires: Option<Timestamp>,
+    pub max_stale: crate::sync::follow::MaxStale,
     pub network: Network,
     pub variables: Variables,
     /// Absolute.

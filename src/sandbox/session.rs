@@ -13,6 +13,7 @@ use super::realpath::RealPath;
 use super::supervise::Supervisor;
 use super::{Log, Outcome, namespace, pty};
 use crate::daemon::{Mount, registry};
+use crate::sync::follow::stale;
 
 /// Must be called before the process has a second thread.
 pub fn run(vault: &Vault, request: Request, log: Log) -> Result<Outcome> {
@@ -21,6 +22,7 @@ pub fn run(vault: &Vault, request: Request, log: Log) -> Result<Outcome> {
     super::check_fuse_device()?;
     let audience = Audience::One(request.room.clone());
     let engine = Engine::start(vault, Some("run"))?;
+    let _sealing = stale::keep_sealing(vault, engine.owner(), request.max_stale);
     let first = engine.owner().first_report(audience);
     if first.report.stranger.is_some() {
         let who = match request.room.others() {

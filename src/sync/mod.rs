@@ -7,11 +7,11 @@
 //! [`withhold`] keeps a sync from widening anything, and [`stage`] from losing a save.
 
 pub mod device;
+pub mod follow;
 pub mod git;
 pub mod incoming;
 pub mod merged_policy;
 pub mod outgoing;
-pub mod periodic;
 pub mod remote;
 mod status;
 pub mod stop_hook;
@@ -23,7 +23,8 @@ use doss_engine::vault::check::{self, Checked};
 use doss_engine::vault::{Vault, sync_markers};
 use doss_gate::diagnostic::{Code, Diagnostic};
 use git::lock::SyncLock;
-use git::repo::{MOST_LISTED, Repo};
+use git::repo::{MOST_LISTED, Repo, Upstream};
+use git::timeout::Timeout;
 use incoming::conflict_copy;
 use incoming::pull::ForOwner;
 use jiff::{Timestamp, ZonedDateTime};
@@ -41,8 +42,12 @@ pub enum Occasion {
     Unverified,
     /// An agent's stop hook.
     SessionEnd,
-    /// A mount's timer. It commits nothing but the ledger.
+    /// A command that took something away, and sends only that.
+    Narrowing,
+    /// A server's timer. It commits nothing but the ledger and new requests.
     Background,
+    /// A single read, which only pulls.
+    Read,
 }
 
 pub struct Outcome {
@@ -72,25 +77,29 @@ impl Outcome {
 
 pub fn run(vault: &Vault, occasion: Occasion) -> Result<Outcome> {
     let outdated = formats::outdated(vault)?;
-    let first = run_once(vault, occasion)?;
+    let first = run_within(vault, occasion, Timeout::of(occasion))?;
     if first.left_behind == 0 || first.exchange.is_err() || formats::outdated(vault)? == outdated {
         return Ok(first);
     }
     // The pull has shown that a device was upgraded, so what waited for it can go.
-    let second = run_once(vault, occasion)?;
+    let second = run_within(vault, occasion, Timeout::of(occasion))?;
     Ok(Outcome { committed: first.committed || second.committed, ..second })
 }
 
-fn run_once(vault: &Vault, occasion: Occasion) -> Result<Outcome> {
-    let mut session = Session::begin(vault, occasion)?;
+fn run_within(vault: &Vault, occasion: Occasion, timeout: Timeout) -> Result<Outcome> {
+    let mut session = Session::begin_within(vault, occasion, timeout)?;
     membership::refuse_if_deactivated(&session.repo)?;
     let (scope, subject) = match occasion {
         Occasion::Command | Occasion::Unverified => (Scope::Sound, dated_subject()),
         Occasion::SessionEnd => (Scope::Sound, "doss sync (session end)".to_owned()),
-        Occasion::Background => (Scope::Ledger, dated_subject()),
+        // Other devices hold facts back until they hear of the upgrade.
+        _ if membership::was_upgraded(&session.repo)? => (Scope::Records, dated_subject()),
+        _ => (Scope::Ledger, dated_subject()),
     };
-    if occasion != Occasion::Background {
+    if scope != Scope::Ledger {
         membership::register(&session.repo)?;
+    }
+    if scope == Scope::Sound {
         keys::ensure(&session.repo, None)?;
     }
     let has_remote = session.repo.upstream().is_some();
@@ -142,6 +151,7 @@ struct Session {
     repo: Repo,
     lock: SyncLock,
     occasion: Occasion,
+    timeout: Timeout,
     for_owner: ForOwner,
     /// The large ledger files that wait for the rest of this sync. `None` if none has to.
     large_ledgers: Option<Vec<Vec<u8>>>,
@@ -149,14 +159,19 @@ struct Session {
 }
 
 impl Session {
-    /// Waits for other syncs, and finishes the work of one that was killed.
     fn begin(vault: &Vault, occasion: Occasion) -> Result<Self> {
-        let lock = SyncLock::take(vault)?;
+        Self::begin_within(vault, occasion, Timeout::of(occasion))
+    }
+
+    /// Waits for other syncs, and finishes the work of one that was killed.
+    fn begin_within(vault: &Vault, occasion: Occasion, timeout: Timeout) -> Result<Self> {
+        let lock = SyncLock::take(vault, &timeout)?;
         let repo = Repo::open(vault)?;
         let mut session = Self {
             repo,
             lock,
             occasion,
+            timeout,
             for_owner: ForOwner::default(),
             large_ledgers: None,
             warnings: Vec::new(),
@@ -167,16 +182,33 @@ impl Session {
 
     /// Pulls and pushes, if there is a remote. It also fails if a merge needs the owner.
     fn exchange(&mut self) -> Result<()> {
-        let started = Timestamp::now();
         let exchanged = match self.repo.upstream() {
             None => Ok(self.repo.root.remove(sync_markers::BLOCKED)?),
-            Some(upstream) => (self.pull(&upstream).and_then(|tip| self.push(&upstream, tip)))
-                .and_then(|()| Ok(periodic::note_success(&self.repo.root, started)?)),
+            Some(upstream) => self.pull_and_push(&upstream),
         };
         let exchanged = exchanged.and(self.clear_stage());
         let mut messages = std::mem::take(&mut self.for_owner).messages().into_iter();
         let Some(first) = messages.next() else { return exchanged };
         self.warnings.extend(messages.chain(exchanged.err().map(|error| format!("{error:#}"))));
         bail!(first)
+    }
+
+    fn pull_and_push(&mut self, upstream: &Upstream) -> Result<()> {
+        let (started, before) = (Timestamp::now(), self.repo.head()?);
+        let theirs = self.pull(upstream)?;
+        let pushed = match self.occasion {
+            Occasion::Read => Ok(()),
+            _ => self.push(upstream, theirs),
+        };
+        if pushed.is_ok() {
+            follow::stale::note_success(&self.repo.root, started)?;
+        }
+        let signalled = self.send_signals(upstream);
+        let has_time = matches!(self.occasion, Occasion::Command | Occasion::Background);
+        if has_time && (theirs != before || self.repo.head()? != before) {
+            // Left to the fetch, it would delay a revocation, or go on after doss has ended.
+            _ = git::gc::when_due(self.repo.vault.path(), &self.timeout);
+        }
+        pushed.and(signalled)
     }
 }

@@ -91,6 +91,8 @@ fn breaks(at: &str, old: &Value, new: &Value) -> Vec<String> {
                     && old.iter().all(|known| known["code"] != it["code"])
             };
             let new = Vec::from_iter(new.iter().filter(|it| !is_new_warning(it)));
+            // That warning was about the Go tool, and is gone.
+            let old = Vec::from_iter(old.iter().filter(|it| it["code"] != "W_PORTABLE"));
             if old.len() != new.len() {
                 return vec![format!("{at} was {old:?}, and is {new:?}")];
             }
@@ -208,6 +210,9 @@ fn format_1s_exit_codes_and_json_still_hold() {
     require!(crate::sandbox::has_bubblewrap(), "bubblewrap and user namespaces");
     require!(has_fuse(), "FUSE");
     let scratch = stored_home();
+    // That release synced only when told to, and the steps name the commit that it was at.
+    shell(&scratch, "cd .doss; git config doss.syncEvery off; git config doss.maxStale off")
+        .succeeds();
     let steps: Vec<Value> = recorded("steps.json");
     let mut broken = Vec::new();
     for step in &steps {

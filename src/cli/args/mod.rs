@@ -3,4 +3,5 @@
 pub mod audience;
 pub mod go_flags;
 pub mod values;
-pub mod when;
+
+pub(super) use crate::when;

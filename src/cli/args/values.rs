@@ -6,7 +6,6 @@ use doss_gate::topic::Topic;
 use jiff::Timestamp;
 
 use super::when;
-pub use super::when::duration;
 
 pub fn requester(flag: &str, typed: Option<&str>) -> Result<Requester> {
     Ok(typed

@@ -89,6 +89,7 @@ pub fn run(
     amendment.save(&file)?;
     let old = amendment.finish();
     let is_changed = old.bytes != file.bytes;
+    let delivery = (!dry_run).then(|| super::delivery::Delivery::send(&vault));
 
     let current = terminal::with_progress("comparing", || State::working(&vault))?;
     let before = current.unsealed_under(&vault, old.policy)?;
@@ -104,8 +105,9 @@ pub fn run(
     match (is_changed, dry_run) {
         (false, _) => say!("{} already says so", policy::PATH),
         (true, true) => say!("dry run: nothing was saved"),
-        (true, false) => say!("saved {} — other devices follow after `doss sync`", policy::PATH),
+        (true, false) => say!("saved {}", policy::PATH),
     }
+    delivery.into_iter().for_each(|delivery| delivery.tell());
     Ok(ExitCode::SUCCESS)
 }
 

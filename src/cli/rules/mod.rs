@@ -1,6 +1,7 @@
 //! The commands that change who gets what.
 
 pub mod amend;
+pub mod delivery;
 pub mod grant;
 pub mod group;
 pub mod mv;

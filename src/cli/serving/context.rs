@@ -31,6 +31,8 @@ pub struct Args {
     /// Print one JSON object
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    syncing: super::syncing::Args,
 }
 
 pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
@@ -40,7 +42,7 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
     let limit = args.limit.map(|typed| typed.parse().unwrap_or(0));
     let query = (!args.all).then(|| Query::new(&args.situation.join(" "), limit));
     let query = query.transpose().map_err(|why| anyhow!(why))?;
-    let engine = Engine::start(&vault, Some("context"))?;
+    let engine = args.syncing.read(&vault, || Engine::start(&vault, Some("context")))?;
     owner_log::enable();
     let session = engine.session(room.clone(), None);
     let found = with_changing_progress("searching", |progress| match &query {

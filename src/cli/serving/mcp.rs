@@ -2,7 +2,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use doss_engine::live::Audience;
+use doss_engine::live::{Audience, Engine};
 use doss_engine::search::Searcher;
 use doss_engine::vault::Vault;
 use doss_engine::vault::requests::Inbox;
@@ -33,11 +33,8 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
     let expires = args.ttl.as_deref().map(values::expiry).transpose()?;
     let audience = Audience::One(room.clone());
     owner_log::enable();
-    let (engine, _syncing) = syncing::start_engine(&vault, Some("mcp"), args.syncing.schedule()?)?;
+    let (engine, _syncing) = args.syncing.serve(&vault, || Engine::start(&vault, Some("mcp")))?;
     owner_log::start(&engine, audience)?;
-    if args.requests {
-        args.syncing.note_unsent_requests(&vault);
-    }
     let inbox = args.requests.then(|| Inbox::of(&vault));
     let (session, searcher) = (engine.session(room.clone(), expires), Searcher::new(&vault));
     searcher.prepare(&session);

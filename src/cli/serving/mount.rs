@@ -86,7 +86,7 @@ mod linux {
             return detach::relaunch();
         }
         let (vault, options) = (Vault::open(vault)?, options()?);
-        args.syncing.schedule()?;
+        args.syncing.schedule(&vault)?;
         let folder = args
             .folder
             .as_deref()

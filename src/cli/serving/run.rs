@@ -38,6 +38,8 @@ pub struct Args {
     /// Show a file or folder read-only, beyond what the program needs to start; may be repeated
     #[arg(long, value_name = "PATH")]
     ro_bind: Vec<PathBuf>,
+    #[command(flatten)]
+    syncing: super::syncing::Args,
     /// The program, from the sandbox's PATH or else yours, and its arguments
     #[arg(trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<OsString>,
@@ -63,6 +65,7 @@ mod linux {
 
     use super::{Args, ExitCode, Path, Result};
     use crate::cli::args::values;
+    use crate::cli::serving::syncing::Follower;
     use crate::sandbox::{self, Egress, Log, Network, Outcome, Request, SEALED_GRACE};
 
     /// The same code as `timeout` uses.
@@ -91,8 +94,10 @@ mod linux {
             )?),
             (false, false) => Network::None,
         };
+        let schedule = args.syncing.schedule(&vault)?;
         let request = Request {
             room,
+            max_stale: schedule.max_stale,
             expires: args.ttl.as_deref().map(values::expiry).transpose()?,
             network,
             variables: variables.collect::<Result<_>>()?,
@@ -102,6 +107,7 @@ mod linux {
         if args.network {
             warn("--network also opens every service on this machine's loopback to the command");
         }
+        let _follower = Follower::start(&vault, schedule)?;
         let (code, why) = match sandbox::run(&vault, request, Log { warn, note })? {
             Outcome::Exited(status) => {
                 let code = status.code().or(status.signal().map(|signal| 128 + signal));

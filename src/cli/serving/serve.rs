@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use doss_engine::live::Audience;
+use doss_engine::live::{Audience, Engine};
 use doss_engine::search::Searcher;
 use doss_engine::vault::Vault;
 use doss_engine::vault::requests::Inbox;
@@ -14,7 +14,7 @@ use super::{owner_log, syncing};
 
 /// Serve every requester's view over MCP on HTTP, to those who hold a token
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  doss serve --requests --sync-every 1m\n  \
+#[command(after_help = "Examples:\n  doss serve --requests\n  \
                         doss serve --listen 0.0.0.0:7677 --tls-cert cert.pem --tls-key key.pem")]
 pub struct Args {
     /// An address and a port, or a port on loopback. Port 0 takes a free one
@@ -46,16 +46,14 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
     #[cfg(target_os = "linux")]
     crate::sys::share_one_heap();
     let vault = Vault::open(vault_path)?;
-    let (schedule, options) = (args.syncing.schedule()?, options(&args, &vault)?);
+    args.syncing.schedule(&vault)?;
+    let options = options(&args, &vault)?;
     let listener = Listener::bind(address(&args.listen)?, protection(&args)?)?;
     owner_log::enable();
-    let (engine, _syncing) = syncing::start_engine(&vault, Some("http"), schedule)?;
+    let (engine, _syncing) = args.syncing.serve(&vault, || Engine::start(&vault, Some("http")))?;
     owner_log::start(&engine, Audience::Everyone)?;
     if options.tokens.list()?.is_empty() {
         tell!("warning: nobody has a token yet — make one with `doss token create --for ID`");
-    }
-    if args.requests {
-        args.syncing.note_unsent_requests(&vault);
     }
     let (url, searcher) = (listener.url()?, options.searcher.clone());
     let served = listener.serve(engine.roster(None), options, || say!("serving MCP at {url}"));

@@ -1,52 +1,26 @@
-//! `--sync-every` and `--max-stale`, for every command that goes on serving.
+//! `--sync-every` and `--max-stale`, for every command that serves.
 
-use std::sync::mpsc::Receiver;
-use std::time::Duration;
-
-use anyhow::{Result, ensure};
-use doss_engine::live::{Engine, Owner};
+use anyhow::Result;
+use doss_engine::live::Engine;
 use doss_engine::vault::Vault;
 
-use crate::cli::args::values;
-use crate::sync::periodic;
-
-/// How long a command waits for its first sync before it serves what it has.
-const FIRST_SYNC: Duration = Duration::from_secs(5);
+use crate::sync::follow::{self, FIRST_SYNC, Following, Schedule, stale};
 
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Args {
-    /// Sync this often, as in 1m: fetch what other devices changed, and send out the ledger and
-    /// requests
+    /// Follow the remote this often, or `off` [default: git's doss.syncEvery, else 15s]
     #[arg(long, value_name = "DURATION")]
     sync_every: Option<String>,
-    /// With --sync-every, seal the view when no sync has succeeded for this long [default: 1h]
+    /// Seal the view when no sync has succeeded for this long, or `off` [default: git's
+    /// doss.maxStale, else 1h with --sync-every, else 1d if another device is active]
     #[arg(long, value_name = "DURATION")]
     max_stale: Option<String>,
 }
 
-#[derive(Clone, Copy)]
-pub struct Schedule {
-    every: Duration,
-    max_stale: Duration,
-}
-
 impl Args {
-    pub fn schedule(&self) -> Result<Option<Schedule>> {
-        let Some(every) = &self.sync_every else {
-            ensure!(
-                self.max_stale.is_none(),
-                "--max-stale needs --sync-every — add it, as in --sync-every 1m"
-            );
-            return Ok(None);
-        };
-        let every = values::duration("--sync-every", every)?;
-        let max_stale = values::duration("--max-stale", self.max_stale.as_deref().unwrap_or("1h"))?;
-        ensure!(
-            every <= max_stale,
-            "the view would seal between syncs — make --max-stale longer than --sync-every"
-        );
-        Ok(Some(Schedule { every, max_stale }))
+    pub fn schedule(&self, vault: &Vault) -> Result<Schedule> {
+        Schedule::of(vault, self.sync_every.as_deref(), self.max_stale.as_deref())
     }
 
     /// The flags as they were typed, for another command line.
@@ -56,48 +30,56 @@ impl Args {
             .filter_map(|(flag, value)| Some(format!("--{flag}={}", value.as_ref()?)))
     }
 
-    /// For a command that takes requests, which the owner may expect on another device.
-    pub fn note_unsent_requests(&self, vault: &Vault) {
-        if self.sync_every.is_none() && periodic::has_remote(vault) {
-            tell!(
-                "note: requests stay on this device until the next `doss sync` — add \
-                 --sync-every 1m to send them as they come"
-            );
+    /// Starts the engine of a command that goes on serving.
+    pub fn serve(
+        &self,
+        vault: &Vault,
+        start: impl FnOnce() -> Result<Engine>,
+    ) -> Result<(Engine, Following)> {
+        follow::serve(vault, self.schedule(vault)?, FIRST_SYNC, start)
+    }
+
+    /// Starts the engine of a command that reads once, after a pull if the last one is old.
+    pub fn read(&self, vault: &Vault, start: impl FnOnce() -> Result<Engine>) -> Result<Engine> {
+        let Schedule { every, max_stale } = self.schedule(vault)?;
+        if every.is_some_and(|every| follow::catch_up(vault, every).is_err()) {
+            // A requester's agent may be reading this, so it gets no details.
+            tell!("warning: the vault may be behind its remote — `doss sync` says why");
         }
+        let engine = start()?;
+        stale::plan_seal(vault, &engine.owner(), max_stale);
+        Ok(engine)
     }
 }
 
-/// Starts an engine after the first sync, and seals it whenever the vault is stale. Keep the second
-/// result until the process exits.
-pub fn start_engine(
-    vault: &Vault,
-    via: Option<&'static str>,
-    schedule: Option<Schedule>,
-) -> Result<(Engine, Option<periodic::Running>)> {
-    with_syncing(vault, schedule, FIRST_SYNC, || Engine::start(vault, via))
+/// The process that follows the remote for a sandbox, whose own namespace would break ssh. It ends
+/// when its input closes.
+#[cfg(target_os = "linux")]
+pub struct Follower(std::process::Child);
+
+#[cfg(target_os = "linux")]
+impl Follower {
+    /// Returns after the first sync, or as soon as a server would give up waiting for it.
+    pub fn start(vault: &Vault, Schedule { every, .. }: Schedule) -> Result<Option<Self>> {
+        use std::io::Read;
+        use std::os::unix::process::CommandExt;
+        use std::process::{Command, Stdio};
+
+        let Some(every) = every.filter(|_| follow::has_remote(vault)) else { return Ok(None) };
+        let mut sync = Command::new("/proc/self/exe");
+        sync.arg0("doss").args(["sync", &format!("--follow={}ms", every.as_millis().max(1))]);
+        sync.env("DOSS_HOME", vault.path()).process_group(0);
+        let mut child =
+            sync.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
+        child.stdout.as_mut().map(|ready| ready.read_exact(&mut [0])).transpose()?;
+        Ok(Some(Self(child)))
+    }
 }
 
-/// Like [`start_engine`], but waits up to `first_sync` before it calls `start`.
-pub fn with_syncing(
-    vault: &Vault,
-    schedule: Option<Schedule>,
-    first_sync: Duration,
-    start: impl FnOnce() -> Result<Engine>,
-) -> Result<(Engine, Option<periodic::Running>)> {
-    let Some(Schedule { every, max_stale }) = schedule else { return Ok((start()?, None)) };
-    let (running, rounds) = periodic::start(vault, every)?;
-    let _ = rounds.recv_timeout(first_sync);
-    let engine = start()?;
-    seal_when_stale(vault, engine.owner(), rounds, max_stale);
-    Ok((engine, Some(running)))
-}
-
-fn seal_when_stale(vault: &Vault, owner: Owner, rounds: Receiver<()>, max_stale: Duration) {
-    let vault = vault.clone();
-    let plan_seal = move || {
-        let (moment, cause) = periodic::stale_from(&vault, max_stale);
-        owner.seal_at(moment, cause);
-    };
-    plan_seal();
-    std::thread::spawn(move || rounds.iter().for_each(|()| plan_seal()));
+#[cfg(target_os = "linux")]
+impl Drop for Follower {
+    fn drop(&mut self) {
+        // Waiting closes its input.
+        _ = self.0.wait();
+    }
 }

@@ -22,6 +22,8 @@ pub struct Args {
     /// How long until the manifest says that it has expired
     #[arg(long, value_name = "DURATION", default_value = "30m")]
     ttl: String,
+    #[command(flatten)]
+    syncing: super::syncing::Args,
     #[command(subcommand)]
     command: Option<Command>,
 }
@@ -51,7 +53,7 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
     let real = vault.keep_apart(&out)?;
     export::check_place(&real)?;
     let (report, copy) = terminal::with_progress("copying the view", || -> Result<_> {
-        let engine = Engine::start(&vault, Some("view"))?;
+        let engine = args.syncing.read(&vault, || Engine::start(&vault, Some("view")))?;
         let report = engine.owner().report(&Audience::One(room.clone()));
         let copy = Copy::take(&engine.session(room.clone(), expires))?;
         engine.owner().require_open()?;

@@ -31,7 +31,7 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
         );
     }
     say!("✓ device deactivated: {id}");
-    super::devices::list(&vault)?;
+    super::devices::list(&vault, false)?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -1,15 +1,26 @@
 use std::path::Path;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use doss_engine::vault::Vault;
-use doss_engine::vault::devices::{self, Registry};
+use doss_engine::vault::devices::{self, Device, Registry};
+use doss_engine::view::rfc3339;
 use doss_gate::text::printable;
+use serde_json::json;
 
-/// List the devices that share this vault
+use crate::sync::device::formats;
+use crate::sync::device::receipts::{self, Standing};
+use crate::sync::follow;
+use crate::terminal;
+
+/// List the devices that share this vault, and whether each has the latest narrowing
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  doss devices")]
 pub struct Args {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
     #[arg(hide = true)]
     extra: Vec<String>,
 }
@@ -20,24 +31,76 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
         args.extra.is_empty(),
         "devices takes no arguments — to shut one out, run `doss deactivate ID`"
     );
-    let problems = list(&vault)?;
+    if let Err(error) = follow::catch_up(&vault, Duration::ZERO) {
+        tell!("warning: this is as last fetched: {error:#}");
+    }
+    let problems = list(&vault, args.json)?;
     ensure!(problems == 0, "{problems} device record(s) cannot be read");
     Ok(ExitCode::SUCCESS)
 }
 
 /// Returns how many records have a fault.
-pub fn list(vault: &Vault) -> Result<usize> {
+pub fn list(vault: &Vault, json: bool) -> Result<usize> {
     let root = vault.root()?;
     let (Registry { devices, problems }, this) =
         (Registry::read(&root), devices::known_id(vault.path(), &root));
-    match devices.iter().filter(|device| device.active).count() {
-        _ if devices.is_empty() => say!("devices: none registered yet"),
-        active => say!("devices: {active} active / {} total", devices.len()),
-    }
-    for device in devices {
-        let mark = if this.as_ref() == Some(&device.id) { '*' } else { ' ' };
-        say!("  {mark} {:<20} {:<12} {}", device.id, device.status(), printable(&device.label));
+    let standings = receipts::standings(vault, &devices)?;
+    let rows = devices.iter().enumerate().map(|(index, device)| Row {
+        device,
+        is_this: this.as_ref() == Some(&device.id),
+        standing: standings.as_ref().filter(|_| device.active).map(|all| all[index]),
+    });
+    if json {
+        terminal::say_json(&Vec::from_iter(rows.map(|row| row.to_json())))?;
+    } else {
+        match devices.iter().filter(|device| device.active).count() {
+            _ if devices.is_empty() => say!("devices: none registered yet"),
+            active => say!("devices: {active} active / {} total", devices.len()),
+        }
+        rows.for_each(|row| row.show());
     }
     problems.iter().for_each(|problem| tell!("{problem}"));
     Ok(problems.len())
+}
+
+struct Row<'a> {
+    device: &'a Device,
+    is_this: bool,
+    /// `None` if it is deactivated, or the vault has no remote.
+    standing: Option<Standing>,
+}
+
+impl Row<'_> {
+    fn show(&self) {
+        let (device, mark) = (self.device, if self.is_this { '*' } else { ' ' });
+        say!("  {mark} {:<20} {:<12} {}", device.id, device.status(), printable(&device.label));
+        match self.standing {
+            Some(Standing::Current(Some(since))) => {
+                say!("      has the latest narrowing, since {}", rfc3339(since));
+            }
+            Some(Standing::Behind(_)) if device.format < devices::FORMAT => {
+                say!("      is too old to say what it has — {}", formats::way_out(device));
+            }
+            Some(Standing::Behind(made)) => {
+                say!("      lacks the narrowing of {} — run `doss sync` there", rfc3339(made));
+            }
+            Some(Standing::Current(None)) | None => {}
+        }
+    }
+
+    fn to_json(&self) -> serde_json::Value {
+        let (is_current, since) = match self.standing {
+            Some(Standing::Current(since)) => (Some(true), since),
+            Some(Standing::Behind(made)) => (Some(false), Some(made)),
+            None => (None, None),
+        };
+        json!({
+            "id": self.device.id,
+            "label": self.device.label,
+            "status": self.device.status(),
+            "this": self.is_this,
+            "current": is_current,
+            "since": since.map(rfc3339),
+        })
+    }
 }

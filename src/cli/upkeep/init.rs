@@ -148,5 +148,5 @@ fn describe(vault: &Vault, attached: bool) -> Result<()> {
         say!("  policy.yaml  who may receive what");
     }
     say!("cloud sync: {}", sync::status(vault)?.remote.as_deref().unwrap_or("local only"));
-    super::devices::list(vault).map(drop)
+    super::devices::list(vault, false).map(drop)
 }

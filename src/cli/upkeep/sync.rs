@@ -5,7 +5,8 @@ use anyhow::{Result, ensure};
 use doss_engine::lint::exposure;
 use doss_engine::vault::Vault;
 
-use crate::sync::{self, Occasion, Outcome};
+use crate::sync::{self, Occasion, Outcome, follow};
+use crate::when;
 
 /// Commit what is sound, and exchange it with your other devices
 #[derive(clap::Args)]
@@ -17,9 +18,15 @@ pub struct Args {
     /// Do not run the vault's pre-commit hook
     #[arg(long)]
     no_verify: bool,
+    /// Sync this often as a server does, until standard input closes. For `doss run`
+    #[arg(long, hide = true, value_name = "DURATION")]
+    follow: Option<String>,
 }
 
 pub fn run(args: Args, place: &Path) -> Result<ExitCode> {
+    if let Some(every) = &args.follow {
+        return follow(&Vault::open(place)?, every);
+    }
     let occasion = if args.no_verify { Occasion::Unverified } else { Occasion::Command };
     let outcome = sync::sync_restoring_key(&Vault::open(place)?, occasion)?;
     let faults = outcome.faults().into_iter().map(|fault| say!("{fault}")).count();
@@ -45,5 +52,13 @@ pub fn run(args: Args, place: &Path) -> Result<ExitCode> {
         (false, false) if args.quiet => {}
         (false, false) => say!("✓ nothing to sync"),
     }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn follow(vault: &Vault, every: &str) -> Result<ExitCode> {
+    let _syncing =
+        follow::keep_syncing(vault, when::duration("--follow", every)?, follow::FIRST_SYNC);
+    say!("following");
+    std::io::copy(&mut std::io::stdin(), &mut std::io::sink())?;
     Ok(ExitCode::SUCCESS)
 }

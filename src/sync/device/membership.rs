@@ -32,6 +32,11 @@ pub fn register(repo: &Repo) -> Result<String> {
     Ok(id)
 }
 
+/// Whether this device's committed record names an older format than it reads.
+pub fn was_upgraded(repo: &Repo) -> Result<bool> {
+    Ok(record_in(repo, repo.head()?)?.is_some_and(|device| device.format < devices::FORMAT))
+}
+
 /// Also reads the last commit, so that deleting the record does not reactivate the device.
 pub fn refuse_if_deactivated(repo: &Repo) -> Result<()> {
     ensure!(this_device::record(repo).is_none_or(|device| device.active), Deactivated);
@@ -39,12 +44,16 @@ pub fn refuse_if_deactivated(repo: &Repo) -> Result<()> {
 }
 
 pub fn refuse_if_deactivated_in(repo: &Repo, commit: Option<Oid>) -> Result<()> {
-    let Some(id) = devices::known_id(repo.vault.path(), &repo.root) else { return Ok(()) };
-    let record = repo::version_in(repo.tree(commit)?.as_ref(), devices::path_of(&id).as_bytes());
-    let Some(record) = record else { return Ok(()) };
-    let device = Device::parse(&format!("{id}.yaml"), &repo.bytes(record)?);
-    ensure!(!device.is_ok_and(|device| !device.active), Deactivated);
+    ensure!(record_in(repo, commit)?.is_none_or(|device| device.active), Deactivated);
     Ok(())
+}
+
+/// This device's record in a commit, unless it has a fault.
+fn record_in(repo: &Repo, commit: Option<Oid>) -> Result<Option<Device>> {
+    let Some(id) = devices::known_id(repo.vault.path(), &repo.root) else { return Ok(None) };
+    let record = repo::version_in(repo.tree(commit)?.as_ref(), devices::path_of(&id).as_bytes());
+    let bytes = record.map(|record| repo.bytes(record)).transpose()?;
+    Ok(bytes.and_then(|bytes| Device::parse(&format!("{id}.yaml"), &bytes).ok()))
 }
 
 /// Shuts another device out. Returns whether it had a deploy key.

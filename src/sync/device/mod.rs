@@ -3,6 +3,7 @@
 pub mod formats;
 pub mod membership;
 pub mod prior_files;
+pub mod receipts;
 pub mod retire;
 pub mod setup;
 pub mod this_device;

@@ -7,17 +7,16 @@ use std::collections::HashSet;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use doss_engine::vault::{self, LOCAL, devices, git, ledger};
+use doss_engine::vault::{LOCAL, devices, git, ledger};
 use doss_gate::names;
 use doss_gate::text::printable;
 use git2::{ObjectType, Oid, Tree};
 
 use crate::sync::Occasion;
-use crate::sync::git::program::{self, Prompts};
 use crate::sync::git::repo::{self, Repo, Upstream};
+use crate::sync::git::timeout::Timeout;
 use crate::sync::remote::network;
 
 /// What the remote was just seen to hold. Its branches are in the tracking references.
@@ -39,20 +38,17 @@ impl Remote {
     /// Asks the remote itself: what was fetched earlier may have been deleted or rewritten since.
     pub fn fetch(repo: &Repo) -> Result<Self> {
         let upstream = repo.upstream().context("the vault has no remote")?;
-        // As `insteadOf` leaves it.
-        let url = String::from_utf8_lossy(repo.git.find_remote(&upstream.remote)?.url_bytes())
-            .into_owned();
-        let root = repo.vault.path().canonicalize()?;
-        let folder = vault::real_path(&root.join(url.strip_prefix("file://").unwrap_or(&url)))?;
-        let exists = folder.exists() || folder.with_added_extension("git").exists();
-        ensure!(!(exists && folder.starts_with(&root)), "the remote lies inside the vault");
-        ensure!(!borrows_from(&folder, &root), "the remote borrows objects from inside the vault");
-        network::fetch(repo, &upstream, Occasion::Command)?;
-        let mut git = network::git();
-        git.current_dir(&root).args(["ls-remote", "--refs", "--", &upstream.remote]);
-        let listed = program::run(&mut git, Duration::from_secs(600), Prompts::Allowed)?;
-        let ids = listed.lines().filter_map(|line| line.split_once('\t')?.0.parse().ok());
-        Ok(Self { upstream, advertised: ids.collect() })
+        if let Some(folder) = network::folder(repo, &upstream) {
+            let root = repo.vault.path().canonicalize()?;
+            ensure!(!folder.starts_with(&root), "the remote lies inside the vault");
+            ensure!(
+                !borrows_from(&folder, &root),
+                "the remote borrows objects from inside the vault"
+            );
+        }
+        let timeout = Timeout::of(Occasion::Command);
+        network::fetch(repo, &upstream, &timeout)?;
+        Ok(Self { advertised: network::advertised(repo, &upstream, &timeout)?, upstream })
     }
 
     /// The remote as it was last fetched, which is enough to name most of what would be lost.

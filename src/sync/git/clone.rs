@@ -4,7 +4,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use crate::sync::remote::network;
+use super::program;
+use super::timeout::Timeout;
 use crate::sync::{Occasion, Token};
 
 /// Answers git from the environment, so that the token is on no command line and in no file.
@@ -35,7 +36,7 @@ fn clone(
     flags: &[&str],
     occasion: Occasion,
 ) -> Result<()> {
-    let mut git = network::git();
+    let mut git = program::git();
     if let Some(token) = token {
         // The empty helper keeps the owner's own from storing the token.
         git.args(["-c", "credential.helper=", "-c", TOKEN_HELPER])
@@ -44,6 +45,7 @@ fn clone(
     // Not `--ref-format`, which a git older than 2.45 refuses. The variable beats the configuration.
     git.env("GIT_DEFAULT_REF_FORMAT", "files").args(["clone", "--quiet"]).args(flags);
     git.args(INDEX_FEATURES.map(|name| format!("--config={name}=false")));
-    network::run(git.args(["--", url]).arg(into), occasion)
+    program::run_within(git.args(["--", url]).arg(into), &Timeout::of(occasion))
+        .map(drop)
         .with_context(|| format!("cannot clone {url}"))
 }

@@ -5,14 +5,17 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use doss_engine::vault::{LOCAL, Vault, git, local};
-use parking_lot::{Mutex, MutexGuard};
-use rustix::fs::OFlags;
+use rustix::fs::{FlockOperation, OFlags};
+
+use super::timeout::Timeout;
 
 const LOCK: &str = "sync.lock";
+/// Locked by a sync of the owner's while it waits, so that one in the background gives way.
+const WANTED: &str = "sync.wanted";
 const PATIENCE: Duration = Duration::from_secs(15 * 60);
 /// No running git holds a lock on a reference for this long.
 const ABANDONED: Duration = Duration::from_secs(1);
@@ -21,21 +24,25 @@ const IDLE: u8 = b'-';
 const RUNNING: u8 = b'r';
 const INDEXING: u8 = b'i';
 
-static CHANGING: Mutex<()> = Mutex::new(());
-
 pub struct SyncLock(File);
 
 impl SyncLock {
-    pub fn take(vault: &Vault) -> Result<Self> {
+    pub fn take(vault: &Vault, timeout: &Timeout) -> Result<Self> {
         // Root must leave no lock file of its own in a vault that it is refused.
         git::open_history(vault.path())?;
-        let open = || -> io::Result<File> {
+        let open = |name| -> io::Result<File> {
             let folder =
                 local::ignored_folder(&vault.root().map_err(io::Error::other)?, LOCAL, 0o755)?;
-            Ok(folder.open(LOCK, OFlags::RDWR | OFlags::CREATE)?)
+            Ok(folder.open(name, OFlags::RDWR | OFlags::CREATE)?)
         };
-        let mut file = open().with_context(|| format!("cannot write {LOCAL}/{LOCK}"))?;
-        local::lock_within(&file, PATIENCE).context("another sync does not finish")?;
+        let lock = |name| -> Result<File> {
+            let file = open(name).with_context(|| format!("cannot write {LOCAL}/{name}"))?;
+            wait_for(&file, timeout).context("another sync does not finish")?;
+            Ok(file)
+        };
+        let wanted = timeout.goes_first.then(|| lock(WANTED)).transpose()?;
+        let mut file = lock(LOCK)?;
+        drop(wanted);
         let mut last = [IDLE];
         if file.read(&mut last)? == 1
             && last != [IDLE]
@@ -53,11 +60,6 @@ impl SyncLock {
         let outcome = work();
         self.0.write_all_at(&[RUNNING], 0).map(|()| outcome)
     }
-
-    /// While this is held, [`stop_changing`] waits.
-    pub fn changing(&self) -> MutexGuard<'static, ()> {
-        CHANGING.lock()
-    }
 }
 
 impl Drop for SyncLock {
@@ -67,9 +69,24 @@ impl Drop for SyncLock {
     }
 }
 
-/// Lets a change that has begun finish, and keeps this process from beginning another.
-pub fn stop_changing() {
-    std::mem::forget(CHANGING.lock());
+fn wait_for(file: &File, timeout: &Timeout) -> Result<()> {
+    let started = Instant::now();
+    loop {
+        match local::lock_within(file, Duration::from_millis(50)) {
+            Err(error) if error.kind() == io::ErrorKind::TimedOut => {
+                ensure!(started.elapsed() < PATIENCE, error);
+                timeout.check()?;
+            }
+            locked => return Ok(locked?),
+        }
+    }
+}
+
+/// Whether a sync of the owner's waits for the lock.
+pub fn is_wanted(vault: &Vault) -> bool {
+    File::open(vault.path().join(LOCAL).join(WANTED)).is_ok_and(|wanted| {
+        rustix::fs::flock(wanted, FlockOperation::NonBlockingLockShared).is_err()
+    })
 }
 
 /// The index is left alone unless it was ours: the owner's `git commit` holds it while they type.

@@ -2,8 +2,11 @@
 
 pub mod changed;
 pub mod clone;
+pub mod gc;
 pub mod lock;
+pub mod moves;
 pub mod pre_commit;
 pub mod program;
 pub mod repo;
+pub mod timeout;
 pub mod work_tree;

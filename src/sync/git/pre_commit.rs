@@ -1,14 +1,13 @@
 //! Runs the vault's pre-commit hook on the owner's edits, as `git commit` would.
 
-use std::path::PathBuf;
-
 use anyhow::{Context, Result};
 use git2::Index;
 use rustix::fs::Access;
 
+use super::program;
 use super::repo::{Changes, Repo};
+use super::timeout::Timeout;
 use crate::sync::Occasion;
-use crate::sync::remote::network;
 
 /// An index of just what is to be committed, for the hook's `git diff --cached`.
 const INDEX: &str = "local/sync.index";
@@ -16,7 +15,9 @@ const INDEX: &str = "local/sync.index";
 /// False if the hook changed what is staged. An error if it refuses.
 pub fn accepts(repo: &Repo, changes: &Changes, occasion: Occasion) -> Result<bool> {
     let is_due = !changes.is_empty() && occasion != Occasion::Unverified;
-    let Some(hook) = find(repo).filter(|_| is_due) else { return Ok(true) };
+    if !is_due || !has_hook(repo) {
+        return Ok(true);
+    }
     let head = repo.tree(repo.head()?)?;
     let tree = repo.git.find_tree(repo.edited(head.as_ref(), changes)?)?;
     if head.is_some_and(|head| head.id() == tree.id()) {
@@ -28,12 +29,12 @@ pub fn accepts(repo: &Repo, changes: &Changes, occasion: Occasion) -> Result<boo
     index.read_tree(&tree)?;
     index.write()?;
 
-    // The shell also runs a script with no `#!` line, and sends all that it says to one stream.
-    let mut command = network::command("sh");
-    command.args(["-c", "\"$0\" >&2"]).arg(hook).current_dir(repo.vault.path());
+    let mut command = program::git();
+    command.args(["hook", "run", "--ignore-missing", "pre-commit"]).current_dir(repo.vault.path());
     // The hook may run doss, and this vault need not be the default one.
     command.env("DOSS_HOME", repo.vault.path());
-    let ran = network::run(command.env("GIT_INDEX_FILE", &path).env("GIT_EDITOR", ":"), occasion);
+    command.env("GIT_INDEX_FILE", &path).env("GIT_EDITOR", ":");
+    let ran = program::run_within(&mut command, &Timeout::of(occasion));
     let staged = Index::open(&path).and_then(|mut index| index.write_tree_to(&repo.git));
     repo.root.remove(INDEX)?;
     ran.context(
@@ -43,9 +44,12 @@ pub fn accepts(repo: &Repo, changes: &Changes, occasion: Occasion) -> Result<boo
     Ok(staged? == tree.id())
 }
 
-fn find(repo: &Repo) -> Option<PathBuf> {
-    let configured = repo.git.config().and_then(|config| config.get_path("core.hooksPath"));
-    let folder = configured.unwrap_or_else(|_| repo.git.commondir().join("hooks"));
+/// Whether there may be one, as a file or in the configuration. An index is slow to write.
+fn has_hook(repo: &Repo) -> bool {
+    let Ok(config) = repo.git.config() else { return true };
+    let folder = config.get_path("core.hooksPath").unwrap_or(repo.git.commondir().join("hooks"));
     let hook = repo.vault.path().join(folder).join("pre-commit");
-    (hook.is_file() && rustix::fs::access(&hook, Access::EXEC_OK).is_ok()).then_some(hook)
+    let events = config.entries(Some(r"^hook\..*\.event$"));
+    (hook.is_file() && rustix::fs::access(&hook, Access::EXEC_OK).is_ok())
+        || events.is_ok_and(|mut events| events.next().is_some())
 }

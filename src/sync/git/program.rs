@@ -1,14 +1,22 @@
-//! Runs another program, with a timeout.
+//! Runs another program, which outlives neither its timeout nor doss.
 
+use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow, bail};
-use rustix::process::{Pid, Signal};
+use anyhow::{Result, anyhow, bail, ensure};
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
+use super::timeout::Timeout;
 use crate::sync::remote::address;
+
+/// Set by git for its hooks. They would point our commands at another repository.
+const INHERITED: [&str; 5] =
+    ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR"];
+/// How long git gets to remove its lock files before it is killed.
+const CLEAN_UP: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Prompts {
@@ -17,43 +25,46 @@ pub enum Prompts {
     Never,
 }
 
+/// A process group, whose leader ends it when doss dies and so closes the leader's input.
+struct Group(Child);
+
+pub fn git() -> Command {
+    let mut git = Command::new("git");
+    INHERITED.iter().for_each(|name| _ = git.env_remove(name));
+    git
+}
+
+pub fn run(command: &mut Command, timeout: Duration, prompts: Prompts) -> Result<String> {
+    run_within(command, &Timeout::new(timeout, prompts))
+}
+
 /// Returns the first 64 KiB of the program's output. A failure carries its standard error, without
 /// credentials.
-pub fn run(command: &mut Command, timeout: Duration, prompts: Prompts) -> Result<String> {
+pub fn run_within(command: &mut Command, timeout: &Timeout) -> Result<String> {
+    timeout.check()?;
     let name = command.get_program().to_string_lossy().into_owned();
     // Files, not pipes: a child that outlives it, such as an ssh master, would hold a pipe open.
     let (stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
     command.stdin(Stdio::null()).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
-    if prompts == Prompts::Never {
-        command
-            .process_group(0)
-            .env("GIT_TERMINAL_PROMPT", "0")
-            .env("SSH_ASKPASS_REQUIRE", "never");
+    if timeout.prompts == Prompts::Never {
+        command.env("GIT_TERMINAL_PROMPT", "0").env("SSH_ASKPASS_REQUIRE", "never");
+    }
+    // Only the terminal's own group can ask there, and Ctrl-C ends all of that.
+    let may_ask = timeout.prompts == Prompts::Allowed && File::open("/dev/tty").is_ok();
+    let group = (!may_ask).then(Group::start).transpose()?;
+    if let Some(Group(leader)) = &group {
+        command.process_group(leader.id().cast_signed());
     }
     let mut child = command.spawn().map_err(|error| match error.kind() {
         io::ErrorKind::NotFound => anyhow!("`{name}` is not on PATH — install it"),
         _ => anyhow!("cannot run {name}: {error}"),
     })?;
-    let started = Instant::now();
-    let status = loop {
-        match child.try_wait()? {
-            Some(status) => break status,
-            None if started.elapsed() < timeout => {
-                std::thread::sleep(
-                    (started.elapsed() / 10)
-                        .clamp(Duration::from_millis(1), Duration::from_millis(50)),
-                );
-            }
-            None => {
-                if prompts == Prompts::Never {
-                    rustix::process::kill_process_group(Pid::from_child(&child), Signal::KILL)?;
-                }
-                child.kill().and_then(|()| child.wait())?;
-                bail!("{name} got no answer within {} s", timeout.as_secs());
-            }
-        }
+    let in_time = |elapsed| {
+        ensure!(elapsed < timeout.each, "{name} got no answer within {} s", timeout.each.as_secs());
+        timeout.check()
     };
-    let text = |mut file: std::fs::File| -> io::Result<String> {
+    let status = wait(&mut child, in_time).inspect_err(|_| end(&mut child, group.as_ref()))?;
+    let text = |mut file: File| -> io::Result<String> {
         let mut bytes = Vec::new();
         file.rewind().and_then(|()| file.take(1 << 16).read_to_end(&mut bytes))?;
         Ok(String::from_utf8_lossy(&bytes).trim().to_owned())
@@ -62,5 +73,48 @@ pub fn run(command: &mut Command, timeout: Duration, prompts: Prompts) -> Result
         _ if status.success() => Ok(text(stdout)?),
         message if message.is_empty() => bail!("{name} ended with {status}"),
         message => bail!("{}", address::redact(&message)),
+    }
+}
+
+/// Waits for as long as `in_time` accepts the time that has passed.
+fn wait(child: &mut Child, in_time: impl Fn(Duration) -> Result<()>) -> Result<ExitStatus> {
+    let started = Instant::now();
+    loop {
+        if let Some(status) = child.try_wait()? {
+            return Ok(status);
+        }
+        in_time(started.elapsed())?;
+        let pause = started.elapsed() / 10;
+        std::thread::sleep(pause.clamp(Duration::from_millis(1), Duration::from_millis(50)));
+    }
+}
+
+/// A signal can fail only for a process that has ended by itself.
+fn end(child: &mut Child, group: Option<&Group>) {
+    let signal = |child: &Child, signal| match group {
+        Some(Group(leader)) => _ = kill_process_group(Pid::from_child(leader), signal),
+        None => _ = kill_process(Pid::from_child(child), signal),
+    };
+    signal(child, Signal::TERM);
+    let in_time = |elapsed| if elapsed < CLEAN_UP { Ok(()) } else { bail!("it goes on") };
+    if wait(child, in_time).is_err() || group.is_some() {
+        signal(child, Signal::KILL);
+        _ = child.wait();
+    }
+}
+
+impl Group {
+    fn start() -> io::Result<Self> {
+        let mut leader = Command::new("/bin/sh");
+        leader.args(["-c", "read _; kill 0"]).process_group(0);
+        leader.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().map(Self)
+    }
+}
+
+impl Drop for Group {
+    /// Ends the leader alone. What a finished git leaves running, such as a cache of credentials,
+    /// is meant to stay.
+    fn drop(&mut self) {
+        _ = self.0.kill().and_then(|()| self.0.wait());
     }
 }

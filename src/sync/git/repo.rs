@@ -18,6 +18,7 @@ use git2::{
 
 use super::lock::SyncLock;
 
+const FOLDER: u32 = 0o040_000;
 pub const FILE: u32 = 0o100_644;
 pub const EXECUTABLE: u32 = 0o100_755;
 pub const LINK: u32 = 0o120_000;
@@ -25,6 +26,11 @@ pub const SUBMODULE: u32 = 0o160_000;
 
 /// A message names this many files at most.
 pub const MOST_LISTED: usize = 20;
+
+/// No ignore rule of the owner's, such as `*.log`, reaches doss's own records. libgit2 keeps an
+/// exception only after a rule that it undoes.
+const NEVER_IGNORED: &str = "/ledger\n!/ledger\n/devices\n!/devices\n/policy.yaml\n!/policy.yaml\n\
+                             /ledger.log\n!/ledger.log\n!/ledger/**\n!/devices/**";
 
 /// An editor's `git status` holds the index for a moment.
 const INDEX_PATIENCE: Duration = Duration::from_secs(3);
@@ -87,6 +93,7 @@ impl Repo {
     }
 
     fn with(git: Repository, vault: &Vault) -> Result<Self> {
+        git.add_ignore_rule(NEVER_IGNORED)?;
         let branch = git.find_reference("HEAD")?.symbolic_target()?.unwrap_or_default().to_owned();
         Ok(Self { git, vault: vault.clone(), root: vault.root()?, branch })
     }
@@ -140,14 +147,38 @@ impl Repo {
     }
 
     pub fn changes(&self, from: Option<&Tree>, to: Option<&Tree>) -> Result<Changes> {
-        let mut options = DiffOptions::new();
-        let diff = self.git.diff_tree_to_tree(from, to, Some(options.include_typechange(true)))?;
-        let change = |delta: git2::DiffDelta| {
-            let new = delta.new_file();
-            let version = new.exists().then(|| Version { id: new.id(), mode: new.mode().into() });
-            Some((new.path_bytes()?.to_owned(), version))
-        };
-        Ok(diff.deltas().filter_map(change).collect())
+        let mut changes = Changes::new();
+        self.compare(b"", [from, to], &mut changes)?;
+        Ok(changes)
+    }
+
+    /// Unlike libgit2's diff, this enters no folder that is the same on both sides.
+    fn compare(
+        &self,
+        folder: &[u8],
+        trees: [Option<&Tree>; 2],
+        changes: &mut Changes,
+    ) -> Result<()> {
+        let mut entries = BTreeMap::<Vec<u8>, [Option<Version>; 2]>::new();
+        for (side, tree) in trees.into_iter().enumerate() {
+            for entry in tree.into_iter().flatten() {
+                let version = Version { id: entry.id(), mode: entry.filemode() as u32 };
+                entries.entry(entry.name_bytes().into()).or_default()[side] = Some(version);
+            }
+        }
+        for (name, versions) in entries.into_iter().filter(|(_, [old, new])| old != new) {
+            let path = [folder, &name].concat();
+            let [old, new] = versions.map(|it| it.filter(|it| it.mode == FOLDER).map(|it| it.id));
+            if old != new {
+                let (old, new) = (self.tree(old)?, self.tree(new)?);
+                self.compare(&[&path, &b"/"[..]].concat(), [old.as_ref(), new.as_ref()], changes)?;
+            }
+            let [old, new] = versions.map(|it| it.filter(|it| it.mode != FOLDER));
+            if old != new {
+                changes.insert(path, new);
+            }
+        }
+        Ok(())
     }
 
     /// Whether `tip` has nothing but ledger lines that `other` lacks.
@@ -192,6 +223,11 @@ impl Repo {
             &tree,
             &Vec::from_iter(&parents),
         )?)
+    }
+
+    /// Writes a commit that is no part of the history, and only carries a message.
+    pub fn write_signal(&self, message: &str) -> Result<Oid> {
+        self.write_commit(self.git.treebuilder(None)?.write()?, &[], message)
     }
 
     /// Fails if the branch is no longer at `from`.

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use doss_engine::vault::folder::{Failure, Folder};
 use doss_engine::vault::ledger;
 use doss_engine::vault::save::{self, Read};
-use git2::{AttrCheckFlags, AttrValue};
+use git2::{AttrCheckFlags, AttrValue, Oid, Tree};
 use rustix::fs::{self, FileType};
 
 use super::repo::{self, Repo, Version};
@@ -41,6 +41,16 @@ pub fn read(repo: &Repo, path: &[u8]) -> Result<OnDisk> {
         version: raw.as_ref().map(|raw| raw.store(repo, path)).transpose()?,
         is_being_written: raw.is_some_and(|raw| raw.is_being_written),
     })
+}
+
+/// Writes the tree that `tree` becomes with these paths as they are on disk.
+pub fn snapshot(
+    repo: &Repo,
+    tree: Option<&Tree>,
+    paths: impl IntoIterator<Item = Vec<u8>>,
+) -> Result<Oid> {
+    let on_disk = |path: Vec<u8>| read(repo, &path).map(|it| (path, it.version));
+    repo.edited(tree, &paths.into_iter().map(on_disk).collect::<Result<_>>()?)
 }
 
 impl Raw {

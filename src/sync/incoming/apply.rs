@@ -47,7 +47,6 @@ struct Snapshot {
 
 impl Session {
     pub fn apply(&mut self, plan: Plan) -> Result<()> {
-        let _changing = self.lock.changing();
         // If the owner has moved the branch since, the next merge starts from there.
         let is_due = self.repo.head()? == plan.from;
         if is_due || sync_markers::applying(&self.repo.root).is_some() {

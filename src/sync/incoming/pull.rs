@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use doss_engine::vault::{FACTS, sync_markers};
 use doss_gate::policy;
 use git2::{ObjectType, Oid, Tree};
@@ -10,9 +10,11 @@ use git2::{ObjectType, Oid, Tree};
 use super::apply::Plan;
 use super::merge::{self, Merged};
 use super::rewrite;
+use crate::sync::follow::stale;
 use crate::sync::git::repo::{self, Changes, Upstream};
+use crate::sync::git::timeout::Interrupted;
 use crate::sync::remote::network;
-use crate::sync::{Session, dated_subject};
+use crate::sync::{Occasion, Session, dated_subject};
 
 impl Session {
     /// Returns the remote's tip that it merged.
@@ -36,22 +38,27 @@ impl Session {
     }
 
     fn fetch(&self, upstream: &Upstream) -> Result<()> {
-        let fetch = || network::fetch(&self.repo, upstream, self.occasion);
-        let remote = &upstream.remote;
-        match fetch() {
-            Ok(()) => Ok(()),
-            // The remote answers, so either the failure has passed or it is this device's own.
-            Err(_) if network::answers(&self.repo, upstream) => fetch().map_err(|error| {
-                self.seal(
-                    error.context(format!("the remote `{remote}` answers, but the fetch fails")),
-                )
-            }),
-            Err(error) => Err(error.context(format!("cannot reach the remote `{remote}`"))),
+        let (repo, timeout, remote) = (&self.repo, &self.timeout, &upstream.remote);
+        // While the remote is known to be quick, a server soon gives up a connection that hangs.
+        let is_quick =
+            self.occasion == Occasion::Background && stale::has_synced_lately(&repo.vault);
+        let first = if is_quick { &timeout.at_most(10) } else { timeout };
+        let Err(error) = network::fetch(repo, upstream, first) else { return Ok(()) };
+        if !network::answers(repo, upstream, timeout) {
+            timeout.check().with_context(|| format!("cannot reach the remote `{remote}`"))?;
+            return Err(error.context(format!("cannot reach the remote `{remote}`")));
         }
+        // The remote answers, so either the failure has passed or it is this device's own.
+        network::fetch(repo, upstream, timeout).map_err(|error| {
+            self.seal(error.context(format!("the remote `{remote}` answers, but the fetch fails")))
+        })
     }
 
     /// What could not be brought in may be a revocation.
     fn seal(&self, cause: anyhow::Error) -> anyhow::Error {
+        if cause.is::<Interrupted>() {
+            return cause;
+        }
         match sync_markers::block(&self.repo.root, &format!("{cause:#}")) {
             Ok(()) => cause,
             Err(error) => anyhow!("{cause:#}; and the vault cannot be sealed: {error}"),

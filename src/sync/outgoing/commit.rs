@@ -111,7 +111,7 @@ impl Session {
         if changes.is_empty() {
             return Ok(());
         }
-        let (_changing, repo) = (self.lock.changing(), &self.repo);
+        let repo = &self.repo;
         let head = repo.head()?;
         let (old, new) = (repo.tree(head)?, repo.edited(repo.tree(head)?.as_ref(), &changes)?);
         if old.as_ref().is_none_or(|old| old.id() != new) {

@@ -16,8 +16,8 @@ use rustix::fs::{FileType, OFlags};
 
 use super::commit::{Committed, Scope};
 use super::select::Changed;
-use crate::sync::git::changed;
 use crate::sync::git::repo::{self, Changes, Repo, Upstream, Version};
+use crate::sync::git::{changed, program};
 use crate::sync::incoming::apply::Plan;
 use crate::sync::incoming::resolve::resolve;
 use crate::sync::incoming::rewrite;
@@ -101,14 +101,14 @@ impl Session {
                 undone.insert(path.clone(), repo::version_in(their_tree.as_ref(), &path));
             }
         }
-        if undone.is_empty() || !network::answers(repo, upstream) {
+        if undone.is_empty() || !network::answers(repo, upstream, &self.timeout) {
             return Ok(false);
         }
         let tree = repo.edited(our_tree.as_ref(), &undone)?;
         drop((their_tree, our_tree));
         let body = "The commits that could not be pushed, without the ledger's large files.";
         let to = rewrite::replant(repo, ours, tree, theirs, body)?;
-        if to != theirs && network::push(repo, upstream, Some(theirs), to, self.occasion).is_err() {
+        if to != theirs && self.push_branch(upstream, Some(theirs), to).is_err() {
             return Ok(false);
         }
         repo.root.replace(REFUSED, b"")?;
@@ -154,7 +154,7 @@ pub fn store_large(repo: &Repo, folder: &Folder, name: &[u8]) -> Result<Version>
 
 /// Writes a large blob to `file`. The `git` program streams it, where libgit2 would load it whole.
 pub fn write_large(repo: &Repo, version: Version, file: &std::fs::File) -> Result<()> {
-    let mut git = network::git();
+    let mut git = program::git();
     git.current_dir(repo.vault.path()).args(["cat-file", "blob", &version.id.to_string()]);
     let done = git.stdout(file.try_clone()?).output()?;
     ensure!(done.status.success(), "{}", String::from_utf8_lossy(&done.stderr).trim());

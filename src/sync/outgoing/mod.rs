@@ -4,6 +4,7 @@ pub mod commit;
 pub mod hold;
 pub mod idle;
 pub mod ledgers;
+pub mod narrowing;
 pub mod push;
 pub mod requests;
 pub mod select;

@@ -1,6 +1,6 @@
 //! Sends this device's commits, merging again whenever another device was first.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use doss_engine::compare::Comparison;
 use doss_engine::vault::FACTS;
 use doss_gate::policy;
@@ -9,20 +9,27 @@ use jiff::Timestamp;
 
 use super::commit::Committed;
 use super::select::{self, Selection};
-use crate::sync::device::{formats, membership};
+use crate::sync::device::{formats, membership, receipts};
 use crate::sync::git::repo::{self, Upstream};
 use crate::sync::git::{changed, work_tree};
 use crate::sync::incoming::rewrite;
-use crate::sync::remote::network;
-use crate::sync::{Session, dated_subject, withhold};
+use crate::sync::remote::network::{self, Update};
+use crate::sync::remote::turns;
+use crate::sync::{Occasion, Session, dated_subject, status, withhold};
 
 const ATTEMPTS: usize = 8;
 
 impl Session {
     /// `theirs` is the remote's tip that was merged.
-    pub fn push(&mut self, upstream: &Upstream, mut theirs: Option<Oid>) -> Result<()> {
-        let mut attempts = 1..;
-        loop {
+    pub(in crate::sync) fn push(
+        &mut self,
+        upstream: &Upstream,
+        mut theirs: Option<Oid>,
+    ) -> Result<()> {
+        for _ in 0..ATTEMPTS {
+            if self.repo.head()? != theirs {
+                theirs = self.wait_for_turn(upstream, theirs)?;
+            }
             membership::refuse_if_deactivated_in(&self.repo, theirs)?;
             self.hold_back_facts()?;
             self.hold_back_grants(theirs)?;
@@ -30,18 +37,52 @@ impl Session {
                 return self.note_pushed(upstream);
             };
             self.refuse_facts_ahead_of_policy(theirs, ours)?;
-            let Err(error) = network::push(&self.repo, upstream, theirs, ours, self.occasion)
-            else {
+            let Err(error) = self.push_branch(upstream, theirs, ours) else {
                 return self.note_pushed(upstream);
             };
-            match (attempts.next() < Some(ATTEMPTS)).then(|| self.pull(upstream)) {
-                Some(Ok(tip)) if tip != theirs => theirs = tip,
+            match self.pull(upstream) {
+                Ok(tip) if tip != theirs => theirs = tip,
                 _ if self.push_without_large_ledgers(upstream, theirs, ours)? => {
                     return self.note_pushed(upstream);
                 }
                 _ => return Err(error).context("push failed"),
             }
+            // A server's ledger can wait for its next round.
+            let can_wait = self.occasion == Occasion::Background
+                && self.repo.adds_only_ledger(self.repo.head()?, theirs)?;
+            if !can_wait && self.ask_for_turn(upstream)? {
+                theirs = self.pull(upstream)?;
+            }
         }
+        bail!("another device was first {ATTEMPTS} times in a row — run `doss sync` again")
+    }
+
+    pub(super) fn push_branch(
+        &self,
+        upstream: &Upstream,
+        from: Option<Oid>,
+        to: Oid,
+    ) -> Result<()> {
+        if let Some(from) = from {
+            let descends = self.repo.git.graph_descendant_of(to, from)?;
+            ensure!(descends, "the branch was moved during the sync");
+        }
+        network::push(&self.repo, upstream, &[Update::of_branch(upstream, from, to)], &self.timeout)
+    }
+
+    pub(in crate::sync) fn has_unpushed_commits(&self) -> Result<bool> {
+        Ok(status::ahead_behind(&self.repo)?.0 > 0)
+    }
+
+    /// Takes down this device's signal, and leaves its receipt. Neither is worth failing a sync:
+    /// the next one tries again, and `doss devices` shows what is missing.
+    pub(in crate::sync) fn send_signals(&self, upstream: &Upstream) -> Result<()> {
+        let (mut updates, _) = turns::signals(&self.repo, upstream)?;
+        updates.extend(receipts::due(&self.repo, upstream)?);
+        if !updates.is_empty() {
+            _ = network::push(&self.repo, upstream, &updates, &self.timeout);
+        }
+        Ok(())
     }
 
     fn note_pushed(&self, upstream: &Upstream) -> Result<()> {

@@ -71,7 +71,7 @@ impl Address {
         if let Some(slug) = Slug::parse(typed).filter(|_| !is_folder) {
             return Ok(Self::GitHub { slug, token: None, over_ssh: false });
         }
-        if credentials(typed).is_some_and(|it| it.contains(':') || it.len() >= MIN_TOKEN_LENGTH) {
+        if credentials(typed).is_some_and(|it| it.contains(':') || is_token(it)) {
             bail!(
                 "the address holds a password or token, which git would store — leave it out, and use a git credential helper or ssh"
             );
@@ -88,12 +88,16 @@ impl Address {
         let (scheme, rest) = url.split_once("://").unwrap_or(("", url));
         let (user, rest) = rest.rsplit_once('@').unwrap_or(("", rest));
         let (host, path) = rest.split_once([':', '/'])?;
-        let known = ["github.com", "www.github.com"].iter().any(|it| it.eq_ignore_ascii_case(host));
+        let known = ["github.com", "www.github.com", "ssh.github.com"];
+        let known = known.iter().any(|it| it.eq_ignore_ascii_case(host));
+        // Only a URL has a port: in `git@github.com:443/vault`, that is the owner's name.
+        let has_port = !scheme.is_empty() && rest[host.len()..].starts_with(':');
+        let path = if has_port { path.split_once('/')?.1 } else { path };
         let over_ssh =
             scheme == "ssh" || (scheme.is_empty() && rest[host.len()..].starts_with(':'));
         let secret = match user.split_once(':') {
             Some((token, "" | "x-oauth-basic")) | Some((_, token)) => Some(token),
-            None => Some(user).filter(|user| user.len() >= MIN_TOKEN_LENGTH),
+            None => Some(user).filter(|user| is_token(user)),
         };
         let slug = Slug::parse(path).filter(|_| known && !user.contains('/'))?;
         Some(Self::GitHub { slug, token: secret.and_then(Token::new), over_ssh })
@@ -108,8 +112,15 @@ impl Address {
     }
 }
 
-/// Hosts accept a token in place of a user name. A name this long is taken for a token.
-const MIN_TOKEN_LENGTH: usize = 20;
+/// Hosts accept a token in place of a user name. It has their prefix, or is long and random.
+fn is_token(user: &str) -> bool {
+    const PREFIXES: [&str; 8] =
+        ["ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_", "glpat-", "ATBB"];
+    let is_random = user.len() >= 32
+        && user.bytes().filter(u8::is_ascii_digit).count() >= 2
+        && !user.contains(['.', '@', '%']);
+    is_random || PREFIXES.iter().any(|prefix| user.starts_with(prefix))
+}
 
 /// The `user:password` part of a URL.
 fn credentials(url: &str) -> Option<&str> {
@@ -141,6 +152,9 @@ mod tests {
             "ssh://git@github.com/ana/vault",
             "https://github.com/ana/vault/",
             "github.com/ana/vault",
+            "ssh://git@ssh.github.com:443/ana/vault.git",
+            "ssh://git@github.com:22/ana/vault.git",
+            "https://anastasia-papadopoulou@github.com/ana/vault",
         ] {
             let Address::GitHub { slug, token: None, .. } = Address::parse(typed).unwrap() else {
                 panic!("{typed}")
@@ -154,6 +168,8 @@ mod tests {
             "https://example.org/github.com/a/b",
             "https://example.org/x@github.com/a/b",
             "https://notgithub.com/a/b",
+            "https://anastasia.papadopoulou@example.org/a/b",
+            "ssh://backup-service-account-2026@example.org/a/b",
         ] {
             assert!(matches!(Address::parse(typed).unwrap(), Address::Other(_)), "{typed}");
         }

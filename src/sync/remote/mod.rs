@@ -6,4 +6,5 @@ pub mod key_restore;
 pub mod keys;
 pub mod network;
 pub mod ssh;
+pub mod turns;
 pub mod visibility;

@@ -1,80 +1,121 @@
-//! Fetch and push. They go through the `git` program, which knows the owner's ssh set-up.
+//! The transport: all that a sync asks of the remote. It goes through the `git` program, which
+//! knows the owner's ssh set-up.
+//!
+//! After [`fetch`] or [`push`], a mirror of each of the remote's references is in this repository,
+//! and the rest of sync reads only those.
 
+use std::collections::{BTreeMap, HashSet};
+use std::path::PathBuf;
 use std::process::Command;
-use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use git2::{Oid, Remote};
 
-use crate::sync::Occasion;
-use crate::sync::git::program::{self, Prompts};
+use crate::sync::git::program;
 use crate::sync::git::repo::{Repo, Upstream};
+use crate::sync::git::timeout::Timeout;
 
-/// Set by git for its hooks. They would point our commands at another repository.
-const INHERITED: [&str; 5] =
-    ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR"];
+pub const BRANCHES: &str = "refs/heads/";
+pub const TAGS: &str = "refs/tags/";
+/// What the devices tell each other beside the vault's history.
+pub const SIGNALS: &str = "refs/doss/devices/";
 
-pub fn git() -> Command {
-    command("git")
+/// A change to one of the remote's references, which fails unless it is still at `from`. `None`
+/// stands for no such reference.
+#[derive(Clone)]
+pub struct Update {
+    pub name: String,
+    pub from: Option<Oid>,
+    pub to: Option<Oid>,
 }
 
-/// A program that may run git.
-pub fn command(program: &str) -> Command {
-    let mut command = Command::new(program);
-    INHERITED.iter().for_each(|name| _ = command.env_remove(name));
-    command
+impl Update {
+    pub fn of_branch(upstream: &Upstream, from: Option<Oid>, to: Oid) -> Self {
+        Self { name: format!("{BRANCHES}{}", upstream.branch), from, to: Some(to) }
+    }
 }
 
-pub fn run(git: &mut Command, occasion: Occasion) -> Result<()> {
-    let (seconds, prompts) = match occasion {
-        Occasion::Command | Occasion::Unverified => (600, Prompts::Allowed),
-        Occasion::Background => (120, Prompts::Never),
-        // Agents give a hook a minute.
-        Occasion::SessionEnd => (25, Prompts::Never),
-    };
-    program::run(git, Duration::from_secs(seconds), prompts).map(drop)
+/// The name here of the remote's reference `name`.
+fn mirror(upstream: &Upstream, name: &str) -> String {
+    match name.strip_prefix(BRANCHES) {
+        Some(branch) => format!("refs/remotes/{}/{branch}", upstream.remote),
+        None => name.replacen("refs/", "refs/doss/remote/", 1),
+    }
 }
 
-/// With a reflog, which is how a rewritten remote is known.
+/// The remote's references that start with `prefix`, as last seen, by the rest of their names.
+pub fn mirrored(repo: &Repo, upstream: &Upstream, prefix: &str) -> Result<BTreeMap<String, Oid>> {
+    let (prefix, mut found) = (mirror(upstream, prefix), BTreeMap::new());
+    for reference in repo.git.references_glob(&format!("{prefix}*"))? {
+        let reference = reference?;
+        let name = String::from_utf8_lossy(&reference.name_bytes()[prefix.len()..]).into_owned();
+        found.extend(reference.target().map(|id| (name, id)));
+    }
+    Ok(found)
+}
+
+/// With a reflog, which is how a rewritten remote is known, and with none of the owner's hooks.
 fn git_in(repo: &Repo) -> Command {
-    let mut git = git();
-    git.current_dir(repo.vault.path()).args(["-c", "core.logAllRefUpdates=true"]);
+    let mut git = program::git();
+    git.current_dir(repo.vault.path());
+    git.args(["-c", "core.logAllRefUpdates=true", "-c", "core.hooksPath=/dev/null"]);
     git
 }
 
-/// Fetches every branch, so that one which does not exist yet is no error. With nothing new it
+/// Fetches by pattern, so that a branch which does not exist yet is no error. With nothing new it
 /// writes nothing, so a full disk fails it only when there is something to bring in.
-pub fn fetch(repo: &Repo, upstream: &Upstream, occasion: Occasion) -> Result<()> {
-    let (mut git, remote) = (git_in(repo), &upstream.remote);
+pub fn fetch(repo: &Repo, upstream: &Upstream, timeout: &Timeout) -> Result<()> {
+    let mut git = git_in(repo);
     git.args(["fetch", "--quiet", "--prune", "--no-tags", "--no-recurse-submodules"]);
-    git.args(["--no-write-fetch-head", "--", remote]);
-    run(git.arg(format!("+refs/heads/*:refs/remotes/{remote}/*")), occasion)
+    git.args(["--no-write-fetch-head", "--no-auto-gc", "--", &upstream.remote]);
+    git.args([BRANCHES, TAGS, SIGNALS].map(|it| format!("+{it}*:{}*", mirror(upstream, it))));
+    program::run_within(&mut git, timeout).map(drop)
+}
+
+/// Each update succeeds or fails by itself. Had the remote been set back since the fetch, a plain
+/// push would succeed and bring back what was withdrawn.
+pub fn push(repo: &Repo, upstream: &Upstream, updates: &[Update], timeout: &Timeout) -> Result<()> {
+    if !updates.iter().all(|update| update.name.starts_with(SIGNALS)) {
+        super::visibility::refuse_public_remote(repo, upstream)?;
+    }
+    let id = |id: &Option<Oid>| id.map_or(String::new(), |id| id.to_string());
+    let mut git = git_in(repo);
+    git.args(["push", "--quiet", "--no-verify", "--no-follow-tags"]);
+    git.args(updates.iter().map(|it| format!("--force-with-lease={}:{}", it.name, id(&it.from))));
+    git.args(["--", &upstream.remote]);
+    git.args(updates.iter().map(|it| format!("{}:{}", id(&it.to), it.name)));
+    program::run_within(&mut git, timeout)?;
+    // git itself sees to the mirrors of branches.
+    for Update { name, to, .. } in updates.iter().filter(|it| !it.name.starts_with(BRANCHES)) {
+        match (to, mirror(upstream, name)) {
+            (Some(to), name) => drop(repo.git.reference(&name, *to, true, "doss sync")?),
+            (None, name) => repo.git.find_reference(&name)?.delete()?,
+        }
+    }
+    Ok(())
 }
 
 /// Whether the remote can be reached. This writes nothing.
-pub fn answers(repo: &Repo, upstream: &Upstream) -> bool {
+pub fn answers(repo: &Repo, upstream: &Upstream, timeout: &Timeout) -> bool {
     let mut git = git_in(repo);
     git.args(["ls-remote", "--quiet", "--", &upstream.remote, "no-such-branch"]);
     Remote::is_valid_name(&upstream.remote)
-        && program::run(&mut git, Duration::from_secs(10), Prompts::Never).is_ok()
+        && program::run_within(&mut git, &timeout.at_most(10)).is_ok()
 }
 
-/// Moves the remote's branch from `from`, which `to` descends from. Had the remote been set back
-/// since the fetch, a plain push would succeed and bring back what was withdrawn.
-pub fn push(
-    repo: &Repo,
-    upstream: &Upstream,
-    from: Option<Oid>,
-    to: Oid,
-    occasion: Occasion,
-) -> Result<()> {
-    super::visibility::refuse_public_remote(repo, upstream)?;
-    if let Some(from) = from {
-        ensure!(repo.git.graph_descendant_of(to, from)?, "the branch was moved during the sync");
-    }
-    let (mut git, branch) = (git_in(repo), format!("refs/heads/{}", upstream.branch));
-    let lease =
-        format!("--force-with-lease={branch}:{}", from.map_or(String::new(), |it| it.to_string()));
-    git.args(["push", "--quiet", &lease, "--", &upstream.remote]);
-    run(git.arg(format!("{to}:{branch}")), occasion)
+/// The objects that any of the remote's references name.
+pub fn advertised(repo: &Repo, upstream: &Upstream, timeout: &Timeout) -> Result<HashSet<Oid>> {
+    let mut git = git_in(repo);
+    git.args(["ls-remote", "--refs", "--", &upstream.remote]);
+    let listed = program::run_within(&mut git, timeout)?;
+    Ok(listed.lines().filter_map(|line| line.split_once('\t')?.0.parse().ok()).collect())
+}
+
+/// The remote's real path, if it is a folder on this machine.
+pub fn folder(repo: &Repo, upstream: &Upstream) -> Option<PathBuf> {
+    // As `insteadOf` leaves it.
+    let remote = repo.git.find_remote(&upstream.remote).ok()?;
+    let url = String::from_utf8_lossy(remote.url_bytes());
+    let path = repo.vault.path().join(url.strip_prefix("file://").unwrap_or(&url));
+    path.canonicalize().or_else(|_| path.with_added_extension("git").canonicalize()).ok()
 }

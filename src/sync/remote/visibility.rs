@@ -5,14 +5,14 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 
 use super::address::{Address, Slug, Token};
-use super::{github, network, ssh};
+use super::{github, ssh};
 use crate::sync::git::program::{self, Prompts};
 use crate::sync::git::repo::{Repo, Upstream};
 
 /// Comes before every push, since a repository can be made public at any time.
 pub fn refuse_public_remote(repo: &Repo, upstream: &Upstream) -> Result<()> {
     // git knows `pushurl`, `insteadOf` and remotes with several addresses.
-    let mut git = network::git();
+    let mut git = program::git();
     git.current_dir(repo.vault.path());
     git.args(["remote", "get-url", "--push", "--all", "--", &upstream.remote]);
     let urls = program::run(&mut git, Duration::from_secs(30), Prompts::Never)?;

@@ -114,17 +114,29 @@ fn a_revocation_is_pushed_whatever_state_the_ledger_is_in() {
     let pair = Pair::new();
     let laptop = &pair.laptop;
     let faults = [
-        (".git/info/exclude", "*.log\n", "ignored by git"),
         ("ledger/other.log", "not JSON\n", "[E_LEDGER]"),
         ("local/journal/moving.log/in-the-way", "", "cannot move the journal"),
     ];
     record(laptop, "one");
     for (index, (path, text, said)) in faults.into_iter().enumerate() {
-        laptop.write(".git/info/exclude", "");
         let narrower = policy(&[&format!("work/{index}: full")]);
         laptop.write(path, text);
         laptop.write("policy.yaml", &narrower);
         sync(laptop).says(said);
         assert_eq!(pair.pushed("policy.yaml"), Some(narrower));
     }
+}
+
+#[test]
+fn no_ignore_rule_keeps_the_ledger_or_a_device_record_from_the_remote() {
+    let (pair, phone) = (Pair::new(), Scratch::new());
+    fs::create_dir_all(phone.home.join(".config/git")).unwrap();
+    fs::write(phone.home.join(".config/git/ignore"), "*.log\n*.yaml\nledger/\n").unwrap();
+    super::init(&phone, &["--from", pair.remote.to_str().unwrap()]).succeeds();
+    record(&phone, "one");
+    phone.write("notes/build.log", "ignored\n");
+    sync(&phone);
+    assert!(pair.pushed(&format!("ledger/{}.log", id(&phone))).unwrap().contains("one"));
+    assert!(pair.pushed(&format!("devices/{}.yaml", id(&phone))).is_some());
+    assert_eq!(pair.pushed("notes/build.log"), None);
 }

@@ -2,10 +2,13 @@
 
 mod conflicts;
 mod devices;
+#[cfg(target_os = "linux")]
+mod following;
 mod formats;
 mod git_formats;
 mod github;
 mod github_mock;
+mod hooks;
 mod init;
 mod interrupted;
 mod ledgers;
@@ -13,6 +16,7 @@ mod ledgers;
 mod model;
 #[cfg(target_os = "linux")]
 mod mounted;
+mod narrowing;
 mod notes;
 mod removed_group;
 mod requests;
@@ -106,10 +110,10 @@ fn git(scratch: &Scratch, args: &[&str]) -> String {
     scratch.git(args).succeeds().stdout.trim_end().to_owned()
 }
 
-/// What Pedro gets on this device.
+/// What Pedro gets on this device, as it stands.
 #[track_caller]
 fn view(device: &Scratch) -> BTreeMap<String, String> {
-    device.doss(&["view", "--for", support::PEDRO, "--out", "view"]).succeeds();
+    device.doss(&["view", "--for", support::PEDRO, "--out", "view", "--sync-every=off"]).succeeds();
     support::files_in(&device.path("view/self"))
 }
 

@@ -200,8 +200,9 @@ fn a_schedule_that_cannot_work_is_refused() {
     let mount = |flags: &[&str]| scratch.doss(&[&["mount", "--for", PEDRO, "mnt"], flags].concat());
     mount(&["--sync-every", "1m"]).fails_with("no remote");
     mount(&["--sync-every", "often"]).fails_with("not a duration");
-    mount(&["--sync-every", "2h"]).fails_with("--max-stale");
-    mount(&["--max-stale", "1h"]).fails_with("needs --sync-every");
+    mount(&["--max-stale", "1h"]).fails_with("no remote");
+    git(&scratch, &["remote", "add", "origin", bare(&scratch).to_str().unwrap()]);
+    mount(&["--sync-every", "2h"]).fails_with("seal between syncs");
     assert!(!scratch.path("mnt").exists());
 }
 

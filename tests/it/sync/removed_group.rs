@@ -50,7 +50,7 @@ fn a_misspelled_group_and_one_deleted_here_are_still_errors() {
 fn a_running_mount_goes_on_serving() {
     require!(crate::support::mount::has_fuse(), "FUSE");
     let Pair { server, .. } = &pair();
-    let mount = server.mount(&[]);
+    let mount = server.mount(&["--sync-every", "off"]);
     assert!(mount.read("access.json").unwrap().contains("/srv/lost"));
     sync(server).succeeds();
     assert_eq!(mount.read(ADDRESS).as_deref(), Some("Toronto\n"));

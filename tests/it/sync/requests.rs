@@ -24,25 +24,8 @@ fn a_request_is_sent_in_the_background_and_nothing_of_the_owners_goes_with_it() 
     sync(laptop).succeeds();
     assert_eq!(laptop.doss(&["requests", "--json"]).json(), waiting);
     laptop.doss(&["requests", "approve", id, ROLE, "full"]).succeeds();
-    // The bot's own syncs may win the race to push.
-    eventually("the answer is pushed", || sync(laptop).code == Some(0));
+    sync(laptop).succeeds();
     eventually("the grant arrives", || mei.read("work/role").is_some());
     eventually("the request is gone", || bot.doss(&["requests", "--json"]).json() == json!([]));
     assert!(drafts.iter().all(|path| status(bot).contains(path)));
-}
-
-#[test]
-fn the_owner_is_told_once_when_requests_will_wait_for_a_sync() {
-    let (pair, alone) = (Pair::new(), crate::mcp::vault());
-    for (scratch, flags, notes) in [
-        (&pair.server, &["--requests"][..], 1),
-        (&pair.server, &["--requests", "--sync-every", "1m"], 0),
-        (&pair.server, &[], 0),
-        (&alone, &["--requests"], 0),
-    ] {
-        let stdio = scratch.doss(&[&["mcp", "--for", "kordi:mei"], flags].concat()).stderr;
-        for log in [stdio, scratch.serve(flags).log()] {
-            assert_eq!(log.matches("requests stay on this device").count(), notes, "{log}");
-        }
-    }
 }

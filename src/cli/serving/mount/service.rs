@@ -20,8 +20,8 @@ use crate::daemon::service::{self, Service};
 /// Checks all that the mount would, so that a mistake shows here and not in the journal.
 pub fn install(name: &str, args: &Args, vault: &Path, options: &Options) -> Result<ExitCode> {
     ensure!(!args.foreground, "--service and --foreground exclude each other — give one");
-    args.syncing.schedule()?;
     let vault = Vault::open(vault)?;
+    args.syncing.schedule(&vault)?;
     let folder = args
         .folder
         .as_deref()

@@ -10,10 +10,11 @@ use doss_engine::vault::Vault;
 use doss_engine::view::rfc3339;
 
 use super::Args;
-use crate::cli::serving::{owner_log, syncing};
+use crate::cli::serving::owner_log;
 use crate::daemon::Occasion;
 use crate::daemon::keeper::Options;
 use crate::daemon::worker::Worker;
+use crate::sync::follow::{self, FIRST_SYNC};
 use crate::terminal;
 
 pub fn run(worker: Worker, args: &Args) -> Result<ExitCode> {
@@ -21,15 +22,13 @@ pub fn run(worker: Worker, args: &Args) -> Result<ExitCode> {
     let (occasion, path) = (worker.occasion, worker.path().to_owned());
     let start = || -> Result<_> {
         let options = super::linux::options(args, worker.expires)?;
-        let (vault, schedule) = (Vault::reopen(worker.vault())?, args.syncing.schedule()?);
+        let vault = Vault::reopen(worker.vault())?;
         let via = (!options.preview).then_some("mount");
-        let (engine, syncing) = match occasion {
-            Occasion::First => syncing::start_engine(&vault, via, schedule),
-            Occasion::Restart | Occasion::Gap => {
-                let start = if occasion == Occasion::Gap { Engine::resume } else { Engine::start };
-                syncing::with_syncing(&vault, schedule, Duration::ZERO, || start(&vault, via))
-            }
-        }?;
+        let start = if occasion == Occasion::Gap { Engine::resume } else { Engine::start };
+        // Readers are waiting for any worker but the first.
+        let wait = if occasion == Occasion::First { FIRST_SYNC } else { Duration::ZERO };
+        let (engine, syncing) =
+            follow::serve(&vault, args.syncing.schedule(&vault)?, wait, || start(&vault, via))?;
         let first = match occasion {
             Occasion::First => engine.owner().first_report(options.audience.clone()),
             _ => engine.owner().empty_report(options.audience.clone()),
@@ -60,7 +59,7 @@ pub fn run(worker: Worker, args: &Args) -> Result<ExitCode> {
         log::info!("counted: serving {}", count(report));
         owner_log::tell_problems(report);
     })?;
-    serving.run(engine, syncing).map(|()| ExitCode::SUCCESS)
+    serving.run(engine, Some(syncing)).map(|()| ExitCode::SUCCESS)
 }
 
 pub fn headline(options: &Options, report: &Report, path: &Path) -> String {

@@ -147,7 +147,11 @@ impl World {
             self.oracle.check_served(group, &policy.served(group, &pushed), "the remote");
             // What a device serves while its own policy is half written is for the mount's tests.
             if device.writer.is_none()
-                && device.scratch.doss(&["view", "--for", member, "--out", "view"]).code == Some(0)
+                && device
+                    .scratch
+                    .doss(&["view", "--for", member, "--out", "view", "--sync-every=off"])
+                    .code
+                    == Some(0)
             {
                 let view = vault::all_tokens(&files_in(&device.scratch.path("view/self")));
                 self.served += self.oracle.check_served(group, &view, "the device");

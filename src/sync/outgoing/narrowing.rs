@@ -1,0 +1,153 @@
+//! Narrowings: what counts as one, and sending one ahead of the owner's other work.
+
+use anyhow::{Context, Result, ensure};
+use doss_engine::compare::Comparison;
+use doss_engine::vault::Vault;
+use doss_engine::vault::devices::Device;
+use doss_gate::policy;
+use git2::{Commit, Oid, Sort, Tree};
+use jiff::Timestamp;
+
+use super::commit::Committed;
+use super::select::Selection;
+use crate::sync::device::membership;
+use crate::sync::git::repo::{self, Changes, Repo, Version};
+use crate::sync::git::{changed, moves, work_tree};
+use crate::sync::{Occasion, Session, follow, withhold};
+
+const POLICY: &[u8] = policy::PATH.as_bytes();
+
+pub struct Sent {
+    /// The policy also has changes that take nothing away, and those stay here.
+    pub is_partial: bool,
+    pub warnings: Vec<String>,
+}
+
+/// Whether the policy on disk takes away anything that the remote's still gives.
+pub fn is_unsent(vault: &Vault) -> Result<bool> {
+    if !follow::has_remote(vault) {
+        return Ok(false);
+    }
+    let repo = Repo::inspect_history(vault)?;
+    let pushed = repo.upstream().map_or(Ok(None), |it| repo.tip(&it.tracking_ref()))?;
+    let on_disk = work_tree::read(&repo, POLICY)?.version;
+    gives_less(&repo, policy_in(&repo, repo.merge_base(repo.head()?, pushed)?)?, on_disk)
+}
+
+/// Commits what the policy on disk takes away, and no other edit. Then pulls and pushes. The
+/// pre-commit hook is not asked, since it must not hold back a revocation.
+pub fn send(vault: &Vault) -> Result<Sent> {
+    let mut session = Session::begin(vault, Occasion::Narrowing)?;
+    membership::refuse_if_deactivated(&session.repo)?;
+    let selection = select(&session.repo)?;
+    let is_partial = !selection.left.is_empty();
+    session.commit_selection(selection, "doss: narrow the policy", &mut Committed::default())?;
+    if let Err(error) = session.exchange() {
+        // A merge may need the owner, while the push went through all the same.
+        if session.has_unpushed_commits()? {
+            return Err(error);
+        }
+        session.warnings.push(format!("{error:#}"));
+    }
+    Ok(Sent { is_partial, warnings: session.warnings })
+}
+
+fn select(repo: &Repo) -> Result<Selection> {
+    let on_disk = work_tree::read(repo, POLICY)?;
+    ensure!(!on_disk.is_being_written, "another program is writing {}", policy::PATH);
+    let versions = on_disk.version.zip(policy_in(repo, repo.head()?)?);
+    let (on_disk, committed) = versions.context("policy.yaml has never been committed")?;
+    let mut selection = Selection::default();
+    let to_send = if gives_less(repo, Some(on_disk), Some(committed))? {
+        selection.left.insert(POLICY.into());
+        withhold::lower_policy(repo, committed, on_disk)?
+            .context("it cannot be parted from the other changes to policy.yaml")?
+    } else {
+        on_disk
+    };
+    selection.changes = former_names(repo, on_disk, to_send)?;
+    selection.changes.insert(POLICY.into(), Some(to_send));
+    Ok(selection)
+}
+
+/// A fact that was moved since the last commit has its old name on other devices, which a rule on
+/// the new one does not reach. This deletes it there, until a sync brings the new name.
+fn former_names(repo: &Repo, on_disk: Version, to_send: Version) -> Result<Changes> {
+    let changed = changed::candidates(repo, &[doss_engine::vault::FACTS.as_bytes()])?;
+    if changed.iter().all(|path| repo.root.stat(path).is_ok()) {
+        return Ok(Changes::new());
+    }
+    let head = repo.tree(repo.head()?)?;
+    let draft = repo.tree(Some(work_tree::snapshot(repo, head.as_ref(), changed)?))?;
+    let here = withhold::policy_of(repo, Some(on_disk))?.unwrap_or_default();
+    let there = withhold::policy_of(repo, Some(to_send))?.unwrap_or_default();
+    let comparison = Comparison::new(&here, &there, Timestamp::now());
+    let mut moved = moves::between(repo, head.as_ref(), draft.as_ref())?;
+    moved.retain(|(old, new)| withhold::gains(&comparison, new, old));
+    Ok(moved.into_iter().map(|(old, _)| (old, None)).collect())
+}
+
+/// When the policy on disk was saved, if it takes away anything that the last commit gives.
+pub fn saved_but_uncommitted(repo: &Repo) -> Result<Option<Timestamp>> {
+    let on_disk = work_tree::read(repo, POLICY)?.version;
+    let narrows = gives_less(repo, policy_in(repo, repo.head()?)?, on_disk)?;
+    let saved = repo.root.stat(POLICY).ok().filter(|_| narrows);
+    Ok(saved.and_then(|stat| Timestamp::from_second(stat.st_mtime).ok()))
+}
+
+/// The time of the newest commit that narrows, among those that `tips` lead to and `known` do not.
+pub fn latest(repo: &Repo, tips: &[Oid], known: &[Oid]) -> Result<Option<Timestamp>> {
+    let mut walk = repo.git.revwalk()?;
+    walk.set_sorting(Sort::TIME)?;
+    tips.iter().try_for_each(|tip| walk.push(*tip))?;
+    known.iter().try_for_each(|commit| walk.hide(*commit))?;
+    for id in walk {
+        let commit = repo.git.find_commit(id?)?;
+        // What a merge takes from one of its parents was narrowed in an earlier commit.
+        let mut is_new = commit.parent_count() > 0;
+        for parent in commit.parents() {
+            is_new = is_new && narrows(repo, &parent.tree()?, &commit.tree()?)?;
+        }
+        if is_new {
+            return Ok(Some(time_of(&commit)));
+        }
+    }
+    Ok(None)
+}
+
+pub fn time_of(commit: &Commit) -> Timestamp {
+    Timestamp::from_second(commit.time().seconds()).unwrap_or_default()
+}
+
+/// Whether a rule gives less, a device is deactivated, or a fact is changed or gone.
+fn narrows(repo: &Repo, before: &Tree, after: &Tree) -> Result<bool> {
+    for (path, new) in repo.changes(Some(before), Some(after))? {
+        let old = repo::version_in(Some(before), &path);
+        let narrows = match new {
+            _ if path == POLICY => gives_less(repo, old, new)?,
+            Some(new) if repo::is_device_record(&path) => {
+                let name = repo::as_path(&path).file_name().unwrap_or_default().to_string_lossy();
+                Device::parse(&name, &repo.bytes(new)?).is_ok_and(|device| !device.active)
+            }
+            _ => old.is_some() && repo::fact_path(&path).is_some(),
+        };
+        if narrows {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// Whether the policy `new` takes away anything that `old` gives. In doubt it does.
+fn gives_less(repo: &Repo, old: Option<Version>, new: Option<Version>) -> Result<bool> {
+    match (old, new) {
+        (Some(old), Some(new)) if old.id != new.id => {
+            Ok(withhold::lower_policy(repo, old, new)?.is_none_or(|lower| lower.id != old.id))
+        }
+        _ => Ok(old.is_some() && new.is_none()),
+    }
+}
+
+fn policy_in(repo: &Repo, commit: Option<Oid>) -> Result<Option<Version>> {
+    Ok(repo::version_in(repo.tree(commit)?.as_ref(), POLICY))
+}
