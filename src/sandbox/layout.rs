@@ -72,6 +72,7 @@ impl Layout {
                 layout.paths.insert(scratch.to_owned(), Visibility::Scratch);
             }
         }
+        home.iter().for_each(|home| layout.protect_settings_in(&home.real, host));
         reachable.extend(home);
         for path in system().iter().map(|path| RealPath::of(path)) {
             if path.real.exists() && !host.is_secret(&path.real) {
@@ -139,6 +140,23 @@ impl Layout {
                 self.links.insert(path, text);
             } else {
                 self.paths.entry(path).or_insert(visibility);
+            }
+        }
+    }
+
+    /// A shell profile, or a program in `~/bin`, would later run as the owner, outside the sandbox.
+    /// So of a writable home only its other folders are, and whatever a rule names by itself.
+    fn protect_settings_in(&mut self, home: &Path, host: &Host) {
+        if !self.is_writable(home) {
+            return;
+        }
+        self.paths.insert(home.to_owned(), Visibility::ReadOnly);
+        for entry in std::fs::read_dir(home).into_iter().flatten().flatten() {
+            let (name, path) = (entry.file_name(), entry.path());
+            let is_setting = name == "bin" || name.as_encoded_bytes().starts_with(b".");
+            if !is_setting && entry.file_type().is_ok_and(|it| it.is_dir()) && host.can_show(&path)
+            {
+                self.paths.entry(path).or_insert(Visibility::Writable);
             }
         }
     }

@@ -14,8 +14,16 @@ type Refused = Vec<(c_long, Vec<SeccompRule>)>;
 /// Filters this thread and all that it starts. A call by another architecture's numbers, such as
 /// 32-bit x86, kills its process: those have `socketcall`, whose arguments no filter can read.
 pub fn apply(allow_unix_sockets: bool) -> Result<()> {
-    let forbidden = compile(forbidden(allow_unix_sockets)?, libc::EPERM)?;
-    for program in [forbidden, compile(unimplemented(), libc::ENOSYS)?, no_x32()] {
+    let (mut forbidden, mut unimplemented) = (forbidden(allow_unix_sockets)?, unimplemented());
+    // Root's command could leave a program in a `full` folder that makes any user root.
+    if rustix::process::getuid().is_root() {
+        forbidden.extend(set_id_modes()?);
+        // Its mode is behind a pointer.
+        unimplemented.push((libc::SYS_openat2, Vec::new()));
+    }
+    let programs =
+        [compile(forbidden, libc::EPERM)?, compile(unimplemented, libc::ENOSYS)?, no_x32()];
+    for program in programs {
         seccompiler::apply_filter(&program).context("the kernel refuses a seccomp filter")?;
     }
     Ok(())
@@ -48,6 +56,32 @@ fn forbidden(allow_unix_sockets: bool) -> Result<Refused> {
         (libc::SYS_bpf, vec![]),
         (libc::SYS_perf_event_open, vec![]),
     ])
+}
+
+/// Every call that gives a file a mode, when that is setuid or setgid.
+fn set_id_modes() -> Result<Refused> {
+    /// The same on every architecture, but libc does not have it for all.
+    const FCHMODAT2: c_long = 452;
+    let places_of_mode = [
+        #[cfg(target_arch = "x86_64")]
+        (libc::SYS_chmod, 1),
+        #[cfg(target_arch = "x86_64")]
+        (libc::SYS_creat, 1),
+        #[cfg(target_arch = "x86_64")]
+        (libc::SYS_mknod, 1),
+        #[cfg(target_arch = "x86_64")]
+        (libc::SYS_open, 2),
+        (libc::SYS_fchmod, 1),
+        (libc::SYS_fchmodat, 2),
+        (FCHMODAT2, 2),
+        (libc::SYS_mknodat, 2),
+        (libc::SYS_openat, 3),
+    ];
+    let refused = places_of_mode.into_iter().map(|(call, place)| {
+        let has = |bit: u32| rule(&[(place, MaskedEq(bit.into()), bit as c_int)]);
+        Ok((call, vec![has(libc::S_ISUID)?, has(libc::S_ISGID)?]))
+    });
+    refused.collect()
 }
 
 /// These fail with ENOSYS, which makes programs fall back on other calls.

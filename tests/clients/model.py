@@ -3,6 +3,8 @@
 It speaks just enough of Anthropic's Messages, OpenAI's Responses and Google's Gemini API.
 """
 
+import base64
+import hashlib
 import json
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
@@ -11,6 +13,7 @@ Json = dict[str, Any]
 
 KEY = "made-up-key-for-a-mock-model"
 FACT = "/doss/self/dinner.md"
+WEBSOCKET_GUID = "258EAFA5-E914-47DA-95CA-C5AB0DC85B11"
 
 
 def anthropic(request: Json) -> list[Json]:
@@ -44,6 +47,8 @@ def openai(request: Json) -> list[Json]:
         call = {"name": "exec_command", "arguments": json.dumps({"cmd": f"cat {FACT}"})}
         item = {"type": "function_call", "call_id": "call_1", **call}
     response = {"id": f"resp_{len(results)}"}
+    if request.get("generate") is False:
+        return [{"type": f"response.{it}", "response": response} for it in ("created", "completed")]
     return [
         {"type": "response.created", "response": response},
         {"type": "response.output_item.done", "item": item},
@@ -63,9 +68,36 @@ APIS = {"/v1/messages": anthropic, "/v1/responses": openai, ":streamGenerateCont
 
 
 class Handler(BaseHTTPRequestHandler):
+    # Codex tries WebSocket first. It uses plain requests if that is declined.
+    takes_websocket = False
+    continued_responses = 0
+
     def do_GET(self) -> None:
-        # Codex tries WebSocket first, and takes this status as its cue to use plain requests.
-        self.send_error(426 if "Upgrade" in self.headers else 404)
+        if "Upgrade" not in self.headers or not self.takes_websocket:
+            self.send_error(426 if "Upgrade" in self.headers else 404)
+            return
+        digest = hashlib.sha1((self.headers["Sec-WebSocket-Key"] + WEBSOCKET_GUID).encode())
+        self.send_response(101)
+        self.send_header("Connection", "Upgrade")
+        self.send_header("Upgrade", "websocket")
+        self.send_header("Sec-WebSocket-Accept", base64.b64encode(digest.digest()).decode())
+        self.end_headers()
+        while request := self.read_message():
+            Handler.continued_responses += "previous_response_id" in request
+            for event in openai(request):
+                text = json.dumps(event).encode().ljust(126)
+                self.wfile.write(b"\x81\x7e" + len(text).to_bytes(2, "big") + text)
+
+    def read_message(self) -> Json:
+        """Empty for anything but text in one frame."""
+        head = self.rfile.read(2)
+        if head[:1] != b"\x81":
+            return {}
+        length = head[1] & 127
+        if length >= 126:
+            length = int.from_bytes(self.rfile.read(2 if length == 126 else 8), "big")
+        mask, masked = self.rfile.read(4), self.rfile.read(length)
+        return dict(json.loads(bytes(byte ^ mask[at % 4] for at, byte in enumerate(masked))))
 
     def do_POST(self) -> None:
         body = self.rfile.read(int(self.headers["Content-Length"]))

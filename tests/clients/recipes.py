@@ -35,8 +35,9 @@ def recipe(client: str, port: int) -> str:
     return re.sub(r"https://[\w.]+", f"http://127.0.0.1:{port}", block)
 
 
-def completes_a_turn(client: str, port: int) -> bool:
-    vault = Path.home() / f"vault-{client}"
+def completes_a_turn(client: str, port: int, over: str = "HTTP") -> bool:
+    model.Handler.takes_websocket = over == "WebSocket"
+    vault = Path.home() / f"vault-{client}-{over}"
     (vault / "self").mkdir(parents=True)
     (vault / "self/dinner.md").write_text(DINNER + "\n")
     policy = "groups:\n  friends: [kordi:pedro]\ncan-see:\n  friends:\n    dinner: full\n"
@@ -46,8 +47,11 @@ def completes_a_turn(client: str, port: int) -> bool:
     ledger = json.loads(shell(f"DOSS_HOME={vault} doss log --json").stdout)
     is_recorded = any(entry["shared"] == "dinner" for entry in ledger)
     passed = turn.returncode == 0 and DINNER in turn.stdout and is_recorded
+    passed &= "was refused" not in turn.stderr
+    passed &= over == "HTTP" or model.Handler.continued_responses > 0
     version = shell(f"{client} --version").stdout.strip()
-    print(f"{client} {version}: {'ok' if passed else f'FAILED with {turn.returncode}'}", flush=True)
+    outcome = "ok" if passed else f"FAILED with {turn.returncode}"
+    print(f"{client} {version} over {over}: {outcome}", flush=True)
     if not passed:
         print(turn.stdout, turn.stderr, f"the ledger holds: {ledger}", sep="\n")
     return passed
@@ -65,6 +69,8 @@ def main() -> None:
         openclaw.serves_each_sender(port) if it == "openclaw" else completes_a_turn(it, port)
         for it in clients
     ]
+    if "codex" in clients:
+        results.append(completes_a_turn("codex", port, over="WebSocket"))
     sys.exit(0 if all(results) else 1)
 
 

@@ -118,6 +118,10 @@ fn no_key_but_the_owners_and_no_unknown_header_reaches_the_provider() {
         shell.says(&format!("curl -sS {dropped} {kept} -d {{}} $URL/v1/messages"));
         let request = mock.take_requests().concat();
         assert_eq!(["zq", "kept"].map(|it| request.matches(it).count()), [0, 2], "{request}");
+
+        let echoed = shell.says("curl -sSi --compressed -H \"x-api-key: $KEY\" $URL/models/echo");
+        assert!(echoed.ends_with("doss-placeholder-for-KEY") && !echoed.contains(KEY), "{echoed}");
+        assert!(mock.take_requests()[0].contains("accept-encoding: identity\n"));
     });
 }
 

@@ -109,6 +109,13 @@ impl State {
                 return self.serve_websocket(stream);
             } else if let Some(to) = header("x-redirect-to") {
                 write!(out, "HTTP/1.1 307 Moved\r\nLocation: {to}\r\nContent-Length: 0\r\n\r\n")?;
+            } else if head.starts_with("GET /models/echo ") {
+                let key = header("x-api-key").unwrap();
+                let (length, status) = (key.len(), "401 Unauthorized");
+                write!(
+                    out,
+                    "HTTP/1.1 {status}\r\nx-key: {key}\r\nContent-Length: {length}\r\n\r\n{key}"
+                )?;
             } else if header("x-stream").is_some() {
                 write!(
                     out,

@@ -83,11 +83,14 @@ fn a_linked_vault_its_git_folder_and_a_local_remote_are_hidden_and_cannot_be_mov
         let mut shell = scratch.sandbox(&[]);
         let hidden = "~/.doss/ ~/data/memory/vault ~/repos/history ~/repos/backup.git";
         assert_eq!(shell.says(&format!("find {hidden} -mindepth 1")), "");
-        for entry in [".doss", "data", "data/memory", "data/memory/vault", "repos", ".local"] {
+        for entry in ["data/memory", "data/memory/vault"] {
             shell.cannot(&format!("mv -T ~/{entry} ~/{entry}.moved"), "busy");
         }
-        shell.cannot("rm ~/.doss", "busy");
-        shell.cannot("ln -sfn /tmp ~/.doss", "busy");
+        for entry in [".doss", "data", "repos", ".local"] {
+            shell.cannot(&format!("mv -T ~/{entry} ~/{entry}.moved"), "Read-only");
+        }
+        shell.cannot("rm ~/.doss", "Read-only");
+        shell.cannot("ln -sfn /tmp ~/.doss", "Read-only");
         shell.cannot("touch ~/.doss/policy.yaml", "Read-only");
         shell.says("echo new > ~/data/memory/new.txt && mv ~/data/memory/new.txt ~/repos/");
         assert_eq!(fs::read_to_string(at("repos/new.txt")).unwrap(), "new\n");
@@ -145,5 +148,26 @@ fn two_runs_at_once_see_nothing_of_each_other() {
         run(&mut scratch.sandboxed(&[], &["true"])).succeeds();
         assert_eq!(search(&mut pedro, PRIVATE), "");
         assert_eq!(pedro.says("cat /doss/self/coffee.md"), "Flat white");
+    });
+}
+
+#[test]
+fn nothing_that_would_run_as_the_owner_can_be_left_in_a_granted_home() {
+    as_each_owner(|| {
+        require_sandbox!();
+        let scratch = owner(&["~/: full", "~/.cache: full"]);
+        for file in [".profile", ".config/a", ".cache/a", "bin/a", "work/a"] {
+            scratch.put(file, "");
+        }
+        let mut shell = scratch.sandbox(&[]);
+        for file in [".profile", ".bash_profile", ".config/b", "bin/b"] {
+            shell.cannot(&format!("touch ~/{file}"), "Read-only");
+        }
+        shell.says("touch ~/.cache/b ~/work/b && chmod 755 ~/work/b");
+        if shell.says("id -u") == "0" {
+            shell.cannot("chmod u+s ~/work/b", "not permitted");
+            let create = "os.open(os.environ[\"HOME\"] + \"/work/c\", os.O_CREAT, 0o2755)";
+            assert_eq!(shell.says(&super::walls::attempt(create)), "EPERM");
+        }
     });
 }

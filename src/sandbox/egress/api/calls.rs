@@ -22,7 +22,7 @@ const WEBSOCKETS: [&str; 2] = ["responses", "realtime"];
 const PARAMETERS: &str =
     "after_id alt api-version before_id beta client_version limit model pageSize pageToken";
 /// Others can choose an account, a method or, at a gateway, another host. A final `-` is a prefix.
-const HEADERS: &str = "accept accept-encoding accept-language content-length content-type \
+const HEADERS: &str = "accept accept-language content-length content-type \
     idempotency-key sec-websocket-key sec-websocket-version user-agent x-request-id x-stainless- \
     anthropic-beta anthropic-dangerous-direct-browser-access anthropic-version x-app x-claude-code- \
     openai-beta originator session-id thread-id version x-client-request-id x-codex- \

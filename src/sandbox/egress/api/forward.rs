@@ -2,15 +2,16 @@
 
 use std::collections::HashSet;
 
+use anyhow::anyhow;
 use http_body_util::{BodyExt, Either, Limited};
 use hyper::body::{Bytes, Incoming};
 use hyper::header::{self, AUTHORIZATION, HeaderMap, HeaderValue};
 use hyper::http::request::Parts;
 use hyper::http::uri::Authority;
-use hyper::{Method, Request, StatusCode, Uri};
+use hyper::{Method, Request, Response, StatusCode, Uri};
 
 use super::calls::{self, Call, is_under};
-use super::{Api, body, is_loopback, json};
+use super::{Api, MIN_SECRET_LENGTH, body, is_loopback, json};
 use crate::net;
 use crate::sandbox::egress::relay::{self, Peer, Refusal, Reply};
 use crate::sandbox::shell_word;
@@ -53,10 +54,13 @@ impl Api {
         if is_websocket && matches!(call, Call::Allowed | Call::GenerateOverWebSocket) {
             headers.insert(header::UPGRADE, HeaderValue::from_static("websocket"));
         }
+        // So that a key in the answer can be seen.
+        headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         head.headers = headers;
         let request = Request::from_parts(head, body);
         let send = async |request| self.client.send(request).await;
         let Reply { response, upgrade } = relay::exchange(request, &self.authority, send).await?;
+        let response = self.without_key(response).await?;
         match (call, upgrade) {
             (Call::GenerateOverWebSocket, Some(Peer::Tunnel(provider))) => {
                 Ok(Reply { response, upgrade: Some(Peer::WebSocket(self, provider)) })
@@ -67,6 +71,29 @@ impl Api {
             }
             (_, upgrade) => Ok(Reply { response, upgrade }),
         }
+    }
+
+    /// Some servers repeat a credential in a header, or when they refuse a request.
+    async fn without_key(
+        &self,
+        response: Response<net::Body>,
+    ) -> Result<Response<net::Body>, Refusal> {
+        let (mut head, body) = response.into_parts();
+        if self.key.len() < MIN_SECRET_LENGTH {
+            return Ok(Response::from_parts(head, body));
+        }
+        let holds_key = |bytes: &[u8]| memchr::memmem::find(bytes, self.key.as_bytes()).is_some();
+        for value in head.headers.values_mut().filter(|value| holds_key(value.as_bytes())) {
+            *value = HeaderValue::from_static("hidden by doss");
+        }
+        if head.status.is_success() || head.status.is_informational() {
+            return Ok(Response::from_parts(head, body));
+        }
+        let body = Limited::new(body, MAX_BODY).collect().await;
+        let body = body.map_err(|why| Refusal::unreachable(&self.authority, anyhow!(why)))?;
+        let text = String::from_utf8_lossy(&body.to_bytes()).replace(&self.key, &self.placeholder);
+        head.headers.remove(header::CONTENT_LENGTH);
+        Ok(Response::from_parts(head, net::whole(text)))
     }
 
     /// Judges the method and the address, and points that at the provider.
