@@ -25,7 +25,9 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 pub type Connection = MaybeHttpsStream<TokioIo<TcpStream>>;
 
 #[derive(Clone)]
-pub struct Connector;
+pub(super) struct Connector {
+    pub pinned: Option<Vec<SocketAddr>>,
+}
 
 pub struct Proxy(Intercept);
 
@@ -39,11 +41,17 @@ impl Service<Uri> for Connector {
     }
 
     fn call(&mut self, url: Uri) -> Self::Future {
+        let pinned = self.pinned.clone();
         Box::pin(async move {
             let target = Target::of(&url).context("its host or port is not valid")?;
-            match Proxy::to(&target, url.scheme_str() == Some("https"))? {
-                Some(proxy) => proxy.connect(&target).await,
-                None => Ok(tcp().call(url).await?.into()),
+            match (Proxy::to(&target, url.scheme_str() == Some("https"))?, pinned) {
+                (Some(proxy), None) => proxy.connect(&target).await,
+                (Some(proxy), Some(addresses)) => {
+                    let address = addresses.into_iter().min_by_key(SocketAddr::is_ipv6);
+                    proxy.connect(&Target::Address(address.context("it has no address")?)).await
+                }
+                (None, None) => Ok(tcp().call(url).await?.into()),
+                (None, Some(addresses)) => first_of(&addresses).await,
             }
         })
     }

@@ -4,7 +4,9 @@
 pub mod address;
 pub mod connect;
 pub mod model;
+pub mod public;
 
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
@@ -30,10 +32,19 @@ pub struct Client(legacy::Client<HttpsConnector<Connector>, Body>);
 
 impl Client {
     pub fn new() -> Self {
+        Self::with(Connector { pinned: None })
+    }
+
+    /// Goes to these addresses whatever a URL's host resolves to.
+    fn pinned_to(addresses: Vec<SocketAddr>) -> Self {
+        Self::with(Connector { pinned: Some(addresses) })
+    }
+
+    fn with(connector: Connector) -> Self {
         let mut client = legacy::Client::builder(TokioExecutor::new());
         client.pool_max_idle_per_host(MAX_POOLED);
         client.pool_idle_timeout(POOL_TIMEOUT).pool_timer(TokioTimer::new());
-        Self(client.build(connect::with_tls(Connector)))
+        Self(client.build(connect::with_tls(connector)))
     }
 
     pub async fn send(&self, mut request: Request<Body>) -> Result<Response<Incoming>> {

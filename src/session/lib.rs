@@ -12,7 +12,7 @@ pub use doss_gate::catalog::prefix as folder_prefix;
 pub use doss_gate::decision::Offer;
 pub use doss_gate::policy::Level;
 pub use doss_gate::requester::{Requester, Room};
-pub use doss_gate::text::sha256_hex;
+pub use doss_gate::text::{printable, sha256_hex};
 pub use doss_gate::topic::Topic;
 
 /// Leaving a request for the owner.
@@ -27,9 +27,9 @@ pub mod search {
     };
 }
 
-/// Whom a bearer token speaks for.
+/// Whom a token speaks for, and the steps by which OAuth gives one.
 pub mod tokens {
-    pub use doss_engine::vault::tokens::{Holder, Token, Tokens};
+    pub use doss_engine::vault::tokens::{Client, Holder, Issued, Token, Tokens};
 }
 
 /// The files beside `self/`.

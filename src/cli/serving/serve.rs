@@ -12,7 +12,7 @@ use doss_serve::http::{self, Certificate, Listener, Protection};
 
 use super::{owner_log, syncing};
 
-/// Serve every requester's view over MCP on HTTP, to those who hold a token
+/// Serve every requester's view over MCP on HTTP, to those who hold a token or connect by OAuth
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  doss serve --requests\n  \
                         doss serve --listen 0.0.0.0:7677 --tls-cert cert.pem --tls-key key.pem")]
@@ -53,7 +53,9 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
     let (engine, _syncing) = args.syncing.serve(&vault, || Engine::start(&vault, Some("http")))?;
     owner_log::start(&engine, Audience::Everyone)?;
     if options.tokens.list()?.is_empty() {
-        tell!("warning: nobody has a token yet — make one with `doss token create --for ID`");
+        tell!(
+            "warning: nobody has a token yet — run `doss token invite --for ID` or `doss token create --for ID`"
+        );
     }
     let (url, searcher) = (listener.url()?, options.searcher.clone());
     let served = listener.serve(engine.roster(None), options, || say!("serving MCP at {url}"));
@@ -72,6 +74,7 @@ fn options(args: &Args, vault: &Vault) -> Result<http::Options> {
         inbox: args.requests.then(|| Inbox::of(vault)),
         host_names: args.allow_host.iter().map(name).collect::<Result<_>>()?,
         rate: args.rate,
+        fetch: crate::net::public::fetch,
     })
 }
 

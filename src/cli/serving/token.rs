@@ -1,19 +1,24 @@
 use std::path::Path;
 use std::process::ExitCode;
+use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use doss_engine::vault::Vault;
 use doss_engine::vault::tokens::{Holder, Token, Tokens};
 use doss_engine::view::rfc3339;
+use jiff::Timestamp;
 use serde_json::json;
 
 use crate::cli::args::{values, when};
 use crate::cli::table::{self, ALERT, Cell, HEADING};
 use crate::terminal;
 
-/// Create, list and revoke the bearer tokens of `doss serve`
+const LONGEST_WAIT: Duration = Duration::from_secs(7 * 24 * 3600);
+
+/// Invite assistants to `doss serve`, and create, list and revoke its tokens
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  doss token create --for kordi:pedro --until 30d\n  \
+#[command(after_help = "Examples:\n  doss token invite --for kordi:pedro\n  \
+                        doss token create --for kordi:pedro --until 30d\n  \
                         doss token create --platform telegram\n  doss token list")]
 pub struct Args {
     #[command(subcommand)]
@@ -22,6 +27,19 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Action {
+    /// Print a code with which a requester connects their own assistant, by OAuth
+    #[command(after_help = "Example:\n  doss token invite --for kordi:pedro --until 90d")]
+    Invite {
+        /// The requester whose view the assistant gets
+        #[arg(long = "for", value_name = "ID")]
+        requester: Option<String>,
+        /// How long the code may wait to be entered, at most 7d
+        #[arg(long, value_name = "DURATION", default_value = "1h")]
+        within: String,
+        /// When the connection expires: 12h, 30d, 2027-01-31 [default: never]
+        #[arg(long, value_name = "WHEN")]
+        until: Option<String>,
+    },
     /// Print a new token, which is never shown again
     #[command(after_help = "Example:\n  doss token create --for kordi:pedro --until 30d")]
     Create {
@@ -55,6 +73,22 @@ enum Action {
 pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
     let tokens = Tokens::of(&Vault::open(vault_path)?);
     match args.action {
+        Action::Invite { requester, within, until } => {
+            let requester = values::requester("--for", requester.as_deref())?;
+            let wait = when::duration("--within", &within)?;
+            ensure!(
+                wait <= LONGEST_WAIT,
+                "--within may be at most 7d — invite them nearer the time"
+            );
+            let lapses_at = when::deadline("--within", &within)?.1;
+            let (id, code) = tokens.invite(requester.clone(), lapses_at, expiry(until)?)?;
+            say!("{code}");
+            tell!(
+                "invited {requester} as token {id}. Send them this code and the address of `doss \
+                 serve`, which ends in /mcp; the code works once, until {}",
+                rfc3339(lapses_at)
+            );
+        }
         Action::Create { requester, platform, until } => {
             let holder = match (requester, platform) {
                 (Some(_), Some(_)) => bail!(
@@ -64,8 +98,7 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
                 (None, Some(platform)) => Holder::host(&platform)?,
                 (typed, None) => Holder::Requester(values::requester("--for", typed.as_deref())?),
             };
-            let expiry = until.map(|typed| when::deadline("--until", &typed)).transpose()?;
-            let (id, secret) = tokens.create(&holder, expiry.map(|(_, instant)| instant))?;
+            let (id, secret) = tokens.create(&holder, expiry(until)?)?;
             say!("{secret}");
             tell!("created token {id} for {}; it is not shown again", speaks_for(&holder));
         }
@@ -73,6 +106,10 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
         Action::Revoke { id } => say!("✓ revoked token {}", tokens.revoke(&id.join(" "))?),
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn expiry(until: Option<String>) -> Result<Option<Timestamp>> {
+    until.map(|typed| Ok(when::deadline("--until", &typed)?.1)).transpose()
 }
 
 fn list(tokens: &Tokens, json: bool) -> Result<()> {
@@ -86,7 +123,8 @@ fn list(tokens: &Tokens, json: bool) -> Result<()> {
         say!("no tokens — make one with `doss token create --for ID`");
         return Ok(());
     }
-    let heading = ["ID", "FOR", "CREATED", "UNTIL"].map(|title| Cell::new(title, HEADING)).into();
+    let heading =
+        ["ID", "FOR", "CREATED", "UNTIL", "CLIENT"].map(|title| Cell::new(title, HEADING)).into();
     table::print(&Vec::from_iter([heading].into_iter().chain(listed.iter().map(row))));
     Ok(())
 }
@@ -96,8 +134,21 @@ fn row(token: &Token) -> Vec<Cell> {
         Some(expiry) if token.has_expired() => Cell::new(format!("{expiry} (expired)"), ALERT),
         expiry => Cell::plain(expiry.as_deref().unwrap_or("no expiry")),
     };
+    let client = match token.client() {
+        _ if token.is_invitation() && token.has_expired() => "(invitation lapsed)".into(),
+        _ if token.is_invitation() => "(invited)".into(),
+        // The address first, since the name is whatever the client says.
+        Some(client) => format!("{} {:?}", client.redirect_uri, client.name),
+        None => "(bearer)".into(),
+    };
     let (holder, created) = (speaks_for(&token.holder), rfc3339(token.created_at));
-    vec![Cell::plain(&token.id), Cell::plain(holder), Cell::plain(created), until]
+    vec![
+        Cell::plain(&token.id),
+        Cell::plain(holder),
+        Cell::plain(created),
+        until,
+        Cell::plain(client),
+    ]
 }
 
 fn to_json(token: &Token) -> serde_json::Value {
@@ -109,6 +160,8 @@ fn to_json(token: &Token) -> serde_json::Value {
         "created_at": rfc3339(token.created_at),
         "expires_at": token.expires_at.map(rfc3339),
         "expired": token.has_expired(),
+        "invited": token.is_invitation(),
+        "client": token.client(),
     })
 }
 

@@ -1,17 +1,27 @@
-//! Bearer tokens for `doss serve`, one file each under `local/`.
+//! Tokens for `doss serve`, one file each under `local/`.
 //!
-//! A file holds its token's hash and is named by the start of it. So a request is judged by reading
-//! one small file, with no cache to go stale, and no two commands ever write the same file.
+//! A file holds its token's hash, and is named by an id that the token itself gives. So a request
+//! is judged by reading one small file, with no cache to go stale.
 
+mod oauth;
+
+use std::fs::{self, File};
 use std::io;
+use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use doss_gate::requester::Requester;
 use doss_gate::text::sha256_hex;
 use jiff::Timestamp;
+use rustix::fs::OFlags;
 use serde::{Deserialize, Serialize};
 
+use self::oauth::OAuth;
+pub use self::oauth::{Client, Issued};
+use super::folder::Folder;
 use super::{Vault, local};
+use crate::dirs::BaseDir;
 
 const FOLDER: &str = "local/tokens";
 /// Lets secret scanners and people recognise a token.
@@ -27,6 +37,7 @@ pub struct Token {
     pub created_at: Timestamp,
     pub expires_at: Option<Timestamp>,
     sha256: String,
+    oauth: Option<OAuth>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -45,11 +56,18 @@ struct Stored {
     platform: Option<String>,
     created_at: String,
     expires_at: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    oauth: Option<OAuth>,
 }
 
 /// The tokens of one vault on this device.
 #[derive(Clone)]
-pub struct Tokens(Vault);
+pub struct Tokens {
+    vault: Vault,
+    /// Folders with a file for each revoked id. They lie outside the vault, so that restoring a
+    /// backup of it revives no token.
+    revoked: Vec<PathBuf>,
+}
 
 impl Holder {
     pub fn host(platform: &str) -> Result<Self> {
@@ -72,46 +90,44 @@ impl Holder {
 }
 
 impl Token {
+    fn new(secret: &str, holder: Holder, expires_at: Option<Timestamp>) -> Self {
+        let (id, sha256) = (id_of(secret), sha256_hex(secret));
+        Self { id, holder, created_at: Timestamp::now(), expires_at, sha256, oauth: None }
+    }
+
     pub fn has_expired(&self) -> bool {
         self.expires_at.is_some_and(|expiry| expiry <= Timestamp::now())
+            || self.oauth.as_ref().is_some_and(OAuth::is_abandoned)
+    }
+
+    fn gives_access(&self) -> bool {
+        self.oauth.as_ref().is_none_or(OAuth::gives_access)
     }
 }
 
 impl Tokens {
     pub fn of(vault: &Vault) -> Self {
-        Self(vault.clone())
+        let state = BaseDir::state().into_iter().flat_map(BaseDir::all);
+        Self { vault: vault.clone(), revoked: state.map(|it| it.join("revoked-tokens")).collect() }
     }
 
     /// Returns the new token's id and its secret, which is kept nowhere.
     pub fn create(&self, holder: &Holder, expiry: Option<Timestamp>) -> Result<(String, String)> {
-        let mut random = [0; SECRET_BYTES];
-        getrandom::fill(&mut random)?;
-        let secret = format!("{PREFIX}{}", hex::encode(random));
-        let sha256 = sha256_hex(&secret);
-        let id = sha256[..ID_DIGITS].to_owned();
-        let (requester, platform) = holder.fields();
-        let (created_at, expires_at) =
-            (Timestamp::now().to_string(), expiry.map(|it| it.to_string()));
-        let stored = Stored { sha256, requester, platform, created_at, expires_at };
-        let json = serde_json::to_string_pretty(&stored)? + "\n";
-        ensure!(json.len() <= MAX_FILE, "the id is too long for a token");
-        local::ignored_folder(&self.0.root()?, FOLDER, 0o700)
-            .and_then(|folder| folder.replace(format!("{id}.json"), json.as_bytes()))
-            .with_context(|| format!("the token cannot be saved in {FOLDER}"))?;
-        Ok((id, secret))
+        let secret = format!("{PREFIX}{}", random_hex(SECRET_BYTES)?);
+        let token = Token::new(&secret, holder.clone(), expiry);
+        self.write(&token).map(|()| (token.id, secret))
     }
 
     /// The token whose secret this is, unless it was revoked or has expired.
     pub fn accept(&self, secret: &str) -> Option<Token> {
         // Only hashes are compared, so the time taken says nothing of any secret.
-        let sha256 = sha256_hex(secret);
-        let token = self.read(&sha256[..ID_DIGITS]).ok()?;
-        (token.sha256 == sha256 && !token.has_expired()).then_some(token)
+        let token = self.live(&id_of(secret))?;
+        (token.sha256 == sha256_hex(secret) && token.gives_access()).then_some(token)
     }
 
-    /// Whether a token that was accepted earlier still would be.
+    /// Whether a token that was accepted earlier has not ended. A refresh does not end it.
     pub fn still_accepts(&self, token: &Token) -> bool {
-        !token.has_expired() && self.read(&token.id).is_ok_and(|stored| stored == *token)
+        self.live(&token.id).is_some_and(|now| now.holder == token.holder && now.gives_access())
     }
 
     /// Oldest first, and then an error for each file that is damaged.
@@ -119,7 +135,8 @@ impl Tokens {
         let read = |id: &String| {
             self.read(id).with_context(|| format!("token {id} is damaged, and is not accepted"))
         };
-        let mut tokens = Vec::from_iter(self.ids()?.iter().map(read));
+        let mut tokens =
+            Vec::from_iter(self.ids()?.iter().filter(|id| !self.was_revoked(id)).map(read));
         tokens.sort_by_key(|token| token.as_ref().map_or(Timestamp::MAX, |it| it.created_at));
         Ok(tokens)
     }
@@ -128,31 +145,75 @@ impl Tokens {
     /// of a leaked token. No error repeats `typed`.
     pub fn revoke(&self, typed: &str) -> Result<String> {
         let typed = typed.trim().to_ascii_lowercase();
-        let words = typed.split(|c: char| !c.is_ascii_hexdigit());
-        let id = match Vec::from_iter(words.filter(|word| word.len() == 2 * SECRET_BYTES))[..] {
+        let id = match Vec::from_iter(ids_of_secrets(&typed))[..] {
             [] => typed.clone(),
-            [digits] => sha256_hex(format!("{PREFIX}{digits}"))[..ID_DIGITS].into(),
+            [ref id] => id.clone(),
             _ => bail!("that is more than one token, and none was revoked — give one at a time"),
         };
         ensure!(
             self.ids()?.contains(&id),
             "no token has that id or secret — give one id from `doss token list`, or a whole token"
         );
-        let folder = self.0.root()?.folder(FOLDER).map_err(io::Error::from)?;
+        // A refresh that is under way must not write the file again.
+        let _lock = self.lock();
+        self.end(&id).map(|()| id)
+    }
+
+    fn end(&self, id: &str) -> Result<()> {
+        let folder = self.vault.root()?.folder(FOLDER).map_err(io::Error::from)?;
         folder.remove(format!("{id}.json"))?;
         // A power cut must not bring the token back.
         rustix::fs::fsync(&folder)?;
-        Ok(id)
+        // The token has ended even if the home is read-only.
+        if let Some(revoked) = self.revoked.first() {
+            let _ = fs::create_dir_all(revoked).and_then(|()| File::create(revoked.join(id)));
+        }
+        Ok(())
+    }
+
+    fn was_revoked(&self, id: &str) -> bool {
+        self.revoked.iter().any(|folder| folder.join(id).exists())
+    }
+
+    /// `None` if there is no such token, or it has ended.
+    fn live(&self, id: &str) -> Option<Token> {
+        self.read(id).ok().filter(|token| !token.has_expired() && !self.was_revoked(id))
+    }
+
+    fn folder(&self) -> io::Result<Folder> {
+        local::ignored_folder(&self.vault.root().map_err(io::Error::other)?, FOLDER, 0o700)
+    }
+
+    fn lock(&self) -> io::Result<File> {
+        let lock = self.folder()?.open("lock", OFlags::RDWR | OFlags::CREATE)?;
+        local::lock_within(&lock, Duration::from_secs(5)).map(|()| lock)
+    }
+
+    fn write(&self, token: &Token) -> Result<()> {
+        let (requester, platform) = token.holder.fields();
+        let stored = Stored {
+            sha256: token.sha256.clone(),
+            requester,
+            platform,
+            created_at: token.created_at.to_string(),
+            expires_at: token.expires_at.map(|expiry| expiry.to_string()),
+            oauth: token.oauth.clone(),
+        };
+        let json = serde_json::to_string_pretty(&stored)? + "\n";
+        ensure!(json.len() <= MAX_FILE, "the id is too long for a token");
+        self.folder()
+            .and_then(|folder| folder.replace(format!("{}.json", token.id), json.as_bytes()))
+            .with_context(|| format!("the token cannot be saved in {FOLDER}"))
     }
 
     fn ids(&self) -> Result<Vec<String>> {
-        let names = self.0.root()?.names_in(FOLDER).map_err(io::Error::from);
+        let names = self.vault.root()?.names_in(FOLDER).map_err(io::Error::from);
         let names = names.with_context(|| format!("{FOLDER} cannot be read"))?;
         Ok(names.iter().filter_map(|name| Some(name.strip_suffix(".json")?.to_owned())).collect())
     }
 
     fn read(&self, id: &str) -> Result<Token> {
-        let file = self.0.root()?.read(format!("{FOLDER}/{id}.json"), MAX_FILE);
+        let file = self.vault.root()?.read(format!("{FOLDER}/{id}.json"), MAX_FILE);
         let stored: Stored = serde_json::from_slice(&file.map_err(io::Error::from)?.bytes)?;
         let holder = match (stored.requester, stored.platform) {
             (Some(requester), None) => Holder::Requester(requester.parse()?),
@@ -165,6 +226,30 @@ impl Tokens {
             created_at: stored.created_at.parse()?,
             expires_at: stored.expires_at.map(|expiry| expiry.parse()).transpose()?,
             sha256: stored.sha256,
+            oauth: stored.oauth,
         })
     }
+}
+
+/// The id that a secret from OAuth names, and for any other the start of its hash.
+fn id_of(secret: &str) -> String {
+    let named = secret.strip_prefix(PREFIX).and_then(|rest| Some(rest.split_once('_')?.0));
+    let is_id = |id: &&str| id.len() == ID_DIGITS && id.bytes().all(|it| it.is_ascii_hexdigit());
+    named.filter(is_id).map_or_else(|| sha256_hex(secret)[..ID_DIGITS].into(), String::from)
+}
+
+/// The id of each secret in a text, with or without its prefix.
+fn ids_of_secrets(text: &str) -> impl Iterator<Item = String> {
+    let words = text.split(|c: char| !c.is_ascii_hexdigit() && c != '_');
+    words.filter_map(|word| {
+        let word = word.trim_matches('_');
+        let is_secret = word.rsplit('_').next()?.len() == 2 * SECRET_BYTES;
+        is_secret.then(|| id_of(&format!("{PREFIX}{word}")))
+    })
+}
+
+fn random_hex(bytes: usize) -> Result<String> {
+    let mut random = vec![0; bytes];
+    getrandom::fill(&mut random)?;
+    Ok(hex::encode(random))
 }

@@ -12,7 +12,6 @@ const WITH: &str = "Doss-With";
 pub const MAX_LISTENERS: usize = 200;
 const MAX_ID_BYTES: usize = 256;
 
-#[derive(Clone, PartialEq, Eq)]
 pub struct Caller {
     pub token: Token,
     pub requester: Requester,

@@ -21,9 +21,9 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::task::{AbortHandle, Id, JoinSet};
 use tokio_rustls::TlsAcceptor;
 
-use super::Server;
 use super::caller::MAX_LISTENERS;
 use super::response::{self, Response};
+use super::{Certificate, Server};
 
 const MAX_CONNECTIONS: u64 = 4096;
 /// Descriptors that are left for the vault, the journal and git.
@@ -86,7 +86,7 @@ impl Drop for Busy {
     }
 }
 
-pub async fn accept_all(socket: TcpListener, tls: Option<TlsAcceptor>, server: Arc<Server>) {
+pub async fn accept_all(socket: TcpListener, tls: Option<Arc<Certificate>>, server: Arc<Server>) {
     let capacity = capacity();
     let (mut table, mut tasks) = (Table::new(), JoinSet::new());
     let mut sweep = tokio::time::interval(SWEEP);
@@ -98,10 +98,12 @@ pub async fn accept_all(socket: TcpListener, tls: Option<TlsAcceptor>, server: A
             }
             _ = sweep.tick(), if !table.is_empty() => close_overdue(&table),
             accepted = socket.accept() => match accepted {
-                Ok((_, peer)) if tls.is_some() && !server.admits_handshake(peer.ip()) => {}
+                // A handshake is the dearest thing that a stranger can ask for.
+                Ok((_, peer)) if tls.is_some() && !server.handshakes.has_room(peer.ip()) => {}
                 Ok((stream, peer)) if table.len() < capacity || close_idlest(&mut table) => {
                     let Ok(connection) = describe(&stream, peer.ip()) else { continue };
-                    let served = serve(stream, tls.clone(), server.clone(), connection.clone());
+                    let acceptor = tls.as_ref().map(|certificate| certificate.acceptor());
+                    let served = serve(stream, acceptor, server.clone(), connection.clone());
                     let task = tasks.spawn(served);
                     table.insert(task.id(), (connection, task));
                     // Lets a closed connection give its descriptor back, and the new one be read.

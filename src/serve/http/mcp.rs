@@ -4,11 +4,10 @@
 //! replay, which would outlive a revocation.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use doss_session::Room;
-use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
-use hyper::body::{Body, Bytes};
+use http_body_util::{BodyExt, Full};
+use hyper::body::Bytes;
 use hyper::header::{ACCEPT, HeaderValue};
 use hyper::http::request::Parts;
 use hyper::{Method, Request, StatusCode};
@@ -21,7 +20,7 @@ use super::caller::Caller;
 use super::connections::{Busy, Connection};
 use super::limits::Slot;
 use super::response::{self, JSON, Refusal, Response};
-use super::sessions::HttpSession;
+use super::sessions::{HttpSession, Sessions};
 use super::{Server, streams};
 use crate::mcp::message::{self, Answers, Incoming, Item, Message};
 use crate::mcp::{Handler, Workers};
@@ -30,7 +29,6 @@ const SESSION_ID: &str = "mcp-session-id";
 const REVISION: &str = "mcp-protocol-version";
 /// What the protocol assumes of a request that names none.
 const DEFAULT_REVISION: &str = "2025-03-26";
-const BODY_TIME: Duration = Duration::from_secs(10);
 
 /// One request and its response.
 pub struct Exchange {
@@ -58,7 +56,7 @@ impl Exchange {
     ) -> Result<Response, Refusal> {
         let (head, body) = request.into_parts();
         let body = match head.method {
-            Method::POST => Some(read_body(body).await?),
+            Method::POST => Some(super::body::read(body, message::MAX_BYTES).await?),
             Method::GET | Method::DELETE => None,
             _ => return Err(Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "send a POST")),
         };
@@ -164,7 +162,7 @@ impl Exchange {
     }
 
     fn delete(self) -> Result<Response, Refusal> {
-        self.server.sessions.close(&*self.need_session()?);
+        self.need_session()?.close();
         Ok(response::empty(StatusCode::OK))
     }
 
@@ -210,7 +208,7 @@ impl Exchange {
         let (mut head, bytes) = collect(response).await;
         let answer: Value = serde_json::from_slice(&bytes).unwrap_or_default();
         if let Some(revision) = answer["result"]["protocolVersion"].as_str()
-            && let Some(id) = self.server.sessions.open(&self.caller, revision)
+            && let Some(id) = Sessions::new_id(&self.caller, revision)
         {
             head.headers.insert(SESSION_ID, id);
         }
@@ -227,22 +225,6 @@ impl Exchange {
 impl AsRef<[u8]> for Outgoing {
     fn as_ref(&self) -> &[u8] {
         &self.bytes
-    }
-}
-
-async fn read_body(body: hyper::body::Incoming) -> Result<Bytes, Refusal> {
-    let too_long = || Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, message::too_long());
-    if body.size_hint().lower() > message::MAX_BYTES as u64 {
-        return Err(too_long());
-    }
-    match tokio::time::timeout(BODY_TIME, Limited::new(body, message::MAX_BYTES).collect()).await {
-        Ok(Ok(body)) => Ok(body.to_bytes()),
-        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_long()),
-        Ok(Err(_)) => Err(Refusal::bad("the body is incomplete")),
-        Err(_) => {
-            let why = format!("the body did not arrive within {} seconds", BODY_TIME.as_secs());
-            Err(Refusal::new(StatusCode::REQUEST_TIMEOUT, why))
-        }
     }
 }
 

@@ -7,34 +7,34 @@
 //! answers it. With no valid token it counts against its address, in `strangers`.
 //! One thread does all the I/O, and a small pool asks the engine.
 
+mod body;
 mod caller;
 mod connections;
 mod hosts;
 mod limits;
 mod mcp;
+mod oauth;
 mod response;
+mod routes;
 mod sessions;
 mod strangers;
 mod streams;
 mod tls;
 
-use std::net::{IpAddr, SocketAddr, TcpListener};
+use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use caller::Caller;
-use connections::Connection;
 use doss_session::Roster;
 use doss_session::requests::Inbox;
 use doss_session::search::Searcher;
 use doss_session::tokens::Tokens;
 pub use hosts::HostName;
 use hosts::Hosts;
-use hyper::body::Incoming;
-use hyper::{Method, Request, StatusCode};
 pub use limits::DEFAULT_RATE;
 use limits::{Limits, Rate};
-use response::{Refusal, Response};
+pub use oauth::Fetch;
+use oauth::OAuth;
 use sessions::Sessions;
 use strangers::AddressLimit;
 pub use tls::Certificate;
@@ -43,7 +43,6 @@ use tokio::sync::oneshot;
 use crate::signals;
 
 const PATH: &str = "/mcp";
-const HEALTH_PATH: &str = "/health";
 /// Each requester has at most one of these at a time.
 const WORKERS: usize = 8;
 /// Requests a second with no valid token, for each address.
@@ -73,6 +72,8 @@ pub struct Options {
     pub host_names: Vec<HostName>,
     /// Calls a second, for each requester.
     pub rate: u32,
+    /// For the descriptions that OAuth clients publish.
+    pub fetch: Fetch,
 }
 
 struct Server {
@@ -83,6 +84,7 @@ struct Server {
     hosts: Hosts,
     limits: Limits,
     sessions: Sessions,
+    oauth: OAuth,
     strangers: AddressLimit,
     handshakes: AddressLimit,
     is_behind_proxy: bool,
@@ -116,15 +118,16 @@ impl Listener {
     pub fn serve(self, roster: Roster, options: Options, ready: impl FnOnce()) -> Result<()> {
         let (stop, stopped) = oneshot::channel();
         signals::on_stop(move || stop.send(()).unwrap_or_default())?;
-        let acceptor = self.certificate.as_ref().map(Certificate::acceptor);
+        let certificate = self.certificate.map(Arc::new);
         let server = Arc::new(Server {
             roster,
             tokens: options.tokens,
             searcher: options.searcher,
             inbox: options.inbox,
-            hosts: Hosts::new(options.host_names, self.certificate),
+            hosts: Hosts::new(options.host_names, certificate.clone()),
             limits: Limits::new(options.rate),
             sessions: Sessions::new(),
+            oauth: OAuth::new(options.fetch),
             strangers: AddressLimit::new(Rate::per_second(STRANGERS_RATE)),
             handshakes: AddressLimit::new(Rate::per_second(options.rate.max(DEFAULT_RATE))),
             is_behind_proxy: self.is_behind_proxy,
@@ -134,7 +137,7 @@ impl Listener {
         // Dropping the runtime closes every connection, and waits for the workers.
         runtime.build()?.block_on(async {
             let socket = tokio::net::TcpListener::from_std(self.socket)?;
-            tokio::spawn(connections::accept_all(socket, acceptor, server));
+            tokio::spawn(connections::accept_all(socket, certificate, server));
             ready();
             #[cfg(target_os = "linux")]
             if let Err(error) = sd_notify::notify(&[sd_notify::NotifyState::Ready]) {
@@ -142,42 +145,5 @@ impl Listener {
             }
             Ok(stopped.await?)
         })
-    }
-}
-
-impl Server {
-    async fn answer(
-        self: Arc<Self>,
-        connection: Arc<Connection>,
-        request: Request<Incoming>,
-    ) -> Result<Response, Refusal> {
-        let headers = request.headers();
-        let host = self.hosts.check(headers, connection.local_address);
-        let answer = match (host, request.uri().path().trim_end_matches('/')) {
-            (Ok(()), PATH) => match Caller::of(headers, &self.tokens) {
-                Ok(caller) => {
-                    let call = self.limits.admit(&caller.requester)?;
-                    return mcp::Exchange::new(self, caller, call, &connection)
-                        .answer(request)
-                        .await;
-                }
-                Err(refusal) => Err(refusal),
-            },
-            // The same whether or not the vault is sealed.
-            (Ok(()), HEALTH_PATH) if matches!(*request.method(), Method::GET | Method::HEAD) => {
-                Ok(response::last(StatusCode::OK, "ok"))
-            }
-            (Ok(()), _) => {
-                Err(Refusal::new(StatusCode::NOT_FOUND, format!("MCP is served at {PATH}")))
-            }
-            (Err(refusal), _) => Err(refusal),
-        };
-        let forwarded = strangers::forwarded_for(headers).filter(|_| self.is_behind_proxy);
-        self.strangers.admit(forwarded.unwrap_or(connection.peer)).await.and(answer)
-    }
-
-    /// A handshake is the dearest thing that a stranger can ask for, and comes before any token.
-    fn admits_handshake(&self, peer: IpAddr) -> bool {
-        self.handshakes.has_room(peer)
     }
 }

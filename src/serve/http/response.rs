@@ -39,7 +39,6 @@ impl From<Refusal> for Response {
         let mut response = last(status, &why);
         let mut add = |name, value| set(&mut response, name, value);
         match status {
-            StatusCode::UNAUTHORIZED => add(header::WWW_AUTHENTICATE, r#"Bearer realm="doss""#),
             StatusCode::TOO_MANY_REQUESTS => add(header::RETRY_AFTER, "1"),
             StatusCode::METHOD_NOT_ALLOWED => add(header::ALLOW, "GET, POST, DELETE"),
             _ => {}

@@ -1,16 +1,33 @@
-//! The server's certificate.
+//! The server's certificate, which follows its files when they are renewed.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use parking_lot::Mutex;
 use rustls::ServerConfig;
 use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use rustls::server::ParsedCertificate;
 use tokio_rustls::TlsAcceptor;
 
+const RELOAD_INTERVAL: Duration = Duration::from_secs(1);
+
 pub struct Certificate {
+    chain_path: PathBuf,
+    key_path: PathBuf,
+    current: Mutex<Current>,
+}
+
+struct Current {
+    loaded: Loaded,
+    checked: Instant,
+    /// What the files held then, which may not have been usable.
+    files: Option<[Vec<u8>; 2]>,
+}
+
+struct Loaded {
     config: Arc<ServerConfig>,
     leaf: CertificateDer<'static>,
 }
@@ -18,6 +35,38 @@ pub struct Certificate {
 impl Certificate {
     /// From PEM files: the chain, which starts with the server's own certificate, and its key.
     pub fn load(chain_path: &Path, key_path: &Path) -> Result<Self> {
+        let files = contents(chain_path, key_path);
+        let loaded = Loaded::read(chain_path, key_path)?;
+        let current = Current { loaded, checked: Instant::now(), files }.into();
+        Ok(Self { chain_path: chain_path.into(), key_path: key_path.into(), current })
+    }
+
+    /// Halfway through a renewal the two files do not match, and the old certificate stays.
+    pub(super) fn acceptor(&self) -> TlsAcceptor {
+        let mut current = self.current.lock();
+        if current.checked.elapsed() >= RELOAD_INTERVAL {
+            current.checked = Instant::now();
+            let files = contents(&self.chain_path, &self.key_path);
+            if current.files != files {
+                current.files = files;
+                match Loaded::read(&self.chain_path, &self.key_path) {
+                    Ok(loaded) => current.loaded = loaded,
+                    Err(why) => log::warn!("the earlier certificate stays in use: {why:#}"),
+                }
+            }
+        }
+        current.loaded.config.clone().into()
+    }
+
+    pub(super) fn covers(&self, host: &str) -> bool {
+        let leaf = &self.current.lock().loaded.leaf;
+        let both = ParsedCertificate::try_from(leaf).ok().zip(ServerName::try_from(host).ok());
+        both.is_some_and(|(leaf, name)| rustls::client::verify_server_name(&leaf, &name).is_ok())
+    }
+}
+
+impl Loaded {
+    fn read(chain_path: &Path, key_path: &Path) -> Result<Self> {
         let no_chain = || format!("{} is not a certificate in PEM form", chain_path.display());
         let chain = CertificateDer::pem_slice_iter(&read(chain_path)?).collect();
         let chain: Vec<_> = Result::<_, pem::Error>::with_context(chain, no_chain)?;
@@ -35,16 +84,10 @@ impl Certificate {
         config.alpn_protocols = vec![b"http/1.1".into()];
         Ok(Self { config: config.into(), leaf })
     }
+}
 
-    pub(super) fn acceptor(&self) -> TlsAcceptor {
-        self.config.clone().into()
-    }
-
-    pub(super) fn covers(&self, host: &str) -> bool {
-        let (leaf, name) = (ParsedCertificate::try_from(&self.leaf), ServerName::try_from(host));
-        let both = leaf.ok().zip(name.ok());
-        both.is_some_and(|(leaf, name)| rustls::client::verify_server_name(&leaf, &name).is_ok())
-    }
+fn contents(chain_path: &Path, key_path: &Path) -> Option<[Vec<u8>; 2]> {
+    Some([read(chain_path).ok()?, read(key_path).ok()?])
 }
 
 fn read(path: &Path) -> Result<Vec<u8>> {

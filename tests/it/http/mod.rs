@@ -2,6 +2,8 @@
 
 mod limits;
 mod network;
+mod oauth;
+mod oauth_clients;
 mod sessions;
 mod tokens;
 
@@ -116,7 +118,8 @@ fn rest(mut stream: TcpStream) -> String {
 }
 
 fn agent() -> ureq::Agent {
-    let config = ureq::Agent::config_builder().proxy(None).http_status_as_error(false);
+    let config =
+        ureq::Agent::config_builder().proxy(None).max_redirects(0).http_status_as_error(false);
     config.timeout_global(Some(DEADLINE)).build().into()
 }
 

@@ -2,7 +2,7 @@
 
 use crate::mcp::vault;
 use crate::mcp_client::read_request;
-use crate::support::{PEDRO, Scratch, has_program, run};
+use crate::support::{PEDRO, Scratch, eventually, has_program, run};
 
 #[test]
 fn beyond_loopback_it_does_not_start_without_tls() {
@@ -84,6 +84,31 @@ fn over_tls_it_answers_to_the_names_in_its_certificate() {
     };
     curl("Host: memory.example").says("Black");
     curl("Host: other.example").says("not allowed");
+}
+
+#[test]
+fn a_renewed_certificate_is_served_once_its_key_is_there_too() {
+    require!(has_program("openssl") && has_program("curl"), "openssl and curl");
+    let scratch = vault();
+    ["old", "new"].into_iter().for_each(|name| make_certificate(&scratch, name));
+    let install = |from: &str| {
+        let to = scratch.path("own").with_extension(from.split_once('.').unwrap().1);
+        std::fs::copy(scratch.path(from), to).unwrap();
+    };
+    ["old.pem", "old.key"].into_iter().for_each(install);
+    let server = scratch.serve(&["--tls-cert", "own.pem", "--tls-key", "own.key"]);
+    let health = server.url.replace("/mcp", "/health");
+    let serves = |chain| {
+        !run(scratch.program("curl").args(["-s", "--cacert", chain, &health])).stdout.is_empty()
+    };
+    install("new.pem");
+    eventually("the owner is told", || {
+        assert!(serves("old.pem"));
+        server.log().contains("the earlier certificate stays in use")
+    });
+    install("new.key");
+    eventually("the new one is served", || serves("new.pem"));
+    assert!(!serves("old.pem"));
 }
 
 #[test]

@@ -35,6 +35,18 @@ fn a_session_id_is_unknown_to_everyone_but_the_caller_that_opened_it() {
 }
 
 #[test]
+fn a_session_goes_on_after_the_server_restarts() {
+    let scratch = vault();
+    let server = scratch.serve(&[]);
+    let session = server.caller(&scratch.token(&["--for", PEDRO])).client().server.caller.clone();
+    let address = server.address().to_owned();
+    drop(server);
+    let _server = scratch.start_server(scratch.command(&["serve", "--listen", &address]));
+    assert_eq!(session.reads_coffee(), 200);
+    assert_eq!([session.ask("DELETE", "").0, session.reads_coffee()], [200, 404]);
+}
+
+#[test]
 fn a_change_between_two_streams_of_a_session_is_still_notified() {
     let scratch = vault();
     let server = scratch.serve(&[]);

@@ -5,14 +5,11 @@ use std::sync::mpsc::RecvTimeoutError;
 
 use serde_json::{Value, json};
 
+use super::oauth::listed;
 use super::{Caller, rest};
 use crate::mcp::{column, vault};
 use crate::mcp_client::{read_request, request, stateless};
-use crate::support::{DEADLINE, PEDRO, Scratch, eventually, files_in};
-
-fn listed(scratch: &Scratch) -> Value {
-    scratch.doss(&["token", "list", "--json"]).succeeds().json()
-}
+use crate::support::{DEADLINE, PEDRO, eventually, files_in};
 
 #[test]
 fn a_token_is_printed_alone_and_only_its_hash_is_kept_out_of_git() {
@@ -161,6 +158,19 @@ fn reads_are_recorded_with_their_token_and_move_into_the_ledger_at_the_end() {
     assert!(server.process.wait().unwrap().success(), "{}", server.log());
     let stored = files_in(&scratch.vault.join("ledger"));
     assert!(stored.values().any(|lines| lines.contains("profile/coffee")), "{stored:?}");
+}
+
+#[test]
+fn restoring_a_backup_revives_no_revoked_token() {
+    let scratch = vault();
+    let (server, [kept, revoked]) =
+        (scratch.serve(&[]), [(); 2].map(|()| scratch.token(&["--for", PEDRO])));
+    let backup = files_in(&scratch.vault.join("local/tokens"));
+    scratch.doss(&["token", "revoke", &revoked]).succeeds();
+    std::fs::remove_dir_all(scratch.vault.join("local/tokens")).unwrap();
+    backup.iter().for_each(|(name, text)| scratch.write(&format!("local/tokens/{name}"), text));
+    assert_eq!([kept, revoked].map(|token| server.caller(&token).reads_coffee()), [200, 401]);
+    assert_eq!(column(&listed(&scratch), "id").len(), 1);
 }
 
 #[test]
