@@ -83,10 +83,10 @@ await client.connect(transport());
 
 for await (const _ of createInterface({ input: process.stdin })) {
   try {
-    const result = await client.callTool({
-      name: "read_fact",
-      arguments: { topic: "profile/coffee" },
-    });
+    // At once, as a model's calls are. Each of them refreshes a lapsed token.
+    const read = () =>
+      client.callTool({ name: "read_fact", arguments: { topic: "profile/coffee" } });
+    const [result] = await Promise.all([read(), read(), read()]);
     console.log(/** @type {{text: string}} */ (result.structuredContent).text.trim());
   } catch (error) {
     if (!(error instanceof UnauthorizedError)) throw error;

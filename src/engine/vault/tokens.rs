@@ -8,17 +8,19 @@ mod oauth;
 use std::fs::{self, File};
 use std::io;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use doss_gate::requester::Requester;
 use doss_gate::text::sha256_hex;
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use rustix::fs::OFlags;
 use serde::{Deserialize, Serialize};
 
-use self::oauth::OAuth;
 pub use self::oauth::{Client, Issued};
+use self::oauth::{OAuth, Renewal};
 use super::folder::Folder;
 use super::{Vault, local};
 use crate::dirs::BaseDir;
@@ -67,6 +69,7 @@ pub struct Tokens {
     /// Folders with a file for each revoked id. They lie outside the vault, so that restoring a
     /// backup of it revives no token.
     revoked: Vec<PathBuf>,
+    renewals: Arc<Mutex<Vec<Renewal>>>,
 }
 
 impl Holder {
@@ -108,7 +111,8 @@ impl Token {
 impl Tokens {
     pub fn of(vault: &Vault) -> Self {
         let state = BaseDir::state().into_iter().flat_map(BaseDir::all);
-        Self { vault: vault.clone(), revoked: state.map(|it| it.join("revoked-tokens")).collect() }
+        let revoked = state.map(|folder| folder.join("revoked-tokens")).collect();
+        Self { vault: vault.clone(), revoked, renewals: Arc::default() }
     }
 
     /// Returns the new token's id and its secret, which is kept nowhere.

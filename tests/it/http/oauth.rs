@@ -242,8 +242,6 @@ fn a_refresh_replaces_both_tokens_and_a_spent_one_ends_the_connection() {
     let assistant = Assistant::register(&server, "Helper");
     let first = assistant.connect(&code);
     let id = text(&listed(&scratch)[0]["id"]).to_owned();
-    let_lapse(&scratch, &id);
-    assert_eq!(assistant.reads(text(&first["access_token"])), 401);
     let second = assistant.refresh(text(&first["refresh_token"]));
 
     // Whoever knows the id from the ledger, or an access token, cannot end it.
@@ -259,4 +257,22 @@ fn a_refresh_replaces_both_tokens_and_a_spent_one_ends_the_connection() {
     assert_eq!(assistant.refresh(text(&first["refresh_token"]))["error"], "invalid_grant");
     assert_eq!((statuses(), listed(&scratch)), ([401, 401], json!([])));
     assert!(server.log().contains(&format!("token {id} is revoked")), "{}", server.log());
+}
+
+#[test]
+fn calls_that_all_find_the_access_token_lapsed_share_one_refresh() {
+    let scratch = vault();
+    let (server, code) = (scratch.serve(&[]), invite(&scratch, &[]));
+    let assistant = Assistant::register(&server, "Helper");
+    let first = assistant.connect(&code);
+    let id = text(&listed(&scratch)[0]["id"]).to_owned();
+    let_lapse(&scratch, &id);
+    assert_eq!(assistant.reads(text(&first["access_token"])), 401);
+    let refresh = |issued: &Value| assistant.refresh(text(&issued["refresh_token"]));
+    let second = refresh(&first);
+    assert_ne!(second["refresh_token"], first["refresh_token"]);
+    assert_eq!([&refresh(&first), &refresh(&second)], [&second; 2]);
+    assert_eq!(assistant.reads(text(&second["access_token"])), 200);
+    scratch.doss(&["token", "revoke", &id]).succeeds();
+    assert_eq!(refresh(&second)["error"], "invalid_grant");
 }

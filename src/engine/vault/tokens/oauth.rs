@@ -4,7 +4,7 @@
 //! invitation's code is exchanged for an authorization code, and that for an access token and a
 //! refresh token. Each step replaces the secret before it, so nothing works twice.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use doss_gate::requester::Requester;
@@ -16,6 +16,11 @@ use super::{Holder, PREFIX, SECRET_BYTES, Token, Tokens, id_of, random_hex};
 
 const ACCESS_LIFE: Duration = Duration::from_secs(3600);
 const AUTHORIZATION_LIFE: Duration = Duration::from_secs(300);
+/// When an access token lapses, each call that a client has under way may refresh it, as the
+/// TypeScript SDK's do. For this long they all get one answer, and are not taken for a thief.
+const RENEWAL_LIFE: Duration = Duration::from_secs(10);
+/// Some clients refresh this many seconds ahead.
+const RENEWAL_LEAD: i64 = 300;
 /// Crockford's base 32, in which no two characters look alike. Twelve of them are 60 bits.
 const ALPHABET: &[u8; 32] = b"0123456789ABCDEFGHJKMNPQRSTVWXYZ";
 const CODE_LENGTH: usize = 12;
@@ -56,11 +61,21 @@ struct Refresh {
     family_sha256: String,
 }
 
+#[derive(Clone)]
 pub struct Issued {
     pub access_token: String,
     pub refresh_token: String,
     /// Seconds, for the access token.
     pub expires_in: i64,
+}
+
+/// The refresh of an access token whose time was up. It is kept only in memory.
+pub(super) struct Renewal {
+    at: Instant,
+    client_id: String,
+    /// Of the refresh token that was spent, and of the new one.
+    sha256: [String; 2],
+    issued: Issued,
 }
 
 impl OAuth {
@@ -151,6 +166,26 @@ impl Tokens {
 
     /// Spends a refresh token.
     pub fn refresh(&self, secret: &str, client_id: &str) -> Result<Option<Issued>> {
+        let mut renewals = self.renewals.lock();
+        renewals.retain(|renewal| renewal.at.elapsed() < RENEWAL_LIFE);
+        let is_same =
+            |it: &&Renewal| it.client_id == client_id && it.sha256.contains(&sha256_hex(secret));
+        if let Some(Renewal { issued, .. }) = renewals.iter().find(is_same)
+            && self.accept(&issued.access_token).is_some()
+        {
+            return Ok(Some(issued.clone()));
+        }
+        let Some((issued, was_due)) = self.rotate(secret, client_id)? else { return Ok(None) };
+        if was_due {
+            let sha256 = [secret, &issued.refresh_token].map(sha256_hex);
+            let (at, client_id) = (Instant::now(), client_id.into());
+            renewals.push(Renewal { at, client_id, sha256, issued: issued.clone() });
+        }
+        Ok(Some(issued))
+    }
+
+    /// Also returns whether the old access token's time was up.
+    fn rotate(&self, secret: &str, client_id: &str) -> Result<Option<(Issued, bool)>> {
         let family = secret.rsplit('_').next().and_then(|digits| digits.get(..SECRET_BYTES));
         let family = family.unwrap_or_default();
         let is_of_family = |token: &Token, oauth: &OAuth| {
@@ -160,7 +195,8 @@ impl Tokens {
         self.advance(secret, is_of_family, |token, oauth| {
             let is_newest =
                 oauth.refresh.as_ref().is_some_and(|it| it.sha256 == sha256_hex(secret));
-            is_newest.then(|| issue(token, oauth, family)).transpose()
+            let was_due = oauth.lapses_at <= Timestamp::now().as_second() + RENEWAL_LEAD;
+            is_newest.then(|| Ok((issue(token, oauth, family)?, was_due))).transpose()
         })
     }
 

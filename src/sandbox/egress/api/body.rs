@@ -138,6 +138,11 @@ impl Inspection<'_> {
                 (_, "file_data") | ("input_audio", "data") => {
                     is_inline || text.is_some_and(|text| !text.contains(':'))
                 }
+                (_, "audio" | "file" | "input_audio")
+                    if text.is_some_and(|it| it.contains(':')) =>
+                {
+                    is_inline
+                }
                 (_, "data") => text.is_some(),
                 // The arguments, results and schemas of the client's own tools.
                 ("content", "input")

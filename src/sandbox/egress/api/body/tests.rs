@@ -71,6 +71,7 @@ fn whatever_fetches_runs_or_opens_something_is_refused_by_the_name_that_allows_i
         (part(r#"{"type": "image_url", "image_url": {"url": "https://a.test/data:"}}"#), "url"),
         (part(r#"{"type": "input_image", "image_url": "https://a.test"}"#), "image_url"),
         (part(r#"{"type": "input_image", "image_url": ["https://a.test"]}"#), "image_url"),
+        (part(r#"{"type": "file", "file": "https://a.test"}"#), "file"),
         (part(r#"{"type": "input_file", "file_url": "https://a.test"}"#), "file_url"),
         (part(r#"{"type": "file", "file": {"file_data": "https://a.test"}}"#), "file_data"),
         (
