@@ -10,8 +10,6 @@ pub mod owner_messages;
 pub mod post_edit;
 pub mod rule_files;
 mod section;
-pub mod stale;
-pub mod tidy;
 mod user_file;
 #[cfg(target_os = "linux")]
 pub mod watch_limits;

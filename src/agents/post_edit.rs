@@ -6,23 +6,35 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use doss_engine::lint;
 use doss_engine::vault::folder::Folder;
-use doss_engine::vault::{self, FACTS, Vault, check, rules, walk};
+use doss_engine::vault::survey::{Reading, Survey};
+use doss_engine::vault::{self, FACTS, Vault, acknowledged, check, rules, walk};
 use doss_gate::catalog::Catalog;
+use doss_gate::decision::Gate;
 use doss_gate::diagnostic::{Code, Diagnostic};
-use doss_gate::policy;
+use doss_gate::policy::Level;
 use doss_gate::topic::Topic;
+use doss_gate::{fact, names, policy};
 
 use super::edited;
 use super::hook_event::HookEvent;
+use crate::owner::review::name_some;
+use crate::owner::review::readers::Everyone;
 
-/// The problems of the file that `event` names, which is also noted as edited by the session.
+#[derive(Default)]
+pub struct Findings {
+    pub problems: Vec<Diagnostic>,
+    /// A sentence for each text that others are served of the file.
+    pub readers: Vec<String>,
+}
+
+/// The findings on the file that `event` names, which is also noted as edited by the session.
 /// A file outside the vault has none. Of the rules that match no fact, only those that narrow a
 /// grant are reported.
-pub fn problems(vault: &Vault, event: &HookEvent) -> Result<Vec<Diagnostic>> {
-    let Some(file) = event.edited_file() else { return Ok(vec![]) };
+pub fn findings(vault: &Vault, event: &HookEvent) -> Result<Findings> {
+    let Some(file) = event.edited_file() else { return Ok(Findings::default()) };
     let paths = vault_paths(vault, &file)?;
     if paths.is_empty() {
-        return Ok(vec![]);
+        return Ok(Findings::default());
     }
     if let Some(session) = event.session() {
         // Without the note, the stop hook tells the owner and not the session, which is safe.
@@ -31,10 +43,29 @@ pub fn problems(vault: &Vault, event: &HookEvent) -> Result<Vec<Diagnostic>> {
     let mut problems = check::paths(vault, &paths)?;
     problems.retain(|problem| problem.code != Code::WarnUnmatched);
     let root = vault.root()?;
+    acknowledged::drop_warnings(&root, &mut problems);
+    let mut readers = Vec::new();
     for path in paths.iter().filter_map(|path| str::from_utf8(path).ok()) {
         problems.extend(unmatched_narrowings(&root, path).into_iter().flatten());
+        readers.extend(readers_of(&root, path).into_iter().flatten());
     }
-    Ok(problems)
+    Ok(Findings { problems, readers })
+}
+
+/// Reads no other fact, so that an edit costs the same in a vault of any size.
+fn readers_of(root: &Folder, edited: &str) -> Option<Vec<String>> {
+    let path = edited.strip_prefix(FACTS)?.strip_prefix('/')?;
+    names::strip_markdown_extension(path).filter(|_| !path.split('/').any(names::is_ignored))?;
+    let (policy, mut survey) = (rules::policy(root).ok()?, Survey::default());
+    let bytes = root.read(edited, fact::MAX_BYTES).ok()?.bytes;
+    survey.files.insert(path, Reading::of(edited, &bytes, &policy.reading));
+    let offer = |gate: &Gate| survey.verdict(gate, path).offer();
+    let sentences = Everyone::under(&policy).audiences(offer).into_iter().filter_map(|audience| {
+        let what =
+            if offer(&audience.gate)?.level() == Level::Rough { "the rough value of " } else { "" };
+        Some(format!("{} can read {what}{edited}", name_some(&audience.names)))
+    });
+    Some(sentences.collect())
 }
 
 /// The resolved path of `file` and each symlink on the way to it, as far as they are in the vault,

@@ -14,7 +14,7 @@ const GROUPS: [(&str, &[&str]); 8] = [
     ("Decide who sees what", &["grant", "revoke", "unset", "tag", "group", "mv", "requests"]),
     ("Serve a view", &["mount", "run", "mcp", "serve", "context", "view"]),
     ("Manage what is being served", &["mounts", "restart", "unmount", "token"]),
-    ("Review the vault and its readers", &["check", "explain", "diff", "log", "history"]),
+    ("Review the vault and its readers", &["review", "check", "explain", "diff", "log", "history"]),
     ("Keep devices in step", &["sync", "devices", "deactivate"]),
     ("Work with your own agents", &["connect", "hook", "tidy"]),
     ("About doss", &["completions", "man", "version", "help"]),

@@ -5,6 +5,7 @@ mod help;
 mod manual;
 mod prompt;
 mod reports;
+mod review;
 mod rules;
 mod serving;
 mod table;
@@ -59,6 +60,7 @@ enum Command {
     Diff(diff::Args),
     Log(log::Args),
     Requests(requests::Args),
+    Review(review::Args),
     History(history::Args),
     Grant(grant::Args),
     Revoke(revoke::Args),
@@ -106,6 +108,7 @@ fn run(Cli { vault, command }: Cli) -> Result<ExitCode> {
         Command::Diff(args) => diff::run(args, vault_path),
         Command::Log(args) => log::run(args, vault_path),
         Command::Requests(args) => requests::run(args, vault_path),
+        Command::Review(args) => review::run(args, vault_path),
         Command::History(args) => history::run(args, vault_path),
         Command::Grant(args) => grant::run(args, vault_path),
         Command::Revoke(args) => revoke::run(args, vault_path),
@@ -131,6 +134,12 @@ fn run(Cli { vault, command }: Cli) -> Result<ExitCode> {
             Ok(ExitCode::SUCCESS)
         }
     }
+}
+
+/// Runs another command of ours on `vault`, as if the owner had typed it.
+fn run_words(vault: &vault::Vault, words: &[&str]) -> Result<()> {
+    let cli = Cli::try_parse_from(["doss"].iter().chain(words))?;
+    run(Cli { vault: Some(vault.path().into()), ..cli }).map(drop)
 }
 
 pub fn main() -> ExitCode {

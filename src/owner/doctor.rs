@@ -14,8 +14,8 @@ use jiff::Timestamp;
 
 use crate::agents::locations::{Kind, Target};
 use crate::agents::rule_files;
-use crate::agents::tidy::Chores;
 use crate::agents::wiring::{Wiring, WiringState};
+use crate::owner::review::{Review, upkeep};
 use crate::sync::device::{formats, membership};
 use crate::sync::follow::{self, Schedule, stale};
 use crate::sync::{self, RemoteStatus};
@@ -51,7 +51,8 @@ impl Diagnosis {
                 found.sync(vault);
                 found.devices(vault)?;
                 found.problems.extend(formats::warnings(vault, &checked)?);
-                tidy = Some(Chores::of(&checked).due());
+                let due = upkeep::due(vault, &checked);
+                tidy = Some((due, Review::in_passing(vault, checked).map(|it| it.summary())));
             }
             Err(error) => {
                 found.line("vault:", "missing");
@@ -61,7 +62,9 @@ impl Diagnosis {
         let wiring = Self::of_wiring(vault_path)?;
         found.lines.extend(wiring.lines);
         found.problems.extend(wiring.problems);
-        if let Some(due) = tidy {
+        if let Some((due, summary)) = tidy {
+            let summary = summary.unwrap_or_else(|why| Some(format!("unavailable: {why:#}")));
+            found.line("review:", summary.unwrap_or("nothing waits".into()));
             found.line("tidy:", due.map_or("nothing due".into(), |due| due + "  (doss tidy)"));
         }
         found.search();

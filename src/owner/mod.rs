@@ -4,4 +4,5 @@ pub mod amend;
 pub mod doctor;
 pub mod import;
 pub mod reports;
+pub mod review;
 pub mod uninstall;

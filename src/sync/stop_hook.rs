@@ -12,7 +12,8 @@ use super::outgoing::idle;
 use super::remote::key_restore;
 use super::{Occasion, status};
 use crate::agents::hook_event::HookEvent;
-use crate::agents::{edited, owner_messages, tidy};
+use crate::agents::{edited, owner_messages};
+use crate::owner::review::news;
 
 pub enum Reply {
     /// Sends the agent back to work, with these lines.
@@ -42,19 +43,22 @@ pub fn run(vault: &Vault, event: impl FnOnce() -> HookEvent) -> Result<Reply> {
     // A commit that an earlier sync could not push may hold a revocation.
     let has_work = has_edits || status::ahead_behind(&repo)?.0 > 0;
     let has_deferred = owner_messages::are_waiting(vault);
-    if !has_work && !has_deferred {
-        return Ok(Reply::Log(Vec::from_iter(tidy::nudge_if_cheap(vault, &repo.git))));
+    if !has_work && !has_deferred && !news::is_untold(vault) {
+        return Ok(Reply::Log(Vec::from_iter(news::nudge_if_cheap(vault))));
     }
     let Findings { mut messages, faults, was_refused } =
         if has_work { sync(vault) } else { Findings::default() };
-    if messages.is_empty() && faults.is_empty() && !has_deferred {
-        return Ok(Reply::Log(messages));
+    if messages.is_empty() && faults.is_empty() && !has_deferred && !news::is_waiting(vault) {
+        return Ok(Reply::Log(news::take_untold(vault)));
     }
     let event = event();
     let Some(session) = event.session() else {
         messages.extend(describe(vault, &faults));
         let rejects = has_edits && (was_refused || !faults.is_empty());
-        return Ok(if rejects { Reply::Reject(messages) } else { Reply::Log(messages) });
+        if rejects {
+            return Ok(Reply::Reject(messages));
+        }
+        return Ok(Reply::Log([messages, news::take_untold(vault)].concat()));
     };
     for deferred in owner_messages::take(vault)? {
         if !messages.contains(&deferred) {
@@ -69,6 +73,7 @@ pub fn run(vault: &Vault, event: impl FnOnce() -> HookEvent) -> Result<Reply> {
         return Ok(Reply::Reject(describe(vault, &own)));
     }
     messages.extend(describe(vault, &faults));
+    messages.extend(news::take_untold(vault));
     Ok(Reply::TellOwner(messages))
 }
 
@@ -90,7 +95,11 @@ fn sync(vault: &Vault) -> Findings {
     let lost_grants = outcome.checked.iter().flat_map(status::lost_folder_grants);
     let warnings = outcome.warnings.iter().cloned().chain(lost_grants);
     messages.extend(warnings.map(|warning| format!("warning: {warning}")));
-    messages.extend(outcome.checked.as_ref().filter(|_| faults.is_empty()).and_then(tidy::nudge));
+    if let Some(checked) = outcome.checked {
+        messages.extend(news::nudge(vault, &checked).filter(|_| faults.is_empty()));
+        // The hook tells it with that of the agent's own syncs.
+        news::after_sync(vault, checked);
+    }
     Findings { messages, faults, was_refused: false }
 }
 

@@ -135,3 +135,19 @@ fn the_owner_is_told_what_is_withheld_on_every_search() {
         assert!(ran.stderr.contains("E_FIELD") && ran.stderr.contains("E_COPY"), "{ran:?}");
     }
 }
+
+#[test]
+fn a_guess_at_a_word_of_a_fact_that_is_not_returned_changes_nothing_in_the_answer() {
+    let scratch = vault();
+    scratch.write("self/profile/drinks.md", "Strong espresso every morning.\n");
+    scratch.write("self/profile/tea.md", "Strong tea every evening, and espresso at noon.\n");
+    scratch.write("self/profile/buzzer.md", "The buzzer code for the flat upstairs is 0314.\n");
+    let ask = |guess| results(&scratch, &["--limit", "2", "strong espresso morning", guess]);
+    let right = ask("0314");
+    assert_eq!(column(&right, "topic"), ["profile/drinks", "profile/tea"]);
+    assert_eq!(ask("0315"), right);
+    scratch
+        .write("self/profile/buzzer.md", "Ring in the morning, ".to_owned() + &"twice ".repeat(40));
+    assert_eq!(ask("0314"), right);
+    assert!(scratch.ledger().iter().all(|line| line["shared"] != "profile/buzzer"));
+}

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::support::{PEDRO, Scratch, fact, policy, run};
+use crate::support::{PEDRO, Scratch, fact, files_in, policy, run};
 
 fn day(number: u32) -> String {
     format!("2026-03-{number:02}T12:00:00Z")
@@ -78,6 +78,7 @@ fn each_read_is_listed_under_the_text_that_was_read() {
   rough:      Toronto
   source:     owner
   evidence:   the lease
+  writer:     Owner
   visible to: full  kordi:pedro
   read by:    2026-03-01T12:00:00Z  full  kordi:pedro
               2026-03-03T12:00:00Z  rough kordi:pedro
@@ -172,6 +173,68 @@ fn a_real_read_is_found_in_a_vault_without_git_and_its_text_stays_text() {
     let versions = history(&scratch, "a");
     assert_eq!(column(&versions, "text"), json!(["tea \u{1b}[2J%% mine %%\r\n"]));
     assert_eq!(nested(&versions, "reads", "requester"), json!([[PEDRO]]));
+    assert_eq!(nested(&versions, "reads", "text"), json!([["tea \u{1b}[2J\r\n"]]));
     assert!(!scratch.doss(&["history", "a"]).says("in no commit").stdout.contains('\u{1b}'));
     assert_eq!(scratch.ledger().len(), 1);
+}
+
+/// All that the ledger keeps beside its records.
+fn kept_texts(scratch: &Scratch) -> String {
+    let folder = scratch.vault.join("ledger/.texts");
+    if folder.exists() { files_in(&folder).into_values().collect() } else { String::new() }
+}
+
+#[test]
+fn a_text_that_was_read_and_edited_before_any_commit_is_shown_as_it_was_served() {
+    let scratch = Scratch::with_rules(&["a: full", "b: rough"]);
+    scratch.write("self/a.md", "committed\n");
+    scratch.write("self/b.md", fact("vague", "exact"));
+    scratch.commit("start");
+    let read = || scratch.doss(&["context", "--all", "--for", PEDRO]).succeeds();
+    read();
+    assert_eq!(kept_texts(&scratch), "", "git holds these");
+    scratch.write("self/a.md", "fleeting \"one\"\r\n");
+    scratch.write("self/b.md", fact("hazy", "never served"));
+    read();
+    read();
+    // A running server's texts are still in the journal.
+    let mut server = scratch.mcp(&[]);
+    scratch.write("self/a.md", "fleeting two\n");
+    assert_eq!(server.read("a").unwrap(), "fleeting two\n");
+    scratch.write("self/a.md", "last\n");
+    scratch.write("self/b.md", fact("other", "exact"));
+
+    let versions = history(&scratch, "a");
+    let read = Vec::from_iter(versions.iter().filter(|it| it["found_in"] == "ledger").cloned());
+    let mut texts = Vec::from_iter(read.iter().map(|it| it["text"].as_str().unwrap()));
+    texts.sort();
+    assert_eq!(texts, ["fleeting \"one\"\r\n", "fleeting two\n"]);
+    assert_eq!(versions[0]["text"], "last\n");
+    assert_eq!(column(&history(&scratch, "b"), "rough"), json!(["other", "hazy", "vague"]));
+    scratch.doss(&["history", "a"]).says("kept by the ledger").says("fleeting two");
+    let kept = kept_texts(&scratch);
+    assert_eq!((kept.matches("fleeting").count(), kept.contains("never served")), (1, false));
+}
+
+#[test]
+fn a_text_that_was_read_reaches_other_devices_unless_git_ignores_its_file() {
+    let scratch = Scratch::with_rules(&["a: full", "b: full"]);
+    scratch.commit("start");
+    scratch.git(&["config", "user.name", "Owner"]).succeeds();
+    scratch.git(&["config", "user.email", "owner@example.org"]).succeeds();
+    scratch.write(".gitignore", "local/\nself/b.md\n");
+    scratch.write("self/a.md", "fleeting\n");
+    scratch.write("self/b.md", "ignored\n");
+    scratch.doss(&["context", "--all", "--for", PEDRO]).succeeds();
+    scratch.write("self/a.md", "last\n");
+    scratch.write("self/b.md", "last\n");
+    scratch.doss(&["sync"]).succeeds();
+    assert_eq!(scratch.git(&["status", "--porcelain"]).stdout, "");
+    assert_eq!(column(&history(&scratch, "b"), "text"), json!(["last\n", "ignored\n"]));
+
+    let clone = scratch.path("clone");
+    scratch.git(&["clone", "-q", ".", clone.to_str().unwrap()]).succeeds();
+    let there = |topic| scratch.doss(&["history", topic, "--vault", clone.to_str().unwrap()]);
+    there("a").says("text:       fleeting");
+    assert!(!there("b").says("read by").stdout.contains("ignored"));
 }

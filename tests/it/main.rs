@@ -37,6 +37,7 @@ mod connect;
 mod doctor;
 mod flags;
 mod post_edit;
+mod review;
 mod tidy;
 
 // Explaining, MCP and search

@@ -114,5 +114,20 @@ fn a_rule_that_matches_another_spelling_or_a_deep_folder_is_not_called_unmatched
     for fact in ["Salary.md", "hr/2026/review.md", "role.md"] {
         scratch.write(&format!("self/work/{fact}"), "Text.\n");
     }
-    assert_silent(edited(&scratch, "self/work/role.md"));
+    let ran = edited(&scratch, "self/work/role.md").succeeds().says("can read self/work/role.md");
+    assert!(ran.stderr.is_empty() && !ran.stdout.contains("leaking"), "{ran:?}");
+}
+
+#[test]
+fn the_agent_is_told_who_can_read_what_it_wrote() {
+    let scratch = Scratch::with_rules(&["work: full", "work/pay: no", "home: rough"]);
+    let told = |path: &str, text: &str| {
+        scratch.write(path, text);
+        edited(&scratch, path).succeeds()
+    };
+    assert_silent(told("self/work/pay.md", "A lot.\n"));
+    assert_silent(told("self/work/guess.md", "---\nstatus: suggested\n---\nA guess.\n"));
+    assert_silent(told("notes/work/draft.md", "A draft.\n"));
+    told("self/work/sick-leave.md", "Off.\n").says("kordi:pedro can read self/work/sick-leave.md");
+    told("self/home.md", "---\nrough: Toronto\n---\n1 King St\n").says("the rough value of");
 }

@@ -4,10 +4,10 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use doss_engine::vault::{Vault, check, git};
+use doss_engine::vault::{Vault, acknowledged, check, git};
 use doss_gate::diagnostic::Diagnostic;
 
-use crate::agents::tidy;
+use crate::owner::review::news;
 use crate::terminal;
 
 /// Find what is wrong in the vault
@@ -32,10 +32,14 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
     let changed =
         repository.as_ref().and_then(|repository| check::changed_paths(&vault, repository));
     let (problems, nudge) = match &changed {
-        Some(paths) => (check::paths(&vault, paths)?, None),
+        Some(paths) => {
+            let mut problems = check::paths(&vault, paths)?;
+            acknowledged::drop_warnings(&vault.root()?, &mut problems);
+            (problems, None)
+        }
         None => {
             let checked = terminal::with_progress("checking", || check::everything(&vault))?;
-            let nudge = tidy::nudge(&checked);
+            let nudge = news::nudge(&vault, &checked);
             (checked.problems, nudge)
         }
     };
@@ -54,10 +58,8 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
     if args.json {
         return Ok(ExitCode::SUCCESS);
     }
-    let (scope, nudge) = match changed.zip(repository) {
-        Some((paths, repository)) => {
-            (format!("{} changed file(s)", paths.len()), tidy::nudge_if_cheap(&vault, &repository))
-        }
+    let (scope, nudge) = match changed {
+        Some(paths) => (format!("{} changed file(s)", paths.len()), news::nudge_if_cheap(&vault)),
         None => ("vault".to_owned(), nudge),
     };
     if !args.quiet {

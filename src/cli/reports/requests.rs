@@ -2,7 +2,7 @@ use std::io::{self, IsTerminal};
 use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use doss_engine::search;
 use doss_engine::vault::Vault;
 use doss_engine::vault::requests::{self, Inbox, NOTICE, Request};
@@ -13,9 +13,10 @@ use crate::cli::rules::amend::{self, DryRun, Force};
 use crate::cli::rules::{grant, group};
 use crate::cli::table::{self, Cell, FAINT, HEADING};
 use crate::owner::reports::State;
+use crate::owner::review;
 use crate::terminal;
 
-/// List and answer what requesters have asked for
+/// List and answer the requests among what waits in `doss review`
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  doss requests\n  \
                         doss requests approve 3f9a1c07 profile/address rough --until 7d\n  \
@@ -43,11 +44,19 @@ enum Action {
     #[command(after_help = "Examples:\n  doss requests approve 3f9a1c07 profile/address rough\n  \
                             doss requests approve 3f9a1c07 --group friends")]
     Approve(Approval),
-    /// Drop a request. The requester is not told
-    #[command(after_help = "Example:\n  doss requests deny 3f9a1c07")]
+    /// Drop requests. The requester is not told
+    #[command(after_help = "Examples:\n  doss requests deny 3f9a1c07\n  \
+                            doss requests deny --all --from kordi:pedro")]
     Deny {
-        /// An id from `doss requests`
-        id: String,
+        /// Ids from `doss requests`
+        #[arg(value_name = "ID", required_unless_present = "all")]
+        ids: Vec<String>,
+        /// In place of ids: every request
+        #[arg(long, conflicts_with = "ids")]
+        all: bool,
+        /// With --all: only this requester's
+        #[arg(long, value_name = "ID", requires = "all")]
+        from: Option<String>,
     },
 }
 
@@ -77,13 +86,10 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
             let requester = values::requester("--for", requester.as_deref())?;
             Inbox::of(&vault).add(&requester, &text)?;
             say!("✓ the request was left for the owner");
+            review::notify::look(&vault).unwrap_or_else(|error| tell!("warning: {error:#}"));
         }
         Some(Action::Approve(approval)) => approve(&vault, approval)?,
-        Some(Action::Deny { id }) => {
-            let request = requests::find(&vault.root()?, &id)?;
-            requests::remove(&vault.root()?, &request)?;
-            say!("✓ dropped request {} from {}", request.id, request.shown_requester());
-        }
+        Some(Action::Deny { ids, all, from }) => deny(&vault, &ids, all, from.as_deref())?,
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -120,6 +126,25 @@ fn approve(vault: &Vault, approval: Approval) -> Result<()> {
     Ok(())
 }
 
+fn deny(vault: &Vault, ids: &[String], all: bool, from: Option<&str>) -> Result<()> {
+    let root = vault.root()?;
+    let mut denied = ids.iter().map(|id| requests::find(&root, id)).collect::<Result<Vec<_>>>()?;
+    if all {
+        let from = from.map(|id| values::requester("--from", Some(id))).transpose()?;
+        denied = requests::waiting(&root)?;
+        denied.retain(|request| from.as_ref().is_none_or(|from| request.requester == *from));
+        ensure!(
+            from.is_none() || !denied.is_empty(),
+            "no request of theirs waits — see `doss requests`"
+        );
+    }
+    for request in &denied {
+        requests::remove(&root, request)?;
+        say!("✓ dropped request {} from {}", request.id, request.shown_requester());
+    }
+    Ok(())
+}
+
 fn list(vault: &Vault, json: bool) -> Result<()> {
     let waiting = requests::waiting(&vault.root()?)?;
     if json {
@@ -148,7 +173,7 @@ fn list(vault: &Vault, json: bool) -> Result<()> {
 
 /// For each request, the topics that may answer it. They may be hidden from its requester, so only
 /// a terminal gets them, and not an agent that a request could steer.
-fn best_matches(vault: &Vault, waiting: &[Request]) -> Vec<String> {
+pub fn best_matches(vault: &Vault, waiting: &[Request]) -> Vec<String> {
     if !io::stdout().is_terminal() {
         return Vec::new();
     }

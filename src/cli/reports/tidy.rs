@@ -1,46 +1,46 @@
-use std::fmt::Display;
 use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use doss_engine::lint;
-use doss_engine::vault::{Vault, check};
+use doss_engine::vault::Vault;
 use doss_gate::text::printable;
-use jiff::Timestamp;
 
-use crate::agents::stale;
-use crate::agents::tidy::Chores;
+use crate::owner::review::upkeep::Chore;
+use crate::owner::review::{Item, Kind, Review, name_some};
 use crate::terminal;
 
 const TOPICS_SHOWN: usize = 10;
 
-/// List what needs the owner's attention, changing nothing
+/// List the upkeep that `doss review` has, with what an agent can do about it
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  doss tidy")]
 pub struct Args {}
 
 pub fn run(Args {}: Args, vault_path: &Path) -> Result<ExitCode> {
     let vault = Vault::open(vault_path)?;
-    let checked = terminal::with_progress("checking", || check::everything(&vault))?;
-    let stale = terminal::with_progress("reading the history", || stale::topics(&vault, &checked))?;
-    let Chores { problems, missing_rough, suggested, requests, overdue, backlog } =
-        Chores::of(&checked);
-    let overdue = Vec::from_iter(overdue.iter().map(|(date, topic)| format!("{topic} ({date})")));
-    let stale_advice = format!("unchanged for {} days; ask whether they still hold", stale::DAYS);
-    let lapsed = checked.policy.iter().flat_map(|policy| lint::lapsed(policy, Timestamp::now()));
-    let lapsed_advice = "they now mean `no`; renew them, or write `no`, since deleting one \
-                         uncovers any grant above it";
+    let review = terminal::with_progress("checking", || Review::of(&vault))?;
+    let of = |chores: &[Chore]| {
+        let is_wanted = |item: &&Item| item.chore().is_some_and(|chore| chores.contains(&chore));
+        Vec::from_iter(review.items.iter().filter(is_wanted))
+    };
+    let count = |kinds: &[Kind]| review.items.iter().filter(|it| kinds.contains(&it.kind)).count();
+    let counted =
+        |title, count: usize, advice| (count > 0).then(|| format!("{title} ({count}) — {advice}"));
+    let lapsed_advice = "renew them, or write `no`, since deleting one uncovers any grant above it";
     let sections = [
-        section("check problems", "mend them", &problems, usize::MAX),
-        section("missing rough", "ask the owner for the words", &missing_rough, TOPICS_SHOWN),
-        (requests > 0)
-            .then(|| format!("requests ({requests}) — have the owner answer them: doss requests")),
-        section("suggested", "have the owner confirm or drop them", &suggested, TOPICS_SHOWN),
-        section("past verify_by", "ask the owner, then move the date", &overdue, TOPICS_SHOWN),
-        section("lapsed rules", lapsed_advice, &Vec::from_iter(lapsed), usize::MAX),
-        section("stale", &stale_advice, &stale, TOPICS_SHOWN),
-        backlog
-            .map(|notes| format!("notes backlog ({notes}) — turn them into facts, or delete them")),
+        section("check problems", "mend them", &of(&[Chore::Error, Chore::Warning])),
+        section("missing rough", "ask the owner for the words", &of(&[Chore::MissingRough])),
+        counted("decisions", count(&[Kind::Held, Kind::Proposal]), "the owner's: doss review"),
+        counted("requests", count(&[Kind::Request]), "have the owner answer them: doss requests"),
+        section("suggested", "have the owner confirm or drop them", &of(&[Chore::Suggested])),
+        section("past verify_by", "ask the owner, then move the date", &of(&[Chore::PastVerifyBy])),
+        section("lapsed rules", lapsed_advice, &of(&[Chore::Lapsed])),
+        section("outdated readers", "the owner may want to tell them", &of(&[Chore::Outdated])),
+        section("stale", "long unchanged; ask whether they still hold", &of(&[Chore::Stale])),
+        of(&[Chore::Backlog]).first().map(|backlog| {
+            let notes = backlog.why.trim_end_matches(" notes");
+            format!("notes backlog ({notes}) — turn them into facts, or delete them")
+        }),
     ];
     match Vec::from_iter(sections.into_iter().flatten()).as_slice() {
         [] => say!("✓ nothing needs attention"),
@@ -49,11 +49,26 @@ pub fn run(Args {}: Args, vault_path: &Path) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn section(title: &str, advice: &str, items: &[impl Display], shown: usize) -> Option<String> {
+fn section(title: &str, advice: &str, items: &[&Item]) -> Option<String> {
+    let chore = items.first()?.chore()?;
+    let is_whole = matches!(chore, Chore::Error | Chore::Warning | Chore::Lapsed);
+    let describe = |item: &&Item| {
+        let topic = item.topic.as_deref().unwrap_or_default();
+        let line = match chore {
+            _ if is_whole => item.why.clone(),
+            Chore::PastVerifyBy => {
+                format!("{topic} ({})", item.why.rsplit(' ').next().unwrap_or_default())
+            }
+            Chore::Outdated => format!("{topic} ({})", name_some(&item.readers)),
+            _ => topic.to_owned(),
+        };
+        printable(&line).into_owned()
+    };
+    let shown = if is_whole { items.len() } else { TOPICS_SHOWN };
     let mut lines = vec![format!("{title} ({}) — {advice}", items.len())];
-    lines.extend(items.iter().take(shown).map(|item| printable(&item.to_string()).into_owned()));
+    lines.extend(items.iter().take(shown).map(describe));
     if items.len() > shown {
         lines.push(format!("… and {} more", items.len() - shown));
     }
-    (!items.is_empty()).then(|| lines.join("\n  "))
+    Some(lines.join("\n  "))
 }

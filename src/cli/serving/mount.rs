@@ -67,6 +67,7 @@ mod linux {
     use crate::daemon::mount_point::{self, MountFolder};
     use crate::daemon::worker::Worker;
     use crate::daemon::{self};
+    use crate::owner::review::news;
     use crate::sys;
 
     pub fn run(args: Args, vault: &Path) -> Result<ExitCode> {
@@ -83,7 +84,11 @@ mod linux {
         }
         let detached = Detached::begin();
         if detached.is_none() && !args.foreground {
-            return detach::relaunch();
+            let code = detach::relaunch()?;
+            if code == ExitCode::SUCCESS {
+                tell_what_waits(vault);
+            }
+            return Ok(code);
         }
         let (vault, options) = (Vault::open(vault)?, options()?);
         args.syncing.schedule(&vault)?;
@@ -107,7 +112,15 @@ mod linux {
                 "warning: the vault is on a network filesystem — a change made elsewhere is noticed only when a file is opened"
             );
         }
+        if args.foreground {
+            tell_what_waits(vault.path());
+        }
         keeper.serve(detached).map(|()| ExitCode::SUCCESS)
+    }
+
+    fn tell_what_waits(vault: &Path) {
+        let line = Vault::open(vault).ok().and_then(|vault| news::at_a_glance(&vault));
+        line.inspect(|line| tell!("{line}"));
     }
 
     pub fn options(args: &Args, expires: Option<Timestamp>) -> Result<Options> {

@@ -12,6 +12,7 @@ const MAX_LINES: usize = 50;
 /// Says what is withheld now, and from then on what changes.
 pub fn start(engine: &Engine, audience: Audience) -> Result<()> {
     enable();
+    crate::owner::review::notify::keep_looking(engine.owner());
     let first = engine.owner().first_report(audience);
     tell_report(&first.report);
     engine.keep_reporting(first, tell_problems)

@@ -39,7 +39,7 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
 }
 
 fn after_edit(vault: &Vault) -> Result<ExitCode> {
-    let problems = post_edit::problems(vault, &HookEvent::read())?;
+    let post_edit::Findings { problems, readers } = post_edit::findings(vault, &HookEvent::read())?;
     problems.iter().for_each(|problem| tell!("{problem}"));
     if problems.iter().any(Diagnostic::is_error) {
         tell!("doss: mend this in the vault at {} before you go on", vault.path().display());
@@ -48,9 +48,17 @@ fn after_edit(vault: &Vault) -> Result<ExitCode> {
     let leaks =
         problems.iter().filter(|it| matches!(it.code, Code::WarnUnmatched | Code::WarnCopy));
     let leaks = Vec::from_iter(leaks.map(Diagnostic::to_string)).join("\n");
+    let mut context = Vec::new();
     if !leaks.is_empty() {
+        context.push(format!("doss: tell the owner that a fact may be leaking:\n{leaks}"));
+    }
+    if !readers.is_empty() {
+        let advice = "If the owner may not have meant that, move it to notes/ now, and tell them";
+        context.push(format!("doss: {}. {advice}.", readers.join("; ")));
+    }
+    if !context.is_empty() {
         // After exit code 0 the agent is shown this, and not standard error.
-        let context = format!("doss: tell the owner that a fact may be leaking:\n{leaks}");
+        let context = context.join("\n");
         terminal::say_json(&json!({
             "hookSpecificOutput": {"hookEventName": "PostToolUse", "additionalContext": context}
         }))?;

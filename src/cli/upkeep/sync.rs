@@ -5,6 +5,7 @@ use anyhow::{Result, ensure};
 use doss_engine::lint::exposure;
 use doss_engine::vault::Vault;
 
+use crate::owner::review::news;
 use crate::sync::{self, Occasion, Outcome, follow};
 use crate::when;
 
@@ -28,18 +29,21 @@ pub fn run(args: Args, place: &Path) -> Result<ExitCode> {
         return follow(&Vault::open(place)?, every);
     }
     let occasion = if args.no_verify { Occasion::Unverified } else { Occasion::Command };
-    let outcome = sync::sync_restoring_key(&Vault::open(place)?, occasion)?;
+    let vault = Vault::open(place)?;
+    let outcome = sync::sync_restoring_key(&vault, occasion)?;
     let faults = outcome.faults().into_iter().map(|fault| say!("{fault}")).count();
     let Outcome { committed, has_remote, left_behind, exchange, mut warnings, checked } = outcome;
     warnings.extend(checked.iter().flat_map(sync::lost_folder_grants));
-    warnings.extend(checked.and_then(|checked| exposure::possible_leaks(&checked.problems)));
+    warnings.extend(checked.iter().flat_map(|checked| exposure::possible_leaks(&checked.problems)));
+    let news = checked.map(|checked| news::after_sync(&vault, checked)).unwrap_or_default();
     let synced = exchange.and_then(|()| {
         ensure!(faults == 0, "{faults} problem(s) found — changes to those files stay on this device until mended; the rest is synced");
         Ok(())
     });
     // After a failure the first words on standard error are its own.
-    for warning in warnings {
-        if synced.is_ok() { tell!("warning: {warning}") } else { say!("warning: {warning}") }
+    let warnings = warnings.iter().map(|warning| format!("warning: {warning}"));
+    for line in warnings.chain(news.lines.into_iter().filter(|_| news.is_new || !args.quiet)) {
+        if synced.is_ok() { tell!("{line}") } else { say!("{line}") }
     }
     synced?;
     match (committed, has_remote) {

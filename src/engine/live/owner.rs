@@ -12,7 +12,7 @@ use super::disk::Disk;
 use super::problem_log::FirstReport;
 use super::report::{self, Audience, Report};
 use super::shared::{Shared, now};
-use crate::vault::{Sealed, status};
+use crate::vault::{Sealed, Vault, status};
 
 /// A vault with more files than this is served before they are counted.
 const SMALL_VAULT: usize = 5000;
@@ -25,6 +25,15 @@ pub struct Owner {
 impl Owner {
     pub(super) fn new(shared: Arc<Shared>) -> Self {
         Self { shared }
+    }
+
+    pub fn vault(&self) -> &Vault {
+        &self.shared.vault
+    }
+
+    /// A number that moves when a fact or a rule may have changed. `None` once the engine has stopped.
+    pub fn generation(&self) -> Option<u64> {
+        (!self.shared.is_stopped()).then(|| self.shared.with_core(|core| core.generation()))
     }
 
     /// Why the vault is sealed, if it is.

@@ -1,5 +1,7 @@
-//! Decides which documents bear on a question, and orders them. Pure: every statistic comes from
-//! the documents given, so a fact outside the view moves neither a result nor a score.
+//! Decides which documents bear on a question, and orders them.
+//!
+//! A score depends on the question and one document alone. A word's rarity in the view would rank a
+//! little better, but would tell a requester of facts that were not returned, and so not recorded.
 
 use super::document::{Document, Passage};
 use super::model::Vector;
@@ -8,6 +10,8 @@ use super::question::{Kind, Question};
 /// BM25's usual constants.
 const SATURATION: f32 = 1.2;
 const LENGTH_EFFECT: f32 = 0.75;
+/// The terms in a passage of usual length, with its topic's.
+const USUAL_LENGTH: f32 = 16.0;
 /// In a view of at least this many facts, a term that most of them have is a common word too.
 const ENOUGH_FACTS: usize = 10;
 /// What matching every word of the query adds to a cosine.
@@ -16,14 +20,14 @@ const WORDS_WEIGHT: f32 = 0.5;
 const FLOOR: f32 = 0.2;
 /// A result is also at least this share as relevant as the best.
 const SHARE_OF_BEST: f32 = 0.5;
-/// Draws the mean vector toward zero as this many empty passages would, since a few say little.
-const PRIOR_PASSAGES: usize = 4;
 
-#[derive(Clone, Copy, Default)]
-struct WordMatch {
-    /// BM25, where a passage of average length with each term once has 1.
-    score: f32,
-    has_literal: bool,
+/// How one document meets the question, by its best passage.
+#[derive(Default)]
+struct Match {
+    /// By words, a passage of usual length with each term once has 1.
+    relevance: f32,
+    /// The places in the question of the terms that it has.
+    terms: Vec<usize>,
 }
 
 /// Each result's place in `documents` and its score, best first and of equals the first.
@@ -33,61 +37,55 @@ pub fn rank(
     question: &Question,
     meaning: Option<&Vector>,
 ) -> Vec<(usize, f32)> {
-    let passages = documents.iter().enumerate();
-    let passages =
-        passages.flat_map(|(at, it)| it.passages.iter().map(move |passage| (at, passage)));
-    let passages = Vec::from_iter(passages);
-    let words = match_words(&passages, documents.len(), question);
-    let scores = match meaning {
-        Some(meaning) => mix(documents, &words, meaning),
-        None => words.iter().map(|words| (words.score > 0.0).then_some(words.score)).collect(),
+    let matches = Vec::from_iter(documents.iter().map(|it| Match::of(it, question, meaning)));
+    // A word such as the owner's name is no reason to disclose a fact. It still counts in a score.
+    let mut facts_with = vec![0; question.terms.len()];
+    matches.iter().flat_map(|it| &it.terms).for_each(|term| facts_with[*term] += 1);
+    let is_telling =
+        |term: usize| matches.len() < ENOUGH_FACTS || facts_with[term] * 2 <= matches.len();
+    let none_is_telling = !(0..question.terms.len()).any(is_telling);
+
+    let best = matches.iter().map(|it| it.relevance).fold(0.0, f32::max);
+    let score = |Match { relevance, terms }: &Match| {
+        let mut telling = terms.iter().filter(|term| is_telling(**term));
+        if meaning.is_none() {
+            let bears = telling.next().is_some() || (none_is_telling && !terms.is_empty());
+            return bears.then_some(*relevance);
+        }
+        let has_literal = telling.any(|term| question.terms[*term].1 == Kind::Literal);
+        // Shifted, so that scores are positive with or without a model.
+        (has_literal || *relevance >= FLOOR.max(SHARE_OF_BEST * best))
+            .then(|| (1.0 + relevance) / 2.0)
     };
-    let scored = passages.iter().zip(scores).filter_map(|((at, _), score)| Some((*at, score?)));
-    let scored = Vec::from_iter(scored);
-    let best = |same: &[(usize, f32)]| same.iter().copied().max_by(|a, b| a.1.total_cmp(&b.1));
-    let mut ranked = Vec::from_iter(scored.chunk_by(|a, b| a.0 == b.0).filter_map(best));
+    let mut ranked =
+        Vec::from_iter((0..).zip(&matches).filter_map(|(at, it)| Some((at, score(it)?))));
     ranked.sort_by(|(_, a), (_, b)| b.total_cmp(a));
     ranked
 }
 
-fn match_words(
-    passages: &[(usize, &Passage)],
-    facts: usize,
-    question: &Question,
-) -> Vec<WordMatch> {
-    let terms = &question.terms;
-    let mut occurrences = Vec::new();
-    let (mut facts_with, mut last_fact) = (vec![0; terms.len()], vec![usize::MAX; terms.len()]);
-    for (at, (fact, passage)) in passages.iter().enumerate() {
-        for_each_shared_term(passage, question, |term, count| {
-            occurrences.push((at, term, f32::from(count)));
-            facts_with[term] +=
-                usize::from(std::mem::replace(&mut last_fact[term], *fact) != *fact);
-        });
-    }
-    let rarity = |with: &usize| ((facts as f32 + 1.0) / (*with as f32 + 0.5)).ln();
-    let rarities = Vec::from_iter(facts_with.iter().map(rarity));
-    let whole_query: f32 = rarities.iter().sum();
-    let is_frequent = |term: usize| facts >= ENOUGH_FACTS && facts_with[term] * 2 > facts;
-    let all_are_frequent = (0..terms.len()).all(is_frequent);
-    let term_count: u64 = passages.iter().map(|(_, passage)| u64::from(passage.term_count)).sum();
-    let mean_length = term_count as f32 / passages.len() as f32;
-
-    let mut matches = vec![WordMatch::default(); passages.len()];
-    for shared in occurrences.chunk_by(|a, b| a.0 == b.0) {
-        let at = shared[0].0;
-        if !all_are_frequent && shared.iter().all(|&(_, term, _)| is_frequent(term)) {
-            continue;
+impl Match {
+    fn of(document: &Document, question: &Question, meaning: Option<&Vector>) -> Self {
+        let mut found = Self { relevance: -1.0, ..Self::default() };
+        for (at, passage) in document.passages.iter().enumerate() {
+            let length = passage.term_count as f32 / USUAL_LENGTH;
+            let damping = SATURATION * (1.0 - LENGTH_EFFECT + LENGTH_EFFECT * length);
+            let mut words = 0.0;
+            for_each_shared_term(passage, question, |term, count| {
+                let count = f32::from(count);
+                words +=
+                    count * (SATURATION + 1.0) / (count + damping) / question.terms.len() as f32;
+                found.terms.push(term);
+            });
+            let relevance = match meaning.zip(document.vectors.get()) {
+                Some((meaning, vectors)) => vectors[at].dot(meaning) + WORDS_WEIGHT * words,
+                None => words,
+            };
+            found.relevance = found.relevance.max(relevance);
         }
-        let length = passages[at].1.term_count as f32 / mean_length;
-        let damping = SATURATION * (1.0 - LENGTH_EFFECT + LENGTH_EFFECT * length);
-        for &(_, term, count) in shared {
-            let weight = count * (SATURATION + 1.0) / (count + damping);
-            matches[at].score += weight * rarities[term] / whole_query;
-            matches[at].has_literal |= terms[term].1 == Kind::Literal && !is_frequent(term);
-        }
+        found.terms.sort_unstable();
+        found.terms.dedup();
+        found
     }
-    matches
 }
 
 /// Gives each term's place in the question, and its count. Looks the shorter list up in the longer.
@@ -103,32 +101,6 @@ fn for_each_shared_term(passage: &Passage, question: &Question, mut each: impl F
             }
         }
     }
-}
-
-/// The score of each passage that bears on the question.
-///
-/// The plain cosine says whether it does. The order comes from the cosine about the view's mean,
-/// which leaves out what all the facts share, such as the owner's name.
-fn mix(documents: &[&Document], words: &[WordMatch], meaning: &Vector) -> Vec<Option<f32>> {
-    let vectors = Vec::from_iter(documents.iter().filter_map(|it| it.vectors.get()).flatten());
-    let mean = Vector::sum_divided(&vectors, vectors.len() + PRIOR_PASSAGES);
-    let (mean_squared, asked_along_mean) = (mean.dot(&mean), meaning.dot(&mean));
-    // Not near zero, where rounding would decide the order.
-    let distance = |along_mean: f32| (1.0 - 2.0 * along_mean + mean_squared).max(0.05).sqrt();
-
-    let cosines = Vec::from_iter(vectors.iter().map(|vector| vector.dot(meaning)));
-    let relevance = |at: usize| cosines[at] + WORDS_WEIGHT * words[at].score;
-    let best = (0..cosines.len()).map(relevance).fold(0.0, f32::max);
-    let least = FLOOR.max(SHARE_OF_BEST * best);
-    let score = |at: usize| {
-        let along_mean = vectors[at].dot(&mean);
-        let centred = (cosines[at] - along_mean - asked_along_mean + mean_squared)
-            / (distance(along_mean) * distance(asked_along_mean));
-        // Shifted, so that scores are positive with or without a model.
-        (1.0 + centred + WORDS_WEIGHT * words[at].score) / 2.0
-    };
-    let bears = |at: usize| words[at].has_literal || relevance(at) >= least;
-    (0..cosines.len()).map(|at| bears(at).then(|| score(at))).collect()
 }
 
 #[cfg(test)]
@@ -156,6 +128,23 @@ mod tests {
             format!("{filler}The boiler was serviced by the landlord in spring.\n\n{filler}");
         let texts = ["The old boiler in the cellar makes a noise at night.", &note, "Tea."];
         assert_eq!(by_words(&texts, "boiler serviced"), [1, 0]);
+    }
+
+    #[test]
+    fn the_first_results_and_their_scores_are_the_same_whatever_ranks_below_them() {
+        let (mut random, words) =
+            (fastrand::Rng::with_seed(1), ["tea", "milk", "oat", "4471", "cup"]);
+        let mut text =
+            || Vec::from_iter((0..random.usize(1..6)).map(|_| words[random.usize(..5)])).join(" ");
+        for _ in 0..200 {
+            let all = Vec::from_iter((0..ENOUGH_FACTS - 1).map(|_| Document::new("x.md", &text())));
+            let question = Question::new(&text());
+            let first =
+                Vec::from_iter(rank(&Vec::from_iter(&all), &question, None).into_iter().take(3));
+            let alone =
+                rank(&Vec::from_iter(first.iter().map(|(at, _)| &all[*at])), &question, None);
+            assert_eq!(alone, Vec::from_iter(first.iter().map(|(_, score)| *score).enumerate()));
+        }
     }
 
     #[test]

@@ -75,6 +75,7 @@ pub fn everything(vault: &Vault) -> Result<Checked> {
     if let Some(policy) = &policy {
         problems.extend(of_policy(&Exposure::new(policy, Timestamp::now()), &surveys[0].files));
     }
+    super::acknowledged::drop_warnings(&root, &mut problems);
     Ok(Checked { problems: sorted(problems), surveys, policy })
 }
 

@@ -1,5 +1,6 @@
 //! The vault: a folder on disk, usually a git work tree.
 
+pub mod acknowledged;
 pub mod check;
 pub mod decisions;
 pub mod devices;

@@ -4,7 +4,7 @@
 //! a stranger's. It is stored as one line of JSON in a code block, with every character escaped that
 //! could end the block or mean something to a terminal or a notes app.
 
-mod escape;
+pub mod escape;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};

@@ -28,6 +28,8 @@ pub struct Survey {
 pub struct Reading {
     /// Or the code of the first error that withholds it.
     pub summary: Result<Summary, Code>,
+    /// The file's [`digest`], or 0 if it has an error.
+    pub digest: u64,
     pub verify_by: Option<Date>,
     pub hides_itself: bool,
     pub outline: Outline,
@@ -41,6 +43,7 @@ impl Reading {
         match Fact::parse(path, bytes, options) {
             Ok(fact) => Self {
                 summary: Ok(fact.summary.clone()),
+                digest: digest(bytes),
                 verify_by: fact.verify_by,
                 hides_itself: fact.hides_itself,
                 outline: fact.outline(),
@@ -54,7 +57,7 @@ impl Reading {
     pub fn refused(problems: Vec<Diagnostic>) -> Self {
         let summary = Err(problems.first().map_or(Code::Read, |problem| problem.code));
         let (verify_by, hides_itself, outline, moved) = Default::default();
-        Self { summary, verify_by, hides_itself, outline, moved, problems }
+        Self { summary, digest: 0, verify_by, hides_itself, outline, moved, problems }
     }
 
     /// Whether a grant would serve it to a reader of all its tags.
@@ -163,4 +166,10 @@ impl Survey {
 pub fn conflict_copy(path: &str) -> Diagnostic {
     Diagnostic::new(path, Code::WarnConflict, "a sync tool's conflict copy, which is ignored")
         .hint("move what it holds into the original, then delete it")
+}
+
+/// Tells versions of a file apart, in any process.
+pub fn digest(file: &[u8]) -> u64 {
+    use sha2::{Digest, Sha256};
+    u64::from_le_bytes(Sha256::digest(file).as_chunks().0[0])
 }

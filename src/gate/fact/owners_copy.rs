@@ -9,7 +9,7 @@ use crate::policy::Level;
 use crate::text;
 use crate::yaml::{Node, Source};
 
-#[derive(Default, Serialize)]
+#[derive(Clone, Default, PartialEq, Serialize)]
 pub struct OwnersCopy {
     /// The body, with any comments. `None` if the text is not known.
     pub text: Option<String>,

@@ -8,6 +8,7 @@ pub mod explain;
 pub mod history;
 pub mod pieces;
 pub mod reads;
+mod served;
 pub mod tags;
 
 use std::collections::BTreeMap;

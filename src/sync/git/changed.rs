@@ -21,6 +21,9 @@ pub struct Skipped {
 }
 
 pub fn is_debris(path: &[u8]) -> bool {
+    if doss_engine::vault::ledger::texts::is_path(path) {
+        return false;
+    }
     let path = String::from_utf8_lossy(path);
     let (folders, name) = path.rsplit_once('/').unwrap_or(("", &path));
     folders.split('/').any(names::is_ignored)

@@ -244,6 +244,11 @@ impl Ran {
         self
     }
 
+    /// Standard error, without the lines on what waits for review.
+    pub fn warnings(&self) -> String {
+        self.stderr.split_inclusive('\n').filter(|line| !line.starts_with("review: ")).collect()
+    }
+
     #[track_caller]
     pub fn json(&self) -> serde_json::Value {
         serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}: {self:#?}"))

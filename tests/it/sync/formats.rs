@@ -13,7 +13,7 @@ pub fn with_old_server(format_line: &str) -> Pair {
     pair.server.write(&record, pair.server.read(&record).replace("format: 3\n", format_line));
     pair.server.commit("an older doss");
     pair.server.git(&["push", "-q"]).succeeds();
-    assert_eq!(sync(&pair.laptop).succeeds().stderr, "");
+    assert_eq!(sync(&pair.laptop).succeeds().warnings(), "");
     pair
 }
 
@@ -31,7 +31,7 @@ fn a_policy_that_a_device_cannot_read_is_sent_and_the_device_is_named_until_it_s
     assert!(pair.pushed("policy.yaml").unwrap().contains("[anyone]"));
 
     sync(&pair.server).succeeds();
-    assert_eq!(sync(&pair.laptop).succeeds().stderr, "");
+    assert_eq!(sync(&pair.laptop).succeeds().warnings(), "");
     assert!(!format!("{:?}", pair.laptop.doss(&["doctor"])).contains(&way_out));
 }
 
@@ -39,7 +39,7 @@ fn a_policy_that_a_device_cannot_read_is_sent_and_the_device_is_named_until_it_s
 fn a_device_that_reads_the_policy_and_every_fact_is_not_named() {
     let pair = with_old_server("format: 2\n");
     pair.laptop.doss(&["grant", "anyone", "work/role", "full"]).succeeds();
-    assert_eq!(sync(&pair.laptop).succeeds().stderr, "");
+    assert_eq!(sync(&pair.laptop).succeeds().warnings(), "");
 }
 
 #[test]

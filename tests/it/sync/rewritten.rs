@@ -38,7 +38,7 @@ fn a_withdrawn_grant_is_not_pushed_back_or_kept_in_force_and_unpushed_work_is_ke
             assert_eq!(served(device), ["profile/address.md", "work/desk.md", "work/role.md"]);
             assert!(!git(device, &["rev-list", "origin/main"]).contains(&withdrawn));
         }
-        assert_eq!(sync(server).succeeds().stderr, "");
+        assert_eq!(sync(server).succeeds().warnings(), "");
     }
 }
 

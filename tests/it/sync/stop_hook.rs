@@ -18,6 +18,14 @@ fn told_to_owner(ran: Ran) -> String {
     ran.json()["systemMessage"].as_str().unwrap().to_owned()
 }
 
+/// Two devices on which nothing waits for review.
+fn reviewed_pair() -> Pair {
+    let pair = Pair::new();
+    pair.laptop.doss(&["review", "seen"]).succeeds();
+    pair.exchange();
+    pair
+}
+
 fn stop(scratch: &Scratch) -> Ran {
     let ran = scratch.doss(&["hook", "stop"]);
     assert_eq!(ran.stdout, "");
@@ -26,7 +34,7 @@ fn stop(scratch: &Scratch) -> Ran {
 
 #[test]
 fn an_idle_stop_is_silent_and_leaves_the_network_alone() {
-    let pair = Pair::new();
+    let pair = reviewed_pair();
     pair.set_reachable(false);
     pair.laptop.write("self/work/.role.md.swp", "debris");
     for scratch in [&pair.laptop, &Scratch::new(), &Scratch::with_rules(&RULES)] {
@@ -36,7 +44,7 @@ fn an_idle_stop_is_silent_and_leaves_the_network_alone() {
 
 #[test]
 fn a_stop_notices_a_lone_change_wherever_it_is() {
-    let pair = Pair::new();
+    let pair = reviewed_pair();
     let nested =
         ["self/!a/b.md", "self/#a/b.md", "self/[a]/b.md", "self/work/a/b.md", "peers/a/b.md"];
     for path in [".gitattributes", "self/a.md", "self/ a.md"].into_iter().chain(nested) {
@@ -57,7 +65,7 @@ fn a_stop_notices_a_lone_change_wherever_it_is() {
 
 #[test]
 fn a_stop_syncs_what_changed_and_rejects_a_fault() {
-    let pair = Pair::new();
+    let pair = reviewed_pair();
     pair.laptop.write("notes/a.md", "a\n");
     assert_eq!(stop(&pair.laptop).succeeds().stderr, "");
     assert_eq!(
@@ -76,7 +84,7 @@ fn a_stop_syncs_what_changed_and_rejects_a_fault() {
 
 #[test]
 fn a_stop_while_offline_commits_and_lets_the_agent_go() {
-    let pair = Pair::new();
+    let pair = reviewed_pair();
     pair.set_reachable(false);
     pair.laptop.write("notes/a.md", "a\n");
     assert!(
@@ -87,7 +95,7 @@ fn a_stop_while_offline_commits_and_lets_the_agent_go() {
 
 #[test]
 fn a_stop_leaves_a_policy_conflict_to_the_owner_and_seals_meanwhile() {
-    let Pair { laptop, server, .. } = &Pair::new();
+    let Pair { laptop, server, .. } = &reviewed_pair();
     laptop.write("policy.yaml", policy(&REVOKED));
     sync(laptop).succeeds();
     let own = policy(&["profile: full", "work: full"]);
@@ -99,7 +107,7 @@ fn a_stop_leaves_a_policy_conflict_to_the_owner_and_seals_meanwhile() {
 
 #[test]
 fn a_session_hears_once_of_its_own_faults_and_never_of_others() {
-    let Pair { laptop, .. } = &Pair::new();
+    let Pair { laptop, .. } = &reviewed_pair();
     let stop = |session: &str, active: bool| {
         hook(laptop, "stop", json!({"session_id": session, "stop_hook_active": active}))
     };
@@ -120,7 +128,7 @@ fn a_session_hears_once_of_its_own_faults_and_never_of_others() {
 
 #[test]
 fn a_refused_sync_does_not_hold_a_session() {
-    let Pair { laptop, server, .. } = &Pair::new();
+    let Pair { laptop, server, .. } = &reviewed_pair();
     laptop.doss(&["deactivate", &id(server)]).succeeds();
     sync(server).exits(1);
     server.write("notes/a.md", "a\n");
@@ -131,7 +139,7 @@ fn a_refused_sync_does_not_hold_a_session() {
 
 #[test]
 fn a_failed_push_is_told_to_the_owner_and_tried_again_at_each_stop() {
-    let pair = Pair::new();
+    let pair = reviewed_pair();
     let stop = || hook(&pair.laptop, "stop", json!({"session_id": "a"}));
     pair.set_reachable(false);
     pair.laptop.write("policy.yaml", policy(&REVOKED));
@@ -146,14 +154,14 @@ fn a_failed_push_is_told_to_the_owner_and_tried_again_at_each_stop() {
 
 #[test]
 fn a_stop_does_not_wait_for_input_that_never_ends() {
-    let Pair { laptop, .. } = &Pair::new();
+    let Pair { laptop, .. } = &reviewed_pair();
     laptop.write("self/empty.md", "");
     run(laptop.command(&["hook", "stop"]).stdin(Stdio::piped())).exits(2).says("self/empty.md");
 }
 
 #[test]
 fn what_the_owner_could_not_be_told_during_a_rejection_is_told_at_the_next_stop() {
-    let pair = Pair::new();
+    let pair = reviewed_pair();
     let (laptop, file) = (&pair.laptop, pair.laptop.vault.join("self/own.md"));
     let event = json!({"session_id": "a", "tool_input": {"file_path": file}});
     laptop.write("self/own.md", "");
@@ -163,4 +171,36 @@ fn what_the_owner_could_not_be_told_during_a_rejection_is_told_at_the_next_stop(
     fs::remove_file(file).unwrap();
     assert!(told_to_owner(hook(laptop, "stop", &event)).contains("cannot reach"));
     assert_eq!(hook(laptop, "stop", &event).succeeds().stdout, "");
+}
+
+#[test]
+fn the_owner_is_told_once_who_can_read_what_an_agent_wrote_whoever_synced_it() {
+    let Pair { laptop, .. } = &reviewed_pair();
+    let stop = || hook(laptop, "stop", json!({"session_id": "a"}));
+    laptop.write("self/work/sick-leave.md", "Off until May.\n");
+    let told = told_to_owner(stop());
+    assert!(told.contains("work/sick-leave is new, and can be read by kordi:pedro"), "{told}");
+    assert!(told.contains("1 item(s) wait: 1 visible"), "{told}");
+    assert_eq!(stop().succeeds().stdout, "");
+
+    laptop.write(ROLE, "Engineer, and looking for another job.\n");
+    sync(laptop).succeeds().says("work/role has changed, and can be read by kordi:pedro");
+    let told = told_to_owner(stop());
+    assert!(told.contains("work/role has changed") && !told.contains("sick-leave"), "{told}");
+}
+
+#[test]
+fn what_was_seen_or_acknowledged_on_one_device_waits_on_no_other() {
+    let pair @ Pair { laptop, server, .. } = &reviewed_pair();
+    let waiting = |device: &Scratch| device.doss(&["review", "--json"]).succeeds().json();
+    assert_eq!(waiting(server), json!([]));
+    laptop.write("self/work/desk.md", "By the window.\n");
+    server.write("self/guess.md", "---\nstatus: suggested\n---\nLikes jazz.\n");
+    laptop.doss(&["review", "seen"]).succeeds().says("1 visible");
+    server.doss(&["review", "approve", "--all", "upkeep"]).succeeds().says("acknowledged");
+    pair.exchange();
+    sync(laptop).succeeds();
+    assert_eq!([waiting(laptop), waiting(server)], [json!([]), json!([])]);
+    server.write("self/work/desk.md", "By the door.\n");
+    assert_eq!(waiting(server)[0]["why"], "has changed");
 }

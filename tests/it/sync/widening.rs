@@ -85,7 +85,7 @@ fn text_that_merges_cleanly_under_a_lifted_rule_is_withheld_until_it_is_confirme
             String::from_iter(text.split_inclusive('\n').filter(|it| !it.starts_with("status:"))),
         );
         sync(first).succeeds();
-        assert_eq!(sync(second).succeeds().stderr, "");
+        assert_eq!(sync(second).succeeds().warnings(), "");
         assert!(served_text(second).contains("Ask me\n\nper year\n\nSECRET bonus"));
     }
 }
@@ -289,7 +289,7 @@ fn ordinary_merges_go_through() {
     server.write("self/profile/phone.md", fact("A mobile", "SECRET 555"));
     edit(server, PAY, "100", "200");
     for device in [laptop, server, laptop] {
-        assert_eq!(sync(device).succeeds().stderr, "");
+        assert_eq!(sync(device).succeeds().warnings(), "");
     }
     let all =
         ["plans/trip.md", "profile/address.md", "profile/phone.md", "work/desk.md", "work/role.md"];

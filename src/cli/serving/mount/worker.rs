@@ -55,6 +55,7 @@ pub fn run(worker: Worker, args: &Args) -> Result<ExitCode> {
             log::info!("worker {pid} of doss {version} has taken over");
         }
     }
+    crate::owner::review::notify::keep_looking(engine.owner());
     engine.keep_reporting(first, |report| {
         log::info!("counted: serving {}", count(report));
         owner_log::tell_problems(report);

@@ -62,14 +62,6 @@ impl Vector {
         self.0.iter().map(|part| part.cast_signed().into())
     }
 
-    pub fn sum_divided(vectors: &[&Self], divisor: usize) -> Self {
-        let mut sums = [0; DIMENSIONS];
-        for vector in vectors {
-            sums.iter_mut().zip(vector.parts()).for_each(|(sum, part)| *sum += part);
-        }
-        Self::rounded(sums.map(|sum| sum as f32 / divisor as f32))
-    }
-
     /// In whole numbers, so that it is quick and the same on every run.
     pub fn dot(&self, other: &Self) -> f32 {
         let sum: i32 = self.parts().zip(other.parts()).map(|(a, b)| a * b).sum();

@@ -20,6 +20,7 @@ mod recorder;
 mod settle;
 mod snapshot;
 mod summary;
+pub mod texts;
 mod validate;
 
 use std::fs::File;

@@ -4,7 +4,7 @@
 //! Lock order: `journal`, the journal's file lock, `today`. A read that is already recorded takes
 //! only the last, under which nothing waits for another process.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::time::Duration;
@@ -19,6 +19,8 @@ use parking_lot::Mutex;
 use super::journal::Journal;
 use super::line::{Reading, Record};
 use super::locator::Locator;
+use super::texts::KeptText;
+use crate::vault::FACTS;
 use crate::vault::folder::Folder;
 
 /// How many records are remembered, in about 26 MiB. Past it all are forgotten, as at midnight,
@@ -53,6 +55,8 @@ struct Today {
     day: i64,
     /// Each record's serial number. A hash map would hold two tables while it grows.
     recorded: BTreeMap<Key, u32>,
+    /// A keyed hash of each topic and text that has gone into the journal.
+    texts: BTreeSet<u64>,
     next_serial: u32,
     locator: Locator,
 }
@@ -113,12 +117,20 @@ impl Recorder {
             lines += &Record { at: now, to, topic: &topic, level, note: "", reading }.to_line();
             written.push((key, serial));
         }
-        drop(today);
         if written.is_empty() {
             return Ok(false);
         }
+        let text_key = self.keys[0].hash_one((&topic, offer));
+        if !today.texts.contains(&text_key) {
+            let (path, text) = (format!("{FACTS}/{}", read.path), &**read.disclosed.text());
+            // First, so that no record outlives its text in a power cut.
+            lines =
+                KeptText { path: path.into(), text: text.into(), saved: None }.to_line() + &lines;
+        }
+        drop(today);
         journal.append(root, lines.as_bytes(), patience)?;
         let mut today = self.today.lock();
+        today.texts.insert(text_key);
         for (key, serial) in written {
             today.next_serial = serial + 1;
             today.recorded.insert(key, serial);
@@ -137,7 +149,8 @@ impl Recorder {
 impl Today {
     fn new(root: &Folder, now: Timestamp) -> io::Result<Self> {
         let locator = Locator::new(root)?;
-        Ok(Self { day: day_of(now), recorded: BTreeMap::new(), next_serial: 0, locator })
+        let (recorded, texts) = Default::default();
+        Ok(Self { day: day_of(now), recorded, texts, next_serial: 0, locator })
     }
 
     /// Whether the record was made today, and is still on disk.
@@ -150,6 +163,7 @@ impl Today {
         }
         let (before, kept) = (self.recorded.len(), self.locator.last_seen());
         self.recorded.retain(|_, serial| kept(*serial));
+        self.texts.clear();
         log::warn!(
             "warning: {} record(s) of today's reads were lost from the journal or the ledger; each \
              is made again when its fact is next read",

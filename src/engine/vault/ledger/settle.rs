@@ -1,7 +1,7 @@
 //! Moves the journal into this device's ledger, exactly once:
 //!
 //! 1. rename the journal to `moving.log`, under the journal's own lock, so readers go on at once;
-//! 2. append its lines to the ledger, in order, and flush that to disk;
+//! 2. keep the [`texts`] that git lacks, append the records to the ledger, in order, and flush both;
 //! 3. delete `moving.log`.
 //!
 //! Every journal line is unique, so after a crash the lines that already arrived are skipped.
@@ -14,7 +14,7 @@ use rustix::fs::OFlags;
 
 use super::files::{self, Writer};
 use super::lines::Lines;
-use super::{FOLDER, JOURNAL, Lock, MOVING, Record, journal, line};
+use super::{FOLDER, JOURNAL, Lock, MOVING, Record, journal, line, texts};
 use crate::vault::folder::{Failure, Folder};
 use crate::vault::{Vault, devices};
 
@@ -25,7 +25,7 @@ pub fn append(vault: &Vault, record: &Record) -> Result<()> {
     let _lock = Lock::take(&root)?;
     let write = || {
         // A move that crashed may have left half a line, which only the move can mend.
-        finish_move(&root, &device, true)?;
+        finish_move(vault, &root, &device, true)?;
         let mut writer = Writer::new(&root, &device)?;
         writer.add(record.to_line().as_bytes())?;
         writer.flush()
@@ -41,17 +41,18 @@ pub fn settle(vault: &Vault) -> Result<()> {
     }
     let device = devices::this_id(vault.path(), &root)?;
     let _lock = Lock::take(&root)?;
-    finish_move(&root, &device, true)
+    finish_move(vault, &root, &device, true)
         .and_then(|()| journal::set_aside(&root))
-        .and_then(|()| finish_move(&root, &device, false))
+        .and_then(|()| finish_move(vault, &root, &device, false))
         .with_context(|| format!("cannot move the journal into {FOLDER}/; its records are kept"))
 }
 
-fn finish_move(root: &Folder, device: &str, after_crash: bool) -> io::Result<()> {
+fn finish_move(vault: &Vault, root: &Folder, device: &str, after_crash: bool) -> io::Result<()> {
     let moving = match root.open(MOVING, OFlags::RDONLY) {
         Err(Failure::Missing) => return Ok(()),
         file => file?,
     };
+    texts::keep_served(vault, root, device, &moving)?;
     let progress = if after_crash { Progress::of(root, device, &moving)? } else { Progress::NONE };
     if let Some((path, len)) = progress.torn {
         root.open(path, OFlags::WRONLY)?.set_len(len)?;
@@ -69,7 +70,7 @@ fn finish_move(root: &Folder, device: &str, after_crash: bool) -> io::Result<()>
 
 /// The reader of a line that was cut short never got the fact.
 fn is_record(line: &[u8]) -> bool {
-    line.ends_with(b"\n") && line::parse(line).is_ok()
+    line.ends_with(b"\n") && !texts::is_line(line) && line::parse(line).is_ok()
 }
 
 /// How far a move got before it crashed.

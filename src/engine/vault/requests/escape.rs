@@ -12,6 +12,11 @@ pub fn in_json(line: &str, markup: &str) -> String {
     replace(line, markup, escape)
 }
 
+/// For text that is not shown in quotes.
+pub fn invisible(text: &str) -> String {
+    replace(text, "", |c| c.escape_default().to_string())
+}
+
 pub fn for_terminal(text: &str) -> String {
     replace(text, "\"\\", |c| c.escape_default().to_string())
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use anyhow::Result;
 use doss_engine::vault::folder::Folder;
-use doss_engine::vault::{FACTS, walk};
+use doss_engine::vault::walk;
 use doss_gate::catalog::Catalog;
 use doss_gate::topic::Topic;
 use doss_gate::{fact, names, policy};
@@ -20,7 +20,7 @@ pub type Point = Option<Oid>;
 pub struct Sighting {
     pub point: Point,
     pub time: Timestamp,
-    /// Relative to `self/`.
+    /// Relative to the area.
     pub path: String,
     pub contents: Contents,
     /// The policy's blob, in a commit.
@@ -45,12 +45,14 @@ pub struct Lineage {
     pub gone: Option<(Timestamp, Option<Topic>)>,
 }
 
-/// A file's path in `self/`, and its contents.
+/// A file's path in its area, and its contents.
 type Found = (String, Contents);
 
 pub struct Tracer<'a> {
     pub repository: Option<&'a Repository>,
     pub root: &'a Folder,
+    /// `self`, `peers` or `notes`.
+    pub area: &'static str,
     pub now: Timestamp,
 }
 
@@ -165,6 +167,11 @@ impl<'a> Tracer<'a> {
         Ok((time, commit.parent_ids().map(Some).collect()))
     }
 
+    pub fn author(&self, point: Point) -> Option<String> {
+        let commit = self.repository?.find_commit(point?).ok()?;
+        Some(String::from_utf8_lossy(commit.author().name_bytes()).into_owned())
+    }
+
     fn tree(&self, point: Point) -> Result<Option<Tree<'a>>> {
         let commit = self.repository.zip(point).map(|(repository, id)| repository.find_commit(id));
         Ok(commit.transpose()?.map(|commit| commit.tree()).transpose()?)
@@ -174,10 +181,10 @@ impl<'a> Tracer<'a> {
         let Some((repository, old)) = self.repository.zip(self.tree(old)?) else {
             return Ok(Vec::new());
         };
-        renames::between(repository, self.root, &old, self.tree(new)?.as_ref())
+        renames::between(repository, self.root, self.area, &old, self.tree(new)?.as_ref())
     }
 
-    /// `lookups` holds the answers so far by the tree of `self/`, which most commits leave alone.
+    /// `lookups` holds the answers so far by the area's tree, which most commits leave alone.
     fn find(
         &self,
         point: Point,
@@ -185,16 +192,16 @@ impl<'a> Tracer<'a> {
         lookups: &mut HashMap<(Oid, Topic), Option<Found>>,
     ) -> Result<Option<Found>> {
         let Some((repository, tree)) = self.repository.zip(self.tree(point)?) else {
-            return Ok(on_disk(self.root, topic));
+            return Ok(on_disk(self.root, self.area, topic));
         };
-        let Some(facts) = tree.get_name(FACTS).map(|entry| entry.id()) else { return Ok(None) };
+        let Some(facts) = tree.get_name(self.area).map(|entry| entry.id()) else { return Ok(None) };
         let found = lookups.entry((facts, topic.clone()));
         Ok(found.or_insert_with(|| in_tree(repository, facts, topic.as_str())).clone())
     }
 }
 
-fn on_disk(root: &Folder, topic: &Topic) -> Option<Found> {
-    let facts = root.folder(FACTS).ok()?;
+fn on_disk(root: &Folder, area: &str, topic: &Topic) -> Option<Found> {
+    let facts = root.folder(area).ok()?;
     let catalog: Catalog<_> = walk::walk(&facts, "", &|_, _| {}).entries.into_iter().collect();
     let path =
         catalog.paths_of(topic).find(|path| names::strip_markdown_extension(path).is_some())?;

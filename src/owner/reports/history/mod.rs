@@ -1,10 +1,12 @@
 //! Each version of one fact: what it said, who could see it, and who read it.
 
+mod kept;
 mod lineage;
 mod renames;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::convert::Infallible;
+use std::sync::Arc;
 
 use anyhow::Result;
 use doss_engine::compare::{self, Someone};
@@ -17,6 +19,7 @@ use doss_gate::fact::owners_copy::OwnersCopy;
 use doss_gate::policy::{Level, Policy, Rule};
 use doss_gate::topic::Topic;
 use jiff::Timestamp;
+use kept::Kept;
 use lineage::{Lineage, Sighting, Tracer};
 use serde::{Serialize, Serializer};
 
@@ -31,6 +34,14 @@ pub struct Version {
     pub since: Timestamp,
     /// `None` if it is in no commit.
     pub commit: Option<String>,
+    /// `None` if its text is not known.
+    pub found_in: Option<Place>,
+    /// The assistant that wrote it, or else the author of its commit.
+    pub writer: Option<String>,
+    /// The text that it replaced.
+    pub supersedes: Option<String>,
+    /// Why an assistant retracted it, if one did.
+    pub retracted: Option<String>,
     /// The last that it had.
     pub topic: Topic,
     /// Whether the fact was deleted after this version.
@@ -40,6 +51,15 @@ pub struct Version {
     pub reads: Vec<Read>,
     #[serde(skip)]
     hashes: Vec<(Level, String)>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Place {
+    Commit,
+    File,
+    /// It came and went between two commits, or is a part of a version that was served alone.
+    Ledger,
 }
 
 /// Someone whom the policy gave a version, from when it appeared or from a later grant.
@@ -62,16 +82,20 @@ pub struct Read {
     pub device: String,
     /// False for a record made by hand, which has no hash and is placed by its time.
     pub exact: bool,
+    /// What was served, where that was not the version's whole text.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub text: Option<Arc<str>>,
     #[serde(skip)]
     instant: Timestamp,
 }
 
 /// Newest first. A topic that a fact has moved away from stands for that fact.
-pub fn versions(vault: &Vault, topic: &Topic) -> Result<Vec<Version>> {
+pub fn versions(vault: &Vault, area: &'static str, topic: &Topic) -> Result<Vec<Version>> {
     let is_under_git = git::folder(vault.path()).is_some();
     let repository = is_under_git.then(|| git::open_history(vault.path())).transpose()?;
     let root = vault.root()?;
-    let tracer = Tracer { repository: repository.as_ref(), root: &root, now: Timestamp::now() };
+    let tracer =
+        Tracer { repository: repository.as_ref(), root: &root, area, now: Timestamp::now() };
     let (mut topic, mut tried) = (topic.clone(), HashSet::new());
     let mut lineage = tracer.trace(&topic)?;
     while let Some((_, Some(next))) = &lineage.gone
@@ -85,11 +109,14 @@ pub fn versions(vault: &Vault, topic: &Topic) -> Result<Vec<Version>> {
     if let Some(last) = versions.last_mut() {
         last.deleted = is_gone;
     }
+    let kept = Kept::of(&root, area, lineage.former_topics.keys().chain([&topic]))?;
+    kept.add_saved_versions(&mut versions);
+    name_superseded(&mut versions);
     let mut unknown = BTreeMap::new();
     Snapshot::take(vault)?.each(|entry| {
         let read_topic = Topic::of_folder(&entry.topic);
         let left = lineage.former_topics.get(&read_topic).filter(|_| read_topic != topic);
-        if read_topic != topic && left.is_none() {
+        if area != FACTS || (read_topic != topic && left.is_none()) {
             return;
         }
         let hash = entry.sha256();
@@ -99,40 +126,86 @@ pub fn versions(vault: &Vault, topic: &Topic) -> Result<Vec<Version>> {
             ts: entry.ts.to_string(),
             device: entry.device.to_owned(),
             exact: hash.is_some(),
+            text: hash.as_deref().and_then(|hash| kept.served(hash)),
             instant: entry.instant,
         };
         // After the move, the old topic may be another fact's.
         let is_ours = left.is_none_or(|left| entry.instant <= *left);
         match version_read(&versions, entry, hash.as_deref()).filter(|_| is_ours || read.exact) {
-            Some(index) => versions[index].reads.push(read),
+            Some(index) => versions[index].add(read),
             None if is_ours => {
-                let new = || Version::new(OwnersCopy::default(), entry.instant, read_topic);
+                let new = || Version::as_served(&read, read_topic);
                 let version = unknown.entry(hash).or_insert_with(new);
                 version.since = version.since.min(entry.instant);
-                version.reads.push(read);
+                version.add(read);
             }
             None => {}
         }
     })?;
-    for version in unknown.into_values() {
-        // What is in the work tree is the newest, whatever the clocks say.
-        let end = versions.len() - usize::from(versions.last().is_some_and(Version::is_on_disk));
-        let earlier = versions[..end].iter().rposition(|it| it.since <= version.since);
-        versions.insert(earlier.map_or(0, |index| index + 1), version);
-    }
+    unknown.into_values().for_each(|version| insert_by_time(&mut versions, version));
     versions.iter_mut().for_each(|version| version.reads.sort_by_key(|read| read.instant));
     versions.reverse();
     Ok(versions)
 }
 
 impl Version {
-    fn new(says: OwnersCopy, since: Timestamp, topic: Topic) -> Self {
-        let (hashes, visible_to, reads) = (says.hashes(), Vec::new(), Vec::new());
-        Self { says, since, commit: None, topic, deleted: false, visible_to, reads, hashes }
+    fn new(says: OwnersCopy, since: Timestamp, topic: Topic, found_in: Option<Place>) -> Self {
+        Self {
+            hashes: says.hashes(),
+            says,
+            since,
+            commit: None,
+            found_in,
+            writer: None,
+            supersedes: None,
+            retracted: None,
+            topic,
+            deleted: false,
+            visible_to: Vec::new(),
+            reads: Vec::new(),
+        }
     }
 
-    fn is_on_disk(&self) -> bool {
-        self.commit.is_none() && self.says.text.is_some()
+    /// Its body, its rough value as that is served, and whatever else its readers got.
+    pub fn texts(&self) -> impl Iterator<Item = String> {
+        let rough = self.says.rough.iter().map(|rough| format!("{rough}\n"));
+        let parts = self.reads.iter().filter_map(|read| read.text.as_deref().map(Into::into));
+        self.says.text.iter().cloned().chain(rough).chain(parts)
+    }
+
+    /// A version of which no more is known than what `read` got.
+    fn as_served(read: &Read, topic: Topic) -> Self {
+        let (mut says, text) = (OwnersCopy::default(), read.text.as_deref());
+        match read.level {
+            Level::Rough => says.rough = text.map(|text| text.trim_end().into()),
+            _ => says.text = text.map(Into::into),
+        }
+        Self::new(says, read.instant, topic, text.map(|_| Place::Ledger))
+    }
+
+    fn add(&mut self, mut read: Read) {
+        if let (Level::Rough, Some(rough), true) = (read.level, &self.says.rough, read.exact) {
+            read.text.get_or_insert_with(|| format!("{rough}\n").into());
+        }
+        read.text.take_if(|text| self.says.text.as_deref() == Some(text));
+        self.reads.push(read);
+    }
+}
+
+/// `versions` are oldest first. What is in the work tree is the newest, whatever the clocks say.
+fn insert_by_time(versions: &mut Vec<Version>, version: Version) {
+    let is_on_disk = versions.last().is_some_and(|last| last.found_in == Some(Place::File));
+    let end = versions.len() - usize::from(is_on_disk);
+    let earlier = versions[..end].iter().rposition(|it| it.since <= version.since);
+    versions.insert(earlier.map_or(0, |index| index + 1), version);
+}
+
+/// Where its writer did not say so, a version replaced the one before it.
+fn name_superseded(versions: &mut [Version]) {
+    let mut earlier = None;
+    for version in versions {
+        version.supersedes = version.supersedes.take().or(earlier);
+        earlier = version.says.text.clone().filter(|_| !version.deleted);
     }
 }
 
@@ -147,17 +220,22 @@ fn stored_versions(tracer: &Tracer, lineage: &Lineage) -> Result<Vec<Version>> {
         let known = unchanged_from.as_ref().and_then(|earlier| version_at.get(earlier)).copied();
         let (index, mut time) = (known.unwrap_or(versions.len()), *time);
         if known.is_none() {
-            let saved = point.is_none().then(|| tracer.root.stat(format!("{FACTS}/{path}")).ok());
+            let file = format!("{}/{path}", tracer.area);
+            let saved = point.is_none().then(|| tracer.root.stat(file).ok());
             let saved = saved.flatten().and_then(|stat| Timestamp::from_second(stat.st_mtime).ok());
             time = saved.unwrap_or(time);
-            let version =
-                Version::new(OwnersCopy::of(&tracer.bytes(contents)?), time, topic.clone());
-            versions.push(Version { commit: point.map(|id| id.to_string()), ..version });
+            let says = OwnersCopy::of(&tracer.bytes(contents)?);
+            let place = if point.is_some() { Place::Commit } else { Place::File };
+            versions.push(Version {
+                commit: point.map(|id| id.to_string()),
+                writer: tracer.author(*point),
+                ..Version::new(says, time, topic.clone(), Some(place))
+            });
         }
         version_at.insert((*point, path.clone()), index);
         versions[index].topic = topic;
         // Under one policy, time only narrows.
-        if !judged.insert((index, path, point.is_some(), *policy)) {
+        if tracer.area != FACTS || !judged.insert((index, path, point.is_some(), *policy)) {
             continue;
         }
         let policy = match (tracer.repository.zip(*policy), point) {

@@ -1,103 +1,55 @@
-//! Pairs the facts that one change removed with those that it added.
-
-use std::cmp::Reverse;
-use std::collections::{HashMap, HashSet};
+//! Which files one change moved, as git tells it.
 
 use anyhow::Result;
-use doss_engine::vault::FACTS;
 use doss_engine::vault::folder::Folder;
-use doss_engine::vault::similarity::Originals;
-use doss_gate::{fact, names};
-use git2::{Delta, DiffOptions, ObjectType, Oid, Repository, Tree};
+use doss_gate::fact::owners_copy::OwnersCopy;
+use doss_gate::names;
+use git2::{Delta, DiffFile, DiffFindOptions, DiffOptions, Repository, Tree};
 
-/// Past this many pairs of files, only unedited moves are found. Git has a like limit.
-const MOST_PAIRS: usize = 4_000_000;
+const SHORT_BYTES: usize = 1 << 10;
+const MOST_COMPARED: usize = 50;
+/// The share of letter pairs that two wordings of one fact have in common.
+const ALIKE: f64 = 0.8;
 
-struct File {
-    /// Relative to `self/`.
-    path: String,
-    id: Oid,
-}
-
-impl File {
-    fn name(&self) -> &str {
-        self.path.rsplit('/').next().unwrap_or_default()
-    }
-}
-
-/// The old and the new path in `self/` of each fact that moved. `None` stands for the work tree.
+/// The old and the new path in `area` of each note that moved. `None` stands for the work tree.
 pub fn between(
     repository: &Repository,
     root: &Folder,
+    area: &str,
     old: &Tree,
     new: Option<&Tree>,
 ) -> Result<Vec<(String, String)>> {
     let mut options = DiffOptions::new();
-    options.pathspec(FACTS).include_untracked(true).recurse_untracked_dirs(true);
-    let diff = match new {
+    options.pathspec(area).include_untracked(true).recurse_untracked_dirs(true);
+    let mut diff = match new {
         Some(new) => repository.diff_tree_to_tree(Some(old), Some(new), Some(&mut options))?,
         None => repository.diff_tree_to_workdir(Some(old), Some(&mut options))?,
     };
-    let on_disk =
-        |path: &str| Some(root.read(format!("{FACTS}/{path}"), fact::MAX_BYTES).ok()?.bytes);
-    let (mut removed, mut added) = (Vec::new(), Vec::new());
-    for delta in diff.deltas() {
-        let path = delta.new_file().path().and_then(|path| path.strip_prefix(FACTS).ok()?.to_str());
-        let is_fact = |path: &&str| {
-            names::strip_markdown_extension(path).is_some()
-                && !path.split('/').any(names::is_ignored)
-        };
-        let Some(path) = path.filter(is_fact).map(str::to_owned) else { continue };
-        match delta.status() {
-            Delta::Deleted => removed.push(File { path, id: delta.old_file().id() }),
-            Delta::Added => added.push(File { path, id: delta.new_file().id() }),
-            Delta::Untracked => {
-                let bytes = on_disk(&path).unwrap_or_default();
-                added.push(File { path, id: Oid::hash_object(ObjectType::Blob, &bytes)? });
-            }
-            _ => {}
-        }
-    }
+    diff.find_similar(Some(DiffFindOptions::new().renames(true).for_untracked(true)))?;
+    let note = |file: DiffFile| {
+        let path = file.path()?.strip_prefix(area).ok()?.to_str()?;
+        names::strip_markdown_extension(path)?;
+        (!path.split('/').any(names::is_ignored)).then(|| path.to_owned())
+    };
+    let of = |status| diff.deltas().filter(move |delta| delta.status() == status);
+    let moved = of(Delta::Renamed).filter_map(|it| note(it.old_file()).zip(note(it.new_file())));
+    let mut moves = Vec::from_iter(moved);
 
-    let mut pairs = Vec::new();
-    for by_name in [true, false] {
-        let key = |file: &File| (file.id, by_name.then(|| file.name().to_owned()));
-        let mut sources = HashMap::<_, Vec<_>>::new();
-        removed.drain(..).for_each(|file| sources.entry(key(&file)).or_default().push(file));
-        added.retain(|file| {
-            let source = sources.get_mut(&key(file)).and_then(Vec::pop);
-            source.map(|source| pairs.push((source.path, file.path.clone()))).is_none()
-        });
-        removed.extend(sources.into_values().flatten());
-        removed.sort_by(|a, b| a.path.cmp(&b.path));
-    }
-    if (1..=MOST_PAIRS).contains(&(removed.len() * added.len())) {
-        let bytes = |file: &File| {
-            let blob = repository.find_blob(file.id).map(|blob| blob.content().to_owned());
-            blob.ok().or_else(|| on_disk(&file.path)).unwrap_or_default()
+    // Git compares whole lines, and many a fact is one line that was reworded as it moved.
+    let short_text = |file: DiffFile| {
+        let bytes = match repository.find_blob(file.id()) {
+            Ok(blob) => blob.content().to_owned(),
+            Err(_) => root.read(file.path_bytes()?, SHORT_BYTES).ok()?.bytes,
         };
-        pairs.extend(by_likeness(&removed, &added, bytes));
+        let text = OwnersCopy::of(&bytes).text.filter(|_| bytes.len() <= SHORT_BYTES)?;
+        Some((note(file)?, text))
+    };
+    let gone = of(Delta::Deleted).take(MOST_COMPARED).filter_map(|it| short_text(it.old_file()));
+    let added = of(Delta::Added).chain(of(Delta::Untracked)).take(MOST_COMPARED);
+    let mut added = Vec::from_iter(added.filter_map(|it| short_text(it.new_file())));
+    for (old, text) in gone {
+        let is_alike = |(_, new): &(_, String)| strsim::sorensen_dice(&text, new) >= ALIKE;
+        moves.extend(added.iter().position(is_alike).map(|at| (old, added.remove(at).0)));
     }
-    Ok(pairs)
-}
-
-/// The closest pairs first, and each file at most once.
-fn by_likeness(
-    removed: &[File],
-    added: &[File],
-    bytes: impl Fn(&File) -> Vec<u8>,
-) -> Vec<(String, String)> {
-    let mut originals = Originals::default();
-    removed.iter().for_each(|file| originals.add(&bytes(file)));
-    let mut candidates = Vec::new();
-    for new in added {
-        let alike = originals.resembling(&bytes(new)).into_iter();
-        candidates.extend(alike.map(|(number, score)| (score, &removed[number], new)));
-    }
-    candidates.sort_by_key(|(score, old, new)| Reverse((*score, old.name() == new.name())));
-    let mut taken = HashSet::new();
-    candidates.retain(|(_, old, new)| {
-        !taken.contains(&old.path) && taken.insert(&new.path) && taken.insert(&old.path)
-    });
-    candidates.into_iter().map(|(_, old, new)| (old.path.clone(), new.path.clone())).collect()
+    Ok(moves)
 }

@@ -72,7 +72,7 @@ fn a_repeated_read_is_recorded_again_on_each_utc_day() {
     ] {
         assert_eq!(served.try_read(now, &["k:p"], "one").ok(), Some(written), "{now}");
     }
-    assert_eq!(served.vault.read(JOURNAL).lines().count(), 3);
+    assert_eq!(served.vault.read(JOURNAL).matches("\"k:p\"").count(), 3);
     assert_eq!(served.recorder.today.lock().recorded.len(), 1);
 }
 
@@ -85,6 +85,7 @@ fn each_listener_gets_one_line() {
         assert_eq!(read.ok(), Some(written));
     }
     let journal = served.vault.read(JOURNAL);
+    assert_eq!(journal.matches("\"one\"").count(), 1, "the text is kept once");
     assert_eq!(["\"k:p\"", "\"k:q\"", "\"k:r\""].map(|id| journal.matches(id).count()), [1; 3]);
 }
 
@@ -117,7 +118,7 @@ fn a_record_that_moved_is_kept_and_exactly_those_that_were_lost_are_made_again()
         (&|vault| remove(vault, "ledger"), "ab"),
         (&|vault| vault.write(JOURNAL, ""), "cd"),
         (&|vault| without(vault, LEDGER, 0), "a"),
-        (&|vault| without(vault, JOURNAL, 1), "d"),
+        (&|vault| without(vault, JOURNAL, 3), "d"),
     ];
     for ((lose, lost), seen_before) in losses.iter().flat_map(|it| [(it, false), (it, true)]) {
         let served = Served::new();

@@ -3,28 +3,27 @@
 use std::collections::HashSet;
 
 use anyhow::Result;
-use doss_engine::vault::check::Checked;
 use doss_engine::vault::{Vault, git};
 use git2::{ObjectType, Repository, Tree};
 
-use super::tidy;
-
 pub const DAYS: i64 = 180;
 
-/// The stale facts. A fact's age is that of its last commit, since a clone resets modification
+/// The stale ones of `facts`, which are paths in the vault. A fact's age is that of its last commit, since a clone resets modification
 /// times. An uncommitted file's age comes from its modification time.
-pub fn topics(vault: &Vault, checked: &Checked) -> Result<Vec<String>> {
+pub fn among<T>(
+    vault: &Vault,
+    facts: impl Iterator<Item = (String, T)>,
+) -> Result<Vec<(String, T)>> {
     let cutoff = jiff::Timestamp::now().as_second() - DAYS * 24 * 3600;
     let history = git::open(vault.path())
         .and_then(|repository| Ok(History::since(&repository, cutoff)?))
         .unwrap_or_default();
     let root = vault.root()?;
-    let is_stale = |path: String| match history.committed.contains(path.as_bytes()) {
+    let is_stale = |path: &String| match history.committed.contains(path.as_bytes()) {
         true => !history.recent.contains(path.as_bytes()),
-        false => root.stat(&path).is_ok_and(|stat| stat.st_mtime < cutoff),
+        false => root.stat(path).is_ok_and(|stat| stat.st_mtime < cutoff),
     };
-    let stale = tidy::facts(checked).filter(|(area, path, _)| is_stale(format!("{area}/{path}")));
-    Ok(stale.map(|(area, path, _)| tidy::topic(area, path)).collect())
+    Ok(facts.filter(|(path, _)| is_stale(path)).collect())
 }
 
 type Paths = HashSet<Vec<u8>>;

@@ -1,0 +1,110 @@
+//! Prints review items: as a list, as JSON, or one by one with their texts.
+
+use anyhow::Result;
+use clap::builder::styling::{AnsiColor, Style};
+use doss_engine::vault::requests::{self, escape};
+
+use crate::cli::table::{self, Cell, FAINT, HEADING};
+use crate::owner::review::{Decision, Item, Kind, Passage, Review, Subject, name_some};
+use crate::terminal;
+
+/// More than these are only counted, after a decision.
+const MOST_NAMED: usize = 20;
+
+pub fn json(items: &[Item]) -> Result<()> {
+    // An item may hold a stranger's text, with characters that only a model would see.
+    let json = serde_json::to_string_pretty(items)?;
+    let lines = json.lines().map(|line| escape::in_json(line, "") + "\n");
+    Ok(terminal::write_raw(String::from_iter(lines).as_bytes())?)
+}
+
+/// No fact's text, and no request's: whoever reads a pipe may be an agent.
+pub fn list(review: &Review) {
+    let row = |item: &Item| {
+        let readers = (!item.readers.is_empty()).then(|| format!(": {}", readers(&item.readers)));
+        vec![
+            Cell::new(&item.id, FAINT),
+            Cell::plain(item.kind),
+            Cell::new(item.topic.as_deref().unwrap_or_default(), HEADING),
+            Cell::plain(format!("{}{}", item.why, readers.unwrap_or_default())),
+        ]
+    };
+    table::print(&Vec::from_iter(review.items.iter().map(row)));
+    say!("\nnext: `doss review show ID`, `approve ID…`, `reject ID…` or `seen`");
+}
+
+pub fn item(review: &Review, item: &Item) -> Result<()> {
+    let topic = item.topic.as_deref().unwrap_or_default();
+    let mut lines = vec![
+        Cell::new(format!("{}  {}  {topic}", item.id, item.kind), HEADING),
+        Cell::plain(format!("  {}", item.why)),
+    ];
+    if !item.readers.is_empty() {
+        let all = escape::for_terminal(&item.readers.join(", "));
+        lines.push(Cell::plain(format!("  who: {all}")));
+    }
+    if let Subject::Request { request, .. } = &item.subject {
+        lines.push(Cell::new(format!("  {}", requests::NOTICE), FAINT));
+        lines.push(Cell::plain(format!("  asks: {}", request.quoted())));
+    }
+    for passage in review.passages(item)? {
+        let Passage { level, readers: names, .. } = &passage;
+        lines.push(Cell::new(format!("  {level}, for {}:", readers(names)), FAINT));
+        lines.extend(text_or_diff(&passage)?);
+    }
+    table::print(&Vec::from_iter(lines.into_iter().map(|line| vec![line])));
+    Ok(())
+}
+
+pub fn decided(items: &[&Item], decision: Decision) {
+    for item in items.iter().take(MOST_NAMED) {
+        let done = match (item.kind, decision) {
+            (Kind::Held, Decision::Approve) => "released",
+            (Kind::Held, Decision::Reject) => "kept hidden",
+            (Kind::Proposal, Decision::Approve) => "saved",
+            (Kind::Proposal | Kind::Request, _) => "dropped",
+            (Kind::Visible, _) => "seen",
+            (Kind::Upkeep, _) => "acknowledged",
+        };
+        let about = item.topic.clone().unwrap_or_else(|| item.readers.join(", "));
+        say!("✓ {done}: {} {} {}", item.kind, item.id, escape::for_terminal(&about));
+    }
+    if !(1..=MOST_NAMED).contains(&items.len()) {
+        say!("✓ {} item(s) decided in all", items.len());
+    }
+}
+
+fn readers(names: &[String]) -> String {
+    escape::for_terminal(&name_some(names))
+}
+
+/// Every line has a margin, so that no text can pass for doss's own words.
+fn text_or_diff(Passage { before, after, .. }: &Passage) -> Result<Vec<Cell>> {
+    let line = |sign: char, text: &str| {
+        let style = match sign {
+            '+' => AnsiColor::Green.on_default(),
+            '-' => AnsiColor::Red.on_default(),
+            _ => Style::new(),
+        };
+        let text = text.trim_end_matches(['\r', '\n']).replace('\t', "    ");
+        Cell::new(format!("  │{sign} {}", escape::invisible(&text)), style)
+    };
+    let Some(before) = before.as_ref().filter(|before| *before != after) else {
+        return Ok(after.lines().map(|text| line(' ', text)).collect());
+    };
+    let (mut lines, mut options) = (Vec::new(), git2::DiffOptions::new());
+    let (before, after, options) = (before.as_bytes(), after.as_bytes(), options.force_text(true));
+    git2::Patch::from_buffers(before, None, after, None, Some(options))?.print(
+        &mut |_, _, it| {
+            match it.origin() {
+                sign @ (' ' | '+' | '-') => {
+                    lines.push(line(sign, &String::from_utf8_lossy(it.content())))
+                }
+                'H' if !lines.is_empty() => lines.push(Cell::new("  ┆", FAINT)),
+                _ => {}
+            }
+            true
+        },
+    )?;
+    Ok(lines)
+}

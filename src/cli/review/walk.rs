@@ -1,0 +1,101 @@
+//! The review on a terminal: each item with its text, and one key to decide it.
+
+use anyhow::Result;
+use doss_engine::vault::Vault;
+
+use super::{display, keys};
+use crate::cli::reports::requests;
+use crate::cli::{self, prompt};
+use crate::owner::review::{Decision, Item, Kind, Review, Subject};
+
+/// What a key did to the items from the present one on.
+enum Step {
+    Decided(usize),
+    Skipped(usize),
+    Stayed,
+    Quit,
+}
+
+pub fn through(vault: &Vault, review: &Review) -> Result<()> {
+    say!("{}", review.summary().unwrap_or_default().trim_end_matches("  (doss review)"));
+    let items = Vec::from_iter(&review.items);
+    let (mut at, mut shown, mut decided) = (0, None, Vec::new());
+    while let Some(item) = items.get(at) {
+        if shown.replace(at) != Some(at) {
+            say!("\n{} of {}", at + 1, items.len());
+            // What could not be shown is not put to a decision.
+            if let Err(error) = display::item(review, item) {
+                tell!("warning: {error:#}");
+                at += 1;
+                continue;
+            }
+        }
+        let of_its_kind = items[at..].iter().take_while(|next| next.kind == item.kind).count();
+        match step(vault, review, &items[at..at + of_its_kind]) {
+            Ok(Step::Decided(count)) => {
+                decided.extend(&items[at..at + count]);
+                at += count;
+            }
+            Ok(Step::Skipped(count)) => at += count,
+            Ok(Step::Stayed) => {}
+            Ok(Step::Quit) => break,
+            Err(error) if error.is::<rustix::io::Errno>() => return Err(error),
+            Err(error) => tell!("error: {error:#}"),
+        }
+    }
+    review.note_summary(&decided);
+    say!("\n{} decided, {} left", decided.len(), items.len() - decided.len());
+    Ok(())
+}
+
+/// Asks about the first of `items`, which are all that are left of one kind.
+fn step(vault: &Vault, review: &Review, items: &[&Item]) -> Result<Step> {
+    let item = items[0];
+    let (choices, keys, in_bulk) = match item.kind {
+        Kind::Held => ("[a] serve it  [r] keep it hidden", "ar", "AR"),
+        Kind::Proposal => ("[a] save it  [r] drop it", "ar", "R"),
+        Kind::Request => ("[a] grant something  [r] deny", "ar", "R"),
+        Kind::Visible => ("[a] fine  [r] hide it from everyone", "ar", "A"),
+        Kind::Upkeep => ("[a] acknowledge", "a", "A"),
+    };
+    let (count, in_bulk) = (items.len(), if items.len() > 1 { in_bulk } else { "" });
+    let bulk = in_bulk.chars().map(|key| format!("  [{key}] the same for all {count}"));
+    let question =
+        format!("{choices}{}  [s] skip  [n] next kind  [q] quit", String::from_iter(bulk));
+    let Some(key) = keys::ask(&question, &format!("{keys}{in_bulk}s nq"))? else {
+        return Ok(Step::Quit);
+    };
+    let chosen = if key.is_uppercase() { items } else { &items[..1] };
+    let decision = match (key, &item.subject) {
+        ('q', _) => return Ok(Step::Quit),
+        ('s' | ' ', _) => return Ok(Step::Skipped(1)),
+        ('n', _) => return Ok(Step::Skipped(count)),
+        ('a', Subject::Request { request, .. }) => {
+            let likely = requests::best_matches(vault, std::slice::from_ref(request)).concat();
+            if !likely.is_empty() {
+                say!("best matches: {likely}");
+            }
+            let topic = prompt::ask("topic to grant, or nothing to go back", "")?;
+            if topic.is_empty() {
+                return Ok(Step::Stayed);
+            }
+            let level = prompt::choose("level", ["rough", "full"])?;
+            cli::run_words(vault, &["requests", "approve", "--", &item.id, &topic, level])?;
+            return Ok(Step::Decided(1));
+        }
+        ('r', Subject::Visible { .. }) => {
+            let topic = item.topic.as_deref().unwrap_or_default();
+            cli::run_words(vault, &["revoke", "--", "anyone", topic])?;
+            return Ok(Step::Decided(1));
+        }
+        ('a' | 'A', _) => Decision::Approve,
+        _ => Decision::Reject,
+    };
+    let confirmation = format!("all {count} {} items, read or not? [y/n]", item.kind);
+    if key.is_uppercase() && keys::ask(&confirmation, "yn")? != Some('y') {
+        return Ok(Step::Stayed);
+    }
+    review.decide(chosen, decision)?;
+    display::decided(chosen, decision);
+    Ok(Step::Decided(chosen.len()))
+}

@@ -1,0 +1,238 @@
+//! All that waits for the owner, as one list, and their decisions on it. Nothing here prints.
+//!
+//! The list is made anew from the vault each time. An id is a hash of all that a decision covers,
+//! so an item whose text or readers have changed is another item.
+
+mod baseline;
+pub mod news;
+pub mod notify;
+pub mod readers;
+mod stale;
+pub mod upkeep;
+mod visible;
+
+use std::collections::{BTreeMap, HashMap};
+use std::fmt;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
+use doss_engine::vault::Vault;
+use doss_engine::vault::check::{self, Checked};
+use doss_engine::vault::decisions::{self, Choice};
+use doss_engine::vault::requests::{self, Request};
+use doss_gate::policy::Level;
+use serde::Serialize;
+use upkeep::Chore;
+
+use super::reports::State;
+
+/// In the order of the list.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    Held,
+    Proposal,
+    Request,
+    Visible,
+    Upkeep,
+}
+
+/// Ids, and patterns as a group lists them. Many items share one list.
+pub type Names = Arc<[String]>;
+
+#[derive(Serialize)]
+pub struct Item {
+    pub id: String,
+    pub kind: Kind,
+    /// As the policy spells it. A note outside `self/` keeps its area in front.
+    pub topic: Option<String>,
+    /// Who reads it, would read it, or asks.
+    pub readers: Names,
+    pub why: String,
+    #[serde(flatten)]
+    pub subject: Subject,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+pub enum Subject {
+    Request {
+        /// The need is a stranger's text, and this says so.
+        notice: &'static str,
+        request: Request,
+    },
+    Visible {
+        path: String,
+    },
+    Upkeep {
+        chore: Chore,
+        path: String,
+    },
+}
+
+/// A text that an item is about.
+pub struct Passage {
+    pub level: Level,
+    pub readers: Names,
+    /// What these readers had, if that is known.
+    pub before: Option<String>,
+    pub after: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Decision {
+    Approve,
+    Reject,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Effort {
+    /// Leaves out the upkeep that takes a pass over git's history or the ledger.
+    Quick,
+    Full,
+}
+
+pub struct Review {
+    vault: Vault,
+    state: State,
+    effort: Effort,
+    pub items: Vec<Item>,
+}
+
+impl Review {
+    pub fn of(vault: &Vault) -> Result<Self> {
+        Self::of_checked(vault, check::everything(vault)?, Effort::Full)
+    }
+
+    /// For a command that has checked the vault for its own ends, and must stay quick.
+    pub fn in_passing(vault: &Vault, checked: Checked) -> Result<Self> {
+        let effort = if news::is_small(vault) { Effort::Full } else { Effort::Quick };
+        Self::of_checked(vault, checked, effort)
+    }
+
+    fn of_checked(vault: &Vault, checked: Checked, effort: Effort) -> Result<Self> {
+        let mut items = upkeep::items(vault, &checked, effort)?;
+        let state = State::of_checked(checked);
+        items.extend(request_items(vault)?);
+        items.extend(visible::items(vault, &state)?);
+        items.sort_by_key(|item| item.kind);
+        Ok(Self { vault: vault.clone(), state, effort, items })
+    }
+
+    /// Fails if any of them does not wait, so that a slip decides nothing.
+    pub fn find(&self, ids: &[String]) -> Result<Vec<&Item>> {
+        let mut by_id = HashMap::<_, _>::from_iter(self.items.iter().map(|it| (&*it.id, Some(it))));
+        let mut found = Vec::new();
+        for id in ids.iter().map(|typed| typed.trim().to_ascii_lowercase()) {
+            let item = by_id.get_mut(&*id).with_context(|| {
+                format!(
+                    "no item `{id}` waits, so nothing was decided; an item gets a new id when its \
+                     text or readers change — see `doss review`"
+                )
+            })?;
+            found.extend(item.take());
+        }
+        Ok(found)
+    }
+
+    /// The texts that a decision on `item` is about.
+    pub fn passages(&self, item: &Item) -> Result<Vec<Passage>> {
+        match &item.subject {
+            Subject::Visible { path } => visible::passages(&self.vault, &self.state, path),
+            Subject::Request { .. } | Subject::Upkeep { .. } => Ok(Vec::new()),
+        }
+    }
+
+    /// Decides nothing if the decision does not fit one of the items.
+    pub fn decide(&self, items: &[&Item], decision: Decision) -> Result<()> {
+        items.iter().try_for_each(|item| item.admits(decision))?;
+        let (root, mut seen, mut acknowledged) = (self.vault.root()?, Vec::new(), Vec::new());
+        for Item { id, topic, subject, .. } in items {
+            match subject {
+                Subject::Request { request, .. } => requests::remove(&root, request)?,
+                Subject::Visible { path } => seen.push(&**path),
+                Subject::Upkeep { .. } => acknowledged.push(decisions::Decision {
+                    id: id.clone(),
+                    topic: topic.clone().unwrap_or_default(),
+                    choice: Choice::Approved,
+                }),
+            }
+        }
+        if !seen.is_empty() {
+            visible::mark_seen(&self.vault, &self.state, Some(&seen))?;
+        }
+        decisions::add(&root, &acknowledged)
+    }
+
+    /// Takes the whole vault as seen, with what its readers have lost, so that a grant that comes
+    /// back is listed again.
+    pub fn mark_all_seen(&self) -> Result<()> {
+        visible::mark_seen(&self.vault, &self.state, None)
+    }
+
+    /// How many items of each kind wait, in a line. `None` if nothing does.
+    pub fn summary(&self) -> Option<String> {
+        summary(&self.items, self.effort)
+    }
+}
+
+fn summary<'i>(items: impl IntoIterator<Item = &'i Item>, effort: Effort) -> Option<String> {
+    let mut counts = BTreeMap::<_, usize>::new();
+    items.into_iter().for_each(|item| *counts.entry(item.kind).or_default() += 1);
+    let kinds = Vec::from_iter(counts.iter().map(|(kind, count)| format!("{count} {kind}")));
+    let (total, kinds) = (counts.values().sum::<usize>(), kinds.join(", "));
+    let bound = if effort == Effort::Quick { "at least " } else { "" };
+    (total > 0).then(|| format!("{bound}{total} item(s) wait: {kinds}  (doss review)"))
+}
+
+impl Item {
+    /// Says what to do instead, if `decision` does not fit this item.
+    pub fn admits(&self, decision: Decision) -> Result<()> {
+        let (id, topic) = (&self.id, self.topic.as_deref().unwrap_or_default());
+        match (&self.subject, decision) {
+            (Subject::Request { .. }, Decision::Approve) => bail!(
+                "{id} is a request, which needs to be told what to grant — run `doss requests \
+                 approve {id} TOPIC LEVEL`"
+            ),
+            (Subject::Visible { .. }, Decision::Reject) => bail!(
+                "{id} is being served already — to hide it, run `doss revoke anyone {}`",
+                shlex::try_quote(topic)?
+            ),
+            (Subject::Upkeep { .. }, Decision::Reject) => {
+                bail!("{id} is upkeep — mend it, or acknowledge it with `doss review approve {id}`")
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Oldest first.
+pub fn request_items(vault: &Vault) -> Result<Vec<Item>> {
+    let item = |request: Request| Item {
+        id: request.id.clone(),
+        kind: Kind::Request,
+        topic: None,
+        readers: [request.requester.to_string()].into(),
+        why: "asks for more than they may read".into(),
+        subject: Subject::Request { notice: requests::NOTICE, request },
+    };
+    Ok(requests::waiting(&vault.root()?)?.into_iter().map(item).collect())
+}
+
+/// The first few, and how many more.
+pub fn name_some(names: &[String]) -> String {
+    const MOST_NAMED: usize = 6;
+    match names.split_at_checked(MOST_NAMED) {
+        _ if names.is_empty() => "nobody".into(),
+        Some((first, rest)) if !rest.is_empty() => {
+            format!("{} and {} more", first.join(", "), rest.len())
+        }
+        _ => names.join(", "),
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}

@@ -1,0 +1,213 @@
+//! Facts that are new or changed for some reader since the owner last looked.
+//!
+//! What counts is the text that each reader is served. An edit to a comment, to the frontmatter or
+//! to a part that nobody gets is no news, and neither is a reader's loss.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::rc::Rc;
+
+use anyhow::Result;
+use doss_engine::vault::acknowledged::item_id;
+use doss_engine::vault::folder::Folder;
+use doss_engine::vault::survey::{self, Reading};
+use doss_engine::vault::{FACTS, Vault};
+use doss_gate::decision::{Disclosed, Offer};
+use doss_gate::fact::{self, Fact};
+use doss_gate::topic::Topic;
+
+use super::baseline::{self, Baseline, Seen, SeenText};
+use super::readers::{Audience, Everyone};
+use super::{Item, Kind, Names, Passage, Subject};
+use crate::owner::reports::{State, history};
+
+/// The vault as it is served now, beside what the owner last saw of it.
+struct Comparer<'s> {
+    root: Folder,
+    state: &'s State,
+    baseline: Baseline,
+}
+
+/// A fact that may be served.
+struct Present<'s> {
+    topic: &'s Topic,
+    /// Relative to `self/`.
+    path: &'s str,
+    reading: &'s Reading,
+    /// Each with the id of its list of names.
+    audiences: Rc<[(Audience<'s>, String)]>,
+}
+
+pub fn items(vault: &Vault, state: &State) -> Result<Vec<Item>> {
+    let comparer = Comparer::new(vault, state)?;
+    // By the lists that have a text now and the lists that had it, which many facts share.
+    let mut gainers = HashMap::<Vec<_>, (Names, String)>::new();
+    let mut items = Vec::new();
+    for fact in comparer.facts(None) {
+        let seen = comparer.seen(&fact).map_or(&[][..], |seen| &seen.texts);
+        let now = if seen.is_empty() { None } else { comparer.texts(&fact) };
+        let had = |at: usize| {
+            let same = |old: &&SeenText| now.as_ref().is_some_and(|it| it[at].digest == old.digest);
+            Vec::from_iter(seen.iter().filter(same).map(|old| old.readers.clone()))
+        };
+        let lists =
+            fact.audiences.iter().enumerate().map(|(at, (_, list))| (list.clone(), had(at)));
+        let (readers, list) = gainers.entry(lists.collect()).or_insert_with_key(|lists| {
+            let gains = fact.audiences.iter().zip(lists).flat_map(|((audience, _), (_, had))| {
+                audience.names.iter().filter(|name| !comparer.is_in_any(name, had))
+            });
+            let names = Names::from_iter(BTreeSet::from_iter(gains).into_iter().cloned());
+            (names.clone(), baseline::list_id(&names))
+        });
+        if readers.is_empty() {
+            continue;
+        }
+        let is_same = |new: &SeenText| seen.iter().any(|old| old.digest == new.digest);
+        let why = match &now {
+            _ if seen.is_empty() => "is new",
+            Some(now) if now.iter().all(is_same) => "has new readers",
+            _ => "has changed",
+        };
+        let digest = fact.reading.digest.to_string();
+        items.push(Item {
+            id: item_id(&["visible", fact.topic.as_str(), &digest, list]),
+            kind: Kind::Visible,
+            topic: Some(fact.topic.to_string()),
+            readers: readers.clone(),
+            why: why.into(),
+            subject: Subject::Visible { path: in_vault(fact.path) },
+        });
+    }
+    Ok(items)
+}
+
+/// Each text that is served of the fact at `path`, and what its readers had before.
+pub fn passages(vault: &Vault, state: &State, path: &str) -> Result<Vec<Passage>> {
+    let comparer = Comparer::new(vault, state)?;
+    let Some(fact) = comparer.facts(Some(&[path])).next() else { return Ok(Vec::new()) };
+    let Some(served) = comparer.read(&fact) else {
+        anyhow::bail!("{path} has changed since it was listed — run `doss review` again");
+    };
+    let seen = comparer.seen(&fact).map_or(&[][..], |seen| &seen.texts);
+    let mut earlier = HashMap::new();
+    if !seen.is_empty() {
+        let versions = history::versions(vault, FACTS, fact.topic)?;
+        let texts = versions.iter().flat_map(history::Version::texts);
+        earlier.extend(texts.map(|text| (baseline::digest(&text), text)));
+    }
+    let passage = |((audience, _), served): (&(Audience, String), Disclosed)| {
+        let had = |old: &&SeenText| {
+            audience.names.iter().all(|name| comparer.is_in_any(name, &[&old.readers]))
+        };
+        Passage {
+            level: served.offer().level(),
+            readers: audience.names.clone(),
+            before: seen.iter().find(had).and_then(|old| earlier.get(&old.digest)).cloned(),
+            after: served.text().to_string(),
+        }
+    };
+    Ok(fact.audiences.iter().zip(served).map(passage).collect())
+}
+
+/// Notes the facts at `paths`, or all facts, as they are in `state`. One that was saved again since
+/// then is left for the next review.
+pub fn mark_seen(vault: &Vault, state: &State, paths: Option<&[&str]>) -> Result<()> {
+    let comparer = Comparer::new(vault, state)?;
+    let (at, mut looks, mut lists) = (comparer.baseline.next_moment(), Vec::new(), HashMap::new());
+    let mut present = HashSet::new();
+    for fact in comparer.facts(paths) {
+        present.insert(fact.topic.as_str());
+        let (Some(texts), file) = (comparer.texts(&fact), fact.reading.digest) else { continue };
+        let is_known = match comparer.seen(&fact) {
+            Some(seen) => seen.texts == texts && (seen.file == file || texts.is_empty()),
+            None => texts.is_empty(),
+        };
+        if !is_known {
+            lists.extend(fact.audiences.iter().map(|(it, id)| (id.clone(), it.names.clone())));
+            looks.push(Seen { topic: fact.topic.to_string(), at, file, texts });
+        }
+    }
+    if paths.is_none() && state.seal.is_empty() {
+        let known = comparer.baseline.facts.iter();
+        let gone = known
+            .filter(|(topic, seen)| !present.contains(topic.as_str()) && !seen.texts.is_empty());
+        looks.extend(gone.map(|(topic, _)| Seen {
+            topic: topic.clone(),
+            at,
+            file: 0,
+            texts: vec![],
+        }));
+    }
+    comparer.baseline.add(&comparer.root, looks, lists)
+}
+
+fn in_vault(path: &str) -> String {
+    format!("{FACTS}/{path}")
+}
+
+impl<'s> Comparer<'s> {
+    fn new(vault: &Vault, state: &'s State) -> Result<Self> {
+        Ok(Self { root: vault.root()?, state, baseline: Baseline::read(&vault.root()?) })
+    }
+
+    /// Those at `paths` in the vault, or all. The gates are asked once for each class of facts.
+    fn facts(&self, paths: Option<&[&str]>) -> impl Iterator<Item = Present<'s>> + use<'s> {
+        let (state, everyone, mut by_class) =
+            (self.state, Everyone::under(&self.state.policy), HashMap::new());
+        let wanted = paths.map(|it| HashSet::<_>::from_iter(it.iter().map(ToString::to_string)));
+        let files = state.files().filter(move |(_, path, _)| {
+            wanted.as_ref().is_none_or(|wanted| wanted.contains(&in_vault(path)))
+        });
+        files.map(move |(topic, path, reading)| {
+            let audiences: &Rc<_> = by_class.entry(state.class(topic)).or_insert_with(|| {
+                let audiences = everyone.audiences(|gate| state.offer(gate, path)).into_iter();
+                let with_id = |audience: Audience<'s>| {
+                    let id = baseline::list_id(&audience.names);
+                    (audience, id)
+                };
+                audiences.map(with_id).collect::<Rc<[_]>>()
+            });
+            Present { topic, path, reading, audiences: audiences.clone() }
+        })
+    }
+
+    fn seen(&self, fact: &Present) -> Option<&Seen> {
+        self.baseline.facts.get(fact.topic.as_str())
+    }
+
+    fn is_in_any(&self, name: &String, lists: &[impl AsRef<str>]) -> bool {
+        lists.iter().any(|list| self.baseline.readers(list.as_ref()).binary_search(name).is_ok())
+    }
+
+    fn offers(&self, fact: &Present) -> Option<Vec<Offer>> {
+        fact.audiences.iter().map(|(it, _)| self.state.offer(&it.gate, fact.path)).collect()
+    }
+
+    /// What each audience is served. `None` if the file has changed since it was surveyed.
+    fn read(&self, fact: &Present) -> Option<Vec<Disclosed>> {
+        let path = in_vault(fact.path);
+        let bytes = self.root.read(&path, fact::MAX_BYTES).ok()?.bytes;
+        let parsed = Fact::parse(&path, &bytes, &self.state.policy.reading).ok();
+        let parsed = parsed.filter(|_| survey::digest(&bytes) == fact.reading.digest)?;
+        self.offers(fact)?.into_iter().map(|offer| offer.redeem(&parsed)).collect()
+    }
+
+    /// The same in short. The file is not read if it is as it was seen, and so are the sizes.
+    fn texts(&self, fact: &Present) -> Option<Vec<SeenText>> {
+        let lengths = Vec::from_iter(self.offers(fact)?.iter().map(|it| it.fingerprint().len));
+        let seen = self.seen(fact).filter(|seen| seen.file == fact.reading.digest);
+        let known = fact.audiences.iter().zip(&lengths).map(|((_, list), len)| {
+            let same = seen?.texts.iter().find(|old| old.len == *len && old.readers == *list)?;
+            Some(same.digest.clone())
+        });
+        let digests = known.collect::<Option<Vec<_>>>().or_else(|| {
+            Some(self.read(fact)?.iter().map(|served| baseline::digest(served.text())).collect())
+        })?;
+        let texts = fact.audiences.iter().zip(lengths).zip(digests);
+        let text = |(((_, list), len), digest): ((&(_, String), _), _)| SeenText {
+            len,
+            digest,
+            readers: list.clone(),
+        };
+        Some(texts.map(text).collect())
+    }
+}
