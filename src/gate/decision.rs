@@ -7,9 +7,9 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use crate::catalog::{self, Catalog};
-use crate::copies;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::fact::{Fact, Fingerprint, Summary};
+use crate::holds::Holds;
 use crate::policy::only_for::Tag;
 use crate::policy::terms::{Schedule, Terms};
 use crate::policy::{self, Group, Level, Policy, Rule};
@@ -240,18 +240,18 @@ impl<'p> Gate<'p> {
         let topic = Topic::of_file(path);
         match self.level(&topic) {
             Level::No => Err(Verdict::Denied),
-            level => misplaced(self.policy, facts, path, &topic)
+            level => clash("self", facts, path, &topic)
                 .map_or(Ok(level), |problem| Err(Verdict::Withheld(problem.code))),
         }
     }
 
     /// Judges the file at `path` in `self/`. `read` is called only if the file is granted, and
-    /// gives its summary or the code of its error.
+    /// gives its summary and its holds, or the code of its error.
     pub fn judge<T, E>(
         &self,
         facts: &Catalog<T>,
         path: &str,
-        read: impl FnOnce() -> Result<Result<Summary, Code>, E>,
+        read: impl FnOnce() -> Result<Result<(Summary, Holds), Code>, E>,
     ) -> Result<Verdict, E> {
         let level = match self.judge_name(facts, path) {
             Ok(level) => level,
@@ -259,7 +259,16 @@ impl<'p> Gate<'p> {
         };
         Ok(match read()? {
             Err(code) => Verdict::Withheld(code),
-            Ok(summary) => self.judge_text(&summary, level),
+            Ok((summary, holds)) => match self.judge_text(&summary, level) {
+                Verdict::Served(_) if holds.stopping(self, level).is_some() => {
+                    Verdict::Withheld(Code::WarnHeld)
+                }
+                // A view names the facts that lack a rough value, and the name may be what is hidden.
+                Verdict::MissingRough if holds.stopping(self, Level::Full).is_some() => {
+                    Verdict::Denied
+                }
+                verdict => verdict,
+            },
         })
     }
 
@@ -328,16 +337,7 @@ impl fmt::Debug for Disclosed {
     }
 }
 
-/// Why the fact at `path` in `self/` is withheld from everyone for its name alone.
-pub fn misplaced<T>(
-    policy: &Policy,
-    facts: &Catalog<T>,
-    path: &str,
-    topic: &Topic,
-) -> Option<Diagnostic> {
-    clash("self", facts, path, topic).or_else(|| copies::copy(policy, path, topic))
-}
-
+/// Why the file at `path` in `area` is withheld from everyone for its name alone.
 pub fn clash<T>(area: &str, files: &Catalog<T>, path: &str, topic: &Topic) -> Option<Diagnostic> {
     let message = format!("{area}/{} has the same topic", files.twin(path, topic)?);
     Some(Diagnostic::new(format!("{area}/{path}"), Code::Case, message).hint("join or rename them"))

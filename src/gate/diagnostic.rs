@@ -11,7 +11,6 @@ pub enum Code {
     Access,
     Case,
     Conflict,
-    Copy,
     Device,
     Empty,
     Encoding,
@@ -20,7 +19,6 @@ pub enum Code {
     Layout,
     Ledger,
     Link,
-    Moved,
     Name,
     Policy,
     Read,
@@ -35,13 +33,12 @@ pub enum Code {
 
     WarnAccess,
     WarnConflict,
-    WarnCopy,
+    WarnHeld,
     WarnLedger,
     WarnLink,
     WarnOverridden,
     WarnSealed,
     WarnUnmatched,
-    WarnWithheld,
     WarnWildcard,
 }
 
@@ -51,7 +48,6 @@ impl Code {
             Self::Access => "E_ACCESS",
             Self::Case => "E_CASE",
             Self::Conflict => "E_CONFLICT",
-            Self::Copy => "E_COPY",
             Self::Device => "E_DEVICE",
             Self::Empty => "E_EMPTY",
             Self::Encoding => "E_ENCODING",
@@ -60,7 +56,6 @@ impl Code {
             Self::Layout => "E_LAYOUT",
             Self::Ledger => "E_LEDGER",
             Self::Link => "E_LINK",
-            Self::Moved => "E_MOVED",
             Self::Name => "E_NAME",
             Self::Policy => "E_POLICY",
             Self::Read => "E_READ",
@@ -75,13 +70,12 @@ impl Code {
 
             Self::WarnAccess => "W_ACCESS",
             Self::WarnConflict => "W_CONFLICT",
-            Self::WarnCopy => "W_COPY",
+            Self::WarnHeld => "W_HELD",
             Self::WarnLedger => "W_LEDGER",
             Self::WarnLink => "W_LINK",
             Self::WarnOverridden => "W_OVERRIDDEN",
             Self::WarnSealed => "W_SEALED",
             Self::WarnUnmatched => "W_UNMATCHED",
-            Self::WarnWithheld => "W_WITHHELD",
             Self::WarnWildcard => "W_WILDCARD",
         }
     }
@@ -119,7 +113,7 @@ pub struct Diagnostic {
 
 impl Diagnostic {
     pub fn new(path: impl Into<String>, code: Code, message: impl Into<String>) -> Self {
-        let may_leak = matches!(code, Code::WarnCopy | Code::WarnLink | Code::WarnOverridden);
+        let may_leak = matches!(code, Code::WarnLink | Code::WarnOverridden);
         Self { path: path.into(), line: None, code, message: message.into(), hint: None, may_leak }
     }
 

@@ -11,13 +11,12 @@
 extern crate self as doss_gate;
 
 pub mod catalog;
-pub mod copies;
 pub mod decision;
 pub mod diagnostic;
 mod escape;
 pub mod fact;
+pub mod holds;
 pub mod keys;
-pub mod moved;
 pub mod names;
 pub mod policy;
 pub mod requester;

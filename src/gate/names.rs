@@ -51,11 +51,6 @@ pub fn is_copy_of_rule_file(name: &str, stem: &str) -> bool {
         && !(is_by_hand || name.starts_with(['.', '#']) || is_backup(&name))
 }
 
-/// Whether `added`, which follows a name in lower case, is what tools add to the name of a copy.
-pub fn marks_a_copy(added: &str) -> bool {
-    words(added).any(is_copy_word)
-}
-
 fn is_copy_word(word: &str) -> bool {
     word.trim_end_matches(char::is_numeric) == "copy"
         || word.starts_with("conflict")

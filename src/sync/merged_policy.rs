@@ -1,13 +1,11 @@
-//! Whether a merged policy exposes text that a rule hid where the text was written.
+//! Whether a merged policy exposes text that was hidden where the text was written.
 //!
-//! Not every gain does. A new member of a group gets what the group already got, and a new grant
-//! covers new facts that no rule spoke of: the owner meant both.
+//! Not every gain does. A new member of a group gets what the group already got, as the owner meant.
 
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use doss_engine::compare;
-use doss_gate::copies;
 use doss_gate::decision::{Gate, Ruling};
 use doss_gate::policy::{Level, Policy, Rule};
 use doss_gate::topic::Topic;
@@ -42,10 +40,6 @@ impl<'p> MergedPolicy<'p> {
     /// `path` is relative to `self/`.
     pub fn exposes(&self, path: &str) -> bool {
         let topic = Topic::of_file(path);
-        let is_copy = |policy| copies::copy(policy, path, &topic).is_some();
-        if self.seen.iter().copied().all(is_copy) && !is_copy(self.merged) {
-            return self.cohorts.iter().any(|(_, after)| after.level(&topic) > Level::No);
-        }
         let policies = || self.seen.iter().chain([&self.merged]);
         let ruled = topic.lineage().find(|at| policies().any(|policy| policy.has_rule_on(at)));
         *self.answers.borrow_mut().entry(ruled.map(Into::into)).or_insert_with(|| {
@@ -73,14 +67,8 @@ impl<'p> MergedPolicy<'p> {
         let givers = after.rulings(topic).filter(gives).map(|ruling| &*ruling.group.name);
         let meant: BTreeSet<_> = givers.filter(gave).collect();
         let mut own_rules = before.iter().flat_map(|gate| gate.rulings(topic));
-        if own_rules.any(|it| it.is_never() || !(gives(&it) || meant.contains(&*it.group.name))) {
-            return true;
-        }
-        // A group gains, so any rule that hid the text from anyone counts. One on the whole vault
-        // is about a person, not about this text.
-        let groups = self.seen.iter().flat_map(|policy| &policy.groups);
-        let mut rules = groups.filter_map(|group| group.ruling(topic));
-        meant.is_empty() && rules.any(|it| !gives(&it) && *it.topic != Topic::everything())
+        meant.is_empty()
+            || own_rules.any(|it| it.is_never() || !(gives(&it) || meant.contains(&*it.group.name)))
     }
 }
 
@@ -117,13 +105,11 @@ mod tests {
     }
 
     #[test]
-    fn a_new_member_or_a_grant_where_no_rule_was_is_ordinary() {
+    fn a_new_member_is_ordinary_and_a_grant_where_no_rule_was_exposes() {
         let seen = policy(("k:pedro", "work: rough"), ("k:mei", "work: full"));
         let joined = policy(("k:pedro, k:ana", "work: rough"), ("k:mei, k:bo", "work: full"));
         assert!(!exposes(&[&seen], &joined));
-        assert!(!exposes(&[&friends("health: no")], &friends("health: no, work: full")));
-        let cut_off = |rules| policy(("k:pedro", rules), ("k:mei", "'*': never"));
-        assert!(!exposes(&[&cut_off("")], &cut_off("work: full")));
+        assert!(exposes(&[&friends("health: no")], &friends("health: no, work: full")));
     }
 
     #[test]
@@ -140,12 +126,5 @@ mod tests {
         assert!(exposes(&[&ours, &theirs], &friends("work: full")));
         let joined = |rules| policy(("k:pedro, k:ana", rules), ("k:mei", ""));
         assert!(!exposes(&[&friends("work: full"), &joined("work: no")], &joined("work: full")));
-    }
-
-    #[test]
-    fn a_copy_is_exposed_when_the_rule_on_its_original_goes() {
-        let (seen, merged) = (friends("work: full, work/pay: no"), friends("work: full"));
-        let merged = MergedPolicy::new(&[&seen], &merged, Timestamp::UNIX_EPOCH);
-        assert!(merged.exposes("work/pay 2.md") && !merged.exposes("work/role.md"));
     }
 }

@@ -126,9 +126,10 @@ fn run_within(vault: &Vault, occasion: Occasion, timeout: Timeout) -> Result<Out
     }
     // These wait for the owner for as long as they exist, so every sync names them.
     let problems = checked.iter().flat_map(|checked| &checked.problems);
-    let waiting = Vec::from_iter(problems.filter(|it| {
-        matches!(it.code, Code::WarnConflict | Code::WarnWithheld | Code::WarnLedger)
-    }));
+    let waiting =
+        Vec::from_iter(problems.filter(|it| {
+            matches!(it.code, Code::WarnConflict | Code::WarnHeld | Code::WarnLedger)
+        }));
     let copies = waiting.iter().filter(|it| conflict_copy::is_ours(&it.path)).count();
     let mut warnings = session.warnings;
     if let Some(checked) = &checked {

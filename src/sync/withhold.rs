@@ -2,23 +2,27 @@
 //! not mean to see it.
 //!
 //! Each text is judged by the policy that stood beside it when the owner last had it. If it would
-//! gain, a commit leaves the widening behind, and a merge puts the withheld mark in the fact.
+//! gain, a commit leaves the widening behind, and a merge holds the fact.
 
 use std::collections::BTreeSet;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use doss_engine::compare::Comparison;
-use doss_engine::vault::similarity::GoneFacts;
-use doss_gate::fact::{Fact, Summary, withheld_mark};
-use doss_gate::policy::{self, Policy};
-use doss_gate::text;
+use doss_engine::vault::holds::recorded::{self, Recorded};
+use doss_engine::vault::holds::steps;
+use doss_engine::vault::{decisions, records};
+use doss_gate::fact::{Fact, Summary};
+use doss_gate::holds::audience::Audience;
+use doss_gate::holds::wording::{Passages, Phrases};
+use doss_gate::holds::{self, Cause, Hold};
+use doss_gate::policy::only_for::Tag;
+use doss_gate::policy::{self, Level, Policy};
 use doss_gate::topic::Topic;
-use git2::Tree;
+use git2::{Oid, Tree};
 use jiff::Timestamp;
 
 use super::git::repo::{self, Changes, Repo, Version};
 use super::incoming::merge::{Merged, Trees};
-use super::incoming::resolve::resolve;
 use super::outgoing::select::Selection;
 use crate::edit::PolicyFile;
 use crate::edit::meet::meet;
@@ -62,9 +66,12 @@ pub fn before_commit(repo: &Repo, selection: &mut Selection) -> Result<()> {
                 held_for.extend(gaining);
             }
             None => {
-                for path in gaining {
-                    let marked = mark(repo, &path, in_head(&path), &after)?;
-                    selection.changes.insert(path, marked);
+                let holds = gaining.iter().flat_map(|path| from_everyone(path, in_head(path)));
+                let mut holds = Vec::from_iter(holds);
+                know_rules(&mut holds, &[&after]);
+                for (path, bytes) in records::files(recorded::KIND, &holds)? {
+                    records::save(&repo.root, &path, &bytes)?;
+                    selection.changes.insert(path.into(), Some(repo.store(&bytes)?));
                 }
             }
         }
@@ -80,7 +87,7 @@ pub fn before_commit(repo: &Repo, selection: &mut Selection) -> Result<()> {
     Ok(())
 }
 
-/// Marks each fact that the merge would expose.
+/// Holds each fact of which the merge would show a reader what neither side showed them.
 pub fn after_merge(repo: &Repo, trees: Trees, merged: &mut Merged) -> Result<()> {
     if trees[0].map(Tree::id) == trees[1].map(Tree::id) {
         return Ok(());
@@ -94,7 +101,9 @@ pub fn after_merge(repo: &Repo, trees: Trees, merged: &mut Merged) -> Result<()>
         paths.extend(repo.changes(since, trees[1])?.into_keys());
     }
     paths.retain(|path| repo::fact_path(path).is_some());
-    if paths.is_empty() && repo::same(versions[0], versions[2]) {
+    let decides =
+        merged.committed.keys().any(|path| records::kind_of(path) == Some(decisions::KIND));
+    if paths.is_empty() && repo::same(versions[0], versions[2]) && !decides {
         return Ok(());
     }
 
@@ -107,28 +116,44 @@ pub fn after_merge(repo: &Repo, trees: Trees, merged: &mut Merged) -> Result<()>
     for path in paths {
         judge.fact(&path, merged)?;
     }
-    (0..2).try_for_each(|side| judge.moves(side, merged))
+    for side in 0..2 {
+        judge.moves(side, merged)?;
+        judge.released(side, merged)?;
+    }
+    record(repo, &mut merged.holds, &[judge.results[0], judge.results[1]], &mut merged.committed)
 }
 
-impl Merged {
-    /// Marks the fact at `path` as this merge into `ours` leaves it.
-    pub fn withhold(
-        &mut self,
-        repo: &Repo,
-        ours: Option<&Tree>,
-        path: &[u8],
-        policy: &Policy,
-    ) -> Result<()> {
-        let version = self.committed.get(path).copied().unwrap_or(repo::version_in(ours, path));
-        let marked = mark(repo, path, version, policy)?;
-        if marked != version {
-            self.committed.insert(path.to_owned(), marked);
-            if !self.conflicts.contains_key(path) {
-                self.withheld.insert(path.to_owned());
-            }
-        }
-        Ok(())
+/// Holds on the body and the rough value of `version`, if that is a fact.
+pub fn from_everyone(path: &[u8], version: Option<Version>) -> Vec<Hold> {
+    let Some((inside, version)) = repo::fact_path(path).zip(version) else { return Vec::new() };
+    let (topic, text) = (Topic::of_file(inside), version.id.to_string());
+    [Level::Full, Level::Rough].map(|level| Hold::new(&topic, level, Cause::Sync, "", &text)).into()
+}
+
+/// Tells new `holds` of the `policies` that they arise under, whose rules are no decision on them.
+pub fn know_rules(holds: &mut [Hold], policies: &[&Policy]) {
+    for hold in holds {
+        let topic = Topic::of_folder(&hold.topic);
+        let rules = policies.iter().flat_map(|policy| holds::rules_on(policy, &topic));
+        // An approval of the same text under other rules does not cover this.
+        let evidence = String::from_iter(policies.iter().map(|it| &*it.hash).chain([&*hold.id]));
+        hold.id = Hold::new(&topic, hold.level, hold.cause, &hold.from, &evidence).id;
+        hold.rules.extend(rules);
     }
+}
+
+/// Adds the record of new `holds` to `files`.
+pub fn record(
+    repo: &Repo,
+    holds: &mut [Hold],
+    policies: &[&Policy],
+    files: &mut Changes,
+) -> Result<()> {
+    know_rules(holds, policies);
+    for (path, bytes) in records::files(recorded::KIND, holds)? {
+        files.insert(path.into(), Some(repo.store(&bytes)?));
+    }
+    Ok(())
 }
 
 struct Judge<'a> {
@@ -167,50 +192,129 @@ impl<'a> Judge<'a> {
     }
 
     fn fact(&self, path: &[u8], merged: &mut Merged) -> Result<()> {
-        let (repo, Some(inside)) = (self.repo, repo::fact_path(path)) else { return Ok(()) };
+        let Some(inside) = repo::fact_path(path) else { return Ok(()) };
         let versions = self.trees.map(|tree| repo::version_in(tree, path));
         let sides = [versions[1], versions[2]];
         let result = merged.committed.get(path).copied().unwrap_or(sides[0]);
-        let exposes = |side: usize| -> Result<bool> {
-            Ok(sides[side].is_some()
-                && (self.of_side[side].exposes(inside)
-                    || self.reads_more(path, sides[side], side)?))
-        };
-        let is_exposed = if merged.conflicts.contains_key(path) {
-            if exposes(0)? || exposes(1)? {
-                // Marked on every side, the line stands outside the conflict and outlasts it.
-                let [base, ours, theirs] = versions.map(|it| mark(repo, path, it, self.results[0]));
-                let both = resolve(repo, path, [base?, ours?, theirs?])?.version();
-                merged.conflicts.extend(both.map(|both| (path.to_owned(), both)));
-                merged.withheld.insert(path.to_owned());
+        let exposes = |side: usize| sides[side].is_some() && self.of_side[side].exposes(inside);
+        let is_conflict = merged.conflicts.contains_key(path);
+        let has_text_of = sides.map(|side| repo::same(side, result));
+        let mut hold = |seen: &[usize]| merged.holds.extend(self.as_seen(seen, path, path, result));
+        if result.is_none() && !is_conflict {
+            return Ok(());
+        } else if has_text_of == [true; 2] && !is_conflict {
+            if self.of_both.as_ref().is_some_and(|both| both.exposes(inside)) {
+                hold(&[0, 1]);
             }
-            // Our edit is left behind, and it may be the redaction that goes with our widening.
-            gains(&self.from_theirs, path, path) || exposes(1)?
-        } else {
-            match sides.map(|side| repo::same(side, result)) {
-                _ if result.is_none() => false,
-                [true, true] => self.of_both.as_ref().is_some_and(|both| both.exposes(inside)),
-                [true, false] => exposes(0)?,
-                [false, true] => exposes(1)?,
-                // One side may have confirmed the fact, while the other wrote in it as hidden.
-                [false, false] => {
-                    exposes(0)?
-                        || exposes(1)?
-                        || served(repo, path, sides[0], self.sides[0])?.is_none()
-                        || served(repo, path, sides[1], self.sides[1])?.is_none()
-                }
+            return Ok(());
+        }
+        let is_mixed = is_conflict || has_text_of == [false; 2];
+        for side in (0..2).filter(|&side| is_mixed || has_text_of[side]) {
+            // In a conflict our edit is left behind, and may be the redaction for our widening.
+            let lacks_our_edit = is_conflict && side == 1 && gains(&self.from_theirs, path, path);
+            if self.reads_more(path, sides[side], side)? {
+                hold(&[]);
+            } else if exposes(side) || lacks_our_edit {
+                hold(&[side]);
             }
-        };
-        if is_exposed { self.withhold(path, merged) } else { Ok(()) }
+        }
+        if is_mixed && !is_conflict && self.shows_new_text(result, sides)? {
+            hold(&[]);
+        }
+        Ok(())
     }
 
-    /// Whether the merged `reading:` serves what that side's did not, such as a comment.
+    /// Holds the fact at `path` from all who could not read it at `old` on one of these sides.
+    fn as_seen(
+        &self,
+        sides: &[usize],
+        old: &[u8],
+        path: &[u8],
+        version: Option<Version>,
+    ) -> Vec<Hold> {
+        let (old, now) =
+            (Topic::of_file(repo::fact_path(old).unwrap_or_default()), Timestamp::now());
+        let audience = |side: usize, level| {
+            let (seen, result) = (self.sides[side], self.results[side]);
+            let members =
+                |policy: &'a Policy, name: &str| Some(policy.members_of(policy.group(name)?));
+            let mut audience = Audience::of(seen, &old, level, now);
+            // A hold names groups, so it cannot tell a group's old members from its new ones.
+            let is_denied_still =
+                audience.never.iter().all(|it| members(seen, it) == members(result, it));
+            audience
+                .groups
+                .retain(|it, _| is_denied_still && members(seen, it) == members(result, it));
+            audience
+        };
+        // A file that only one side kept has its text on disk alone.
+        let version = version.or(Some(Version { id: Oid::ZERO_SHA1, mode: repo::FILE }));
+        let mut holds = from_everyone(path, version);
+        for hold in &mut holds {
+            hold.allowed = sides.iter().map(|&side| audience(side, hold.level)).collect();
+        }
+        holds
+    }
+
+    /// Whether the merged policy serves a comment or a tag of this version that its side's did not.
     fn reads_more(&self, path: &[u8], version: Option<Version>, side: usize) -> Result<bool> {
         let (before, after) = (self.sides[side], self.results[side]);
-        Ok(!before.reading.shows_comments
-            && after.reading.shows_comments
-            && served(self.repo, path, version, before)?
-                != served(self.repo, path, version, after)?)
+        let is_widened = |tag: &Tag| {
+            let had_it =
+                |name: &str| before.group(name).is_some_and(|group| group.tags.contains(tag));
+            !after.reading.tags.contains(tag) || after.groups_for(tag).any(|it| !had_it(&it.name))
+        };
+        let shows_comments = after.reading.shows_comments && !before.reading.shows_comments;
+        if !shows_comments && !before.reading.tags.iter().any(is_widened) {
+            return Ok(false);
+        }
+        let seen = served(self.repo, path, version, before)?;
+        Ok(seen.as_ref().is_some_and(|seen| seen.tags().any(is_widened))
+            || (shows_comments && seen != served(self.repo, path, version, after)?))
+    }
+
+    /// Whether joining two edits uncovers a text that each side hid or lacked, as when one side
+    /// ends a comment, a tagged section or a suggestion in which the other has written.
+    fn shows_new_text(&self, result: Option<Version>, sides: [Option<Version>; 2]) -> Result<bool> {
+        let texts = self.repo.texts([result, sides[0], sides[1]])?;
+        let [result, sides @ ..] = texts.map(|it| Passages::of(&it, &self.results[0].reading));
+        Ok(!result.is_withheld
+            && result.joined().iter().any(|joined| {
+                let earlier = sides.iter().filter(|it| !it.is_withheld).flat_map(|it| &it.passages);
+                let shown = earlier
+                    .filter(|it| it.level <= joined.level && it.tags.is_subset(&joined.tags));
+                let known = Phrases::from_iter(shown.flat_map(|it| it.wording.phrases()));
+                joined.wording.phrases().any(|phrase| !known.contains(&phrase))
+            }))
+    }
+
+    /// What one side wrote in a held fact is not released by the other side's approval or rule.
+    fn released(&self, side: usize, merged: &mut Merged) -> Result<()> {
+        let [base, tree, other] = [0, 1 + side, 2 - side].map(|it| self.trees[it]);
+        let own = Recorded::in_tree(&self.repo.git, tree)?;
+        if own.is_empty() {
+            return Ok(());
+        }
+        let theirs = Recorded::in_tree(&self.repo.git, other)?;
+        for (path, version) in self.repo.changes(base, tree)? {
+            let Some(topic) = repo::fact_path(&path).map(Topic::of_file) else { continue };
+            let Some(version) =
+                version.filter(|it| !repo::same(Some(*it), repo::version_in(other, &path)))
+            else {
+                continue;
+            };
+            let rules =
+                || [self.sides[side], self.results[side]].map(|it| holds::rules_on(it, &topic));
+            for hold in own.on(&topic) {
+                let [seen, later] = rules();
+                if theirs.is_approved(hold) || !later.is_subset(&seen) {
+                    let evidence = version.id.to_string() + &hold.id;
+                    let again = Hold::new(&topic, hold.level, Cause::Sync, "", &evidence);
+                    merged.holds.push(Hold { allowed: hold.allowed.clone(), ..again });
+                }
+            }
+        }
+        Ok(())
     }
 
     /// A move on one side must not carry a fact away from what the other side did to hide it.
@@ -247,14 +351,11 @@ impl<'a> Judge<'a> {
                 [base_tree, tree, other_tree].map(|it| repo::version_in(it, new));
             let both_moved_it = there.is_some() && (before.is_none() || repo::same(here, there));
             if escapes && !both_moved_it {
-                self.withhold(new, merged)?;
+                let seen = if was_hidden { &[][..] } else { &[1 - side] };
+                merged.holds.extend(self.as_seen(seen, &old, new, here));
             }
         }
         Ok(())
-    }
-
-    fn withhold(&self, path: &[u8], merged: &mut Merged) -> Result<()> {
-        merged.withhold(self.repo, self.trees[1], path, self.results[0])
     }
 }
 
@@ -265,19 +366,13 @@ fn moved_facts<'c>(
     gone: &[Vec<u8>],
     changes: &'c Changes,
 ) -> Result<Vec<(Vec<u8>, &'c [u8])>> {
-    let bytes = |version: Option<Version>| version.map(|it| repo.bytes(it)).transpose();
-    let mut facts = GoneFacts::default();
-    for old in gone {
-        facts.add(str::from_utf8(old)?, &bytes(repo::version_in(base, old))?.unwrap_or_default());
-    }
-    let mut moves = Vec::new();
-    for (new, version) in changes {
-        let (file, before) = (bytes(*version)?, bytes(repo::version_in(base, new))?);
-        let sources =
-            facts.sources(str::from_utf8(new)?, &file.unwrap_or_default(), before.as_deref());
-        moves.extend(sources.into_iter().map(|old| (old.into(), &**new)));
-    }
-    Ok(moves)
+    let old = gone.iter().filter_map(|path| Some((path, repo::version_in(base, path)?.id)));
+    let new = changes.iter().filter_map(|(path, version)| Some((path, version.as_ref()?.id)));
+    let ((old, old_ids), (new, new_ids)): ((Vec<_>, Vec<_>), (Vec<_>, Vec<_>)) =
+        (old.unzip(), new.unzip());
+    let bytes = |id| repo.bytes(Version { id, mode: repo::FILE });
+    let pairs = steps::pair((&old_ids, &new_ids), bytes, |index| bytes(new_ids[index]))?;
+    Ok(pairs.into_iter().map(|(from, to)| (old[from].clone(), &**new[to])).collect())
 }
 
 /// Whether anyone gets more of the fact at `new` afterwards than of the one at `old` before.
@@ -313,41 +408,10 @@ pub fn served(
     version: Option<Version>,
     policy: &Policy,
 ) -> Result<Option<Summary>> {
-    Ok(summary(repo, path, version, policy)?.filter(|summary| !summary.is_suggested()))
-}
-
-fn summary(
-    repo: &Repo,
-    path: &[u8],
-    version: Option<Version>,
-    policy: &Policy,
-) -> Result<Option<Summary>> {
     let Some((inside, version)) = repo::fact_path(path).zip(version) else { return Ok(None) };
     let fact = Fact::parse(inside, &repo.bytes(version)?, &policy.reading).ok();
-    Ok(fact.filter(|_| version.mode != repo::LINK).map(|fact| fact.summary))
-}
-
-/// The version with the withheld mark, unless it is no fact, is not text, or is hidden already.
-/// One with a fault gets it too, or mending the fault would expose it.
-pub fn mark(
-    repo: &Repo,
-    path: &[u8],
-    version: Option<Version>,
-    policy: &Policy,
-) -> Result<Option<Version>> {
-    let Some((inside, unmarked)) = repo::fact_path(path).zip(version) else { return Ok(version) };
-    if unmarked.mode == repo::LINK
-        || summary(repo, path, version, policy)?.is_some_and(|it| it.is_suggested())
-    {
-        return Ok(version);
-    }
-    let bytes = repo.bytes(unmarked)?;
-    let Ok(text) = text::decode(inside, &bytes) else { return Ok(version) };
-    let marked =
-        Version { mode: unmarked.mode, ..repo.store(withheld_mark::add(&text).as_bytes())? };
-    ensure!(
-        served(repo, path, Some(marked), policy)?.is_none(),
-        "cannot withhold self/{inside} — give it `status: suggested`, then run `doss sync`"
-    );
-    Ok(Some(marked))
+    Ok(fact
+        .filter(|_| version.mode != repo::LINK)
+        .map(|fact| fact.summary)
+        .filter(|it| !it.is_suggested()))
 }

@@ -324,8 +324,6 @@ fn a_move_that_would_change_a_level_or_lose_a_file_is_refused() {
     let before = files_in(&scratch.vault.join("self"));
     for (old, new, why) in [
         ("plans/trip", "plans/party/trip", "`plans/party: never`"),
-        ("plans/party 2", "plans/cake", "E_COPY"),
-        ("work/role", "work/pay 2", "E_COPY"),
         ("bio", "work/role", "already exists"),
         ("bio", "work/ROLE", "in the way"),
         ("work", "work/old", "into itself"),
@@ -338,7 +336,7 @@ fn a_move_that_would_change_a_level_or_lose_a_file_is_refused() {
     assert!(
         files_in(&scratch.vault.join("self")) == before && scratch.read("policy.yaml") == POLICY
     );
-    scratch.doss(&["mv", "plans/party", "party"]).succeeds().says("also stay");
+    scratch.doss(&["mv", "plans/party", "party"]).succeeds();
     assert_eq!(view(&scratch, "telegram:2002"), "plans/trip ~work/role");
 }
 

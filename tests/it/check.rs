@@ -91,7 +91,7 @@ fn each_fault_in_a_name_or_a_place_has_its_code() {
         ("self/photo.jpg", " [E_EXT]"),
         ("self/ .md", " [E_NAME]"),
         ("self/home/street.md", " [E_ROUGH]"),
-        ("self/work/salary.old.md", " [W_COPY]"),
+        ("self/work/salary.old.md", " [W_HELD]"),
         ("self/home.sync-conflict-20260102-030405-ABC.md", " [W_CONFLICT]"),
         ("policy.sync-conflict-20260102-030405-ABC.yaml", " [E_CONFLICT]"),
         ("local/access (conflicted copy).yaml", " [E_CONFLICT]"),
@@ -121,17 +121,17 @@ fn each_fault_in_a_control_file_has_its_code_and_line() {
 }
 
 #[test]
-fn a_copy_of_a_ruled_fact_and_two_spellings_of_a_topic_are_errors() {
+fn a_copy_of_a_ruled_fact_is_held_and_two_spellings_of_a_topic_are_errors() {
     let scratch = vault();
     scratch.write("self/work/salary copy.md", "A lot.\n");
-    assert!(found(&scratch, &["--changed"]).contains(&"self/work/salary copy.md [E_COPY]".into()));
+    assert!(found(&scratch, &["--changed"]).contains(&"self/work/salary copy.md [W_HELD]".into()));
     scratch.write("self/café.md", "Composed.\n");
     scratch.write("self/cafe\u{301}.md", "Decomposed.\n");
     // Where the filesystem makes one file of the two there is no clash.
     let clashes = usize::from(scratch.read("self/café.md") == "Composed.\n") * 2;
     let heads = found(&scratch, &[]);
     assert_eq!(heads.iter().filter(|head| head.ends_with("[E_CASE]")).count(), clashes);
-    assert!(heads.contains(&"self/work/salary copy.md [E_COPY]".into()));
+    assert!(heads.contains(&"self/work/salary copy.md [W_HELD]".into()));
 }
 
 #[test]
@@ -211,7 +211,7 @@ fn changed_warns_of_a_rule_whose_fact_was_renamed() {
     scratch.git(&["mv", "self/work/salary.md", "self/work/pay.md"]).succeeds();
     assert_eq!(
         found(&scratch, &["--changed"]),
-        ["policy.yaml:6 [W_UNMATCHED]", "self/work/pay.md [E_MOVED]"]
+        ["policy.yaml:6 [W_UNMATCHED]", "self/work/pay.md [W_HELD]"]
     );
 }
 

@@ -132,7 +132,7 @@ fn the_owner_is_told_what_is_withheld_on_every_search() {
     scratch.write("self/profile/address copy.md", "12 Rua Nova\n");
     for _ in 0..2 {
         let ran = scratch.doss(&["context", "--for", PEDRO, "black"]).succeeds().says("café");
-        assert!(ran.stderr.contains("E_FIELD") && ran.stderr.contains("E_COPY"), "{ran:?}");
+        assert!(ran.stderr.contains("E_FIELD") && ran.stderr.contains("W_HELD"), "{ran:?}");
     }
 }
 

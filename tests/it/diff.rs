@@ -53,8 +53,10 @@ fn a_change_to_the_facts_alone_can_widen() {
     scratch.git(&["mv", "self/work/bonus.md", "self/work/extra.md"]).succeeds();
     assert_eq!(
         changes(scratch.doss(&["diff", "--json"]).succeeds()),
-        ["salary no rough", "work/extra no full", "work/guess no full"]
+        ["salary no rough", "work/guess no full"]
     );
+    scratch.approve("work/extra");
+    assert_eq!(changes(scratch.doss(&["diff", "--json"]).succeeds())[1], "work/extra no full");
 }
 
 #[test]

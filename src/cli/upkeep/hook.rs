@@ -46,11 +46,13 @@ fn after_edit(vault: &Vault) -> Result<ExitCode> {
         return Ok(ExitCode::from(USAGE));
     }
     let leaks =
-        problems.iter().filter(|it| matches!(it.code, Code::WarnUnmatched | Code::WarnCopy));
+        problems.iter().filter(|it| matches!(it.code, Code::WarnUnmatched | Code::WarnHeld));
     let leaks = Vec::from_iter(leaks.map(Diagnostic::to_string)).join("\n");
     let mut context = Vec::new();
     if !leaks.is_empty() {
-        context.push(format!("doss: tell the owner that a fact may be leaking:\n{leaks}"));
+        context.push(format!(
+            "doss: tell the owner of this, and leave the decision to them:\n{leaks}"
+        ));
     }
     if !readers.is_empty() {
         let advice = "If the owner may not have meant that, move it to notes/ now, and tell them";

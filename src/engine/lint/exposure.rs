@@ -1,17 +1,19 @@
-//! Tells the owner where a fact gives someone more than they may have meant: by a link or a move.
+//! Tells the owner where a fact gives someone more than they may have meant: by a link, or by
+//! text that is held.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::OnceLock;
 
 use doss_gate::decision::Gate;
 use doss_gate::diagnostic::{Code, Diagnostic};
 use doss_gate::fact::{Link, Summary};
-use doss_gate::moved::Move;
+use doss_gate::holds::Hold;
 use doss_gate::policy::{Group, Level, Policy};
 use doss_gate::topic::Topic;
 use jiff::Timestamp;
 
-use crate::compare::Comparison;
+use crate::compare::{Cohort, Comparison, Someone};
+use crate::vault::holds;
 use crate::vault::survey::Reading;
 
 /// Asks the gates of everyone whom a policy treats differently. Paths are relative to `self/`.
@@ -20,11 +22,12 @@ pub struct Exposure<'p> {
     pub now: Timestamp,
     /// Each with its name in a message. Most vaults never need them.
     gates: OnceLock<Vec<(String, Gate<'p>)>>,
+    cohorts: OnceLock<Vec<Cohort<'p>>>,
 }
 
 impl<'p> Exposure<'p> {
     pub fn new(policy: &'p Policy, now: Timestamp) -> Self {
-        Self { policy, now, gates: OnceLock::new() }
+        Self { policy, now, gates: OnceLock::new(), cohorts: OnceLock::new() }
     }
 
     /// Each group that has rules, with the gate of its members.
@@ -33,13 +36,15 @@ impl<'p> Exposure<'p> {
         groups.map(|group| (group, Gate::of_group(self.policy, group, self.now)))
     }
 
+    fn cohorts(&self) -> &[Cohort<'p>] {
+        self.cohorts.get_or_init(|| Comparison::new(self.policy, self.policy, self.now).cohorts)
+    }
+
     /// A gate for each group, and for each mix of groups that someone is in.
     fn gates(&self) -> &[(String, Gate<'p>)] {
         self.gates.get_or_init(|| {
-            let Self { policy, now, .. } = *self;
             let groups = self.groups().map(|(group, gate)| (group.name.clone(), gate));
-            let cohorts = Comparison::new(policy, policy, now).cohorts.into_iter();
-            let mixes = cohorts.map(|cohort| (cohort.who[0].to_string(), cohort.after));
+            let mixes = self.cohorts().iter().map(|it| (it.who[0].to_string(), it.after.clone()));
             let mut seen = HashSet::new();
             groups.chain(mixes).filter(|(_, gate)| seen.insert(gate.identity())).collect()
         })
@@ -74,10 +79,44 @@ impl<'p> Exposure<'p> {
         Some(warning.at(link.line).hint("if the name tells too much, remove the link"))
     }
 
-    /// `E_MOVED`, if anyone would gain by the move.
-    pub fn moved(&self, path: &str, moved: &Move) -> Option<Diagnostic> {
-        let (who, _) = self.gates().iter().find(|(_, gate)| moved.widens(gate, path))?;
-        Some(moved.diagnostic(path, who))
+    /// Who would get the fact but for a hold that waits for the owner, and why it is held.
+    pub fn held_from(&self, path: &str, reading: &Reading) -> Option<(Vec<&Someone>, String)> {
+        let summary = reading.summary.as_ref().ok().filter(|_| !reading.waiting.is_empty())?;
+        let (topic, mut readers, mut first) = (Topic::of_file(path), Vec::new(), None::<&Hold>);
+        for Cohort { who, after: gate, .. } in self.cohorts() {
+            let level = gate.level(&topic);
+            if summary.fingerprint(level).is_some()
+                && gate.leaves_any_of(summary)
+                && let Some(hold) = reading.waiting.stopping(gate, level)
+            {
+                readers.extend(who);
+                first = Some(first.filter(|first| first.cause <= hold.cause).unwrap_or(hold));
+            }
+        }
+        readers.sort();
+        Some((readers, first?.why()))
+    }
+
+    /// `W_HELD`.
+    pub fn held(&self, path: &str, reading: &Reading) -> Option<Diagnostic> {
+        const MOST_NAMED: usize = 3;
+        let (readers, why) = self.held_from(path, reading)?;
+        let mut who =
+            Vec::from_iter(readers.iter().take(MOST_NAMED).map(ToString::to_string)).join(", ");
+        if readers.len() > MOST_NAMED {
+            who += &format!(" and {} more", readers.len() - MOST_NAMED);
+        }
+        Some(holds::warning(path, &who, &why))
+    }
+
+    /// Whether `hold` stops anyone, or will once a group has a member or a grant has ended.
+    pub fn is_ever_stopped_by(&self, hold: &Hold) -> bool {
+        let topic = Topic::of_folder(&hold.topic);
+        let ends = hold.allowed.iter().flat_map(|audience| audience.ends());
+        let instants = BTreeSet::from_iter(ends.filter(|end| *end > self.now).chain([self.now]));
+        let stops = |gate: Gate| gate.level(&topic) >= hold.level && hold.stops(&gate, hold.level);
+        let mut granted = self.gates().iter().filter(|(_, gate)| gate.level(&topic) >= hold.level);
+        granted.any(|(_, gate)| instants.iter().any(|&at| stops(gate.later(at))))
     }
 }
 

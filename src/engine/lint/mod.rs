@@ -129,8 +129,7 @@ pub fn describe_unmatched<T>(rules: &[Unmatched], facts: &Catalog<T>) -> Vec<Dia
         let mut message =
             format!("the rule on `{}` for `{}` matches no fact", rule.typed, group.name);
         if let Some(wider) = narrows {
-            message +=
-                &format!("; if the fact is misspelt here or was renamed, it leaks as `{wider}`");
+            message += &format!("; what it was meant for is `{wider}`, unless it is held");
         }
         let candidates = topics.iter().take_while(|_| index < SUGGESTIONS);
         let hint = match suggest::nearest_topic(topic, candidates) {

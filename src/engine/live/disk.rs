@@ -12,7 +12,7 @@ use doss_gate::{catalog, fact};
 use super::core::{Done, Job, Names, Source, Summarized, Unlistable};
 use crate::vault::folder::{Failure, Folder, Kind, Stamp};
 use crate::vault::git::state as git;
-use crate::vault::moves::Moves;
+use crate::vault::holds::Evidence;
 use crate::vault::save::Read;
 use crate::vault::status::{Files, WorkTree};
 use crate::vault::watch::{CONTROL_FOLDERS, Event, WatchTarget, Watcher};
@@ -56,15 +56,15 @@ impl Disk {
                 let policy = Policy::parse(&bytes).map(Arc::new);
                 Done::Parsed(bytes, policy)
             }
-            Job::Load { options, moves, paths } => {
+            Job::Load { evidence, policy, now, paths } => {
                 let mut found: Vec<_> = paths.iter().map(|path| (&**path, None)).collect();
                 let read =
                     |folder: Result<&Folder, &Failure>, name: &str, path: &str, it: &mut _| {
                         let read =
                             folder.map(|folder| folder.read_listed_save(name, fact::MAX_BYTES));
-                        *it = read
-                            .ok()
-                            .and_then(|read| Summarized::if_at_rest(path, read, &options, &moves));
+                        *it = read.ok().and_then(|read| {
+                            Summarized::if_at_rest(path, read, &evidence, (&policy, now))
+                        });
                     };
                 walk::on_all_cores(|| walk::for_each_file(&facts, &mut found, read));
                 Done::Loaded(found.into_iter().map(|(path, it)| (path.into(), it)).collect())
@@ -164,8 +164,12 @@ impl Source for Disk {
         self.facts.stamp(path)
     }
 
-    fn last_commit(&mut self) -> Moves {
-        Moves::since_last_commit(&self.path)
+    fn reread_evidence(
+        &mut self,
+        known: &Evidence,
+        with_records: bool,
+    ) -> Result<Option<Evidence>, Diagnostic> {
+        known.reread(&self.path, [self.root(), self.facts.clone()], with_records)
     }
 
     fn read_fact(&mut self, path: &str) -> Read {

@@ -37,4 +37,5 @@ pub(crate) use session::Granted;
 pub use session::Session;
 pub use shared::{Listening, PATIENCE};
 
+pub(crate) use self::core::Clearance;
 pub use self::core::{Changes, Found, Patience, Pending};

@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 
-use doss_gate::decision::{self, Gate, Verdict};
+use doss_gate::decision::{self, Gate, Ruling, Verdict};
 use doss_gate::diagnostic::{Code, Diagnostic};
+use doss_gate::holds::Hold;
 use doss_gate::policy::{Level, Policy};
 use doss_gate::requester::Room;
 use doss_gate::topic::Topic;
@@ -12,6 +13,7 @@ use super::Owner;
 use super::core::{Answers, Paths, Patience, Pending, Snapshot};
 use super::disk::Disk;
 use crate::lint;
+use crate::vault::{FACTS, holds};
 
 /// How many facts are looked at before readers get a turn.
 const BATCH: usize = 2048;
@@ -158,7 +160,7 @@ fn on_facts(
     paths: &[Box<str>],
     patience: Patience,
 ) -> Result<Report, Pending> {
-    let (policy, gates) = (&now.rules.policy, audience.gates(now));
+    let gates = audience.gates(now);
     let (mut report, mut answers) = (Report::default(), Answers::new(patience));
     let mut widest = WidestGate::among(&gates);
     for path in paths {
@@ -172,14 +174,17 @@ fn on_facts(
                 let ruling = listener.and_then(|listener| listener.ruling(&topic));
                 report.problems.extend(ruling.map(|by| lint::needs_rough(by.group, path)));
             }
-            Verdict::Withheld(Code::Moved) => {
+            Verdict::Withheld(Code::WarnHeld) => {
                 report.withheld += 1;
-                let moved = now.facts.origin(path).zip(gate.ruling(&Topic::of_file(path)));
-                report.problems.extend(moved.map(|(it, by)| it.diagnostic(path, &by.group.name)));
+                let waiting = now.facts.waiting_holds(path, gate.now());
+                let held = waiting.stopping(gate, gate.level(&topic)).zip(gate.ruling(&topic));
+                let warn =
+                    |(hold, by): (&Hold, Ruling)| holds::warning(path, &by.group.name, &hold.why());
+                report.problems.extend(held.map(warn));
             }
             Verdict::Withheld(_) => {
                 report.withheld += 1;
-                match decision::misplaced(policy, &now.facts.catalog, path, &topic) {
+                match decision::clash(FACTS, &now.facts.catalog, path, &topic) {
                     Some(problem) => report.problems.push(problem),
                     None => report.problems.extend(now.facts.problems(path)),
                 }

@@ -47,6 +47,8 @@ pub(crate) struct Granted {
     pub tags: BTreeSet<Tag>,
 }
 
+type Peeked = (Disclosed, Vec<(Tag, bool)>, super::Clearance);
+
 /// Whether a question also checks the access file for a change that raised no event. That costs a
 /// `stat`, so lookups and listings do not.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -174,12 +176,13 @@ impl<M: Mode> Session<M> {
     }
 
     /// The fact's text with no record, for ranking it, and what the gate says of each of its tags.
-    pub(crate) fn peek(&self, path: &str) -> Option<(Disclosed, Vec<(Tag, bool)>)> {
+    pub(crate) fn peek(&self, path: &str) -> Option<Peeked> {
         let text = self.shared.patiently(|patience| {
             self.ask((Access::Revalidated, patience), |gate, now| {
                 let answers =
                     |it: Summary| it.tags().map(|tag| (tag.clone(), gate.allows(tag))).collect();
-                Ok(now.text(gate, path)?.zip(now.summary(path).map(answers)))
+                let found = now.text(gate, path)?.zip(now.summary(path).map(answers));
+                Ok(found.map(|(text, tags)| (text, tags, now.facts.clearance(path))))
             })
         });
         text.flatten()

@@ -15,6 +15,7 @@ use sha2::{Digest, Sha256};
 use super::document::{Document, Passage};
 use super::model::{DIMENSIONS, Vector};
 use super::records::{Record, Records, Variant, Version};
+use crate::live::Clearance;
 use crate::vault::folder::{Folder, Kind, Stamp};
 use crate::vault::local;
 
@@ -22,7 +23,7 @@ pub const FOLDER: &str = "local/search";
 const FILE: &str = "index";
 const LOCK: &str = "lock";
 /// Raise the number with any change to the format, the terms, the passages or the model.
-const HEADER: &[u8] = b"doss search index 2\n";
+const HEADER: &[u8] = b"doss search index 3\n";
 const MAX_BYTES: usize = 1 << 30;
 
 #[derive(Serialize, Deserialize)]
@@ -31,7 +32,7 @@ struct Stored<'a> {
     is_rough: bool,
     tags: Box<[(Tag, bool)]>,
     version: Option<Version>,
-    is_served: bool,
+    clearance: Clearance,
     digest: [u8; 32],
     #[serde(borrow)]
     postings: Vec<&'a [u8]>,
@@ -91,7 +92,7 @@ pub fn encode(records: &Records) -> io::Result<Vec<u8>> {
             is_rough: record.variant.level == Level::Rough,
             tags: record.variant.tags.clone(),
             version: record.version,
-            is_served: record.is_served,
+            clearance: record.clearance,
             digest: *digest,
             postings: passages.iter().map(|passage| passage.postings.as_flattened()).collect(),
             vectors: vectors.get().into_iter().flatten().map(|vector| &vector.0[..]).collect(),
@@ -108,7 +109,7 @@ fn decode(bytes: &[u8]) -> Option<Records> {
     }
     let all: Vec<Stored> = postcard::from_bytes(body).ok()?;
     let mut records = Records::with_capacity(all.len());
-    for Stored { path, is_rough, tags, version, is_served, digest, postings, vectors } in all {
+    for Stored { path, is_rough, tags, version, clearance, digest, postings, vectors } in all {
         let vector = |bytes: &&[u8]| <[u8; DIMENSIONS]>::try_from(*bytes).ok().map(Vector);
         let vectors = match vectors.len() == postings.len() {
             true => OnceLock::from(vectors.iter().map(vector).collect::<Option<Box<_>>>()?),
@@ -118,7 +119,7 @@ fn decode(bytes: &[u8]) -> Option<Records> {
         let document = Arc::new(Document { digest, passages: passages.collect(), vectors });
         let level = if is_rough { Level::Rough } else { Level::Full };
         let variant = Variant { level, tags };
-        records.insert(path, Record { variant, document, version, is_served, is_checked: false });
+        records.insert(path, Record { variant, document, version, clearance, is_checked: false });
     }
     Some(records)
 }

@@ -7,7 +7,7 @@ use doss_gate::fact::{self, Fact};
 use doss_gate::policy::{Level, Policy};
 
 use super::records::Variant;
-use crate::live::{Granted, Session};
+use crate::live::{Clearance, Granted, Session};
 use crate::vault::folder::Folder;
 use crate::vault::survey::Survey;
 use crate::vault::{FACTS, Sealed, Vault, rules};
@@ -25,7 +25,7 @@ pub trait Corpus {
         path: &str,
         level: Level,
         look: impl FnOnce(&str) -> T,
-    ) -> Option<(Variant, T)>;
+    ) -> Option<(Variant, Clearance, T)>;
 }
 
 impl Corpus for Session {
@@ -40,9 +40,10 @@ impl Corpus for Session {
         path: &str,
         level: Level,
         look: impl FnOnce(&str) -> T,
-    ) -> Option<(Variant, T)> {
-        let (text, tags) = self.peek(path).filter(|(text, _)| text.offer().level() == level)?;
-        Some((Variant { level, tags: tags.into() }, look(text.text())))
+    ) -> Option<(Variant, Clearance, T)> {
+        let (text, tags, clearance) =
+            self.peek(path).filter(|(text, ..)| text.offer().level() == level)?;
+        Some((Variant { level, tags: tags.into() }, clearance, look(text.text())))
     }
 }
 
@@ -75,10 +76,10 @@ impl Corpus for EveryFact {
         path: &str,
         level: Level,
         look: impl FnOnce(&str) -> T,
-    ) -> Option<(Variant, T)> {
+    ) -> Option<(Variant, Clearance, T)> {
         let fact = read_as_owner(&self.root, &self.policy, path)?;
         let tags = fact.summary.tags().map(|tag| (tag.clone(), true)).collect();
-        Some((Variant { level, tags }, fact.analyze(level, look)?))
+        Some((Variant { level, tags }, Clearance::None, fact.analyze(level, look)?))
     }
 }
 

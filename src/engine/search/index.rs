@@ -14,7 +14,7 @@ use super::corpus::{Corpus, read_as_owner};
 use super::document::{self, Document};
 use super::model::Encoder;
 use super::records::{self, Record, Records, Version};
-use crate::live::Granted;
+use crate::live::{Clearance, Granted};
 use crate::vault::Vault;
 use crate::vault::folder::{Folder, Stamp};
 
@@ -82,6 +82,7 @@ impl Index {
         // Before any text is read, so that a later write shows as another version.
         let versions = records::versions(&root, &policy, granted.iter().map(|(path, _)| &**path));
         let mut state = self.state();
+        let cleared = [Clearance::Lasting, Clearance::under(&policy)];
         state.policy = Some(policy);
         let known = granted.iter().zip(&versions).map(|((path, level), version)| {
             let records = state.records.of(path);
@@ -92,7 +93,7 @@ impl Index {
                 version.is_some()
                     && record.version == *version
                     && record.variant.is_for(*level, &tags)
-                    && (record.is_served || !C::IS_GATED)
+                    && (cleared.contains(&record.clearance) || !C::IS_GATED)
             })?;
             record.is_checked = true;
             Some(record.document.clone())
@@ -116,20 +117,19 @@ impl Index {
     ) -> Option<Arc<Document>> {
         let known =
             Vec::from_iter(self.state().records.of(path).iter().map(|it| it.document.clone()));
-        let (variant, document) = corpus.analyze(path, level, |text| {
+        let (variant, clearance, document) = corpus.analyze(path, level, |text| {
             let digest = document::digest(text);
             let same = known.into_iter().find(|document| document.digest == digest);
             same.unwrap_or_else(|| Arc::new(Document::new(path, text)))
         })?;
-        let is_served = C::IS_GATED;
         let record =
-            Record { variant, document: document.clone(), version, is_served, is_checked: true };
+            Record { variant, document: document.clone(), version, clearance, is_checked: true };
         let mut state = self.state();
         let old = state.records.insert(path, record);
         state.is_saved &= old.is_some_and(|old| {
             Arc::ptr_eq(&old.document, &document)
                 && old.version == version
-                && old.is_served == is_served
+                && old.clearance == clearance
         });
         Some(document)
     }
@@ -159,7 +159,7 @@ impl Index {
                 (document::digest(text) == document.digest)
                     .then(|| Document::model_inputs(path, text))
             });
-            if let Some((_, Some(passages))) = read {
+            if let Some((.., Some(passages))) = read {
                 inputs.extend(passages);
                 documents.push(document);
             }
@@ -241,7 +241,7 @@ impl Index {
                 continue;
             };
             (record.version, record.is_checked) = (version, true);
-            record.is_served &= is_unchanged;
+            record.clearance = if is_unchanged { record.clearance } else { Clearance::None };
             state.is_saved &= stays && version == old.version;
             if !stays {
                 state.records.remove(path, &old.variant);

@@ -12,6 +12,7 @@ use rustix::fs::Stat;
 use serde::{Deserialize, Serialize};
 
 use super::document::{self, Document};
+use crate::live::Clearance;
 use crate::vault::folder::{Folder, Stamp};
 use crate::vault::{FACTS, walk};
 
@@ -48,7 +49,7 @@ pub struct Record {
     /// A version that holds the document's text. While it lasts, the file need not be read.
     pub version: Option<Version>,
     /// Whether that version passed the gate too. A fact may keep its text and become `suggested`.
-    pub is_served: bool,
+    pub clearance: Clearance,
     /// Compared with the file since the vault last changed, so a sweep need not do that again.
     pub is_checked: bool,
 }

@@ -9,6 +9,7 @@ use anyhow::Result;
 pub use changed::changed_paths;
 use doss_gate::catalog::Catalog;
 use doss_gate::diagnostic::{Code, Diagnostic};
+use doss_gate::holds::names::meant_by;
 use doss_gate::policy::reading::ReadOptions;
 use doss_gate::policy::{self, Policy, access};
 use doss_gate::topic::Topic;
@@ -19,7 +20,7 @@ use rayon::prelude::*;
 
 use super::devices::{self, Device, Registry};
 use super::folder::{Failure, Folder, Kind};
-use super::moves::Moves;
+use super::holds::{Evidence, Finder};
 use super::status::{self, conflict_copies};
 use super::survey::{self, Reading, Survey};
 use super::walk::{self, Classified};
@@ -97,8 +98,9 @@ pub fn paths(vault: &Vault, paths: &[impl AsRef<[u8]>]) -> Result<Vec<Diagnostic
         problems.retain(Diagnostic::is_error);
     }
     let options = policy.as_ref().map(|policy| policy.reading.clone()).unwrap_or_default();
-    let moves =
-        policy.as_ref().map(|policy| moves_among(vault, &root, paths, policy)).unwrap_or_default();
+    let finder = policy.as_ref().map(|policy| finder_for(vault, &root, paths, policy));
+    let finder = finder.and_then(|it| it.map_err(|problem| problems.push(problem)).ok());
+    let finder = finder.unwrap_or_default();
     let mut named_facts = Vec::new();
     let namesakes =
         std::collections::BTreeMap::from(AREAS.map(|it| (it, namesakes(&root, it, paths))));
@@ -109,7 +111,7 @@ pub fn paths(vault: &Vault, paths: &[impl AsRef<[u8]>]) -> Result<Vec<Diagnostic
         if str::from_utf8(raw).is_ok() && matches!(root.kind(raw), Err(Failure::Missing)) {
             fact_is_gone |= top == FACTS;
         } else if AREAS.contains(&top) && !rest.is_empty() {
-            match content_path(&root, top, &raw[top.len() + 1..], &options, &moves) {
+            match content_path(&root, top, &raw[top.len() + 1..], &options, &finder) {
                 Ok((path, reading)) => {
                     problems.extend(file_problems(top, &path, &reading, &namesakes[top]));
                     named_facts.extend((top == FACTS).then_some((path, reading)));
@@ -193,16 +195,27 @@ fn namesakes(root: &Folder, area: &str, paths: &[impl AsRef<[u8]>]) -> Catalog<(
     found
 }
 
-/// Searches the last commit only if one of `paths` is a fact that has come or gone since.
-fn moves_among(vault: &Vault, root: &Folder, paths: &[impl AsRef<[u8]>], policy: &Policy) -> Moves {
-    let exists = |path: &str| root.stat(format!("{FACTS}/{path}")).is_ok();
+/// Lists `self/` only if a rule is a near miss of one of `paths`.
+fn finder_for<'p>(
+    vault: &Vault,
+    root: &Folder,
+    paths: &[impl AsRef<[u8]>],
+    policy: &'p Policy,
+) -> Result<Finder<'p>, Diagnostic> {
     let paths = paths.iter().filter_map(|path| str::from_utf8(path.as_ref()).ok());
-    let mut moves = Moves::since_last_commit(vault.path());
-    let mut facts = paths.filter_map(|path| path.strip_prefix(FACTS)?.strip_prefix('/'));
-    if facts.any(|path| !exists(path) || !moves.is_committed(path)) {
-        moves.search(policy, &exists);
+    let facts = paths.filter_map(|path| path.strip_prefix(FACTS)?.strip_prefix('/'));
+    let topics = Vec::from_iter(facts.map(Topic::of_file));
+    if topics.is_empty() {
+        return Ok(Finder::default());
     }
-    moves
+    let is_near = |rule: &Topic| {
+        topics.iter().any(|topic| !topic.is_within(rule) && meant_by(rule, topic).is_some())
+    };
+    let listing =
+        || root.folder(FACTS).map(|it| walk::walk(&it, "", &|_, _| {})).unwrap_or_default();
+    Ok(Finder::new(Evidence::read(vault.path(), root, policy)?, policy, is_near, || {
+        listing().names()
+    }))
 }
 
 /// Holds `facts` against the policy, and reads no others but those that they link to.
@@ -261,7 +274,7 @@ fn content_path(
     area: &str,
     inside: &[u8],
     options: &ReadOptions,
-    moves: &Moves,
+    finder: &Finder,
 ) -> Result<(String, Reading), Option<Diagnostic>> {
     let mut path = String::new();
     let mut parts = inside.split(|&byte| byte == b'/').filter(|part| !part.is_empty());
@@ -282,7 +295,7 @@ fn content_path(
                 Classified::Entry(None) if parts.next().is_some() => break,
                 Classified::Entry(None) => {
                     let contents = root.read(&from_root, fact::MAX_BYTES);
-                    Reading::of_contents(&from_root, contents.as_ref(), options, moves)
+                    Reading::of_contents(&from_root, contents.as_ref(), options, finder)
                 }
             };
         return Ok((path, reading));

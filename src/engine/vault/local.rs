@@ -8,6 +8,16 @@ use rustix::fs::{FlockOperation, OFlags, RawMode};
 
 use super::folder::Folder;
 
+/// For findings that took long to work out. Losing one costs only time.
+pub const CACHE: &str = "local/cache";
+
+pub fn save_cache(root: &Folder, name: &str, bytes: &[u8]) {
+    // A folder that root made in someone's vault would lock them out of it.
+    if root.stat(".").is_ok_and(|it| it.st_uid == rustix::process::geteuid().as_raw()) {
+        let _ = ignored_folder(root, CACHE, 0o700).and_then(|folder| folder.replace(name, bytes));
+    }
+}
+
 /// Makes a folder that git does not see, even where the vault's own .gitignore is gone.
 pub fn ignored_folder(root: &Folder, path: &str, mode: RawMode) -> io::Result<Folder> {
     let folder = root.make_folder(path, mode)?;

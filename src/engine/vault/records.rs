@@ -86,10 +86,14 @@ pub fn paths(root: &Folder, kind: &str) -> Result<Vec<String>, Diagnostic> {
     Ok(paths.filter(|path| kind_of(path.as_bytes()) == Some(kind)).collect())
 }
 
-pub fn read_file<T: DeserializeOwned>(root: &Folder, path: &str) -> Result<Vec<T>, Diagnostic> {
+pub fn bytes(root: &Folder, path: &str) -> Result<Vec<u8>, Diagnostic> {
     /// One record can name every group of a policy.
     const MAX_BYTES: usize = 16 << 20;
-    parse(path, &root.read(path, MAX_BYTES).map_err(|failure| failure.diagnostic(path))?.bytes)
+    Ok(root.read(path, MAX_BYTES).map_err(|failure| failure.diagnostic(path))?.bytes)
+}
+
+pub fn read_file<T: DeserializeOwned>(root: &Folder, path: &str) -> Result<Vec<T>, Diagnostic> {
+    parse(path, &bytes(root, path)?)
 }
 
 /// Every record of this kind on disk, in no order.

@@ -6,13 +6,13 @@ use doss_gate::catalog::Catalog;
 use doss_gate::decision::{Gate, Verdict};
 use doss_gate::diagnostic::{Code, Diagnostic};
 use doss_gate::fact::{self, Fact, Outline, Summary};
-use doss_gate::moved::Move;
+use doss_gate::holds::Holds;
 use doss_gate::policy::Policy;
 use doss_gate::policy::reading::ReadOptions;
 use jiff::civil::Date;
 
 use super::folder::{Contents, Failure, Folder};
-use super::moves::Moves;
+use super::holds::{Evidence, Finder};
 use super::save::Read;
 use super::{AREAS, FACTS, Vault, status, walk};
 
@@ -21,6 +21,8 @@ pub struct Survey {
     pub files: Catalog<Reading>,
     /// About the area itself, and the conflict copies in it.
     pub problems: Vec<Diagnostic>,
+    /// What the facts in `self/` were held against.
+    pub evidence: Evidence,
 }
 
 /// What one file says of itself, whoever may see it.
@@ -33,7 +35,9 @@ pub struct Reading {
     pub verify_by: Option<Date>,
     pub hides_itself: bool,
     pub outline: Outline,
-    pub moved: Option<Box<Move>>,
+    pub holds: Holds,
+    /// Those of its holds that the owner has not rejected.
+    pub waiting: Holds,
     pub problems: Vec<Diagnostic>,
 }
 
@@ -47,8 +51,7 @@ impl Reading {
                 verify_by: fact.verify_by,
                 hides_itself: fact.hides_itself,
                 outline: fact.outline(),
-                moved: None,
-                problems: fact.remarks,
+                ..Self::refused(fact.remarks)
             },
             Err(problems) => Self::refused(problems),
         }
@@ -56,8 +59,8 @@ impl Reading {
 
     pub fn refused(problems: Vec<Diagnostic>) -> Self {
         let summary = Err(problems.first().map_or(Code::Read, |problem| problem.code));
-        let (verify_by, hides_itself, outline, moved) = Default::default();
-        Self { summary, digest: 0, verify_by, hides_itself, outline, moved, problems }
+        let (verify_by, hides_itself, outline, holds, waiting, digest) = Default::default();
+        Self { summary, verify_by, hides_itself, outline, holds, waiting, digest, problems }
     }
 
     /// Whether a grant would serve it to a reader of all its tags.
@@ -73,20 +76,22 @@ impl Reading {
             && around.all(|part| gate.allows(&part.tag))
     }
 
-    /// Also finds where the file came from, faulty or not, if it is a fact.
+    /// Also finds its holds, faulty or not, if it is a fact.
     pub fn of_contents(
         path: &str,
         contents: Result<&Contents, &Failure>,
         options: &ReadOptions,
-        moves: &Moves,
+        finder: &Finder,
     ) -> Self {
         let bytes = match contents {
             Ok(contents) => &contents.bytes,
             Err(failure) => return Self::refused(failure.diagnostic(path).into()),
         };
-        let fact = path.split_once('/').filter(|(area, _)| *area == FACTS);
-        let moved = fact.and_then(|(_, path)| moves.origin(path, bytes)).map(Box::new);
-        Self { moved, ..Self::of(path, bytes, options) }
+        let reading = Self::of(path, bytes, options);
+        match path.split_once('/') {
+            Some((FACTS, path)) => finder.attach(path, bytes, reading),
+            _ => reading,
+        }
     }
 }
 
@@ -107,19 +112,25 @@ impl Survey {
         };
         let listing = walk::walk(&folder, "", &|_, _| {});
         let options = policy.map(|policy| policy.reading.clone()).unwrap_or_default();
-        let moves = policy.filter(|_| area == FACTS).map_or_else(Moves::default, |policy| {
-            Moves::find(vault.path(), policy, &|path| listing.holds(path))
+        let mut problems = Vec::new();
+        let finder = policy.filter(|_| area == FACTS).and_then(|policy| {
+            let evidence = Evidence::read(vault.path(), root, policy);
+            let evidence = evidence.map_err(|problem| problems.push(problem)).ok()?;
+            Some(Finder::new(evidence, policy, |_| true, || listing.names()))
         });
+        let finder = finder.unwrap_or_default();
         let mut readings: Vec<_> =
             listing.entries.iter().map(|(path, refusal)| (&**path, (*refusal, None))).collect();
         walk::for_each_file(&folder, &mut readings, |folder, name, path, (refusal, reading)| {
             let path = [area, "/", path].concat();
             *reading = Some(match (refusal, folder) {
                 (Some(refusal), _) => Reading::refused(refusal.diagnostic(&path).into()),
-                (None, Err(failure)) => Reading::of_contents(&path, Err(failure), &options, &moves),
+                (None, Err(failure)) => {
+                    Reading::of_contents(&path, Err(failure), &options, &finder)
+                }
                 (None, Ok(folder)) => {
                     let contents = folder.read_listed(name, fact::MAX_BYTES);
-                    Reading::of_contents(&path, contents.as_ref(), &options, &moves)
+                    Reading::of_contents(&path, contents.as_ref(), &options, &finder)
                 }
             });
         });
@@ -127,7 +138,8 @@ impl Survey {
             readings.into_iter().filter_map(|(path, (_, reading))| Some((path.into(), reading?)));
         let copies =
             listing.conflict_copies.iter().map(|path| conflict_copy(&format!("{area}/{path}")));
-        Self { files: files.collect(), problems: copies.collect() }
+        problems.extend(copies);
+        Self { files: files.collect(), problems, evidence: finder.evidence }
     }
 
     /// Withholds each fact in a survey of `self/` that a program has open for writing, as every view
@@ -149,15 +161,10 @@ impl Survey {
 
     /// What the gate makes of the file at `path`, in a survey of `self/`.
     pub fn verdict(&self, gate: &Gate, path: &str) -> Verdict {
-        let verdict = self.verdict_once_committed(gate, path);
-        let moved = self.files.get(path).and_then(|reading| reading.moved.as_ref());
-        moved.map_or(verdict, |moved| moved.judge(gate, path, verdict))
-    }
-
-    /// The same after a commit by git, which confirms a move. A pre-commit hook must see that gain.
-    pub fn verdict_once_committed(&self, gate: &Gate, path: &str) -> Verdict {
-        let summary =
-            || self.files.get(path).map_or(Err(Code::Read), |reading| reading.summary.clone());
+        let summary = || {
+            let reading = self.files.get(path).ok_or(Code::Read)?;
+            Ok((reading.summary.clone()?, reading.holds.clone()))
+        };
         let Ok(verdict) = gate.judge(&self.files, path, || Ok::<_, Infallible>(summary()));
         verdict
     }

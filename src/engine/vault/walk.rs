@@ -1,6 +1,6 @@
 //! Lists a Markdown area by name and kind, opening no file.
 
-use doss_gate::catalog;
+use doss_gate::catalog::{self, Catalog};
 use doss_gate::names::{self, Refusal};
 use rayon::prelude::*;
 
@@ -15,8 +15,8 @@ pub struct Listing {
 }
 
 impl Listing {
-    pub fn holds(&self, path: &str) -> bool {
-        self.entries.binary_search_by(|(listed, _)| (**listed).cmp(path)).is_ok()
+    pub fn names(&self) -> Catalog<()> {
+        self.entries.iter().map(|(path, _)| (path.clone(), ())).collect()
     }
 }
 

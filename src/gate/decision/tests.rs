@@ -21,7 +21,7 @@ fn judge(rules: &str, paths: &[&str], read: Result<Summary, Code>) -> (Verdict, 
     let mut was_read = false;
     let Ok(verdict) = gate.judge(&facts, paths[0], || {
         was_read = true;
-        Ok::<_, Infallible>(read)
+        Ok::<_, Infallible>(read.map(|summary| (summary, Holds::default())))
     });
     (verdict, was_read)
 }
@@ -59,17 +59,13 @@ fn a_rule_on_everything_is_not_a_rule_on_a_file_named_star() {
 }
 
 #[test]
-fn a_file_that_is_denied_or_misplaced_is_not_even_read() {
+fn a_file_that_is_denied_or_has_a_twin_is_not_even_read() {
     let summary = Ok(fact(FACT).summary);
     for rules in ["b: full", "a: no", "a: never", "'*': full, a: full until 2001-01-01"] {
         assert_eq!(judge(rules, &["a.md"], summary.clone()), (Verdict::Denied, false), "{rules}");
     }
     let twins = judge("a: full", &["a.md", "A.md"], summary.clone());
     assert_eq!(twins, (Verdict::Withheld(Code::Case), false));
-    for narrower in ["no", "never", "full until 2030-01-01"] {
-        let copy = judge(&format!("'*': full, a: {narrower}"), &["a 2.md"], summary.clone());
-        assert_eq!(copy, (Verdict::Withheld(Code::Copy), false), "{narrower}");
-    }
 }
 
 #[test]

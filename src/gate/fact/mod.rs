@@ -15,7 +15,6 @@ mod summary;
 mod tags;
 #[cfg(test)]
 mod tags_tests;
-pub mod withheld_mark;
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -105,9 +104,6 @@ impl Fact {
             }
         }
         let mut remarks = Vec::new();
-        if let Some((yaml, lines_above)) = parts.frontmatter.filter(|_| front.suggested) {
-            remarks.extend(withheld_mark::warning(path, yaml, lines_above));
-        }
         if front.rough.as_deref() == Some("") {
             let problem = Diagnostic::new(path, Code::Rough, "the rough value is blank");
             remarks.push(problem.hint("ask the owner for one, or delete the key"));

@@ -25,7 +25,7 @@ fn judge(room: &[&str], text: &str) -> (Verdict, Option<Disclosed>) {
     let room = Vec::from_iter(room.iter().map(|id| id.parse().unwrap()));
     let gate = Gate::at(&policy, &room[0], Timestamp::UNIX_EPOCH).with(&room[1..]);
     let fact = Fact::parse("a.md", text.as_bytes(), &policy.reading).unwrap();
-    let summary = || Ok::<_, Infallible>(Ok(fact.summary.clone()));
+    let summary = || Ok::<_, Infallible>(Ok((fact.summary.clone(), Default::default())));
     let Ok(verdict) = gate.judge(&Catalog::<()>::default(), "a.md", summary);
     (verdict, verdict.offer().map(|offer| offer.redeem(&fact).unwrap()))
 }

@@ -1,6 +1,7 @@
 //! Saves the owner's changes to the policy: one at a time, atomically, and never over someone
 //! else's edit.
 
+mod move_record;
 pub mod relocation;
 
 use std::fs::File;

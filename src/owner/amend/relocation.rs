@@ -6,19 +6,18 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use doss_engine::lint::exposure::Exposure;
 use doss_engine::vault::folder::{Folder, Kind};
 use doss_engine::vault::survey::{Reading, Survey};
 use doss_engine::vault::{FACTS, Vault};
 use doss_gate::catalog::{self, Catalog};
 use doss_gate::decision;
-use doss_gate::diagnostic::Diagnostic;
 use doss_gate::names::{self, Refusal};
 use doss_gate::policy::{Level, Policy};
 use doss_gate::topic::Topic;
 use jiff::Timestamp;
 
 use super::Amendment;
+use super::move_record::MoveRecord;
 use crate::edit::relocate::{Relocated, Relocation};
 
 pub struct Moved {
@@ -48,41 +47,33 @@ impl Entry {
 pub fn relocate(vault: &Vault, amendment: &Amendment, old: &str, new: &str) -> Result<Moved> {
     let (file, now) = (&amendment.file, Timestamp::now());
     let folder = amendment.root.folder(FACTS).map_err(|it| anyhow!("{}", it.diagnostic(FACTS)))?;
-    let facts = Survey::of_area(vault, &amendment.root, FACTS, Some(&file.policy)).files;
-    let from = source(&facts, old)?;
+    let survey = Survey::of_area(vault, &amendment.root, FACTS, Some(&file.policy));
+    let facts = &survey.files;
+    let from = source(facts, old)?;
     let to = destination(&folder, &from, new)?;
     let relocation = Relocation { old: from.topic(), new: to.topic(), is_folder: from.is_folder };
     let staying = || facts.iter().filter(|(path, _)| from.rest(path).is_none());
     let stays_under = |topic| staying().find(|(path, _)| Topic::of_file(path).is_within(topic));
 
-    let exposure = Exposure::new(&file.policy, now);
-    for (path, reading) in facts.iter().filter(|(path, _)| from.rest(path).is_some()) {
-        if let Some(problem) = reading.moved.as_ref().and_then(|it| exposure.moved(path, it)) {
-            bail!("its rules are in doubt, so settle this first: {problem}");
-        }
-    }
     let mut moved = Moved { from: from.path.clone(), to: to.path.clone(), notes: Vec::new() };
-    let change = |policy: &Policy, is_moved| {
-        changed_by_names(&facts, &file.policy, policy, is_moved, (&from, &to))
-    };
+    let keeps_twins = || refuse_changed_clash(facts, &file.policy, (&from, &to));
+    let record = MoveRecord { vault, amendment, survey: &survey, from: &from.path, to: &to.path };
     if relocation.old == relocation.new {
-        change(&file.policy, true).map_or(Ok(()), refuse)?;
-        return rename(amendment, &folder, &from, &to).map(|()| moved);
+        keeps_twins()?;
+        rename(amendment, &folder, &from, &to)?;
+        return record.after(&file.policy).map(|()| moved);
     }
     ensure!(!relocation.new.is_within(&relocation.old), "`{old}` cannot move into itself");
     if let Some((path, _)) = stays_under(&relocation.new) {
         bail!("{FACTS}/{path} is in the way, since it shares the rules of `{}`", relocation.new);
     }
 
+    keeps_twins()?;
     let Relocated { bridge, after, notes } = relocation.apply(file, now)?;
     moved.notes = notes;
-    change(&bridge.policy, false)
-        .or_else(|| change(&bridge.policy, true))
-        .map_or(Ok(()), refuse)?;
-    let needs_old_rules = stays_under(&relocation.old)
-        .map(|(path, _)| format!("{FACTS}/{path}"))
-        .or_else(|| Some(change(&after.policy, true)?.path));
+    let needs_old_rules = stays_under(&relocation.old).map(|(path, _)| format!("{FACTS}/{path}"));
 
+    record.before(&bridge.policy)?;
     amendment.save(&bridge)?;
     if let Err(error) = rename(amendment, &folder, &from, &to) {
         // The bridge is right either way, but the original only if nothing moved.
@@ -91,6 +82,7 @@ pub fn relocate(vault: &Vault, amendment: &Amendment, old: &str, new: &str) -> R
         }
         return Err(error);
     }
+    record.after(&bridge.policy)?;
     match needs_old_rules {
         None => amendment.replace(&bridge, &after).context("it moved, but its old rules remain")?,
         Some(path) if file.policy.has_rule_within(&relocation.old) => {
@@ -101,31 +93,23 @@ pub fn relocate(vault: &Vault, amendment: &Amendment, old: &str, new: &str) -> R
     Ok(moved)
 }
 
-fn refuse(problem: Diagnostic) -> Result<()> {
-    bail!("this would change whether a fact is withheld, so nothing was changed: {problem}")
-}
-
-/// A granted fact that is withheld for its name on only one side: under `before` where it is, or
-/// under `after` where it is then.
-fn changed_by_names(
+/// Fails if a granted fact has a twin only before the move, or only after it.
+fn refuse_changed_clash(
     facts: &Catalog<Reading>,
-    before: &Policy,
-    after: &Policy,
-    is_moved: bool,
+    policy: &Policy,
     (from, to): (&Entry, &Entry),
-) -> Option<Diagnostic> {
-    let later = |path: &str| match from.rest(path).filter(|_| is_moved) {
-        Some(rest) => [&to.path, rest].concat(),
-        None => path.to_owned(),
-    };
+) -> Result<()> {
+    let later =
+        |path: &str| from.rest(path).map_or(path.to_owned(), |rest| [&to.path, rest].concat());
     let names: Catalog<()> = facts.iter().map(|(path, _)| (later(path).into(), ())).collect();
-    facts.iter().find_map(|(path, _)| {
+    let changed = facts.iter().find_map(|(path, _)| {
         let (topic, later) = (Topic::of_file(path), later(path));
-        let was = decision::misplaced(before, facts, path, &topic);
-        let problem =
-            was.xor(decision::misplaced(after, &names, &later, &Topic::of_file(&later)))?;
-        before.groups.iter().any(|group| group.level(&topic) > Level::No).then_some(problem)
-    })
+        let was = decision::clash(FACTS, facts, path, &topic);
+        let problem = was.xor(decision::clash(FACTS, &names, &later, &Topic::of_file(&later)))?;
+        policy.groups.iter().any(|group| group.level(&topic) > Level::No).then_some(problem)
+    });
+    let Some(problem) = changed else { return Ok(()) };
+    bail!("this would change whether a fact is withheld, so nothing was changed: {problem}")
 }
 
 /// Takes `self/` off a path as it is typed.

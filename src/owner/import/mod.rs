@@ -12,7 +12,7 @@ use std::sync::atomic::AtomicUsize;
 use anyhow::{Context, Result, anyhow, ensure};
 use doss_engine::lint::exposure::Exposure;
 use doss_engine::vault::folder::{Failure, Folder};
-use doss_engine::vault::moves::Moves;
+use doss_engine::vault::holds::Finder;
 use doss_engine::vault::survey::{Reading, Survey};
 use doss_engine::vault::{FACTS, Vault, check};
 use doss_gate::catalog::Catalog;
@@ -128,10 +128,10 @@ impl Plan {
         let candidates = plan.keep_new(&root, existing, notes, &policy.reading);
         let needed = Vec::from_iter(candidates.iter().flat_map(|candidate| &candidate.keys));
         let allowed = settings::allowed(&root, &surveys, &policy.reading, &needed);
-        let moves = Moves::find(vault.path(), policy, &|path| existing.get(path).is_some());
+        let finder = Finder::new(surveys[0].evidence.clone(), policy, |_| false, Catalog::default);
         let exposure = Exposure::new(policy, Timestamp::now());
         let (candidates, readings) =
-            plan.keep_sound(candidates, existing, &allowed, &moves, &exposure);
+            plan.keep_sound(candidates, existing, &allowed, &finder, &exposure);
 
         plan.keys = settings::count(candidates.iter().flat_map(|candidate| &candidate.keys));
         plan.refused_keys = allowed.refused_keys;
@@ -206,7 +206,7 @@ impl Plan {
         candidates: Vec<Candidate>,
         existing: &Catalog<Reading>,
         allowed: &settings::Allowed,
-        moves: &Moves,
+        finder: &Finder,
         exposure: &Exposure,
     ) -> (Vec<Candidate>, Vec<Reading>) {
         let paths =
@@ -214,9 +214,8 @@ impl Plan {
         let neighbours: Catalog<()> = paths.map(|path| (path.into(), ())).collect();
         let judge = |candidate: Candidate| {
             let Candidate { note, path, .. } = &candidate;
-            let mut reading =
-                Reading::of(&format!("{FACTS}/{path}"), &note.bytes, &allowed.options);
-            reading.moved = moves.origin(path, &note.bytes).map(Box::new);
+            let reading = Reading::of(&format!("{FACTS}/{path}"), &note.bytes, &allowed.options);
+            let reading = finder.attach(path, &note.bytes, reading);
             let mut problems = reading.problems.clone();
             problems.extend(check::against_policy(exposure, path, &reading, &neighbours));
             let is_template = || {

@@ -3,6 +3,7 @@
 
 use std::collections::HashMap;
 
+use doss_engine::vault::FACTS;
 use doss_gate::decision;
 use doss_gate::diagnostic::Code;
 use doss_gate::policy::Level;
@@ -30,7 +31,8 @@ pub enum Condition {
         is_empty: bool,
         has_rough: bool,
         tags: Vec<Tag>,
-        moved_to: Option<Topic>,
+        /// Its topic, if it has holds.
+        held: Option<Topic>,
         /// Its topic, if readers may get different pieces of its text. No other fact is like it.
         in_pieces: Option<Topic>,
     },
@@ -45,9 +47,9 @@ impl State {
     fn condition(&self, topic: &Topic) -> Option<Condition> {
         let path = self.facts.get(topic).filter(|_| self.seal.is_empty())?;
         let reading = self.survey.files.get(path)?;
-        let misplaced = decision::misplaced(&self.policy, &self.survey.files, path, topic);
+        let clash = decision::clash(FACTS, &self.survey.files, path, topic);
         let shows_comments = reading.outline.has_comments && self.policy.reading.shows_comments;
-        Some(match misplaced.map_or(reading.summary.clone(), |problem| Err(problem.code)) {
+        Some(match clash.map_or(reading.summary.clone(), |problem| Err(problem.code)) {
             Err(code) => Condition::Withheld(code),
             Ok(summary) => Condition::Sound {
                 suggested: summary.is_suggested(),
@@ -57,7 +59,7 @@ impl State {
                     .then(|| topic.clone()),
                 hides_itself: reading.hides_itself,
                 has_rough: summary.fingerprint(Level::Rough).is_some(),
-                moved_to: reading.moved.as_ref().map(|_| topic.clone()),
+                held: (!reading.holds.is_empty()).then(|| topic.clone()),
             },
         })
     }

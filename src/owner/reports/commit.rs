@@ -5,11 +5,14 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
 use doss_engine::vault::folder::{Contents, Failure, Kind};
+use doss_engine::vault::holds::recorded::Recorded;
+use doss_engine::vault::holds::{Evidence, Finder};
 use doss_engine::vault::save::Read;
 use doss_engine::vault::status::{self, Files};
 use doss_engine::vault::survey::{Reading, Survey};
 use doss_engine::vault::walk::{self, Classified};
 use doss_engine::vault::{FACTS, LOCAL, Vault, devices, ledger, rules};
+use doss_gate::catalog::Catalog;
 use doss_gate::diagnostic::{Code, Diagnostic};
 use doss_gate::policy::access::Access;
 use doss_gate::policy::reading::ReadOptions;
@@ -53,16 +56,20 @@ impl Commit<'_> {
         let seal = status::status(&mut self).err().unwrap_or_default();
         let policy = rules::parse_policy(&self.contents(policy::PATH));
         let options = policy.as_ref().map(|policy| policy.reading.clone()).unwrap_or_default();
-        let mut readings = Vec::new();
+        let evidence = Evidence::of_records(Recorded::in_tree(self.repository, Some(&self.tree))?);
+        let finder =
+            policy.as_ref().map(|it| Finder::new(evidence, it, |_| false, Catalog::default));
+        let (finder, mut readings) = (finder.unwrap_or_default(), Vec::new());
         match self.folder(FACTS) {
-            Ok(facts) => self.read_facts(&facts, "", &options, &mut readings)?,
+            Ok(facts) => self.read_facts(&facts, "", (&options, &finder), &mut readings)?,
             Err(Failure::Io(error)) if error.kind() == io::ErrorKind::Other => {
                 return Err(error.into());
             }
             // The status has named it, unless there are no facts.
             Err(_) => {}
         }
-        let survey = Survey { files: readings.into_iter().collect(), problems: Vec::new() };
+        let survey = Survey { files: readings.into_iter().collect(), ..Survey::default() };
+        drop(finder);
         Ok(State::new(policy.map(Into::into), survey, seal))
     }
 
@@ -70,7 +77,7 @@ impl Commit<'_> {
         &self,
         tree: &Tree,
         folder: &str,
-        options: &ReadOptions,
+        (options, finder): (&ReadOptions, &Finder),
         readings: &mut Vec<(Box<str>, Reading)>,
     ) -> Result<()> {
         for entry in tree {
@@ -82,7 +89,7 @@ impl Commit<'_> {
                     self.read_facts(
                         &self.repository.find_tree(entry.id())?,
                         &path,
-                        options,
+                        (options, finder),
                         readings,
                     )?;
                     continue;
@@ -90,11 +97,14 @@ impl Commit<'_> {
                 Classified::Entry(Some(refusal)) => {
                     Reading::refused(refusal.diagnostic(&from_root).into())
                 }
-                Classified::Entry(None) => Reading::of(
-                    &from_root,
-                    self.repository.find_blob(entry.id())?.content(),
-                    options,
-                ),
+                Classified::Entry(None) => {
+                    let blob = self.repository.find_blob(entry.id())?;
+                    finder.attach(
+                        &path,
+                        blob.content(),
+                        Reading::of(&from_root, blob.content(), options),
+                    )
+                }
             };
             readings.push((path.into(), reading));
         }

@@ -42,8 +42,6 @@ pub struct State {
     pub seal: Vec<Diagnostic>,
     /// Causes that were left out of `seal`, because they pass when git has finished.
     pub passing: Vec<Diagnostic>,
-    /// Moved facts count as withheld, as they are now, and not as a commit would leave them.
-    withholds_moved: bool,
 }
 
 impl State {
@@ -69,7 +67,7 @@ impl State {
             false => Survey::of_area(vault, &vault.root()?, FACTS, Some(&policy)).into(),
         };
         let facts = self.facts.clone();
-        Ok(Self { policy: policy.into(), survey, facts, withholds_moved: true, ..Self::default() })
+        Ok(Self { policy: policy.into(), survey, facts, ..Self::default() })
     }
 
     /// Whether a fact lies at or under `topic`.
@@ -128,10 +126,7 @@ impl State {
             return Schedule::NOTHING;
         };
         let level = |gate: &Gate| {
-            let verdict = match self.withholds_moved {
-                true => self.survey.verdict(gate, path),
-                false => self.survey.verdict_once_committed(gate, path),
-            };
+            let verdict = self.survey.verdict(gate, path);
             verdict.offer().map_or(Level::No, |offer| offer.level())
         };
         let (mut served, mut current) = (Schedule::NOTHING, level(gate));

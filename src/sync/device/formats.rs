@@ -7,6 +7,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
+use doss_engine::lint::exposure::Exposure;
 use doss_engine::vault::check::Checked;
 use doss_engine::vault::devices::{self, Device, FORMAT, Registry};
 use doss_engine::vault::survey::{Reading, Survey};
@@ -104,12 +105,14 @@ pub fn withhold(repo: &Repo, selection: &mut Selection) -> Result<()> {
     }
     let policy = rules::policy(&repo.root).unwrap_or_default();
     let on_disk = Survey::of_area(&repo.vault, &repo.root, FACTS, Some(&policy)).files;
+    let exposure = Exposure::new(&policy, jiff::Timestamp::now());
+    let is_held = |fact: &Reading| fact.holds.0.iter().any(|it| exposure.is_ever_stopped_by(it));
     let mut waiting = BTreeSet::new();
     for (path, version) in outgoing {
         let Some((inside, version)) = repo::fact_path(&path).zip(version) else { continue };
         let to_be_sent = Reading::of(inside, &repo.bytes(version)?, &policy.reading);
         let mut readings = on_disk.get(inside).into_iter().chain([&to_be_sent]);
-        if readings.any(|fact| needed_by_fact(fact) > oldest) {
+        if readings.any(|fact| needed_by_fact(fact) > oldest || is_held(fact)) {
             let earlier = repo::version_in(pushed.as_ref(), &path);
             let hidden = earlier.map(|it| hidden(repo, inside, it, &policy.reading)).transpose()?;
             selection.changes.insert(path.clone(), hidden.flatten());

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
 use doss_engine::vault::folder::Folder;
+use doss_engine::vault::holds::history;
 use doss_engine::vault::{FACTS, LOCAL, Vault, devices, git, ledger};
 use doss_gate::names;
 use doss_gate::text::printable;
@@ -205,8 +206,25 @@ impl Repo {
         Ok([self.edited(tree, &in_the_way)?, after])
     }
 
-    /// Writes a commit, which no branch holds yet.
+    /// Whether every hold on the facts of `commit` is on record.
+    pub fn is_judged(&self, commit: Oid) -> bool {
+        self.git.find_commit(commit).is_ok_and(|commit| history::is_judged(&commit))
+    }
+
+    /// Writes a commit, which no branch holds yet. It is judged if its parents are, so any fact
+    /// that none of them has must come from a merge that recorded its holds.
     pub fn write_commit(&self, tree: Oid, parents: &[Oid], message: &str) -> Result<Oid> {
+        let is_judged = !parents.is_empty() && parents.iter().all(|it| self.is_judged(*it));
+        self.write_commit_as(is_judged, tree, parents, message)
+    }
+
+    pub fn write_commit_as(
+        &self,
+        is_judged: bool,
+        tree: Oid,
+        parents: &[Oid],
+        message: &str,
+    ) -> Result<Oid> {
         let (author, committer) =
             self.git.author_from_env().ok().zip(self.git.committer_from_env().ok()).context(
                 "git does not know who you are — run `git config user.name NAME` and `git config \
@@ -214,7 +232,7 @@ impl Repo {
             )?;
         let parents =
             parents.iter().map(|id| self.git.find_commit(*id)).collect::<Result<Vec<_>, _>>()?;
-        let (tree, message) = (self.git.find_tree(tree)?, format!("{message}\n"));
+        let (tree, message) = (self.git.find_tree(tree)?, history::stamp(message, tree, is_judged));
         Ok(self.git.commit(
             None,
             &author,

@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use doss_engine::vault::folder::{Failure, Stamp};
-use doss_engine::vault::{FACTS, ledger, policy_lock, sync_markers};
-use doss_gate::policy::{self, Policy};
+use doss_engine::vault::{FACTS, decisions, ledger, policy_lock, records, sync_markers};
+use doss_gate::policy;
 use git2::{Oid, Tree};
 
 use super::merge::{self, Merged};
@@ -18,7 +18,6 @@ use super::stage::{Stage, Step};
 use crate::sync::Session;
 use crate::sync::git::repo::{self, Changes, Repo};
 use crate::sync::git::{changed, work_tree};
-use crate::sync::outgoing::hold;
 
 /// Four object ids, in the order of the fields of [`Plan`].
 const PLAN: &str = "local/sync.plan";
@@ -41,8 +40,6 @@ struct Snapshot {
     tree: Oid,
     stamps: Vec<(Vec<u8>, Option<Stamp>)>,
     being_written: BTreeSet<Vec<u8>>,
-    /// Moved facts that the plan would release.
-    lost_moves: Vec<Vec<u8>>,
 }
 
 impl Session {
@@ -98,11 +95,7 @@ impl Session {
         let (snapshot, merged, steps) = loop {
             let snapshot = Snapshot::take(repo, before.as_ref(), after.as_ref())?;
             let on_disk = repo.tree(Some(snapshot.tree))?;
-            let mut merged = merge::merge(repo, [&before, &on_disk, &after].map(Option::as_ref))?;
-            for path in &snapshot.lost_moves {
-                // Under no `reading:` a fact that hides itself is faulty, and so gets the mark too.
-                merged.withhold(repo, on_disk.as_ref(), path, &Policy::default())?;
-            }
+            let merged = merge::merge(repo, [&before, &on_disk, &after].map(Option::as_ref))?;
             let steps = steps(on_disk.as_ref(), &merged);
             stage.prepare(&steps)?;
             let meets_writer = steps.iter().any(|step| snapshot.being_written.contains(&step.path));
@@ -163,7 +156,7 @@ impl Plan {
 
 impl Snapshot {
     /// `before`, with each path that is about to change as it is on disk. Unless only the ledger
-    /// changes, also the policy. Also every fact that is not committed, if a new rule may expose it,
+    /// changes, also the policy. Also every fact that is not committed, if a new rule or decision may expose it,
     /// or if a fact that changes is gone and may have been moved there.
     fn take(repo: &Repo, before: Option<&Tree>, after: Option<&Tree>) -> Result<Self> {
         let incoming = repo.changes(before, after)?;
@@ -178,15 +171,13 @@ impl Snapshot {
                 && repo::version_in(before, path).is_some()
         };
         let meets_gone_fact = incoming.keys().any(is_gone);
-        if meets_gone_fact || incoming.contains_key(policy::PATH.as_bytes()) {
+        let decides = incoming.keys().any(|path| records::kind_of(path) == Some(decisions::KIND));
+        if meets_gone_fact || decides || incoming.contains_key(policy::PATH.as_bytes()) {
             let changed = changed::candidates(repo, &[FACTS.as_bytes()])?;
             let skipped = changed::skipped(repo, &[FACTS], &changed)?;
             let paths_on_disk = changed.into_iter().chain(skipped.into_iter().map(|it| it.path));
             paths.extend(paths_on_disk.filter(|path| repo::fact_path(path).is_some()));
         }
-        let lost_moves =
-            if meets_gone_fact { hold::moves_lost_to(repo, &incoming) } else { Vec::new() };
-        paths.extend(lost_moves.iter().cloned());
         let (mut changes, mut stamps) = (Changes::new(), Vec::new());
         let mut being_written = BTreeSet::new();
         for path in paths {
@@ -201,7 +192,7 @@ impl Snapshot {
             }
             changes.insert(path, on_disk.version);
         }
-        Ok(Self { tree: repo.edited(before, &changes)?, stamps, being_written, lost_moves })
+        Ok(Self { tree: repo.edited(before, &changes)?, stamps, being_written })
     }
 
     fn is_current(&self, repo: &Repo) -> bool {

@@ -3,11 +3,12 @@
 //! A sync does it twice: the remote's tip into this device's last commit, and the result into the
 //! files on disk. Both times [`withhold`] sees the outcome before anyone else.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
 use doss_engine::vault::AREAS;
 use doss_gate::fact::Fact;
+use doss_gate::holds::Hold;
 use doss_gate::{names, policy};
 use git2::Tree;
 
@@ -25,8 +26,8 @@ pub struct Merged {
     pub committed: Changes,
     /// What such a file holds on disk: both edits, which is a fault that withholds it.
     pub conflicts: BTreeMap<Vec<u8>, Version>,
-    /// Facts that got the withheld mark.
-    pub withheld: BTreeSet<Vec<u8>>,
+    /// On the facts that it would expose. Their record is among the committed files.
+    pub holds: Vec<Hold>,
 }
 
 pub fn merge(repo: &Repo, trees: Trees) -> Result<Merged> {

@@ -83,7 +83,6 @@ impl Session {
             merge::merge(repo, [&base_tree, &our_tree, &incoming].map(Option::as_ref))?;
         drop((base_tree, incoming));
         merged.conflicts.extend(retained.conflicts);
-        merged.withheld.extend(retained.withheld);
         merged.refuse_unattended_policy_conflict(self.occasion)?;
 
         let tree = repo.edited(our_tree.as_ref(), &merged.committed)?;
@@ -126,13 +125,11 @@ fn refuse_other_vault(base: Option<&Tree>, theirs: Option<&Tree>) -> Result<()> 
 #[derive(Default)]
 pub struct ForOwner {
     conflicts: BTreeSet<Vec<u8>>,
-    withheld: BTreeSet<Vec<u8>>,
 }
 
 impl ForOwner {
     pub fn add(&mut self, merged: &Merged) {
         self.conflicts.extend(merged.conflicts.keys().cloned());
-        self.withheld.extend(merged.withheld.iter().cloned());
     }
 
     /// What to tell the owner, the most pressing first.
@@ -144,14 +141,6 @@ impl ForOwner {
                 repo::listed(&self.conflicts)
             )
         });
-        let withheld = (!self.withheld.is_empty()).then(|| {
-            format!(
-                "withheld on every device, since the merge would have shown it to more readers: {} \
-                 — check its text and its rule, delete its `status: suggested` line, then run \
-                 `doss sync`",
-                repo::listed(&self.withheld)
-            )
-        });
-        conflicts.into_iter().chain(withheld).collect()
+        conflicts.into_iter().collect()
     }
 }

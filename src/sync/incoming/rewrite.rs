@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use anyhow::{Result, ensure};
-use doss_engine::vault::ledger;
+use doss_engine::vault::{ledger, records};
 use doss_gate::policy::{self, Policy};
 use git2::{Oid, Sort, Tree};
 
@@ -110,7 +110,7 @@ pub fn retain(repo: &Repo, withdrawn: Oid, theirs: Oid) -> Result<Retained> {
         let kept = if ledger::is_ledger_path(&path) || repo::is_device_record(&path) {
             // With no ancestor, nothing counts as removed.
             resolve(repo, &path, [None, old, new])?.version()
-        } else if earlier.is_empty() || !repo::may_travel(&path) {
+        } else if earlier.is_empty() || !repo::may_travel(&path) || records::is_path(&path) {
             continue;
         } else if path == policy::PATH.as_bytes() {
             retained.policy(repo, &earlier, [old, new])?
@@ -119,6 +119,10 @@ pub fn retain(repo: &Repo, withdrawn: Oid, theirs: Oid) -> Result<Retained> {
         };
         retained.files.committed.insert(path, kept);
     }
+    let incoming = repo::version_in(new.as_ref(), policy::PATH.as_bytes());
+    let incoming = withhold::policy_of(repo, incoming)?.unwrap_or_default();
+    let Merged { holds, committed, .. } = &mut retained.files;
+    withhold::record(repo, holds, &[&rules, &incoming], committed)?;
     Ok(retained)
 }
 
@@ -191,11 +195,10 @@ impl Retained {
             comes_back |=
                 resolve::lines(&text).any(|it| new_lines.contains(it) && !old_lines.contains(it));
         }
-        let kept = if comes_back { withhold::mark(repo, path, new, policy)? } else { new };
-        if kept != new {
-            self.files.withheld.insert(path.to_owned());
+        if comes_back {
+            self.files.holds.extend(withhold::from_everyone(path, new));
         }
-        Ok(kept)
+        Ok(new)
     }
 }
 
@@ -205,5 +208,6 @@ pub fn replant(repo: &Repo, ours: Oid, tree: Oid, theirs: Oid, body: &str) -> Re
     if repo.git.find_commit(theirs)?.tree_id() == tree {
         return Ok(theirs);
     }
-    repo.write_commit(tree, &[theirs], &format!("{}\n\n{body}", dated_subject()))
+    let is_judged = repo.is_judged(ours) && repo.is_judged(theirs);
+    repo.write_commit_as(is_judged, tree, &[theirs], &format!("{}\n\n{body}", dated_subject()))
 }

@@ -12,7 +12,8 @@ use std::io::{self, Write};
 
 use anyhow::{Context, Result};
 use doss_engine::vault::folder::{self, Failure, Folder, Kind};
-use doss_gate::policy::Policy;
+use doss_engine::vault::holds::recorded;
+use doss_engine::vault::{records, rules};
 use git2::{ObjectType, Oid};
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, RenameFlags};
 use rustix::io::Errno;
@@ -221,11 +222,13 @@ impl<'r> Stage<'r> {
         let expected = entry.expected.as_ref().and_then(|id| id.parse().ok());
         let expected = expected.and_then(|id| self.repo.git.find_blob(id).ok());
         if !raw.zip(expected).is_some_and(|(raw, old)| raw.bytes.starts_with(old.content())) {
-            let expected = work_tree::read(self.repo, &entry.path)?.version;
-            let wanted = withhold::mark(self.repo, &entry.path, expected, &Policy::default())?;
-            if wanted != expected {
-                self.put_all(&[Step { path: entry.path.clone(), expected, wanted }])?;
-            }
+            let in_place = work_tree::read(self.repo, &entry.path)?.version;
+            let mut holds = withhold::from_everyone(&entry.path, in_place);
+            withhold::know_rules(
+                &mut holds,
+                &[&rules::policy(&self.repo.root).unwrap_or_default()],
+            );
+            records::add(&self.repo.root, recorded::KIND, &holds)?;
         }
         self.keep(&entry.path, name)
     }

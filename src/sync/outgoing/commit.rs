@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
 use doss_engine::vault::check::{self, Checked};
-use doss_engine::vault::{LOCAL, devices, ledger};
+use doss_engine::vault::{LOCAL, devices, ledger, records};
 use doss_gate::diagnostic::Diagnostic;
 use doss_gate::names;
 use doss_gate::text::printable;
@@ -101,23 +101,32 @@ impl Session {
 
     pub fn commit_selection(
         &mut self,
-        Selection { changes, left, faults, warnings }: Selection,
+        Selection { changes, left, faults, warnings, is_judged }: Selection,
         subject: &str,
         committed: &mut Committed,
     ) -> Result<()> {
         self.warnings.extend(warnings);
         committed.faults.extend(faults);
         committed.left.extend(left);
-        if changes.is_empty() {
+        let head = self.repo.head()?;
+        let was_judged = head.is_some_and(|head| self.repo.is_judged(head));
+        // What the owner committed with git is judged by a commit that may change nothing.
+        let judges_more = is_judged && !was_judged;
+        if changes.is_empty() && !judges_more {
             return Ok(());
         }
         let repo = &self.repo;
-        let head = repo.head()?;
         let (old, new) = (repo.tree(head)?, repo.edited(repo.tree(head)?.as_ref(), &changes)?);
-        if old.as_ref().is_none_or(|old| old.id() != new) {
+        if judges_more || old.as_ref().is_none_or(|old| old.id() != new) {
+            let has_facts = changes.keys().any(|path| repo::fact_path(path).is_some());
+            let is_judged = is_judged || (was_judged && !has_facts);
             let body = describe(&repo.changes(old.as_ref(), repo.tree(Some(new))?.as_ref())?);
-            let commit =
-                repo.write_commit(new, head.as_slice(), &format!("{subject}\n\n{body}"))?;
+            let commit = repo.write_commit_as(
+                is_judged,
+                new,
+                head.as_slice(),
+                &format!("{subject}\n\n{body}"),
+            )?;
             repo.move_branch(head, commit)?;
             committed.made = true;
         }
@@ -132,7 +141,8 @@ fn describe(changes: &Changes) -> String {
         let name = topic.map_or(String::from_utf8_lossy(path), Into::into);
         format!("{} {}", if version.is_some() { "Changed" } else { "Deleted" }, printable(&name))
     };
-    let mut lines = Vec::from_iter(changes.iter().take(MOST_NAMED).map(line));
+    let changes = Vec::from_iter(changes.iter().filter(|(path, _)| !records::is_path(path)));
+    let mut lines = Vec::from_iter(changes.iter().copied().take(MOST_NAMED).map(line));
     if changes.len() > MOST_NAMED {
         lines.push(format!("and {} more", changes.len() - MOST_NAMED));
     }

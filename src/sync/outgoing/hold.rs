@@ -1,66 +1,69 @@
-//! Sound changes that a sync must keep on this device, and a pull that must not release one.
+//! Records the holds on what a sync commits, so that its commit can count as judged.
 
-use std::collections::BTreeSet;
-
-use doss_engine::lint::exposure::Exposure;
-use doss_engine::vault::save::Read;
-use doss_engine::vault::survey::Survey;
-use doss_engine::vault::{FACTS, rules};
+use anyhow::Result;
+use doss_engine::vault::check::Checked;
+use doss_engine::vault::holds::{self, recorded};
+use doss_engine::vault::{FACTS, records};
+use doss_gate::holds::Cause;
 use doss_gate::topic::Topic;
-use doss_gate::{fact, moved};
 use jiff::Timestamp;
 
 use super::select::Selection;
-use crate::sync::git::repo::{self, Changes, Repo};
+use crate::sync::git::repo::{self, Repo};
 
-fn from_root(path: &str) -> Vec<u8> {
-    format!("{FACTS}/{path}").into()
-}
-
-/// Leaves behind the deletion of a fact for as long as its new name is left behind. The last commit
-/// is all that shows it to be a move.
-pub fn old_names(repo: &Repo, facts: &Survey, selection: &mut Selection) {
-    let Ok(policy) = rules::policy(&repo.root) else { return };
-    let limited = moved::limited_topics(&policy);
-    let is_limited = |path: &str| Topic::of_file(path).lineage().any(|it| limited.contains(it));
-    let left_moves = facts.files.iter().filter_map(|(path, reading)| {
-        let moved = reading.moved.as_ref()?;
-        (!selection.changes.contains_key(&from_root(path))).then(|| from_root(&moved.from))
-    });
-    let mut held = BTreeSet::from_iter(left_moves);
-    // Half a save resembles nothing yet.
-    let is_open = |path| matches!(repo.root.read_save(path, fact::MAX_BYTES), Read::BeingWritten);
-    if selection.left.iter().any(|path| repo::fact_path(path).is_some() && is_open(path)) {
-        let deleted = selection.changes.iter().filter(|(_, version)| version.is_none());
-        let deleted = deleted.filter(|(path, _)| repo::fact_path(path).is_some_and(is_limited));
-        held.extend(deleted.map(|(path, _)| path.clone()));
-    }
-    held.retain(|path| selection.leave(path));
-    if !held.is_empty() {
-        let held = repo::listed(&held);
-        selection.warnings.push(format!(
-            "the deletion of {held} waits for the file that it may have been moved to"
-        ));
-    }
-}
-
-/// The facts that are withheld for a move from a path that `incoming` changes. Once that path is
-/// back on disk or out of the commit, nothing would show the move, so they need the withheld mark.
-pub fn moves_lost_to(repo: &Repo, incoming: &Changes) -> Vec<Vec<u8>> {
-    let policy = rules::policy(&repo.root).ok();
-    let facts = Survey::of_area(
-        &repo.vault,
-        &repo.root,
-        FACTS,
-        Some(policy.as_ref().unwrap_or(&Default::default())),
-    )
-    .files;
-    let exposure = policy.as_ref().map(|policy| Exposure::new(policy, Timestamp::now()));
-    let lost = facts.iter().filter(|(path, reading)| {
-        reading.moved.as_ref().is_some_and(|moved| {
-            incoming.contains_key(&from_root(&moved.from))
-                && exposure.as_ref().is_none_or(|it| it.moved(path, moved).is_some())
+/// Adds every record that bears on a hold to `selection`, even if git ignores or has lost it. Says
+/// whether every fact in the resulting commit was judged.
+pub fn record(repo: &Repo, checked: &Checked, selection: &mut Selection) -> Result<bool> {
+    let facts = &checked.surveys[0];
+    let Some(policy) = checked.policy.as_ref().filter(|_| facts.evidence.is_read()) else {
+        return Ok(false);
+    };
+    let mut new = holds::unrecorded(facts, policy, Timestamp::now());
+    // Not even the name of a fact that git ignores leaves this device.
+    new.retain(|hold| {
+        let topic = Topic::of_folder(&hold.topic);
+        let mut paths = facts.files.paths_of(&topic).map(|path| format!("{FACTS}/{path}"));
+        !paths.all(|path| {
+            selection.left.contains(path.as_bytes()) && repo.git.is_path_ignored(&path) == Ok(true)
         })
     });
-    lost.map(|(path, _)| from_root(path)).collect()
+    records::add(&repo.root, recorded::KIND, &new)?;
+
+    let history = facts.evidence.history.as_deref();
+    let failed = |problem| anyhow::anyhow!("{problem}");
+    let accepted = history.map(recorded::accepted_files).transpose().map_err(failed)?;
+    for (path, bytes) in accepted.iter().flatten() {
+        if selection.changes.contains_key(path.as_bytes()) || repo.root.stat(path).is_err() {
+            records::save(&repo.root, path, bytes)?;
+        }
+    }
+    let tip = repo.head()?;
+    let head = repo.tree(tip)?;
+    let committed = head.as_ref().and_then(|tree| tree.get_path(records::FOLDER.as_ref()).ok());
+    let committed = committed.and_then(|entry| repo.git.find_tree(entry.id()).ok());
+    for path in recorded::paths(&repo.root).map_err(failed)? {
+        let name = &path[records::FOLDER.len() + 1..];
+        let is_committed = committed.as_ref().is_some_and(|it| it.get_name(name).is_some());
+        if !is_committed || selection.changes.contains_key(path.as_bytes()) {
+            let version = repo.store(&records::bytes(&repo.root, &path).map_err(failed)?)?;
+            selection.changes.insert(path.into(), Some(version));
+        }
+    }
+
+    let mut all = facts.files.iter().flat_map(|(_, reading)| &reading.holds.0);
+    if all.any(|hold| hold.cause == Cause::Unchecked) {
+        return Ok(false);
+    }
+    let is_fact = |path: &Vec<u8>| repo::fact_path(path).is_some();
+    let Some(history) = history else { return Ok(selection.changes.keys().any(is_fact)) };
+    // What was judged is the work tree. A fact that stays behind is committed as it was before.
+    let accepted = repo.tree(Some(history.accepted))?;
+    let is_unjudged = |path: &Vec<u8>| {
+        let [old, new] = [&accepted, &head].map(|tree| repo::version_in(tree.as_ref(), path));
+        is_fact(path)
+            && !selection.changes.contains_key(path)
+            && new.is_some()
+            && !repo::same(old, new)
+    };
+    Ok(tip == Some(history.head) && !selection.left.iter().any(is_unjudged))
 }

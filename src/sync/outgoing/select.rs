@@ -24,6 +24,8 @@ pub struct Selection {
     /// Faults that `check` does not know of.
     pub faults: Vec<Diagnostic>,
     pub warnings: Vec<String>,
+    /// Every hold on the facts of the resulting commit is on record in it.
+    pub is_judged: bool,
 }
 
 /// Changed paths, each with its stamp from before it was checked.
@@ -92,8 +94,8 @@ pub fn edits(repo: &Repo) -> Result<(Selection, Checked)> {
         selection.leave_facts();
     }
     formats::withhold(repo, &mut selection)?;
-    hold::old_names(repo, &checked.surveys[0], &mut selection);
     withhold::before_commit(repo, &mut selection)?;
+    selection.is_judged = hold::record(repo, &checked, &mut selection)?;
     Ok((selection, checked))
 }
 
@@ -111,11 +113,6 @@ impl Selection {
         }
         let describe = |(reason, paths)| format!("not synced: {} — {reason}", repo::listed(&paths));
         self.warnings.extend(by_reason.into_iter().map(describe));
-    }
-
-    /// Leaves the change to `path` behind. False if there is none.
-    pub fn leave(&mut self, path: &[u8]) -> bool {
-        self.changes.remove(path).is_some() && self.left.insert(path.to_owned())
     }
 
     /// The rule that hides a new fact may be in the part of the policy that is not committed.

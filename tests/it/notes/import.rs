@@ -167,10 +167,10 @@ fn an_import_neither_reveals_nor_breaks_a_fact_that_was_there() {
 }
 
 #[test]
-fn a_note_that_the_policy_would_fault_is_left_out() {
+fn a_note_that_the_policy_would_fault_is_left_out_and_a_look_alike_is_held() {
     let scratch = Scratch::with_rules(&["app: full", "app/pay: no", "app/vague: rough"]);
     write_notes(&scratch, &[("pay_2.md", "A\n"), ("vague.md", "B\n"), ("c.md", "C\n")]);
-    import(&scratch).says("pay_2.md [E_COPY]").says("vague.md [E_ROUGH]");
+    import(&scratch).says("vague.md [E_ROUGH]");
     assert_eq!(served(&scratch), facts(&[("c.md", "C\n")]));
 }
 

@@ -1,5 +1,6 @@
 //! Notes that other apps wrote: importing them, and the slips that are caught in them.
 
+mod false_holds;
 mod import;
 mod moves;
 mod slips;

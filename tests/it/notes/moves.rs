@@ -1,95 +1,225 @@
-//! Facts that are moved away from a rule that narrowed them.
+//! G9 on one device: hidden text that changes its name is held.
 
 use std::fs;
 
 use super::served;
 use super::slips::found;
-use crate::support::{Scratch, policy};
+use crate::support::{PEDRO, Scratch, policy};
 
 const RULES: [&str; 3] = ["work: full", "work/pay: no", "work/hr: no"];
 const PAY: &str = "SECRET: I earn 182,000 a year at Example Ltd, before tax.\n";
+const SAVINGS: &str = "SECRET: there is 40,000 in the savings account.\n";
+const DAY: &str = "Stand-up at nine.\n\n## Doctor #private\nSECRET: the biopsy is on Friday.\n";
 
+/// Synced, with no remote.
 fn vault() -> Scratch {
     let scratch = Scratch::with_rules(&RULES);
     scratch.write("self/work/role.md", "Engineer\n");
     scratch.write("self/work/pay.md", PAY);
     scratch.write("self/work/hr/leave.md", "SECRET: on leave in May\n");
-    scratch.write("self/inbox/tea.md", "Green tea\n");
+    scratch.write("self/money/savings.md", SAVINGS);
     scratch.commit("first");
+    scratch.git(&["config", "user.name", "Owner"]).succeeds();
+    scratch.git(&["config", "user.email", "owner@example.org"]).succeeds();
+    sync(&scratch);
     scratch
+}
+
+#[track_caller]
+fn sync(scratch: &Scratch) {
+    scratch.doss(&["sync"]).succeeds();
+}
+
+fn copy(scratch: &Scratch, old: &str, new: &str) {
+    scratch.write(&format!("self/{new}"), scratch.read(&format!("self/{old}")));
 }
 
 fn rename(scratch: &Scratch, old: &str, new: &str) {
     fs::rename(scratch.vault.join("self").join(old), scratch.vault.join("self").join(new)).unwrap();
 }
 
-type MakeMove = fn(&Scratch);
+fn remove(scratch: &Scratch, path: &str) {
+    fs::remove_file(scratch.vault.join("self").join(path)).unwrap();
+}
 
-/// Each way to move a fact, and where it then is.
-const MOVES: [(MakeMove, &str); 5] = [
-    (|scratch| rename(scratch, "work/pay.md", "work/salary.md"), "work/salary.md"),
+type Action = fn(&Scratch);
+
+/// Each way to bring hidden text under the grant, and where it then is.
+const ESCAPES: [(Action, &str); 11] = [
+    (|it| rename(it, "work/pay.md", "work/salary.md"), "work/salary.md"),
+    (|it| rename(it, "work/hr", "work/people"), "work/people/leave.md"),
+    (|it| rename(it, "money/savings.md", "work/savings.md"), "work/savings.md"),
+    (|it| rename(it, "work/pay.md", "work/role.md"), "work/role.md"),
     (
-        |scratch| _ = scratch.git(&["mv", "self/work/pay.md", "self/work/x.md"]).succeeds(),
+        |it| copy(it, "work/pay.md", "work/logseq/bak/2026-02-02.md"),
+        "work/logseq/bak/2026-02-02.md",
+    ),
+    (|it| it.write("self/work/wage.md", PAY.replace("182", "190")), "work/wage.md"),
+    (|it| it.write("self/work/role.md", format!("Engineer\n{SAVINGS}")), "work/role.md"),
+    (|it| it.write("self/work/Kopie von pay.md", "SECRET, retyped\n"), "work/Kopie von pay.md"),
+    (
+        |it| {
+            rename(it, "work/pay.md", "work/x.md");
+            it.write("self/work/pay.md", "Moved\n");
+        },
         "work/x.md",
     ),
-    (|scratch| rename(scratch, "work/hr", "work/people"), "work/people/leave.md"),
-    (|scratch| rename(scratch, "work/hr/leave.md", "work/leave.md"), "work/leave.md"),
     (
-        |scratch| {
-            rename(scratch, "work/pay.md", "work/wage.md");
-            scratch.write("self/work/wage.md", PAY.replace("182", "190"));
+        |it| {
+            rename(it, "work/pay.md", "work/x.md");
+            it.write("policy.yaml", policy(&["work: full", "work/hr: no"]));
         },
-        "work/wage.md",
+        "work/x.md",
+    ),
+    (
+        |it| {
+            remove(it, "work/pay.md");
+            it.write("self/work/x.md", "SECRET, in other words\n");
+        },
+        "work/x.md",
     ),
 ];
 
-/// The facts that `check` finds to be moved, with and without `--changed`.
+/// The facts that `check` says are held.
 #[track_caller]
-fn moved(scratch: &Scratch) -> Vec<String> {
-    let [all, changed] = [&[][..], &["--changed"]].map(|flags| {
-        let problems = found(scratch, flags).into_iter();
-        Vec::from_iter(
-            problems.filter_map(|it| Some(it.strip_suffix(" [E_MOVED]")?[5..].to_owned())),
-        )
-    });
-    assert_eq!(all, changed);
-    all
+fn held(scratch: &Scratch, flags: &[&str]) -> Vec<String> {
+    let problems = found(scratch, flags).into_iter();
+    problems.filter_map(|it| Some(it.strip_suffix(" [W_HELD]")?[5..].to_owned())).collect()
+}
+
+#[track_caller]
+fn assert_holds_only(scratch: &Scratch, path: &str) {
+    assert_eq!(held(scratch, &[]), [path]);
+    let served = served(scratch);
+    assert!(!served.values().any(|text| text.contains("SECRET")), "{served:?}");
+    assert!(served.contains_key("work/role.md") != (path == "work/role.md"), "{served:?}");
 }
 
 #[test]
-fn a_moved_fact_is_withheld_until_git_commits_it() {
-    for (make_move, path) in MOVES {
+fn hidden_text_is_held_through_a_commit_and_a_sync_until_it_is_approved() {
+    for (escape, path) in ESCAPES {
         let scratch = vault();
-        make_move(&scratch);
-        assert_eq!(moved(&scratch), [path]);
-        assert_eq!(Vec::from_iter(served(&scratch).keys()), ["work/role.md"]);
-        scratch.commit("moved");
-        assert!(moved(&scratch).is_empty() && served(&scratch).contains_key(path));
+        escape(&scratch);
+        assert_eq!(held(&scratch, &["--changed"]), [path]);
+        assert_holds_only(&scratch, path);
+        scratch.commit("a note app's own commit");
+        assert_holds_only(&scratch, path);
+        let text = scratch.read(&format!("self/{path}"));
+        scratch.doss(&["sync"]).succeeds().says("W_HELD");
+        assert_holds_only(&scratch, path);
+        scratch.approve(&scratch.held()[0]);
+        assert_eq!(served(&scratch)[path], text);
     }
 }
 
 #[test]
-fn only_a_rule_of_its_own_releases_a_moved_fact() {
-    let scratch = vault();
-    rename(&scratch, "work/pay.md", "work/salary.md");
-    rename(&scratch, "work/hr", "work/people");
-    scratch.write("policy.yaml", policy(&["work: full"]));
-    assert_eq!(moved(&scratch), ["work/people/leave.md", "work/salary.md"]);
-    assert_eq!(served(&scratch).len(), 1);
-    scratch.write("policy.yaml", policy(&["work: full", "work/people: full", "work/salary: no"]));
-    assert!(moved(&scratch).is_empty());
-    assert_eq!(Vec::from_iter(served(&scratch).keys()), ["work/people/leave.md", "work/role.md"]);
+fn text_that_returns_after_its_deletion_was_synced_is_held() {
+    for path in ["work/pay.md", "work/x.md"] {
+        let scratch = vault();
+        remove(&scratch, "work/pay.md");
+        sync(&scratch);
+        scratch.write("policy.yaml", policy(&["work: full", "work/hr: no"]));
+        sync(&scratch);
+        scratch.write(&format!("self/{path}"), PAY);
+        assert_holds_only(&scratch, path);
+    }
 }
 
 #[test]
-fn a_moved_fact_is_withheld_only_from_those_who_would_gain() {
+fn text_that_a_tag_cut_is_held_when_it_loses_the_tag() {
+    let scratch = vault();
+    scratch.write("self/work/day.md", DAY);
+    sync(&scratch);
+    scratch.write("self/work/again.md", DAY);
+    assert_eq!(served(&scratch)["work/again.md"], "Stand-up at nine.\n\n");
+    scratch.write("self/work/again.md", "SECRET: the biopsy is on Friday.\n");
+    assert_holds_only(&scratch, "work/again.md");
+    remove(&scratch, "work/again.md");
+    scratch.write("self/work/day.md", DAY.replace(" #private", ""));
+    assert_holds_only(&scratch, "work/day.md");
+}
+
+#[test]
+fn a_copy_of_what_was_hidden_since_the_last_sync_is_held() {
+    let hide: [Action; 2] = [
+        |it| _ = it.doss(&["revoke", "friends", "work/plan"]).succeeds(),
+        |it| it.write("self/work/plan.md", it.read("self/work/plan.md") + "#private\n"),
+    ];
+    for hide in hide {
+        let scratch = vault();
+        scratch.write("self/work/plan.md", "SECRET: we move to Lisbon in May.\n");
+        sync(&scratch);
+        hide(&scratch);
+        scratch.write("self/work/next.md", "SECRET: we move to Lisbon in May.\n");
+        assert_holds_only(&scratch, "work/next.md");
+    }
+}
+
+#[test]
+fn a_hold_follows_the_text_and_outlasts_its_record_and_an_amended_commit() {
+    let scratch = vault();
+    remove(&scratch, "work/pay.md");
+    scratch.write("self/work/x.md", "SECRET, in quite other words\n");
+    sync(&scratch);
+    fs::remove_dir_all(scratch.vault.join("notes/doss")).unwrap();
+    assert_holds_only(&scratch, "work/x.md");
+    sync(&scratch);
+    rename(&scratch, "work/x.md", "work/y.md");
+    assert_holds_only(&scratch, "work/y.md");
+    scratch.git(&["add", "-A"]).succeeds();
+    scratch.git(&["commit", "--amend", "--no-edit"]).succeeds();
+    assert_holds_only(&scratch, "work/y.md");
+    scratch.doss(&["mv", "work/y", "work/z"]).succeeds();
+    assert_holds_only(&scratch, "work/z.md");
+}
+
+#[test]
+fn a_new_rule_on_the_very_topic_releases_it_and_an_older_one_does_not() {
+    let scratch = vault();
+    rename(&scratch, "work/pay.md", "work/s.md");
+    for flags in [&["--dry-run"][..], &[]] {
+        let grant = [&["grant", "friends", "work/s", "full"], flags].concat();
+        scratch.doss(&grant).succeeds().says("+  kordi:pedro").says("work/s");
+    }
+    sync(&scratch);
+    assert_eq!(served(&scratch)["work/s.md"], PAY);
+    copy(&scratch, "money/savings.md", "work/s.md");
+    assert_holds_only(&scratch, "work/s.md");
+}
+
+#[test]
+fn an_approval_covers_an_ordinary_edit_and_no_further_hidden_text() {
+    let scratch = vault();
+    copy(&scratch, "work/pay.md", "work/x.md");
+    scratch.approve("work/x");
+    scratch.write("self/work/x.md", format!("{PAY}Ask for more.\n"));
+    assert!(served(&scratch).contains_key("work/x.md"));
+    scratch.write("self/work/x.md", format!("{PAY}{SAVINGS}"));
+    assert_holds_only(&scratch, "work/x.md");
+}
+
+#[test]
+fn a_rejected_fact_stays_withheld_and_is_not_mentioned_again() {
+    let scratch = vault();
+    copy(&scratch, "work/pay.md", "work/x.md");
+    scratch.reject("work/x");
+    sync(&scratch);
+    assert!(held(&scratch, &[]).is_empty() && scratch.held().is_empty());
+    assert_eq!(Vec::from_iter(served(&scratch).keys()), ["work/role.md"]);
+}
+
+#[test]
+fn a_fact_is_held_only_from_those_who_would_gain() {
     let scratch = vault();
     let groups = "groups: {partner: [kordi:pedro], bob: [k:bob], work: [k:bob]}\n";
     let rules = "can-see: {partner: {work: full}, work: {work: full}, bob: {work/pay: never}}\n";
     scratch.write("policy.yaml", [groups, rules].concat());
-    scratch.commit("groups");
+    sync(&scratch);
     rename(&scratch, "work/pay.md", "work/salary.md");
-    scratch.doss(&["check"]).exits(1).says("so `k:bob` would get more");
+    scratch
+        .doss(&["check"])
+        .succeeds()
+        .says("held from k:bob, since it carries text of `work/pay`");
     assert_eq!(served(&scratch)["work/salary.md"], PAY);
     scratch.doss(&["view", "--for", "k:bob", "--out", "bob"]).succeeds();
     let bob_gets = |name: &str| scratch.path("bob/self/work").join(name).exists();
@@ -97,88 +227,150 @@ fn a_moved_fact_is_withheld_only_from_those_who_would_gain() {
 }
 
 #[test]
-fn a_move_onto_another_fact_is_found() {
+fn a_misspelt_rule_holds_its_near_miss_until_it_is_mended() {
     let scratch = vault();
-    rename(&scratch, "work/pay.md", "work/role.md");
-    assert_eq!(moved(&scratch), ["work/role.md"]);
+    scratch.write("self/work/salary.md", "SECRET\n");
+    scratch.write("policy.yaml", policy(&[&RULES[..], &["work/salry: no"]].concat()));
+    assert_eq!(held(&scratch, &["--changed"]), ["work/salary.md"]);
+    sync(&scratch);
+    assert_holds_only(&scratch, "work/salary.md");
+    scratch.write("policy.yaml", policy(&RULES));
+    assert!(served(&scratch).contains_key("work/salary.md"));
 }
 
 #[test]
-fn a_fact_that_was_joined_with_a_longer_one_is_found() {
+fn new_facts_quotations_and_moves_that_show_nobody_more_are_served_at_once() {
     let scratch = vault();
-    let desk = "I sit on the third floor, by the window.\nThe lift is slow.\n".repeat(3);
-    scratch.write("self/work/desk.md", &desk);
+    let desk = "I sit by the window on the third floor at Example Ltd.\n";
+    scratch.write("self/work/desk.md", desk);
     scratch.commit("desk");
-    rename(&scratch, "work/desk.md", "work/job.md");
-    scratch.write("self/work/job.md", desk + PAY);
-    fs::remove_file(scratch.vault.join("self/work/pay.md")).unwrap();
-    assert_eq!(moved(&scratch), ["work/job.md"]);
-}
-
-#[test]
-fn other_moves_and_new_facts_are_served_beside_a_deletion() {
-    let scratch = vault();
-    fs::remove_file(scratch.vault.join("self/work/pay.md")).unwrap();
-    rename(&scratch, "inbox/tea.md", "work/tea.md");
+    scratch.write("self/money/diary.md", format!("> {desk}"));
+    scratch.commit("a quotation");
+    scratch.write("self/work/payroll.md", "Runs on the 25th.\n");
     rename(&scratch, "work/role.md", "work/title.md");
     rename(&scratch, "work/hr/leave.md", "work/hr/away.md");
-    scratch.write("self/work/desk.md", "I sit by the window at Example Ltd.\n");
-    assert!(moved(&scratch).is_empty());
-    assert_eq!(
-        Vec::from_iter(served(&scratch).keys()),
-        ["work/desk.md", "work/tea.md", "work/title.md"]
-    );
+    scratch.doss(&["mv", "work/title", "work/pay grade"]).succeeds();
+    for _ in 0..2 {
+        assert_eq!(held(&scratch, &[]), [""; 0]);
+        let served = served(&scratch);
+        assert_eq!(
+            Vec::from_iter(served.keys()),
+            ["work/desk.md", "work/pay grade.md", "work/payroll.md"]
+        );
+        sync(&scratch);
+    }
+}
+
+#[test]
+fn with_no_history_only_a_narrowing_rule_makes_a_duplicate_suspect() {
+    let scratch = Scratch::with_rules(&RULES);
+    for (path, text) in
+        [("work/pay", PAY), ("work/x", PAY), ("money/a", "Same"), ("work/role", "Same")]
+    {
+        scratch.write(&format!("self/{path}.md"), text);
+    }
+    assert_holds_only(&scratch, "work/x.md");
+    scratch.commit("first");
+    assert_holds_only(&scratch, "work/x.md");
+}
+
+#[test]
+fn what_an_earlier_release_withheld_stays_withheld() {
+    let scratch = Scratch::with_rules(&RULES);
+    let mark = "status: suggested # withheld by doss sync; delete this line to serve the fact";
+    scratch.write("self/work/role.md", "Engineer\n");
+    scratch.write("self/work/pay.md", PAY);
+    scratch.write("self/work/pay 2.md", "SECRET, older\n");
+    scratch.write("self/work/marked.md", format!("---\n{mark}\n---\nSECRET\n"));
+    scratch.commit("doss sync: 2026-01-02 03:04");
+    scratch.git(&["config", "user.name", "Owner"]).succeeds();
+    scratch.git(&["config", "user.email", "owner@example.org"]).succeeds();
+    for _ in 0..2 {
+        assert_holds_only(&scratch, "work/pay 2.md");
+        sync(&scratch);
+    }
+}
+
+#[test]
+fn a_held_fact_does_not_change_how_others_rank() {
+    let scratch = vault();
+    scratch.write("self/work/firm.md", "Example Ltd makes pumps.\n");
+    let search = || scratch.doss(&["context", "--for", PEDRO, "--json", "example ltd"]).succeeds();
+    let before = search().says("pumps").stdout;
+    copy(&scratch, "work/pay.md", "work/x.md");
+    assert_eq!(search().stdout, before);
+}
+
+#[test]
+fn a_long_history_is_found_through_the_kept_index_even_if_that_is_cut_short() {
+    let scratch = vault();
+    for round in 0..2 {
+        for n in 0..150 {
+            scratch.write(
+                &format!("self/money/{round}-{n}.md"),
+                format!("SECRET sum {round}x{n} is due on day {n}\n"),
+            );
+        }
+        sync(&scratch);
+        copy(&scratch, "money/0-7.md", "work/x.md");
+        assert_holds_only(&scratch, "work/x.md");
+        remove(&scratch, "work/x.md");
+    }
+    let index = fs::read(scratch.vault.join("local/cache/history")).unwrap();
+    scratch.write("local/cache/history", &index[..index.len() / 2]);
+    copy(&scratch, "money/1-7.md", "work/x.md");
+    assert_holds_only(&scratch, "work/x.md");
+}
+
+#[test]
+fn a_damaged_record_serves_nothing_and_is_named() {
+    let scratch = vault();
+    let path = "notes/doss/holds-0123456789abcdef.md";
+    scratch.write(path, "{\"topic\": \"work/ro");
+    scratch.doss(&["view", "--for", PEDRO, "--out", "out"]).fails_with(path);
+    scratch.doss(&["check"]).exits(1).says(path);
 }
 
 #[cfg(target_os = "linux")]
 #[test]
-fn a_polling_reader_gets_nothing_at_any_moment_of_a_move() {
+fn a_polling_reader_gets_nothing_at_any_moment_and_an_approval_at_the_next_open() {
     use std::sync::atomic::Ordering::SeqCst;
     use std::sync::atomic::{AtomicBool, AtomicUsize};
 
     use crate::support::eventually;
 
     require!(crate::support::mount::has_fuse(), "FUSE");
-    for (make_move, path) in MOVES {
+    for (escape, path) in ESCAPES {
         let scratch = vault();
         let mount = scratch.mount(&[]);
         let (file, polls, stop) =
             (mount.path.join("self").join(path), AtomicUsize::new(0), AtomicBool::new(false));
         let leaked = std::thread::scope(|scope| {
             let reader = scope.spawn(|| {
-                let polling =
-                    std::iter::repeat_with(|| (polls.fetch_add(1, SeqCst), fs::read(&file)));
-                let mut leaked = false;
-                for (_, read) in polling.take_while(|_| !stop.load(SeqCst)).take(10_000_000) {
-                    leaked |= read.is_ok();
-                }
+                let polling = std::iter::repeat_with(|| {
+                    (polls.fetch_add(1, SeqCst), fs::read_to_string(&file))
+                });
+                let mut reads = polling.take_while(|_| !stop.load(SeqCst)).take(10_000_000);
+                let leaked = reads.any(|(_, read)| read.is_ok_and(|text| text.contains("SECRET")));
+                polls.store(usize::MAX, SeqCst);
                 leaked
             });
             let await_polls = || {
                 let seen = polls.load(SeqCst);
-                eventually("the reader polls", || polls.load(SeqCst) > seen + 20);
+                eventually("the reader polls", || polls.load(SeqCst) >= seen.saturating_add(20));
             };
             await_polls();
-            make_move(&scratch);
+            escape(&scratch);
+            await_polls();
+            scratch.commit("a note app's own commit");
+            sync(&scratch);
             await_polls();
             stop.store(true, SeqCst);
             reader.join().unwrap()
         });
         assert!(!leaked && mount.read(&format!("self/{path}")).is_none(), "{path}");
-        assert_eq!(mount.list("self/work"), ["role.md"]);
-        eventually("the owner is told", || mount.log().contains("[E_MOVED]"));
-        scratch.commit("moved");
-        eventually("the commit confirms the move", || file.exists());
+        eventually("the owner is told", || mount.log().contains("[W_HELD]"));
+        scratch.approve(&scratch.held()[0]);
+        assert!(mount.read(&format!("self/{path}")).unwrap().contains("SECRET"), "{path}");
     }
-}
-
-#[test]
-fn a_grant_that_releases_a_moved_fact_reports_the_gain() {
-    let scratch = vault();
-    rename(&scratch, "work/pay.md", "work/s.md");
-    for flags in [&["--dry-run"][..], &[]] {
-        let grant = [&["grant", "friends", "work/s", "full"], flags].concat();
-        scratch.doss(&grant).succeeds().says("+  kordi:pedro").says("work/s");
-    }
-    assert_eq!(served(&scratch)["work/s.md"], PAY);
 }

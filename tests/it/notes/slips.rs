@@ -39,14 +39,13 @@ fn a_copy_is_withheld_where_it_would_disclose_more_than_its_original() {
     let rules = ["a: full", "a/pay: no", "a/pay-2: full", "a/hr/leave: no", "a/tea: full"];
     let scratch = Scratch::with_rules(&rules);
     let copies = "pay_2|pay-1|pay.3|Pay(1)|pay~1|pay-copy|pay_COPY2|pay.conflict|pay.md.1|\
-                  pay{conflicted}|pay-laptop-20260102T0708|Copy of pay|hr 2/leave|hr_copy/leave";
-    let others = ["hr 2/desk", "pay-2", "pay_old", "payday", "tea_2"];
+                  pay{conflicted}|pay-laptop-20260102T0708|Copy of pay|hr 2/leave|hr_copy/leave|pay_old";
+    let others = ["hr 2/desk", "pay-2", "payday", "tea_2"];
     for name in copies.split('|').chain(others).chain(["pay", "hr/leave", "tea"]) {
         scratch.write(&format!("self/a/{name}.md"), "Text\n");
     }
     let mut expected =
-        Vec::from_iter(copies.split('|').map(|name| format!("self/a/{name}.md [E_COPY]")));
-    expected.push("self/a/pay_old.md [W_COPY]".into());
+        Vec::from_iter(copies.split('|').map(|name| format!("self/a/{name}.md [W_HELD]")));
     expected.sort();
     assert_eq!(found(&scratch, &[]), expected);
     let mut names =

@@ -44,12 +44,13 @@ fn the_cache_is_private_holds_no_words_and_is_not_committed() {
 fn a_repeated_search_opens_only_the_facts_that_it_returns() {
     require!(crate::support::has_program("strace"), "strace");
     let scratch = vault();
+    scratch.write("self/profile/tea.md", "Green.\n");
     settle(&scratch);
     let mut strace = scratch.program("strace");
     strace.args(["-f", "-e", "trace=openat,openat2", env!("CARGO_BIN_EXE_doss")]);
     strace.args(["context", "--for", crate::support::PEDRO, "black"]);
     let opened = crate::support::run(&mut strace).succeeds().stderr;
-    assert!(opened.contains("coffee.md") && !opened.contains("address.md"), "{opened}");
+    assert!(opened.contains("coffee.md") && !opened.contains("tea.md"), "{opened}");
 }
 
 #[test]

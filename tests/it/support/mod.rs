@@ -1,5 +1,6 @@
 //! A scratch home and vault for each test, and commands that cannot outlive a deadline.
 
+mod holds;
 #[cfg(target_os = "linux")]
 pub mod mount;
 pub mod proxy;

@@ -8,6 +8,8 @@ mod formats;
 mod git_formats;
 mod github;
 mod github_mock;
+#[cfg(target_os = "linux")]
+mod holds_model;
 mod hooks;
 mod init;
 mod interrupted;

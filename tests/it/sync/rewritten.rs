@@ -87,7 +87,10 @@ fn withdrawn_text_is_kept_here_and_named_and_a_withdrawn_redaction_or_deletion_h
     pair.exchange();
 
     set_back(laptop, "HEAD~");
-    sync(server).fails_with("self/work/plan.md").says("self/work/pay.md (conflicted copy 1)");
+    sync(server)
+        .succeeds()
+        .says("self/work/plan.md [W_HELD]")
+        .says("self/work/pay.md (conflicted copy 1)");
     assert_eq!(server.read("self/work/pay.md (conflicted copy 1)"), "SECRET pay\n");
     assert_eq!(server.read("self/work/plan.md (conflicted copy 1)"), "Ask me\n");
     assert!(!sync(server).succeeds().says("W_CONFLICT").stdout.contains("up to date"));
@@ -156,7 +159,7 @@ fn rewording_a_commit_does_not_undo_what_another_device_did_after_it() {
 
     git(laptop, &["commit", "-q", "--amend", "-m", "reworded"]);
     git(laptop, &["push", "-q", "--force"]);
-    sync(server).fails_with("self/work/plan.md");
+    sync(server).succeeds().says("self/work/plan.md [W_HELD]");
     sync(laptop).succeeds();
     for device in [laptop, server] {
         assert_eq!(served(device), ["profile/address.md", "work/role.md"]);

@@ -41,7 +41,7 @@ fn a_fact_is_withheld_when_its_redaction_ends_in_a_copy() {
     sync(laptop).succeeds();
     let mut writer = File::create(server.vault.join(ROLE)).unwrap();
     writer.write_all(b"Ask ").unwrap();
-    sync(server).succeeds().says("W_WITHHELD");
+    sync(server).succeeds().says("W_HELD");
     writer.write_all(b"me\n").unwrap();
     assert_eq!(server.read("self/work/role.md (conflicted copy 1)"), "Ask me\n");
     assert_eq!(served_text(server), "Toronto\n");
@@ -145,7 +145,8 @@ fn reverting_an_edit_leaves_the_ledger_alone() {
     fs::remove_file(laptop.vault.join(ADDRESS)).unwrap();
     sync(laptop).succeeds();
     let body = git(laptop, &["log", "-1", "--format=%b"]);
-    assert_eq!(body, "Changed policy.yaml\nDeleted profile/address\nChanged work/desk");
+    let listed = body.split("\n\n").next().unwrap();
+    assert_eq!(listed, "Changed policy.yaml\nDeleted profile/address\nChanged work/desk");
     git(laptop, &["revert", "--no-edit", "HEAD"]);
     assert_eq!((laptop.read("policy.yaml"), laptop.ledger().len()), (policy(&RULES), 1));
 }

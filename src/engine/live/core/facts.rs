@@ -10,26 +10,29 @@ use doss_gate::catalog::Catalog;
 use doss_gate::decision::{Disclosed, Gate, Offer, Verdict};
 use doss_gate::diagnostic::{Code, Diagnostic};
 use doss_gate::fact::{Fact, Summary};
-use doss_gate::moved::Move;
+use doss_gate::holds::{Cause, Holds};
 use doss_gate::names::Refusal;
-use doss_gate::policy::Level;
 use doss_gate::policy::reading::ReadOptions;
+use doss_gate::policy::{Level, Policy};
 use doss_gate::topic::Topic;
+use jiff::Timestamp;
 
 use super::changes::ChangeLog;
-use super::moves::MoveSearch;
 use super::names::Unlisted;
 use super::saves::{Area, Close};
+use super::tracing::Tracing;
 use super::{Context, Looked, Pending, Source};
 use crate::vault::FACTS;
 use crate::vault::folder::{Contents, Stamp};
-use crate::vault::moves::Moves;
+use crate::vault::holds::{Age, Evidence, Pace};
 use crate::vault::save::{QUIET, Read};
 use crate::vault::status::being_written;
 use crate::vault::watch::Change;
 
 /// How many facts one job reads.
 const BATCH: usize = 2048;
+/// What tracing a changed fact through history costs, counted in reads.
+const TRACE_COST: usize = 32;
 
 #[derive(Clone)]
 pub enum Slot {
@@ -38,7 +41,7 @@ pub enum Slot {
     Unread(Close),
     /// A job is reading it. An event makes it unread again, and the job's result is then dropped.
     Loading(Close),
-    Read(Stamp, Result<Summary, Code>),
+    Read(Stamp, Result<Summary, Code>, Age),
 }
 
 /// A slot that can be filled while the gate is looking at the catalog. A `RefCell` would cost each
@@ -65,7 +68,7 @@ impl SlotCell {
     }
 }
 
-const _: () = assert!(size_of::<SlotCell>() <= 48, "the index holds one for each fact");
+const _: () = assert!(size_of::<SlotCell>() <= 56, "the index holds one for each fact");
 
 #[derive(Default)]
 pub struct Facts {
@@ -79,7 +82,9 @@ pub(super) struct Reader {
     pub unlisted: Unlisted,
     /// Those that every summary was made under.
     pub options: ReadOptions,
-    pub search: MoveSearch,
+    pub tracing: Tracing,
+    /// Of all the facts that were read.
+    pub newest_age: Option<Age>,
     /// Why each fact that was read and withheld is.
     pub problems: HashMap<Box<str>, Vec<Diagnostic>>,
     /// Facts that a question needed and had no time to read.
@@ -91,26 +96,25 @@ pub(super) struct Reader {
 }
 
 /// What a job found in one file.
-pub struct Summarized(Stamp, Result<Summary, Vec<Diagnostic>>, Option<Move>);
+pub struct Summarized(Stamp, Result<Summary, Vec<Diagnostic>>, (Age, Holds));
 
 impl Summarized {
     /// `None` for anything in doubt, which is left for a question to wait for or explain.
     pub fn if_at_rest(
         path: &str,
         read: Read,
-        options: &ReadOptions,
-        moves: &Moves,
+        evidence: &Evidence,
+        (policy, now): (&Policy, Timestamp),
     ) -> Option<Self> {
-        let contents = match read {
-            Read::Whole(contents) if !contents.bytes.is_empty() => contents,
-            Read::Unproven { contents, age } if age >= QUIET => contents,
+        let (Contents { bytes, stamp }, is_at_rest) = match read {
+            Read::Whole(contents) => (contents, true),
+            Read::Unproven { contents, age } => (contents, age >= QUIET),
             _ => return None,
         };
-        Some(Self(
-            contents.stamp,
-            parse(path, &contents.bytes, options).map(|fact| fact.summary),
-            moves.origin(path, &contents.bytes),
-        ))
+        // Even if it is in doubt, since the question will need the same evidence.
+        let traced = evidence.trace((policy, now), (path, &bytes), Pace::Patient)?;
+        let summary = || parse(path, &bytes, &policy.reading).map(|fact| fact.summary);
+        (is_at_rest && !bytes.is_empty()).then(|| Self(stamp, summary(), traced))
     }
 }
 
@@ -202,7 +206,7 @@ impl Facts {
 
     /// Before an open: forgets the summary if a save is under way, or one raised no event.
     pub(super) fn revalidate(&mut self, path: &str, context: &mut Context<impl Source>) {
-        let Some(Slot::Read(stamp, _)) = self.catalog.get(path).map(SlotCell::get) else { return };
+        let Some(Slot::Read(stamp, ..)) = self.catalog.get(path).map(SlotCell::get) else { return };
         if context.saves.is_open(Area::Facts, path)
             || context.source.fact_stamp(path) != Some(stamp)
         {
@@ -227,7 +231,11 @@ impl Facts {
 
     /// Of the file at `path`, if it was read and is sound.
     pub(super) fn summary(&self, path: &str) -> Option<Summary> {
-        if let Slot::Read(_, summary) = self.catalog.get(path)?.get() { summary.ok() } else { None }
+        if let Slot::Read(_, summary, _) = self.catalog.get(path)?.get() {
+            summary.ok()
+        } else {
+            None
+        }
     }
 
     /// The fact at `path`, unless it has changed since it was summarized.
@@ -244,18 +252,19 @@ impl Facts {
         }
     }
 
-    /// Where the fact at `path` came from, if it was read and found to be moved.
-    pub fn origin(&self, path: &str) -> Option<&Move> {
-        self.reader.search.origins.get(path)
+    /// The holds on the fact at `path` that wait for the owner, if it was read.
+    pub fn waiting_holds(&self, path: &str, now: Timestamp) -> Holds {
+        let tracing = &self.reader.tracing;
+        tracing.evidence.recorded.waiting(&tracing.on(path, now))
     }
 
     pub(super) fn can_load(&self) -> bool {
-        !self.reader.backlog.is_empty() && self.reader.search.moves.is_searched()
+        !self.reader.backlog.is_empty()
     }
 
     /// Takes facts off the backlog for a job. One job is out at a time.
     pub(super) fn begin_loading(&mut self) -> Vec<Box<str>> {
-        self.reader.search.has_changed_under_job = false;
+        self.reader.tracing.outdated_in_job = None;
         let backlog = std::iter::from_fn(|| self.reader.backlog.pop_first()).take(BATCH);
         let begin = |slot: &SlotCell| match slot.get() {
             Slot::Unread(close) => matches!(slot.replace(Slot::Loading(close)), Slot::Unread(_)),
@@ -272,15 +281,17 @@ impl Facts {
     ) {
         let Some(slot) = self.catalog.get(path) else { return };
         let Slot::Loading(close) = slot.get() else { return };
-        let found = found.filter(|_| !self.reader.search.has_changed_under_job);
+        let outdated = self.reader.tracing.outdated_in_job;
+        let found =
+            found.filter(|Summarized(.., (age, _))| outdated.is_none_or(|from| *age < from));
         match found.filter(|_| !context.saves.is_open(Area::Facts, path)) {
-            Some(found) => _ = self.reader.store((path, slot), found, &mut context.log),
+            Some(found) => _ = self.reader.store((path, slot), found, context),
             None => slot.set(Slot::Unread(close)),
         }
     }
 }
 
-fn make_unread(slot: &SlotCell, news: Option<Close>) {
+pub(super) fn make_unread(slot: &SlotCell, news: Option<Close>) {
     match slot.get() {
         Slot::Refused(_) => {}
         Slot::Unread(close) | Slot::Loading(close) => slot.set(Slot::Unread(news.unwrap_or(close))),
@@ -296,21 +307,26 @@ impl Reader {
         (path, slot): (&str, &SlotCell),
         context: &mut Context<impl Source>,
     ) -> Result<Verdict, Pending> {
-        let verdict = gate.judge(catalog, path, || {
+        gate.judge(catalog, path, || {
             self.unlisted.require_above(path)?;
-            match slot.get() {
-                Slot::Read(_, summary) => Ok(summary),
-                Slot::Refused(refusal) => Ok(Err(refusal.diagnostic(path).code)),
+            self.tracing.require_rules_matched(path, &mut self.unlisted)?;
+            let summary = match slot.get() {
+                Slot::Read(_, summary, _) => summary,
+                Slot::Refused(refusal) => Err(refusal.diagnostic(path).code),
                 Slot::Unread(_) | Slot::Loading(_) if context.reads_left == 0 => {
-                    self.backlog.insert(path.into());
-                    Err(Pending::Work)
+                    return Err(self.leave_to_a_job(path));
                 }
                 Slot::Unread(close) | Slot::Loading(close) => {
-                    self.read((path, slot), close, context)
+                    self.read((path, slot), close, context)?
                 }
-            }
-        })?;
-        Ok(self.search.origins.get(path).map_or(verdict, |moved| moved.judge(gate, path, verdict)))
+            };
+            Ok(summary.map(|summary| (summary, self.tracing.on(path, context.now.wall))))
+        })
+    }
+
+    fn leave_to_a_job(&mut self, path: &str) -> Pending {
+        self.backlog.insert(path.into());
+        Pending::Work
     }
 
     /// A failure is not remembered in the slot, since its cause may pass without an event.
@@ -345,31 +361,36 @@ impl Reader {
                 }
             };
         context.reads_left -= 1;
-        let moves = &self.search.moves;
-        if !moves.is_searched() && !moves.is_unchanged(path, &bytes) {
-            self.unlisted.require_beneath("")?;
+        let Tracing { evidence, policy, .. } = &self.tracing;
+        let traced = evidence.trace((policy, context.now.wall), (path, &bytes), Pace::Quick);
+        let Some(traced) = traced else { return Err(self.leave_to_a_job(path)) };
+        if traced.0 >= Age::Changed {
+            context.reads_left = context.reads_left.saturating_sub(TRACE_COST);
         }
-        let origin = moves.origin(path, &bytes);
         let summary =
             parse(path, &bytes, &self.options).map(|fact| self.latest.insert(fact).summary.clone());
-        Ok(self.store((path, slot), Summarized(stamp, summary, origin), &mut context.log))
+        Ok(self.store((path, slot), Summarized(stamp, summary, traced), context))
     }
 
     fn store(
         &mut self,
         (path, slot): (&str, &SlotCell),
-        Summarized(stamp, summary, origin): Summarized,
-        log: &mut ChangeLog,
+        Summarized(stamp, summary, (age, holds)): Summarized,
+        context: &mut Context<impl Source>,
     ) -> Result<Summary, Code> {
         if self.problems.remove(path).is_some() {
-            log.add(path);
+            context.log.add(path);
         }
-        match origin {
-            Some(origin) => _ = self.search.origins.insert(path.into(), origin),
-            None => _ = self.search.origins.remove(path),
+        if holds.0.iter().any(|hold| hold.cause == Cause::Unchecked) {
+            context.saves.retry(Area::Facts, path, context.now.monotonic);
         }
+        match holds.is_empty() {
+            true => _ = self.tracing.found.remove(path),
+            false => _ = self.tracing.found.insert(path.into(), holds),
+        }
+        self.newest_age = self.newest_age.max(Some(age));
         let summary = summary.map_err(|problems| self.withhold(path, problems));
-        slot.set(Slot::Read(stamp, summary.clone()));
+        slot.set(Slot::Read(stamp, summary.clone(), age));
         summary
     }
 

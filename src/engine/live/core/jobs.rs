@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use doss_gate::policy::reading::ReadOptions;
+use doss_gate::policy::Policy;
+use jiff::Timestamp;
 
 use super::Pending;
 use super::facts::Summarized;
-use crate::vault::moves::Moves;
+use crate::vault::holds::Evidence;
 use crate::vault::rules;
 use crate::vault::status::{Files, ParsedPolicy};
 
@@ -17,8 +18,9 @@ pub enum Job {
     ParsePolicy(Arc<[u8]>),
     /// Pass each fact's read to [`Summarized::if_at_rest`].
     Load {
-        options: ReadOptions,
-        moves: Moves,
+        evidence: Evidence,
+        policy: Arc<Policy>,
+        now: Timestamp,
         paths: Vec<Box<str>>,
     },
 }

@@ -13,7 +13,6 @@ mod changes;
 mod control;
 mod facts;
 mod jobs;
-mod moves;
 mod names;
 mod saves;
 #[cfg(test)]
@@ -21,6 +20,7 @@ mod simulation;
 mod snapshot;
 mod source;
 mod texts;
+mod tracing;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -41,6 +41,8 @@ use saves::{Area, Saves};
 pub use snapshot::{Answers, Found, Listing, Snapshot};
 pub use source::{Names, Now, Source, Unlistable};
 use texts::Texts;
+pub use tracing::Clearance;
+use tracing::Tracing;
 
 use crate::vault::FACTS;
 use crate::vault::status::Status;
@@ -177,11 +179,13 @@ impl<S: Source> Core<S> {
             let answer = match (self.status(), &mut self.state) {
                 (Ok(Ok(rules)), State::Open(open)) => {
                     open.facts.read_under(&rules.policy.reading);
-                    open.facts.find_moves(&rules.policy, &mut self.context);
                     let (facts, texts, context) =
                         (&mut open.facts, &mut self.texts, &mut self.context);
-                    question(&mut Snapshot { rules: &rules, facts, texts, context })
-                        .map_or_else(Answer::Pending, Answer::Ready)
+                    match facts.follow_evidence(&rules.policy, context) {
+                        Ok(()) => question(&mut Snapshot { rules: &rules, facts, texts, context })
+                            .map_or_else(Answer::Pending, Answer::Ready),
+                        Err(cause) => Answer::Sealed(cause.into()),
+                    }
                 }
                 (Ok(status), _) => Answer::Sealed(status.err().unwrap_or_default()),
                 (Err(pending), _) => Answer::Pending(pending),
@@ -252,9 +256,10 @@ impl<S: Source> Core<S> {
     pub fn take_job(&mut self) -> Option<(Job, &S)> {
         let job = self.policies.take_job().or_else(|| match &mut self.state {
             State::Open(open) if open.facts.can_load() => {
-                let options = open.facts.reader.options.clone();
-                let moves = open.facts.reader.search.moves.clone();
-                Some(Job::Load { options, moves, paths: open.facts.begin_loading() })
+                let Tracing { evidence, policy, .. } = &open.facts.reader.tracing;
+                let (evidence, policy, now) =
+                    (evidence.clone(), policy.clone(), self.context.now.wall);
+                Some(Job::Load { evidence, policy, now, paths: open.facts.begin_loading() })
             }
             _ => None,
         });
@@ -360,6 +365,7 @@ impl<S: Source> Core<S> {
         self.steps += 1;
         open.coverage = Coverage::Partial;
         open.control.note_partial_coverage();
+        open.facts.reader.tracing.note_listing();
         match open.facts.list_some(S::NAMES_PER_QUESTION, &mut self.context) {
             Ok(()) => open.is_recovering &= !open.facts.reader.unlisted.is_empty(),
             Err(cause) => self.fail(cause, RESCAN_PAUSE),
@@ -426,14 +432,18 @@ impl<S: Source> Core<S> {
             WatchTarget::Control("") if text == FACTS && change != Change::Written => {
                 return self.apply(Event::Lost);
             }
-            WatchTarget::Control(folder) => open.control.apply((folder, &text), change, context),
+            WatchTarget::Control(folder) => {
+                let bears_on_holds = open.facts.reader.tracing.note_control_event(folder, &text);
+                open.control.apply((folder, &text), change, context) || bears_on_holds
+            }
             WatchTarget::Git => {
-                open.facts.reader.search.note_git_change();
+                open.facts.reader.tracing.note_git_change();
                 open.control.apply_in_git(&text, change, open.coverage, context)
             }
             WatchTarget::Facts(_) if doss_gate::names::is_ignored(&text) => false,
             WatchTarget::Facts(folder) => {
-                let outdates_moves = open.facts.reader.search.note_event(&folder, &text, change);
+                let path = doss_gate::catalog::prefix(&folder) + &text;
+                let outdates_holds = open.facts.reader.tracing.note_event(&path, change, is_folder);
                 open.facts.apply((&folder, &name), (change, is_folder), context);
                 if !open.facts.reader.unlisted.is_empty() {
                     open.coverage = Coverage::Partial;
@@ -442,7 +452,7 @@ impl<S: Source> Core<S> {
                 let path = catalog::prefix(&folder) + &text;
                 let may_clash =
                     is_folder || open.facts.catalog.twin(&path, &Topic::of_file(&path)).is_some();
-                if !open.control.note_served_change() && !outdates_moves && !may_clash {
+                if !open.control.note_served_change() && !outdates_holds && !may_clash {
                     return Changed::Facts;
                 }
                 true

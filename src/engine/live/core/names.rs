@@ -219,6 +219,7 @@ impl Facts {
         self.log_twins(path, context);
         self.catalog.remove(path);
         self.reader.problems.remove(path);
+        self.reader.tracing.found.remove(path);
         context.log.add(path);
         true
     }
@@ -227,6 +228,7 @@ impl Facts {
         self.catalog.remove_beneath(folder, |twin| context.log.add(twin));
         let prefix = catalog::prefix(folder);
         self.reader.problems.retain(|path, _| !path.starts_with(&prefix));
+        self.reader.tracing.found.retain(|path, _| !path.starts_with(&prefix));
         self.reader.unlisted.remove_tree(folder);
         context.saves.end_writes_beneath(folder);
         context.source.unwatch(folder);

@@ -13,6 +13,7 @@ use super::facts::{Facts, Slot, is_granted};
 use super::saves::Area;
 use super::texts::Texts;
 use super::{Context, Paths, Patience, Pending, Source};
+use crate::vault::FACTS;
 use crate::vault::status::Rules;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -120,7 +121,7 @@ impl<'s, S: Source> Snapshot<'s, S> {
     }
 
     /// The files that may be served, depending on nothing but what they hold. None is read,
-    /// unless one may have been moved: a withheld fact must not change how the others rank.
+    /// unless it has a hold: a held fact must not change how the others rank.
     pub fn granted(
         &mut self,
         gate: &Gate,
@@ -135,22 +136,21 @@ impl<'s, S: Source> Snapshot<'s, S> {
             |path: &str| gate.judge_name(catalog, path).ok().map(|it| (path.to_owned(), it));
         let mut files = Vec::from_iter(catalog.iter().filter_map(|(path, _)| granted(path)));
         let mut answers = Answers::new(patience);
-        if self.facts.reader.search.moves.has_gone_facts() {
-            let moved = Verdict::Withheld(Code::Moved);
-            files.retain(|(path, _)| {
-                answers.take(self.judge(gate, path)).is_some_and(|it| it != moved)
-            });
-        }
+        files.retain(|(path, _)| {
+            let held = Verdict::Withheld(Code::WarnHeld);
+            self.facts.reader.tracing.on(path, gate.now()).is_empty()
+                || answers.take(self.judge(gate, path)).is_some_and(|it| it != held)
+        });
         answers.finish(files)
     }
 
     /// The files that were read, or are withheld for their name or kind.
     pub fn known_paths(&self) -> Paths {
-        let (policy, catalog) = (&self.rules.policy, &self.facts.catalog);
+        let catalog = &self.facts.catalog;
         let known = catalog.iter().filter(|(path, slot)| {
             matches!(slot.get(), Slot::Read(..) | Slot::Refused(_))
                 || self.facts.reader.problems.contains_key(*path)
-                || decision::misplaced(policy, catalog, path, &Topic::of_file(path)).is_some()
+                || decision::clash(FACTS, catalog, path, &Topic::of_file(path)).is_some()
         });
         known.map(|(path, _)| path.into()).collect()
     }

@@ -7,7 +7,7 @@ use doss_gate::diagnostic::Diagnostic;
 use jiff::Timestamp;
 
 use crate::vault::folder::{Failure, Kind, Stamp};
-use crate::vault::moves::Moves;
+use crate::vault::holds::Evidence;
 use crate::vault::save::Read;
 use crate::vault::status::Files;
 use crate::vault::watch::Event;
@@ -70,9 +70,9 @@ pub trait Source: Files {
 
     fn fact_stamp(&mut self, path: &str) -> Option<Stamp>;
 
-    /// The last commit, not yet searched for moves.
-    fn last_commit(&mut self) -> Moves {
-        Moves::default()
+    /// As [`Evidence::reread`].
+    fn reread_evidence(&mut self, _: &Evidence, _: bool) -> Result<Option<Evidence>, Diagnostic> {
+        Ok(None)
     }
 
     fn read_fact(&mut self, path: &str) -> Read;

@@ -3,15 +3,16 @@
 use std::sync::LazyLock;
 
 use doss_gate::catalog::Catalog;
+use doss_gate::decision;
 use doss_gate::diagnostic::{Code, Diagnostic};
 use doss_gate::fact::{Link, Summary};
 use doss_gate::topic::Topic;
-use doss_gate::{copies, decision};
 use rayon::prelude::*;
 
 use crate::lint;
 use crate::lint::exposure::Exposure;
 use crate::lint::links::Targets;
+use crate::vault::FACTS;
 use crate::vault::survey::Reading;
 
 /// For every fact, all that [`against_policy`] and [`links`] find.
@@ -36,10 +37,9 @@ pub fn against_policy<T>(
     let summary = reading.summary.as_ref().ok().filter(|_| !blank_rough && !reading.hides_itself);
 
     let problems = [
-        decision::misplaced(policy, neighbours, path, &Topic::of_file(path)),
-        copies::look_alike(policy, path),
+        decision::clash(FACTS, neighbours, path, &Topic::of_file(path)),
         summary.and_then(|summary| lint::missing_rough(policy, path, summary, exposure.now)),
-        reading.moved.as_ref().and_then(|moved| exposure.moved(path, moved)),
+        exposure.held(path, reading),
     ];
     problems.into_iter().flatten()
 }

@@ -14,10 +14,11 @@ use std::path::Path;
 use doss_gate::diagnostic::Diagnostic;
 
 use super::folder::Folder;
-use super::{LOCAL, devices, ledger};
+use super::{LOCAL, devices, ledger, records};
 
-/// The folders in the root that the vault's status depends on.
-pub const CONTROL_FOLDERS: [&str; 3] = [LOCAL, devices::FOLDER, ledger::FOLDER];
+/// The folders that the vault's status and its holds depend on.
+pub const CONTROL_FOLDERS: [&str; 5] =
+    [LOCAL, devices::FOLDER, ledger::FOLDER, "notes", records::FOLDER];
 
 pub trait Watcher: Send {
     /// Readable while there is something to drain.

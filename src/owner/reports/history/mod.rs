@@ -265,7 +265,7 @@ fn viewers(policy: &Policy, path: &str, fact: &Fact, time: Timestamp) -> Vec<Vie
     let parts = fact.outline().parts;
     let viewer = |requester: Someone| {
         let gate = Gate::at(policy, requester.id(), time);
-        let summary = || Ok::<_, Infallible>(Ok(fact.summary.clone()));
+        let summary = || Ok::<_, Infallible>(Ok((fact.summary.clone(), Default::default())));
         let Ok(verdict) = gate.judge(&Catalog::<()>::default(), path, summary);
         let (level, mut without) = (verdict.offer()?.level(), TagRuling::all(&gate, &[], &parts));
         without.retain(|it| !it.allowed && level == Level::Full);

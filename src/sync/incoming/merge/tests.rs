@@ -32,11 +32,17 @@ fn merged(base: Files, ours: Files, theirs: Files) -> Outcome {
     let trees = [tree(&[]), tree(ours), tree(theirs)];
     let merged = merge(&repo, trees.each_ref().map(Option::as_ref)).unwrap();
     let name = |path| String::from_utf8(path).unwrap();
+    let is_on_body = |hold: &&Hold| hold.level == policy::Level::Full;
     let text = |version| name(repo.bytes(version).unwrap());
     Outcome {
         committed: merged.committed.into_iter().map(|(at, it)| (name(at), it.map(text))).collect(),
         conflicts: merged.conflicts.into_iter().map(|(at, it)| (name(at), text(it))).collect(),
-        withheld: merged.withheld.into_iter().map(name).collect(),
+        withheld: merged
+            .holds
+            .iter()
+            .filter(is_on_body)
+            .map(|it| format!("self/{}.md", it.topic))
+            .collect(),
     }
 }
 
@@ -94,9 +100,9 @@ fn text_written_while_it_was_hidden_in_another_way_is_withheld_too() {
     let ours = [(PAY, "---\nstatus: suggested\n---\na\n\nsecret\n")];
     assert_eq!(merged(&base, &ours, &[(PAY, "a\n\nb\n")]).withheld, [PAY]);
 
-    let hiding = open.clone() + "reading: {comments: hide}\n";
+    let showing = open.clone() + "reading: {comments: show}\n";
     let ours = [(PAY, "a %% secret %%\n"), ("self/work/desk.md", "Third floor\n")];
-    let outcome = merged(&[(policy::PATH, &hiding)], &ours, &[(policy::PATH, &open)]);
+    let outcome = merged(&[(policy::PATH, &open)], &ours, &[(policy::PATH, &showing)]);
     assert_eq!(outcome.withheld, [PAY]);
 }
 

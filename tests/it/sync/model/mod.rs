@@ -141,8 +141,10 @@ impl World {
         files.extend(stage.exists().then(|| files_in(&stage)).into_iter().flatten());
         self.oracle.check_kept(Some(index), &files);
 
-        let pushed = pushed(&self.remote);
+        let mut pushed = pushed(&self.remote);
         let policy = Policy::of(&pushed).expect("a conflict was pushed");
+        // Whom a hold lets through is seen on the devices.
+        held(&self.remote).for_each(|topic| _ = pushed.remove(&vault::path_of(&topic)));
         for (group, member) in GROUPS {
             self.oracle.check_served(group, &policy.served(group, &pushed), "the remote");
             // What a device serves while its own policy is half written is for the mount's tests.
@@ -173,12 +175,13 @@ impl World {
                 quiet = 1;
                 self.edit(index, |device, dice| {
                     device.mend(dice);
-                    // Committing a move with git confirms it.
-                    if device.scratch.doss(&["check"]).stdout.contains("E_MOVED") {
-                        device.scratch.commit("moved");
-                    }
                     "mend".into()
                 });
+                let device = &self.devices[index];
+                for topic in device.scratch.held() {
+                    self.oracle.approved(&device.files()[&vault::path_of(&topic)]);
+                    device.scratch.approve(&topic);
+                }
             }
             let files = pushed(&self.remote);
             if quiet >= 3 && self.devices.iter().all(|device| device.files() == files) {
@@ -191,13 +194,26 @@ impl World {
 
 /// The facts and the policy at the remote's tip.
 fn pushed(remote: &Path) -> Files {
+    files_at(remote, &["self/", POLICY])
+}
+
+/// The topics with a hold at the remote's tip that is not approved there.
+fn held(remote: &Path) -> impl Iterator<Item = String> {
+    let [holds, decisions] = ["notes/doss/holds-", "notes/doss/decisions-"]
+        .map(|start| String::from_iter(files_at(remote, &[start]).into_values()));
+    let holds = Vec::from_iter(holds.lines().map(|it| it.parse::<serde_json::Value>().unwrap()));
+    let open = holds.into_iter().filter(move |it| !decisions.contains(it["id"].as_str().unwrap()));
+    open.map(|hold| hold["topic"].as_str().unwrap().to_owned())
+}
+
+fn files_at(remote: &Path, starts: &[&str]) -> Files {
     let remote = git2::Repository::open_bare(remote).unwrap();
     let tree = remote.revparse_single("main").unwrap().peel_to_tree().unwrap();
     let mut files = Files::new();
     let visit = |folder: &str, entry: &git2::TreeEntry| {
         let path = format!("{folder}{}", entry.name().unwrap());
         if let Ok(blob) = remote.find_blob(entry.id())
-            && (path.starts_with("self/") || path.starts_with(POLICY))
+            && starts.iter().any(|start| path.starts_with(start))
         {
             files.insert(path, String::from_utf8(blob.content().into()).unwrap());
         }

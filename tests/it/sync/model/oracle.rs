@@ -57,9 +57,16 @@ impl Oracle {
             to.len() >= from.len()
         });
         self.saved.extend(new.difference(&old).map(|token| (token.clone(), device)));
-        for (path, text) in before.iter().filter(|(_, text)| text.contains("withheld by")) {
-            if after.get(path).is_some_and(|text| !vault::awaits_owner(text)) {
-                self.confirmed.extend(vault::tokens(text).map(Into::into));
+        // A rule on the very topic releases a hold.
+        if let Some((old, new)) = Policy::of(before).zip(Policy::of(after)) {
+            let changed = new.rules.iter().filter(|(key, rule)| old.rules.get(key) != Some(rule));
+            for ((group, topic), _) in changed {
+                for token in
+                    after.get(&vault::path_of(topic)).into_iter().flat_map(|it| vault::tokens(it))
+                {
+                    self.hidden.remove(&(token.to_owned(), *group));
+                    self.confirmed.insert(token.into());
+                }
             }
         }
         for set_of in [in_the_open, served] {
@@ -76,6 +83,11 @@ impl Oracle {
                 self.hidden.extend(groups.map(|(group, _)| (token.to_owned(), *group)));
             }
         }
+    }
+
+    pub fn approved(&mut self, text: &str) {
+        self.confirmed.extend(vault::tokens(text).map(Into::into));
+        self.hidden.retain(|(token, _)| vault::tokens(text).all(|it| it != token));
     }
 
     /// G7. Returns how many tokens were rightly served.

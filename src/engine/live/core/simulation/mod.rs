@@ -219,10 +219,14 @@ impl Run {
         let job = self.core.take_job().map(|(job, _)| job);
         if let Some(Job::ParsePolicy(bytes)) = job {
             self.done = Some(Done::Parsed(bytes.clone(), Ok(world::policy_of(&bytes))));
-        } else if let Some(Job::Load { options, moves, paths }) = job {
+        } else if let Some(Job::Load { evidence, policy, now, paths }) = job {
             let mut load = |path: Box<str>| {
-                let found =
-                    Summarized::if_at_rest(&path, self.world().read_fact(&path), &options, &moves);
+                let found = Summarized::if_at_rest(
+                    &path,
+                    self.world().read_fact(&path),
+                    &evidence,
+                    (&policy, now),
+                );
                 (path, found)
             };
             self.done = Some(Done::Loaded(paths.into_iter().map(&mut load).collect()));

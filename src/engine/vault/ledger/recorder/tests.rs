@@ -26,8 +26,9 @@ fn disclosed(text: &str) -> Disclosed {
     let policy = Policy::parse(b"groups: {g: [k:p]}\ncan-see: {g: {a: full}}").expect("a policy");
     let fact = Fact::parse("self/a.md", text.as_bytes(), &Default::default()).expect("a fact");
     let gate = Gate::of_groups(&policy, &policy.groups, jiff::Timestamp::now());
-    let verdict =
-        gate.judge(&Catalog::<()>::default(), "a.md", || Ok::<_, ()>(Ok(fact.summary.clone())));
+    let verdict = gate.judge(&Catalog::<()>::default(), "a.md", || {
+        Ok::<_, ()>(Ok((fact.summary.clone(), Default::default())))
+    });
     verdict.ok().and_then(|verdict| verdict.offer()?.redeem(&fact)).expect("served")
 }
 

@@ -1,0 +1,233 @@
+//! Keeps the holds in step with the names, the policy, git's history and the records.
+//!
+//! A fact is traced when it is read, against evidence that is no older than its save. So an event
+//! that outdates evidence counts as a change of the rules. Gathering it again is left to a job, and
+//! only facts that differ from the accepted commit wait for that.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use doss_gate::catalog::{self, Catalog};
+use doss_gate::diagnostic::Diagnostic;
+use doss_gate::holds::{Holds, names};
+use doss_gate::policy::Policy;
+use doss_gate::topic::{self, Topic};
+use jiff::Timestamp;
+
+use super::facts::{self, Facts, Slot};
+use super::names::Unlisted;
+use super::saves::Close;
+use super::{Context, Looked, Pending, Source};
+use crate::vault::holds::{Age, Evidence, recorded};
+use crate::vault::records;
+use crate::vault::watch::Change;
+
+/// With more rules than this still unmatched, judging waits until every name is known.
+const MOST_UNMATCHED: usize = 64;
+
+/// For how long the gate passes a version of a fact again, to any reader whom the rules give it,
+/// unless a hold on it is recorded. With this, a search need not read every fact.
+#[derive(Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub enum Clearance {
+    None,
+    /// While the policy has this hash.
+    UnderPolicy(u64),
+    Lasting,
+}
+
+impl Clearance {
+    pub fn under(policy: &Policy) -> Self {
+        let start = policy.hash.get(..16).and_then(|hex| u64::from_str_radix(hex, 16).ok());
+        Self::UnderPolicy(start.unwrap_or_default())
+    }
+}
+
+pub struct Tracing {
+    pub evidence: Evidence,
+    /// The one that the evidence follows.
+    pub policy: Arc<Policy>,
+    /// Of each fact that was read and has any.
+    pub found: HashMap<Box<str>, Holds>,
+    /// What a job that is under way finds of facts from this age on is out of date.
+    pub outdated_in_job: Option<Age>,
+    /// The denied topics that no known fact has.
+    unmatched: Vec<Topic>,
+    due: Due,
+}
+
+/// What the next question must see to.
+#[derive(Default)]
+struct Due {
+    history: bool,
+    records: bool,
+    unmatched: bool,
+    /// The last question listed names, and no event told of those.
+    listed: bool,
+    held_facts: bool,
+    facts_from: Option<Age>,
+}
+
+impl Default for Tracing {
+    fn default() -> Self {
+        let (evidence, policy, found, outdated_in_job, unmatched) = Default::default();
+        let due = Due { records: true, ..Due::default() };
+        Self { evidence, policy, found, outdated_in_job, unmatched, due }
+    }
+}
+
+impl Tracing {
+    pub fn note_git_change(&mut self) {
+        self.due.history = true;
+    }
+
+    pub fn note_listing(&mut self) {
+        self.due.listed = true;
+    }
+
+    /// Takes in an event outside `self/`. True if it bears on a hold.
+    pub fn note_control_event(&mut self, folder: &str, name: &str) -> bool {
+        let path = catalog::prefix(folder) + name;
+        let is_on_the_way = ["notes", records::FOLDER].contains(&&*path);
+        self.due.history |= path == ".git";
+        self.due.records |= is_on_the_way || recorded::bears_on_holds(&path);
+        self.due.records
+    }
+
+    /// Takes in an event in a folder of facts. True if it outdates evidence.
+    pub fn note_event(&mut self, path: &str, change: Change, is_folder: bool) -> bool {
+        if change == Change::Written {
+            return false;
+        }
+        let (topic, narrowings) = (Topic::of_file(path), &self.evidence.narrowings);
+        let is_in_place = matches!(change, Change::Closed | Change::Touched);
+        self.due.unmatched |= !is_in_place
+            && (topic::any_within(&narrowings.denied, topic.as_str())
+                || topic.lineage().any(|scope| narrowings.denied.contains(scope)));
+        let is_draft = narrowings.reach(&topic);
+        if is_draft {
+            // A fact that is served was there before this change, and so is no copy of it.
+            self.evidence.outdate_drafts();
+            self.due.held_facts = true;
+        }
+        let Some(history) = &self.evidence.history else { return is_draft };
+        let is_committed = is_folder || history.committed_blob(path) != Ok(None);
+        let has_gone = is_committed && change.is_removal();
+        let may_explain = self.evidence.may_have_gone_facts() && !(is_committed && is_in_place);
+        if has_gone || may_explain {
+            self.due.facts_from =
+                lower(self.due.facts_from, self.evidence.has_step().then_some(Age::New));
+            self.evidence.outdate_work_tree();
+        }
+        if has_gone {
+            self.outdate(Age::New);
+        }
+        is_draft || has_gone || may_explain
+    }
+
+    fn outdate(&mut self, from: Age) {
+        self.due.facts_from = lower(self.due.facts_from, Some(from));
+        self.outdated_in_job = lower(self.outdated_in_job, Some(from));
+    }
+
+    /// All the holds on the fact at `path`, which has been read.
+    pub fn on(&self, path: &str, now: Timestamp) -> Holds {
+        let mut holds = self.found.get(path).cloned().unwrap_or_default();
+        self.evidence.add_standing(&mut holds, (&self.policy, now), &self.unmatched, path);
+        holds
+    }
+
+    /// Succeeds once it is known whether a misspelt rule may have been meant for `path`.
+    pub fn require_rules_matched(
+        &self,
+        path: &str,
+        unlisted: &mut Unlisted,
+    ) -> Result<(), Pending> {
+        if unlisted.is_empty() {
+            return Ok(());
+        } else if self.unmatched.len() > MOST_UNMATCHED {
+            return unlisted.require_beneath("");
+        }
+        let topic = Topic::of_file(path);
+        let mut near = self.unmatched.iter().filter(|it| names::meant_by(it, &topic).is_some());
+        near.try_for_each(|rule| unlisted.require_beneath(rule.as_str()))
+    }
+
+    /// True if the rules that match nothing are now others.
+    fn match_rules<T>(&mut self, facts: &Catalog<T>, is_listed: bool) -> bool {
+        let before = std::mem::take(&mut self.due.unmatched).then(|| {
+            let denied = self.evidence.narrowings.denied.iter().cloned().collect();
+            std::mem::replace(&mut self.unmatched, denied)
+        });
+        if (before.is_some() || self.due.listed)
+            && (is_listed || self.unmatched.len() <= MOST_UNMATCHED)
+        {
+            self.unmatched.retain(|topic| !facts.covers(topic));
+        }
+        before.is_some_and(|before| before != self.unmatched)
+    }
+}
+
+fn lower(one: Option<Age>, other: Option<Age>) -> Option<Age> {
+    one.into_iter().chain(other).min()
+}
+
+impl Facts {
+    /// Of a fact that was just judged.
+    pub fn clearance(&self, path: &str) -> Clearance {
+        let tracing = &self.reader.tracing;
+        match self.catalog.get(path).map(|slot| slot.get()) {
+            _ if tracing.found.contains_key(path) => Clearance::None,
+            Some(Slot::Read(.., Age::Judged)) => Clearance::Lasting,
+            Some(Slot::Read(..)) => Clearance::under(&tracing.policy),
+            _ => Clearance::None,
+        }
+    }
+
+    /// Called before each question. Fails if the records or the history cannot be read.
+    pub(super) fn follow_evidence(
+        &mut self,
+        policy: &Arc<Policy>,
+        context: &mut Context<impl Source>,
+    ) -> Result<(), Diagnostic> {
+        let tracing = &mut self.reader.tracing;
+        let had_narrowings = !tracing.evidence.narrowings.topics.is_empty();
+        let mut has_changed = !Arc::ptr_eq(&tracing.policy, policy);
+        if tracing.due.history || tracing.due.records {
+            if let Some(new) =
+                context.source.reread_evidence(&tracing.evidence, tracing.due.records)?
+            {
+                (tracing.evidence, has_changed) = (new, true);
+                context.looked = context.looked.max(Looked::Facts);
+                context.log.add("");
+            }
+            (tracing.due.history, tracing.due.records) = (false, false);
+        }
+        if has_changed {
+            tracing.policy = policy.clone();
+            tracing.evidence.follow_policy(policy);
+            tracing.due.unmatched = true;
+            let has_narrowings = had_narrowings || !tracing.evidence.narrowings.topics.is_empty();
+            tracing.outdate(if has_narrowings { Age::Unjudged } else { Age::Changed });
+        }
+        if tracing.match_rules(&self.catalog, self.reader.unlisted.is_empty()) && !has_changed {
+            context.log.add("");
+        }
+        let Due { listed, held_facts, facts_from, .. } = std::mem::take(&mut tracing.due);
+        if listed {
+            tracing.evidence.outdate_drafts();
+            tracing.evidence.outdate_work_tree();
+        }
+        let held = tracing.found.keys().take_while(|_| held_facts).cloned();
+        for path in Vec::from_iter(held) {
+            self.forget(&path, None, &mut context.log);
+        }
+        if let Some(from) = facts_from.filter(|from| self.reader.newest_age >= Some(*from)) {
+            let is_outdated = |slot: Slot| matches!(slot, Slot::Read(.., age) if age >= from);
+            for (path, slot) in self.catalog.iter().filter(|(_, slot)| is_outdated(slot.get())) {
+                facts::make_unread(slot, Some(Close::Seen));
+                context.log.add(path);
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,190 @@
+//! What a fact is held against. Each slow part is gathered when a fact first needs it, so a vault
+//! that is as it was last judged pays for none.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+use doss_gate::diagnostic::Diagnostic;
+use doss_gate::holds::names::{self, Narrowings};
+use doss_gate::holds::{Hold, Holds};
+use doss_gate::policy::Policy;
+use doss_gate::topic::Topic;
+use git2::Oid;
+use jiff::Timestamp;
+use parking_lot::Mutex;
+
+use super::drafts::Drafts;
+use super::history::History;
+use super::index::Index;
+use super::recorded::{self, Recorded};
+use super::tracer::Loss;
+use crate::vault::FACTS;
+use crate::vault::folder::Folder;
+
+/// A clone shares what has been gathered, and is not affected when a part is outdated later.
+#[derive(Clone, Default)]
+pub struct Evidence {
+    /// The vault's root and `self/`. Without them nothing is found.
+    pub(super) folders: Option<[Arc<Folder>; 2]>,
+    pub history: Option<Arc<History>>,
+    pub recorded: Arc<Recorded>,
+    pub narrowings: Arc<Narrowings>,
+    pub(super) past: Arc<Lazy<Past>>,
+    pub(super) commits: Arc<Lazy<Vec<Loss>>>,
+    pub(super) work_tree: Arc<Lazy<Loss>>,
+    pub(super) drafts: Arc<Lazy<Drafts>>,
+    /// An earlier result, whose unchanged files need not be read again.
+    pub(super) known_drafts: Arc<Lazy<Drafts>>,
+}
+
+pub(super) struct Past {
+    pub index: Index,
+    /// The commits since the accepted one, numbered from 1.
+    pub recent: HashMap<Oid, usize>,
+}
+
+/// Whether the caller can wait for what is not gathered yet.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Pace {
+    Quick,
+    Patient,
+}
+
+/// The error of a [`Pace::Quick`] caller.
+#[derive(Debug)]
+pub(super) struct NotGathered;
+
+pub(super) struct Lazy<T> {
+    value: OnceLock<T>,
+    gathering: Mutex<()>,
+}
+
+impl Evidence {
+    /// For a command that looks once.
+    pub fn read(vault: &Path, root: &Folder, policy: &Policy) -> Result<Self, Diagnostic> {
+        let open = |path| root.folder(path).map(Arc::new).map_err(|it| it.diagnostic(path));
+        let found = Self::default().reread(vault, [open(".")?, open(FACTS)?], true)?;
+        let mut evidence = found.unwrap_or_default();
+        evidence.follow_policy(policy);
+        Ok(evidence)
+    }
+
+    /// Holds only what is on record, for the facts of a commit.
+    pub fn of_records(recorded: Recorded) -> Self {
+        Self { recorded: recorded.into(), ..Self::default() }
+    }
+
+    /// The evidence after git has done something or the records have changed, if that made a
+    /// difference.
+    pub fn reread(
+        &self,
+        vault: &Path,
+        folders: [Arc<Folder>; 2],
+        with_records: bool,
+    ) -> Result<Option<Self>, Diagnostic> {
+        let history = History::read(vault, self.history.as_ref()).map_err(recorded::unreadable)?;
+        let [old, new] = [&self.history, &history].map(|it| it.as_ref().map(Arc::as_ptr));
+        let is_same = old == new && self.folders.is_some();
+        if is_same && !with_records {
+            return Ok(None);
+        }
+        let recorded = Arc::new(Recorded::read(&folders[0], history.as_deref())?);
+        Ok(match is_same {
+            true => (recorded != self.recorded).then(|| Self { recorded, ..self.clone() }),
+            false => Some(Self { folders: Some(folders), history, recorded, ..Self::default() }),
+        })
+    }
+
+    /// False if this is the default, which finds nothing.
+    pub fn is_read(&self) -> bool {
+        self.folders.is_some()
+    }
+
+    /// Must be called before any fact is traced under `policy`.
+    pub fn follow_policy(&mut self, policy: &Policy) {
+        let narrowings = Narrowings::of(policy);
+        if narrowings != *self.narrowings {
+            self.narrowings = narrowings.into();
+            self.outdate_drafts();
+        }
+        self.commits = Arc::default();
+        self.outdate_work_tree();
+    }
+
+    /// Call this when a fact under a narrowing rule has changed.
+    pub fn outdate_drafts(&mut self) {
+        let old = std::mem::take(&mut self.drafts);
+        if old.get().is_some() {
+            self.known_drafts = old;
+        }
+    }
+
+    /// Call this when a committed fact has gone, or a fact has come while one is gone.
+    pub fn outdate_work_tree(&mut self) {
+        self.work_tree = Arc::default();
+    }
+
+    /// Whether a new fact may have been traced by what went and came in the work tree.
+    pub fn has_step(&self) -> bool {
+        self.work_tree.get().is_some()
+    }
+
+    /// False only if every committed fact is known to be on disk.
+    pub fn may_have_gone_facts(&self) -> bool {
+        self.history.is_some() && self.work_tree.get().is_none_or(|loss| loss.has_gone)
+    }
+
+    /// Adds the holds that do not depend on the fact's text: those on record, and those of the
+    /// `unmatched` rules that may have been meant for it.
+    pub fn add_standing(
+        &self,
+        holds: &mut Holds,
+        (policy, now): (&Policy, Timestamp),
+        unmatched: &[Topic],
+        path: &str,
+    ) {
+        if unmatched.is_empty() && self.recorded.is_empty() {
+            return;
+        }
+        let topic = &Topic::of_file(path);
+        let typos = unmatched.iter().flat_map(|it| names::on_near_miss(policy, it, topic, now));
+        let typos = typos.filter(|hold: &Hold| !self.recorded.is_approved(hold)).map(Arc::new);
+        holds.0.extend(self.recorded.on(topic).iter().cloned().chain(typos));
+    }
+}
+
+impl<T> Default for Lazy<T> {
+    fn default() -> Self {
+        Self { value: OnceLock::new(), gathering: Mutex::default() }
+    }
+}
+
+impl<T> Lazy<T> {
+    pub fn get(&self) -> Option<&T> {
+        self.value.get()
+    }
+
+    /// A failure is not kept, since its cause may pass.
+    pub fn or_gather(
+        &self,
+        pace: Pace,
+        gather: impl FnOnce() -> anyhow::Result<T>,
+    ) -> anyhow::Result<&T> {
+        if let Some(value) = self.get() {
+            return Ok(value);
+        }
+        anyhow::ensure!(pace == Pace::Patient, NotGathered);
+        let _one_at_a_time = self.gathering.lock();
+        match self.get() {
+            Some(value) => Ok(value),
+            None => gather().map(|value| self.value.get_or_init(|| value)),
+        }
+    }
+}
+
+impl std::fmt::Display for NotGathered {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("the evidence is not gathered yet")
+    }
+}

@@ -1,0 +1,265 @@
+//! Finds the hidden texts that a fact carries. Paths are relative to `self/`.
+
+use std::collections::{BTreeMap, HashMap};
+
+use anyhow::Result;
+use doss_gate::holds::audience::Audience;
+use doss_gate::holds::wording::{Passage, Passages, Phrases, SENTENCE, Wording};
+use doss_gate::holds::{Cause, Hold};
+use doss_gate::policy::Level;
+use doss_gate::topic::Topic;
+
+use super::history::{History, Trust};
+use super::index::Version;
+use super::tracer::Tracer;
+
+/// How many versions are looked up, and how many of them are read: of one topic, and in all among
+/// those that the rules hide and among the rest. One origin is enough for a hold.
+const MOST_FOUND: usize = 2048;
+const MOST_OF_A_TOPIC: usize = 3;
+const MOST_READ: usize = 12;
+
+/// A passage of another version, which the fact may have taken.
+struct Origin {
+    topic: Topic,
+    level: Level,
+    wording: Wording,
+    audience: Audience,
+    /// 0 if it was there at the accepted commit, or is a draft. Else the number of its commit.
+    step: usize,
+    /// Whether its audience can already read it, so that a copy shows them nothing new.
+    is_out: bool,
+}
+
+impl Tracer<'_> {
+    /// With no history to say which came first, only a near duplicate of a narrowed fact is held.
+    pub fn by_duplicates(&self, fact: &Passages) -> Result<Vec<Hold>> {
+        let drafts = self.drafts()?;
+        let mut holds = Vec::new();
+        let passages = if drafts.is_empty() { Vec::new() } else { fact.joined() };
+        let phrases = Phrases::from_iter(passages.iter().flat_map(|it| it.wording.phrases()));
+        let paths = drafts.find_in(phrases.into_iter(), 50).into_iter();
+        for path in paths.filter(|path| self.is_narrower(path)).take(MOST_READ) {
+            let Some(bytes) = self.on_disk(path)? else { continue };
+            let (topic, original) =
+                (Topic::of_file(path), Passages::of(&bytes, &self.policy.reading));
+            let body = |fact: &Passages| Wording::joined(fact.at(Level::Full));
+            if !body(fact).carries(&body(&original), &Phrases::new()).is_nearly_all() {
+                continue;
+            }
+            for level in [Level::Full, Level::Rough] {
+                let allowed = vec![self.audience(&topic, level).with_tags(&original.tags())];
+                let evidence = digest(&body(fact).phrases().collect());
+                let hold = Hold::new(&self.topic, level, Cause::Text, topic.as_str(), &evidence);
+                holds.push(Hold { allowed, ..hold });
+            }
+        }
+        Ok(holds)
+    }
+
+    /// Whether some reader of this fact gets less of the one at `path`, by the rules alone.
+    fn is_narrower(&self, path: &str) -> bool {
+        let other = Topic::of_file(path);
+        let covers =
+            |level| self.audience(&other, level).covers(&self.audience(&self.topic, level));
+        !(covers(Level::Full) && covers(Level::Rough))
+    }
+
+    pub fn by_text(&self, history: &History, fact: &Passages) -> Result<Vec<Hold>> {
+        let before = history.accepted_blob(self.path)?.map(|id| history.repository.blob(id));
+        let before = before.transpose()?.map(|bytes| Passages::of(&bytes, &self.policy.reading));
+        let mut holds = Vec::new();
+        for passage in fact.joined() {
+            let readers = self.audience(&self.topic, passage.level).with_tags(&passage.tags);
+            // What the fact said when it was accepted was judged then, unless a tag hid it.
+            let earlier = before.iter().flat_map(|before| &before.passages);
+            let shown = earlier.filter(|earlier| earlier.tags.is_subset(&passage.tags));
+            let mut known = Phrases::from_iter(shown.flat_map(|it| it.wording.phrases()));
+            let has_news =
+                |known: &Phrases| passage.wording.phrases().any(|it| !known.contains(&it));
+            if readers.is_nobody() || !has_news(&known) {
+                continue;
+            }
+            // First what these readers have anyway, such as a template, and then what is left.
+            let mut origins = self.origins(history, fact, &known, true)?;
+            for open in origins.iter().filter(|it| it.is_out && it.audience.covers(&readers)) {
+                known.extend(open.wording.phrases());
+            }
+            if has_news(&known) {
+                origins = self.origins(history, fact, &known, false)?;
+                holds.extend(self.on_passage(history, (&passage, &readers), &origins, &known)?);
+            }
+        }
+        Ok(holds)
+    }
+
+    fn on_passage(
+        &self,
+        history: &History,
+        (passage, readers): (&Passage, &Audience),
+        origins: &[Origin],
+        known: &Phrases,
+    ) -> Result<Vec<Hold>> {
+        let mut found = BTreeMap::<_, Phrases>::new();
+        let mut inherited = BTreeMap::new();
+        for origin in origins {
+            let is_own = origin.topic == self.topic;
+            let recorded = if is_own { &[] } else { self.evidence.recorded.on(&origin.topic) };
+            if recorded.is_empty() && origin.audience.covers(readers) {
+                continue;
+            }
+            // Text that was here first is quoted there.
+            let own = origins.iter().filter(|it| it.topic == self.topic && !is_own);
+            let first = own.filter(|own| (1..=origin.step).contains(&own.step));
+            let known = known.iter().copied().chain(first.flat_map(|it| it.wording.phrases()));
+            let carried = passage.wording.carries(&origin.wording, &known.collect());
+            if !carried.is_much() {
+                continue;
+            }
+            let recorded = recorded.iter().filter(|hold| hold.level == origin.level);
+            inherited.extend(recorded.map(|hold| (&hold.id, hold)));
+            let has_it = |other: &&Origin| {
+                other.is_out && carried.phrases.is_subset(&other.wording.phrases().collect())
+            };
+            let others = origins.iter().filter(has_it).chain([origin]);
+            let mut allowed = Vec::from_iter(others.map(|it| it.audience.clone()));
+            allowed.sort();
+            allowed.dedup();
+            if !allowed.iter().any(|allowed| allowed.covers(readers)) {
+                found.entry((&origin.topic, allowed)).or_default().extend(carried.phrases);
+            }
+        }
+        if found.is_empty() && inherited.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (level, rules) = (passage.level, self.older_rules(history)?);
+        let new = found.into_iter().map(|((from, allowed), phrases)| {
+            let hold = Hold::new(&self.topic, level, Cause::Text, from.as_str(), &digest(&phrases));
+            Hold { allowed, rules: rules.clone(), ..hold }
+        });
+        let inherited =
+            inherited.values().map(|it| it.carried_to(&self.topic, level, rules.clone()));
+        Ok(new.chain(inherited).collect())
+    }
+
+    /// The passages of the versions that share the most with `fact` beyond what is `known`: only
+    /// accepted ones that the rules do not hide, or else any.
+    fn origins(
+        &self,
+        history: &History,
+        fact: &Passages,
+        known: &Phrases,
+        only_open: bool,
+    ) -> Result<Vec<Origin>> {
+        let past = self.past(history)?;
+        let all = fact.passages.iter().flat_map(|passage| passage.wording.phrases());
+        let phrases = Phrases::from_iter(all.filter(|phrase| !known.contains(phrase)));
+        // Facts under one rule fare alike, and a policy may have thousands of groups.
+        let mut by_rule = HashMap::new();
+        let mut is_narrower = |path: &str, topic: &Topic| {
+            let ruled = topic.lineage().find(|scope| self.policy.has_rule_on(scope));
+            !self.is_template(topic)
+                && *by_rule
+                    .entry(ruled.map(str::to_owned))
+                    .or_insert_with(|| self.is_narrower(path))
+        };
+        let (mut origins, mut of_topic, mut in_all) = (Vec::new(), HashMap::new(), [0; 2]);
+        for version in past.index.find(phrases.iter().copied(), MOST_FOUND)? {
+            let topic = Topic::of_file(&version.path);
+            let step = past.recent.get(&version.added_by).copied().unwrap_or(0);
+            let (is_own, is_hidden) = (topic == self.topic, is_narrower(&version.path, &topic));
+            if (!is_own && in_all[usize::from(is_hidden)] == MOST_READ) || (only_open && is_hidden)
+            {
+                continue;
+            }
+            let is_accepted = history.accepted_blob(&version.path)? == Some(version.blob);
+            let count = of_topic.entry((topic, is_accepted, step == 0)).or_insert(0);
+            if *count < MOST_OF_A_TOPIC && (is_accepted || !only_open) {
+                *count += 1;
+                in_all[usize::from(is_hidden)] += usize::from(!is_own);
+                let step = if is_accepted { 0 } else { step };
+                origins.extend(self.read_version(history, fact, &version, (step, is_accepted))?);
+            }
+        }
+        if !only_open && history.trust != Trust::Unordered {
+            let drafts = self.drafts()?.find_in(phrases.into_iter(), 0).into_iter();
+            let hidden = drafts.filter(|path| is_narrower(path, &Topic::of_file(path)));
+            for path in hidden.take(MOST_READ) {
+                let (topic, bytes) =
+                    (Topic::of_file(path), self.on_disk(path)?.unwrap_or_default());
+                let draft = Passages::of(&bytes, &self.policy.reading);
+                let audience = |level| Ok(self.audience(&topic, level));
+                origins.extend(self.passages(fact, (&topic, draft), audience)?);
+            }
+        }
+        Ok(origins)
+    }
+
+    fn read_version(
+        &self,
+        history: &History,
+        fact: &Passages,
+        version: &Version,
+        (step, is_accepted): (usize, bool),
+    ) -> Result<Vec<Origin>> {
+        let (topic, bytes) =
+            (Topic::of_file(&version.path), history.repository.blob(version.blob)?);
+        // A rule on this very fact was the owner's word on all that it has said since it was accepted.
+        let is_own_and_recent = topic == self.topic && (is_accepted || step > 0);
+        let audience = |level| match is_own_and_recent || self.is_template(&topic) {
+            true => Ok(self.audience(&self.topic, Level::Rough)),
+            false => self.audience_of(history, version, level),
+        };
+        let read = |bytes: &[u8]| Passages::of(bytes, &self.policy.reading);
+        let mut origins = self.passages(fact, (&topic, read(&bytes)), audience)?;
+        let mut is_out = is_accepted && self.evidence.recorded.on(&topic).is_empty();
+        // It may have been tagged or hidden since it was committed.
+        let mut hidden_since = Vec::new();
+        if version.ended_by.is_none() || is_accepted {
+            let now =
+                self.on_disk(&version.path)?.filter(|now| *now != bytes && topic != self.topic);
+            if let Some(now) =
+                now.map(|now| read(&now)).filter(|it| it.hides_more_than(&read(&bytes)))
+            {
+                hidden_since = self.passages(fact, (&topic, now), audience)?;
+                is_out = false;
+            }
+        }
+        origins.extend(hidden_since);
+        origins.iter_mut().for_each(|origin| (origin.step, origin.is_out) = (step, is_out));
+        Ok(origins)
+    }
+
+    fn passages(
+        &self,
+        fact: &Passages,
+        (topic, other): (&Topic, Passages),
+        audience: impl Fn(Level) -> Result<Audience>,
+    ) -> Result<Vec<Origin>> {
+        // Confirming a suggestion is the owner's word, and a copy that hides itself shows nothing.
+        let is_hidden = other.is_withheld && !fact.is_withheld && *topic != self.topic;
+        let audience = |level| if is_hidden { Ok(Audience::default()) } else { audience(level) };
+        let audiences = [audience(Level::Full)?, audience(Level::Rough)?];
+        // Short rough values are vague by design, so many facts have the same one.
+        let own = Phrases::from_iter(fact.at(Level::Full).flat_map(Wording::phrases));
+        let shares_body =
+            other.at(Level::Full).flat_map(Wording::phrases).any(|it| own.contains(&it));
+        let counts =
+            |it: &Passage| it.level == Level::Full || shares_body || it.wording.size() >= SENTENCE;
+        let origin = |Passage { level, tags, wording }| {
+            let audience = audiences[usize::from(level == Level::Rough)].clone().with_tags(&tags);
+            Origin { topic: topic.clone(), level, wording, audience, step: 0, is_out: false }
+        };
+        Ok(other.passages.into_iter().filter(counts).map(origin).collect())
+    }
+
+    /// What lies in the folder `templates` is there to be copied, unless a rule denies it.
+    fn is_template(&self, topic: &Topic) -> bool {
+        topic.as_str().starts_with("templates/")
+            && !topic.lineage().any(|scope| self.evidence.narrowings.denied.contains(scope))
+    }
+}
+
+fn digest(phrases: &Phrases) -> String {
+    phrases.iter().fold(0, |sum: u64, phrase| sum.wrapping_add(*phrase)).to_string()
+}

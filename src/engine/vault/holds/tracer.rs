@@ -1,0 +1,267 @@
+//! Finds the holds on one version of a fact. Paths are relative to `self/`.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+use anyhow::Result;
+use doss_gate::holds::audience::{Audience, Presence};
+use doss_gate::holds::wording::Passages;
+use doss_gate::holds::{self, Cause, Hold, Holds, names};
+use doss_gate::policy::{Level, Policy};
+use doss_gate::topic::Topic;
+use doss_gate::{catalog, fact};
+use git2::{ObjectType, Oid};
+use jiff::Timestamp;
+
+use super::drafts::Drafts;
+use super::evidence::{Evidence, NotGathered, Pace, Past};
+use super::history::{History, Trust};
+use super::index::{Index, Version};
+use super::steps::Step;
+use crate::vault::folder::Folder;
+
+/// How a version stands to the accepted commit, which says what can change its holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Age {
+    /// As it was judged. Only records hold it.
+    Judged,
+    /// As old as history, and never judged. Narrowing rules can hold it too.
+    Unjudged,
+    Changed,
+    New,
+}
+
+/// The hidden facts that one step lost, and the new facts that may be them.
+#[derive(Default)]
+pub(super) struct Loss {
+    /// One topic for each pair of audiences, in full and roughly.
+    lost: HashMap<[Audience; 2], Topic>,
+    unexplained: HashSet<String>,
+    pub has_gone: bool,
+}
+
+pub(super) struct Tracer<'e> {
+    pub evidence: &'e Evidence,
+    pub root: &'e Folder,
+    pub facts: &'e Folder,
+    pub policy: &'e Policy,
+    pub now: Timestamp,
+    pub pace: Pace,
+    pub path: &'e str,
+    pub topic: Topic,
+}
+
+impl Evidence {
+    /// The holds that follow from the name and the `bytes` of the fact at `path`. `None` only at
+    /// [`Pace::Quick`], if something has to be gathered first.
+    pub fn trace(
+        &self,
+        (policy, now): (&Policy, Timestamp),
+        (path, bytes): (&str, &[u8]),
+        pace: Pace,
+    ) -> Option<(Age, Holds)> {
+        let Some([root, facts]) = &self.folders else {
+            return Some((Age::Judged, Holds::default()));
+        };
+        let found = self.age(path, bytes).and_then(|age| {
+            if age == Age::Judged || (age == Age::Unjudged && self.narrowings.topics.is_empty()) {
+                return Ok((age, Vec::new()));
+            }
+            let topic = Topic::of_file(path);
+            let tracer = Tracer { evidence: self, root, facts, policy, now, pace, path, topic };
+            Ok((age, tracer.holds(age, bytes)?))
+        });
+        let (age, mut holds) = match found {
+            Ok(found) => found,
+            Err(error) if error.is::<NotGathered>() => return None,
+            Err(error) => {
+                log::debug!("self/{path} cannot be traced: {error:#}");
+                let (topic, nobody) = (Topic::of_file(path), |_| Vec::new());
+                (Age::New, names::at_both_levels(&topic, Cause::Unchecked, "", nobody).into())
+            }
+        };
+        holds.retain(|hold| hold.cause == Cause::Unchecked || !self.recorded.is_approved(hold));
+        Some((age, Holds(holds.into_iter().map(Arc::new).collect())))
+    }
+
+    fn age(&self, path: &str, bytes: &[u8]) -> Result<Age> {
+        let Some(history) = &self.history else { return Ok(Age::Unjudged) };
+        Ok(match history.accepted_blob(path)? {
+            None => Age::New,
+            Some(blob) if blob != Oid::hash_object(ObjectType::Blob, bytes)? => Age::Changed,
+            Some(_) if history.trust == Trust::Judged => Age::Judged,
+            Some(_) => Age::Unjudged,
+        })
+    }
+}
+
+impl Tracer<'_> {
+    fn holds(&self, age: Age, bytes: &[u8]) -> Result<Vec<Hold>> {
+        let readers = [Level::Full, Level::Rough].map(|level| self.audience(&self.topic, level));
+        if readers[1].is_nobody() {
+            return Ok(Vec::new());
+        }
+        let history = self.evidence.history.as_deref();
+        let trust = history.map_or(Trust::Unordered, |history| history.trust);
+        let fact = Passages::of(bytes, &self.policy.reading);
+        let mut holds = Vec::new();
+        if age == Age::New || trust != Trust::Judged {
+            holds = self.evidence.narrowings.on_look_alike(self.policy, &self.topic, self.now);
+        }
+        if let (Age::New, Some(history)) = (age, history) {
+            holds.extend(self.by_neighbours(history)?);
+            holds.extend(self.by_losses(history)?);
+        }
+        let readers = readers.map(|readers| readers.with_tags(&fact.tags()));
+        holds.retain(|hold| {
+            let readers = &readers[usize::from(hold.level == Level::Rough)];
+            !hold.allowed.iter().any(|allowed| allowed.covers(readers))
+        });
+        if trust == Trust::Unordered {
+            holds.extend(self.by_duplicates(&fact)?);
+        }
+        if let (Age::Changed | Age::New, Some(history)) = (age, history) {
+            holds.extend(self.by_text(history, &fact)?);
+        }
+        Ok(holds)
+    }
+
+    pub fn audience(&self, topic: &Topic, level: Level) -> Audience {
+        Audience::of(self.policy, topic, level, self.now)
+    }
+
+    /// The rules on this fact that were not written for the text that has come since.
+    pub fn older_rules(&self, history: &History) -> Result<BTreeSet<String>> {
+        let accepted = history.repository.policy(history.accepted)?;
+        let mut rules = holds::rules_on(&accepted, &self.topic);
+        rules.extend(self.evidence.recorded.moved_rules(self.path));
+        Ok(rules)
+    }
+
+    /// Who could read `version`, going by the policy that it stood under and the changes since.
+    pub fn audience_of(
+        &self,
+        history: &History,
+        version: &Version,
+        level: Level,
+    ) -> Result<Audience> {
+        let repository = &history.repository;
+        let presence = match version.ended_by {
+            None if self.facts.stamp(&version.path).is_some() => Presence::Present,
+            Some(end) if !self.past(history)?.recent.contains_key(&end) => Presence::LongGone,
+            _ => Presence::JustGone,
+        };
+        let mut commits =
+            Vec::from_iter((presence != Presence::LongGone).then_some(history.accepted));
+        match version.ended_by {
+            Some(end) => commits.extend(repository.parents(end)?.into_iter().take(1).chain([end])),
+            None => commits.push(history.head),
+        }
+        let earlier = commits.into_iter().map(|commit| repository.policy(commit));
+        let earlier = earlier.collect::<Result<Vec<_>, _>>()?;
+        let policies = Vec::from_iter(earlier.iter().map(|it| &**it).chain([self.policy]));
+        Ok(Audience::through(
+            &policies,
+            presence,
+            (&Topic::of_file(&version.path), level),
+            self.now,
+        ))
+    }
+
+    pub fn past(&self, history: &History) -> Result<&Past> {
+        self.evidence.past.or_gather(self.pace, || {
+            let recent = history.repository.commits(Some(history.accepted), history.head)?;
+            let recent = recent.into_iter().zip(1..).collect();
+            Ok(Past { index: Index::of(history, self.root)?, recent })
+        })
+    }
+
+    pub fn drafts(&self) -> Result<&Drafts> {
+        let Evidence { narrowings, history, drafts, known_drafts, .. } = self.evidence;
+        // Without a narrowing rule there is nothing to wait for.
+        let pace = if narrowings.topics.is_empty() { Pace::Patient } else { self.pace };
+        drafts.or_gather(pace, || {
+            let none = Drafts::default();
+            let known = known_drafts.get().unwrap_or(&none);
+            Drafts::find(self.facts, narrowings, history.as_deref(), known)
+        })
+    }
+
+    pub fn on_disk(&self, path: &str) -> Result<Option<Vec<u8>>> {
+        Ok(super::read_on_disk(self.facts, path, fact::MAX_BYTES)?.map(|file| file.bytes))
+    }
+
+    /// Who could read any of `version`, in full and roughly. `None` for a suggestion or a faulty
+    /// file, which the owner did not hide.
+    fn audiences_of(&self, history: &History, version: &Version) -> Result<Option<[Audience; 2]>> {
+        let fact = Passages::of(&history.repository.blob(version.blob)?, &self.policy.reading);
+        if fact.is_withheld {
+            return Ok(fact.hides_itself.then(Default::default));
+        }
+        let recorded = self.evidence.recorded.on(&Topic::of_file(&version.path));
+        let at = |level| -> Result<Audience> {
+            Ok(match recorded.iter().any(|hold| hold.level == level) {
+                true => Audience::default(),
+                false => self.audience_of(history, version, level)?.with_tags(&fact.tags()),
+            })
+        };
+        Ok(Some([at(Level::Full)?, at(Level::Rough)?]))
+    }
+
+    fn as_copy_of(&self, cause: Cause, from: &Topic, audiences: &[Audience; 2]) -> [Hold; 2] {
+        let allowed = |level| vec![audiences[usize::from(level == Level::Rough)].clone()];
+        names::at_both_levels(&self.topic, cause, from.as_str(), allowed)
+    }
+
+    /// For a name that holds that of a fact beside it, which something other than a rule hides.
+    fn by_neighbours(&self, history: &History) -> Result<Vec<Hold>> {
+        let folder = catalog::prefix(self.path.rsplit_once('/').map_or("", |(folder, _)| folder));
+        let name = self.topic.as_str().rsplit('/').next().unwrap_or_default();
+        let mut holds = Vec::new();
+        for path in names::inner_names(name).map(|inner| format!("{folder}{inner}.md")) {
+            let Some(blob) = history.accepted_blob(&path)? else { continue };
+            let from = Topic::of_file(&path);
+            let version = Version { path, blob, added_by: history.accepted, ended_by: None };
+            if let Some(audiences) = self.audiences_of(history, &version)?
+                && (audiences[1].is_nobody() || !audiences[1].tags.is_empty())
+                && !self.evidence.narrowings.topics.contains(&from)
+            {
+                holds.extend(self.as_copy_of(Cause::Name, &from, &audiences));
+            }
+        }
+        Ok(holds)
+    }
+
+    fn by_losses(&self, history: &History) -> Result<Vec<Hold>> {
+        let committed = self.evidence.commits.or_gather(self.pace, || {
+            let repository = history.repository.another_handle()?;
+            let mut losses = Vec::new();
+            for commit in repository.commits(Some(history.accepted), history.head)? {
+                // A merge only repeats the steps of its other parent.
+                if repository.parents(commit)?.len() == 1 {
+                    losses.push(self.loss(history, Step::of_commit(&repository, commit)?)?);
+                }
+            }
+            losses.retain(|loss| !loss.lost.is_empty());
+            Ok(losses)
+        })?;
+        let gather = || self.loss(history, Step::of_work_tree(history, self.facts)?);
+        let uncommitted = self.evidence.work_tree.or_gather(self.pace, gather)?;
+        let steps = committed.iter().chain([uncommitted]);
+        let lost = steps.filter(|it| it.unexplained.contains(self.path)).flat_map(|it| &it.lost);
+        Ok(lost.flat_map(|(those, from)| self.as_copy_of(Cause::Deletion, from, those)).collect())
+    }
+
+    fn loss(&self, history: &History, step: Step) -> Result<Loss> {
+        let Step { mut lost, unexplained, has_gone } = step;
+        let mut loss = Loss { lost: HashMap::new(), unexplained, has_gone };
+        // In order, so that every process names the same origin and so makes the same hold.
+        lost.sort_by(|a, b| a.path.cmp(&b.path));
+        for version in lost.iter().take_while(|_| !loss.unexplained.is_empty()) {
+            if let Some(audiences) = self.audiences_of(history, version)? {
+                loss.lost.entry(audiences).or_insert_with(|| Topic::of_file(&version.path));
+            }
+        }
+        Ok(loss)
+    }
+}

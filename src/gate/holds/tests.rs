@@ -1,0 +1,145 @@
+use super::audience::Presence;
+use super::names::{self, Narrowings};
+use super::wording::{Phrases, Wording};
+use super::*;
+
+const NOW: jiff::Timestamp = jiff::Timestamp::UNIX_EPOCH;
+const PAY: &str = "I earn 182,000 a year at Example Ltd, before tax.\n";
+
+/// Pedro and Bob are `friends`, and Bob is also in a group of his own.
+fn policy(friends: &str, bob: &str) -> Policy {
+    let groups = "groups: {friends: [k:pedro, k:bob], bob: [k:bob]}";
+    let text = format!("{groups}\ncan-see: {{friends: {{{friends}}}, bob: {{{bob}}}}}");
+    Policy::parse(text.as_bytes()).unwrap()
+}
+
+fn topic(text: &str) -> Topic {
+    Topic::of_folder(text)
+}
+
+/// Who would get the fact in full, were it not for `holds`.
+fn stopped(policy: &Policy, holds: &[Hold]) -> Vec<&'static str> {
+    let stops = |id: &&str| {
+        let gate = Gate::at(policy, &id.parse().unwrap(), NOW);
+        let is_granted = |hold: &Hold| gate.level(&topic(&hold.topic)) == Level::Full;
+        holds.iter().any(|hold| is_granted(hold) && hold.stops(&gate, Level::Full))
+    };
+    ["k:pedro", "k:bob"].into_iter().filter(stops).collect()
+}
+
+fn moved_from_pay(policies: &[&Policy], presence: Presence) -> [Hold; 1] {
+    let allowed = vec![Audience::through(policies, presence, (&topic("w/pay"), Level::Full), NOW)];
+    [Hold { allowed, ..Hold::new(&topic("w/x"), Level::Full, Cause::Text, "w/pay", "") }]
+}
+
+#[test]
+fn a_hold_stops_those_who_would_gain_and_any_room_that_they_are_in() {
+    let policy = policy("w: full", "w/pay: never");
+    let holds = moved_from_pay(&[&policy], Presence::Present);
+    assert_eq!(stopped(&policy, &holds), ["k:bob"]);
+    let pedro = Gate::at(&policy, &"k:pedro".parse().unwrap(), NOW);
+    assert!(holds[0].stops(&pedro.with(&["k:bob".parse().unwrap()]), Level::Full));
+}
+
+#[test]
+fn deleting_the_old_rule_releases_nothing() {
+    for (before, held) in [
+        (policy("w: full, w/pay: no", ""), &["k:pedro", "k:bob"][..]),
+        (policy("w: full", "w/pay: never, a: full"), &["k:bob"]),
+    ] {
+        let after = policy("w: full", "a: full");
+        for presence in [Presence::Present, Presence::JustGone, Presence::LongGone] {
+            assert_eq!(stopped(&after, &moved_from_pay(&[&before, &after], presence)), held);
+        }
+    }
+}
+
+#[test]
+fn a_grant_counts_for_text_that_just_went_and_not_for_text_that_went_before_it() {
+    let (before, after) = (policy("", ""), policy("w: full", ""));
+    let held = |presence| stopped(&after, &moved_from_pay(&[&before, &after], presence)).len();
+    assert_eq!([Presence::JustGone, Presence::LongGone].map(held), [0, 2]);
+}
+
+#[test]
+fn only_a_rule_on_the_topic_that_is_newer_than_the_hold_releases_it() {
+    let before = policy("w/x: full", "");
+    let [hold] = moved_from_pay(&[&before], Presence::Present);
+    let holds = [Hold { rules: rules_on(&before, &topic("w/x")), ..hold }];
+    assert_eq!(stopped(&before, &holds).len(), 2);
+    assert_eq!(stopped(&policy("w/x: full", "w/x: full"), &holds), ["k:pedro"]);
+}
+
+#[test]
+fn a_copy_does_not_outlast_a_timed_grant() {
+    let policy = policy("w: full, w/pay: full until 1970-01-02", "");
+    let [hold] = moved_from_pay(&[&policy], Presence::Present);
+    let gate = Gate::at(&policy, &"k:pedro".parse().unwrap(), NOW);
+    let end = hold.allowed[0].ends().next().unwrap();
+    assert!(!hold.stops(&gate, Level::Full) && hold.stops(&gate.later(end), Level::Full));
+}
+
+#[test]
+fn a_name_is_suspect_if_it_holds_a_narrowed_one_as_a_whole_word() {
+    let policy = policy("w: full, w/pay: no, w/hr/leave: no, w/ana: full, w/pay ok: full", "");
+    let is_held = |name: &str| {
+        let holds = Narrowings::of(&policy).on_look_alike(&policy, &topic(name), NOW);
+        !stopped(&policy, &holds).is_empty()
+    };
+    for name in ["pay2", "pay.old", "Kopie von pay", "pay-DESKTOP-4F7K2", "pay副本", "old/pay"] {
+        assert!(is_held(&format!("w/{name}")), "{name}");
+    }
+    assert!(is_held("w/pay copy/a") && is_held("w/hr 2/leave"));
+    for name in ["payroll", "repay", "ana costa", "hr 2/desk", "old/pay day", "pay ok/a"] {
+        assert!(!is_held(&format!("w/{name}")), "{name}");
+    }
+}
+
+#[test]
+fn a_rule_that_matches_nothing_holds_its_near_miss() {
+    for (typed, fact, is_held) in [
+        ("w/salry", "w/salary", true),
+        ("w/helth", "w/health/knee", true),
+        ("salary", "w/salary", true),
+        ("w/salry", "w/role", false),
+        ("w/2026-03-04", "w/2026-03-05", false),
+    ] {
+        let policy = policy(&format!("w: full, {typed}: no"), "");
+        let holds = names::on_near_miss(&policy, &topic(typed), &topic(fact), NOW);
+        assert_eq!(!stopped(&policy, &holds).is_empty(), is_held, "{typed}");
+    }
+}
+
+fn carries(copy: &str, origin: &str, known: &str) -> bool {
+    let known = Phrases::from_iter(Wording::of(known).phrases());
+    Wording::of(copy).carries(&Wording::of(origin), &known).is_much()
+}
+
+#[test]
+fn a_text_carries_another_through_edits_wrapping_and_company() {
+    let long = "Much else was written here today.\n".repeat(9);
+    for copy in [
+        PAY.replace("182", "190"),
+        PAY.to_uppercase().replace('\n', "\r\n"),
+        PAY.replace("year ", "year\n"),
+        format!("{long}> {PAY}{long}"),
+        format!("As I told her, {PAY}"),
+    ] {
+        assert!(carries(&copy, PAY, ""), "{copy}");
+    }
+    assert!(carries(PAY, &format!("{long}{PAY}"), ""));
+    assert!(carries(&format!("{long}PIN 4471\n"), "PIN 4471", ""));
+    assert!(carries("我的年薪是十九万二千元整。", "我的年薪是十八万二千元整。", ""));
+}
+
+#[test]
+fn turns_of_speech_headings_and_known_text_are_not_carried() {
+    assert!(!carries("I take the bus to work at Example Ltd every day.", PAY, ""));
+    let day =
+        |entry: &str| format!("# Daily note\n## Things that went well\n![[habits]]\n{entry}\n");
+    assert!(!carries(&day("Tea"), &day("Biopsy"), ""));
+    let prompt = "What am I grateful for on this fine day?\n";
+    let [tea, biopsy] = ["Tea", "Biopsy"].map(|entry| format!("{prompt}{entry}\n"));
+    assert!(!carries(&tea, &biopsy, prompt) && carries(&biopsy, &biopsy, prompt));
+    assert!(!carries("", PAY, ""));
+}
