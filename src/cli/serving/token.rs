@@ -63,7 +63,7 @@ enum Action {
     /// End a token, and the streams that it has open
     #[command(after_help = "Example:\n  doss token revoke 3f9a1c07be52")]
     Revoke {
-        /// An id from `doss token list`, or the token itself
+        /// An id from `doss token list`, or the token or invitation's code itself
         // Several words, or the error for an unquoted `Bearer doss_…` would repeat the secret.
         #[arg(required = true)]
         id: Vec<String>,

@@ -30,6 +30,8 @@ const FOLDER: &str = "local/tokens";
 const PREFIX: &str = "doss_";
 const SECRET_BYTES: usize = 32;
 const ID_DIGITS: usize = 12;
+/// A step that no token reaches.
+const REVOKED: u64 = u64::MAX;
 const MAX_FILE: usize = 16 << 10;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -66,9 +68,9 @@ struct Stored {
 #[derive(Clone)]
 pub struct Tokens {
     vault: Vault,
-    /// Folders with a file for each revoked id. They lie outside the vault, so that restoring a
-    /// backup of it revives no token.
-    revoked: Vec<PathBuf>,
+    /// Folders that say how far each token has come: the steps of OAuth taken, or that it is
+    /// revoked. They lie outside the vault, so that restoring a backup of it revives no secret.
+    marks: Vec<PathBuf>,
     renewals: Arc<Mutex<Vec<Renewal>>>,
 }
 
@@ -103,6 +105,10 @@ impl Token {
             || self.oauth.as_ref().is_some_and(OAuth::is_abandoned)
     }
 
+    fn step(&self) -> u64 {
+        self.oauth.as_ref().map_or(0, |oauth| oauth.step)
+    }
+
     fn gives_access(&self) -> bool {
         self.oauth.as_ref().is_none_or(OAuth::gives_access)
     }
@@ -111,8 +117,8 @@ impl Token {
 impl Tokens {
     pub fn of(vault: &Vault) -> Self {
         let state = BaseDir::state().into_iter().flat_map(BaseDir::all);
-        let revoked = state.map(|folder| folder.join("revoked-tokens")).collect();
-        Self { vault: vault.clone(), revoked, renewals: Arc::default() }
+        let marks = state.map(|folder| folder.join("tokens")).collect();
+        Self { vault: vault.clone(), marks, renewals: Arc::default() }
     }
 
     /// Returns the new token's id and its secret, which is kept nowhere.
@@ -139,24 +145,27 @@ impl Tokens {
         let read = |id: &String| {
             self.read(id).with_context(|| format!("token {id} is damaged, and is not accepted"))
         };
-        let mut tokens =
-            Vec::from_iter(self.ids()?.iter().filter(|id| !self.was_revoked(id)).map(read));
+        let mut tokens = Vec::from_iter(
+            self.ids()?.iter().filter(|id| self.marked_step(id) != REVOKED).map(read),
+        );
         tokens.sort_by_key(|token| token.as_ref().map_or(Timestamp::MAX, |it| it.created_at));
         Ok(tokens)
     }
 
-    /// Takes an id, or a text with the secret in it, such as a header, which may be all that is known
+    /// Takes an id, an invitation's code, or a text with the secret in it, such as a header, which may be all that is known
     /// of a leaked token. No error repeats `typed`.
     pub fn revoke(&self, typed: &str) -> Result<String> {
         let typed = typed.trim().to_ascii_lowercase();
+        let ids = self.ids()?;
         let id = match Vec::from_iter(ids_of_secrets(&typed))[..] {
-            [] => typed.clone(),
+            [] if ids.contains(&typed) => typed.clone(),
+            [] => id_of(&oauth::as_printed(&typed)),
             [ref id] => id.clone(),
             _ => bail!("that is more than one token, and none was revoked — give one at a time"),
         };
         ensure!(
-            self.ids()?.contains(&id),
-            "no token has that id or secret — give one id from `doss token list`, or a whole token"
+            ids.contains(&id),
+            "no token has that id or secret — give one id from `doss token list`, or a whole token or code"
         );
         // A refresh that is under way must not write the file again.
         let _lock = self.lock();
@@ -168,20 +177,28 @@ impl Tokens {
         folder.remove(format!("{id}.json"))?;
         // A power cut must not bring the token back.
         rustix::fs::fsync(&folder)?;
-        // The token has ended even if the home is read-only.
-        if let Some(revoked) = self.revoked.first() {
-            let _ = fs::create_dir_all(revoked).and_then(|()| File::create(revoked.join(id)));
-        }
+        self.mark(id, REVOKED);
         Ok(())
     }
 
-    fn was_revoked(&self, id: &str) -> bool {
-        self.revoked.iter().any(|folder| folder.join(id).exists())
+    /// The token's own file has been changed by now, so this may fail, as in a read-only home.
+    fn mark(&self, id: &str, step: u64) {
+        if let Some(marks) = self.marks.first() {
+            let folder = fs::create_dir_all(marks).and_then(|()| Folder::open_root(marks));
+            let _ = folder.and_then(|folder| folder.replace(id, step.to_string().as_bytes()));
+        }
+    }
+
+    fn marked_step(&self, id: &str) -> u64 {
+        let marks = self.marks.iter().filter_map(|folder| fs::read_to_string(folder.join(id)).ok());
+        marks.map(|step| step.parse().unwrap_or(REVOKED)).max().unwrap_or(0)
     }
 
     /// `None` if there is no such token, or it has ended.
     fn live(&self, id: &str) -> Option<Token> {
-        self.read(id).ok().filter(|token| !token.has_expired() && !self.was_revoked(id))
+        // In this order, since the mark is written after the token.
+        let marked = self.marked_step(id);
+        self.read(id).ok().filter(|token| !token.has_expired() && token.step() >= marked)
     }
 
     fn folder(&self) -> io::Result<Folder> {

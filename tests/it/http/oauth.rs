@@ -167,7 +167,7 @@ fn a_code_that_lapsed_or_was_revoked_is_refused_and_so_is_the_eleventh_guess() {
     let [lapsed, revoked, late, good] = [(); 4].map(|()| invite(&scratch, &[]));
     let authorization = assistant.enter(&late).unwrap();
     [0, 2].into_iter().for_each(|place| let_lapse(&scratch, &id(place)));
-    scratch.doss(&["token", "revoke", &id(1)]).succeeds();
+    scratch.doss(&["token", "revoke", &revoked]).succeeds();
     assert_eq!([assistant.enter(&lapsed), assistant.enter(&revoked)], [Err(403), Err(403)]);
     assert_eq!(assistant.token(&assistant.exchange_form(&authorization))["error"], "invalid_grant");
     scratch.doss(&["token", "list"]).says("(invitation lapsed)");
@@ -275,4 +275,19 @@ fn calls_that_all_find_the_access_token_lapsed_share_one_refresh() {
     assert_eq!(assistant.reads(text(&second["access_token"])), 200);
     scratch.doss(&["token", "revoke", &id]).succeeds();
     assert_eq!(refresh(&second)["error"], "invalid_grant");
+}
+
+#[test]
+fn restoring_a_backup_revives_no_spent_code_or_refresh_token() {
+    let scratch = vault();
+    let (server, codes) = (scratch.serve(&[]), [(); 3].map(|()| invite(&scratch, &[])));
+    let assistant = Assistant::register(&server, "Helper");
+    let [spent, kept] = [&codes[0], &codes[1]].map(|code| assistant.connect(code));
+    let refresh = |issued: &Value| assistant.refresh(text(&issued["refresh_token"]));
+    let backup = files_in(&scratch.vault.join("local/tokens"));
+    assert!(refresh(&spent)["access_token"].is_string() && assistant.enter(&codes[2]).is_ok());
+    backup.iter().for_each(|(name, text)| scratch.write(&format!("local/tokens/{name}"), text));
+    assert_eq!(assistant.enter(&codes[2]), Err(403));
+    assert_eq!(refresh(&spent)["error"], "invalid_grant");
+    assert_eq!([spent, kept].map(|it| assistant.reads(text(&it["access_token"]))), [401, 200]);
 }

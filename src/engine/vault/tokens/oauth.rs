@@ -40,6 +40,9 @@ pub(super) struct OAuth {
     /// When the invitation's code, the authorization code or the access token stops working, in
     /// seconds since 1970.
     lapses_at: i64,
+    /// How many secrets were spent.
+    #[serde(default)]
+    pub(super) step: u64,
     authorization: Option<Authorization>,
     refresh: Option<Refresh>,
 }
@@ -116,7 +119,8 @@ impl Tokens {
         getrandom::fill(&mut random)?;
         let code =
             String::from_iter(random.map(|byte| char::from(ALPHABET[usize::from(byte % 32)])));
-        let oauth = OAuth { lapses_at: lapses_at.as_second(), authorization: None, refresh: None };
+        let oauth =
+            OAuth { lapses_at: lapses_at.as_second(), step: 0, authorization: None, refresh: None };
         let token = Token::new(&code, Holder::Requester(requester), expiry);
         self.write(&Token { oauth: Some(oauth), ..token.clone() })?;
         Ok((token.id, format!("{}-{}-{}", &code[..4], &code[4..8], &code[8..])))
@@ -228,7 +232,11 @@ impl Tokens {
             );
             return Ok(None);
         };
-        self.write(&Token { oauth: Some(oauth), ..token }).map(|()| Some(outcome))
+        oauth.step += 1;
+        token.oauth = Some(oauth);
+        self.write(&token)?;
+        self.mark(&token.id, token.step());
+        Ok(Some(outcome))
     }
 }
 
@@ -251,7 +259,7 @@ fn new_secret(id: &str, start: &str) -> Result<String> {
 }
 
 /// An invitation's code without what people and their keyboards do to it.
-fn as_printed(typed: &str) -> String {
+pub(super) fn as_printed(typed: &str) -> String {
     let letters = typed.chars().filter(char::is_ascii_alphanumeric);
     String::from_iter(letters.map(|letter| match letter.to_ascii_uppercase() {
         'O' => '0',
