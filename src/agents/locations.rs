@@ -10,6 +10,9 @@ use super::user_file::UserFile;
 const CUSTOM: &str = "custom";
 const CODEX_OVERRIDE: &str = "AGENTS.override.md";
 const CLAUDE_SETTINGS: &str = "settings.json";
+/// How the path of each agent's list of MCP servers ends.
+const TOOL_LISTS: [&str; 4] =
+    [".claude.json", "config.toml", ".gemini/settings.json", "mcp_config.json"];
 
 /// A file that `doss connect` edits.
 #[derive(Clone)]
@@ -21,11 +24,13 @@ pub struct Target {
     pub is_installed: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
     Instructions,
     /// Claude Code's settings.
     Hooks,
+    /// The list of MCP servers.
+    Tools,
 }
 
 impl Target {
@@ -40,7 +45,11 @@ impl Target {
 
     /// A file that an agent read when it was wired, and does not read in this environment.
     pub fn former(file: PathBuf) -> Self {
-        let kind = if file.ends_with(CLAUDE_SETTINGS) { Kind::Hooks } else { Kind::Instructions };
+        let kind = match &file {
+            file if TOOL_LISTS.iter().any(|name| file.ends_with(name)) => Kind::Tools,
+            file if file.ends_with(CLAUDE_SETTINGS) => Kind::Hooks,
+            _ => Kind::Instructions,
+        };
         Self { name: "earlier", file, kind, is_installed: true }
     }
 }
@@ -58,7 +67,15 @@ pub fn known(home: &Path) -> Vec<Target> {
         kind: Kind::Instructions,
         is_installed: folder.is_dir(),
     };
+    let tools =
+        |name, folder: &Path, file| Target { kind: Kind::Tools, ..target(name, folder, file) };
+    let claude_state = dirs::in_variable("CLAUDE_CONFIG_DIR", home).unwrap_or(home.into());
+    // OpenClaw gets no tools: any of its profiles may take messages from other people.
     vec![
+        tools("Claude Code", &claude, claude_state.join(".claude.json")),
+        tools("Codex CLI", &codex, codex.join("config.toml")),
+        tools("Gemini CLI", &gemini, gemini.join("settings.json")),
+        tools("Windsurf", &windsurf, windsurf.join("windsurf/mcp_config.json")),
         target("Claude Code", &claude, claude.join("CLAUDE.md")),
         target("Codex CLI", &codex, codex_instructions(&codex)),
         target("Gemini CLI", &gemini, gemini.join("GEMINI.md")),
@@ -76,8 +93,12 @@ pub fn known(home: &Path) -> Vec<Target> {
 }
 
 /// The files that are wired when no variable, override or setting moves them.
-pub fn defaults(home: &Path) -> [PathBuf; 6] {
+pub fn defaults(home: &Path) -> [PathBuf; 10] {
     let files = [
+        ".claude.json",
+        ".codex/config.toml",
+        ".gemini/settings.json",
+        ".codeium/windsurf/mcp_config.json",
         ".claude/CLAUDE.md",
         ".claude/settings.json",
         ".codex/AGENTS.md",

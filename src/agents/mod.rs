@@ -5,6 +5,7 @@ mod connect_list;
 pub mod edited;
 pub mod hook_event;
 pub mod locations;
+mod mcp_settings;
 mod openclaw;
 pub mod owner_messages;
 pub mod post_edit;

@@ -9,8 +9,11 @@ use doss_engine::vault::{self, Vault};
 use super::claude_hooks::SettingsEdit;
 use super::connect_list::ConnectList;
 use super::locations::{self, Kind, Target};
+use super::mcp_settings::ServerEdit;
 use super::user_file::UserFile;
 use super::{openclaw, rule_files, section};
+
+const ANSWERS_OTHERS: &str = "it also answers other people, so it must not reach the whole vault";
 
 /// How a file stands, or stood before it was wired.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -43,7 +46,7 @@ pub struct Changes {
 
 /// The agents of this user, and the vault that they should point at.
 pub struct Wiring {
-    /// Instruction files first, then Claude Code's settings.
+    /// Instruction files first, then settings.
     pub targets: Vec<Target>,
     /// OpenClaw profiles that the environment does not select.
     pub other_profiles: Vec<String>,
@@ -62,7 +65,7 @@ impl Wiring {
         };
         let mut targets = locations::known(&home);
         targets.extend(custom.into_iter().map(Target::custom));
-        targets.sort_by_key(|target| target.kind == Kind::Hooks);
+        targets.sort_by_key(|target| target.kind);
         let other_profiles = openclaw::other_profiles(&home);
         Ok(Self { targets, other_profiles, list, moved, home })
     }
@@ -71,6 +74,10 @@ impl Wiring {
         let (has_ours, needs_change) = match target.kind {
             Kind::Hooks => SettingsEdit::plan(&target.file, Some(vault))
                 .map(|it| (it.had_ours, it.changes()))?,
+            Kind::Tools => ServerEdit::plan(&target.file, Some(vault)).and_then(|edit| {
+                ensure!(!edit.answers_others || edit.had_ours, ANSWERS_OTHERS);
+                Ok((edit.had_ours, edit.changes()))
+            })?,
             Kind::Instructions => {
                 let text = UserFile::read(&target.file)?.text;
                 (section::is_in(&text), section::replace(&text, Some(&self.section(vault))) != text)
@@ -82,11 +89,13 @@ impl Wiring {
     /// Wires the installed agents, or with `all` every known one.
     pub fn connect(self, vault: &Vault, all: bool) -> Result<Changes> {
         rule_files::write_missing(vault.path())?;
+        rule_files::renew_untouched(&vault.root()?)?;
         let (section, defaults) = (self.section(vault.path()), locations::defaults(&self.home));
         let (mut files, mut moved) = (Vec::new(), Vec::new());
         for target in self.targets {
             let change = match (target.kind, all || target.is_installed) {
-                (Kind::Hooks, false) => continue,
+                (Kind::Hooks | Kind::Tools, false) => continue,
+                (Kind::Tools, true) => set_tools(&target.file, Some(vault.path())),
                 (Kind::Instructions, false) => Change::NotInstalled,
                 (Kind::Instructions, true) => {
                     wire(&target.file, &section).unwrap_or_else(Change::Failed)
@@ -125,7 +134,8 @@ impl Wiring {
                     vec![unwire(&target.file).map_or_else(Change::Failed, Change::of_removal)]
                 }
                 Kind::Hooks if target.is_installed => remove_hooks(&target.file),
-                Kind::Hooks => Vec::new(),
+                Kind::Tools if target.file.is_file() => vec![set_tools(&target.file, None)],
+                Kind::Hooks | Kind::Tools => Vec::new(),
             };
             let is_of_interest =
                 |change: &Change| index < current || !matches!(change, Change::NothingToRemove);
@@ -172,6 +182,20 @@ fn unwire(path: &Path) -> Result<bool> {
     }
     let file = UserFile::read(path)?;
     file.save(&section::replace(&file.text, None))
+}
+
+/// With no `vault`, removes them.
+fn set_tools(settings: &Path, vault: Option<&Path>) -> Change {
+    let edit = match ServerEdit::plan(settings, vault) {
+        Ok(edit) => edit,
+        Err(why) => return Change::Skipped(why),
+    };
+    match edit.save() {
+        Err(why) => Change::Failed(why),
+        Ok(changed) if vault.is_none() => Change::of_removal(changed),
+        Ok(_) if edit.answers_others => Change::Skipped(Error::msg(ANSWERS_OTHERS)),
+        Ok(changed) => Change::Wired(WiringState::of(edit.had_ours, changed)),
+    }
 }
 
 fn remove_hooks(settings: &Path) -> Vec<Change> {

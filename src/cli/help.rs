@@ -16,7 +16,7 @@ const GROUPS: [(&str, &[&str]); 8] = [
     ("Manage what is being served", &["mounts", "restart", "unmount", "token"]),
     ("Review the vault and its readers", &["review", "check", "explain", "diff", "log", "history"]),
     ("Keep devices in step", &["sync", "devices", "deactivate"]),
-    ("Work with your own agents", &["connect", "hook", "tidy"]),
+    ("Work with your own agents", &["connect", "remember", "hook", "tidy"]),
     ("About doss", &["completions", "man", "version", "help"]),
 ];
 

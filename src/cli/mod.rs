@@ -4,6 +4,7 @@ mod args;
 mod help;
 mod manual;
 mod prompt;
+mod remember;
 mod reports;
 mod review;
 mod rules;
@@ -61,6 +62,7 @@ enum Command {
     Log(log::Args),
     Requests(requests::Args),
     Review(review::Args),
+    Remember(remember::Args),
     History(history::Args),
     Grant(grant::Args),
     Revoke(revoke::Args),
@@ -109,6 +111,7 @@ fn run(Cli { vault, command }: Cli) -> Result<ExitCode> {
         Command::Log(args) => log::run(args, vault_path),
         Command::Requests(args) => requests::run(args, vault_path),
         Command::Review(args) => review::run(args, vault_path),
+        Command::Remember(args) => remember::run(args, vault_path),
         Command::History(args) => history::run(args, vault_path),
         Command::Grant(args) => grant::run(args, vault_path),
         Command::Revoke(args) => revoke::run(args, vault_path),

@@ -77,8 +77,8 @@ impl Diagnosis {
     pub fn of_wiring(vault: &Path) -> Result<Self> {
         let (mut found, wiring) = (Self::default(), Wiring::find()?);
         found.problems.extend(wiring.list.as_ref().err().map(|why| format!("{why:#}")));
-        let (hooks, agents): (Vec<_>, Vec<_>) =
-            wiring.targets.iter().partition(|target| target.kind == Kind::Hooks);
+        let of = |kind| Vec::from_iter(wiring.targets.iter().filter(move |it| it.kind == kind));
+        let [agents, hooks, tools] = [Kind::Instructions, Kind::Hooks, Kind::Tools].map(of);
         for (index, agent) in agents.iter().enumerate() {
             let state = match agent.is_installed {
                 true => found.wiring_state(agent, wiring.state(agent, vault)),
@@ -94,6 +94,18 @@ impl Diagnosis {
         for hooks in hooks.into_iter().filter(|hooks| hooks.is_installed) {
             let state = found.wiring_state(hooks, wiring.state(hooks, vault));
             found.line("hooks:", state);
+        }
+        for (index, agent) in tools.into_iter().filter(|it| it.is_installed).enumerate() {
+            // An agent works without them, but must not keep them once it answers others.
+            let state = match wiring.state(agent, vault) {
+                Ok(WiringState::Missing) => "none; `doss connect` adds them".to_owned(),
+                Err(why) => format!("none: {why:#}"),
+                state => found.wiring_state(agent, state),
+            };
+            found.line(
+                if index == 0 { "tools:" } else { "" },
+                format!("{:<12} {state}", agent.name),
+            );
         }
         if Vault::exists_at(vault) && agents.iter().any(|agent| agent.is_installed) {
             let pages = rule_files::missing(vault);

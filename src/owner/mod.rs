@@ -1,6 +1,7 @@
 //! What the owner does with a vault: changes to its rules, imports and reports.
 
 pub mod amend;
+pub mod assistant;
 pub mod doctor;
 pub mod import;
 pub mod reports;

@@ -32,6 +32,7 @@ mod sync;
 mod upgrade;
 
 // Agents
+mod assistant;
 mod check;
 mod connect;
 mod doctor;

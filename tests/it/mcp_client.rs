@@ -43,7 +43,11 @@ impl Scratch {
 
     pub fn mcp_unopened(&self, flags: &[&str]) -> Client {
         let log = self.path("mcp.log");
-        let pedro: &[_] = if flags.contains(&"--for") { &[] } else { &["--for", PEDRO] };
+        let pedro: &[_] = if flags.contains(&"--for") || flags.contains(&"--owner") {
+            &[]
+        } else {
+            &["--for", PEDRO]
+        };
         let mut command = self.command(&[&["mcp"], pedro, flags].concat());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(File::create(&log).unwrap());
         let mut server = command.spawn().unwrap();

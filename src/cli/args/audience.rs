@@ -20,6 +20,14 @@ impl Listeners {
         self.requester.is_none() && self.with.is_empty()
     }
 
+    pub fn refuse_beside_owner(&self) -> Result<()> {
+        ensure!(
+            self.is_empty(),
+            "--owner gives the whole vault, so it never goes with --for or --with — drop --owner"
+        );
+        Ok(())
+    }
+
     pub fn room(&self) -> Result<Room> {
         Ok(Room::new(values::requester("--for", self.typed())?, self.others()?))
     }

@@ -33,7 +33,17 @@ pub fn list(review: &Review) {
     say!("\nnext: `doss review show ID`, `approve ID…`, `reject ID…` or `seen`");
 }
 
+/// With the proposals that contest it, each against the same present text.
 pub fn item(review: &Review, item: &Item) -> Result<()> {
+    one_item(review, item)?;
+    for rival in review.find(item.proposed().map_or(&[], |proposed| &proposed.contested_by))? {
+        say!("against:");
+        one_item(review, rival)?;
+    }
+    Ok(())
+}
+
+fn one_item(review: &Review, item: &Item) -> Result<()> {
     let topic = item.topic.as_deref().unwrap_or_default();
     let mut lines = vec![
         Cell::new(format!("{}  {}  {topic}", item.id, item.kind), HEADING),
@@ -46,6 +56,11 @@ pub fn item(review: &Review, item: &Item) -> Result<()> {
     if let Subject::Request { request, .. } = &item.subject {
         lines.push(Cell::new(format!("  {}", requests::NOTICE), FAINT));
         lines.push(Cell::plain(format!("  asks: {}", request.quoted())));
+    }
+    if let Some(proposed) = item.proposed() {
+        let source = proposed.source.map_or("reason".into(), |source| format!("source {source}"));
+        let evidence = escape::for_terminal(proposed.evidence.as_deref().unwrap_or("no evidence"));
+        lines.push(Cell::plain(format!("  {source}: {evidence}")));
     }
     for passage in review.passages(item)? {
         let Passage { level, readers: names, .. } = &passage;

@@ -36,7 +36,13 @@ enum Action {
     Show(Selection),
     /// Serve a held fact, save a proposal, or acknowledge a visible fact or upkeep
     #[command(after_help = "Example:\n  doss review approve 3f9a1c07d2e4")]
-    Approve(Selection),
+    Approve {
+        #[command(flatten)]
+        selection: Selection,
+        /// Save a proposal over what its fact has come to say since it was made
+        #[arg(long)]
+        replace: bool,
+    },
     /// Keep a held fact from its new readers for good, or drop a proposal or a request
     #[command(after_help = "Example:\n  doss review reject --all request --from kordi:pedro")]
     Reject(Selection),
@@ -89,7 +95,18 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
             let review = read()?;
             selection.of(&review)?.iter().try_for_each(|item| display::item(&review, item))?;
         }
-        Some(Action::Approve(selection)) => decide(&read()?, &selection, Decision::Approve)?,
+        Some(Action::Approve { selection, replace }) => {
+            let review = read()?;
+            let is_outdated = |item: &&Item| item.proposed().is_some_and(|it| it.outdated);
+            if let Some(Item { id, .. }) = selection.of(&review)?.into_iter().find(is_outdated) {
+                ensure!(
+                    replace,
+                    "the fact has changed since {id} was proposed — see `doss review show {id}`, \
+                     then approve it with --replace, or reject it"
+                );
+            }
+            decide(&review, &selection, Decision::Approve)?;
+        }
         Some(Action::Reject(selection)) => decide(&read()?, &selection, Decision::Reject)?,
         Some(Action::Seen) => {
             let review = read()?;
@@ -128,6 +145,12 @@ fn decide(review: &Review, selection: &Selection, decision: Decision) -> Result<
     review.decide(&items, decision)?;
     review.note_summary(&items);
     display::decided(&items, decision);
+    let approved = items.iter().filter(|_| decision == Decision::Approve);
+    for rival in approved.filter_map(|item| item.proposed()).flat_map(|it| &it.contested_by) {
+        say!(
+            "what becomes of {rival}, which contested it? It waits in `doss review`, under a new id"
+        );
+    }
     Ok(())
 }
 

@@ -11,6 +11,8 @@ use crate::owner::review::{Decision, Item, Kind, Review, Subject};
 /// What a key did to the items from the present one on.
 enum Step {
     Decided(usize),
+    /// A proposal was approved.
+    Saved,
     Skipped(usize),
     Stayed,
     Quit,
@@ -18,9 +20,22 @@ enum Step {
 
 pub fn through(vault: &Vault, review: &Review) -> Result<()> {
     say!("{}", review.summary().unwrap_or_default().trim_end_matches("  (doss review)"));
-    let items = Vec::from_iter(&review.items);
-    let (mut at, mut shown, mut decided) = (0, None, Vec::new());
-    while let Some(item) = items.get(at) {
+    let mut items = Vec::from_iter(&review.items);
+    let (mut at, mut shown, mut decided) = (0, None, Vec::<&Item>::new());
+    let mut saved = Vec::new();
+    while let Some(&item) = items.get(at) {
+        // It was put to the owner together with a rival that they then saved.
+        let rivals = item.proposed().map_or(&[][..], |proposed| &proposed.contested_by);
+        if let Some(rival) = saved.iter().find(|id| rivals.contains(id)) {
+            let question =
+                format!("\n{} contested {rival}: [r] drop it  [s] leave it waiting", item.id);
+            if keys::ask(&question, "rs")? == Some('r') {
+                review.decide(&[item], Decision::Reject)?;
+                decided.push(item);
+            }
+            at += 1;
+            continue;
+        }
         if shown.replace(at) != Some(at) {
             say!("\n{} of {}", at + 1, items.len());
             // What could not be shown is not put to a decision.
@@ -35,6 +50,17 @@ pub fn through(vault: &Vault, review: &Review) -> Result<()> {
             Ok(Step::Decided(count)) => {
                 decided.extend(&items[at..at + count]);
                 at += count;
+            }
+            Ok(Step::Saved) => {
+                saved.push(item.id.clone());
+                decided.push(item);
+                // Its rivals come next, also those that were skipped.
+                let passed = Vec::from_iter(items[..at].iter().copied().filter(|it| {
+                    rivals.contains(&it.id) && !decided.iter().any(|done| done.id == it.id)
+                }));
+                items.retain(|it| !passed.iter().any(|rival| rival.id == it.id));
+                at = at + 1 - passed.len();
+                items.splice(at..at, passed);
             }
             Ok(Step::Skipped(count)) => at += count,
             Ok(Step::Stayed) => {}
@@ -97,5 +123,6 @@ fn step(vault: &Vault, review: &Review, items: &[&Item]) -> Result<Step> {
     }
     review.decide(chosen, decision)?;
     display::decided(chosen, decision);
-    Ok(Step::Decided(chosen.len()))
+    let is_saved = item.kind == Kind::Proposal && decision == Decision::Approve;
+    Ok(if is_saved { Step::Saved } else { Step::Decided(chosen.len()) })
 }

@@ -6,10 +6,11 @@ use anyhow::{Context, Result, anyhow};
 use doss_engine::live::{Audience, Engine};
 use doss_engine::search::{self, NOTICE, Query, Served};
 use doss_engine::vault::{Sealed, Vault};
-use doss_gate::text::printable;
+use doss_gate::text::{self, printable};
 use serde_json::json;
 
 use super::owner_log;
+use crate::owner::assistant::recall::{self, Memory, Recall};
 use crate::terminal;
 use crate::terminal::with_changing_progress;
 
@@ -25,6 +26,9 @@ pub struct Args {
     all: bool,
     #[command(flatten)]
     listeners: crate::cli::args::audience::Listeners,
+    /// Search the whole vault, for an assistant that answers only you
+    #[arg(long)]
+    owner: bool,
     /// At most this many facts, from 1 to 50 [default: 5]
     #[arg(long, value_name = "N")]
     limit: Option<String>,
@@ -37,11 +41,15 @@ pub struct Args {
 
 pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
     let vault = Vault::open(vault_path)?;
-    let room = args.listeners.room()?;
     // What is not a number is refused as 0 is, with the range.
     let limit = args.limit.map(|typed| typed.parse().unwrap_or(0));
     let query = (!args.all).then(|| Query::new(&args.situation.join(" "), limit));
     let query = query.transpose().map_err(|why| anyhow!(why))?;
+    if args.owner {
+        args.listeners.refuse_beside_owner()?;
+        return for_owner(&vault, query.as_ref(), args.json).map(|()| ExitCode::SUCCESS);
+    }
+    let room = args.listeners.room()?;
     let engine = args.syncing.read(&vault, || Engine::start(&vault, Some("context")))?;
     owner_log::enable();
     let session = engine.session(room.clone(), None);
@@ -65,16 +73,42 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
     } else if facts.is_empty() {
         tell!("{}", if args.all { "the view is empty" } else { "no fact matches" });
     } else {
-        show(&facts)?;
+        let heading = |fact: &Served| format!("{} ({})", fact.topic, fact.level);
+        show(NOTICE, facts.iter().map(|fact| (heading(fact), fact.text.to_string())))?;
     }
     Ok(ExitCode::SUCCESS)
 }
 
+fn for_owner(vault: &Vault, query: Option<&Query>, json: bool) -> Result<()> {
+    owner_log::enable();
+    let found = with_changing_progress("searching", |progress| {
+        let recall = Recall::new(vault);
+        query.map_or_else(|| recall.all(), |query| recall.search(query, Some(progress)))
+    })?;
+    if json {
+        return terminal::say_json(&json!({"notice": recall::NOTICE, "results": found}));
+    }
+    if found.is_empty() {
+        tell!("no fact matches");
+        return Ok(());
+    }
+    // Another person's words are quoted, so that a heading among them cannot pass for the owner's.
+    let section = |Memory { area, topic, notice, text, .. }| match notice {
+        None => (format!("{topic} ({area})"), text),
+        Some(notice) => {
+            let quoted =
+                text::lines(&text).map(|line| format!("> {}\n", printable(line.trim_end())));
+            (format!("{topic} ({area})"), format!("{notice}\n{}", String::from_iter(quoted)))
+        }
+    };
+    Ok(show(recall::NOTICE, found.into_iter().map(section))?)
+}
+
 /// A program gets each text unaltered. A terminal gets its control characters escaped.
-fn show(facts: &[Served]) -> io::Result<()> {
-    let mut page = format!("{NOTICE}\n");
-    for fact in facts {
-        page += &format!("\n## {} ({})\n{}", printable(fact.topic.as_str()), fact.level, fact.text);
+fn show(notice: &str, sections: impl Iterator<Item = (String, String)>) -> io::Result<()> {
+    let mut page = format!("{notice}\n");
+    for (heading, text) in sections {
+        page += &format!("\n## {}\n{text}", printable(&heading));
         page.extend((!page.ends_with('\n')).then_some('\n'));
     }
     if io::stdout().is_terminal() {

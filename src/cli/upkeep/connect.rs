@@ -65,7 +65,11 @@ pub fn unwire() -> Result<()> {
 
 fn print(changes: &Changes) {
     for (Target { name, file, kind, .. }, change) in &changes.files {
-        let what = if *kind == Kind::Hooks { "hooks" } else { "section" };
+        let what = match kind {
+            Kind::Instructions => "section",
+            Kind::Hooks => "hooks",
+            Kind::Tools => "memory tools",
+        };
         let (mark, state) = match change {
             Change::Wired(WiringState::Missing) => ('✓', format!("{what} added")),
             Change::Wired(WiringState::Outdated) => ('✓', format!("{what} updated")),

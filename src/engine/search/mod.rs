@@ -11,6 +11,7 @@ mod corpus;
 mod document;
 mod index;
 pub mod model;
+mod owner;
 mod passages;
 mod question;
 mod rank;
@@ -23,6 +24,7 @@ use std::sync::Arc;
 
 use doss_gate::policy::Level;
 use doss_gate::topic::Topic;
+pub use owner::OwnerSearch;
 use question::Question;
 pub use searcher::{Searcher, best_topics, search_once};
 use serde::Serialize;

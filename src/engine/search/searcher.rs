@@ -21,7 +21,7 @@ use crate::vault::folder::Stamp;
 
 /// A server reads this many new passages within a search, so that an edit does not send it back
 /// to words. More are left to the background.
-const PASSAGES_WITHIN_A_SEARCH: usize = 32;
+pub(super) const PASSAGES_WITHIN_A_SEARCH: usize = 32;
 /// How much indexing an interruption can lose.
 pub(super) const SAVE_EVERY: Duration = Duration::from_secs(10);
 pub(super) const MODEL_FAILED: &str = "searching by words alone, since the model failed";

@@ -6,6 +6,7 @@
 mod baseline;
 pub mod news;
 pub mod notify;
+pub mod proposal;
 pub mod readers;
 mod stale;
 pub mod upkeep;
@@ -56,6 +57,7 @@ pub struct Item {
 #[derive(Serialize)]
 #[serde(untagged)]
 pub enum Subject {
+    Proposal(Box<proposal::Proposed>),
     Request {
         /// The need is a stranger's text, and this says so.
         notice: &'static str,
@@ -113,6 +115,7 @@ impl Review {
     fn of_checked(vault: &Vault, checked: Checked, effort: Effort) -> Result<Self> {
         let mut items = upkeep::items(vault, &checked, effort)?;
         let state = State::of_checked(checked);
+        items.extend(proposal::items(vault, &state.policy)?);
         items.extend(request_items(vault)?);
         items.extend(visible::items(vault, &state)?);
         items.sort_by_key(|item| item.kind);
@@ -138,6 +141,7 @@ impl Review {
     /// The texts that a decision on `item` is about.
     pub fn passages(&self, item: &Item) -> Result<Vec<Passage>> {
         match &item.subject {
+            Subject::Proposal(proposed) => proposed.passages(&self.vault, item),
             Subject::Visible { path } => visible::passages(&self.vault, &self.state, path),
             Subject::Request { .. } | Subject::Upkeep { .. } => Ok(Vec::new()),
         }
@@ -146,9 +150,16 @@ impl Review {
     /// Decides nothing if the decision does not fit one of the items.
     pub fn decide(&self, items: &[&Item], decision: Decision) -> Result<()> {
         items.iter().try_for_each(|item| item.admits(decision))?;
+        if decision == Decision::Approve {
+            proposal::refuse_rivals(items)?;
+        }
         let (root, mut seen, mut acknowledged) = (self.vault.root()?, Vec::new(), Vec::new());
+        let mut saved = Vec::new();
         for Item { id, topic, subject, .. } in items {
             match subject {
+                Subject::Proposal(proposed) => {
+                    saved.extend(proposed.decide(&self.vault, decision)?)
+                }
                 Subject::Request { request, .. } => requests::remove(&root, request)?,
                 Subject::Visible { path } => seen.push(&**path),
                 Subject::Upkeep { .. } => acknowledged.push(decisions::Decision {
@@ -158,6 +169,7 @@ impl Review {
                 }),
             }
         }
+        visible::mark_approved(&self.vault, &saved)?;
         if !seen.is_empty() {
             visible::mark_seen(&self.vault, &self.state, Some(&seen))?;
         }

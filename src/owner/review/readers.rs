@@ -23,6 +23,11 @@ impl<'p> Everyone<'p> {
         Self(Comparison::new(policy, policy, Timestamp::now()).cohorts)
     }
 
+    /// Those whose gate passes `test`, sorted.
+    pub fn who(&self, test: impl Fn(&Gate) -> bool) -> Names {
+        names(self.0.iter().filter(|cohort| test(&cohort.after)))
+    }
+
     /// Those who are offered something, by what that is.
     pub fn audiences(&self, offer: impl Fn(&Gate) -> Option<Offer>) -> Vec<Audience<'p>> {
         let mut by_offer = HashMap::<_, Vec<_>>::new();

@@ -16,6 +16,7 @@ use jiff::{Timestamp, ZonedDateTime};
 use serde::Serialize;
 
 use super::{Effort, Item, Kind, Names, Subject, stale};
+use crate::owner::assistant::checkpoints;
 use crate::owner::reports::reads;
 
 const MANY_SUGGESTED: usize = 5;
@@ -154,12 +155,9 @@ fn facts(checked: &Checked) -> impl Iterator<Item = (String, &Reading)> {
 }
 
 pub fn notes(checked: &Checked) -> usize {
+    let is_draft = |path: &str| !records::is_path(path.as_bytes()) && !checkpoints::is_path(path);
     let [.., notes] = &checked.surveys;
-    notes
-        .files
-        .iter()
-        .filter(|(path, _)| !records::is_path(format!("notes/{path}").as_bytes()))
-        .count()
+    notes.files.iter().filter(|(path, _)| is_draft(&format!("notes/{path}"))).count()
 }
 
 /// As the policy spells it. What the policy cannot name keeps its area in front.

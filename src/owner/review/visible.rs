@@ -10,7 +10,7 @@ use anyhow::Result;
 use doss_engine::vault::acknowledged::item_id;
 use doss_engine::vault::folder::Folder;
 use doss_engine::vault::survey::{self, Reading};
-use doss_engine::vault::{FACTS, Vault};
+use doss_engine::vault::{FACTS, Vault, check};
 use doss_gate::decision::{Disclosed, Offer};
 use doss_gate::fact::{self, Fact};
 use doss_gate::topic::Topic;
@@ -138,6 +138,17 @@ pub fn mark_seen(vault: &Vault, state: &State, paths: Option<&[&str]>) -> Result
         }));
     }
     comparer.baseline.add(&comparer.root, looks, lists)
+}
+
+/// Notes each file as seen if it is as the owner has just approved it, by its path and digest.
+pub fn mark_approved(vault: &Vault, approved: &[(String, u64)]) -> Result<()> {
+    if approved.is_empty() {
+        return Ok(());
+    }
+    let state = State::of_checked(check::everything(vault)?);
+    let files = state.files().map(|(_, path, reading)| (in_vault(path), reading.digest));
+    let paths = Vec::from_iter(files.filter(|file| approved.contains(file)).map(|(path, _)| path));
+    mark_seen(vault, &state, Some(&Vec::from_iter(paths.iter().map(String::as_str))))
 }
 
 fn in_vault(path: &str) -> String {

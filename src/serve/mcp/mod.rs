@@ -6,15 +6,17 @@
 
 mod handler;
 pub mod message;
-mod pages;
+pub mod pages;
 mod resources;
 pub mod stdio;
 mod subscriptions;
-mod tools;
+pub mod tools;
 
 use doss_session::Session;
 use doss_session::view::State;
 pub use handler::{Handler, Workers};
+/// For a server of other tools over [`stdio`].
+pub use rmcp;
 pub use subscriptions::Subscriptions;
 
 /// The most streams of notifications that one requester may have open.

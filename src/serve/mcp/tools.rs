@@ -16,7 +16,7 @@ const NO_SUCH_FACT: &str = "no such fact is available";
 const REQUEST_TAKEN: &str = "The request was left for the owner, who may or may not answer. This \
     says nothing of whether such a fact exists. If it is granted, it will appear in list_facts.";
 
-pub fn all(with_requests: bool) -> Vec<Tool> {
+pub(super) fn all(with_requests: bool) -> Vec<Tool> {
     let text = |description: &str| json!({"type": "string", "description": description});
     let limit =
         json!({"type": "integer", "minimum": 1, "maximum": MAX_LIMIT, "default": DEFAULT_LIMIT});
@@ -61,7 +61,8 @@ pub fn all(with_requests: bool) -> Vec<Tool> {
     tools
 }
 
-fn tool(name: &'static str, about: &'static str, properties: Value, required: &[&str]) -> Tool {
+/// A tool that only reads.
+pub fn tool(name: &'static str, about: &'static str, properties: Value, required: &[&str]) -> Tool {
     let schema = json!({
         "type": "object",
         "properties": properties,
@@ -72,7 +73,7 @@ fn tool(name: &'static str, about: &'static str, properties: Value, required: &[
     Tool::new(name, about, rmcp::model::object(schema)).annotate(hints.idempotent(true))
 }
 
-pub fn call(
+pub(super) fn call(
     view: &Session,
     searcher: &Searcher,
     inbox: Option<&Inbox>,
@@ -93,25 +94,30 @@ pub fn call(
             return Err(ErrorData::invalid_params(message, None));
         }
     };
-    Ok(match answer {
+    Ok(result(NOTICE, answer))
+}
+
+/// An answer with `notice` as its first key, or a refusal.
+pub fn result(notice: &str, answer: Result<Value, String>) -> CallToolResult {
+    match answer {
         Ok(answer) => {
-            let mut labelled = JsonObject::from_iter([("notice".into(), NOTICE.into())]);
+            let mut labelled = JsonObject::from_iter([("notice".into(), notice.into())]);
             labelled.extend(rmcp::model::object(answer));
             CallToolResult::structured(labelled.into())
         }
         Err(refusal) => CallToolResult::error(vec![ContentBlock::text(refusal)]),
-    })
+    }
 }
 
-fn parse<T: DeserializeOwned>(arguments: JsonObject) -> Result<T, String> {
+pub fn parse<T: DeserializeOwned>(arguments: JsonObject) -> Result<T, String> {
     serde_json::from_value(arguments.into()).map_err(|error| format!("bad arguments: {error}"))
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct ListFacts {
-    prefix: Option<String>,
-    cursor: Option<String>,
+pub struct ListFacts {
+    pub prefix: Option<String>,
+    pub cursor: Option<String>,
 }
 
 fn list_facts(view: &Session, ListFacts { prefix, cursor }: ListFacts) -> Result<Value, String> {
@@ -132,8 +138,8 @@ fn list_facts(view: &Session, ListFacts { prefix, cursor }: ListFacts) -> Result
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct ReadFact {
-    topic: String,
+pub struct ReadFact {
+    pub topic: String,
 }
 
 fn read_fact(view: &Session, ReadFact { topic }: ReadFact) -> Result<Value, String> {
@@ -146,18 +152,20 @@ fn read_fact(view: &Session, ReadFact { topic }: ReadFact) -> Result<Value, Stri
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct SearchFacts {
+pub struct SearchFacts {
     query: String,
     limit: Option<Value>,
 }
 
-fn search_facts(
-    view: &Session,
-    searcher: &Searcher,
-    SearchFacts { query, limit }: SearchFacts,
-) -> Result<Value, String> {
-    let limit = limit.filter(|limit| *limit != "").map(|limit| whole_number(&limit).unwrap_or(0));
-    let results = searcher.search(view, &Query::new(&query, limit)?).map_err(|_| UNAVAILABLE)?;
+impl SearchFacts {
+    pub fn query(self) -> Result<Query, String> {
+        let limit = self.limit.filter(|limit| *limit != "");
+        Query::new(&self.query, limit.map(|limit| whole_number(&limit).unwrap_or(0)))
+    }
+}
+
+fn search_facts(view: &Session, searcher: &Searcher, asked: SearchFacts) -> Result<Value, String> {
+    let results = searcher.search(view, &asked.query()?).map_err(|_| UNAVAILABLE)?;
     Ok(json!({"state": state(view), "results": results}))
 }
 

@@ -2,7 +2,7 @@
 
 mod news;
 #[cfg(target_os = "linux")]
-mod terminal;
+pub mod terminal;
 
 use serde_json::{Value, json};
 

@@ -38,9 +38,9 @@ fn topics(results: &Value) -> Vec<String> {
 
 /// Where `scripts/test` installs the model, as it lies in a data folder.
 #[cfg(feature = "model")]
-fn models() -> std::path::PathBuf {
+pub fn models() -> std::path::PathBuf {
     std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("target/data/doss/models")
 }
 
 #[cfg(feature = "model")]
-const MODEL: &str = "the model, which scripts/test installs";
+pub const MODEL: &str = "the model, which scripts/test installs";

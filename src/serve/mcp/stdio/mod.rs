@@ -11,7 +11,7 @@ use anyhow::Result;
 use doss_session::Session;
 use doss_session::requests::Inbox;
 use doss_session::search::Searcher;
-use rmcp::ServiceExt;
+use rmcp::{ServerHandler, ServiceExt};
 
 use super::{Handler, Workers};
 use crate::signals;
@@ -21,12 +21,20 @@ const EXPIRY_CHECK: Duration = Duration::from_millis(250);
 
 /// Serves until the input ends, the view expires or a signal asks it to stop.
 pub fn serve(session: &Session, searcher: Searcher, inbox: Option<Inbox>) -> Result<()> {
+    let handler =
+        Handler::new(session.clone(), searcher, inbox, Workers::Inline, Some(Arc::default()));
+    serve_handler(handler, session.expires().map(|_| || session.is_over()))
+}
+
+/// The same for any handler. `has_expired` is for one that does not last.
+pub fn serve_handler(
+    handler: impl ServerHandler,
+    has_expired: Option<impl Fn() -> bool>,
+) -> Result<()> {
     let (end, ended) = mpsc::channel::<Result<()>>();
     let signalled = end.clone();
     signals::on_stop(move || drop(signalled.send(Ok(()))))?;
 
-    let handler =
-        Handler::new(session.clone(), searcher, inbox, Workers::Inline, Some(Arc::default()));
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
     std::thread::spawn(move || {
         let outcome = runtime.block_on(async {
@@ -38,8 +46,8 @@ pub fn serve(session: &Session, searcher: Searcher, inbox: Option<Inbox>) -> Res
         end.send(outcome)
     });
 
-    let patience = session.expires().map_or(Duration::MAX, |_| EXPIRY_CHECK);
-    while !session.is_over() {
+    let patience = has_expired.as_ref().map_or(Duration::MAX, |_| EXPIRY_CHECK);
+    while !has_expired.as_ref().is_some_and(|has_expired| has_expired()) {
         if let Ok(outcome) = ended.recv_timeout(patience) {
             return outcome;
         }
