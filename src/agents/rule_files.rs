@@ -6,8 +6,6 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use doss_engine::vault::folder::Folder;
-use doss_gate::text::sha256_hex;
 
 pub const ROUTER: &str = "INSTRUCTION.md";
 
@@ -17,16 +15,6 @@ const PAGES: [(&str, &str); 3] = [
     ("DISCLOSURE.md", include_str!("rules/DISCLOSURE.md")),
 ];
 
-/// How the SHA-256 of each page of an earlier release starts.
-const EARLIER: [&str; 6] = [
-    "0840ee4028d28627",
-    "5dbeafb0f81bc948",
-    "6e658f27c712f4b4",
-    "d2cbf9f9e579a225",
-    "e7bb59aaea4ad1f8",
-    "ea9968b10aaa4235",
-];
-
 pub fn names() -> [&'static str; 3] {
     PAGES.map(|(name, _)| name)
 }
@@ -34,17 +22,6 @@ pub fn names() -> [&'static str; 3] {
 /// The names and texts of the pages that the vault lacks.
 pub fn missing(vault: &Path) -> impl Iterator<Item = (&'static str, &'static str)> {
     PAGES.into_iter().filter(|(name, _)| vault.join(name).symlink_metadata().is_err())
-}
-
-/// Brings up to date the pages that are still as an earlier release wrote them.
-pub fn renew_untouched(root: &Folder) -> Result<()> {
-    for (name, text) in PAGES {
-        let hash = root.read(name, 64 << 10).map(|page| sha256_hex(page.bytes));
-        if hash.is_ok_and(|hash| EARLIER.iter().any(|earlier| hash.starts_with(earlier))) {
-            root.replace(name, text.as_bytes()).with_context(|| format!("cannot write {name}"))?;
-        }
-    }
-    Ok(())
 }
 
 /// Never overwrites: the owner may have made the pages their own.

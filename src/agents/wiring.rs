@@ -89,7 +89,6 @@ impl Wiring {
     /// Wires the installed agents, or with `all` every known one.
     pub fn connect(self, vault: &Vault, all: bool) -> Result<Changes> {
         rule_files::write_missing(vault.path())?;
-        rule_files::renew_untouched(&vault.root()?)?;
         let (section, defaults) = (self.section(vault.path()), locations::defaults(&self.home));
         let (mut files, mut moved) = (Vec::new(), Vec::new());
         for target in self.targets {

@@ -180,7 +180,7 @@ fn a_real_read_is_found_in_a_vault_without_git_and_its_text_stays_text() {
 
 /// All that the ledger keeps beside its records.
 fn kept_texts(scratch: &Scratch) -> String {
-    let folder = scratch.vault.join("ledger/.texts");
+    let folder = scratch.vault.join(".texts");
     if folder.exists() { files_in(&folder).into_values().collect() } else { String::new() }
 }
 
@@ -222,7 +222,7 @@ fn a_text_that_was_read_reaches_other_devices_unless_git_ignores_its_file() {
     scratch.commit("start");
     scratch.git(&["config", "user.name", "Owner"]).succeeds();
     scratch.git(&["config", "user.email", "owner@example.org"]).succeeds();
-    scratch.write(".gitignore", "local/\nself/b.md\n");
+    scratch.write(".gitignore", "local/\nself/b.md\n.t*\n*.jsonl\n");
     scratch.write("self/a.md", "fleeting\n");
     scratch.write("self/b.md", "ignored\n");
     scratch.doss(&["context", "--all", "--for", PEDRO]).succeeds();

@@ -223,6 +223,7 @@ fn format_1s_exit_codes_and_json_still_hold() {
         let json = Vec::from_iter(values.take_while(|it: &Value| it.is_object() || it.is_array()));
         let now = serde_json::json!({"run": script, "exit": ran.code, "json": json});
         broken.extend(breaks(&format!("`{script}`: "), step, &now));
+        broken.extend((step["exit"] != now["exit"]).then_some(ran.stdout + &ran.stderr));
     }
     scratch.doss(&["unmount", "--all"]);
     assert!(steps.len() > 40 && broken.is_empty(), "{}", broken.join("\n"));

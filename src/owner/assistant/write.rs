@@ -1,10 +1,9 @@
 //! `remember` and `retract`. A write is saved only if nobody else could read the fact, before it or
 //! after it. Whatever it replaces is first kept for `doss history`.
 
-use std::fmt;
 use std::fs::File;
-use std::io;
 use std::time::Duration;
+use std::{fmt, io};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use doss_engine::vault::folder::Folder;

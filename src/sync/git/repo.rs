@@ -31,7 +31,8 @@ pub const MOST_LISTED: usize = 20;
 /// No ignore rule of the owner's, such as `*.log`, reaches doss's own records. libgit2 keeps an
 /// exception only after a rule that it undoes.
 const NEVER_IGNORED: &str = "/ledger\n!/ledger\n/devices\n!/devices\n/policy.yaml\n!/policy.yaml\n\
-                             /ledger.log\n!/ledger.log\n!/ledger/**\n!/devices/**";
+                             /ledger.log\n!/ledger.log\n!/ledger/**\n!/devices/**\n\
+                             /.texts\n!/.texts\n!/.texts/**";
 
 /// An editor's `git status` holds the index for a moment.
 const INDEX_PATIENCE: Duration = Duration::from_secs(3);

@@ -35,8 +35,10 @@ impl Session {
         let settled = ledger::settle(&self.repo.vault);
         let repo = &self.repo;
         let no_appends = ledger::Lock::take(&repo.root)?;
-        let mut paths =
-            changed::candidates(repo, &[ledger::FOLDER, ledger::LEGACY].map(str::as_bytes))?;
+        let mut paths = changed::candidates(
+            repo,
+            &[ledger::FOLDER, ledger::LEGACY, ledger::texts::SYNCED].map(str::as_bytes),
+        )?;
         let skipped = changed::skipped(repo, &[ledger::FOLDER], &paths)?;
         if let Some(waiting) = &mut self.large_ledgers {
             waiting.extend(paths.extract_if(.., |path| is_large_file(&repo.root, path, path)));

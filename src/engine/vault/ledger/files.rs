@@ -15,9 +15,9 @@ use crate::vault::folder::{Failure, Folder};
 /// whole of the last file several times, so this sets what a sync costs.
 pub(super) const FULL: u64 = 1 << 20;
 
-/// Whether `path`, relative to the vault's root, is one of the ledgers.
+/// Whether `path`, relative to the vault's root, is one of the ledgers or holds their texts.
 pub fn is_ledger_path(path: &[u8]) -> bool {
-    path.starts_with(b"ledger/") || path == LEGACY.as_bytes()
+    path.starts_with(b"ledger/") || path == LEGACY.as_bytes() || super::texts::is_path(path)
 }
 
 fn path_of(device: &str, part: u32) -> String {

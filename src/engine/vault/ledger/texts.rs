@@ -27,10 +27,11 @@ use crate::vault::devices::Registry;
 use crate::vault::folder::{Failure, Folder};
 use crate::vault::{Vault, devices, git, local};
 
-/// The dot keeps it out of note apps' searches, and from being taken for a device's ledger.
-const SYNCED: &str = "ledger/.texts";
+/// Apart from `ledger/`, which holds no fact's text. The dot keeps it out of note apps' searches, and
+/// has older releases pass it over.
+pub const SYNCED: &str = ".texts";
 /// For a file that git ignores, whose text must not reach the remote either. Also while a device
-/// may run the Go tool, which refuses a vault with anything new in `ledger/`.
+/// may run the Go tool, which refuses a vault with anything new in its root.
 const UNSYNCED: &str = "local/texts";
 pub const FOLDERS: [&str; 2] = [SYNCED, UNSYNCED];
 const FILES_PER_DEVICE: u8 = 64;
