@@ -6,10 +6,8 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use doss_engine::lint;
 use doss_engine::vault::folder::Folder;
-use doss_engine::vault::survey::{Reading, Survey};
 use doss_engine::vault::{self, FACTS, Vault, acknowledged, check, rules, walk};
 use doss_gate::catalog::Catalog;
-use doss_gate::decision::Gate;
 use doss_gate::diagnostic::{Code, Diagnostic};
 use doss_gate::policy::Level;
 use doss_gate::topic::Topic;
@@ -17,8 +15,7 @@ use doss_gate::{fact, names, policy};
 
 use super::edited;
 use super::hook_event::HookEvent;
-use crate::owner::review::name_some;
-use crate::owner::review::readers::Everyone;
+use crate::owner::review::{Passage, name_some, readers};
 
 #[derive(Default)]
 pub struct Findings {
@@ -47,25 +44,24 @@ pub fn findings(vault: &Vault, event: &HookEvent) -> Result<Findings> {
     let mut readers = Vec::new();
     for path in paths.iter().filter_map(|path| str::from_utf8(path).ok()) {
         problems.extend(unmatched_narrowings(&root, path).into_iter().flatten());
-        readers.extend(readers_of(&root, path).into_iter().flatten());
+        // The warning on a held fact says whom it is kept from.
+        if !problems.iter().any(|it| it.code == Code::WarnHeld && it.path == path) {
+            readers.extend(readers_of(&root, path).into_iter().flatten());
+        }
     }
     Ok(Findings { problems, readers })
 }
 
-/// Reads no other fact, so that an edit costs the same in a vault of any size.
 fn readers_of(root: &Folder, edited: &str) -> Option<Vec<String>> {
     let path = edited.strip_prefix(FACTS)?.strip_prefix('/')?;
     names::strip_markdown_extension(path).filter(|_| !path.split('/').any(names::is_ignored))?;
-    let (policy, mut survey) = (rules::policy(root).ok()?, Survey::default());
-    let bytes = root.read(edited, fact::MAX_BYTES).ok()?.bytes;
-    survey.files.insert(path, Reading::of(edited, &bytes, &policy.reading));
-    let offer = |gate: &Gate| survey.verdict(gate, path).offer();
-    let sentences = Everyone::under(&policy).audiences(offer).into_iter().filter_map(|audience| {
-        let what =
-            if offer(&audience.gate)?.level() == Level::Rough { "the rough value of " } else { "" };
-        Some(format!("{} can read {what}{edited}", name_some(&audience.names)))
-    });
-    Some(sentences.collect())
+    let (policy, file) =
+        (rules::policy(root).ok()?, root.read(edited, fact::MAX_BYTES).ok()?.bytes);
+    let sentence = |Passage { level, readers, .. }| {
+        let what = if level == Level::Rough { "the rough value of " } else { "" };
+        format!("{} can read {what}{edited}", name_some(&readers))
+    };
+    Some(readers::unless_held(&policy, path, &file).into_iter().map(sentence).collect())
 }
 
 /// The resolved path of `file` and each symlink on the way to it, as far as they are in the vault,

@@ -21,7 +21,7 @@ pub fn json(items: &[Item]) -> Result<()> {
 /// No fact's text, and no request's: whoever reads a pipe may be an agent.
 pub fn list(review: &Review) {
     let row = |item: &Item| {
-        let readers = (!item.readers.is_empty()).then(|| format!(": {}", readers(&item.readers)));
+        let readers = (!item.readers.is_empty()).then(|| format!("  ({})", readers(&item.readers)));
         vec![
             Cell::new(&item.id, FAINT),
             Cell::plain(item.kind),

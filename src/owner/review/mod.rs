@@ -4,6 +4,7 @@
 //! so an item whose text or readers have changed is another item.
 
 mod baseline;
+mod held;
 pub mod news;
 pub mod notify;
 pub mod proposal;
@@ -17,10 +18,10 @@ use std::fmt;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
-use doss_engine::vault::Vault;
 use doss_engine::vault::check::{self, Checked};
 use doss_engine::vault::decisions::{self, Choice};
 use doss_engine::vault::requests::{self, Request};
+use doss_engine::vault::{Vault, holds};
 use doss_gate::policy::Level;
 use serde::Serialize;
 use upkeep::Chore;
@@ -57,6 +58,7 @@ pub struct Item {
 #[derive(Serialize)]
 #[serde(untagged)]
 pub enum Subject {
+    Held(Box<held::HeldFact>),
     Proposal(Box<proposal::Proposed>),
     Request {
         /// The need is a stranger's text, and this says so.
@@ -114,6 +116,7 @@ impl Review {
 
     fn of_checked(vault: &Vault, checked: Checked, effort: Effort) -> Result<Self> {
         let mut items = upkeep::items(vault, &checked, effort)?;
+        items.extend(held::items(&checked));
         let state = State::of_checked(checked);
         items.extend(proposal::items(vault, &state.policy)?);
         items.extend(request_items(vault)?);
@@ -141,6 +144,7 @@ impl Review {
     /// The texts that a decision on `item` is about.
     pub fn passages(&self, item: &Item) -> Result<Vec<Passage>> {
         match &item.subject {
+            Subject::Held(fact) => fact.passages(&self.vault, &self.state.policy, &item.readers),
             Subject::Proposal(proposed) => proposed.passages(&self.vault, item),
             Subject::Visible { path } => visible::passages(&self.vault, &self.state, path),
             Subject::Request { .. } | Subject::Upkeep { .. } => Ok(Vec::new()),
@@ -154,9 +158,15 @@ impl Review {
             proposal::refuse_rivals(items)?;
         }
         let (root, mut seen, mut acknowledged) = (self.vault.root()?, Vec::new(), Vec::new());
-        let mut saved = Vec::new();
+        let (mut held, mut saved) = (Vec::new(), Vec::new());
         for Item { id, topic, subject, .. } in items {
             match subject {
+                Subject::Held(fact) if decision == Decision::Reject => held.push(&fact.held),
+                Subject::Held(fact) => {
+                    fact.read(&self.vault)?;
+                    held.push(&fact.held);
+                    saved.push((fact.path.clone(), fact.digest));
+                }
                 Subject::Proposal(proposed) => {
                     saved.extend(proposed.decide(&self.vault, decision)?)
                 }
@@ -168,6 +178,10 @@ impl Review {
                     choice: Choice::Approved,
                 }),
             }
+        }
+        match decision {
+            Decision::Approve => holds::approve(&root, &held)?,
+            Decision::Reject => holds::reject(&root, &held)?,
         }
         visible::mark_approved(&self.vault, &saved)?;
         if !seen.is_empty() {

@@ -1,13 +1,16 @@
 //! Who reads a fact, among everyone whom the policy tells apart.
 
 use std::collections::HashMap;
+use std::convert::Infallible;
 
 use doss_engine::compare::{Cohort, Comparison};
+use doss_gate::catalog::Catalog;
 use doss_gate::decision::{Gate, Offer};
+use doss_gate::fact::Fact;
 use doss_gate::policy::Policy;
 use jiff::Timestamp;
 
-use super::Names;
+use super::{Names, Passage};
 
 pub struct Everyone<'p>(Vec<Cohort<'p>>);
 
@@ -44,6 +47,23 @@ impl<'p> Everyone<'p> {
         audiences.sort_by(|a, b| a.names.cmp(&b.names));
         audiences
     }
+}
+
+/// Each text that a file of these bytes at `path` in `self/` is served as, holds aside. It reads no
+/// other fact, and so costs the same in a vault of any size.
+pub fn unless_held(policy: &Policy, path: &str, file: &[u8]) -> Vec<Passage> {
+    let Ok(fact) = Fact::parse(path, file, &policy.reading) else { return Vec::new() };
+    let offer = |gate: &Gate| {
+        let unheld = || Ok::<_, Infallible>(Ok((fact.summary.clone(), Default::default())));
+        let Ok(verdict) = gate.judge(&Catalog::<()>::default(), path, unheld);
+        verdict.offer()
+    };
+    let passage = |Audience { gate, names }| {
+        let served = offer(&gate)?.redeem(&fact)?;
+        let (level, after) = (served.offer().level(), served.text().to_string());
+        Some(Passage { level, readers: names, before: None, after })
+    };
+    Everyone::under(policy).audiences(offer).into_iter().filter_map(passage).collect()
 }
 
 fn names<'c>(cohorts: impl Iterator<Item = &'c Cohort<'c>>) -> Names {

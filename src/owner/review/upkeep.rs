@@ -40,7 +40,9 @@ pub enum Chore {
 
 /// Those that the owner has not acknowledged.
 pub fn items(vault: &Vault, checked: &Checked, effort: Effort) -> Result<Vec<Item>> {
-    let mut items = Vec::from_iter(checked.problems.iter().map(problem));
+    // A held fact is an item of its own, which no acknowledgement ends.
+    let problems = checked.problems.iter().filter(|problem| problem.code != Code::WarnHeld);
+    let mut items = Vec::from_iter(problems.map(problem));
     let (today, mut overdue) = (ZonedDateTime::now().date(), Vec::new());
     for (path, reading) in facts(checked) {
         if reading.summary.as_ref().is_ok_and(|it| it.is_suggested()) && !reading.hides_itself {

@@ -145,7 +145,8 @@ pub fn mark_approved(vault: &Vault, approved: &[(String, u64)]) -> Result<()> {
     if approved.is_empty() {
         return Ok(());
     }
-    let state = State::of_checked(check::everything(vault)?);
+    let (state, approved) =
+        (State::of_checked(check::everything(vault)?), HashSet::<_>::from_iter(approved));
     let files = state.files().map(|(_, path, reading)| (in_vault(path), reading.digest));
     let paths = Vec::from_iter(files.filter(|file| approved.contains(file)).map(|(path, _)| path));
     mark_seen(vault, &state, Some(&Vec::from_iter(paths.iter().map(String::as_str))))

@@ -164,3 +164,25 @@ fn requests_are_listed_as_data_and_denied_in_bulk() {
     scratch.doss(&["requests", "deny", id(&left[0]), id(&left[1])]).succeeds();
     scratch.doss(&["review"]).succeeds().says("nothing waits");
 }
+
+#[test]
+fn a_held_fact_is_shown_as_it_would_be_served_and_is_released_or_kept_by_its_id() {
+    let scratch = vault();
+    scratch.doss(&["sync"]).succeeds();
+    let (pay, mut pedro) = (scratch.read("self/work/pay.md"), scratch.mcp(&[]));
+    scratch.write("self/work/copy.md", &pay);
+    scratch.write("self/work/wage.md", format!("{pay}%% aside %%\n"));
+    scratch.doss(&["sync"]).succeeds().says("2 item(s) wait: 2 held");
+    let [copy, wage] = &items(&scratch, "held")[..] else { panic!() };
+    assert_eq!(json!([wage["topic"], wage["readers"]]), json!(["work/wage", [PEDRO]]));
+    let shown = scratch.doss(&["review", "show", id(wage)]).says("work/pay").says("182,000");
+    assert!(!shown.stdout.contains("aside"));
+    scratch.doss(&["review", "seen"]).succeeds();
+    assert_eq!(pedro.read("work/wage"), None);
+
+    scratch.doss(&["review", "approve", id(wage)]).succeeds().says("released");
+    assert!(pedro.read("work/wage").unwrap().starts_with(&pay));
+    scratch.doss(&["review", "reject", id(copy)]).succeeds().says("kept hidden");
+    assert_eq!(pedro.read("work/copy"), None);
+    scratch.doss(&["review"]).succeeds().says("nothing waits");
+}

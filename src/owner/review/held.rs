@@ -1,0 +1,68 @@
+//! Facts that are held from some readers until the owner decides.
+
+use anyhow::{Context, Result};
+use doss_engine::vault::check::Checked;
+use doss_engine::vault::holds::{self, Held};
+use doss_engine::vault::{FACTS, Vault, survey};
+use doss_gate::fact;
+use doss_gate::policy::Policy;
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::{Item, Kind, Names, Passage, Subject, readers};
+
+#[derive(Serialize)]
+pub struct HeldFact {
+    /// In the vault.
+    pub path: String,
+    /// Of the file as it was listed.
+    #[serde(skip)]
+    pub digest: u64,
+    #[serde(skip)]
+    pub held: Held,
+}
+
+pub fn items(Checked { surveys: [facts, ..], policy, .. }: &Checked) -> Vec<Item> {
+    let item = |held: Held| Item {
+        id: held.id.clone(),
+        kind: Kind::Held,
+        topic: Some(held.topic.to_string()),
+        readers: held.readers.iter().map(ToString::to_string).collect(),
+        why: held.why.clone(),
+        subject: Subject::Held(Box::new(HeldFact {
+            path: format!("{FACTS}/{}", held.path),
+            digest: facts.files.get(&held.path).map_or(0, |reading| reading.digest),
+            held,
+        })),
+    };
+    policy
+        .iter()
+        .flat_map(|policy| holds::list(facts, policy, Timestamp::now()))
+        .map(item)
+        .collect()
+}
+
+impl HeldFact {
+    /// Fails if the file is no longer as it was listed.
+    pub(super) fn read(&self, vault: &Vault) -> Result<Vec<u8>> {
+        let file = vault.root()?.read(&self.path, fact::MAX_BYTES).ok().map(|it| it.bytes);
+        file.filter(|file| survey::digest(file) == self.digest).with_context(|| {
+            format!("{} has changed since it was listed — run `doss review` again", self.path)
+        })
+    }
+
+    /// What an approval would serve to those among `held_from`.
+    pub(super) fn passages(
+        &self,
+        vault: &Vault,
+        policy: &Policy,
+        held_from: &Names,
+    ) -> Result<Vec<Passage>> {
+        let mut passages = readers::unless_held(policy, &self.held.path, &self.read(vault)?);
+        for Passage { readers, .. } in &mut passages {
+            *readers = readers.iter().filter(|name| held_from.contains(name)).cloned().collect();
+        }
+        passages.retain(|passage| !passage.readers.is_empty());
+        Ok(passages)
+    }
+}
