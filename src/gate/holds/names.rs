@@ -60,14 +60,10 @@ impl Narrowings {
             let is_meant = copy != topic.as_str() && policy.has_rule_on(copy);
             let beside = beside.filter(|inner| !is_meant || name.starts_with(inner));
             let beside = beside.map(|inner| catalog::prefix(folder.as_str()) + inner);
-            // As in `work/old/pay`.
-            let above = folder.scopes().skip(1).map(|above| catalog::prefix(above) + name);
-            for original in beside.chain(above) {
+            for original in beside {
                 let origin = Topic::of_folder(&[&original, &topic.as_str()[copy.len()..]].concat());
                 let mut scopes = origin.lineage().take_while(|it| it.len() >= original.len());
-                if scopes.any(|scope| self.topics.contains(scope))
-                    && !topic.lineage().any(|own| own == original)
-                {
+                if scopes.any(|scope| self.topics.contains(scope)) {
                     let mut own = audience::grants(policy, topic);
                     own.retain(|_, grant| grant.scope.as_str().len() >= copy.len());
                     let allowed = |level| {
@@ -108,8 +104,7 @@ pub fn inner_names(name: &str) -> impl Iterator<Item = &str> {
     names.filter(move |inner| inner.len() < name.len() && inner.trim() == *inner)
 }
 
-/// The fact or folder in `topic` that a rule on `typed` may have been meant for: it is misspelt, or
-/// lacks its folders.
+/// The fact or folder in `topic` that a rule on `typed` may be a slip for.
 pub fn meant_by<'t>(typed: &Topic, topic: &'t Topic) -> Option<&'t str> {
     let typed = typed.as_str();
     fn digits(text: &str) -> impl Iterator<Item = char> {
@@ -121,11 +116,10 @@ pub fn meant_by<'t>(typed: &Topic, topic: &'t Topic) -> Option<&'t str> {
         _ => 2,
     };
     topic.lineage().find(|scope| {
-        scope.strip_suffix(typed).is_some_and(|folders| folders.ends_with('/'))
-            || (scope.len().abs_diff(typed.len()) <= 4 * slips
-                // Another number is another day or part, not a slip.
-                && digits(scope).eq(digits(typed))
-                && strsim::osa_distance(scope, typed) <= slips)
+        scope.len().abs_diff(typed.len()) <= 4 * slips
+            // Another number is another day or part, not a slip.
+            && digits(scope).eq(digits(typed))
+            && strsim::osa_distance(scope, typed) <= slips
     })
 }
 

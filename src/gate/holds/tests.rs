@@ -86,7 +86,7 @@ fn a_name_is_suspect_if_it_holds_a_narrowed_one_as_a_whole_word() {
         let holds = Narrowings::of(&policy).on_look_alike(&policy, &topic(name), NOW);
         !stopped(&policy, &holds).is_empty()
     };
-    for name in ["pay2", "pay.old", "Kopie von pay", "pay-DESKTOP-4F7K2", "pay副本", "old/pay"] {
+    for name in ["pay2", "pay.old", "Kopie von pay", "pay-DESKTOP-4F7K2", "pay副本"] {
         assert!(is_held(&format!("w/{name}")), "{name}");
     }
     assert!(is_held("w/pay copy/a") && is_held("w/hr 2/leave"));
@@ -100,7 +100,7 @@ fn a_rule_that_matches_nothing_holds_its_near_miss() {
     for (typed, fact, is_held) in [
         ("w/salry", "w/salary", true),
         ("w/helth", "w/health/knee", true),
-        ("salary", "w/salary", true),
+        ("v/salary", "w/salary", true),
         ("w/salry", "w/role", false),
         ("w/2026-03-04", "w/2026-03-05", false),
     ] {

@@ -193,17 +193,18 @@ impl Wording {
         // Chance matches are strewn through a text. A copy has whole sentences that are half taken.
         let (mut taken, mut of_copy) = (Phrases::new(), 0);
         for sentence in &self.sentences {
-            let (shared, whole) = sentence.share_in(&theirs, known);
+            let whole = sentence.share_in(&theirs, known).1;
+            let is_taken = sentence.is_half_in(&theirs, known);
             of_copy += if sentence.is_layout { 0 } else { whole };
-            taken.extend(sentence.phrases.iter().filter(|_| 2 * shared >= whole));
+            taken.extend(sentence.phrases.iter().take_while(|_| is_taken));
         }
         let mut carried =
             Carried { phrases: Phrases::new(), bytes: 0, longest: 0, of_origin: 0, of_copy };
         for sentence in origin.content() {
-            let (quoted, whole) = sentence.share_in(&own, known);
-            let shared = if quoted == whole { whole } else { sentence.share_in(&taken, known).0 };
+            let (shared, whole) = sentence.share_in(&own, known);
             carried.of_origin += whole;
-            if 2 * shared >= whole {
+            let (quoted, all) = sentence.share_in(&own, &Phrases::new());
+            if quoted == all || sentence.is_half_in(&taken, known) {
                 carried.bytes += shared;
                 carried.longest = carried.longest.max(shared);
                 let phrases = sentence.phrases.iter();
@@ -265,6 +266,12 @@ impl Sentence {
         words.first()?;
         let phrases = words.windows(PHRASE.min(words.len())).map(hash).collect();
         Some(Self { lengths: words.iter().map(|word| word.len()).collect(), phrases, is_layout })
+    }
+
+    /// Whether `phrases` have half of it, and also half of what is not `known`.
+    fn is_half_in(&self, phrases: &Phrases, known: &Phrases) -> bool {
+        let shares = [&Phrases::new(), known].map(|known| self.share_in(phrases, known));
+        shares.into_iter().all(|(shared, whole)| 2 * shared >= whole)
     }
 
     /// How many bytes of it are in one of `phrases`, and out of how many. `known` ones count as

@@ -92,12 +92,18 @@ fn two_edits_that_each_hide_a_text_do_not_merge_into_one_that_shows_it() {
     for [base, ours, theirs] in [
         [text("", "x", ""), text("%%", "x", "%%"), text("", "x %%SECRET%%", "")],
         [text("%%", "x", "%%"), text("", "x", ""), text("%%", "SECRET", "%%")],
+        [
+            text("## P #private", "x", ""),
+            text("## P", "x", ""),
+            text("## P #private", "SECRET", ""),
+        ],
     ] {
         let pair = Pair::new();
         pair.laptop.write("policy.yaml", policy(&["work: full"]));
         pair.laptop.write(PAY, base);
         pair.exchange();
         pair.laptop.write(PAY, ours);
+        pair.laptop.held().iter().for_each(|topic| pair.laptop.approve(topic));
         pair.server.write(PAY, theirs);
         pair.exchange();
         assert_withheld(&pair);

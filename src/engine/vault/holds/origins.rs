@@ -80,13 +80,19 @@ impl Tracer<'_> {
             if readers.is_nobody() || !has_news(&known) {
                 continue;
             }
-            // First what these readers have anyway, such as a template, and then what is left.
-            let mut origins = self.origins(history, fact, &known, true)?;
-            for open in origins.iter().filter(|it| it.is_out && it.audience.covers(&readers)) {
-                known.extend(open.wording.phrases());
+            // First what these readers have anyway, such as a template. The closest facts crowd out
+            // those that share only a line, so the rest is looked up once more.
+            for _ in 0..2 {
+                let (before, origins) = (known.len(), self.origins(history, fact, &known, true)?);
+                for open in origins.iter().filter(|it| it.is_out && it.audience.covers(&readers)) {
+                    known.extend(open.wording.phrases());
+                }
+                if known.len() == before || !has_news(&known) {
+                    break;
+                }
             }
             if has_news(&known) {
-                origins = self.origins(history, fact, &known, false)?;
+                let origins = self.origins(history, fact, &known, false)?;
                 holds.extend(self.on_passage(history, (&passage, &readers), &origins, &known)?);
             }
         }
