@@ -15,7 +15,7 @@ const GROUPS: [(&str, &[&str]); 8] = [
     ("Serve a view", &["mount", "run", "mcp", "serve", "context", "view"]),
     ("Manage what is being served", &["mounts", "restart", "unmount", "token"]),
     ("Review the vault and its readers", &["review", "check", "explain", "diff", "log", "history"]),
-    ("Keep devices in step", &["sync", "devices", "deactivate"]),
+    ("Keep devices in step", &["sync", "devices", "deactivate", "forget"]),
     ("Work with your own agents", &["connect", "remember", "hook", "tidy"]),
     ("About doss", &["completions", "man", "version", "help"]),
 ];

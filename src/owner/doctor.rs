@@ -28,8 +28,8 @@ pub struct Diagnosis {
     pub lines: Vec<(&'static str, String)>,
     /// Any of these fails the command.
     pub problems: Vec<String>,
-    /// The warnings that mean one, in a line. They do not fail the command.
-    pub possible_leaks: Option<String>,
+    /// The warnings that mean one. They do not fail the command.
+    pub possible_leaks: Vec<String>,
     /// The commands that cannot work on this machine. They do not fail the command either.
     pub unavailable: Vec<&'static str>,
 }
@@ -50,7 +50,7 @@ impl Diagnosis {
                 found.problems.extend(causes.iter().map(ToString::to_string));
                 found.sync(vault);
                 found.devices(vault)?;
-                found.problems.extend(formats::warnings(vault, &checked)?);
+                found.possible_leaks.extend(formats::warnings(vault, &checked)?);
                 let due = upkeep::due(vault, &checked);
                 tidy = Some((due, Review::in_passing(vault, checked).map(|it| it.summary())));
             }
@@ -127,7 +127,7 @@ impl Diagnosis {
             0 => self.line("check:", verdict),
             warnings => self.line("check:", format!("{verdict}, {warnings} warning(s)")),
         }
-        self.possible_leaks = exposure::possible_leaks(problems);
+        self.possible_leaks.extend(exposure::possible_leaks(problems));
         if errors > 0 {
             self.problems.push(format!("the vault has {errors} problem(s) — run `doss check`"));
         }

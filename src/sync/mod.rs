@@ -8,6 +8,7 @@
 
 pub mod device;
 pub mod follow;
+pub mod forget;
 pub mod git;
 pub mod incoming;
 pub mod merged_policy;
@@ -154,6 +155,7 @@ struct Session {
     occasion: Occasion,
     timeout: Timeout,
     for_owner: ForOwner,
+    erasure: forget::Erasure,
     /// The large ledger files that wait for the rest of this sync. `None` if none has to.
     large_ledgers: Option<Vec<Vec<u8>>>,
     warnings: Vec<String>,
@@ -174,10 +176,12 @@ impl Session {
             occasion,
             timeout,
             for_owner: ForOwner::default(),
+            erasure: forget::Erasure::default(),
             large_ledgers: None,
             warnings: Vec::new(),
         };
         session.resume()?;
+        session.resume_forgetting()?;
         Ok(session)
     }
 
@@ -187,7 +191,7 @@ impl Session {
             None => Ok(self.repo.root.remove(sync_markers::BLOCKED)?),
             Some(upstream) => self.pull_and_push(&upstream),
         };
-        let exchanged = exchanged.and(self.clear_stage());
+        let exchanged = exchanged.and(self.clear_stage()).and(self.prune());
         let mut messages = std::mem::take(&mut self.for_owner).messages().into_iter();
         let Some(first) = messages.next() else { return exchanged };
         self.warnings.extend(messages.chain(exchanged.err().map(|error| format!("{error:#}"))));
@@ -204,6 +208,7 @@ impl Session {
         if pushed.is_ok() {
             follow::stale::note_success(&self.repo.root, started)?;
         }
+        let pushed = pushed.and_then(|()| self.clear_remote(upstream));
         let signalled = self.send_signals(upstream);
         let has_time = matches!(self.occasion, Occasion::Command | Occasion::Background);
         if has_time && (theirs != before || self.repo.head()? != before) {

@@ -40,7 +40,7 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
         );
     }
     ensure!(problems.is_empty(), "{} problem(s) found", problems.len());
-    if possible_leaks.is_none() && unavailable.is_empty() {
+    if possible_leaks.is_empty() && unavailable.is_empty() {
         say!("✓ everything looks good");
     }
     Ok(ExitCode::SUCCESS)

@@ -71,6 +71,19 @@ pub fn due(repo: &Repo, upstream: &Upstream) -> Result<Option<Update>> {
     Ok(Some(Update { name: name(&this), from: last.map(|receipt| receipt.id), to }))
 }
 
+/// Deletes each receipt that names a commit outside the remote's history. Its id is a hash of all
+/// that it held.
+pub fn removals(repo: &Repo, upstream: &Upstream) -> Result<Vec<Update>> {
+    let (tip, mut removals) = (repo.tip(&upstream.tracking_ref())?, Vec::new());
+    for (device, id) in network::mirrored(repo, upstream, &name(""))? {
+        let obeyed = Receipt::of(repo, upstream, &device)?.and_then(|receipt| receipt.obeyed);
+        if obeyed.is_none() || repo.merge_base(obeyed, tip)? != obeyed {
+            removals.push(Update { name: name(&device), from: Some(id), to: None });
+        }
+    }
+    Ok(removals)
+}
+
 /// How each of `devices` stands, as last fetched. `None` if the vault has no remote.
 pub fn standings(vault: &Vault, devices: &[Device]) -> Result<Option<Vec<Standing>>> {
     let Ok(repo) = Repo::inspect_history(vault) else { return Ok(None) };

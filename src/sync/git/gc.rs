@@ -12,6 +12,21 @@ pub fn when_due(repository: &Path, timeout: &Timeout) -> Result<()> {
     run(repository, &["gc", "--auto", "--quiet"], timeout)
 }
 
+/// Drops every object that nothing leads to.
+pub fn prune(repository: &Path, timeout: &Timeout) -> Result<()> {
+    run(repository, &["-c", "gc.bigPackThreshold=0", "gc", "--prune=now", "--quiet"], timeout)
+}
+
+/// The same for a remote on this machine, whose reflogs are not rewritten. One with a work tree is
+/// somebody's own, and is left alone.
+pub fn prune_remote(repository: &Path, timeout: &Timeout) -> Result<()> {
+    if !git2::Repository::open(repository)?.is_bare() {
+        return Ok(());
+    }
+    run(repository, &["reflog", "expire", "--expire=now", "--all"], timeout)?;
+    prune(repository, timeout)
+}
+
 fn run(repository: &Path, words: &[&str], timeout: &Timeout) -> Result<()> {
     let mut git = program::git();
     git.current_dir(repository).args([
@@ -20,5 +35,6 @@ fn run(repository: &Path, words: &[&str], timeout: &Timeout) -> Result<()> {
         "-c",
         "core.hooksPath=/dev/null",
     ]);
+    git.args(["-c", "safe.bareRepository=all"]);
     program::run_within(git.args(words), &timeout.for_local_work()).map(drop)
 }

@@ -93,7 +93,7 @@ pub fn is_wanted(vault: &Vault) -> bool {
 fn clear_locks(git_folder: &Path, with_index: bool) {
     // A git that the killed sync started may still be at work.
     std::thread::sleep(ABANDONED);
-    let names = ["HEAD.lock", "config.lock", "packed-refs.lock", "refs"];
+    let names = ["HEAD.lock", "config.lock", "packed-refs.lock", "refs", "logs"];
     let index = with_index.then_some("index.lock");
     names.into_iter().chain(index).for_each(|name| clear_abandoned(&git_folder.join(name)));
 }

@@ -127,7 +127,7 @@ impl Repo {
     /// Has plain `git pull` and `git push` go to the same place.
     pub fn track(&self, upstream: &Upstream) -> Result<()> {
         self.set(&self.branch_key("remote"), &upstream.remote)?;
-        self.set(&self.branch_key("merge"), &format!("refs/heads/{}", upstream.branch))
+        self.set(&self.branch_key("merge"), &upstream.branch_ref())
     }
 
     pub fn head(&self) -> Result<Option<Oid>> {
@@ -309,6 +309,11 @@ impl Repo {
 impl Upstream {
     pub fn tracking_ref(&self) -> String {
         format!("refs/remotes/{}/{}", self.remote, self.branch)
+    }
+
+    /// The branch's full name on the remote.
+    pub fn branch_ref(&self) -> String {
+        format!("refs/heads/{}", self.branch)
     }
 
     pub fn url_key(&self) -> String {

@@ -11,6 +11,7 @@ use super::apply::Plan;
 use super::merge::{self, Merged};
 use super::rewrite;
 use crate::sync::follow::stale;
+use crate::sync::forget::tombstone;
 use crate::sync::git::repo::{self, Changes, Upstream};
 use crate::sync::git::timeout::Interrupted;
 use crate::sync::remote::network;
@@ -20,6 +21,7 @@ impl Session {
     /// Returns the remote's tip that it merged.
     pub fn pull(&mut self, upstream: &Upstream) -> Result<Option<Oid>> {
         self.fetch(upstream)?;
+        self.erase_what_is_due(upstream).map_err(|error| self.seal(error))?;
         let Some(theirs) = self.repo.tip(&upstream.tracking_ref())? else {
             rewrite::refuse_to_refill(&self.repo, upstream).map_err(|error| self.seal(error))?;
             return Ok(self.repo.root.remove(sync_markers::BLOCKED).map(|()| None)?);
@@ -31,7 +33,10 @@ impl Session {
             self.merge(theirs, withdrawn)
         });
         match merged {
-            Ok(()) => Ok(self.repo.root.remove(sync_markers::BLOCKED).map(|()| Some(theirs))?),
+            Ok(()) => {
+                self.repo.root.remove(sync_markers::BLOCKED)?;
+                tombstone::note_cleared(&self.repo).map(|()| Some(theirs))
+            }
             Err(error) if only_ledger => Err(error),
             Err(error) => Err(self.seal(error)),
         }

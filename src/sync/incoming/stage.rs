@@ -172,21 +172,13 @@ impl<'r> Stage<'r> {
         Ok(exchange(&self.folder, draft, &folder, name)?)
     }
 
-    /// Also removes the folders that this empties, except those of the root, which make it a vault.
     fn take_away(&self, Entry { name: staged, path, .. }: &Entry) -> io::Result<()> {
         let root = &self.repo.root;
         match root.at(path, |parent, name| Ok(fs::renameat(parent, name, &self.folder, staged)?)) {
             Ok(()) | Err(Failure::Missing) => {}
             Err(failure) => return Err(failure.into()),
         }
-        let remove = |above: &Folder, name: &[u8]| fs::unlinkat(above, name, AtFlags::REMOVEDIR);
-        let mut emptied = &path[..];
-        while let Some((parent, _)) = folder::split_last(emptied)
-            && parent.contains(&b'/')
-            && root.at(parent, |above, name| Ok(remove(above, name)?)).is_ok()
-        {
-            emptied = parent;
-        }
+        remove_emptied_folders(root, path);
         Ok(())
     }
 
@@ -247,6 +239,17 @@ impl<'r> Stage<'r> {
             "{path} was being written when the sync changed it, so that save is kept as `{copy}`"
         ));
         Ok(())
+    }
+}
+
+/// Removes the empty folders above `path`, except those of the root, which make it a vault.
+pub fn remove_emptied_folders(root: &Folder, mut path: &[u8]) {
+    let remove = |above: &Folder, name: &[u8]| fs::unlinkat(above, name, AtFlags::REMOVEDIR);
+    while let Some((parent, _)) = folder::split_last(path)
+        && parent.contains(&b'/')
+        && root.at(parent, |above, name| Ok(remove(above, name)?)).is_ok()
+    {
+        path = parent;
     }
 }
 

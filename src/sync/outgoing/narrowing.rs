@@ -11,6 +11,7 @@ use jiff::Timestamp;
 use super::commit::Committed;
 use super::select::Selection;
 use crate::sync::device::membership;
+use crate::sync::forget::tombstone;
 use crate::sync::git::repo::{self, Changes, Repo, Version};
 use crate::sync::git::{changed, moves, work_tree};
 use crate::sync::{Occasion, Session, follow, withhold};
@@ -119,12 +120,14 @@ pub fn time_of(commit: &Commit) -> Timestamp {
     Timestamp::from_second(commit.time().seconds()).unwrap_or_default()
 }
 
-/// Whether a rule gives less, a device is deactivated, or a fact is changed or gone.
+/// Whether a rule gives less, a device is deactivated, or a fact is changed, gone or
+/// forgotten.
 fn narrows(repo: &Repo, before: &Tree, after: &Tree) -> Result<bool> {
     for (path, new) in repo.changes(Some(before), Some(after))? {
         let old = repo::version_in(Some(before), &path);
         let narrows = match new {
             _ if path == POLICY => gives_less(repo, old, new)?,
+            Some(_) if tombstone::is_path(&path) => true,
             Some(new) if repo::is_device_record(&path) => {
                 let name = repo::as_path(&path).file_name().unwrap_or_default().to_string_lossy();
                 Device::parse(&name, &repo.bytes(new)?).is_ok_and(|device| !device.active)

@@ -33,15 +33,24 @@ impl Session {
             membership::refuse_if_deactivated_in(&self.repo, theirs)?;
             self.hold_back_facts()?;
             self.hold_back_grants(theirs)?;
-            let Some(ours) = self.repo.head()?.filter(|ours| Some(*ours) != theirs) else {
+            let is_uncleared = self.uncleared_tip(upstream).is_some();
+            if is_uncleared {
+                self.ask_for_turn(upstream)?;
+            }
+            let Some(ours) = self.repo.head()?.filter(|ours| Some(*ours) != theirs || is_uncleared)
+            else {
                 return self.note_pushed(upstream);
             };
             self.refuse_facts_ahead_of_policy(theirs, ours)?;
             let Err(error) = self.push_branch(upstream, theirs, ours) else {
                 return self.note_pushed(upstream);
             };
-            match self.pull(upstream) {
-                Ok(tip) if tip != theirs => theirs = tip,
+            let pulled = self.pull(upstream);
+            match (pulled, self.uncleared_tip(upstream)) {
+                (Ok(tip), _) if tip != theirs => theirs = tip,
+                (Ok(_), Some(tip)) => {
+                    return Err(self.push_on_top(upstream, (tip, ours), error)?);
+                }
                 _ if self.push_without_large_ledgers(upstream, theirs, ours)? => {
                     return self.note_pushed(upstream);
                 }
@@ -64,9 +73,10 @@ impl Session {
         to: Oid,
     ) -> Result<()> {
         if let Some(from) = from {
-            let descends = self.repo.git.graph_descendant_of(to, from)?;
+            let descends = to == from || self.repo.git.graph_descendant_of(to, from)?;
             ensure!(descends, "the branch was moved during the sync");
         }
+        let from = self.uncleared_tip(upstream).or(from);
         network::push(&self.repo, upstream, &[Update::of_branch(upstream, from, to)], &self.timeout)
     }
 
@@ -77,8 +87,11 @@ impl Session {
     /// Takes down this device's signal, and leaves its receipt. Neither is worth failing a sync:
     /// the next one tries again, and `doss devices` shows what is missing.
     pub(in crate::sync) fn send_signals(&self, upstream: &Upstream) -> Result<()> {
-        let (mut updates, _) = turns::signals(&self.repo, upstream)?;
-        updates.extend(receipts::due(&self.repo, upstream)?);
+        let (mut updates, others) = turns::signals(&self.repo, upstream)?;
+        // The device whose turn it is may be pruning the remote's objects.
+        if others.is_empty() {
+            updates.extend(receipts::due(&self.repo, upstream)?);
+        }
         if !updates.is_empty() {
             _ = network::push(&self.repo, upstream, &updates, &self.timeout);
         }

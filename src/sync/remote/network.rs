@@ -31,7 +31,7 @@ pub struct Update {
 
 impl Update {
     pub fn of_branch(upstream: &Upstream, from: Option<Oid>, to: Oid) -> Self {
-        Self { name: format!("{BRANCHES}{}", upstream.branch), from, to: Some(to) }
+        Self { name: upstream.branch_ref(), from, to: Some(to) }
     }
 }
 

@@ -27,7 +27,7 @@ fn a_policy_that_a_device_cannot_read_is_sent_and_the_device_is_named_until_it_s
     let way_out = format!("doss deactivate {}", id(&pair.server));
     pair.laptop.doss(&["grant", "anyone", "work/role", "full"]).succeeds();
     sync(&pair.laptop).succeeds().says("cannot read policy.yaml").says(&way_out);
-    pair.laptop.doss(&["doctor"]).exits(1).says(&way_out);
+    assert!(!pair.laptop.doss(&["doctor"]).says(&way_out).stdout.contains("looks good"));
     assert!(pair.pushed("policy.yaml").unwrap().contains("[anyone]"));
 
     sync(&pair.server).succeeds();

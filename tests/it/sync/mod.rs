@@ -4,6 +4,7 @@ mod conflicts;
 mod devices;
 #[cfg(target_os = "linux")]
 mod following;
+mod forget;
 mod formats;
 mod git_formats;
 mod github;

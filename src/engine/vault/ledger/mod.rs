@@ -8,6 +8,7 @@ mod alphabet;
 mod cache;
 mod dropped;
 mod entry;
+mod erase;
 mod files;
 #[cfg(test)]
 mod fixture;
@@ -30,6 +31,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 pub use dropped::{blob_id, dropped};
 pub use entry::Entry;
+pub use erase::without_texts;
 pub use files::is_ledger_path;
 pub use line::Record;
 pub use outdated::Outdated;

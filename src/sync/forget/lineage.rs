@@ -1,0 +1,255 @@
+//! Follows a file through every commit of the repository, under each name that it has had.
+//!
+//! A name alone does not say which file is meant: `Untitled.md` may have been many. So `forget`
+//! goes back from the name to where the file was born, and each device goes forward from there.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::rc::Rc;
+
+use anyhow::{Result, ensure};
+use doss_engine::vault::{AREAS, records};
+use git2::{Oid, Sort, Tree};
+
+use super::tombstone::{Birth, Tombstone};
+use crate::sync::git::repo::{self, Repo};
+use crate::sync::git::{changed, moves, work_tree};
+
+pub type Paths = BTreeSet<Vec<u8>>;
+
+/// Every commit that the repository keeps, each after its parents. The last is the work tree.
+pub struct History<'r> {
+    pub repo: &'r Repo,
+    pub steps: Vec<Step>,
+}
+
+pub struct Step {
+    pub commit: Oid,
+    pub tree: Oid,
+    /// Their positions in the history.
+    pub parents: Vec<usize>,
+    generation: u32,
+    time: i64,
+    /// The files that are as no parent has them, with their blobs.
+    pub written: BTreeMap<Vec<u8>, Oid>,
+    /// Those of them that no parent has at all.
+    added: Paths,
+    /// For each parent, the files that it has and this step lacks.
+    removed: Vec<Paths>,
+}
+
+/// One fact's files, or those of several.
+pub struct Lineage {
+    /// Their paths at each step.
+    pub paths: Vec<Rc<Paths>>,
+    /// The blobs that each path has held.
+    pub versions: BTreeMap<Vec<u8>, BTreeSet<Oid>>,
+}
+
+fn is_note(path: &[u8]) -> bool {
+    let area = path.split(|&byte| byte == b'/').next().unwrap_or_default();
+    AREAS.iter().any(|it| it.as_bytes() == area)
+        && !records::is_path(path)
+        && !changed::is_debris(path)
+}
+
+impl<'r> History<'r> {
+    pub fn load(repo: &'r Repo, tips: &[Oid]) -> Result<Self> {
+        ensure!(
+            !repo.git.is_shallow(),
+            "the vault's history is cut short — run `git fetch --unshallow` in it"
+        );
+        let mut walk = repo.git.revwalk()?;
+        walk.set_sorting(Sort::TOPOLOGICAL | Sort::REVERSE)?;
+        tips.iter().try_for_each(|tip| walk.push(*tip))?;
+        let (mut history, mut positions) = (Self { repo, steps: Vec::new() }, HashMap::new());
+        for id in walk {
+            let commit = repo.git.find_commit(id?)?;
+            let parents = commit.parent_ids().map(|parent| positions[&parent]).collect();
+            positions.insert(commit.id(), history.steps.len());
+            history.add(commit.id(), commit.tree_id(), parents, commit.time().seconds())?;
+        }
+        let head = repo.head()?;
+        let mut paths = changed::candidates(repo, &AREAS.map(str::as_bytes))?;
+        paths.extend(changed::skipped(repo, &AREAS, &paths)?.into_iter().map(|it| it.path));
+        let on_disk = work_tree::snapshot(repo, repo.tree(head)?.as_ref(), paths)?;
+        let parents = Vec::from_iter(head.and_then(|head| positions.get(&head).copied()));
+        history.add(Oid::ZERO_SHA1, on_disk, parents, 0)?;
+        Ok(history)
+    }
+
+    fn add(&mut self, commit: Oid, tree: Oid, parents: Vec<usize>, time: i64) -> Result<()> {
+        let new = self.repo.tree(Some(tree))?;
+        let mut olds =
+            parents.iter().map(|it| self.tree(*it).map(Some)).collect::<Result<Vec<_>>>()?;
+        if olds.is_empty() {
+            olds.push(None);
+        }
+        let (mut written, mut removed) = (None::<BTreeMap<_, _>>, Vec::new());
+        for old in &olds {
+            let mut changes = self.repo.changes(old.as_ref(), new.as_ref())?;
+            changes.retain(|path, _| is_note(path));
+            removed.push(changes.extract_if(.., |_, it| it.is_none()).map(|it| it.0).collect());
+            let blobs = changes.iter().filter_map(|(path, it)| Some((path.clone(), (*it)?.id)));
+            written
+                .get_or_insert_with(|| blobs.collect())
+                .retain(|path, _| changes.contains_key(path));
+        }
+        let written = written.unwrap_or_default();
+        let is_new =
+            |path: &&Vec<u8>| olds.iter().all(|it| repo::version_in(it.as_ref(), path).is_none());
+        let added = written.keys().filter(is_new).cloned().collect();
+        let generation = parents.iter().map(|it| self.steps[*it].generation + 1).max().unwrap_or(0);
+        self.steps.push(Step { commit, tree, parents, generation, time, written, added, removed });
+        Ok(())
+    }
+
+    pub fn tree(&self, position: usize) -> Result<Tree<'r>> {
+        Ok(self.repo.git.find_tree(self.steps[position].tree)?)
+    }
+
+    pub fn work_tree(&self) -> usize {
+        self.steps.len() - 1
+    }
+
+    fn blob(&self, position: usize, path: &[u8]) -> Result<Option<Oid>> {
+        Ok(repo::version_in(Some(&self.tree(position)?), path).map(|version| version.id))
+    }
+
+    /// The old and new path of each file that moved between a parent and the step at `position`.
+    fn moves(&self, parent: usize, position: usize) -> Result<Vec<(Vec<u8>, Vec<u8>)>> {
+        let added = &self.steps[position].added;
+        if added.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (old, new) = (self.tree(parent)?, self.tree(position)?);
+        let mut moves = moves::between(self.repo, Some(&old), Some(&new))?;
+        moves.retain(|(old, new)| is_note(old) && added.contains(new));
+        Ok(moves)
+    }
+
+    /// Where each file was born that has a path which `is_named` picks, or had one when it was
+    /// deleted. A file that has moved on to another name is not meant.
+    pub fn births(&self, is_named: &dyn Fn(&[u8]) -> bool) -> Result<Vec<Birth<'_>>> {
+        let mut sought = vec![None::<Paths>; self.steps.len()];
+        let mut births = Vec::new();
+        for (position, step) in self.steps.iter().enumerate().rev() {
+            // No child has left it anything, so it is the end of a branch.
+            let here = match sought[position].take() {
+                Some(paths) => paths,
+                None => {
+                    let all = self.repo.changes(None, Some(&self.tree(position)?))?.into_keys();
+                    all.filter(|path| is_note(path) && is_named(path)).collect()
+                }
+            };
+            let born = Vec::from_iter(step.added.iter().filter(|path| here.contains(*path)));
+            births.extend(born.iter().map(|path| step.birth(path)));
+            for (&parent, removed) in step.parents.iter().zip(&step.removed) {
+                let is_deleted = |path: &&Vec<u8>| step.removed.iter().all(|it| it.contains(*path));
+                let mut earlier = Paths::from_iter(
+                    removed.iter().filter(|it| is_named(it)).filter(is_deleted).cloned(),
+                );
+                if !removed.is_empty() && (!earlier.is_empty() || !born.is_empty()) {
+                    for (old, new) in self.moves(parent, position)? {
+                        match here.contains(&new) {
+                            true => earlier.insert(old),
+                            false => earlier.remove(&old),
+                        };
+                    }
+                }
+                let is_plain_step = step.parents.len() == 1;
+                for path in here.iter().filter(|path| !step.added.contains(*path)) {
+                    if is_plain_step || self.blob(parent, path)?.is_some() {
+                        earlier.insert(path.clone());
+                    }
+                }
+                sought[parent].get_or_insert_default().extend(earlier);
+            }
+        }
+        Ok(births)
+    }
+
+    /// The files that the tombstone marks, and all that became of them.
+    pub fn follow(&self, tombstone: &Tombstone) -> Result<Lineage> {
+        let mut lineage = Lineage { paths: Vec::new(), versions: BTreeMap::new() };
+        let mut deleted = HashSet::new();
+        for (position, step) in self.steps.iter().enumerate() {
+            if let ([parent], [removed]) = (&step.parents[..], &step.removed[..])
+                && step.written.is_empty()
+                && removed.is_empty()
+            {
+                lineage.paths.push(lineage.paths[*parent].clone());
+                continue;
+            }
+            let mut here = Paths::new();
+            for (&parent, removed) in step.parents.iter().zip(&step.removed) {
+                let (gone, stayed): (Paths, Paths) =
+                    lineage.paths[parent].iter().cloned().partition(|path| removed.contains(path));
+                for path in stayed {
+                    // A merge may have taken another file of that name from its other parent.
+                    if step.parents.len() == 1
+                        || step.written.contains_key(&path)
+                        || self.blob(parent, &path)? == self.blob(position, &path)?
+                    {
+                        here.insert(path);
+                    }
+                }
+                let moves =
+                    if gone.is_empty() { Vec::new() } else { self.moves(parent, position)? };
+                for path in gone {
+                    match moves.iter().find(|(old, _)| *old == path) {
+                        Some((_, new)) => drop(here.insert(new.clone())),
+                        None => deleted.extend(self.text_blob(parent, &path)?),
+                    }
+                }
+            }
+            for path in &step.added {
+                // After the tombstone, the owner has written it again on purpose.
+                let is_restored = deleted.contains(&step.written[path])
+                    && !tombstone.is_in(Some(&self.tree(position)?));
+                if is_restored || tombstone.marks(&step.birth(path)) {
+                    here.insert(path.clone());
+                }
+            }
+            for (path, blob) in step.written.iter().filter(|(path, _)| here.contains(*path)) {
+                lineage.versions.entry(path.clone()).or_default().insert(*blob);
+            }
+            lineage.paths.push(here.into());
+        }
+        Ok(lineage)
+    }
+
+    /// The blob at `path`, unless it is blank, as any new file may be.
+    fn text_blob(&self, position: usize, path: &[u8]) -> Result<Option<Oid>> {
+        let blob = self.blob(position, path)?.and_then(|id| self.repo.git.find_blob(id).ok());
+        Ok(blob.filter(|blob| !blob.content().trim_ascii().is_empty()).map(|blob| blob.id()))
+    }
+
+    /// Every version of every file that is not of the lineage.
+    pub fn other_versions<'a>(&'a self, lineage: &'a Lineage) -> BTreeSet<(&'a [u8], Oid)> {
+        let of_step = |(step, own): (&'a Step, &'a Rc<Paths>)| {
+            let others = step.written.iter().filter(|(path, _)| !own.contains(*path));
+            others.map(|(path, blob)| (&path[..], *blob))
+        };
+        self.steps.iter().zip(&lineage.paths).flat_map(of_step).collect()
+    }
+}
+
+impl Step {
+    fn birth<'a>(&self, path: &'a [u8]) -> Birth<'a> {
+        Birth { generation: self.generation, time: self.time, path }
+    }
+
+    /// Whether it wrote or deleted one of these files.
+    pub fn touches(&self, own: &Paths, of_parents: &[&Paths]) -> bool {
+        let deletes = |(removed, paths): (&Paths, &&Paths)| !removed.is_disjoint(paths);
+        own.iter().any(|path| self.written.contains_key(path))
+            || (!of_parents.is_empty() && self.removed.iter().zip(of_parents).all(deletes))
+    }
+}
+
+impl Lineage {
+    /// Its files in the work tree.
+    pub fn on_disk(&self) -> &Paths {
+        &self.paths[self.paths.len() - 1]
+    }
+}

@@ -1,0 +1,367 @@
+//! `doss forget` leaves nothing of a fact on any device or the remote, and takes nothing else.
+
+use std::path::Path;
+
+use sha2::{Digest, Sha256};
+
+use super::*;
+use crate::support::PEDRO;
+
+const PAY: &str = "self/work/pay.md";
+/// In every version of the fact, and nowhere else.
+const SECRET: &str = "zanzibar";
+
+fn version(amount: u32) -> String {
+    format!("My pay is kept in {SECRET}.\nIt is paid monthly, in arrears.\nNow {amount} a year.\n")
+}
+
+/// Every object of a repository, whether or not anything leads to it, and every file beside them.
+pub fn everything_in(scratch: &Scratch, folder: &Path) -> String {
+    let script = "git cat-file --batch-all-objects --batch; find . -type f ! -path '*/objects/*' -exec cat {} +";
+    run(scratch.program("sh").current_dir(folder).args(["-ec", script])).succeeds().stdout
+}
+
+fn traces(scratch: &Scratch, folder: &Path) -> Vec<String> {
+    let hashes = (0..5).map(|amount| hex::encode(Sha256::digest(version(amount))));
+    let all = everything_in(scratch, folder);
+    hashes.chain([SECRET.into()]).filter(|trace| all.contains(trace)).collect()
+}
+
+#[track_caller]
+fn assert_erased_here(device: &Scratch) {
+    assert_eq!(traces(device, &device.vault), [""; 0]);
+    git(device, &["fsck", "--full"]);
+    assert!(served_text(device).contains("Engineer"));
+}
+
+#[track_caller]
+fn assert_erased(pair: &Pair) {
+    assert_eq!(traces(&pair.laptop, &pair.remote), [""; 0]);
+    [&pair.laptop, &pair.server].into_iter().for_each(assert_erased_here);
+}
+
+fn read_pay(device: &Scratch) {
+    device.doss(&["context", "--for", PEDRO, "--sync-every=off", SECRET]).succeeds().says(SECRET);
+}
+
+fn forget(device: &Scratch) -> Ran {
+    device.doss(&["forget", "work/pay", "--yes"])
+}
+
+/// Two devices that have the fact in two versions, and have each served it.
+fn with_pay() -> Pair {
+    let pair = Pair::new();
+    for amount in 0..2 {
+        pair.laptop.write(PAY, version(amount));
+        pair.exchange();
+    }
+    [&pair.laptop, &pair.server].into_iter().for_each(read_pay);
+    sync(&pair.server).succeeds();
+    pair.exchange();
+    assert_eq!(traces(&pair.laptop, &pair.remote).len(), 2);
+    pair
+}
+
+fn reads_of(device: &Scratch, topic: &str) -> Vec<serde_json::Value> {
+    device.ledger().into_iter().filter(|line| line["shared"] == topic).collect()
+}
+
+#[test]
+fn every_version_and_name_goes_from_both_devices_and_the_remote_and_the_reads_stay() {
+    let pair = Pair::new();
+    let Pair { laptop, server, .. } = &pair;
+    laptop.write("notes/draft.md", version(0));
+    sync(laptop).succeeds();
+    git(laptop, &["mv", "notes/draft.md", "self/work/salary.md"]);
+    laptop.commit(&format!("Note the account in {SECRET}"));
+    pair.exchange();
+    read_pay(server);
+    sync(server).succeeds();
+    laptop.doss(&["mv", "work/salary", "work/pay"]).succeeds();
+    // No sync sees these two versions' texts together, and none sees the second at all.
+    laptop.write(PAY, format!("Reworded: {SECRET}\n"));
+    sync(laptop).succeeds();
+    laptop.write(PAY, version(2));
+    read_pay(laptop);
+    laptop.write(PAY, version(3));
+    laptop.write("self/work/pay.md (conflicted copy 1)", version(4));
+    laptop.write("notes/unsent.md", "A draft\n");
+
+    forget(laptop).succeeds().says("✓ erased here and on the remote");
+    assert_eq!(traces(laptop, &pair.remote), [""; 0]);
+    assert_erased_here(laptop);
+    assert!(pair.pushed("notes/unsent.md").is_none() && status(laptop).contains("notes/unsent.md"));
+    assert!(laptop.doss(&["devices"]).succeeds().stdout.contains("lacks"));
+
+    assert_eq!(sync(server).succeeds().warnings(), "");
+    pair.exchange();
+    assert_erased(&pair);
+    assert!(!laptop.doss(&["devices"]).succeeds().stdout.contains("lacks"));
+    let names = git(server, &["log", "--all", "--name-only"]);
+    assert!(["draft", "salary", "pay"].iter().all(|name| !names.contains(name)), "{names}");
+    for topic in ["work/salary", "work/pay"] {
+        let reads = reads_of(server, topic);
+        assert!(reads.len() == 1 && reads[0]["to"] == PEDRO && reads[0]["sha256"].is_null());
+    }
+    assert!(reads_of(server, "work/role").iter().all(|read| read["sha256"].is_string()));
+    assert!(!server.doss(&["check"]).succeeds().stdout.contains("W_LEDGER"));
+}
+
+#[test]
+fn the_preview_names_what_goes_what_stays_and_who_read_it_and_nothing_goes_unasked() {
+    let pair = with_pay();
+    let laptop = &pair.laptop;
+    laptop.write("notes/tax.md", "For the form: it is paid monthly,\nin arrears!\n");
+    laptop.doss(&["revoke", PEDRO, "work/pay"]).succeeds();
+    sync(laptop).succeeds();
+    laptop.doss(&["deactivate", &id(&pair.server)]).succeeds();
+    let tip = git(laptop, &["rev-parse", "HEAD"]);
+    let shown = laptop.doss(&["forget", "Work/Pay.md", "--dry-run"]).succeeds();
+    let shown = shown.says("self/work/pay.md: 2 version(s)").says("will stay:\n  notes/tax.md\n");
+    let shown =
+        shown.says("kordi:pedro: 2 time(s)").says("host keeps").says("rules of policy.yaml");
+    assert!(!shown.says(&id(&pair.server)).stdout.contains("role"));
+
+    laptop.doss(&["forget", "work/pay"]).fails_with("add --yes");
+    laptop.doss(&["forget", "work/pya", "--yes"]).fails_with("no fact is named work/pya");
+    laptop.doss(&["forget", "work/pay", "work/pya", "--yes"]).fails_with("work/pya");
+    laptop.doss(&["forget", "*", "--yes"]).fails_with("not a topic");
+    #[cfg(target_os = "linux")]
+    if support::has_program("script") {
+        on_terminal(laptop, "forget work/pay", "y\n").exits(1).says("nothing was erased");
+    }
+    assert_eq!((git(laptop, &["rev-parse", "HEAD"]), laptop.read(PAY)), (tip, version(1)));
+}
+
+#[test]
+fn a_deleted_fact_and_a_whole_folder_can_be_forgotten_with_no_remote() {
+    let scratch = Scratch::new();
+    init(&scratch, &[]).succeeds();
+    scratch.write("policy.yaml", policy(&RULES));
+    scratch.write(ROLE, "Engineer\n");
+    scratch.write(PAY, version(0));
+    scratch.write("self/money/bank.md", format!("A bank in {SECRET}\n"));
+    sync(&scratch).succeeds();
+    fs::remove_file(scratch.vault.join(PAY)).unwrap();
+    sync(&scratch).succeeds();
+    scratch.write("self/money/old/card.md", format!("Never committed: {SECRET}\n"));
+    scratch.doss(&["forget", "work/pay", "money", "--yes"]).succeeds().says("in the history");
+    assert_eq!(status(&scratch), "");
+    assert_erased_here(&scratch);
+    assert!(!scratch.vault.join("self/money").exists());
+}
+
+#[test]
+fn a_text_that_was_only_read_or_proposed_and_never_committed_is_forgotten_too() {
+    let pair = Pair::new();
+    let laptop = &pair.laptop;
+    let draft = laptop.vault.join("self/work/draft.md");
+    laptop.write("self/work/draft.md", version(0));
+    read_pay(laptop);
+    fs::rename(&draft, laptop.vault.join(PAY)).unwrap();
+    forget(laptop).succeeds().says("self/work/draft.md");
+    assert_erased_here(laptop);
+
+    fs::write(&draft, version(1)).unwrap();
+    read_pay(laptop);
+    fs::remove_file(&draft).unwrap();
+    fs::write(laptop.path("text"), version(2)).unwrap();
+    let mut remember = laptop.command(&["remember", "work/bonus", "--source", "owner"]);
+    run(remember.stdin(fs::File::open(laptop.path("text")).unwrap())).succeeds().says("proposed");
+    pair.exchange();
+    assert!(traces(laptop, &pair.remote).contains(&SECRET.into()));
+    laptop.doss(&["forget", "work/draft", "work/bonus", "--yes"]).succeeds();
+    sync(&pair.server).succeeds();
+    assert_erased(&pair);
+    assert_eq!(reads_of(&pair.server, "work/draft").len(), 2);
+}
+
+#[test]
+fn other_facts_that_had_its_names_stay_and_so_does_a_new_one() {
+    let pair = Pair::new();
+    let Pair { laptop, server, .. } = &pair;
+    let inbox = "self/work/inbox.md";
+    for (text, name) in
+        [("Buy stamps and string\n".to_owned(), "work/errands"), (version(0), "work/pay")]
+    {
+        laptop.write(inbox, text);
+        sync(laptop).succeeds();
+        laptop.doss(&["mv", "work/inbox", name]).succeeds();
+        pair.exchange();
+    }
+    laptop.doss(&["forget", "work/inbox", "--yes"]).fails_with("no fact is named work/inbox");
+    server.write(inbox, "Written offline\n");
+    forget(laptop).succeeds();
+    laptop.write(PAY, "Not disclosed\n");
+    assert!(served_text(laptop).contains("Not disclosed"));
+    pair.exchange();
+    pair.exchange();
+    assert_eq!(reads_of(server, "work/pay")[0]["sha256"].as_str().map(str::len), Some(64));
+    assert_erased(&pair);
+    assert_eq!(laptop.read(inbox), "Written offline\n");
+    assert_eq!(server.read(PAY), "Not disclosed\n");
+    assert!(git(server, &["log", "-p", "--", inbox]).contains("+Buy stamps"));
+}
+
+#[test]
+fn a_device_that_was_offline_brings_nothing_back_and_keeps_its_other_work() {
+    let pair = with_pay();
+    let Pair { laptop, server, .. } = &pair;
+    git(server, &["tag", "-a", "before", "-m", "A tag"]);
+    git(server, &["branch", "ideas"]);
+    server.write(PAY, version(2));
+    server.write(ROLE, "Engineer, stashed\n");
+    git(server, &["stash"]);
+    server.write("notes/one.md", "First\n");
+    server.commit("My first note");
+    server.write("notes/one.md", "Second\n");
+    server.write(PAY, version(3));
+    read_pay(server);
+    server.doss(&["mv", "work/pay", "work/wage"]).succeeds();
+    read_pay(server);
+    server.write("policy.yaml", policy(&REVOKED));
+
+    forget(laptop).succeeds();
+    assert_eq!(sync(server).succeeds().warnings(), "");
+    sync(laptop).succeeds();
+    assert_erased(&pair);
+    assert_eq!(served(laptop), ["work/role.md"]);
+    assert_eq!(laptop.read("notes/one.md"), "Second\n");
+    assert!(git(laptop, &["log", "-p", "--grep=My first note"]).contains("+First"));
+    assert_eq!((reads_of(laptop, "work/pay").len(), reads_of(laptop, "work/wage").len()), (3, 1));
+    assert!(git(server, &["stash", "show", "-p"]).contains("+Engineer, stashed"));
+    for name in ["before", "ideas"] {
+        git(server, &["merge-base", "--is-ancestor", name, "origin/main"]);
+    }
+}
+
+#[test]
+fn a_forget_with_no_network_holds_here_and_takes_in_what_others_pushed_meanwhile() {
+    let pair = with_pay();
+    let Pair { laptop, server, .. } = &pair;
+    pair.set_reachable(false);
+    forget(laptop).fails_with("erased here, but the remote");
+    assert_erased_here(laptop);
+    pair.set_reachable(true);
+    server.write(PAY, version(2));
+    server.write("notes/meanwhile.md", "Kept\n");
+    read_pay(server);
+    sync(server).succeeds();
+    git(server, &["push", "-q", "origin", "HEAD:refs/heads/backup", "HEAD:refs/tags/v1"]);
+    pair.exchange();
+    assert_erased(&pair);
+    assert_eq!(laptop.read("notes/meanwhile.md"), "Kept\n");
+    assert_eq!(reads_of(laptop, "work/pay").len(), 3);
+    assert!(git(laptop, &["show", "origin/backup:notes/meanwhile.md"]).contains("Kept"));
+}
+
+#[test]
+fn a_remote_that_refuses_the_rewrite_is_named_and_still_carries_every_narrowing() {
+    let pair = with_pay();
+    let Pair { laptop, server, .. } = &pair;
+    let allow = |value| {
+        let remote = pair.remote.to_str().unwrap();
+        git(laptop, &["--git-dir", remote, "config", "receive.denyNonFastForwards", value]);
+    };
+    allow("true");
+    forget(laptop).fails_with("allow force pushes");
+    assert_eq!(pair.pushed(PAY), None);
+    laptop.write("policy.yaml", policy(&REVOKED));
+    sync(laptop).fails_with("allow force pushes");
+    sync(server).fails_with("allow force pushes");
+    assert_eq!(served(server), ["work/role.md"]);
+    allow("false");
+    pair.exchange();
+    sync(laptop).succeeds();
+    assert_erased(&pair);
+    assert_eq!(reads_of(laptop, "work/pay").len(), 2);
+}
+
+#[test]
+fn a_history_that_plain_git_merges_back_in_is_erased_again() {
+    let pair = with_pay();
+    let Pair { laptop, server, .. } = &pair;
+    forget(laptop).succeeds();
+    git(server, &["pull", "-q", "--no-rebase", "--no-edit", "-Xours"]);
+    git(server, &["push", "-q"]);
+    assert!(pair.pushed(PAY).is_some());
+    pair.exchange();
+    assert_erased(&pair);
+}
+
+#[test]
+fn a_running_server_erases_it_by_itself() {
+    let pair = with_pay();
+    let server = pair.server.serve(&["--sync-every", "100ms"]);
+    let mut pedro = server.caller(&pair.server.token(&["--for", PEDRO])).client();
+    assert!(pedro.read("work/pay").is_some());
+    forget(&pair.laptop).succeeds();
+    support::eventually("it has arrived, and is done", || {
+        !pair.laptop.doss(&["devices"]).stdout.contains("lacks")
+            && !pair.server.vault.join("local/forget.unfinished").exists()
+    });
+    assert!(pedro.read("work/pay").is_none() && pedro.read("work/role").is_some());
+    drop(server);
+    assert_erased(&pair);
+}
+
+#[test]
+fn a_held_copy_stays_held_once_its_origin_is_forgotten() {
+    let pair = with_pay();
+    let Pair { laptop, server, .. } = &pair;
+    laptop.doss(&["revoke", PEDRO, "work/pay"]).succeeds();
+    sync(server).succeeds();
+    laptop.write("self/work/here.md", version(1));
+    server.write("self/work/there.md", version(0));
+    forget(laptop).succeeds().says("will stay:\n  self/work/here.md");
+    server.doss(&["devices"]).succeeds();
+    assert!(!server.vault.join(PAY).exists());
+    for _ in 0..2 {
+        for device in [laptop, server] {
+            assert_eq!(served(device), ["profile/address.md", "work/role.md"]);
+            sync(device).succeeds();
+        }
+    }
+    assert_eq!(laptop.read("self/work/there.md"), version(0));
+}
+
+#[test]
+fn a_device_that_is_too_old_to_follow_stops_a_forget() {
+    let pair = formats::with_old_server("format: 2\n");
+    pair.laptop.doss(&["forget", "work/role", "--yes"]).fails_with("too old to forget");
+    assert!(pair.laptop.vault.join(ROLE).exists());
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_kill_at_any_step_is_finished_by_the_next_sync() {
+    require!(support::has_program("strace"), "strace");
+    let (mut random, mut interrupted) = (support::random(), 0);
+    for round in 0..support::rounds(2) {
+        let pair = with_pay();
+        // Each step that shows is a rename or a removal.
+        let calls = "?rename,?renameat,?renameat2,?unlinkat";
+        let mut killed = |device: &Scratch, command: &[&str]| {
+            let inject = format!("inject={calls}:signal=KILL:when={}", random.usize(1..14));
+            let mut strace = device.program("strace");
+            strace.args(["-o", "/dev/null", "-e", &inject, env!("CARGO_BIN_EXE_doss")]);
+            println!("round {round}: {command:?} with {inject}");
+            interrupted += usize::from(run(strace.args(command)).code != Some(0));
+        };
+        killed(&pair.laptop, &["forget", "work/pay", "--yes"]);
+        sync(&pair.laptop).succeeds();
+        // Before its first step, nothing has begun.
+        if pair.laptop.vault.join(PAY).exists() {
+            assert_eq!(pair.pushed(PAY), Some(version(1)));
+            forget(&pair.laptop).succeeds();
+        }
+        pair.server.write("notes/a.md", "Kept\n");
+        killed(&pair.server, &["sync"]);
+        sync(&pair.server).succeeds();
+        sync(&pair.laptop).succeeds();
+        assert_erased(&pair);
+        assert_eq!(pair.laptop.read("notes/a.md"), "Kept\n");
+        assert_eq!(reads_of(&pair.laptop, "work/pay").len(), 2);
+    }
+    assert!(interrupted > 0, "no kill came in time");
+}
