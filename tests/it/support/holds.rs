@@ -1,34 +1,36 @@
 //! The facts that are held, and the owner's decisions on them.
 
-use doss_engine::vault::holds::{self, Held};
-use doss_engine::vault::{Vault, check};
-
 use super::Scratch;
 
 impl Scratch {
-    fn holds(&self) -> Vec<Held> {
-        let checked = check::everything(&Vault::open(&self.vault).unwrap()).unwrap();
-        holds::list(
-            &checked.surveys[0],
-            &checked.policy.unwrap_or_default(),
-            jiff::Timestamp::now(),
-        )
+    /// The topic and id of each held fact in `doss review`.
+    #[track_caller]
+    fn holds(&self) -> Vec<(String, String)> {
+        let items = self.doss(&["review", "--json"]).succeeds().json();
+        let held = items.as_array().unwrap().iter().filter(|item| item["kind"] == "held");
+        held.map(|item| ["topic", "id"].map(|key| item[key].as_str().unwrap().into()).into())
+            .collect()
     }
 
     /// The topics that wait for the owner.
+    #[track_caller]
     pub fn held(&self) -> Vec<String> {
-        self.holds().iter().map(|held| held.topic.to_string()).collect()
+        self.holds().into_iter().map(|(topic, _)| topic).collect()
     }
 
     #[track_caller]
     pub fn approve(&self, topic: &str) {
-        let held = self.holds().into_iter().find(|held| held.topic.as_str() == topic).unwrap();
-        holds::approve(&Vault::open(&self.vault).unwrap().root().unwrap(), &[&held]).unwrap();
+        self.decide("approve", topic);
     }
 
     #[track_caller]
     pub fn reject(&self, topic: &str) {
-        let held = self.holds().into_iter().find(|held| held.topic.as_str() == topic).unwrap();
-        holds::reject(&Vault::open(&self.vault).unwrap().root().unwrap(), &[&held]).unwrap();
+        self.decide("reject", topic);
+    }
+
+    #[track_caller]
+    fn decide(&self, choice: &str, topic: &str) {
+        let (_, id) = self.holds().into_iter().find(|held| held.0 == topic).expect("a held fact");
+        self.doss(&["review", choice, &id]).succeeds();
     }
 }

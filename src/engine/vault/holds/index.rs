@@ -34,7 +34,7 @@ const FOOTER: usize = MAGIC.len() + ID + 8;
 /// A smaller index is made again more quickly than it is saved.
 const WORTH_KEEPING: usize = 16 << 10;
 /// A phrase in more versions than this is looked for in only so many, spread over all of history.
-const MOST_PER_PHRASE: usize = 128;
+const MOST_PER_PHRASE: usize = 64;
 
 pub struct Version {
     pub path: String,
@@ -123,7 +123,10 @@ impl Index {
     }
 
     /// The versions that have the most of `phrases`, best first. A rare phrase counts for more.
-    pub fn find(&self, phrases: impl Iterator<Item = u64>, most: usize) -> Result<Vec<Version>> {
+    pub fn find(
+        &self,
+        phrases: impl Iterator<Item = u64>,
+    ) -> Result<impl Iterator<Item = Result<Version>>> {
         let mut scores = HashMap::<u32, usize>::new();
         for phrase in phrases {
             let offsets = self.versions_with(phrase as u32)?;
@@ -134,7 +137,7 @@ impl Index {
         }
         let mut ranked = Vec::from_iter(scores);
         ranked.sort_unstable_by_key(|&(offset, score)| (usize::MAX - score, offset));
-        ranked.iter().take(most).map(|&(offset, _)| self.version(offset as usize)).collect()
+        Ok(ranked.into_iter().map(|(offset, _)| self.version(offset as usize)))
     }
 
     fn versions_with(&self, phrase: u32) -> Result<Vec<u32>> {

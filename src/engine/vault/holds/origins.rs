@@ -75,26 +75,25 @@ impl Tracer<'_> {
             let earlier = before.iter().flat_map(|before| &before.passages);
             let shown = earlier.filter(|earlier| earlier.tags.is_subset(&passage.tags));
             let mut known = Phrases::from_iter(shown.flat_map(|it| it.wording.phrases()));
-            let has_news =
-                |known: &Phrases| passage.wording.phrases().any(|it| !known.contains(&it));
-            if readers.is_nobody() || !has_news(&known) {
+            if readers.is_nobody() || passage.wording.phrases().all(|it| known.contains(&it)) {
                 continue;
             }
-            // First what these readers have anyway, such as a template. The closest facts crowd out
-            // those that share only a line, so the rest is looked up once more.
+            let find = |known: &Phrases| {
+                let origins = self.origins(history, fact, known, false)?;
+                self.on_passage(history, (&passage, &readers), &origins, known)
+            };
+            if find(&known)?.is_empty() {
+                continue;
+            }
+            // These readers may have the text anyway, as with a template. The closest facts crowd
+            // out those that share only a line, so what they leave is looked up once more.
             for _ in 0..2 {
-                let (before, origins) = (known.len(), self.origins(history, fact, &known, true)?);
+                let origins = self.origins(history, fact, &known, true)?;
                 for open in origins.iter().filter(|it| it.is_out && it.audience.covers(&readers)) {
                     known.extend(open.wording.phrases());
                 }
-                if known.len() == before || !has_news(&known) {
-                    break;
-                }
             }
-            if has_news(&known) {
-                let origins = self.origins(history, fact, &known, false)?;
-                holds.extend(self.on_passage(history, (&passage, &readers), &origins, &known)?);
-            }
+            holds.extend(find(&known)?);
         }
         Ok(holds)
     }
@@ -170,7 +169,12 @@ impl Tracer<'_> {
                     .or_insert_with(|| self.is_narrower(path))
         };
         let (mut origins, mut of_topic, mut in_all) = (Vec::new(), HashMap::new(), [0; 2]);
-        for version in past.index.find(phrases.iter().copied(), MOST_FOUND)? {
+        let whole = Wording::joined(fact.passages.iter().map(|passage| &passage.wording));
+        for version in past.index.find(phrases.iter().copied())?.take(MOST_FOUND) {
+            if in_all[0] == MOST_READ && (only_open || in_all[1] == MOST_READ) {
+                break;
+            }
+            let version = version?;
             let topic = Topic::of_file(&version.path);
             let step = past.recent.get(&version.added_by).copied().unwrap_or(0);
             let (is_own, is_hidden) = (topic == self.topic, is_narrower(&version.path, &topic));
@@ -184,7 +188,19 @@ impl Tracer<'_> {
                 *count += 1;
                 in_all[usize::from(is_hidden)] += usize::from(!is_own);
                 let step = if is_accepted { 0 } else { step };
-                origins.extend(self.read_version(history, fact, &version, (step, is_accepted))?);
+                let bytes = self.spend_on(history.repository.blob(version.blob)?)?;
+                let read = (&*bytes, Passages::of(&bytes, &self.policy.reading));
+                let theirs =
+                    Wording::joined(read.1.passages.iter().map(|passage| &passage.wording));
+                if only_open || !whole.carries(&theirs, known).phrases.is_empty() {
+                    origins.extend(self.of_version(
+                        history,
+                        fact,
+                        &version,
+                        read,
+                        (step, is_accepted),
+                    )?);
+                }
             }
         }
         if !only_open && history.trust != Trust::Unordered {
@@ -201,37 +217,33 @@ impl Tracer<'_> {
         Ok(origins)
     }
 
-    fn read_version(
+    fn of_version(
         &self,
         history: &History,
         fact: &Passages,
         version: &Version,
+        (bytes, committed): (&[u8], Passages),
         (step, is_accepted): (usize, bool),
     ) -> Result<Vec<Origin>> {
-        let (topic, bytes) =
-            (Topic::of_file(&version.path), history.repository.blob(version.blob)?);
+        let topic = Topic::of_file(&version.path);
         // A rule on this very fact was the owner's word on all that it has said since it was accepted.
         let is_own_and_recent = topic == self.topic && (is_accepted || step > 0);
         let audience = |level| match is_own_and_recent || self.is_template(&topic) {
             true => Ok(self.audience(&self.topic, Level::Rough)),
             false => self.audience_of(history, version, level),
         };
-        let read = |bytes: &[u8]| Passages::of(bytes, &self.policy.reading);
-        let mut origins = self.passages(fact, (&topic, read(&bytes)), audience)?;
-        let mut is_out = is_accepted && self.evidence.recorded.on(&topic).is_empty();
         // It may have been tagged or hidden since it was committed.
-        let mut hidden_since = Vec::new();
-        if version.ended_by.is_none() || is_accepted {
-            let now =
-                self.on_disk(&version.path)?.filter(|now| *now != bytes && topic != self.topic);
-            if let Some(now) =
-                now.map(|now| read(&now)).filter(|it| it.hides_more_than(&read(&bytes)))
-            {
-                hidden_since = self.passages(fact, (&topic, now), audience)?;
-                is_out = false;
-            }
+        let is_current = topic != self.topic && (is_accepted || version.ended_by.is_none());
+        let now = if is_current { self.on_disk(&version.path)? } else { None };
+        let now =
+            now.filter(|now| now != bytes).map(|now| Passages::of(&now, &self.policy.reading));
+        let hidden_since = now.filter(|now| now.hides_more_than(&committed));
+        let is_out =
+            is_accepted && hidden_since.is_none() && self.evidence.recorded.on(&topic).is_empty();
+        let mut origins = Vec::new();
+        for passages in [committed].into_iter().chain(hidden_since) {
+            origins.extend(self.passages(fact, (&topic, passages), audience)?);
         }
-        origins.extend(hidden_since);
         origins.iter_mut().for_each(|origin| (origin.step, origin.is_out) = (step, is_out));
         Ok(origins)
     }

@@ -1,5 +1,6 @@
 //! Finds the holds on one version of a fact. Paths are relative to `self/`.
 
+use std::cell::Cell;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
@@ -19,6 +20,9 @@ use super::history::{History, Trust};
 use super::index::{Index, Version};
 use super::steps::Step;
 use crate::vault::folder::Folder;
+
+/// Comparing more than this is left to a caller who can wait.
+const QUICK_BYTES: usize = 32 << 10;
 
 /// How a version stands to the accepted commit, which says what can change its holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -49,6 +53,8 @@ pub(super) struct Tracer<'e> {
     pub pace: Pace,
     pub path: &'e str,
     pub topic: Topic,
+    /// How many bytes of facts have been compared.
+    spent: Cell<usize>,
 }
 
 impl Evidence {
@@ -68,7 +74,9 @@ impl Evidence {
                 return Ok((age, Vec::new()));
             }
             let topic = Topic::of_file(path);
-            let tracer = Tracer { evidence: self, root, facts, policy, now, pace, path, topic };
+            let spent = Cell::new(bytes.len());
+            let tracer =
+                Tracer { evidence: self, root, facts, policy, now, pace, path, topic, spent };
             Ok((age, tracer.holds(age, bytes)?))
         });
         let (age, mut holds) = match found {
@@ -187,8 +195,16 @@ impl Tracer<'_> {
         })
     }
 
+    /// Counts `bytes` as compared with the fact.
+    pub fn spend_on(&self, bytes: Vec<u8>) -> Result<Vec<u8>> {
+        self.spent.set(self.spent.get() + bytes.len());
+        anyhow::ensure!(self.pace == Pace::Patient || self.spent.get() <= QUICK_BYTES, NotGathered);
+        Ok(bytes)
+    }
+
     pub fn on_disk(&self, path: &str) -> Result<Option<Vec<u8>>> {
-        Ok(super::read_on_disk(self.facts, path, fact::MAX_BYTES)?.map(|file| file.bytes))
+        let file = super::read_on_disk(self.facts, path, fact::MAX_BYTES)?;
+        file.map(|file| self.spend_on(file.bytes)).transpose()
     }
 
     /// Who could read any of `version`, in full and roughly. `None` for a suggestion or a faulty
