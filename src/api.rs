@@ -213,7 +213,8 @@ impl Subscription {
 }
 
 fn shown(session: &live::Session) -> BTreeMap<Topic, Offer> {
-    session.facts().into_iter().map(|(path, offer)| (Topic::of_file(&path), offer)).collect()
+    let facts = session.facts().into_iter().filter(|(_, offer)| !offer.is_attachment());
+    facts.map(|(path, offer)| (Topic::of_file(&path), offer)).collect()
 }
 
 fn for_owner(error: anyhow::Error) -> Error {

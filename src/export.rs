@@ -50,7 +50,7 @@ impl Copy {
         for (path, _) in &served {
             let Some(disclosed) = view.read(path, uid)? else { continue };
             let path = format!("{FACTS}/{path}");
-            for part in [&*path, "\0", disclosed.text(), "\0"] {
+            for part in [path.as_bytes(), b"\0", disclosed.bytes(), b"\0"] {
                 tree_hash.update(part);
             }
             facts.push((path, disclosed));
@@ -73,9 +73,9 @@ impl Copy {
     /// was cut short can be replaced, and is never taken for a whole one.
     pub fn write(&self, place: &Path) -> io::Result<()> {
         fs::create_dir_all(place)?;
-        let write = |path: &str, text: &str| {
-            fs::File::create_new(place.join(path))?.write_all(text.as_bytes())
-        };
+        let put =
+            |path: &str, bytes: &[u8]| fs::File::create_new(place.join(path))?.write_all(bytes);
+        let write = |path: &str, text: &str| put(path, text.as_bytes());
         let mut old: Vec<_> = fs::read_dir(place)?.collect::<io::Result<_>>()?;
         old.sort_by_key(|entry| (entry.file_name() == MARKER, entry.file_name() != view::MANIFEST));
         for entry in old {
@@ -91,7 +91,7 @@ impl Copy {
         self.facts.par_chunk_by(|a, b| folder(&a.0) == folder(&b.0)).try_for_each(
             |neighbours| {
                 fs::create_dir_all(place.join(folder(&neighbours[0].0)))?;
-                neighbours.iter().try_for_each(|(path, disclosed)| write(path, disclosed.text()))
+                neighbours.iter().try_for_each(|(path, disclosed)| put(path, disclosed.bytes()))
             },
         )?;
         write(view::ACCESS, &self.access_json)?;

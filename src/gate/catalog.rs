@@ -9,7 +9,7 @@ use crate::topic::Topic;
 #[derive(Debug)]
 pub struct Catalog<T> {
     entries: BTreeMap<Box<str>, T>,
-    /// Facts whose path is not their topic and `.md`. Few, so clashes are cheap to find.
+    /// Files whose path is not their topic, `.md` aside. Few, so clashes are cheap to find.
     respelled: BTreeMap<Topic, BTreeSet<Box<str>>>,
     /// How many entries there were when the tree was last built in one go.
     compacted: usize,
@@ -38,9 +38,8 @@ pub fn starting_with<'m, K: Ord + std::borrow::Borrow<str>, V>(
 }
 
 fn respelling(path: &str) -> Option<Topic> {
-    names::strip_markdown_extension(path)?;
     let topic = Topic::of_file(path);
-    (path.strip_suffix(".md") != Some(topic.as_str())).then_some(topic)
+    (path.strip_suffix(".md").unwrap_or(path) != topic.as_str()).then_some(topic)
 }
 
 impl<T> Default for Catalog<T> {
@@ -151,21 +150,31 @@ impl<T> Catalog<T> {
         children
     }
 
-    /// The paths of the files that have this topic. More than one is a clash.
+    /// The paths of the facts that have this topic. More than one is a clash.
     pub fn paths_of(&self, topic: &Topic) -> impl Iterator<Item = &str> + use<'_, T> {
         let exact = self.entries.get_key_value(&*format!("{topic}.md")).map(|(path, _)| path);
-        exact.into_iter().chain(self.respelled.get(topic).into_iter().flatten()).map(|path| &**path)
+        let all = exact.into_iter().chain(self.respelled.get(topic).into_iter().flatten());
+        all.map(|path| &**path).filter(|path| !names::is_attachment(path))
     }
 
-    /// Another file with the topic of the one at `path`.
+    /// The path of the fact that has this topic, or else of the attachment.
+    pub fn file_of(&self, topic: &Topic) -> Option<&str> {
+        let exact = self.entries.get_key_value(topic.as_str()).map(|(path, _)| path);
+        let others = exact.into_iter().chain(self.respelled.get(topic).into_iter().flatten());
+        self.paths_of(topic)
+            .chain(others.map(|path| &**path).filter(|it| names::is_attachment(it)))
+            .next()
+    }
+
+    /// Another fact with the topic of the one at `path`.
     pub fn twin(&self, path: &str, topic: &Topic) -> Option<&str> {
-        self.respelled.get(topic)?;
+        self.respelled.get(topic).filter(|_| !names::is_attachment(path))?;
         self.paths_of(topic).find(|other| *other != path)
     }
 
-    /// Whether some fact has this topic or lies under it.
+    /// Whether some file has this topic or lies under it.
     pub fn covers(&self, topic: &Topic) -> bool {
-        self.paths_of(topic).next().is_some()
+        self.file_of(topic).is_some()
             || self.beneath(topic.as_str()).next().is_some()
             || starting_with(&self.respelled, prefix(topic.as_str())).next().is_some()
     }

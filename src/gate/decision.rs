@@ -10,6 +10,7 @@ use crate::catalog::{self, Catalog};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::fact::{Fact, Fingerprint, Summary};
 use crate::holds::Holds;
+use crate::names;
 use crate::policy::only_for::Tag;
 use crate::policy::terms::{Schedule, Terms};
 use crate::policy::{self, Group, Level, Policy, Rule};
@@ -39,6 +40,7 @@ pub struct Ruling<'p> {
 pub struct Offer {
     level: Level,
     fingerprint: Fingerprint,
+    is_attachment: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,11 +56,13 @@ pub enum Verdict {
     Withheld(Code),
 }
 
-/// Text that has passed the gate.
+/// Text or an attachment that has passed the gate.
 #[derive(Clone)]
 pub struct Disclosed {
     offer: Offer,
+    /// Empty for an attachment.
     text: Arc<str>,
+    bytes: Arc<[u8]>,
 }
 
 impl Rule {
@@ -190,6 +194,31 @@ impl<'p> Gate<'p> {
         others.fold(highest.unwrap_or(Schedule::NOTHING), Schedule::lower)
     }
 
+    /// The same for the file at `path`. An attachment has no rough value, and no tag or comment in
+    /// it can be cut. So it goes only by a `full` rule that names it, and no fact besides.
+    pub fn schedule_of<T>(&self, facts: &Catalog<T>, path: &str) -> Schedule {
+        let topic = Topic::of_file(path);
+        if !names::is_attachment(path) {
+            return self.schedule(&topic);
+        }
+        let names_it = |by: &Ruling| {
+            *by.topic == topic
+                && by.rule.terms.level() == Level::Full
+                && names::is_attachment(&by.rule.typed)
+        };
+        let own = |gate: Self| {
+            gate.rulings(&topic)
+                .filter(names_it)
+                .map(|by| by.schedule())
+                .fold(Schedule::NOTHING, Schedule::higher)
+        };
+        let has_extension = path.rsplit('/').next().is_some_and(|name| name.contains('.'));
+        let is_shared = !has_extension || facts.paths_of(&topic).next().is_some();
+        // Such a rule may have been meant for a fact.
+        let granted = if is_shared { Schedule::NOTHING } else { self.schedule(&topic) };
+        self.listeners().map(own).fold(granted, Schedule::lower).only_full()
+    }
+
     pub fn level(&self, topic: &Topic) -> Level {
         self.schedule(topic).level_at(self.now)
     }
@@ -238,7 +267,11 @@ impl<'p> Gate<'p> {
     /// The level that the file is granted at, or the verdict if that needs no look inside it.
     pub fn judge_name<T>(&self, facts: &Catalog<T>, path: &str) -> Result<Level, Verdict> {
         let topic = Topic::of_file(path);
-        match self.level(&topic) {
+        let level = match names::is_attachment(path) {
+            true => self.schedule_of(facts, path).level_at(self.now),
+            false => self.level(&topic),
+        };
+        match level {
             Level::No => Err(Verdict::Denied),
             level => clash("self", facts, path, &topic)
                 .map_or(Ok(level), |problem| Err(Verdict::Withheld(problem.code))),
@@ -259,27 +292,29 @@ impl<'p> Gate<'p> {
         };
         Ok(match read()? {
             Err(code) => Verdict::Withheld(code),
-            Ok((summary, holds)) => match self.judge_text(&summary, level) {
-                Verdict::Served(_) if holds.stopping(self, level).is_some() => {
-                    Verdict::Withheld(Code::WarnHeld)
+            Ok((summary, holds)) => {
+                match self.judge_text(&summary, level, names::is_attachment(path)) {
+                    Verdict::Served(_) if holds.stopping(self, level).is_some() => {
+                        Verdict::Withheld(Code::WarnHeld)
+                    }
+                    // A view names the facts that lack a rough value, and the name may be what is hidden.
+                    Verdict::MissingRough if holds.stopping(self, Level::Full).is_some() => {
+                        Verdict::Denied
+                    }
+                    verdict => verdict,
                 }
-                // A view names the facts that lack a rough value, and the name may be what is hidden.
-                Verdict::MissingRough if holds.stopping(self, Level::Full).is_some() => {
-                    Verdict::Denied
-                }
-                verdict => verdict,
-            },
+            }
         })
     }
 
     /// Whether a grant would serve anything of a fact with this summary.
     pub fn leaves_any_of(&self, summary: &Summary) -> bool {
-        self.judge_text(summary, Level::Full).offer().is_some()
+        self.judge_text(summary, Level::Full, false).offer().is_some()
     }
 
     /// Tags come before the rough value, since a view names the facts that lack one.
-    fn judge_text(&self, summary: &Summary, level: Level) -> Verdict {
-        let offer = |fingerprint| Verdict::Served(Offer { level, fingerprint });
+    fn judge_text(&self, summary: &Summary, level: Level, is_attachment: bool) -> Verdict {
+        let offer = |fingerprint| Verdict::Served(Offer { level, fingerprint, is_attachment });
         match summary.body_for(|tag| self.allows(tag)) {
             _ if summary.is_suggested() => Verdict::Suggested,
             _ if summary.is_empty() => Verdict::Empty,
@@ -299,19 +334,31 @@ impl Offer {
         self.fingerprint
     }
 
+    pub fn is_attachment(self) -> bool {
+        self.is_attachment
+    }
+
+    fn with_text(self, text: &str) -> Option<Disclosed> {
+        let text = Arc::<str>::from(text);
+        (!self.is_attachment).then(|| Disclosed { offer: self, bytes: text.clone().into(), text })
+    }
+
     /// The offered text, if `fact` is still the version that was judged.
     pub fn redeem(self, fact: &Fact) -> Option<Disclosed> {
         let text = fact
             .text_with(self.level, self.fingerprint)
             .filter(|_| !fact.summary.is_suggested())?;
-        Some(Disclosed { offer: self, text: text.into() })
+        self.with_text(&text)
     }
 
     /// The offered text, if `file` ends with it, as most do with their body. This needs no parsing.
     pub fn redeem_from_end(self, file: &[u8]) -> Option<Disclosed> {
         let end = &file[file.len().checked_sub(self.fingerprint.len as usize)?..];
-        let text = str::from_utf8(end).ok().filter(|_| Fingerprint::of(end) == self.fingerprint)?;
-        Some(Disclosed { offer: self, text: text.into() })
+        match self.is_attachment {
+            _ if Fingerprint::of(end) != self.fingerprint => None,
+            true => Some(Disclosed { offer: self, text: "".into(), bytes: end.into() }),
+            false => self.with_text(str::from_utf8(end).ok()?),
+        }
     }
 }
 
@@ -328,6 +375,11 @@ impl Disclosed {
 
     pub fn text(&self) -> &Arc<str> {
         &self.text
+    }
+
+    /// Of the text, or of the attachment.
+    pub fn bytes(&self) -> &Arc<[u8]> {
+        &self.bytes
     }
 }
 

@@ -75,6 +75,11 @@ pub fn is_plain_char(c: char) -> bool {
     matches!(c, 'a'..='z' | '0'..='9' | '.' | '_' | '-')
 }
 
+/// Any file but a Markdown one.
+pub fn is_attachment(path: &str) -> bool {
+    strip_markdown_extension(path).is_none()
+}
+
 pub fn strip_markdown_extension(name: &str) -> Option<&str> {
     strip_suffix(name, ".md")
 }
@@ -84,11 +89,12 @@ fn strip_suffix<'a>(name: &'a str, suffix: &str) -> Option<&'a str> {
     end.eq_ignore_ascii_case(suffix).then_some(stem)
 }
 
-/// Why an entry in `self/`, `peers/` or `notes/` is refused without being opened.
+/// Why an entry in `self/`, `peers/` or `notes/` is not opened as a fact.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Refusal {
     Name,
-    Extension,
+    /// It is no fact, and no fault either.
+    Attachment,
     /// A symlink, FIFO, socket or device.
     Special,
     TooDeep,
@@ -104,7 +110,7 @@ impl Refusal {
             Ok(_) if is_folder => (depth >= MAX_DEPTH).then_some(Self::TooDeep),
             Ok(name) => match strip_markdown_extension(name) {
                 Some(stem) => (!topic::can_name(stem)).then_some(Self::Name),
-                None => Some(Self::Extension),
+                None => Some(Self::Attachment),
             },
             Err(_) => Some(Self::Name),
         }
@@ -118,11 +124,9 @@ impl Refusal {
                  or bytes that are not UTF-8",
                 "rename it",
             ),
-            Self::Extension => (
-                Code::Ext,
-                "only Markdown files belong here",
-                "rename it to end in .md, or move it out of the vault",
-            ),
+            Self::Attachment => {
+                (Code::Ext, "this is an attachment, and no fact", "name a .md file")
+            }
             Self::Special => (
                 Code::Link,
                 "this is a symlink or a special file, which is never followed or opened",

@@ -184,10 +184,8 @@ impl<M: Mode> Tree for Views<M> {
             Location::Fact(view, path) => {
                 let read = view.try_read(path, uid, ours(patience)).map_err(unsettled)?;
                 return Ok(read.map(|disclosed| {
-                    disclosed.map(|it| Opened {
-                        entry: file(it.offer()),
-                        content: it.text().clone().into(),
-                    })
+                    disclosed
+                        .map(|it| Opened { entry: file(it.offer()), content: it.bytes().clone() })
                 }));
             }
             Location::Top(_, README_NAME) => Ok(README.to_owned()),

@@ -10,6 +10,7 @@ pub use doss_engine::live::{
 pub use doss_engine::vault::FACTS;
 pub use doss_gate::catalog::prefix as folder_prefix;
 pub use doss_gate::decision::Offer;
+pub use doss_gate::names::is_attachment;
 pub use doss_gate::policy::Level;
 pub use doss_gate::requester::{Requester, Room};
 pub use doss_gate::text::{printable, sha256_hex};

@@ -58,6 +58,8 @@ pub struct Outcome {
     pub left_behind: usize,
     /// The vault after the sync. A sync in the background does not check it.
     pub checked: Option<Checked>,
+    /// Those of its faults that keep a file from being synced.
+    pub blocking: Vec<Diagnostic>,
     /// What went wrong between the commit and the push.
     pub exchange: Result<()>,
     pub warnings: Vec<String>,
@@ -120,6 +122,9 @@ fn run_within(vault: &Vault, occasion: Occasion, timeout: Timeout) -> Result<Out
     if checked.is_some() && session.repo.head()? != before {
         checked = Some(check::everything(vault)?);
     }
+    let found = checked.iter().flat_map(|checked| &checked.problems);
+    let blocking = found.filter(|it| outgoing::faults::keeps_back(it)).chain(&faults).cloned();
+    let blocking = Vec::from_iter(std::collections::BTreeSet::from_iter(blocking));
     if let Some(checked) = &mut checked {
         checked.problems.extend(faults);
         checked.problems.sort();
@@ -141,7 +146,7 @@ fn run_within(vault: &Vault, occasion: Occasion, timeout: Timeout) -> Result<Out
         warnings.push(format!("`doss check` lists {} more of these", waiting.len() - MOST_LISTED));
     }
     let left_behind = left.len() + copies;
-    Ok(Outcome { committed: made, has_remote, left_behind, checked, exchange, warnings })
+    Ok(Outcome { committed: made, has_remote, left_behind, checked, blocking, exchange, warnings })
 }
 
 fn dated_subject() -> String {

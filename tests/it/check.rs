@@ -64,8 +64,7 @@ fn a_sound_vault_passes_with_one_line_or_none() {
 #[test]
 fn each_fault_in_a_markdown_file_has_its_code_and_line() {
     for (contents, head) in [
-        (&b"---\nsource: owner\n---\n \n"[..], " [E_EMPTY]"),
-        (b"One.\nCaf\xe9.\n", ":2 [E_ENCODING]"),
+        (&b"One.\nCaf\xe9.\n"[..], ":2 [E_ENCODING]"),
         (b"One.\nTwo.\n\0", ":3 [E_ENCODING]"),
         (b"One.\n<<<<<<< HEAD\na\n=======\nb\n>>>>>>> other\n", ":2 [E_CONFLICT]"),
         (b"\n---\nsource: owner\nBody.\n", ":2 [E_YAML]"),
@@ -88,7 +87,6 @@ fn each_fault_in_a_markdown_file_has_its_code_and_line() {
 fn each_fault_in_a_name_or_a_place_has_its_code() {
     for (path, head) in [
         ("stray.md", " [E_LAYOUT]"),
-        ("self/photo.jpg", " [E_EXT]"),
         ("self/ .md", " [E_NAME]"),
         ("self/home/street.md", " [E_ROUGH]"),
         ("self/work/salary.old.md", " [W_HELD]"),
@@ -182,7 +180,7 @@ fn a_committed_ledger_line_that_was_changed_or_removed_is_a_warning() {
 #[test]
 fn changed_counts_what_differs_from_the_last_commit_and_looks_no_further() {
     let scratch = vault();
-    scratch.write("self/old-fault.md", "");
+    scratch.write("self/old-fault.md", "\0");
     scratch.commit("a fault");
     let changed = || scratch.doss(&["check", "--changed"]).succeeds();
     changed().says("✓ check passed (0 changed file(s))");
@@ -192,7 +190,7 @@ fn changed_counts_what_differs_from_the_last_commit_and_looks_no_further() {
     scratch.write("local/access.yaml", "grants:\n");
     fs::remove_file(scratch.vault.join("self/work/role.md")).unwrap();
     changed().says("✓ check passed (4 changed file(s))");
-    assert_eq!(found(&scratch, &[]), ["self/old-fault.md [E_EMPTY]"]);
+    assert_eq!(found(&scratch, &[]), ["self/old-fault.md:1 [E_ENCODING]"]);
 }
 
 #[test]
@@ -201,8 +199,8 @@ fn changed_reads_paths_in_any_script() {
     scratch.write("self/住所/\"café\".md", "Text.\n");
     scratch.doss(&["check", "--changed"]).succeeds().says("1 changed file(s)");
     scratch.commit("a fact");
-    scratch.write("self/住所/\"café\".md", "");
-    assert_eq!(found(&scratch, &["--changed"]), ["self/住所/\"café\".md [E_EMPTY]"]);
+    scratch.write("self/住所/\"café\".md", "\0");
+    assert_eq!(found(&scratch, &["--changed"]), ["self/住所/\"café\".md:1 [E_ENCODING]"]);
 }
 
 #[test]
@@ -228,10 +226,10 @@ fn a_changed_policy_is_held_against_unchanged_facts_and_a_broken_one_is_always_r
 #[test]
 fn changed_checks_everything_where_there_is_no_commit_to_compare_with() {
     let scratch = Scratch::with_rules(&["a: full"]);
-    scratch.write("self/a.md", "");
-    assert_eq!(found(&scratch, &["--changed"]), ["self/a.md [E_EMPTY]"]);
+    scratch.write("self/a.md", "\0");
+    assert_eq!(found(&scratch, &["--changed"]), ["self/a.md:1 [E_ENCODING]"]);
     scratch.git(&["init", "-q"]).succeeds();
-    assert_eq!(found(&scratch, &["--changed"]), ["self/a.md [E_EMPTY]"]);
+    assert_eq!(found(&scratch, &["--changed"]), ["self/a.md:1 [E_ENCODING]"]);
 }
 
 #[test]

@@ -74,7 +74,7 @@ fn a_fault_in_a_fact_or_whatever_seals_the_vault_is_a_problem() {
         (".git/rebase-merge/head-name", "  ! .git/rebase-merge [E_UNSETTLED]"),
     ] {
         let scratch = set_up();
-        scratch.write(path, "");
+        scratch.write(path, "---\n");
         scratch.doss(&["doctor"]).exits(1).says(problem);
     }
 }

@@ -40,13 +40,13 @@ fn a_fault_in_the_edited_file_is_rejected_and_other_files_are_not_looked_at() {
 #[test]
 fn a_file_is_found_through_symlinks_dots_and_the_working_folder() {
     let scratch = Scratch::with_rules(&[]);
-    scratch.write("self/café.md", "");
+    scratch.write("self/café.md", "\0");
     symlink(scratch.vault.join("self"), scratch.path("folder")).unwrap();
     symlink(scratch.vault.join("self/café.md"), scratch.path("file")).unwrap();
     for path in
         ["folder/café.md", "file", "home/../home/.doss/./self/café.md", "folder/../self/café.md"]
     {
-        edited(&scratch, scratch.path(path)).exits(2).says("self/café.md [E_EMPTY]");
+        edited(&scratch, scratch.path(path)).exits(2).says("self/café.md:1 [E_ENCODING]");
     }
     let relative = json!({"cwd": scratch.vault, "tool_input": {"file_path": "self/café.md"}});
     hook_with(&scratch, &relative.to_string()).exits(2);

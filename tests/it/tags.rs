@@ -225,6 +225,7 @@ fn the_tag_command_writes_a_rule_with_a_preview_and_lists_who_gets_each_tag() {
     let tag = |args: &[&str]| scratch.doss(&[&["tag"], args].concat());
     let before = scratch.read("policy.yaml");
     tag(&["helth", "--only", "partner"]).fails_with("did you mean `health`?");
+    tag(&["pay health", "--nobody"]).fails_with("one at a time");
     tag(&["health", "--only", "partnr"]).fails_with("did you mean `partner`?");
     tag(&["health", "--unset"]).fails_with("no rule on #health");
     tag(&["health", "--nobody", "--dry-run"]).succeeds().says("2 narrowing(s)");
@@ -243,4 +244,12 @@ fn the_tag_command_writes_a_rule_with_a_preview_and_lists_who_gets_each_tag() {
     tag(&["pay", "--only", "friends,partner"]).succeeds().says("1 widening(s)");
     tag(&["health", "--unset"]).succeeds().says("1 widening(s)");
     assert_eq!(scratch.read("policy.yaml"), policy("pay: [partner, friends]"));
+}
+
+#[test]
+fn a_rule_on_a_tag_that_no_fact_has_is_warned_of() {
+    let scratch = vault();
+    assert!(!scratch.doss(&["check"]).stdout.contains("W_UNMATCHED"));
+    scratch.write("policy.yaml", policy("pya: [partner]"));
+    scratch.doss(&["check"]).succeeds().says("[W_UNMATCHED] the rule on the tag `pya`");
 }

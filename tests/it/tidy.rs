@@ -33,7 +33,7 @@ fn a_vault_in_order_needs_no_attention() {
 #[test]
 fn each_chore_is_listed_in_order_with_topics_as_the_policy_spells_them() {
     let scratch = Scratch::with_rules(&["profile: rough"]);
-    scratch.write("self/empty.md", "");
+    scratch.write("self/faulty.md", "\0");
     scratch.write("self/profile/v1.2.md", "No rough value.\n");
     scratch.write("self/Work/Café.md", "\u{feff}---\r\nStatus: \"Suggested\"\r\n---\r\nA guess.");
     scratch.write("peers/kordi-mei/plans.md", SUGGESTED);
@@ -48,7 +48,7 @@ fn each_chore_is_listed_in_order_with_topics_as_the_policy_spells_them() {
         headings,
         ["check problems", "missing rough", "suggested", "past verify_by", "notes backlog"]
     );
-    assert!(report.contains("  self/empty.md [E_EMPTY]") && !report.contains("E_ROUGH"));
+    assert!(report.contains("  self/faulty.md:1 [E_ENCODING]") && !report.contains("E_ROUGH"));
     assert_eq!(listed(&scratch, "missing rough"), ["profile/v1.2"]);
     assert_eq!(listed(&scratch, "suggested"), ["work/café", "peers/kordi-mei/plans"]);
     assert_eq!(listed(&scratch, "past verify_by"), ["b (2020-01-02)", "a (2021-03-04)"]);
@@ -108,7 +108,7 @@ fn check_nudges_from_five_suggested_facts_or_fifty_notes_but_never_in_json() {
 #[test]
 fn check_changed_nudges_about_unchanged_files_only_in_a_small_vault() {
     let scratch = Scratch::with_rules(&[]);
-    scratch.write("self/empty.md", "");
+    scratch.write("self/faulty.md", "\0");
     scratch.commit("a fault");
     assert_eq!(nudge(&scratch, &["--changed"]), "tidy: 1 check problem(s)  (doss tidy)\n");
     write_many(&scratch, "self/many", 250, "A fact.\n");

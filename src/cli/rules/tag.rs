@@ -57,9 +57,12 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
                 let mut edited = edit::tag::keep_to(file, &tag, &args.only)?;
                 if !counts.contains_key(&tag) && !file.policy.reading.tags.contains(&tag) {
                     let near = text::near_miss(tag.as_str(), counts.keys().map(Tag::as_str));
-                    args.force.allow(
-                        near.map(|near| format!("no fact has {tag} — did you mean `{near}`?")),
-                    )?;
+                    let near =
+                        near.map(|near| format!("no fact has {tag} — did you mean `{near}`?"));
+                    let several = || {
+                        format!("no fact has the one tag `{}` — name one at a time", tag.as_str())
+                    };
+                    args.force.allow(near.or(tag.as_str().contains(' ').then(several)))?;
                     edited.notes.push(format!("no fact has {tag} yet, so the rule waits for one"));
                 }
                 Ok(edited)

@@ -1,23 +1,23 @@
-use std::fmt::{self, Display};
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Result, ensure};
 use doss_engine::vault::{FACTS, Vault};
+use doss_gate::names;
 use doss_gate::text::printable;
 
 use crate::cli::prompt;
-use crate::owner::import::{LeftOut, Plan, Reason};
-use crate::terminal;
+use crate::owner::import::{Draft, LeftOut, Note, Plan, Reason, Transfer};
+use crate::terminal::with_changing_progress;
 
 /// On a terminal, a list that needs no action is cut off after this many lines.
 const SHOWN: usize = 10;
 
-/// Copy a folder of Markdown notes into the vault
+/// Copy a folder of notes into the vault, or bring the copy up to date
 ///
-/// Shows what it found, then asks. It never changes DIR, grants nothing and overwrites nothing.
+/// Shows what it found, then asks. It never changes DIR, grants nothing, and overwrites nothing that
+/// you edited in the vault.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  doss import ~/Obsidian --into obsidian")]
 pub struct Args {
@@ -29,47 +29,67 @@ pub struct Args {
     /// Only show what would be done
     #[arg(long)]
     dry_run: bool,
-    /// Do not ask
+    /// Do not ask. Notes that might be private then wait
     #[arg(long, short)]
     yes: bool,
+    /// Take notes with this property as ordinary ones, as in 'visibility: team'
+    #[arg(long, value_name = "PROPERTY")]
+    accept: Vec<String>,
+    /// Also copy the notes that you took out of the vault after an earlier import
+    #[arg(long)]
+    restore: bool,
 }
 
 pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
     let vault = Vault::open(vault_path)?;
-    let plan = terminal::with_progress("reading", || Plan::new(&vault, &args.dir, &args.into))?;
+    let mut draft = with_changing_progress("reading", |progress| {
+        Draft::new(&vault, &args.dir, &args.into, args.restore, progress)
+    })?;
+    args.accept.iter().for_each(|property| draft.accept(property.trim().to_lowercase()));
+    if !args.yes && !args.dry_run && prompt::is_possible() {
+        for (property, notes) in draft.doubts() {
+            let (count, first) = (notes.len(), &notes[0]);
+            let question =
+                format!("{count} note(s), such as {first}, say `{property}`. Is that private?");
+            if prompt::choose(&question, ["yes", "no"])? == "no" {
+                draft.accept(property);
+            }
+        }
+    }
+    let plan = draft.finish()?;
     show(&plan);
     if args.dry_run {
         say!("nothing was changed");
         return Ok(ExitCode::SUCCESS);
     }
-    if plan.notes.is_empty() {
-        say!("✓ nothing to import");
-        return Ok(ExitCode::SUCCESS);
-    }
-    if !args.yes {
+    if !args.yes && !plan.is_empty() {
         ensure!(prompt::is_possible(), "nothing was changed — to import these notes, pass --yes");
         ensure!(prompt::choose("Import them?", ["no", "yes"])? == "yes", "nothing was changed");
     }
-    let progress = Progress { copied: AtomicUsize::new(0), total: plan.notes.len() };
-    terminal::with_progress(&progress, || plan.carry_out(&vault, &progress.copied))?;
-    say!("✓ imported {} note(s) into {FACTS}/{}", progress.total, printable(&plan.folder));
+    with_changing_progress("copying", |progress| plan.carry_out(&vault, progress))?;
+    let attachments = plan.transfers.iter().filter(|it| names::is_attachment(&it.place)).count();
+    let (notes, folder) = (plan.transfers.len() - attachments, printable(&plan.folder));
+    match attachments {
+        _ if plan.is_empty() => say!("✓ nothing to import"),
+        0 => say!("✓ imported {notes} note(s) into {FACTS}/{folder}"),
+        _ => {
+            say!("✓ imported {notes} note(s) and {attachments} attachment(s) into {FACTS}/{folder}")
+        }
+    }
     Ok(ExitCode::SUCCESS)
 }
 
-struct Progress {
-    copied: AtomicUsize,
-    total: usize,
-}
-
-impl Display for Progress {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "copying {} of {}", self.copied.load(Ordering::Relaxed), self.total)
-    }
-}
-
 fn show(plan: &Plan) {
-    let (new, folder) = (plan.notes.len(), printable(&plan.folder));
+    let those = |is_one: fn(&Transfer) -> bool| {
+        Vec::from_iter(plan.transfers.iter().filter(|it| is_one(it)).map(|it| &it.note.path))
+            .into_iter()
+    };
+    let new = those(|it| it.replaces.is_none() && !names::is_attachment(&it.place)).len();
+    let folder = printable(&plan.folder);
     say!("{new} note(s) to copy into {FACTS}/{folder}, and {} already there", plan.unchanged);
+    list("Changed in the app, and to be updated", those(|it| it.replaces.is_some()), true);
+    let attachments = those(|it| it.replaces.is_none() && names::is_attachment(&it.place));
+    list("Attachments to copy, each served only by a rule that names it", attachments, true);
     let keys = plan.keys.iter().map(|(key, notes)| format!("{key}, in {notes} note(s)"));
     list(
         "Keys that import adds to `reading:` in policy.yaml, and that are never served",
@@ -78,8 +98,32 @@ fn show(plan: &Plan) {
     );
     let refused = plan.refused_keys.iter().map(|(key, why)| format!("{key}: {why}"));
     list("Keys that will not be listed", refused, false);
-    list("Notes that hide themselves, and are never served", plan.hidden.iter(), true);
-    list("Notes with comments, which are cut", plan.commented.iter(), true);
+    list(
+        "Notes that hide themselves, and are never served",
+        those(|it| hides_itself(&it.note)),
+        true,
+    );
+    list(
+        "Notes with tags that keep text to some groups",
+        those(|it| it.note.summary.as_ref().is_ok_and(|it| it.is_tagged())),
+        true,
+    );
+    list("Notes with comments, which are cut", those(|it| it.note.has_comments), true);
+    list(
+        "Updated with a fault, and withheld until it is mended",
+        those(|it| it.note.summary.is_err()),
+        false,
+    );
+    list(
+        "May now be private in the app, so the vault's copy moves to notes/",
+        plan.set_aside.iter(),
+        false,
+    );
+    list(
+        "Gone from the app, and kept in the vault until you delete them",
+        plan.orphans.iter(),
+        false,
+    );
     for same in plan.left_out.chunk_by(|a, b| a.reason == b.reason) {
         let line = |LeftOut { path, detail, .. }: &LeftOut| match detail {
             Some(detail) => format!("{path}{detail}"),
@@ -98,16 +142,23 @@ fn show(plan: &Plan) {
     say!("");
 }
 
+fn hides_itself(note: &Note) -> bool {
+    note.summary.as_ref().is_ok_and(|summary| summary.is_suggested())
+}
+
 /// Why files are left out, and whether they are notes, each of which must be named.
 fn describe(reason: Reason) -> (&'static str, bool) {
     match reason {
         Reason::AppFolder => ("app folders", false),
         Reason::Ignored => ("hidden and temporary files", false),
-        Reason::Attachment => ("attachments, and other files that do not end in .md", false),
+        Reason::HiddenByApp => ("what the app itself hides", true),
         Reason::Link => ("links and special files, which are never followed", true),
         Reason::ConflictCopy => ("a sync tool's conflict copies", true),
         Reason::Template => ("templates whose frontmatter is not YAML", true),
-        Reason::NoBody => ("notes with no body", true),
+        Reason::Removed => ("notes that you moved or deleted, which --restore copies again", true),
+        Reason::Doubtful => {
+            ("notes that might be private, until you answer on a terminal or pass --accept", true)
+        }
         Reason::Differs => ("notes that differ from what the vault has there, which is kept", true),
         Reason::Duplicate => ("notes that the vault has under another name", true),
         Reason::Faulty => ("notes that would fail `doss check`", true),

@@ -9,7 +9,9 @@ use crate::owner::review::news;
 use crate::sync::{self, Occasion, Outcome, follow};
 use crate::when;
 
-/// Commit what is sound, and exchange it with your other devices
+const MOST_SHOWN: usize = 10;
+
+/// Commit your changes, and exchange them with your other devices
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  doss sync")]
 pub struct Args {
@@ -31,8 +33,19 @@ pub fn run(args: Args, place: &Path) -> Result<ExitCode> {
     let occasion = if args.no_verify { Occasion::Unverified } else { Occasion::Command };
     let vault = Vault::open(place)?;
     let outcome = sync::sync_restoring_key(&vault, occasion)?;
-    let faults = outcome.faults().into_iter().map(|fault| say!("{fault}")).count();
-    let Outcome { committed, has_remote, left_behind, exchange, mut warnings, checked } = outcome;
+    let faults = outcome.blocking.iter().map(|fault| say!("{fault}")).count();
+    let withheld = Vec::from_iter(
+        outcome.faults().into_iter().filter(|it| outcome.blocking.binary_search(it).is_err()),
+    );
+    withheld.iter().take(MOST_SHOWN).for_each(|fault| say!("{fault}"));
+    if !withheld.is_empty() {
+        say!(
+            "{} problem(s) in files that are backed up all the same — see `doss review`",
+            withheld.len()
+        );
+    }
+    let Outcome { committed, has_remote, left_behind, exchange, mut warnings, checked, .. } =
+        outcome;
     warnings.extend(checked.iter().flat_map(sync::lost_folder_grants));
     warnings.extend(checked.iter().flat_map(|checked| exposure::possible_leaks(&checked.problems)));
     let news = checked.map(|checked| news::after_sync(&vault, checked)).unwrap_or_default();

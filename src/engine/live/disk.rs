@@ -60,8 +60,8 @@ impl Disk {
                 let mut found: Vec<_> = paths.iter().map(|path| (&**path, None)).collect();
                 let read =
                     |folder: Result<&Folder, &Failure>, name: &str, path: &str, it: &mut _| {
-                        let read =
-                            folder.map(|folder| folder.read_listed_save(name, fact::MAX_BYTES));
+                        let read = folder
+                            .map(|folder| folder.read_listed_save(name, fact::max_bytes(path)));
                         *it = read.ok().and_then(|read| {
                             Summarized::if_at_rest(path, read, &evidence, (&policy, now))
                         });
@@ -173,11 +173,11 @@ impl Source for Disk {
     }
 
     fn read_fact(&mut self, path: &str) -> Read {
-        self.facts.read_listed_save(path, fact::MAX_BYTES)
+        self.facts.read_listed_save(path, fact::max_bytes(path))
     }
 
     fn reread_fact(&mut self, path: &str) -> Option<Vec<u8>> {
-        self.facts.read_listed(path, fact::MAX_BYTES).ok().map(|contents| contents.bytes)
+        self.facts.read_listed(path, fact::max_bytes(path)).ok().map(|contents| contents.bytes)
     }
 }
 

@@ -16,7 +16,6 @@ use doss_gate::policy::access::Grants;
 use doss_gate::policy::only_for::Tag;
 use doss_gate::policy::{Level, Policy};
 use doss_gate::requester::{Requester, Room};
-use doss_gate::topic::Topic;
 use jiff::Timestamp;
 
 use super::audit::{Mode, Recorded};
@@ -191,8 +190,9 @@ impl<M: Mode> Session<M> {
     /// When the first of these facts will be lowered by the end of its grant.
     pub fn first_end<'p>(&self, paths: impl Iterator<Item = &'p str> + Clone) -> Option<Timestamp> {
         let end = self.shared.patiently(|patience| {
-            self.ask((Access::Cached, patience), |gate, _| {
-                let schedules = paths.clone().map(|path| gate.schedule(&Topic::of_file(path)));
+            self.ask((Access::Cached, patience), |gate, now| {
+                let schedules =
+                    paths.clone().map(|path| gate.schedule_of(&now.facts.catalog, path));
                 Ok(schedules.flat_map(|schedule| schedule.ends(gate.now())).min())
             })
         });

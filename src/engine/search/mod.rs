@@ -22,6 +22,7 @@ mod terms;
 use std::io;
 use std::sync::Arc;
 
+use doss_gate::names;
 use doss_gate::policy::Level;
 use doss_gate::topic::Topic;
 pub use owner::OwnerSearch;
@@ -61,6 +62,9 @@ pub struct Hit {
 /// The audited read, by this process, of the fact at `path` in `self/`. The path is only
 /// looked up among the served ones, so it may come from a client.
 pub fn read(session: &Session, path: &str) -> io::Result<Option<Served>> {
+    if names::is_attachment(path) {
+        return Ok(None);
+    }
     let read = session.read(path, rustix::process::getuid().as_raw())?;
     Ok(read.map(|it| Served {
         topic: Topic::of_file(path),

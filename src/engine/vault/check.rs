@@ -83,7 +83,27 @@ pub fn everything(vault: &Vault) -> Result<Checked> {
 /// Where the policy disagrees with itself or with `facts`.
 pub fn of_policy(exposure: &Exposure, facts: &Catalog<Reading>) -> Vec<Diagnostic> {
     let overridden = lint::overridden(exposure.policy, exposure.now);
-    [facts::all(exposure, facts), unmatched(exposure.policy, facts), overridden].concat()
+    [
+        facts::all(exposure, facts),
+        unmatched(exposure.policy, facts),
+        overridden,
+        unused_tags(exposure.policy, facts),
+    ]
+    .concat()
+}
+
+/// `W_UNMATCHED` for each tag under `only-for:` that no fact has.
+fn unused_tags(policy: &Policy, facts: &Catalog<Reading>) -> Vec<Diagnostic> {
+    let mut unused = policy.only_for.clone();
+    for summary in facts.iter().filter_map(|(_, reading)| reading.summary.as_ref().ok()) {
+        summary.tags().for_each(|tag| drop(unused.remove(tag)));
+    }
+    let warn = |typed: String| {
+        let message = format!("the rule on the tag `{typed}` matches no fact, so it hides nothing");
+        Diagnostic::new(policy::PATH, Code::WarnUnmatched, message)
+            .hint("if it is misspelt, `doss tag` lists the tags in use")
+    };
+    unused.into_values().map(warn).collect()
 }
 
 /// Checks only `paths`, which are relative to the root, and the policy. Unless the policy is among
@@ -289,6 +309,10 @@ fn content_path(
                 }
                 Classified::Ignored => break,
                 Classified::Folder => continue,
+                Classified::Entry(Some(names::Refusal::Attachment)) => Reading::of_attachment(
+                    &from_root,
+                    root.stat(&from_root).map(|it| it.st_size as usize),
+                ),
                 Classified::Entry(Some(refusal)) => {
                     Reading::refused(refusal.diagnostic(&from_root).into())
                 }

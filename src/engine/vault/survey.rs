@@ -7,6 +7,7 @@ use doss_gate::decision::{Gate, Verdict};
 use doss_gate::diagnostic::{Code, Diagnostic};
 use doss_gate::fact::{self, Fact, Outline, Summary};
 use doss_gate::holds::Holds;
+use doss_gate::names::Refusal;
 use doss_gate::policy::Policy;
 use doss_gate::policy::reading::ReadOptions;
 use jiff::civil::Date;
@@ -54,6 +55,19 @@ impl Reading {
                 ..Self::refused(fact.remarks)
             },
             Err(problems) => Self::refused(problems),
+        }
+    }
+
+    /// An attachment is not read for a report, so its size stands for its bytes.
+    pub fn of_attachment(path: &str, size: Result<usize, Failure>) -> Self {
+        let size = size.map_err(|failure| failure.diagnostic(path));
+        match size
+            .and_then(|size| Ok((Summary::of_attachment(path, size, &size.to_le_bytes())?, size)))
+        {
+            Ok((summary, size)) => {
+                Self { summary: Ok(summary), digest: size as u64, ..Self::refused(Vec::new()) }
+            }
+            Err(problem) => Self::refused(problem.into()),
         }
     }
 
@@ -124,6 +138,9 @@ impl Survey {
         walk::for_each_file(&folder, &mut readings, |folder, name, path, (refusal, reading)| {
             let path = [area, "/", path].concat();
             *reading = Some(match (refusal, folder) {
+                (Some(Refusal::Attachment), _) => {
+                    Reading::of_attachment(&path, root.stat(&path).map(|it| it.st_size as usize))
+                }
                 (Some(refusal), _) => Reading::refused(refusal.diagnostic(&path).into()),
                 (None, Err(failure)) => {
                     Reading::of_contents(&path, Err(failure), &options, &finder)

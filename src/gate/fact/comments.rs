@@ -29,6 +29,10 @@ pub fn all(body: &str) -> Result<Vec<Range<usize>>, TooMany> {
             found.extend(between_markers(&rest, Dialect::Apostrophes)?);
         }
         found.extend(between_markers(body, Dialect::CommonMark)?);
+        if MARKERS.iter().all(|(opener, _)| body.contains(opener)) {
+            let code = CodeRanges::beyond_doubt(&masked(body, &found));
+            found.extend(MARKERS.into_iter().flat_map(|markers| of_one_kind(body, markers, &code)));
+        }
     }
     found.sort_by_key(|comment| comment.start);
     found.dedup_by(|later, earlier| {
@@ -104,10 +108,22 @@ fn between_markers(body: &str, dialect: Dialect) -> Result<Vec<Range<usize>>, To
     Ok(comments)
 }
 
+/// The closed comments, for an app that knows no other markers than these.
+fn of_one_kind(body: &str, (opener, closer): (&str, &str), code: &CodeRanges) -> Vec<Range<usize>> {
+    let mut comments = Vec::<Range<usize>>::new();
+    for (start, _) in body.match_indices(opener).filter(|(start, _)| !code.contains(*start)) {
+        if comments.last().is_none_or(|last| last.end <= start) {
+            let Some(length) = body[start + opener.len()..].find(closer) else { break };
+            comments.push(start..start + opener.len() + length + closer.len());
+        }
+    }
+    comments
+}
+
 /// The first offset in `text` that `find` gives for one of its lines, outside any closed fence.
 fn outside_fences(
     text: &str,
-    find: impl Fn(&str) -> Option<usize>,
+    mut find: impl FnMut(&str) -> Option<usize>,
     budget: &mut usize,
 ) -> Result<Option<usize>, TooMany> {
     let (mut fences, mut in_open_fence) = (Fences::default(), None);
@@ -170,7 +186,12 @@ fn on_whole_lines(body: &str) -> Result<Vec<Range<usize>>, TooMany> {
         if comments.last().is_some_and(|last| start < last.end) {
             continue;
         } else if has_marker(line, "#+BEGIN_COMMENT") && is_text() {
-            let end_of = |line: &str| has_marker(line, "#+END_COMMENT").then_some(line.len());
+            let mut depth = 0;
+            let end_of = |line: &str| {
+                let ends = has_marker(line, "#+END_COMMENT");
+                depth += i32::from(has_marker(line, "#+BEGIN_COMMENT")) - i32::from(ends);
+                (ends && depth <= 0).then_some(line.len())
+            };
             let length = outside_fences(rest, end_of, &mut budget)?;
             comments.push(start..start + length.unwrap_or(rest.len()));
         } else if let Some(length) = definition(line, rest).filter(|_| is_text()) {

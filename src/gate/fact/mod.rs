@@ -32,9 +32,16 @@ use crate::diagnostic::{Code, Diagnostic};
 use crate::policy::Level;
 use crate::policy::only_for::Tag;
 use crate::policy::reading::ReadOptions;
-use crate::text;
+use crate::{names, text};
 
 pub const MAX_BYTES: usize = 128 << 10;
+/// Of any file that is stored. An attachment is held in memory while it is open.
+pub const MAX_STORED_BYTES: usize = 32 << 20;
+
+/// The most of the file at `path` that can be served.
+pub fn max_bytes(path: &str) -> usize {
+    if names::is_attachment(path) { MAX_STORED_BYTES } else { MAX_BYTES }
+}
 
 /// Has no `Display` and no `Serialize`: its text leaves through the gate or not at all.
 pub struct Fact {
@@ -88,10 +95,6 @@ impl Fact {
             Some((yaml, lines_above)) => Frontmatter::parse(path, yaml, lines_above, options)?,
             None => Frontmatter::default(),
         };
-        if fence::is_blank(parts.body) {
-            let problem = Diagnostic::new(path, Code::Empty, "the file has no body");
-            return Err(problem.hint("write the fact below the frontmatter, or delete it").into());
-        }
         displaced::refuse_frontmatter(path, &body)?;
         if body.text.contains("::") {
             displaced::refuse_properties(path, &body)?;

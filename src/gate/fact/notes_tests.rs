@@ -106,7 +106,7 @@ fn misspellings_are_told_from_ordinary_keys() {
 fn only_fenced_and_inline_code_shields_a_comment() {
     let cases = [
         ("a %%x%% b <!--x--> c", "a  b  c"),
-        ("a %% <!-- %% b --> <!-- %% --> c", "a  b -->  c"),
+        ("a %% <!-- %% x --> <!-- %% --> c", "a   c"),
         ("a <!-- x\n\nx", "a "),
         ("a\n\n    %% x %%\n", "a\n\n    \n"),
         ("a \\%% x %%", "a \\"),
@@ -144,6 +144,8 @@ fn what_is_a_comment_in_any_reading_is_cut() {
         ("```sh\na <!-- x -->\n```sh\nb\n```\n", "```sh\na \n```sh\nb\n```\n"),
         ("a\n<!--\n~~~\n--> x\n~~~\nx -->\nb", "a\n\nb"),
         ("a %% x `%%` x %% b", "a "),
+        ("a <!-- x %% --> x %%", "a "),
+        ("#+BEGIN_COMMENT\n#+BEGIN_COMMENT\n#+END_COMMENT\nx\n#+END_COMMENT\na", "a"),
         ("- a\n- #+begin_comment\n  x\n  #+end_comment\n- b", "- a\n- b"),
         ("a\n#+BEGIN_COMMENT\n```\n#+END_COMMENT\n```\nx\n", "a\n"),
         ("a\n#+BEGIN_COMMENT\n5%%\n#+END_COMMENT\nb %% x %%", "a\n"),
@@ -277,7 +279,7 @@ const BETWEEN: &str =
 fn comment(held: &'static str) -> impl Strategy<Value = [String; 2]> {
     let inside = || pieces(held);
     (any::<bool>(), inside(), inside()).prop_map(|(is_html, a, b)| {
-        [a, b].map(|it| if is_html { format!("<!--{it}%%-->") } else { format!("%%{it}<!--%%") })
+        [a, b].map(|it| if is_html { format!("<!--{it}-->") } else { format!("%%{it}%%") })
     })
 }
 

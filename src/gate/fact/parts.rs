@@ -4,7 +4,7 @@
 //! section ends only at a heading that is.
 
 use std::cell::LazyCell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use serde::Serialize;
@@ -12,7 +12,7 @@ use serde::Serialize;
 use super::body::Body;
 use super::comments;
 use super::fence::is_blank;
-use super::markdown::{Blocks, CodeRanges, Fences, Heading};
+use super::markdown::{Blocks, CodeRanges, Fences, Heading, without_containers};
 use super::summary::Fingerprint;
 use super::tags::{self, Written};
 use crate::policy::only_for::Tag;
@@ -23,7 +23,7 @@ pub const MAX_PARTS: usize = 1000;
 /// A summary holds a fingerprint for each set of these tags.
 pub const MAX_PART_TAGS: usize = 10;
 
-/// A section or a callout, and one tag that covers it.
+/// A section, a callout or a footnote of one, and one tag that covers it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Part {
     pub tag: Tag,
@@ -69,9 +69,35 @@ impl Coverage {
                 }
             }
         }
+        if !coverage.parts.is_empty() {
+            coverage.add_definitions(&layout, first_line)?;
+        }
         coverage.parts.sort_by(|a, b| (a.first_line, &a.tag).cmp(&(b.first_line, &b.tag)));
         coverage.parts.dedup();
         if coverage.part_tags().len() > MAX_PART_TAGS { Err(TooMany) } else { Ok(coverage) }
+    }
+
+    /// A footnote or a link's address belongs to each part that uses it, wherever it is defined.
+    fn add_definitions(&mut self, layout: &Layout, first_line: usize) -> Result<(), TooMany> {
+        let definitions = layout.definitions();
+        let (mut covered, mut next) = (BTreeSet::new(), 0);
+        while let Some(Part { tag, range, .. }) =
+            self.parts.get(next).filter(|_| !definitions.is_empty()).cloned()
+        {
+            let labels = layout.body[range.clone()].split('[').filter_map(|it| it.split_once(']'));
+            for defined in
+                labels.filter_map(|(label, _)| definitions.get(&label.to_lowercase())).flatten()
+            {
+                if !range.contains(&defined.start) && covered.insert((tag.clone(), defined.start)) {
+                    self.parts.push(layout.part(tag.clone(), defined.clone(), first_line));
+                }
+            }
+            if self.parts.len() > MAX_PARTS {
+                return Err(TooMany);
+            }
+            next += 1;
+        }
+        Ok(())
     }
 
     pub fn part_tags(&self) -> BTreeSet<&Tag> {
@@ -120,9 +146,20 @@ impl<'t> Layout<'t> {
     fn of(body: &'t str, comments: &[Range<usize>]) -> Self {
         let masked = comments::masked(body, comments);
         let (mut fences, mut lines) = (Fences::default(), Vec::new());
+        // Logseq's blocks, and display maths.
+        let (mut blocks, mut in_maths) = (0_usize, false);
         for line in text::lines(&masked) {
-            lines.push((text::offset_of(&masked, line), fences.is_open()));
+            lines
+                .push((text::offset_of(&masked, line), fences.is_open() || blocks > 0 || in_maths));
             fences.pass(line);
+            let content = without_containers(line).trim_end().to_ascii_lowercase();
+            match &*content {
+                _ if fences.is_open() => {}
+                "$$" => in_maths = !in_maths,
+                marker if marker.starts_with("#+begin_") => blocks += 1,
+                marker if marker.starts_with("#+end_") => blocks = blocks.saturating_sub(1),
+                _ => {}
+            }
         }
         Self {
             body,
@@ -196,6 +233,37 @@ impl<'t> Layout<'t> {
             }
         }
         (depth > 0).then(|| self.line(quote.start).0..end)
+    }
+
+    /// The lines of each `[label]: …`, by its label in lower case. A footnote runs on to a blank
+    /// line, and through indented paragraphs.
+    fn definitions(&self) -> BTreeMap<String, Vec<Range<usize>>> {
+        let mut found = Vec::<(&str, Range<usize>)>::new();
+        let (mut is_open, mut follows_blank) = (false, false);
+        for (line, &(start, is_fenced)) in text::lines(&self.masked).zip(&self.lines) {
+            let label = line.trim_start().strip_prefix('[').and_then(|it| it.split_once("]:"));
+            let runs_on = |label: &str| {
+                line.starts_with([' ', '\t'])
+                    || (label.starts_with('^') && !follows_blank && !line.starts_with('#'))
+            };
+            match (label.filter(|_| !is_fenced), found.last_mut()) {
+                _ if is_blank(line) => {}
+                (Some((label, _)), _) => {
+                    found.push((label, start..start + line.len()));
+                    is_open = true;
+                }
+                (None, Some((label, range))) if is_open && runs_on(label) => {
+                    range.end = start + line.len()
+                }
+                _ => is_open = false,
+            }
+            follows_blank = is_blank(line);
+        }
+        let mut by_label = BTreeMap::<_, Vec<_>>::new();
+        found.into_iter().for_each(|(label, range)| {
+            by_label.entry(label.to_lowercase()).or_default().push(range)
+        });
+        by_label
     }
 
     fn part(&self, tag: Tag, range: Range<usize>, first_line: usize) -> Part {

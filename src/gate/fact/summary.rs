@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use siphasher::sip128::SipHasher13;
 
+use crate::diagnostic::Diagnostic;
 use crate::keys::Keys;
 use crate::policy::Level;
 use crate::policy::only_for::Tag;
+use crate::text;
 
 /// Tells texts apart, and depends on nothing else. Never shown to a requester, who could guess
 /// short texts from it.
@@ -65,6 +67,18 @@ impl Summary {
             true => Shape::Untagged(uncut),
             false => Shape::Tagged(Arc::new((uncut, tagging))),
         })
+    }
+
+    /// `bytes` are the file's, or for a report that serves nothing, any that stand for them.
+    pub fn of_attachment(path: &str, size: usize, bytes: &[u8]) -> Result<Self, Diagnostic> {
+        let within = text::within_limit(path, "the file", size, super::MAX_STORED_BYTES);
+        within.map_err(|problem| problem.hint("move it out of the vault"))?;
+        let body = if size == 0 { Fingerprint::default() } else { Fingerprint::of(bytes) };
+        Ok(Self(Shape::Untagged(Uncut {
+            is_suggested: false,
+            body,
+            rough: Fingerprint::default(),
+        })))
     }
 
     fn uncut(&self) -> &Uncut {

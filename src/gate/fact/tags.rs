@@ -61,10 +61,14 @@ fn listed(values: &str) -> impl Iterator<Item = &str> {
 
 /// Whether a `#` after `before` starts a tag, unlike in `page#pay`, `[[#pay]]` or `[a](#pay)`.
 fn may_start(before: &str) -> bool {
-    let before = before.trim_end_matches(['*', '_', '~', '=', '(', '>', '"', '\'']);
-    let separates =
-        |c: char| c.is_whitespace() || c == ',' || !(c.is_ascii() || c.is_alphanumeric());
+    let word = before.bytes().rev().take(200).take_while(|it| !it.is_ascii_whitespace()).last();
+    let follows_tag = word == Some(b'#') && !before.ends_with('#');
+    let before = before.trim_end_matches(['*', '_', '~', '=', '(', '"', '\'']);
+    let separates = |c: char| {
+        c.is_whitespace() || matches!(c, ',' | '|' | '>') || !(c.is_ascii() || c.is_alphanumeric())
+    };
     before.is_empty()
+        || follows_tag
         || before.ends_with(separates)
         || ["%%", "--"].iter().any(|comment_marker| before.ends_with(comment_marker))
 }

@@ -48,7 +48,7 @@ fn assert_served(cases: &[(&str, Option<&str>)]) {
 
 #[test]
 fn a_tag_in_any_apps_manner_covers_the_whole_fact() {
-    let texts = "a #pay|#PAY a|a #pay/2026|a #pay.|a\n\t#secret|a (#pay)|a **#pay**|#a,#pay|a\u{a0}#pay|\
+    let texts = "a #pay|#PAY a|a #pay/2026|a #pay.|a\n\t#secret|a (#pay)|a **#pay**|#a,#pay|#a#pay|a<br>#pay|a\u{a0}#pay|\
         好，#pay。|a #pay🔒|a #Sante\u{301}|a %%#pay%%|a <!--#pay-->|a %% ` #pay` %%|a #[[pay]]|\
         a #[[My Plans]]|tags:: a, [[pay]]\n- a|- a\n  Tags:: my plans|a\n\n    #pay|it`s `a #pay`|\
         a\n```\n#pay|a\n\n    > [!pay]|a\nb #pay\n===\nc|a\n# b %%\n#pay %%\nc|a\n%%\n# b #pay\n%%\nc|\
@@ -71,6 +71,8 @@ fn a_section_ends_only_at_a_heading_that_is_beyond_doubt() {
         "### Deeper\nx\n",
         "```\n# x\n```\n",
         "> # x\n",
+        "#+BEGIN_SRC sh\n# x\n#+END_SRC\nx\n",
+        "$$\n# x\n$$\n",
         "- # x\n",
         "x\n---\nx\n",
         "%%\n# x\n%%\nx\n",
@@ -99,6 +101,13 @@ fn a_callout_is_cut_with_all_that_any_app_would_show_in_it() {
         ("- a\n- > [!pay]\n  > x\n- b\n", Some("- a\n- b\n")),
         ("a\n\n> x\n> [!pay]\n> x", Some("a\n\n")),
     ]);
+}
+
+#[test]
+fn footnotes_and_link_definitions_go_with_the_part_that_uses_them() {
+    let text = "a[^1]\n# x #pay\nx[^2] [x][X]\n# b\n\n[^1]: c\n[^2]: x[^3]\nx\n\n    x\n[x]: /x\n[^3]: x\n\nd\n";
+    assert_served(&[(text, Some("a[^1]\n# b\n\n[^1]: c\n\nd\n")), ("|a|#pay|", None)]);
+    assert_eq!(served(&["k:ana"], text).unwrap(), text);
 }
 
 #[test]

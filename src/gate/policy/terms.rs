@@ -217,6 +217,11 @@ impl Schedule {
         }
     }
 
+    /// `no` whenever it would be `rough`.
+    pub fn only_full(self) -> Self {
+        Self { rough_ends: self.full_ends, ..self }
+    }
+
     /// At most `level` at each instant.
     pub fn capped(self, level: Level) -> Self {
         match level {

@@ -1,77 +1,113 @@
 //! Puts notes in `self/`. Each is written under `local/` and then renamed, so that a kill leaves no
-//! part of one, and no rename replaces a file.
+//! part of one.
 
+use std::fs::File;
 use std::io::{self, Write};
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use doss_engine::vault::folder::Folder;
 use doss_engine::vault::{FACTS, LOCAL, local};
+use doss_gate::{fact, text};
 use rayon::prelude::*;
 use rustix::fs::{self, AtFlags, Mode, OFlags, RenameFlags, Timespec, Timestamps};
 use rustix::io::Errno;
 
-use super::source::Note;
+use super::Transfer;
+use super::record::{self, Version};
 
 const LOCK: &str = "lock";
 const DRAFT: &str = "draft.tmp";
 const PATIENCE: Duration = Duration::from_secs(60);
 const BATCH: usize = 256;
 
-/// Copies `notes`, which are in path order, into `topic_folder`, and counts them in `copied`.
-pub fn copy(root: &Folder, topic_folder: &str, notes: &[Note], copied: &AtomicUsize) -> Result<()> {
-    let prepare = || -> io::Result<_> {
-        let drafts = local::ignored_folder(root, LOCAL, 0o755)?.make_folder("import", 0o700)?;
-        let lock = drafts.open(LOCK, OFlags::RDWR | OFlags::CREATE)?;
-        local::lock_within(&lock, PATIENCE)?;
-        Ok((drafts, lock))
-    };
-    let (drafts, _lock) = prepare().with_context(|| format!("cannot write in {LOCAL}/import"))?;
-    notes.par_chunks(BATCH).try_for_each(|batch| {
-        // A folder for each thread, because the kernel makes one file at a time in each.
-        let own = rayon::current_thread_index().unwrap_or_default().to_string();
-        let drafts = drafts.make_folder(&own, 0o700).map_err(io::Error::from)?;
-        // What a killed import left may have a second name in `self/`.
-        drafts.remove(DRAFT)?;
-        for neighbours in batch.chunk_by(|a, b| split(a).0 == split(b).0) {
-            let path = format!("{FACTS}/{topic_folder}/{}", split(&neighbours[0]).0);
-            let folder = root.make_folder(path.trim_end_matches('/'), 0o755);
-            let folder =
-                folder.map_err(io::Error::from).with_context(|| format!("cannot make {path}"))?;
-            for note in neighbours {
-                put(&drafts, &folder, note)
-                    .inspect_err(|_| _ = drafts.remove(DRAFT))
-                    .with_context(|| {
-                        format!("cannot write {FACTS}/{topic_folder}/{}", note.path)
-                    })?;
-                copied.fetch_add(1, Ordering::Relaxed);
-            }
-        }
-        Ok(())
-    })
+/// `local/import/`, in which one import works at a time.
+pub struct Workspace {
+    folder: Folder,
+    _lock: File,
 }
 
-fn split(note: &Note) -> (&str, &str) {
-    note.path.rsplit_once('/').unwrap_or(("", &note.path))
+impl Workspace {
+    pub fn take(root: &Folder) -> Result<Self> {
+        let take = || -> io::Result<_> {
+            local::ignored_folder(root, LOCAL, 0o755)?;
+            let folder = root.make_folder(record::FOLDER, 0o700)?;
+            let lock = folder.open(LOCK, OFlags::RDWR | OFlags::CREATE)?;
+            local::lock_within(&lock, PATIENCE)?;
+            Ok(Self { folder, _lock: lock })
+        };
+        take().with_context(|| format!("cannot write in {}", record::FOLDER))
+    }
+
+    /// Says for each of `transfers` what was put in its place. One that fails stops no other.
+    pub fn copy(
+        &self,
+        (source, root): (&Folder, &Folder),
+        transfers: &[Transfer],
+        on_each: impl Fn() + Sync,
+    ) -> Vec<Result<Version>> {
+        let copy = |transfer: &Transfer| {
+            // A folder for each thread, because the kernel makes one file at a time in each.
+            let own = rayon::current_thread_index().unwrap_or_default().to_string();
+            let drafts = self.folder.make_folder(&own, 0o700).map_err(io::Error::from)?;
+            // What a killed import left may have a second name in `self/`.
+            drafts.remove(DRAFT)?;
+            let copied =
+                draft(source, transfer, &drafts).and_then(|()| put(&drafts, root, transfer));
+            on_each();
+            let copied = copied.inspect_err(|_| _ = drafts.remove(DRAFT));
+            copied.with_context(|| format!("cannot write {FACTS}/{}", transfer.place))
+        };
+        transfers.par_iter().with_min_len(BATCH).map(copy).collect()
+    }
 }
 
 /// The copy keeps the note's time, by which apps sort, and is readable by no more users than it.
-fn put(drafts: &Folder, folder: &Folder, note: &Note) -> io::Result<()> {
+fn draft(source: &Folder, Transfer { note, .. }: &Transfer, drafts: &Folder) -> Result<()> {
+    let stat = source.stat(&note.path).map_err(io::Error::from)?;
+    let bytes =
+        source.read(&note.path, fact::max_bytes(&note.path)).map_err(io::Error::from)?.bytes;
+    ensure!(text::sha256_hex(&bytes) == note.sha256, "it has just changed — import it again");
     let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-    let mode = Mode::from_raw_mode(note.stat.st_mode & 0o644 | 0o600);
-    let mut file = std::fs::File::from(fs::openat(drafts, DRAFT, flags, mode)?);
-    file.write_all(&note.bytes)?;
-    let time = Timespec { tv_sec: note.stat.st_mtime, tv_nsec: note.stat.st_mtime_nsec as _ };
-    fs::futimens(&file, &Timestamps { last_access: time, last_modification: time })?;
-    drop(file);
-    let name = split(note).1;
-    match fs::renameat_with(drafts, DRAFT, folder, name, RenameFlags::NOREPLACE) {
-        // NFS has no such rename.
-        Err(Errno::INVAL | Errno::NOTSUP) => {
-            fs::linkat(drafts, DRAFT, folder, name, AtFlags::empty())?;
-            drafts.remove(DRAFT)
+    let mode = Mode::from_raw_mode(stat.st_mode & 0o644 | 0o600);
+    let mut file = File::from(fs::openat(drafts, DRAFT, flags, mode)?);
+    file.write_all(&bytes)?;
+    let time = Timespec { tv_sec: stat.st_mtime, tv_nsec: stat.st_mtime_nsec as _ };
+    Ok(fs::futimens(&file, &Timestamps { last_access: time, last_modification: time })?)
+}
+
+/// Replaces no file but the one that was judged.
+fn put(
+    drafts: &Folder,
+    root: &Folder,
+    Transfer { note, place, replaces }: &Transfer,
+) -> Result<Version> {
+    let path = format!("{FACTS}/{place}");
+    let (parent, name) = path.rsplit_once('/').unwrap_or_default();
+    let folder = root.folder(parent).or_else(|_| root.make_folder(parent, 0o755));
+    let folder = folder.map_err(io::Error::from)?;
+    if replaces.is_some() {
+        ensure!(Version::at(&folder, name) == *replaces, "it has just been edited in the vault");
+        fs::renameat(drafts, DRAFT, &folder, name)?;
+    } else {
+        match fs::renameat_with(drafts, DRAFT, &folder, name, RenameFlags::NOREPLACE) {
+            // NFS has no such rename.
+            Err(Errno::INVAL | Errno::NOTSUP) => {
+                fs::linkat(drafts, DRAFT, &folder, name, AtFlags::empty())?;
+                drafts.remove(DRAFT)?;
+            }
+            renamed => renamed?,
         }
-        renamed => Ok(renamed?),
     }
+    Version::with_hash(&folder, name, note.sha256.clone()).context("it is gone again")
+}
+
+/// Moves the fact at `place` to `notes/`, where it is kept and never served.
+pub fn set_aside(root: &Folder, place: &str) -> Result<()> {
+    let (stem, extension) = place.rsplit_once('.').unwrap_or((place, ""));
+    let numbered = (2..).map(|number| format!("notes/{stem}-{number}.{extension}"));
+    let mut names = [format!("notes/{place}")].into_iter().chain(numbered);
+    let free = names.find(|name| root.stat(name).is_err()).unwrap_or_default();
+    root.rename(&format!("{FACTS}/{place}"), &free)
+        .with_context(|| format!("cannot move {FACTS}/{place} to {free}"))
 }

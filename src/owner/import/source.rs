@@ -1,82 +1,184 @@
-//! Reads a folder of notes. It is never written to, and no symlink in it is followed.
+//! Lists and reads a folder of notes. It is never written to, and no symlink in it is followed.
 
-use std::io;
+use std::collections::BTreeSet;
+use std::path::Path;
 
-use doss_engine::vault::folder::{Failure, Folder, Kind};
+use anyhow::{Context, Result};
+use doss_engine::vault::folder::{Folder, Kind};
 use doss_engine::vault::walk::{self, Classified};
+use doss_gate::diagnostic::Diagnostic;
+use doss_gate::fact::frontmatter::{self, Unlisted};
+use doss_gate::fact::{self, Fact, Summary};
 use doss_gate::names::{self, Refusal};
-use doss_gate::{catalog, fact};
-use rayon::prelude::*;
-use rustix::fs::Stat;
+use doss_gate::policy::reading::ReadOptions;
+use doss_gate::{catalog, text};
 
-use super::{LeftOut, Reason};
+use super::app_rules::{self, AppRules};
+use super::{LeftOut, Reason, doubts};
 
+/// What is known of a note or an attachment. Its bytes are not kept.
 pub struct Note {
     /// Relative to the folder.
     pub path: String,
-    /// Read once, so that what is copied is what was judged.
-    pub bytes: Vec<u8>,
-    pub stat: Stat,
+    pub sha256: String,
+    pub size: u64,
+    /// As it would read once its keys were listed.
+    pub summary: Result<Summary, Box<Diagnostic>>,
+    /// Those that it needs listed, and that the policy does not list yet.
+    pub keys: Vec<Unlisted>,
+    pub doubts: BTreeSet<String>,
+    pub has_comments: bool,
+    pub has_placeholders: bool,
 }
 
-/// The notes in path order, and all else. `topic_folder` is where in `self/` they are to go.
-pub fn read(source: &Folder, topic_folder: &str) -> io::Result<(Vec<Note>, Vec<LeftOut>)> {
-    let (mut paths, mut left_out) = (Vec::new(), Vec::new());
-    list(source, "", topic_folder, &mut paths, &mut left_out)?;
-    paths.par_sort_unstable();
+impl Note {
+    pub fn of(
+        path: &str,
+        bytes: &[u8],
+        options: &ReadOptions,
+        is_settled: impl Fn(&str) -> bool,
+    ) -> Self {
+        let markdown = if names::is_attachment(path) { &[] } else { bytes };
+        let mut keys = frontmatter::keys_to_list(markdown);
+        keys.retain(|it| !options.lists(&it.key));
+        let mut options = options.clone();
+        options.other_keys.extend(keys.iter().map(|it| it.key.clone()));
+        let fact = Fact::parse(path, markdown, &options).map_err(|mut problems| problems.remove(0));
+        // A note that is withheld for a key which is never listed needs no question.
+        let is_open = fact.as_ref().is_ok_and(|it| !it.summary.is_suggested())
+            && !keys.iter().any(|it| it.seems_to_hide || it.meant.is_some());
+        let has = |sign: &str| memchr::memmem::find(markdown, sign.as_bytes()).is_some();
+        Self {
+            path: path.to_owned(),
+            sha256: text::sha256_hex(bytes),
+            size: bytes.len() as u64,
+            keys,
+            doubts: if is_open { doubts::of(markdown, is_settled) } else { BTreeSet::new() },
+            has_comments: fact.as_ref().is_ok_and(Fact::has_comments),
+            has_placeholders: has("{{") || has("<%"),
+            summary: match names::is_attachment(path) {
+                true => Summary::of_attachment(path, bytes.len(), bytes).map_err(Box::new),
+                false => fact.map(|fact| fact.summary).map_err(Box::new),
+            },
+        }
+    }
+}
+
+/// Reads each of `paths`, one at a time on each core.
+pub fn read(
+    source: &Folder,
+    paths: &[String],
+    look: impl Fn(&str, &[u8]) -> Note + Sync,
+) -> Vec<Result<Note, LeftOut>> {
     let mut read: Vec<_> = paths.iter().map(|path| (&**path, None)).collect();
     walk::for_each_file(source, &mut read, |folder, name, path, read| {
-        let unreadable = |failure: &Failure| LeftOut::faulty(path, &failure.diagnostic(path));
+        let unreadable = |failure: &_| LeftOut::unreadable(path, failure);
         *read = Some(folder.map_err(unreadable).and_then(|folder| {
-            let stat = folder.stat(name).map_err(|failure| unreadable(&failure))?;
-            let contents = folder.read_listed(name, fact::MAX_BYTES);
-            let bytes = contents.map_err(|failure| unreadable(&failure))?.bytes;
-            Ok(Note { path: path.to_owned(), bytes, stat })
+            let contents = folder.read_listed(name, fact::max_bytes(path));
+            Ok(look(path, &contents.map_err(|failure| unreadable(&failure))?.bytes))
         }));
     });
-    let read = read.into_iter().filter_map(|(_, read)| read);
-    let notes = read.filter_map(|read| read.map_err(|why| left_out.push(why)).ok()).collect();
-    Ok((notes, left_out))
+    read.into_iter().filter_map(|(_, read)| read).collect()
 }
 
-fn list(
-    folder: &Folder,
-    path: &str,
-    topic_folder: &str,
-    notes: &mut Vec<String>,
-    left_out: &mut Vec<LeftOut>,
-) -> io::Result<()> {
-    let destination = catalog::prefix(topic_folder) + path;
-    for (raw, kind) in folder.list()? {
-        let name = raw.to_string_lossy();
-        let inside = catalog::prefix(path) + &name;
-        let reason = match walk::classify(destination.trim_end_matches('/'), raw.as_bytes(), kind) {
-            _ if kind == Kind::Folder && is_app_folder(folder, &name) => Reason::AppFolder,
-            Classified::Ignored if names::is_conflict_copy(&name) => Reason::ConflictCopy,
-            Classified::Ignored => Reason::Ignored,
-            Classified::Entry(None) => {
-                notes.push(inside);
-                continue;
-            }
-            Classified::Entry(Some(Refusal::Extension)) => Reason::Attachment,
-            Classified::Entry(Some(Refusal::Special)) => Reason::Link,
-            Classified::Entry(Some(refusal)) => {
-                left_out.push(LeftOut::faulty(&inside, &refusal.diagnostic(&inside)));
-                continue;
-            }
-            Classified::Folder => {
-                let opened = folder.folder(&*name).map_err(io::Error::from);
-                let listed =
-                    opened.and_then(|it| list(&it, &inside, topic_folder, notes, left_out));
-                let unlistable =
-                    |_| LeftOut::faulty(&inside, &Refusal::Unlistable.diagnostic(&inside));
-                left_out.extend(listed.err().map(unlistable));
-                continue;
-            }
-        };
-        left_out.push(LeftOut { reason, path: inside, detail: None });
+/// The files to read, in order, and all else.
+#[derive(Default)]
+pub struct Listing {
+    pub paths: Vec<String>,
+    pub left_out: Vec<LeftOut>,
+}
+
+/// The settings of an app whose root is the source, or lies above or inside it.
+struct App {
+    rules: AppRules,
+    /// The way from the app's root down to the source, if that lies inside it.
+    above: String,
+    /// The way from the source down to the app's root.
+    inside: String,
+}
+
+impl Listing {
+    /// `source` is the folder at `dir`. `topic_folder` is where in `self/` its notes are to go.
+    pub fn of(source: &Folder, dir: &Path, topic_folder: &str) -> Result<Self> {
+        let mut apps = Vec::new();
+        for root in dir.ancestors().skip(1) {
+            let Ok(folder) = Folder::open_root(root) else { continue };
+            let rules = AppRules::of(&folder).with_context(|| format!("in {}", root.display()))?;
+            let above = catalog::prefix(&dir.strip_prefix(root)?.to_string_lossy());
+            apps.push(App { rules, above, inside: String::new() });
+        }
+        let mut listing = Self::default();
+        listing.add((source, ""), topic_folder, &mut apps)?;
+        listing.paths.sort_unstable();
+        Ok(listing)
     }
-    Ok(())
+
+    fn add(
+        &mut self,
+        (folder, path): (&Folder, &str),
+        topic_folder: &str,
+        apps: &mut Vec<App>,
+    ) -> Result<()> {
+        let Ok(entries) = folder.list() else {
+            anyhow::ensure!(!path.is_empty(), "cannot read the folder — check its permissions");
+            self.left_out.push(LeftOut::faulty(path, &Refusal::Unlistable.diagnostic(path)));
+            return Ok(());
+        };
+        let (destination, prefix) = (catalog::prefix(topic_folder) + path, catalog::prefix(path));
+        apps.push(App {
+            rules: AppRules::of(folder)?,
+            above: String::new(),
+            inside: prefix.clone(),
+        });
+        for (raw, kind) in entries {
+            let name = raw.to_string_lossy();
+            let inside = [&*prefix, &name].concat();
+            let left_out = |reason| LeftOut::new(reason, &inside, None);
+            let hider =
+                |app: &App| app.rules.hider(&[&app.above, &inside[app.inside.len()..]].concat());
+            let classified =
+                walk::classify(destination.trim_end_matches('/'), raw.as_bytes(), kind);
+            let why = match classified {
+                _ if kind == Kind::Folder && is_app_folder(folder, &name) => {
+                    left_out(Reason::AppFolder)
+                }
+                Classified::Ignored if names::is_conflict_copy(&name) => {
+                    left_out(Reason::ConflictCopy)
+                }
+                Classified::Ignored => left_out(Reason::Ignored),
+                Classified::Entry(None | Some(Refusal::Attachment)) => {
+                    match apps.iter().find_map(hider) {
+                        Some(file) => {
+                            LeftOut::new(Reason::HiddenByApp, &inside, Some(format!(": by {file}")))
+                        }
+                        None => {
+                            self.paths.push(inside);
+                            continue;
+                        }
+                    }
+                }
+                Classified::Entry(Some(Refusal::Special)) => left_out(Reason::Link),
+                Classified::Entry(Some(refusal)) => {
+                    LeftOut::faulty(&inside, &refusal.diagnostic(&inside))
+                }
+                Classified::Folder => match folder.folder(&*name) {
+                    Ok(inner) if app_rules::is_put_away_by_bear(&inner) => LeftOut::new(
+                        Reason::HiddenByApp,
+                        &inside,
+                        Some(": trashed or locked".into()),
+                    ),
+                    Ok(inner) => {
+                        self.add((&inner, &inside), topic_folder, apps)?;
+                        continue;
+                    }
+                    Err(failure) => LeftOut::unreadable(&inside, &failure),
+                },
+            };
+            self.left_out.push(why);
+        }
+        apps.pop();
+        Ok(())
+    }
 }
 
 /// Logseq's own folder holds old versions of pages, whose text the owner may since have deleted.

@@ -4,11 +4,11 @@
 use std::collections::HashMap;
 
 use doss_engine::vault::FACTS;
-use doss_gate::decision;
 use doss_gate::diagnostic::Code;
 use doss_gate::policy::Level;
 use doss_gate::policy::only_for::Tag;
 use doss_gate::topic::Topic;
+use doss_gate::{decision, names};
 
 use super::State;
 
@@ -29,6 +29,7 @@ pub enum Condition {
         suggested: bool,
         hides_itself: bool,
         is_empty: bool,
+        is_attachment: bool,
         has_rough: bool,
         tags: Vec<Tag>,
         /// Its topic, if it has holds.
@@ -54,6 +55,7 @@ impl State {
             Ok(summary) => Condition::Sound {
                 suggested: summary.is_suggested(),
                 is_empty: summary.is_empty(),
+                is_attachment: names::is_attachment(path),
                 tags: summary.whole_tags().to_vec(),
                 in_pieces: (!reading.outline.parts.is_empty() || shows_comments)
                     .then(|| topic.clone()),

@@ -94,6 +94,10 @@ impl Commit<'_> {
                     )?;
                     continue;
                 }
+                Classified::Entry(Some(names::Refusal::Attachment)) => {
+                    let (size, _) = self.repository.odb()?.read_header(entry.id())?;
+                    Reading::of_attachment(&from_root, Ok(size))
+                }
                 Classified::Entry(Some(refusal)) => {
                     Reading::refused(refusal.diagnostic(&from_root).into())
                 }

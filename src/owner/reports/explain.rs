@@ -5,6 +5,7 @@ use std::fmt;
 use doss_engine::view;
 use doss_gate::decision::{Gate, Ruling, Verdict};
 use doss_gate::diagnostic::Code;
+use doss_gate::names;
 use doss_gate::policy::Level;
 use doss_gate::topic::Topic;
 use jiff::Timestamp;
@@ -46,6 +47,8 @@ pub enum Reason {
     HidesItself,
     Empty,
     Tagged,
+    /// An attachment that no rule names.
+    Unnamed,
     MissingRough,
     Withheld(Code),
     Sealed,
@@ -72,6 +75,9 @@ impl State {
             (Some(Verdict::Tagged), _) => Reason::Tagged,
             (Some(Verdict::MissingRough), _) => Reason::MissingRough,
             (Some(Verdict::Withheld(code)), _) => Reason::Withheld(code),
+            (Some(Verdict::Denied), _) if level > Level::No && self.is_attachment(topic) => {
+                Reason::Unnamed
+            }
             (_, Some(by)) if by.is_never() => Reason::Never,
             (_, Some(by)) if by.has_lapsed(now) => Reason::Lapsed,
             (_, Some(_)) => Reason::Denied,
@@ -91,6 +97,10 @@ impl State {
             overrides,
             tags,
         }
+    }
+
+    fn is_attachment(&self, topic: &Topic) -> bool {
+        self.facts.get(topic).is_some_and(|path| names::is_attachment(path))
     }
 
     fn hides_itself(&self, topic: &Topic) -> bool {
@@ -121,6 +131,7 @@ impl fmt::Display for Reason {
             Self::HidesItself => "hides itself",
             Self::Empty => "empty",
             Self::Tagged => "tagged",
+            Self::Unnamed => "attachment",
             Self::MissingRough => "missing rough",
             Self::Withheld(code) => return write!(f, "withheld: {code}"),
             Self::Sealed => "sealed",

@@ -130,7 +130,7 @@ impl State {
             verdict.offer().map_or(Level::No, |offer| offer.level())
         };
         let (mut served, mut current) = (Schedule::NOTHING, level(gate));
-        for end in gate.schedule(topic).ends(gate.now()) {
+        for end in gate.schedule_of(&self.survey.files, path).ends(gate.now()) {
             served = served.higher(Terms::Until(current, end).schedule());
             current = level(&gate.later(end));
         }

@@ -7,6 +7,7 @@ mod baseline;
 mod held;
 pub mod news;
 pub mod notify;
+mod properties;
 pub mod proposal;
 pub mod readers;
 mod stale;
@@ -65,6 +66,11 @@ pub enum Subject {
         notice: &'static str,
         request: Request,
     },
+    /// An unknown frontmatter key, and the notes that it withholds.
+    Property {
+        property: String,
+        paths: Vec<String>,
+    },
     Visible {
         path: String,
     },
@@ -117,6 +123,11 @@ impl Review {
     fn of_checked(vault: &Vault, checked: Checked, effort: Effort) -> Result<Self> {
         let mut items = upkeep::items(vault, &checked, effort)?;
         items.extend(held::items(&checked));
+        let properties = properties::find(vault, &checked)?;
+        items.retain(|item| {
+            !matches!(&item.subject, Subject::Upkeep { chore: Chore::Error, path } if properties.paths.contains(path))
+        });
+        items.extend(properties.items);
         let state = State::of_checked(checked);
         items.extend(proposal::items(vault, &state.policy)?);
         items.extend(request_items(vault)?);
@@ -146,6 +157,9 @@ impl Review {
         match &item.subject {
             Subject::Held(fact) => fact.passages(&self.vault, &self.state.policy, &item.readers),
             Subject::Proposal(proposed) => proposed.passages(&self.vault, item),
+            Subject::Property { paths, .. } => {
+                properties::passages(&self.vault, paths, &item.readers)
+            }
             Subject::Visible { path } => visible::passages(&self.vault, &self.state, path),
             Subject::Request { .. } | Subject::Upkeep { .. } => Ok(Vec::new()),
         }
@@ -171,6 +185,10 @@ impl Review {
                     saved.extend(proposed.decide(&self.vault, decision)?)
                 }
                 Subject::Request { request, .. } => requests::remove(&root, request)?,
+                Subject::Property { property, .. } => match decision {
+                    Decision::Approve => properties::approve(&self.vault, property)?,
+                    Decision::Reject => properties::reject(&self.vault, property)?,
+                },
                 Subject::Visible { path } => seen.push(&**path),
                 Subject::Upkeep { .. } => acknowledged.push(decisions::Decision {
                     id: id.clone(),

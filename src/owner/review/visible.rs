@@ -11,9 +11,11 @@ use doss_engine::vault::acknowledged::item_id;
 use doss_engine::vault::folder::Folder;
 use doss_engine::vault::survey::{self, Reading};
 use doss_engine::vault::{FACTS, Vault, check};
-use doss_gate::decision::{Disclosed, Offer};
+use doss_gate::decision::Offer;
 use doss_gate::fact::{self, Fact};
+use doss_gate::policy::Level;
 use doss_gate::topic::Topic;
+use doss_gate::{names, text};
 
 use super::baseline::{self, Baseline, Seen, SeenText};
 use super::readers::{Audience, Everyone};
@@ -94,15 +96,15 @@ pub fn passages(vault: &Vault, state: &State, path: &str) -> Result<Vec<Passage>
         let texts = versions.iter().flat_map(history::Version::texts);
         earlier.extend(texts.map(|text| (baseline::digest(&text), text)));
     }
-    let passage = |((audience, _), served): (&(Audience, String), Disclosed)| {
+    let passage = |((audience, _), (level, after)): (&(Audience, String), (Level, String))| {
         let had = |old: &&SeenText| {
             audience.names.iter().all(|name| comparer.is_in_any(name, &[&old.readers]))
         };
         Passage {
-            level: served.offer().level(),
+            level,
             readers: audience.names.clone(),
             before: seen.iter().find(had).and_then(|old| earlier.get(&old.digest)).cloned(),
-            after: served.text().to_string(),
+            after,
         }
     };
     Ok(fact.audiences.iter().zip(served).map(passage).collect())
@@ -195,12 +197,17 @@ impl<'s> Comparer<'s> {
     }
 
     /// What each audience is served. `None` if the file has changed since it was surveyed.
-    fn read(&self, fact: &Present) -> Option<Vec<Disclosed>> {
+    fn read(&self, fact: &Present) -> Option<Vec<(Level, String)>> {
         let path = in_vault(fact.path);
-        let bytes = self.root.read(&path, fact::MAX_BYTES).ok()?.bytes;
+        let bytes = self.root.read(&path, fact::max_bytes(&path)).ok()?.bytes;
+        if names::is_attachment(&path) {
+            let text = format!("an attachment with the SHA-256 {}", text::sha256_hex(bytes));
+            return Some(vec![(Level::Full, text); fact.audiences.len()]);
+        }
         let parsed = Fact::parse(&path, &bytes, &self.state.policy.reading).ok();
         let parsed = parsed.filter(|_| survey::digest(&bytes) == fact.reading.digest)?;
-        self.offers(fact)?.into_iter().map(|offer| offer.redeem(&parsed)).collect()
+        let text = |offer: Offer| Some((offer.level(), offer.redeem(&parsed)?.text().to_string()));
+        self.offers(fact)?.into_iter().map(text).collect()
     }
 
     /// The same in short. The file is not read if it is as it was seen, and so are the sizes.
@@ -212,7 +219,7 @@ impl<'s> Comparer<'s> {
             Some(same.digest.clone())
         });
         let digests = known.collect::<Option<Vec<_>>>().or_else(|| {
-            Some(self.read(fact)?.iter().map(|served| baseline::digest(served.text())).collect())
+            Some(self.read(fact)?.iter().map(|(_, text)| baseline::digest(text)).collect())
         })?;
         let texts = fact.audiences.iter().zip(lengths).zip(digests);
         let text = |(((_, list), len), digest): ((&(_, String), _), _)| SeenText {

@@ -1,9 +1,10 @@
 //! The view's files as resources. A cached answer would outlive a revocation and miss the ledger,
 //! so each is private and has no lifetime.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use doss_session::search::{self, NOTICE};
 use doss_session::view::README;
-use doss_session::{Level, Session, Topic};
+use doss_session::{Level, Session, Topic, is_attachment};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use rmcp::model::{
     CacheScope, ErrorData, ListResourceTemplatesResult, ListResourcesResult, MetaObject,
@@ -27,6 +28,10 @@ pub fn fact_file(path: &str) -> String {
     [FACTS, path].concat()
 }
 
+pub fn uri_of(name: &str) -> String {
+    format!("{ROOT}{}", utf8_percent_encode(name, ESCAPED))
+}
+
 /// The name in the view that `uri` stands for, whether or not there is such a file.
 pub fn file_at(uri: &str) -> Option<String> {
     Some(percent_decode_str(uri.strip_prefix(ROOT)?).decode_utf8().ok()?.into_owned())
@@ -42,8 +47,7 @@ pub fn list(view: &Session, cursor: Option<&str>) -> Result<ListResourcesResult,
     )
     .map_err(|why| ErrorData::invalid_params(why, None))?;
     let resources = items.into_iter().map(|(name, offer)| {
-        let uri = format!("{ROOT}{}", utf8_percent_encode(&name, ESCAPED));
-        let resource = Resource::new(uri, &name).with_mime_type(mime_type(&name));
+        let resource = Resource::new(uri_of(&name), &name).with_mime_type(mime_type(&name));
         let Some(offer) = offer else { return resource };
         let topic = Topic::of_file(&name[FACTS.len()..]);
         resource.with_size(offer.fingerprint().len.into()).with_meta(label(&topic, offer.level()))
@@ -65,6 +69,14 @@ pub fn read(view: &Session, uri: &str) -> Result<ReadResourceResult, ErrorData> 
         GUIDE => ResourceContents::text(README, uri),
         ACCESS => ResourceContents::text(view.access_json(), uri),
         MANIFEST => ResourceContents::text(view.manifest().to_json(), uri),
+        _ if is_attachment(&name) => {
+            let path = name.strip_prefix(FACTS).ok_or_else(absent)?;
+            let file = (view.read(path, rustix::process::getuid().as_raw()))
+                .map_err(|_| ErrorData::internal_error(UNAVAILABLE, None))?
+                .ok_or_else(absent)?;
+            ResourceContents::blob(BASE64_STANDARD.encode(file.bytes()), uri)
+                .with_meta(label(&Topic::of_file(path), Level::Full))
+        }
         _ => {
             let fact = search::read(view, name.strip_prefix(FACTS).ok_or_else(absent)?)
                 .map_err(|_| ErrorData::internal_error(UNAVAILABLE, None))?
@@ -77,7 +89,17 @@ pub fn read(view: &Session, uri: &str) -> Result<ReadResourceResult, ErrorData> 
 }
 
 fn mime_type(name: &str) -> &'static str {
-    if name.ends_with(".json") { "application/json" } else { "text/markdown" }
+    match &*name.rsplit('.').next().unwrap_or_default().to_ascii_lowercase() {
+        "md" => "text/markdown",
+        "json" => "application/json",
+        "txt" => "text/plain",
+        "pdf" => "application/pdf",
+        "png" => "image/png",
+        "jpg" | "jpeg" => "image/jpeg",
+        "gif" => "image/gif",
+        "webp" => "image/webp",
+        _ => "application/octet-stream",
+    }
 }
 
 fn label(topic: &Topic, level: Level) -> MetaObject {

@@ -3,14 +3,14 @@
 
 use doss_session::requests::{Inbox, MAX_NEED_CHARS, Refusal};
 use doss_session::search::{self, DEFAULT_LIMIT, MAX_LIMIT, NOTICE, Query, Searcher};
-use doss_session::{Session, Topic};
+use doss_session::{Offer, Session, Topic};
 use rmcp::model::{CallToolResult, ContentBlock, ErrorData, JsonObject, Tool, ToolAnnotations};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::pages::{Page, page};
-use super::{UNAVAILABLE, state};
+use super::{UNAVAILABLE, resources, state};
 
 const NO_SUCH_FACT: &str = "no such fact is available";
 const REQUEST_TAKEN: &str = "The request was left for the owner, who may or may not answer. This \
@@ -128,12 +128,22 @@ fn list_facts(view: &Session, ListFacts { prefix, cursor }: ListFacts) -> Result
             format!("{topic}{}", if typed.ends_with('/') { "/" } else { "" })
         }
     };
-    let facts = view.facts().into_iter().map(|(path, offer)| (Topic::of_file(&path), offer));
+    let facts =
+        view.facts().into_iter().map(|(path, offer)| (Topic::of_file(&path), (path, offer)));
     let facts = facts.filter(|(topic, _)| topic.as_str().starts_with(&prefix));
     let Page { items, next_cursor } =
         page(&format!("facts for {}", view.requester()), facts.collect(), cursor.as_deref())?;
-    let facts = items.iter().map(|(topic, offer)| json!({"topic": topic, "level": offer.level()}));
+    let facts = items.iter().map(|(_, (path, offer))| entry(path, *offer));
     Ok(json!({"state": state(view), "facts": Value::from_iter(facts), "next_cursor": next_cursor}))
+}
+
+/// An attachment is read as a resource, so its entry says where.
+fn entry(path: &str, offer: Offer) -> Value {
+    let mut entry = json!({"topic": Topic::of_file(path), "level": offer.level()});
+    if offer.is_attachment() {
+        entry["resource"] = resources::uri_of(&resources::fact_file(path)).into();
+    }
+    entry
 }
 
 #[derive(Deserialize)]
@@ -145,7 +155,12 @@ pub struct ReadFact {
 fn read_fact(view: &Session, ReadFact { topic }: ReadFact) -> Result<Value, String> {
     match (search::read_topic(view, &topic).map_err(|_| UNAVAILABLE)?, Topic::parse(&topic)) {
         (Some(fact), _) => Ok(json!(fact)),
-        (None, Ok(_)) => Err(NO_SUCH_FACT.into()),
+        (None, Ok(topic)) => {
+            let mut files = view.facts().into_iter();
+            let found =
+                files.find(|(path, it)| it.is_attachment() && Topic::of_file(path) == topic);
+            found.map(|(path, offer)| entry(&path, offer)).ok_or_else(|| NO_SUCH_FACT.into())
+        }
         (None, Err(why)) => Err(format!("bad topic: {why}")),
     }
 }

@@ -22,7 +22,7 @@ use crate::sync::git::repo::{self, Repo, Version};
 use crate::sync::outgoing::select::Selection;
 
 /// Every format hides a fact that has this line.
-const SUGGESTED: &str = "status: suggested # until every device has a newer doss";
+const SUGGESTED: &str = "status: suggested # until an edit that waits on another device is synced";
 
 /// The oldest format that serves no more of this fact than this one does.
 fn needed_by_fact(fact: &Reading) -> u32 {
@@ -130,7 +130,7 @@ pub fn withhold(repo: &Repo, selection: &mut Selection) -> Result<()> {
 }
 
 /// The version with [`SUGGESTED`] in its frontmatter. `None` if that would not hide it.
-fn hidden(
+pub fn hidden(
     repo: &Repo,
     path: &str,
     version: Version,
@@ -142,7 +142,10 @@ fn hidden(
         Some((_, rest)) => format!("---\n{SUGGESTED}\n{rest}"),
         None => format!("---\n{SUGGESTED}\n---\n{text}"),
     };
-    let fact = Reading::of(path, marked.as_bytes(), options);
-    let is_hidden = fact.summary.is_ok_and(|summary| summary.is_suggested());
-    is_hidden.then(|| repo.store(marked.as_bytes())).transpose()
+    is_hidden(path, marked.as_bytes(), options).then(|| repo.store(marked.as_bytes())).transpose()
+}
+
+/// Whether no rule could serve this version.
+pub fn is_hidden(path: &str, bytes: &[u8], options: &ReadOptions) -> bool {
+    Reading::of(path, bytes, options).summary.is_ok_and(|summary| summary.is_suggested())
 }

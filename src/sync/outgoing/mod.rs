@@ -1,6 +1,7 @@
 //! What this device commits and pushes.
 
 pub mod commit;
+pub mod faults;
 pub mod hold;
 pub mod idle;
 pub mod ledgers;

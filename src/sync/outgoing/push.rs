@@ -141,6 +141,16 @@ impl Session {
         if repo::same(on_disk.version, committed) {
             return Ok(());
         }
+        let options = withhold::policy_of(repo, committed)?.unwrap_or_default().reading;
+        facts.retain(|path, version| {
+            let version = repo::fact_path(path).zip(*version);
+            !version.is_some_and(|(path, it)| {
+                repo.bytes(it).is_ok_and(|it| formats::is_hidden(path, &it, &options))
+            })
+        });
+        if facts.is_empty() {
+            return Ok(());
+        }
         let is_whole = !on_disk.is_being_written && !select::has_policy_copy(repo);
         let on_disk = withhold::policy_of(repo, on_disk.version.filter(|_| is_whole))?;
         if let Some((on_disk, committed)) = on_disk.zip(withhold::policy_of(repo, committed)?) {

@@ -6,13 +6,12 @@ use anyhow::Result;
 use doss_engine::vault::check::{self, Checked};
 use doss_engine::vault::folder::{self, Stamp};
 use doss_engine::vault::{AREAS, ledger, status};
-use doss_gate::diagnostic::{Code, Diagnostic};
-use doss_gate::{policy, text};
-use git2::Tree;
+use doss_gate::diagnostic::Diagnostic;
+use doss_gate::policy;
 
-use super::hold;
+use super::{faults, hold};
 use crate::sync::device::formats;
-use crate::sync::git::repo::{self, Changes, Repo, Version};
+use crate::sync::git::repo::{self, Changes, Repo};
 use crate::sync::git::{changed, work_tree};
 use crate::sync::withhold;
 
@@ -40,10 +39,10 @@ impl Changed {
         Self(paths.into_iter().map(stamped).collect())
     }
 
-    /// Takes each file that has none of the `faults`, and is as it was when they were looked for.
-    pub fn select(self, repo: &Repo, faults: &[&Diagnostic]) -> Result<Selection> {
+    /// Takes each file that has none of the faults that were `found`, and is as it was when they were looked for.
+    pub fn select(self, repo: &Repo, found: &[&Diagnostic]) -> Result<Selection> {
         let head = repo.tree(repo.head()?)?;
-        let faulty: BTreeSet<_> = faults.iter().map(|fault| fault.path.as_str()).collect();
+        let faulty: BTreeSet<_> = found.iter().map(|fault| fault.path.as_str()).collect();
         let mut selection = Selection::default();
         for (path, stamp) in self.0 {
             let name = String::from_utf8_lossy(&path).into_owned();
@@ -54,6 +53,11 @@ impl Changed {
                 selection.left.insert(path);
                 continue;
             }
+            if let Some(fault) = faults::before_reading(repo, &name) {
+                selection.faults.push(fault);
+                selection.left.insert(path);
+                continue;
+            }
             let on_disk = work_tree::read(repo, &path)?;
             if on_disk.is_being_written || repo.root.stamp(&path) != stamp {
                 selection.warnings.push(being_written(&name));
@@ -61,7 +65,9 @@ impl Changed {
                 selection.warnings.push(format!(
                     "{name} is a placeholder of iCloud's, not a deletion — download it again"
                 ));
-            } else if let Some(fault) = root_fault(repo, &name, head.as_ref(), on_disk.version)? {
+            } else if let Some(fault) =
+                faults::of_change(repo, &name, head.as_ref(), on_disk.version)?
+            {
                 selection.faults.push(fault);
             } else {
                 selection.changes.insert(path, on_disk.version);
@@ -82,8 +88,10 @@ pub fn edits(repo: &Repo) -> Result<(Selection, Checked)> {
     let skipped = changed::skipped(repo, &AREAS, &paths)?;
     let stamped = Changed::new(repo, paths);
     let checked = check::everything(&repo.vault)?;
-    let faults = Vec::from_iter(checked.problems.iter().filter(|problem| problem.is_error()));
-    let mut selection = stamped.select(repo, &faults)?;
+    let found = Vec::from_iter(checked.problems.iter().filter(|it| faults::keeps_back(it)));
+    let mut selection = stamped.select(repo, &found)?;
+    let faulty = found.into_iter().chain(&selection.faults).map(|it| it.path.clone().into_bytes());
+    let mut waiting = Vec::from_iter(faulty.filter(|path| selection.left.contains(path)));
     selection.leave_skipped(skipped);
 
     if repo.root.stamp(policy::PATH) != policy_stamp && selection.left.insert(policy::PATH.into()) {
@@ -91,8 +99,10 @@ pub fn edits(repo: &Repo) -> Result<(Selection, Checked)> {
         selection.warnings.push(being_written(policy::PATH));
     }
     if selection.left.contains(policy::PATH.as_bytes()) || has_policy_copy(repo) {
-        selection.leave_facts();
+        waiting.extend(selection.leave_facts());
     }
+    let options = checked.policy.as_ref().map(|it| it.reading.clone()).unwrap_or_default();
+    faults::hide_old_texts(repo, (&checked.surveys[0], &options), waiting, &mut selection)?;
     formats::withhold(repo, &mut selection)?;
     withhold::before_commit(repo, &mut selection)?;
     selection.is_judged = hold::record(repo, &checked, &mut selection)?;
@@ -116,7 +126,7 @@ impl Selection {
     }
 
     /// The rule that hides a new fact may be in the part of the policy that is not committed.
-    fn leave_facts(&mut self) {
+    fn leave_facts(&mut self) -> Vec<Vec<u8>> {
         let waiting = self.changes.extract_if(.., |path, _| path.starts_with(b"self/"));
         let waiting = Vec::from_iter(waiting.map(|(path, _)| path));
         if !waiting.is_empty() {
@@ -125,7 +135,8 @@ impl Selection {
                 format!("{count} changed fact(s) wait until policy.yaml can be committed");
             self.warnings.push(warning);
         }
-        self.left.extend(waiting);
+        self.left.extend(waiting.iter().cloned());
+        waiting
     }
 }
 
@@ -139,26 +150,4 @@ fn is_in_icloud(repo: &Repo, path: &[u8]) -> bool {
         let (parent, name) = folder::split_last(path).unwrap_or((b".", path));
         repo.root.stat([parent, b"/.", name, b".icloud"].concat()).is_ok()
     })
-}
-
-/// `check` does not read the root's own files, and takes an empty policy for a valid one.
-fn root_fault(
-    repo: &Repo,
-    name: &str,
-    head: Option<&Tree>,
-    version: Option<Version>,
-) -> Result<Option<Diagnostic>> {
-    if name.contains('/') || ledger::is_ledger_path(name.as_bytes()) || version.is_none() {
-        return Ok(None);
-    }
-    let [old, new] = repo.texts([repo::version_in(head, name.as_bytes()), version])?;
-    // A crash, a full disk or a cloud folder empties a file far more often than its owner does.
-    let is_blank = |bytes| text::decode(name, bytes).is_ok_and(|text| text.trim().is_empty());
-    if is_blank(&new) && !is_blank(&old) {
-        let hint = format!("run `git restore {name}`; if it is meant, put a comment in it");
-        return Ok(Some(
-            Diagnostic::new(name, Code::Empty, "the file has become empty").hint(hint),
-        ));
-    }
-    Ok(text::refuse_conflict_markers(name, &String::from_utf8_lossy(&new)).err())
 }

@@ -22,7 +22,7 @@ const OBSIDIAN: [(&str, &str); 12] = [
     ("Twin (conflicted copy 2026-01-02).md", "SECRET\n"),
 ];
 
-fn write_notes(scratch: &Scratch, files: &[(&str, &str)]) {
+pub fn write_notes(scratch: &Scratch, files: &[(&str, &str)]) {
     for (path, text) in files {
         let path = scratch.path("app").join(path);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
@@ -30,28 +30,29 @@ fn write_notes(scratch: &Scratch, files: &[(&str, &str)]) {
     }
 }
 
-fn with_notes(files: &[(&str, &str)]) -> Scratch {
+pub fn with_notes(files: &[(&str, &str)]) -> Scratch {
     let scratch = Scratch::with_rules(&["app: full  # for now"]);
     write_notes(&scratch, files);
     scratch
 }
 
 #[track_caller]
-fn import(scratch: &Scratch) -> Ran {
+pub fn import(scratch: &Scratch) -> Ran {
     let ran = scratch.doss(&["import", "app", "--into", "app", "--yes"]).succeeds();
     let errors = scratch.doss(&["check"]).stdout;
-    assert!(!errors.lines().any(|line| line.starts_with("self/app") && line.contains("[E_")));
+    let is_fault = |line: &str| line.contains("[E_") && !line.contains("[E_ROUGH]");
+    assert!(!errors.lines().any(|line| line.starts_with("self/app") && is_fault(line)), "{errors}");
     ran
 }
 
 /// The lines under the heading that holds `title`.
 #[track_caller]
-fn section<'r>(ran: &'r Ran, title: &str) -> Vec<&'r str> {
+pub fn section<'r>(ran: &'r Ran, title: &str) -> Vec<&'r str> {
     let lines = ran.stdout.lines().skip_while(|line| !line.contains(title)).skip(1);
     lines.map_while(|line| line.strip_prefix("  ")).collect()
 }
 
-fn facts(facts: &[(&str, &str)]) -> BTreeMap<String, String> {
+pub fn facts(facts: &[(&str, &str)]) -> BTreeMap<String, String> {
     facts.iter().map(|(path, text)| (format!("app/{path}"), text.to_string())).collect()
 }
 
@@ -65,23 +66,26 @@ fn an_obsidian_vault_is_copied_as_it_is_and_served_without_what_it_hides() {
 
     let keys = ["mood", "publish", "source", "status"];
     let named = |title| {
-        Vec::from_iter(section(&ran, title).iter().flat_map(|it| it.split([',', ':']).next()))
+        Vec::from_iter(section(&ran, title).iter().flat_map(|it| it.split([',', ':', ' ']).next()))
     };
     assert_eq!(named("Keys that import adds"), keys);
     assert_eq!(named("will not be listed"), ["staus"]);
     assert_eq!(named("hide themselves"), ["Diary.md"]);
     assert_eq!(named("with comments"), ["Books/Dune.md"]);
     assert_eq!(named("app folders"), [".obsidian", ".trash"]);
-    assert_eq!(named("attachments"), ["Attachments/photo.png"]);
+    assert_eq!(named("Attachments to copy"), ["Attachments/photo.png"]);
     assert_eq!(named("links"), ["Link.md"]);
     assert_eq!(named("templates"), ["Templates/Daily.md"]);
-    assert_eq!(named("no body"), ["Untitled.md"]);
+
     assert_eq!(named("would fail"), ["Books/Guess.md", "Books/Late.md"]);
     assert_eq!(section(&ran, "would gain"), ["friends: 3 note(s) in full, 0 roughly"]);
 
     assert_eq!(files_in(&scratch.path("app")), source);
     let copies = files_in(&scratch.vault.join("self/app"));
-    assert_eq!(Vec::from_iter(copies.keys()), ["Books/Dune.md", "Diary.md", "Home.md", "Twin.md"]);
+    assert_eq!(
+        Vec::from_iter(copies.keys()),
+        ["Attachments/photo.png", "Books/Dune.md", "Diary.md", "Home.md", "Twin.md", "Untitled.md"]
+    );
     assert!(copies.iter().all(|(path, text)| source[path] == *text));
     assert_eq!(
         scratch.vault.join("self/app/Diary.md").metadata().unwrap().permissions().mode() & 0o77,
@@ -134,20 +138,22 @@ fn nothing_changes_without_consent() {
     scratch.doss(&[&import[..], &["--dry-run", "--yes"]].concat()).succeeds().says("Diary.md");
     assert!(on_terminal(&scratch, &import, "\n").contains("nothing was changed"));
     assert_eq!(files_in(&scratch.vault), before);
-    assert!(on_terminal(&scratch, &import, "y\n").contains("imported 4 note(s)"));
+    assert!(
+        on_terminal(&scratch, &import, "y\n").contains("imported 5 note(s) and 1 attachment(s)")
+    );
 }
 
 #[test]
-fn a_second_import_copies_only_what_is_new() {
+fn a_second_import_copies_only_what_is_new_or_changed() {
     let scratch = with_notes(&[("a.md", "A\n"), ("b.md", "---\nmood: x\n---\nB\n")]);
     import(&scratch);
     let policy = scratch.read("policy.yaml");
     import(&scratch).says("nothing to import");
     write_notes(&scratch, &[("a.md", "Changed\n"), ("B.md", "Twin\n"), ("c.md", "C\n")]);
     let ran = scratch.doss(&["import", "app", "--into", "self/App/", "--yes"]).succeeds();
-    assert_eq!(section(&ran, "differ"), ["a.md"]);
+    assert_eq!(section(&ran, "to be updated"), ["a.md"]);
     ran.says("B.md [E_CASE]").says("1 note(s) to copy into self/app, and 1 already there");
-    assert_eq!(served(&scratch), facts(&[("a.md", "A\n"), ("b.md", "B\n"), ("c.md", "C\n")]));
+    assert_eq!(served(&scratch), facts(&[("a.md", "Changed\n"), ("b.md", "B\n"), ("c.md", "C\n")]));
     assert_eq!(scratch.read("policy.yaml"), policy);
 }
 
@@ -167,10 +173,13 @@ fn an_import_neither_reveals_nor_breaks_a_fact_that_was_there() {
 }
 
 #[test]
-fn a_note_that_the_policy_would_fault_is_left_out_and_a_look_alike_is_held() {
+fn a_note_that_the_policy_would_withhold_is_copied_and_withheld() {
     let scratch = Scratch::with_rules(&["app: full", "app/pay: no", "app/vague: rough"]);
     write_notes(&scratch, &[("pay_2.md", "A\n"), ("vague.md", "B\n"), ("c.md", "C\n")]);
-    import(&scratch).says("vague.md [E_ROUGH]");
+    scratch
+        .doss(&["import", "app", "--into", "app", "--yes"])
+        .succeeds()
+        .says("imported 3 note(s)");
     assert_eq!(served(&scratch), facts(&[("c.md", "C\n")]));
 }
 
@@ -233,6 +242,7 @@ fn a_note_that_was_moved_in_the_vault_does_not_come_back() {
     scratch.doss(&["mv", "app/pay", "app/salary"]).succeeds();
     scratch.commit("moved");
     write_notes(&scratch, &[("b.md", "A\n")]);
+    fs::remove_dir_all(scratch.vault.join("local/import")).unwrap();
     assert_eq!(section(&import(&scratch), "another name"), ["pay.md: self/app/salary.md"]);
     assert_eq!(served(&scratch), facts(&[("a.md", "A\n"), ("b.md", "A\n")]));
 }

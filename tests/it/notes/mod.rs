@@ -1,8 +1,11 @@
 //! Notes that other apps wrote: importing them, and the slips that are caught in them.
 
+mod attachments;
 mod false_holds;
 mod import;
+mod import_again;
 mod moves;
+mod properties;
 mod slips;
 
 use std::collections::BTreeMap;

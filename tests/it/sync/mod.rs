@@ -1,5 +1,6 @@
 //! Several devices, each with a home of its own, over one bare repository.
 
+mod backup;
 mod conflicts;
 mod devices;
 #[cfg(target_os = "linux")]

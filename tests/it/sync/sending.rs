@@ -47,27 +47,24 @@ fn a_fault_in_a_fact_holds_up_nothing_else_in_either_direction() {
     record(server, "from the server");
     sync(server).succeeds();
 
-    laptop.write(ROLE, "---\nstaus: suggested\n---\nCEO\n");
-    laptop.write("notes/scan.pdf", "%PDF");
+    laptop.write(ROLE, "<<<<<<< a\nCEO\n");
+
     laptop.write("self/work/fine.md", "Fine\n");
     laptop.write("policy.yaml", policy(&REVOKED));
     record(laptop, "from the laptop");
     // Staged by hand, it is still kept back.
     laptop.git(&["add", ROLE]).succeeds();
-    sync(laptop)
-        .fails_with("2 problem(s)")
-        .says("self/work/role.md:2 [E_FIELD]")
-        .says("notes/scan.pdf [E_EXT]");
+    sync(laptop).fails_with("1 problem(s)").says("self/work/role.md:1 [E_CONFLICT]");
 
     assert_eq!(pair.pushed("policy.yaml").unwrap(), policy(&REVOKED));
     assert_eq!(pair.pushed("self/work/fine.md").unwrap(), "Fine\n");
-    assert!(pair.pushed(ROLE).unwrap().starts_with("Engineer"));
+    assert!(!pair.pushed(ROLE).unwrap().contains("CEO"));
     assert!(
         pair.pushed(&format!("ledger/{}.log", id(laptop))).unwrap().contains("from the laptop")
     );
     assert_eq!(laptop.read("self/work/new.md"), "New\n");
     assert_eq!(laptop.ledger().len(), 2);
-    assert_eq!(status(laptop), "M  self/work/role.md\n?? notes/scan.pdf");
+    assert_eq!(status(laptop), " M self/work/role.md");
 }
 
 #[test]

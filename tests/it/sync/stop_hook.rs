@@ -74,11 +74,11 @@ fn a_stop_syncs_what_changed_and_rejects_a_fault() {
     );
 
     pair.laptop.write("notes/b.md", "b\n");
-    pair.laptop.write("self/empty.md", "");
-    stop(&pair.laptop).exits(2).says("self/empty.md").says("[E_EMPTY]");
+    pair.laptop.write("self/faulty.md", "\0");
+    stop(&pair.laptop).exits(2).says("self/faulty.md").says("[E_ENCODING]");
     assert_eq!(
-        [pair.pushed("notes/b.md"), pair.pushed("self/empty.md")],
-        [Some("b\n".into()), None]
+        [pair.pushed("notes/b.md"), pair.pushed("self/faulty.md")],
+        [Some("b\n".into()), Some("\0".into())]
     );
 }
 
@@ -111,8 +111,8 @@ fn a_session_hears_once_of_its_own_faults_and_never_of_others() {
     let stop = |session: &str, active: bool| {
         hook(laptop, "stop", json!({"session_id": session, "stop_hook_active": active}))
     };
-    laptop.write("self/health/diagnosis.md", "");
-    laptop.write("self/own.md", "");
+    laptop.write("self/health/diagnosis.md", "<<<<<<< a\n");
+    laptop.write("self/own.md", "<<<<<<< a\n");
     let edit = json!({"file_path": laptop.vault.join("self/own.md")});
     hook(laptop, "post-edit", json!({"session_id": "../a", "tool_input": edit})).exits(2);
 
@@ -155,8 +155,8 @@ fn a_failed_push_is_told_to_the_owner_and_tried_again_at_each_stop() {
 #[test]
 fn a_stop_does_not_wait_for_input_that_never_ends() {
     let Pair { laptop, .. } = &reviewed_pair();
-    laptop.write("self/empty.md", "");
-    run(laptop.command(&["hook", "stop"]).stdin(Stdio::piped())).exits(2).says("self/empty.md");
+    laptop.write("self/faulty.md", "\0");
+    run(laptop.command(&["hook", "stop"]).stdin(Stdio::piped())).exits(2).says("self/faulty.md");
 }
 
 #[test]
@@ -164,7 +164,7 @@ fn what_the_owner_could_not_be_told_during_a_rejection_is_told_at_the_next_stop(
     let pair = reviewed_pair();
     let (laptop, file) = (&pair.laptop, pair.laptop.vault.join("self/own.md"));
     let event = json!({"session_id": "a", "tool_input": {"file_path": file}});
-    laptop.write("self/own.md", "");
+    laptop.write("self/own.md", "<<<<<<< a\n");
     hook(laptop, "post-edit", &event).exits(2);
     pair.set_reachable(false);
     assert!(!hook(laptop, "stop", &event).exits(2).stderr.contains("cannot reach"));

@@ -222,7 +222,7 @@ fn a_fact_that_git_ignores_or_that_has_a_fault_is_not_exposed_by_what_comes_in()
     fs::remove_file(laptop.vault.join(PAY)).unwrap();
     laptop.write("policy.yaml", policy(&LIFTED));
     sync(laptop).succeeds();
-    sync(server).exits(1).says("self/work/pay/bonus.md [W_HELD]");
+    sync(server).succeeds().says("self/work/pay/bonus.md [W_HELD]");
     edit(server, "self/work/pay/stock.md", "staus: x\n", "");
     assert_no_secret(&pair);
 }
@@ -238,7 +238,9 @@ fn a_widening_waits_for_the_redaction_that_goes_with_it_and_a_narrowing_does_not
             laptop.commit("widen");
         }
         let mut writer = fs::File::create(laptop.vault.join(PAY)).unwrap();
-        writer.write_all(if cause == "open" { b"Ask me\n" } else { b"---\nAsk me\n" }).unwrap();
+        writer
+            .write_all(if cause == "open" { b"Ask me\n" } else { b"<<<<<<< a\nAsk me\n" })
+            .unwrap();
         let writer = (cause == "open").then_some(writer);
         sync(laptop).says("newly grants waits for self/work/pay.md");
         sync(server).succeeds();

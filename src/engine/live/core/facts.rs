@@ -11,7 +11,7 @@ use doss_gate::decision::{Disclosed, Gate, Offer, Verdict};
 use doss_gate::diagnostic::{Code, Diagnostic};
 use doss_gate::fact::{Fact, Summary};
 use doss_gate::holds::{Cause, Holds};
-use doss_gate::names::Refusal;
+use doss_gate::names::{self, Refusal};
 use doss_gate::policy::reading::ReadOptions;
 use doss_gate::policy::{Level, Policy};
 use doss_gate::topic::Topic;
@@ -42,6 +42,15 @@ pub enum Slot {
     /// A job is reading it. An event makes it unread again, and the job's result is then dropped.
     Loading(Close),
     Read(Stamp, Result<Summary, Code>, Age),
+}
+
+impl Slot {
+    pub fn new(refusal: Option<Refusal>, close: Close) -> Self {
+        match refusal {
+            None | Some(Refusal::Attachment) => Self::Unread(close),
+            Some(refusal) => Self::Refused(refusal),
+        }
+    }
 }
 
 /// A slot that can be filled while the gate is looking at the catalog. A `RefCell` would cost each
@@ -113,13 +122,26 @@ impl Summarized {
         };
         // Even if it is in doubt, since the question will need the same evidence.
         let traced = evidence.trace((policy, now), (path, &bytes), Pace::Patient)?;
-        let summary = || parse(path, &bytes, &policy.reading).map(|fact| fact.summary);
+        let summary = || summarize(path, &bytes, &policy.reading, &mut None);
         (is_at_rest && !bytes.is_empty()).then(|| Self(stamp, summary(), traced))
     }
 }
 
 fn parse(path: &str, bytes: &[u8], options: &ReadOptions) -> Result<Fact, Vec<Diagnostic>> {
     Fact::parse(&from_root(path), bytes, options)
+}
+
+/// Leaves the fact in `parsed`, if the file is one.
+fn summarize(
+    path: &str,
+    bytes: &[u8],
+    options: &ReadOptions,
+    parsed: &mut Option<Fact>,
+) -> Result<Summary, Vec<Diagnostic>> {
+    match names::is_attachment(path) {
+        true => Ok(Summary::of_attachment(&from_root(path), bytes.len(), bytes)?),
+        false => parse(path, bytes, options).map(|fact| parsed.insert(fact).summary.clone()),
+    }
 }
 
 fn from_root(path: &str) -> String {
@@ -367,8 +389,7 @@ impl Reader {
         if traced.0 >= Age::Changed {
             context.reads_left = context.reads_left.saturating_sub(TRACE_COST);
         }
-        let summary =
-            parse(path, &bytes, &self.options).map(|fact| self.latest.insert(fact).summary.clone());
+        let summary = summarize(path, &bytes, &self.options, &mut self.latest);
         Ok(self.store((path, slot), Summarized(stamp, summary, traced), context))
     }
 

@@ -127,7 +127,7 @@ impl Facts {
             Classified::Entry(refusal) => {
                 context.saves.note(Area::Facts, &path, change, now);
                 let close = if change == Change::MovedIn { Close::Seen } else { Close::Unseen };
-                self.insert(&path, refusal.map_or(Slot::Unread(close), Slot::Refused), context);
+                self.insert(&path, Slot::new(refusal, close), context);
             }
         }
         context.log.add(&path);
@@ -187,7 +187,7 @@ impl Facts {
                     if context.saves.has_vanished(Area::Facts, &path) {
                         context.saves.end(Area::Facts, &path);
                     }
-                    let slot = refusal.map_or(Slot::Unread(Close::Unseen), Slot::Refused);
+                    let slot = Slot::new(refusal, Close::Unseen);
                     self.insert(&path, slot, context);
                 }
                 Classified::Entry(_) | Classified::Ignored => {}

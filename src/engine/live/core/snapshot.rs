@@ -5,6 +5,7 @@ use doss_gate::catalog::Child;
 use doss_gate::decision::{self, Disclosed, Gate, Offer, Verdict};
 use doss_gate::diagnostic::Code;
 use doss_gate::fact::Summary;
+use doss_gate::names;
 use doss_gate::policy::Level;
 use doss_gate::requester::Requester;
 use doss_gate::topic::Topic;
@@ -134,7 +135,8 @@ impl<'s, S: Source> Snapshot<'s, S> {
         let catalog = &self.facts.catalog;
         let granted =
             |path: &str| gate.judge_name(catalog, path).ok().map(|it| (path.to_owned(), it));
-        let mut files = Vec::from_iter(catalog.iter().filter_map(|(path, _)| granted(path)));
+        let facts = catalog.iter().filter(|(path, _)| !names::is_attachment(path));
+        let mut files = Vec::from_iter(facts.filter_map(|(path, _)| granted(path)));
         let mut answers = Answers::new(patience);
         files.retain(|(path, _)| {
             let held = Verdict::Withheld(Code::WarnHeld);
@@ -192,6 +194,7 @@ impl<'s, S: Source> Snapshot<'s, S> {
         let served = self.judge(gate, path)?.offer().and_then(|_| self.summary(path));
         let Some(summary) = served else { return Ok(false) };
         let is_cut = !summary.tags().all(|tag| gate.allows(tag));
+        let old = old.filter(|_| !names::is_attachment(path));
         let Some(old) = old.and_then(|old| str::from_utf8(old).ok()) else { return Ok(!is_cut) };
         let current = is_cut.then(|| self.facts.reparse(path, &mut self.context.source));
         let current = current.map(|fact| fact.ok_or(Pending::Save)).transpose()?;

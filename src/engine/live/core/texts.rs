@@ -1,6 +1,7 @@
 //! Recently served text, bounded in bytes. An offer names its text, so nothing here goes stale.
 
 use doss_gate::decision::{Disclosed, Offer};
+use doss_gate::fact;
 use doss_gate::policy::Level;
 use lru::LruCache;
 
@@ -14,6 +15,8 @@ const OVERHEAD: usize = 128;
 pub struct Texts {
     bodies: Shelf,
     rough_values: Shelf,
+    /// So that all who open one share its bytes.
+    attachments: Shelf,
 }
 
 struct Shelf {
@@ -25,7 +28,11 @@ struct Shelf {
 impl Texts {
     pub fn new() -> Self {
         let shelf = |budget| Shelf { recent: LruCache::unbounded(), bytes: 0, budget };
-        Self { bodies: shelf(BODY_BUDGET), rough_values: shelf(ROUGH_BUDGET) }
+        Self {
+            bodies: shelf(BODY_BUDGET),
+            rough_values: shelf(ROUGH_BUDGET),
+            attachments: shelf(fact::MAX_STORED_BYTES),
+        }
     }
 
     pub fn get_or(
@@ -33,19 +40,22 @@ impl Texts {
         offer: Offer,
         make: impl FnOnce() -> Option<Disclosed>,
     ) -> Option<Disclosed> {
-        let shelf =
-            if offer.level() == Level::Full { &mut self.bodies } else { &mut self.rough_values };
+        let shelf = match offer.level() {
+            _ if offer.is_attachment() => &mut self.attachments,
+            Level::Full => &mut self.bodies,
+            _ => &mut self.rough_values,
+        };
         if let Some(text) = shelf.recent.get(&offer) {
             return Some(text.clone());
         }
-        let text = make()?;
         let cost = |offer: Offer| OVERHEAD + offer.fingerprint().len as usize;
-        shelf.bytes += cost(offer);
-        while shelf.bytes > shelf.budget
+        while shelf.bytes + cost(offer) > shelf.budget
             && let Some((evicted, _)) = shelf.recent.pop_lru()
         {
             shelf.bytes -= cost(evicted);
         }
+        let text = make()?;
+        shelf.bytes += cost(offer);
         shelf.recent.put(offer, text.clone());
         Some(text)
     }

@@ -3,10 +3,10 @@
 use std::sync::LazyLock;
 
 use doss_gate::catalog::Catalog;
-use doss_gate::decision;
 use doss_gate::diagnostic::{Code, Diagnostic};
 use doss_gate::fact::{Link, Summary};
 use doss_gate::topic::Topic;
+use doss_gate::{decision, names};
 use rayon::prelude::*;
 
 use crate::lint;
@@ -34,7 +34,11 @@ pub fn against_policy<T>(
 ) -> impl Iterator<Item = Diagnostic> + use<T> {
     let policy = exposure.policy;
     let blank_rough = reading.problems.iter().any(|problem| problem.code == Code::Rough);
-    let summary = reading.summary.as_ref().ok().filter(|_| !blank_rough && !reading.hides_itself);
+    let summary = reading
+        .summary
+        .as_ref()
+        .ok()
+        .filter(|_| !blank_rough && !reading.hides_itself && !names::is_attachment(path));
 
     let problems = [
         decision::clash(FACTS, neighbours, path, &Topic::of_file(path)),

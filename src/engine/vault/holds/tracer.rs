@@ -66,7 +66,9 @@ impl Evidence {
         (path, bytes): (&str, &[u8]),
         pace: Pace,
     ) -> Option<(Age, Holds)> {
-        let Some([root, facts]) = &self.folders else {
+        // An attachment is served only by a rule that names it, which is the owner's decision.
+        let is_fact = !doss_gate::names::is_attachment(path);
+        let Some([root, facts]) = self.folders.as_ref().filter(|_| is_fact) else {
             return Some((Age::Judged, Holds::default()));
         };
         let found = self.age(path, bytes).and_then(|age| {

@@ -9,6 +9,7 @@ use doss_gate::fact::{self, Fact};
 use doss_gate::policy::Level;
 use doss_gate::policy::reading::ReadOptions;
 use doss_gate::topic::Topic;
+use doss_gate::{names, text};
 
 use super::Entry;
 use crate::vault::folder::Folder;
@@ -61,7 +62,7 @@ impl Outdated {
             let entries = walk::walk(facts, "", &|_, _| {}).entries;
             entries.into_iter().map(|(path, _)| (path, ())).collect()
         });
-        let (path, mut known) = (catalog.paths_of(topic).next()?, self.current.borrow_mut());
+        let (path, mut known) = (catalog.file_of(topic)?, self.current.borrow_mut());
         known.get(path).cloned().unwrap_or_else(|| {
             known.entry(path.into()).or_insert(read(facts, path, &self.options)).clone()
         })
@@ -69,7 +70,14 @@ impl Outdated {
 }
 
 fn read(facts: &Folder, path: &str, options: &ReadOptions) -> Option<Current> {
-    let bytes = facts.read(path, fact::MAX_BYTES).ok()?.bytes;
+    let bytes = facts.read(path, fact::max_bytes(path)).ok()?.bytes;
+    let modified = facts.stat(path).ok()?.st_mtime;
+    if names::is_attachment(path) {
+        return Some(Current {
+            texts: [(Level::Full, shorten(&text::sha256_hex(bytes)))].into(),
+            modified,
+        });
+    }
     let fact = Fact::parse(path, &bytes, options).ok()?;
     let mut texts = fact.text_hashes();
     // Cutting or showing comments outdates nothing that was read.
@@ -78,7 +86,7 @@ fn read(facts: &Folder, path: &str, options: &ReadOptions) -> Option<Current> {
         texts.extend(Fact::parse(path, &bytes, &other).iter().flat_map(Fact::text_hashes));
     }
     let texts = texts.into_iter().map(|(level, hash)| (level, shorten(&hash)));
-    Some(Current { texts: texts.collect(), modified: facts.stat(path).ok()?.st_mtime })
+    Some(Current { texts: texts.collect(), modified })
 }
 
 fn shorten(sha256: &str) -> Option<ShortHash> {

@@ -92,7 +92,7 @@ impl Recorder {
             return Ok(false);
         }
         let mut journal = self.journal.try_lock_for(patience).ok_or(io::ErrorKind::WouldBlock)?;
-        let sha256 = text::sha256_hex(read.disclosed.text().as_bytes());
+        let sha256 = text::sha256_hex(read.disclosed.bytes());
         let (mut lines, mut written) = (String::new(), Vec::new());
         let mut today = self.today.lock();
         if today.day != day_of(now) || today.next_serial >= REMEMBERED {
@@ -121,7 +121,7 @@ impl Recorder {
             return Ok(false);
         }
         let text_key = self.keys[0].hash_one((&topic, offer));
-        if !today.texts.contains(&text_key) {
+        if !offer.is_attachment() && !today.texts.contains(&text_key) {
             let (path, text) = (format!("{FACTS}/{}", read.path), &**read.disclosed.text());
             // First, so that no record outlives its text in a power cut.
             lines =
