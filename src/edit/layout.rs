@@ -1,23 +1,18 @@
 //! Where the parts of a parsed YAML document stand in its text.
 //!
-//! The parser gives only the places of scalars, so the rest is found by looking around them.
+//! The tree has only the places of scalars, so the rest is found by looking around them.
 //! `None` means that a part is not written out where it is used, as with an alias.
 
-use std::ops::Range;
+use doss_gate::yaml::{Node, Scalar};
 
-use doss_gate::yaml::{Node, Source};
-
-use super::quoted::Quoted;
 
 pub struct Layout<'a> {
-    pub source: &'a Source<'a>,
     pub text: &'a str,
-    pub quoted: Quoted,
 }
 
 /// An entry of a map, or an item of a list.
 pub struct Part<'a> {
-    pub key: Option<&'a str>,
+    pub key: Option<&'a Scalar<'a>>,
     pub node: &'a Node<'a>,
 }
 
@@ -32,25 +27,15 @@ pub fn parts<'a>(node: &'a Node<'a>) -> Vec<Part<'a>> {
 }
 
 impl Layout<'_> {
-    /// With its quotes.
-    pub fn scalar(&self, scalar: &str) -> Option<Range<usize>> {
-        if let Some(place) = self.quoted.place(scalar) {
-            return Some(place);
-        }
-        let start = self.source.offset(scalar)?;
-        let quote = usize::from(self.text[..start].ends_with(['"', '\'']));
-        Some(start - quote..start + scalar.len() + quote)
-    }
-
     /// Where the key of an entry starts, or a scalar item.
     pub fn start(&self, part: &Part) -> Option<usize> {
-        Some(self.scalar(part.key.or(part.node.scalar())?)?.start)
+        Some(part.key.or(part.node.placed())?.span.start)
     }
 
     /// Where a part's value may start: after its key, colon and anchor.
     pub fn slot(&self, part: &Part) -> Option<usize> {
         let Some(key) = part.key else { return self.start(part) };
-        let colon = self.after(self.skip_spaces(self.scalar(key)?.end), ":")?;
+        let colon = self.after(self.skip_spaces(key.span.end), ":")?;
         Some(self.after(self.skip_spaces(colon), "&").map_or(colon, |name| self.word_end(name)))
     }
 
@@ -60,8 +45,8 @@ impl Layout<'_> {
         if let Some(name) = self.after(self.skip_spaces(slot), "*") {
             return Some(self.word_end(name));
         }
-        if let Some(scalar) = node.scalar() {
-            return Some(self.scalar(scalar)?.end);
+        if let Some(scalar) = node.placed() {
+            return Some(scalar.span.end);
         }
         if matches!(node, Node::Absent) {
             let words = ["~", "null", "Null", "NULL"].into_iter();

@@ -4,7 +4,6 @@ pub mod grant;
 pub mod group;
 mod layout;
 pub mod meet;
-mod quoted;
 pub mod relocate;
 pub mod revoke;
 pub mod slips;

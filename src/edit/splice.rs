@@ -10,14 +10,11 @@ use doss_gate::text;
 use doss_gate::yaml::{Node, Source};
 
 use super::layout::{Layout, Part, parts};
-use super::quoted::Quoted;
 use super::tree::{Child, Style, Value};
 
 /// `None` if that cannot be done in place, as when an alias would carry a change elsewhere.
 pub fn rewrite(text: &str, wanted: &Value) -> Option<String> {
-    let source = Source::new("", text, 0);
-    let tree = source.parse().ok()?;
-    let layout = Layout { source: &source, text, quoted: Quoted::find(&source, text, &tree) };
+    let (tree, layout) = (Source::new("", text, 0).parse().ok()?, Layout { text });
     let mut splicer = Splicer { style: style_of(&layout, &tree), layout, splices: Vec::new() };
     splicer.document(&tree, wanted)?;
     splicer.splices.sort_by_key(|(range, _)| (range.start, range.end));
@@ -78,8 +75,8 @@ impl Splicer<'_> {
         let mut gone: BTreeMap<_, _> = parts.iter().enumerate().collect();
         for child in wanted.children() {
             let Some(part) = child.origin.and_then(|origin| gone.remove(&origin)) else { continue };
-            if let Some(key) = part.key.filter(|key| *key != child.key) {
-                self.splices.push((self.layout.scalar(key)?, self.style.scalar(&child.key)));
+            if let Some(key) = part.key.filter(|key| **key != &*child.key) {
+                self.splices.push((key.span.clone(), self.style.scalar(&child.key)));
             }
             if !child.value.equals(part.node) {
                 self.value(part, &child.value, in_flow)?;
@@ -100,11 +97,8 @@ impl Splicer<'_> {
             };
         }
         let end = self.layout.end(part.node, slot)?;
-        match (part.node.scalar(), wanted) {
-            (Some(old), _) => {
-                let old = self.layout.scalar(old).filter(|old| old.start >= slot)?;
-                self.splices.push((old, self.style.flow(wanted)));
-            }
+        match (part.node.placed(), wanted) {
+            (Some(old), _) => self.splices.push((old.span.clone(), self.style.flow(wanted))),
             // Empty brackets may hold a comment.
             _ if self.layout.text[slot..end].contains('#') => self.flow(&inner, wanted, slot)?,
             (_, Value::Map(entries)) if !in_flow && !entries.is_empty() => {

@@ -174,11 +174,6 @@ fn a_grant_gives_what_it_says_uncovers_nothing_and_changes_nobody_else() {
             }
             assert!(has <= had.max(terms.schedule().level_at(*at)), "{question:?} {shown}");
         }
-        if !before.policy.needs_format_2 && terms.end().is_none() && !on.is_everything() {
-            assert!(
-                !after.policy.needs_format_2 || !matches!(who, Member::Id(_) | Member::Group(_))
-            );
-        }
         assert_comments_kept(&before, &after);
     }
     assert!(granted > 60);
@@ -246,14 +241,13 @@ fn a_move_keeps_every_level_at_every_step_or_is_refused() {
             }
         }
         assert!(!result.after.policy.has_rule_within(&relocation.old), "{shown}");
-        assert!(before.policy.needs_format_2 || !result.after.policy.needs_format_2);
         assert_comments_kept(&before, &result.after);
     }
     assert!(moved > 80, "{moved}");
 }
 
 #[test]
-fn the_meet_gives_at_most_the_lower_and_keeps_format_1() {
+fn the_meet_gives_at_most_the_lower() {
     for mut rng in random::rounds(120) {
         let (ours, theirs) = (draw(&mut rng).0, draw(&mut rng).0);
         let shown = format!("{}\n{}", text(&ours), text(&theirs));
@@ -262,8 +256,6 @@ fn the_meet_gives_at_most_the_lower_and_keeps_format_1() {
             let lower = level(&ours, question).min(level(&theirs, question));
             assert!(level(&met, question) <= lower, "{question:?} {shown}");
         }
-        let needs_2 = |file: &PolicyFile| file.policy.needs_format_2;
-        assert!(needs_2(&ours) || needs_2(&theirs) || !needs_2(&met), "{shown}");
         assert_eq!(meet::meet(&ours, &ours.policy, now()).unwrap().bytes, ours.bytes);
         assert_comments_kept(&ours, &met);
     }

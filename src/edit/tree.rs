@@ -29,7 +29,7 @@ impl From<&Node<'_>> for Value {
         };
         match node {
             Node::Absent => Self::Absent,
-            Node::Text(text) | Node::Bare(text) => Self::Text(text.to_string()),
+            Node::Text(text) => Self::Text(text.to_string()),
             Node::List(items) => {
                 Self::List(items.iter().map(|item| ("", item)).enumerate().map(child).collect())
             }
@@ -97,8 +97,8 @@ impl Value {
             (Self::Map(ours), Node::Map(theirs)) if ours.len() == theirs.len() => {
                 let (mut ours, mut theirs) = (Vec::from_iter(ours), Vec::from_iter(theirs));
                 ours.sort_by_key(|entry| &entry.key);
-                theirs.sort_by_key(|entry| &entry.key);
-                ours.iter().zip(theirs).all(|(a, b)| a.key == b.key && a.value.equals(&b.value))
+                theirs.sort_by_key(|entry| &*entry.key);
+                ours.iter().zip(theirs).all(|(a, b)| a.key == *b.key && a.value.equals(&b.value))
             }
             _ => false,
         }

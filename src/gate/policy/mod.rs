@@ -57,8 +57,6 @@ pub struct Policy {
     /// SHA-256 of the file.
     pub hash: String,
     pub warnings: Vec<Diagnostic>,
-    /// Whether it has a form that the Go tool and format 1 refuse.
-    pub needs_format_2: bool,
     pub reading: ReadOptions,
     /// The tags under `only-for:`, each with its key as it was typed.
     pub only_for: BTreeMap<Tag, String>,

@@ -111,14 +111,14 @@ pub(super) fn parse(
             problems.push(refuse(format!("`{earlier}` and `{key}` are one tag"), "keep one"));
         }
         let is_list = matches!(value, Node::List(_) | Node::Absent);
-        let names: Option<Vec<_>> = value.items().iter().map(Node::scalar).collect();
+        let names: Option<Vec<_>> = value.items().iter().map(Node::placed).collect();
         let Some(names) = names.filter(|_| is_list) else {
             let hint = "write it as `pay: [partner, doctor]`, or as `pay: []` for nobody";
             problems.push(refuse(format!("`{key}` needs a list of groups"), hint));
             continue;
         };
         for name in names {
-            match positions.get(name) {
+            match positions.get(&**name) {
                 Some(&position) => drop(groups[position].tags.insert(tag.clone())),
                 None => {
                     // A hint costs a pass over the groups.

@@ -10,7 +10,7 @@ use crate::policy::reading::{self, ReadOptions};
 use crate::policy::rule_file;
 use crate::policy::terms::Terms;
 use crate::topic::Topic;
-use crate::yaml::{Entry, Source};
+use crate::yaml::{Entry, Scalar, Source};
 use crate::{names, text};
 
 /// A hint costs a pass over the groups, so only this many problems get one.
@@ -33,7 +33,6 @@ impl Policy {
             positions: listed.iter().map(|group| &*group.key).zip(0..).collect(),
             remarks: Vec::new(),
             errors: 0,
-            needs_format_2: !settings.is_empty(),
         };
         let mut groups: Vec<_> = listed.iter().map(|entry| reader.group(entry)).collect();
         for entry in grants {
@@ -68,7 +67,6 @@ impl Policy {
             groups,
             hash: text::sha256_hex(bytes),
             warnings,
-            needs_format_2: reader.needs_format_2,
             reading,
             only_for,
             membership,
@@ -83,7 +81,6 @@ struct Reader<'s> {
     positions: BTreeMap<&'s str, usize>,
     remarks: Vec<Diagnostic>,
     errors: usize,
-    needs_format_2: bool,
 }
 
 impl Reader<'_> {
@@ -92,7 +89,7 @@ impl Reader<'_> {
         self.remarks.push(error);
     }
 
-    fn refuse(&mut self, near: &str, message: String, hint: &str) {
+    fn refuse(&mut self, near: &Scalar, message: String, hint: &str) {
         self.report(self.source.problem(near, Code::Policy, message).hint(hint));
     }
 
@@ -108,7 +105,7 @@ impl Reader<'_> {
         }
         let mut members = BTreeSet::new();
         for item in value.items() {
-            let Some(typed) = item.scalar() else {
+            let Some(typed) = item.placed() else {
                 let hint = "write [platform:id, …] with no space after the colon of an id";
                 self.refuse(name, format!("`{name}` holds something that is not an id"), hint);
                 continue;
@@ -124,14 +121,13 @@ impl Reader<'_> {
         Group { name: name.to_string(), members, rules: BTreeMap::new(), tags: BTreeSet::new() }
     }
 
-    fn check_member(&mut self, typed: &str, member: &Member) {
+    fn check_member(&mut self, typed: &Scalar, member: &Member) {
         match member {
             Member::Id(_) if typed.contains('*') => {
                 let message = format!("`{typed}` is one literal id, and matches no other");
                 let warning = self.source.problem(typed, Code::WarnWildcard, message);
                 self.remarks.push(warning.hint(format!("for a pattern, write `any {typed}`")));
             }
-            Member::Id(_) => {}
             Member::Anyone if self.positions.contains_key(ANYONE) => self.refuse(
                 typed,
                 format!("`{typed}` could mean every requester, or the group of that name"),
@@ -144,7 +140,7 @@ impl Reader<'_> {
                 };
                 self.refuse(typed, format!("`{typed}` is not a requester id or a group"), &hint);
             }
-            Member::Anyone | Member::Group(_) | Member::Matching(_) => self.needs_format_2 = true,
+            _ => {}
         }
     }
 
@@ -192,7 +188,7 @@ impl Reader<'_> {
     }
 
     fn rule(&mut self, entry: &Entry) -> Option<(Topic, Rule)> {
-        let (typed, value) = (&*entry.key, entry.value.scalar().unwrap_or_default());
+        let (typed, value) = (&entry.key, entry.value.scalar().unwrap_or_default());
         let terms = value.parse::<Terms>().map_err(|hint| {
             self.report(rule_file::bad_level(self.source, entry, Code::Policy).hint(hint));
         });
@@ -200,7 +196,6 @@ impl Reader<'_> {
             .map_err(|why| self.refuse(typed, format!("`{typed}` is not a topic"), why));
         let (topic, terms) = (topic.ok()?, terms.ok()?);
         let line = self.source.line(typed);
-        self.needs_format_2 |= topic.is_everything() || !matches!(terms, Terms::Always(_));
-        Some((topic, Rule { terms, typed: typed.to_owned(), line, is_alias: false }))
+        Some((topic, Rule { terms, typed: typed.to_string(), line, is_alias: false }))
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::only_for::Tag;
 use crate::diagnostic::{Code, Diagnostic};
-use crate::yaml::{Entry, Node, Source};
+use crate::yaml::{Entry, Scalar, Source};
 
 pub const SECTION: &str = "reading";
 pub const OTHER_KEYS: &str = "other-keys";
@@ -31,18 +31,18 @@ impl ReadOptions {
     pub fn parse(source: &Source, entries: &[Entry]) -> Result<Self, Vec<Diagnostic>> {
         let mut options = Self::default();
         let mut problems = Vec::new();
-        let mut refuse = |near: &str, message: String, hint: &str| {
+        let mut refuse = |near: &Scalar, message: String, hint: &str| {
             problems.push(source.problem(near, Code::Policy, message).hint(hint));
         };
         for Entry { key, value } in entries {
-            if key == OTHER_KEYS {
+            if *key == OTHER_KEYS {
                 for item in value.items() {
-                    match listed_key(item) {
+                    match listed_key(item.scalar()) {
                         Ok(listed) => drop(options.other_keys.insert(listed)),
-                        Err((why, hint)) => refuse(item.scalar().unwrap_or(key), why.into(), hint),
+                        Err((why, hint)) => refuse(item.placed().unwrap_or(key), why.into(), hint),
                     }
                 }
-            } else if key == COMMENTS {
+            } else if *key == COMMENTS {
                 match value.scalar().map(|word| word.trim().to_lowercase()).as_deref() {
                     Some(word @ (HIDE | SHOW)) => options.shows_comments = word == SHOW,
                     _ => refuse(
@@ -62,7 +62,7 @@ impl ReadOptions {
     /// Whether the policy can hold `key` as it is.
     pub fn can_list(key: &str) -> bool {
         !key.contains(char::is_control)
-            && listed_key(&Node::Text(key.into())).is_ok_and(|listed| listed == key)
+            && listed_key(Some(key)).is_ok_and(|listed| listed == key)
     }
 
     /// The restricted tags that a tag written as `name` counts as.
@@ -77,9 +77,9 @@ impl ReadOptions {
 }
 
 /// The error is a message and a hint.
-fn listed_key(item: &Node) -> Result<String, (&'static str, &'static str)> {
+fn listed_key(item: Option<&str>) -> Result<String, (&'static str, &'static str)> {
     let as_list = "write them as `other-keys: [permalink, type]`";
-    match item.scalar().map(|key| key.trim().to_lowercase()) {
+    match item.map(|key| key.trim().to_lowercase()) {
         Some(key) if key == "rough" => Err((
             "`rough` cannot be listed, since its value is served",
             "if another app writes `rough`, rename that key in its notes",

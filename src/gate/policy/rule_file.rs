@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use crate::diagnostic::{Code, Diagnostic};
 use crate::text;
-use crate::yaml::{Entry, Node, Source};
+use crate::yaml::{Entry, Node, Scalar, Source};
 
 pub const MAX_BYTES: usize = 1 << 20;
 
@@ -29,7 +29,7 @@ pub fn sections<'t, const N: usize>(
     let mut found = [&[][..]; N];
     let mut problems = Vec::new();
     for Entry { key, value } in top.iter().filter(|entry| !entry.key.starts_with("x-")) {
-        match (names.iter().position(|name| name == key), value.entries()) {
+        match (names.iter().position(|name| key == name), value.entries()) {
             (Some(index), Some(entries)) => found[index] = entries,
             (Some(_), None) => problems.push(
                 source
@@ -63,7 +63,7 @@ pub fn bad_level(source: &Source, rule: &Entry, code: Code) -> Diagnostic {
 
 pub fn undefined_group<'g>(
     source: &Source,
-    name: &str,
+    name: &Scalar,
     code: Code,
     defined: impl Iterator<Item = &'g str>,
 ) -> Diagnostic {

@@ -62,7 +62,7 @@ fn seems_to_hide(key: &str, value: &Node) -> bool {
         Node::Absent => false,
         Node::List(items) => items.iter().any(|item| seems_to_hide(key, item)),
         Node::Map(all) => all.iter().any(|it| seems_to_hide(&it.key.to_lowercase(), &it.value)),
-        Node::Text(value) | Node::Bare(value) => {
+        Node::Text(value) => {
             SWITCHES.contains(&&*hiding::word(value))
                 && !is_hiding_word(key)
                 && hiding::keys().chain(STEMS).any(|stem| key.contains(stem))
