@@ -41,26 +41,25 @@ pub fn remove(file: &PolicyFile, name: &str, members: &[Member]) -> Result<Edite
 
 /// Says so, if the group `name` holds `member` through another of its entries.
 pub fn still_held(policy: &Policy, name: &str, member: &Member) -> Option<String> {
-    let way = way_in(policy, policy.group(name)?, member)?;
+    let mut others = policy.group(name)?.members.iter().filter(|listed| *listed != member);
+    let way = others.find(|listed| covers(policy, listed, member))?;
     Some(format!(
         "`{name}` holds {member} through `{way}` — change that, or take their access with `doss \
          revoke`"
     ))
 }
 
-/// An entry of `group` that covers `member`.
-fn way_in<'g>(policy: &Policy, group: &'g Group, member: &Member) -> Option<&'g Member> {
-    let implied: Vec<_> = match member {
-        Member::Id(id) => policy.groups_of(id).collect(),
-        Member::Group(name) => policy.groups_implied_by(policy.group(name)?).collect(),
-        Member::Matching(_) | Member::Anyone => Vec::new(),
-    };
-    group.members.iter().find(|listed| match (listed, member) {
+/// Whether a group that lists `listed` holds `member`.
+pub(super) fn covers(policy: &Policy, listed: &Member, member: &Member) -> bool {
+    match (listed, member) {
         (Member::Anyone, _) => true,
         (Member::Matching(pattern), Member::Id(id)) => pattern.matches(id),
-        (Member::Group(name), _) => implied.iter().any(|group| group.name == *name),
-        _ => false,
-    })
+        (Member::Group(name), Member::Id(id)) => policy.groups_of(id).any(|it| it.name == *name),
+        (Member::Group(name), Member::Group(inner)) => policy
+            .group(inner)
+            .is_some_and(|inner| policy.groups_implied_by(inner).any(|it| it.name == *name)),
+        _ => listed == member,
+    }
 }
 
 /// The file with a group that holds exactly `who`, and that group's name.
@@ -74,23 +73,31 @@ pub(super) fn with_own_group(file: &PolicyFile, who: &Member) -> Result<(PolicyF
         _ => {
             let ambiguous = *who == Member::Anyone && file.policy.group(&who.to_string()).is_some();
             ensure!(!ambiguous, "`anyone` is also a group's name — rename that group first");
-            let name = own_name(who);
             let is_own = |group: &&Group| {
-                let number = group.name.strip_prefix(&name).and_then(|it| it.strip_prefix('-'));
                 group.members.iter().eq([who])
-                    && (group.name == name
-                        || number.is_some_and(|number| number.parse::<u32>().is_ok())
-                        || !matches!(who, Member::Id(_)))
+                    && (is_own_name(&group.name, who) || !matches!(who, Member::Id(_)))
             };
             let own = file.policy.groups.iter().find(is_own);
-            own.map_or_else(|| editor.add_group(&name, [who]), |group| group.name.clone())
+            own.map_or_else(|| editor.add_group(&own_name(who), [who]), |group| group.name.clone())
         }
     };
     Ok((editor.finish()?, name))
 }
 
+/// `name`, or else `name-2` and so on.
+pub(super) fn free_name(name: &str, is_taken: impl Fn(&str) -> bool) -> String {
+    let numbered = (2_usize..).map(|number| format!("{name}-{number}"));
+    [name.to_owned()].into_iter().chain(numbered).find(|it| !is_taken(it)).unwrap_or_default()
+}
+
+/// Whether doss would choose `name` for the own group of `who`.
+pub(super) fn is_own_name(name: &str, who: &Member) -> bool {
+    let is_number = |rest: &str| rest.strip_prefix('-').is_some_and(|it| it.parse::<u32>().is_ok());
+    name.strip_prefix(&own_name(who)).is_some_and(|rest| rest.is_empty() || is_number(rest))
+}
+
 /// `kordi-pedro` for `kordi:pedro`.
-fn own_name(who: &Member) -> String {
+pub(super) fn own_name(who: &Member) -> String {
     let typed =
         if *who == Member::Anyone { "public".into() } else { who.to_string().to_lowercase() };
     let words = typed.split(|c| !names::is_plain_char(c)).filter(|word| !word.is_empty());

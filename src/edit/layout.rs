@@ -5,7 +5,6 @@
 
 use doss_gate::yaml::{Node, Scalar};
 
-
 pub struct Layout<'a> {
     pub text: &'a str,
 }

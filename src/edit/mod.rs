@@ -4,17 +4,20 @@ pub mod grant;
 pub mod group;
 mod layout;
 pub mod meet;
+pub mod merge;
 pub mod relocate;
 pub mod revoke;
+mod settings;
 pub mod slips;
 mod splice;
 pub mod tag;
 #[cfg(test)]
 mod tests;
 mod tree;
+pub mod undecided;
 pub mod unset;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, anyhow};
 use doss_gate::diagnostic::Diagnostic;
@@ -47,7 +50,6 @@ pub struct Editor<'f> {
     file: &'f PolicyFile,
     text: String,
     wanted: Value,
-    new_groups: BTreeSet<String>,
 }
 
 impl PolicyFile {
@@ -55,11 +57,15 @@ impl PolicyFile {
         Ok(Self { policy: Policy::parse(&bytes)?, bytes })
     }
 
+    fn text(&self) -> Result<String> {
+        Ok(rule_file::decode(PATH, &self.bytes).map_err(invalid)?.into_owned())
+    }
+
     pub fn edit(&self) -> Result<Editor<'_>> {
-        let text = rule_file::decode(PATH, &self.bytes).map_err(invalid)?.into_owned();
+        let text = self.text()?;
         let tree = Source::new(PATH, &text, 0).parse().map_err(invalid)?;
         let wanted = Value::from(&tree);
-        Ok(Editor { file: self, text, wanted, new_groups: BTreeSet::new() })
+        Ok(Editor { file: self, text, wanted })
     }
 }
 
@@ -80,6 +86,14 @@ impl Editor<'_> {
         items.retain(|item| !matches!(&item.value, Value::Text(text) if !keep(text)));
     }
 
+    /// Drops the entry at `path`, if there is one.
+    fn remove(&mut self, path: &[&str]) {
+        if let Some((key, parents)) = path.split_last().filter(|_| self.wanted.get(path).is_some())
+        {
+            self.wanted.at(parents).entries().retain(|entry| entry.key != *key);
+        }
+    }
+
     fn add_member(&mut self, group: &str, member: &Member) {
         self.append(&[GROUPS, group], &member.to_string());
     }
@@ -94,12 +108,7 @@ impl Editor<'_> {
         name: &str,
         members: impl IntoIterator<Item = &'m Member>,
     ) -> String {
-        let mut free = name.to_owned();
-        let mut number = 1;
-        while self.file.policy.group(&free).is_some() || !self.new_groups.insert(free.clone()) {
-            number += 1;
-            free = format!("{name}-{number}");
-        }
+        let free = group::free_name(name, |name| self.wanted.get(&[GROUPS, name]).is_some());
         self.wanted.at(&[GROUPS, &free]).items();
         members.into_iter().for_each(|member| self.add_member(&free, member));
         free
@@ -112,6 +121,7 @@ impl Editor<'_> {
     }
 
     fn set_rule(&mut self, group: &str, topic: &Topic, terms: Terms) {
+        self.settle_rule(group, topic);
         let old = self.file.policy.group(group).and_then(|group| group.rules.get(topic));
         if old.is_none_or(|old| old.terms != terms) {
             let key = self.key_of(group, topic).unwrap_or_else(|| topic.as_rule());
@@ -120,8 +130,9 @@ impl Editor<'_> {
     }
 
     fn remove_rule(&mut self, group: &str, topic: &Topic) {
+        self.settle_rule(group, topic);
         if let Some(key) = self.key_of(group, topic) {
-            self.wanted.at(&[RULES, group]).entries().retain(|rule| rule.key != key);
+            self.remove(&[RULES, group, &key]);
         }
     }
 

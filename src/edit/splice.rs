@@ -58,7 +58,7 @@ impl Splicer<'_> {
         if self.layout.opener(0).is_some() {
             return self.flow(&parts(tree), wanted, 0);
         }
-        self.kept(&parts(tree), wanted, false)?;
+        self.lines(&parts(tree), wanted)?;
         let end = self.layout.text.trim_end_matches(['\n', '\r']).len();
         let sections = self.style.block(added(wanted), 0);
         self.insert(end, if end == 0 { sections.trim_start().into() } else { sections });
@@ -111,12 +111,18 @@ impl Splicer<'_> {
         Some(())
     }
 
-    /// A map or list with a line for each part.
-    fn block(&mut self, parts: &[Part], wanted: &Value, slot: usize) -> Option<()> {
+    /// Updates or deletes each of the parts, which have lines of their own.
+    fn lines(&mut self, parts: &[Part], wanted: &Value) -> Option<()> {
         for part in self.kept(parts, wanted, false)? {
             let span = self.span(part)?;
             self.delete(self.layout.skip_spaces(self.layout.line_start(span.start))..span.end);
         }
+        Some(())
+    }
+
+    /// A map or list with a line for each part.
+    fn block(&mut self, parts: &[Part], wanted: &Value, slot: usize) -> Option<()> {
+        self.lines(parts, wanted)?;
         if wanted.children().is_empty() {
             self.insert(slot, format!(" {}", self.style.flow(wanted)));
         }

@@ -7,19 +7,19 @@ use super::relocate::Relocation;
 use super::*;
 use crate::random_policy::{self as random, GROUPS, MEMBERS, RULED, pick};
 
-fn now() -> Timestamp {
+pub(super) fn now() -> Timestamp {
     random::instants()[0]
 }
 
-fn file(text: &str) -> PolicyFile {
+pub(super) fn file(text: &str) -> PolicyFile {
     PolicyFile::parse(text.into()).unwrap()
 }
 
-fn text(file: &PolicyFile) -> &str {
+pub(super) fn text(file: &PolicyFile) -> &str {
     str::from_utf8(&file.bytes).unwrap()
 }
 
-fn topic(typed: &str) -> Topic {
+pub(super) fn topic(typed: &str) -> Topic {
     Topic::parse_rule(typed).unwrap()
 }
 
@@ -29,7 +29,7 @@ fn grant(file: &PolicyFile, who: &str, on: &str, terms: &str) -> Result<PolicyFi
     Ok(grant.apply(file, |_| false, now())?.file)
 }
 
-fn level(file: &PolicyFile, (id, topic, at): &(Requester, Topic, Timestamp)) -> Level {
+pub(super) fn level(file: &PolicyFile, (id, topic, at): &(Requester, Topic, Timestamp)) -> Level {
     Gate::at(&file.policy, id, *at).level(topic)
 }
 

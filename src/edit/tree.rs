@@ -49,6 +49,13 @@ impl Value {
         }
     }
 
+    /// The value at `path` in nested maps, if there is one.
+    pub fn get(&self, path: &[&str]) -> Option<&Self> {
+        path.iter().try_fold(self, |map, key| {
+            map.children().iter().find(|entry| entry.key == *key).map(|entry| &entry.value)
+        })
+    }
+
     /// The value at `path` in nested maps, whose keys may be in any letter case. What is missing is added.
     pub fn at(&mut self, path: &[&str]) -> &mut Self {
         path.iter().fold(self, |map, &key| {

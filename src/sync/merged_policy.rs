@@ -17,8 +17,8 @@ pub struct MergedPolicy<'p> {
     merged: &'p Policy,
     /// For each kind of requester, a gate under each of `seen`, and one under `merged`.
     cohorts: Vec<(Vec<Gate<'p>>, Gate<'p>)>,
-    /// By the nearest topic that has a rule, since all beneath it fare alike.
-    answers: RefCell<HashMap<Option<String>, bool>>,
+    /// By the nearest topics that have a rule, since all beneath them fare alike.
+    answers: RefCell<HashMap<Vec<Option<String>>, bool>>,
 }
 
 impl<'p> MergedPolicy<'p> {
@@ -37,39 +37,46 @@ impl<'p> MergedPolicy<'p> {
         Self { seen: seen.to_vec(), merged, cohorts, answers: RefCell::default() }
     }
 
-    /// `path` is relative to `self/`.
-    pub fn exposes(&self, path: &str) -> bool {
-        let topic = Topic::of_file(path);
+    /// Of the text at `topic`, which stood at `earlier` under the policies that were seen.
+    pub fn exposes(&self, earlier: &[Topic], topic: &Topic) -> bool {
         let policies = || self.seen.iter().chain([&self.merged]);
-        let ruled = topic.lineage().find(|at| policies().any(|policy| policy.has_rule_on(at)));
-        *self.answers.borrow_mut().entry(ruled.map(Into::into)).or_insert_with(|| {
+        let ruled = earlier.iter().chain([topic]).map(|topic| {
+            let nearest = topic.lineage().find(|at| policies().any(|it| it.has_rule_on(at)));
+            nearest.map(Into::into)
+        });
+        *self.answers.borrow_mut().entry(ruled.collect()).or_insert_with(|| {
             self.cohorts.iter().any(|(before, after)| {
+                let before = Vec::from_iter(before.iter().zip(earlier));
                 // Levels change only when a grant ends.
-                let rulings = before.iter().chain([after]).flat_map(|gate| gate.rulings(&topic));
-                let ends = rulings.flat_map(|ruling| ruling.schedule().ends(after.now()));
+                let rulings = before
+                    .iter()
+                    .chain(&[(after, topic)])
+                    .flat_map(|(gate, at)| gate.rulings(at))
+                    .collect::<Vec<_>>();
+                let ends = rulings.iter().flat_map(|ruling| ruling.schedule().ends(after.now()));
                 let mut instants = ends.chain([after.now()]);
-                instants.any(|instant| self.exposes_to(before, after, &topic, instant))
+                instants.any(|instant| exposes_to(&before, after, topic, instant))
             })
         })
     }
+}
 
-    fn exposes_to(&self, before: &[Gate], after: &Gate, topic: &Topic, at: Timestamp) -> bool {
-        let level = after.schedule(topic).level_at(at);
-        if before.iter().any(|gate| gate.schedule(topic).level_at(at) >= level) {
-            return false;
-        }
-        let gives = |ruling: &Ruling| ruling.schedule().level_at(at) >= level;
-        let gave = |group: &&str| {
-            let rulings = self.seen.iter().map(|policy| policy.group(group)?.ruling(topic));
-            rulings.flatten().any(|ruling| gives(&ruling))
-        };
-        // The groups that give them the text now, and that the owner knew to get it.
-        let givers = after.rulings(topic).filter(gives).map(|ruling| &*ruling.group.name);
-        let meant: BTreeSet<_> = givers.filter(gave).collect();
-        let mut own_rules = before.iter().flat_map(|gate| gate.rulings(topic));
-        meant.is_empty()
-            || own_rules.any(|it| it.is_never() || !(gives(&it) || meant.contains(&*it.group.name)))
+fn exposes_to(before: &[(&Gate, &Topic)], after: &Gate, topic: &Topic, at: Timestamp) -> bool {
+    let level = after.schedule(topic).level_at(at);
+    if before.iter().any(|(gate, topic)| gate.schedule(topic).level_at(at) >= level) {
+        return false;
     }
+    let gives = |ruling: &Ruling| ruling.schedule().level_at(at) >= level;
+    let gave = |group: &&str| {
+        let rulings = before.iter().map(|(gate, topic)| gate.policy().group(group)?.ruling(topic));
+        rulings.flatten().any(|ruling| gives(&ruling))
+    };
+    // The groups that give them the text now, and that the owner knew to get it.
+    let givers = after.rulings(topic).filter(gives).map(|ruling| &*ruling.group.name);
+    let meant: BTreeSet<_> = givers.filter(gave).collect();
+    let mut own_rules = before.iter().flat_map(|(gate, topic)| gate.rulings(topic));
+    meant.is_empty()
+        || own_rules.any(|it| it.is_never() || !(gives(&it) || meant.contains(&*it.group.name)))
 }
 
 #[cfg(test)]
@@ -91,7 +98,8 @@ mod tests {
 
     fn exposes(seen: &[&Policy], merged: &Policy) -> bool {
         let now = "2026-01-01T00:00:00Z".parse().unwrap();
-        MergedPolicy::new(seen, merged, now).exposes("work/pay.md")
+        let topic = Topic::of_folder("work/pay");
+        MergedPolicy::new(seen, merged, now).exposes(&vec![topic.clone(); seen.len()], &topic)
     }
 
     #[test]

@@ -197,6 +197,7 @@ impl Session {
             Some(upstream) => self.pull_and_push(&upstream),
         };
         let exchanged = exchanged.and(self.clear_stage()).and(self.prune());
+        self.warnings.extend(std::mem::take(&mut self.for_owner.warnings));
         let mut messages = std::mem::take(&mut self.for_owner).messages().into_iter();
         let Some(first) = messages.next() else { return exchanged };
         self.warnings.extend(messages.chain(exchanged.err().map(|error| format!("{error:#}"))));

@@ -4,7 +4,7 @@
 //! Each text is judged by the policy that stood beside it when the owner last had it. If it would
 //! gain, a commit leaves the widening behind, and a merge holds the fact.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use doss_engine::compare::Comparison;
@@ -13,7 +13,7 @@ use doss_engine::vault::holds::steps;
 use doss_engine::vault::{decisions, records};
 use doss_gate::fact::{Fact, Summary};
 use doss_gate::holds::audience::Audience;
-use doss_gate::holds::wording::{Passages, Phrases};
+use doss_gate::holds::wording::{Passage, Passages, Phrases};
 use doss_gate::holds::{self, Cause, Hold};
 use doss_gate::policy::only_for::Tag;
 use doss_gate::policy::{self, Level, Policy};
@@ -23,9 +23,11 @@ use jiff::Timestamp;
 
 use super::git::repo::{self, Changes, Repo, Version};
 use super::incoming::merge::{Merged, Trees};
+use super::incoming::moves::Moves;
 use super::outgoing::select::Selection;
 use crate::edit::PolicyFile;
 use crate::edit::meet::meet;
+use crate::edit::merge::moves::{BASE, MERGED, OURS};
 use crate::sync::merged_policy::MergedPolicy;
 
 const POLICY: &[u8] = policy::PATH.as_bytes();
@@ -88,7 +90,7 @@ pub fn before_commit(repo: &Repo, selection: &mut Selection) -> Result<()> {
 }
 
 /// Holds each fact of which the merge would show a reader what neither side showed them.
-pub fn after_merge(repo: &Repo, trees: Trees, merged: &mut Merged) -> Result<()> {
+pub fn after_merge(repo: &Repo, trees: Trees, moves: &Moves, merged: &mut Merged) -> Result<()> {
     if trees[0].map(Tree::id) == trees[1].map(Tree::id) {
         return Ok(());
     }
@@ -100,6 +102,7 @@ pub fn after_merge(repo: &Repo, trees: Trees, merged: &mut Merged) -> Result<()>
         let since = trees[0].filter(|_| repo::same(result, versions[2]));
         paths.extend(repo.changes(since, trees[1])?.into_keys());
     }
+    paths.extend(moves.by_path(MERGED).into_keys());
     paths.retain(|path| repo::fact_path(path).is_some());
     let decides =
         merged.committed.keys().any(|path| records::kind_of(path) == Some(decisions::KIND));
@@ -112,12 +115,12 @@ pub fn after_merge(repo: &Repo, trees: Trees, merged: &mut Merged) -> Result<()>
     let (ours, theirs) = (policy_of(repo, versions[1])?, policy_of(repo, versions[2])?);
     let sides = [ours.as_ref().unwrap_or(&base), theirs.as_ref().unwrap_or(&base)];
     let result = policy_of(repo, result)?;
-    let judge = Judge::new(repo, trees, &base, sides, result.as_ref());
+    let judge = Judge::new(repo, trees, moves, &base, sides, result.as_ref());
     for path in paths {
         judge.fact(&path, merged)?;
     }
     for side in 0..2 {
-        judge.moves(side, merged)?;
+        judge.copies(side, merged)?;
         judge.released(side, merged)?;
     }
     record(repo, &mut merged.holds, &[judge.results[0], judge.results[1]], &mut merged.committed)
@@ -159,6 +162,8 @@ pub fn record(
 struct Judge<'a> {
     repo: &'a Repo,
     trees: Trees<'a>,
+    /// The four paths of each file that the merge followed, by its path at each position.
+    moved: [BTreeMap<Vec<u8>, [Vec<u8>; 4]>; 4],
     base: &'a Policy,
     /// Ours and theirs, as in the next two.
     sides: [&'a Policy; 2],
@@ -176,6 +181,7 @@ impl<'a> Judge<'a> {
     fn new(
         repo: &'a Repo,
         trees: Trees<'a>,
+        moves: &Moves,
         base: &'a Policy,
         sides: [&'a Policy; 2],
         result: Option<&'a Policy>,
@@ -188,22 +194,35 @@ impl<'a> Judge<'a> {
         });
         let of_both = result.map(|result| MergedPolicy::new(&sides, result, now));
         let from_theirs = Comparison::new(sides[1], results[0], now);
-        Self { repo, trees, base, sides, results, of_side, of_both, from_theirs }
+        let moved = std::array::from_fn(|at| moves.by_path(at));
+        Self { repo, trees, moved, base, sides, results, of_side, of_both, from_theirs }
+    }
+
+    /// What the file that has `path` at position `at` is called at position `other`.
+    fn path_at<'p>(&'p self, other: usize, (at, path): (usize, &'p [u8])) -> &'p [u8] {
+        self.moved[at].get(path).map_or(path, |paths| &paths[other])
     }
 
     fn fact(&self, path: &[u8], merged: &mut Merged) -> Result<()> {
-        let Some(inside) = repo::fact_path(path) else { return Ok(()) };
-        let versions = self.trees.map(|tree| repo::version_in(tree, path));
-        let sides = [versions[1], versions[2]];
+        let paths = [0, 1].map(|side| self.path_at(OURS + side, (MERGED, path)));
+        let (topics, topic) = (paths.map(topic_of), topic_of(path));
+        let sides = [0, 1].map(|side| repo::version_in(self.trees[OURS + side], paths[side]));
         let result = merged.committed.get(path).copied().unwrap_or(sides[0]);
-        let exposes = |side: usize| sides[side].is_some() && self.of_side[side].exposes(inside);
+        let exposes = |side: usize| {
+            sides[side].is_some() && self.of_side[side].exposes(&topics[side..=side], &topic)
+        };
         let is_conflict = merged.conflicts.contains_key(path);
         let has_text_of = sides.map(|side| repo::same(side, result));
-        let mut hold = |seen: &[usize]| merged.holds.extend(self.as_seen(seen, path, path, result));
+        let mut hold =
+            |seen: &[usize]| merged.holds.extend(self.as_seen(seen, paths, path, result));
         if result.is_none() && !is_conflict {
             return Ok(());
         } else if has_text_of == [true; 2] && !is_conflict {
-            if self.of_both.as_ref().is_some_and(|both| both.exposes(inside)) {
+            // One side may have given the tag, and the other the fact.
+            let reads_more = [self.reads_more(path, result, 0)?, self.reads_more(path, result, 1)?];
+            if reads_more != [false; 2] && (0..2).all(|side| reads_more[side] || exposes(side)) {
+                hold(&[]);
+            } else if self.of_both.as_ref().is_some_and(|both| both.exposes(&topics, &topic)) {
                 hold(&[0, 1]);
             }
             return Ok(());
@@ -211,34 +230,40 @@ impl<'a> Judge<'a> {
         let is_mixed = is_conflict || has_text_of == [false; 2];
         for side in (0..2).filter(|&side| is_mixed || has_text_of[side]) {
             // In a conflict our edit is left behind, and may be the redaction for our widening.
-            let lacks_our_edit = is_conflict && side == 1 && gains(&self.from_theirs, path, path);
+            let lacks_our_edit =
+                is_conflict && side == 1 && gains(&self.from_theirs, paths[1], path);
             if self.reads_more(path, sides[side], side)? {
                 hold(&[]);
             } else if exposes(side) || lacks_our_edit {
                 hold(&[side]);
             }
         }
-        if is_mixed && !is_conflict && self.shows_new_text(result, sides)? {
+        let base = repo::version_in(self.trees[BASE], self.path_at(BASE, (MERGED, path)));
+        let is_exposed = match is_conflict {
+            true => self.keeps_redacted_text(base, sides)?,
+            false => is_mixed && self.shows_new_text(result, sides)?,
+        };
+        if is_exposed {
             hold(&[]);
         }
         Ok(())
     }
 
-    /// Holds the fact at `path` from all who could not read it at `old` on one of these sides.
+    /// Holds the fact at `path` from all who could not read it on one of these sides, where
+    /// it had the paths `old`.
     fn as_seen(
         &self,
         sides: &[usize],
-        old: &[u8],
+        old: [&[u8]; 2],
         path: &[u8],
         version: Option<Version>,
     ) -> Vec<Hold> {
-        let (old, now) =
-            (Topic::of_file(repo::fact_path(old).unwrap_or_default()), Timestamp::now());
+        let now = Timestamp::now();
         let audience = |side: usize, level| {
             let (seen, result) = (self.sides[side], self.results[side]);
             let members =
                 |policy: &'a Policy, name: &str| Some(policy.members_of(policy.group(name)?));
-            let mut audience = Audience::of(seen, &old, level, now);
+            let mut audience = Audience::of(seen, &topic_of(old[side]), level, now);
             // A hold names groups, so it cannot tell a group's old members from its new ones.
             let is_denied_still =
                 audience.never.iter().all(|it| members(seen, it) == members(result, it));
@@ -288,28 +313,55 @@ impl<'a> Judge<'a> {
             }))
     }
 
-    /// What one side wrote in a held fact is not released by the other side's approval or rule.
+    /// Whether their side of a conflict, which other devices go on serving, has text that ours
+    /// deleted or hid.
+    fn keeps_redacted_text(
+        &self,
+        base: Option<Version>,
+        [ours, theirs]: [Option<Version>; 2],
+    ) -> Result<bool> {
+        let texts = self.repo.texts([base, ours, theirs])?;
+        let [base, ours, theirs] = texts.map(|it| Passages::of(&it, &self.results[0].reading));
+        let phrases = |it: &Passage| Phrases::from_iter(it.wording.phrases());
+        let earlier = Phrases::from_iter(base.passages.iter().flat_map(phrases));
+        Ok(theirs.joined().iter().any(|their| {
+            let as_open = ours
+                .passages
+                .iter()
+                .filter(|it| !ours.hides_itself && it.tags.is_subset(&their.tags));
+            let kept = Phrases::from_iter(as_open.flat_map(phrases));
+            their.wording.phrases().any(|it| earlier.contains(&it) && !kept.contains(&it))
+        }))
+    }
+
+    /// A hold follows its fact to a new name. And what one side wrote in a held fact is not
+    /// released by the other side's approval or rule.
     fn released(&self, side: usize, merged: &mut Merged) -> Result<()> {
-        let [base, tree, other] = [0, 1 + side, 2 - side].map(|it| self.trees[it]);
+        let (at, other_at) = (OURS + side, OURS + 1 - side);
+        let [base, tree, other] = [BASE, at, other_at].map(|it| self.trees[it]);
         let own = Recorded::in_tree(&self.repo.git, tree)?;
         if own.is_empty() {
             return Ok(());
         }
         let theirs = Recorded::in_tree(&self.repo.git, other)?;
-        for (path, version) in self.repo.changes(base, tree)? {
-            let Some(topic) = repo::fact_path(&path).map(Topic::of_file) else { continue };
-            let Some(version) =
-                version.filter(|it| !repo::same(Some(*it), repo::version_in(other, &path)))
-            else {
-                continue;
-            };
-            let rules =
-                || [self.sides[side], self.results[side]].map(|it| holds::rules_on(it, &topic));
+        let changed = self.repo.changes(base, tree)?.into_keys();
+        for path in BTreeSet::from_iter(changed.chain(self.moved[at].keys().cloned())) {
+            let version = repo::fact_path(&path).and(repo::version_in(tree, &path));
+            let Some(version) = version else { continue };
+            let (topic, new) = (topic_of(&path), topic_of(self.path_at(MERGED, (at, &path))));
+            let there = repo::version_in(other, self.path_at(other_at, (at, &path)));
             for hold in own.on(&topic) {
-                let [seen, later] = rules();
-                if theirs.is_approved(hold) || !later.is_subset(&seen) {
+                let is_decided = theirs.is_approved(hold)
+                    || !holds::rules_on(self.results[side], &topic)
+                        .is_subset(&holds::rules_on(self.sides[side], &topic));
+                let was_written = !repo::same(Some(version), there)
+                    && !repo::same(
+                        Some(version),
+                        repo::version_in(base, self.path_at(BASE, (at, &path))),
+                    );
+                if new != topic || (is_decided && was_written) {
                     let evidence = version.id.to_string() + &hold.id;
-                    let again = Hold::new(&topic, hold.level, Cause::Sync, "", &evidence);
+                    let again = Hold::new(&new, hold.level, Cause::Sync, "", &evidence);
                     merged.holds.push(Hold { allowed: hold.allowed.clone(), ..again });
                 }
             }
@@ -317,62 +369,82 @@ impl<'a> Judge<'a> {
         Ok(())
     }
 
-    /// A move on one side must not carry a fact away from what the other side did to hide it.
-    fn moves(&self, side: usize, merged: &mut Merged) -> Result<()> {
+    /// Where the merge could not follow a text that one side took elsewhere, that must not carry it
+    /// away from what the other side did to hide it.
+    fn copies(&self, side: usize, merged: &mut Merged) -> Result<()> {
         let (repo, now) = (self.repo, Timestamp::now());
-        let [base_tree, tree, other_tree] = [0, 1 + side, 2 - side].map(|it| self.trees[it]);
+        let (at, other_at) = (OURS + side, OURS + 1 - side);
+        let [base_tree, tree, other_tree] = [BASE, at, other_at].map(|it| self.trees[it]);
         let mut changes = repo.changes(base_tree, tree)?;
         changes.retain(|path, _| repo::fact_path(path).is_some());
-        let gone = changes.extract_if(.., |_, version| version.is_none());
-        let gone = Vec::from_iter(gone.map(|(path, _)| path));
-        if gone.is_empty() || changes.is_empty() {
+        if changes.len() < 2 {
             return Ok(());
         }
-        let (own, other, result) = (self.sides[side], self.sides[1 - side], self.results[side]);
-        let nothing = Policy::default();
-        let [narrowing, escape, readers, widening] =
-            [(other, self.base), (other, result), (&nothing, result), (own, result)]
+        let (other, result, nothing) =
+            (self.sides[1 - side], self.results[side], Policy::default());
+        let [narrowing, escape, readers] =
+            [(other, self.base), (other, result), (&nothing, result)]
                 .map(|(before, after)| Comparison::new(before, after, now));
-        let edits = repo.changes(base_tree, other_tree)?;
-        let was_narrowed = |old: &[u8]| gains(&narrowing, old, old);
-        let reads_alike = other.reading == self.base.reading;
-        if reads_alike && !gone.iter().any(|old| edits.contains_key(old) || was_narrowed(old)) {
-            return Ok(());
-        }
-        for (old, new) in moved_facts(repo, base_tree, &gone, &changes)? {
-            let is_served = |tree, policy| served(repo, &old, repo::version_in(tree, &old), policy);
-            let was_hidden = is_served(other_tree, other)?.is_none()
-                && is_served(base_tree, self.base)?.is_some();
-            let escapes = (was_hidden && gains(&readers, &old, new))
-                || (was_narrowed(&old) && gains(&escape, &old, new))
-                // Their edit may be the redaction that goes with their widening.
-                || (edits.contains_key(&old) && gains(&widening, new, new));
-            let [before, here, there] =
+        let is_edited = |old: &[u8]| {
+            let there = repo::version_in(other_tree, self.path_at(other_at, (BASE, old)));
+            !repo::same(there, repo::version_in(base_tree, old))
+        };
+        let is_narrowed = |old: &[u8]| gains(&narrowing, self.path_at(other_at, (BASE, old)), old);
+        let sources = changes.keys().filter(|old| repo::version_in(base_tree, old).is_some());
+        let sources = Vec::from_iter(sources.filter(|old| is_edited(old) || is_narrowed(old)));
+        for (old, new) in self.copied(at, &sources, &changes)? {
+            let (there, path) =
+                (self.path_at(other_at, (BASE, old)), self.path_at(MERGED, (at, new)));
+            let [before, here, theirs] =
                 [base_tree, tree, other_tree].map(|it| repo::version_in(it, new));
-            let both_moved_it = there.is_some() && (before.is_none() || repo::same(here, there));
-            if escapes && !both_moved_it {
-                let seen = if was_hidden { &[][..] } else { &[1 - side] };
-                merged.holds.extend(self.as_seen(seen, &old, new, here));
+            if theirs.is_some() && (before.is_none() || repo::same(here, theirs)) {
+                // Both sides put it there.
+            } else if is_edited(old) && gains(&readers, there, path) {
+                merged.holds.extend(from_everyone(path, here));
+            } else if gains(&escape, there, path) {
+                merged.holds.extend(self.as_seen(&[1 - side], [there; 2], path, here));
             }
         }
         Ok(())
     }
+
+    /// Each of `sources`, with each other fact among the `changes` of the side at position `at`
+    /// that may have its text. One that went with no sign of where may be any new fact, reworded.
+    fn copied<'c>(
+        &self,
+        at: usize,
+        sources: &[&'c Vec<u8>],
+        changes: &'c Changes,
+    ) -> Result<Vec<(&'c [u8], &'c [u8])>> {
+        if sources.is_empty() {
+            return Ok(Vec::new());
+        }
+        let in_base = |path: &[u8]| repo::version_in(self.trees[BASE], path);
+        let old_ids = Vec::from_iter(sources.iter().filter_map(|old| Some(in_base(old)?.id)));
+        let written =
+            changes.iter().filter_map(|(path, version)| Some((path, version.as_ref()?.id)));
+        let (written, ids): (Vec<_>, Vec<_>) = written.unzip();
+        let bytes = |id| self.repo.bytes(Version { id, mode: repo::FILE });
+        let pairs = steps::pair((&old_ids, &ids), bytes, |index| bytes(ids[index]))?;
+        let mut pairs =
+            Vec::from_iter(pairs.into_iter().map(|(old, new)| (&**sources[old], &**written[new])));
+
+        let is_lost = |old: &&&Vec<u8>| {
+            changes[**old].is_none()
+                && self.path_at(at, (BASE, old)) == ***old
+                && pairs.iter().all(|(from, _)| from != **old)
+        };
+        let lost = Vec::from_iter(sources.iter().filter(is_lost));
+        for new in written.iter().filter(|new| in_base(self.path_at(BASE, (at, new))).is_none()) {
+            pairs.extend(lost.iter().map(|old| (old.as_slice(), new.as_slice())));
+        }
+        pairs.retain(|(old, new)| self.path_at(at, (BASE, old)) != *new);
+        Ok(pairs)
+    }
 }
 
-/// The old and new path of each of the facts `gone` from `base` that was moved to one in `changes`.
-fn moved_facts<'c>(
-    repo: &Repo,
-    base: Option<&Tree>,
-    gone: &[Vec<u8>],
-    changes: &'c Changes,
-) -> Result<Vec<(Vec<u8>, &'c [u8])>> {
-    let old = gone.iter().filter_map(|path| Some((path, repo::version_in(base, path)?.id)));
-    let new = changes.iter().filter_map(|(path, version)| Some((path, version.as_ref()?.id)));
-    let ((old, old_ids), (new, new_ids)): ((Vec<_>, Vec<_>), (Vec<_>, Vec<_>)) =
-        (old.unzip(), new.unzip());
-    let bytes = |id| repo.bytes(Version { id, mode: repo::FILE });
-    let pairs = steps::pair((&old_ids, &new_ids), bytes, |index| bytes(new_ids[index]))?;
-    Ok(pairs.into_iter().map(|(from, to)| (old[from].clone(), &**new[to])).collect())
+fn topic_of(path: &[u8]) -> Topic {
+    Topic::of_file(repo::fact_path(path).unwrap_or_default())
 }
 
 /// Whether anyone gets more of the fact at `new` afterwards than of the one at `old` before.

@@ -30,7 +30,11 @@ pub fn run(Args {}: Args, vault_path: &Path) -> Result<ExitCode> {
     let sections = [
         section("check problems", "mend them", &of(&[Chore::Error, Chore::Warning])),
         section("missing rough", "ask the owner for the words", &of(&[Chore::MissingRough])),
-        counted("decisions", count(&[Kind::Held, Kind::Proposal]), "the owner's: doss review"),
+        counted(
+            "decisions",
+            count(&[Kind::Held, Kind::Choice, Kind::Proposal]),
+            "the owner's: doss review",
+        ),
         counted("requests", count(&[Kind::Request]), "have the owner answer them: doss requests"),
         section("suggested", "have the owner confirm or drop them", &of(&[Chore::Suggested])),
         section("past verify_by", "ask the owner, then move the date", &of(&[Chore::PastVerifyBy])),

@@ -76,8 +76,8 @@ pub fn decided(items: &[&Item], decision: Decision) {
         let done = match (item.kind, decision) {
             (Kind::Held, Decision::Approve) => "released",
             (Kind::Held, Decision::Reject) => "kept hidden",
-            (Kind::Proposal, Decision::Approve) => "saved",
-            (Kind::Proposal | Kind::Request, _) => "dropped",
+            (Kind::Choice | Kind::Proposal, Decision::Approve) => "saved",
+            (Kind::Choice | Kind::Proposal | Kind::Request, _) => "dropped",
             (Kind::Visible, _) => "seen",
             (Kind::Upkeep, _) => "acknowledged",
         };

@@ -79,6 +79,7 @@ fn step(vault: &Vault, review: &Review, items: &[&Item]) -> Result<Step> {
     let item = items[0];
     let (choices, keys, in_bulk) = match item.kind {
         Kind::Held => ("[a] serve it  [r] keep it hidden", "ar", "AR"),
+        Kind::Choice => ("[a] make that edit  [r] keep the narrower", "ar", "R"),
         Kind::Proposal => ("[a] save it  [r] drop it", "ar", "R"),
         Kind::Request => ("[a] grant something  [r] deny", "ar", "R"),
         Kind::Visible => ("[a] fine  [r] hide it from everyone", "ar", "A"),

@@ -66,8 +66,9 @@ impl Device {
             |key| entry(key).and_then(|entry| entry.value.scalar()).unwrap_or("").to_owned();
         let require = |holds: bool, key: &str, expected: &str| {
             let line = entry(key).and_then(|entry| source.line(&entry.key));
-            let problem =
-                || Diagnostic::new(&path, Code::Device, format!("`{key}` must be {expected}")).at(line);
+            let problem = || {
+                Diagnostic::new(&path, Code::Device, format!("`{key}` must be {expected}")).at(line)
+            };
             holds.then_some(()).ok_or_else(problem)
         };
         let key_id = field("deploy_key_id");

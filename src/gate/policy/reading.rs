@@ -10,7 +10,7 @@ pub const SECTION: &str = "reading";
 pub const OTHER_KEYS: &str = "other-keys";
 pub const COMMENTS: &str = "comments";
 pub const HIDE: &str = "hide";
-const SHOW: &str = "show";
+pub const SHOW: &str = "show";
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct ReadOptions {
@@ -61,8 +61,7 @@ impl ReadOptions {
 
     /// Whether the policy can hold `key` as it is.
     pub fn can_list(key: &str) -> bool {
-        !key.contains(char::is_control)
-            && listed_key(Some(key)).is_ok_and(|listed| listed == key)
+        !key.contains(char::is_control) && listed_key(Some(key)).is_ok_and(|listed| listed == key)
     }
 
     /// The restricted tags that a tag written as `name` counts as.

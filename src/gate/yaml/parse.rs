@@ -34,7 +34,8 @@ pub fn document<'a>(source: &Source<'a>) -> Result<Node<'a>, Diagnostic> {
         match builder.next()? {
             (Event::StreamEnd { .. }, _) => break,
             (Event::DocumentStart { .. }, span) if tree.is_some() => {
-                let problem = builder.fault(span.start.line(), "a second YAML document starts here");
+                let problem =
+                    builder.fault(span.start.line(), "a second YAML document starts here");
                 return Err(problem.hint("delete the `---` line and join the two parts"));
             }
             (Event::DocumentStart { .. }, _) => tree = builder.node(0)?,
@@ -65,7 +66,8 @@ impl<'a> Builder<'_, 'a> {
         is_key: bool,
     ) -> Result<Option<Node<'a>>, Diagnostic> {
         let line = span.start.line();
-        let placed = |text| Node::Text(Scalar { text, span: span.byte_range().unwrap_or_default(), line });
+        let placed =
+            |text| Node::Text(Scalar { text, span: span.byte_range().unwrap_or_default(), line });
         let (node, anchor, tag) = match event {
             Event::Scalar { value, style, anchor_id, tag, .. } => {
                 let is_null = matches!(style, ScalarStyle::Plain { .. })
@@ -120,7 +122,8 @@ impl<'a> Builder<'_, 'a> {
         match node {
             _ if self.copied > MAX_COPIED => {
                 let message = "the YAML expands past the limit of 32 MiB";
-                Err(Diagnostic::new(self.source.path, Code::Size, message).hint("use fewer aliases"))
+                Err(Diagnostic::new(self.source.path, Code::Size, message)
+                    .hint("use fewer aliases"))
             }
             Node::Absent | Node::Text(_) => Ok(()),
             _ if depth == MAX_DEPTH => Err(self.too_deep()),

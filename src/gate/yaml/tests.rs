@@ -42,7 +42,8 @@ fn a_scalar_knows_its_place_through_escapes_wide_letters_and_aliases() {
     let scalars = tree.entries().unwrap().iter().flat_map(|entry| {
         [&entry.key].into_iter().chain(entry.value.items().iter().filter_map(Node::placed))
     });
-    let places = Vec::from_iter(scalars.map(|it| (&text[it.span.clone()], source.line(it).unwrap())));
+    let places =
+        Vec::from_iter(scalars.map(|it| (&text[it.span.clone()], source.line(it).unwrap())));
     assert_eq!(places, [("é", 11), ("'it''s'", 11), ("\"\\x6b\"", 12), ("*a", 12), ("中", 12)]);
 }
 
@@ -68,7 +69,8 @@ fn each_fault_is_named_with_its_line() {
 
 #[test]
 fn depth_and_size_are_bounded_however_they_come_about() {
-    let nested = |depth, inside: &str| format!("{}{inside}{}", "[".repeat(depth), "]".repeat(depth));
+    let nested =
+        |depth, inside: &str| format!("{}{inside}{}", "[".repeat(depth), "]".repeat(depth));
     assert_eq!(read(&nested(128, "")), nested(128, ""));
     let by_alias = format!("a: &a {}\nb: {}", nested(100, ""), nested(100, "*a"));
     for text in [nested(129, ""), "{a: ".repeat(100_000), "- ".repeat(100_000), by_alias] {

@@ -4,6 +4,7 @@
 //! so an item whose text or readers have changed is another item.
 
 mod baseline;
+mod choices;
 mod held;
 pub mod news;
 pub mod notify;
@@ -28,12 +29,14 @@ use serde::Serialize;
 use upkeep::Chore;
 
 use super::reports::State;
+use crate::edit::undecided::Change;
 
 /// In the order of the list.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
     Held,
+    Choice,
     Proposal,
     Request,
     Visible,
@@ -61,6 +64,9 @@ pub struct Item {
 pub enum Subject {
     Held(Box<held::HeldFact>),
     Proposal(Box<proposal::Proposed>),
+    Choice {
+        change: Change,
+    },
     Request {
         /// The need is a stranger's text, and this says so.
         notice: &'static str,
@@ -130,6 +136,7 @@ impl Review {
         items.extend(properties.items);
         let state = State::of_checked(checked);
         items.extend(proposal::items(vault, &state.policy)?);
+        items.extend(choices::items(vault)?);
         items.extend(request_items(vault)?);
         items.extend(visible::items(vault, &state)?);
         items.sort_by_key(|item| item.kind);
@@ -161,7 +168,9 @@ impl Review {
                 properties::passages(&self.vault, paths, &item.readers)
             }
             Subject::Visible { path } => visible::passages(&self.vault, &self.state, path),
-            Subject::Request { .. } | Subject::Upkeep { .. } => Ok(Vec::new()),
+            Subject::Choice { .. } | Subject::Request { .. } | Subject::Upkeep { .. } => {
+                Ok(Vec::new())
+            }
         }
     }
 
@@ -184,6 +193,7 @@ impl Review {
                 Subject::Proposal(proposed) => {
                     saved.extend(proposed.decide(&self.vault, decision)?)
                 }
+                Subject::Choice { change } => choices::decide(&self.vault, change, decision)?,
                 Subject::Request { request, .. } => requests::remove(&root, request)?,
                 Subject::Property { property, .. } => match decision {
                     Decision::Approve => properties::approve(&self.vault, property)?,

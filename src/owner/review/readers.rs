@@ -66,7 +66,7 @@ pub fn unless_held(policy: &Policy, path: &str, file: &[u8]) -> Vec<Passage> {
     Everyone::under(policy).audiences(offer).into_iter().filter_map(passage).collect()
 }
 
-fn names<'c>(cohorts: impl Iterator<Item = &'c Cohort<'c>>) -> Names {
+pub fn names<'c>(cohorts: impl Iterator<Item = &'c Cohort<'c>>) -> Names {
     let mut names = Vec::from_iter(cohorts.flat_map(|it| &it.who).map(ToString::to_string));
     names.sort();
     names.dedup();

@@ -95,7 +95,11 @@ impl Session {
         let (snapshot, merged, steps) = loop {
             let snapshot = Snapshot::take(repo, before.as_ref(), after.as_ref())?;
             let on_disk = repo.tree(Some(snapshot.tree))?;
-            let merged = merge::merge(repo, [&before, &on_disk, &after].map(Option::as_ref))?;
+            let merged = merge::merge(
+                repo,
+                [&before, &on_disk, &after].map(Option::as_ref),
+                Some(&snapshot.being_written),
+            )?;
             let steps = steps(on_disk.as_ref(), &merged);
             stage.prepare(&steps)?;
             let meets_writer = steps.iter().any(|step| snapshot.being_written.contains(&step.path));

@@ -3,7 +3,7 @@
 //! A sync does it twice: the remote's tip into this device's last commit, and the result into the
 //! files on disk. Both times [`withhold`] sees the outcome before anyone else.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, ensure};
 use doss_engine::vault::AREAS;
@@ -12,7 +12,10 @@ use doss_gate::holds::Hold;
 use doss_gate::{names, policy};
 use git2::Tree;
 
+use super::moves::Moves;
 use super::resolve::{Resolved, resolve};
+use crate::edit::merge::moves::{BASE, OURS, THEIRS};
+use crate::edit::undecided::Change;
 use crate::sync::git::repo::{self, Changes, Repo, Version};
 use crate::sync::{Occasion, withhold};
 
@@ -28,19 +31,58 @@ pub struct Merged {
     pub conflicts: BTreeMap<Vec<u8>, Version>,
     /// On the facts that it would expose. Their record is among the committed files.
     pub holds: Vec<Hold>,
+    /// The edits of the policy that it set aside.
+    pub undecided: Vec<Change>,
 }
 
-pub fn merge(repo: &Repo, trees: Trees) -> Result<Merged> {
-    let mut merged = Merged::default();
-    // The policy sorts after `notes/` and `peers/`, but says how their files are read.
-    let mut incoming = Vec::from_iter(repo.changes(trees[0], trees[2])?.into_keys());
-    incoming.sort_by_key(|path| path != policy::PATH.as_bytes());
-    for path in incoming.into_iter().filter(|path| repo::may_travel(path)) {
-        let versions = trees.map(|tree| repo::version_in(tree, &path));
-        let resolved = match resolve(repo, &path, versions)? {
+/// `being_written` is given when our tree is the files on disk. Those files, and files that were
+/// never committed, stay where they are.
+pub fn merge(
+    repo: &Repo,
+    trees: Trees,
+    being_written: Option<&BTreeSet<Vec<u8>>>,
+) -> Result<Merged> {
+    let may_move = |path: &[u8], is_new: bool| {
+        being_written.is_none_or(|open| !is_new && !open.contains(path))
+    };
+    let moves = Moves::find(repo, trees, may_move)?;
+    let renamed = |at: usize| repo.tree(moves.renamed(repo, trees[at], at)?);
+    let renamed = [renamed(BASE)?, renamed(OURS)?, renamed(THEIRS)?];
+    let aligned = [BASE, OURS, THEIRS].map(|at| renamed[at].as_ref().or(trees[at]));
+    let mut incoming = repo.changes(aligned[BASE], aligned[THEIRS])?;
+    let mut merged = Merged { committed: moves.renaming(trees[OURS], OURS), ..Merged::default() };
+
+    // The policy goes first, since it says how the other files are read.
+    let rules = policy::PATH.as_bytes();
+    let versions = trees.map(|tree| repo::version_in(tree, rules));
+    if incoming.remove(rules).is_some() || !moves.files.is_empty() {
+        let moves = moves.of_topics(repo, aligned[OURS], &incoming)?;
+        let resolved = super::policy::merge(repo, versions, &moves)?;
+        merged.undecided = super::policy::newly_undecided(repo, versions, resolved.version())?;
+        merged.add(repo, trees, rules.into(), versions, resolved)?;
+    }
+    for path in incoming.into_keys().filter(|path| repo::may_travel(path)) {
+        let versions = aligned.map(|tree| repo::version_in(tree, &path));
+        let resolved = resolve(repo, &path, versions)?;
+        merged.add(repo, trees, path, versions, resolved)?;
+    }
+    withhold::after_merge(repo, trees, &moves, &mut merged)?;
+    Ok(merged)
+}
+
+impl Merged {
+    fn add(
+        &mut self,
+        repo: &Repo,
+        trees: Trees,
+        path: Vec<u8>,
+        versions: [Option<Version>; 3],
+        resolved: Resolved,
+    ) -> Result<()> {
+        let resolved = match resolved {
             Resolved::Clean(Some(mixed))
                 if !versions.contains(&Some(mixed))
-                    && !merged.is_sound(repo, trees, &path, mixed)? =>
+                    && !self.is_sound(repo, trees, &path, mixed)? =>
             {
                 Resolved::Conflict(mixed)
             }
@@ -49,17 +91,14 @@ pub fn merge(repo: &Repo, trees: Trees) -> Result<Merged> {
         let committed = match resolved {
             Resolved::Clean(version) => version,
             Resolved::Conflict(both) => {
-                merged.conflicts.insert(path.clone(), both);
+                self.conflicts.insert(path.clone(), both);
                 versions[2]
             }
         };
-        merged.committed.insert(path, committed);
+        self.committed.insert(path, committed);
+        Ok(())
     }
-    withhold::after_merge(repo, trees, &mut merged)?;
-    Ok(merged)
-}
 
-impl Merged {
     pub fn on_disk(&self) -> Changes {
         let conflicts = self.conflicts.iter().map(|(path, both)| (path.clone(), Some(*both)));
         self.committed.clone().into_iter().chain(conflicts).collect()
@@ -81,7 +120,7 @@ impl Merged {
         Ok(Fact::parse(&path, &repo.bytes(version)?, &options).is_ok())
     }
 
-    /// Conflict markers in the policy would seal the vault until the owner edits it.
+    /// A policy that has a fault can conflict, and the markers would seal the vault until the owner edits it.
     pub fn refuse_unattended_policy_conflict(&self, occasion: Occasion) -> Result<()> {
         ensure!(
             occasion.is_attended() || !self.conflicts.contains_key(policy::PATH.as_bytes()),

@@ -3,7 +3,10 @@
 pub mod apply;
 pub mod conflict_copy;
 pub mod merge;
+pub mod moves;
+mod policy;
 pub mod pull;
+pub mod renames;
 pub mod resolve;
 pub mod rewrite;
 pub mod stage;

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use doss_engine::vault::{FACTS, sync_markers};
 use doss_gate::policy;
+use doss_gate::text::printable;
 use git2::{ObjectType, Oid, Tree};
 
 use super::apply::Plan;
@@ -85,7 +86,7 @@ impl Session {
         let incoming = repo.edited(repo.tree(Some(theirs))?.as_ref(), &retained.committed)?;
         let incoming = repo.tree(Some(incoming))?;
         let mut merged =
-            merge::merge(repo, [&base_tree, &our_tree, &incoming].map(Option::as_ref))?;
+            merge::merge(repo, [&base_tree, &our_tree, &incoming].map(Option::as_ref), None)?;
         drop((base_tree, incoming));
         merged.conflicts.extend(retained.conflicts);
         merged.refuse_unattended_policy_conflict(self.occasion)?;
@@ -130,11 +131,17 @@ fn refuse_other_vault(base: Option<&Tree>, theirs: Option<&Tree>) -> Result<()> 
 #[derive(Default)]
 pub struct ForOwner {
     conflicts: BTreeSet<Vec<u8>>,
+    /// These fail no sync, since the narrower edit holds meanwhile.
+    pub warnings: BTreeSet<String>,
 }
 
 impl ForOwner {
     pub fn add(&mut self, merged: &Merged) {
         self.conflicts.extend(merged.conflicts.keys().cloned());
+        self.warnings.extend(merged.undecided.iter().map(|change| {
+            let change = printable(&change.to_string()).to_string();
+            format!("`{change}` is set aside, since another edit gives less — see `doss review`")
+        }));
     }
 
     /// What to tell the owner, the most pressing first.

@@ -10,7 +10,10 @@ use git2::{Oid, Sort, Tree};
 
 use super::conflict_copy;
 use super::merge::Merged;
+use super::moves::Moves;
+use super::renames::{Renames, from_root};
 use super::resolve::{self, Resolved, resolve};
+use crate::edit::merge::moves::{Move, OURS};
 use crate::sync::git::repo::{self, Changes, Repo, Upstream, Version};
 use crate::sync::{dated_subject, withhold};
 
@@ -97,6 +100,19 @@ pub fn retain(repo: &Repo, withdrawn: Oid, theirs: Oid) -> Result<Retained> {
         }
     }
 
+    // A withdrawn move is no deletion: the fact is back under the name that it had.
+    let mut renames = Renames::between(repo, new.as_ref(), old.as_ref())?;
+    renames.files.retain(|from, _| earlier[&from_root(from)].iter().any(Option::is_some));
+    let undone = Moves::undoing(&renames);
+    for (from, to) in &renames.files {
+        let moved = earlier.remove(&from_root(to)).unwrap_or_default();
+        let versions = earlier.entry(from_root(from)).or_default();
+        versions.extend(moved);
+        versions.remove(&None);
+    }
+    let old = repo.tree(undone.renamed(repo, old.as_ref(), OURS)?)?.or(old);
+    let moves = undone.of_topics(repo, new.as_ref(), &Changes::new())?;
+
     let rules = repo::version_in(old.as_ref(), policy::PATH.as_bytes());
     let rules = withhold::policy_of(repo, rules)?.unwrap_or_default();
     let mut retained = Retained::default();
@@ -113,7 +129,7 @@ pub fn retain(repo: &Repo, withdrawn: Oid, theirs: Oid) -> Result<Retained> {
         } else if earlier.is_empty() || !repo::may_travel(&path) || records::is_path(&path) {
             continue;
         } else if path == policy::PATH.as_bytes() {
-            retained.policy(repo, &earlier, [old, new])?
+            retained.policy(repo, &earlier, [old, new], &moves)?
         } else {
             retained.text(repo, &path, &earlier, [old, new], &rules)?
         };
@@ -139,12 +155,12 @@ impl Retained {
         repo: &Repo,
         earlier: &Earlier,
         versions: [Option<Version>; 2],
+        moves: &[Move],
     ) -> Result<Option<Version>> {
         let [Some(old), Some(new)] = versions else { return Ok(versions[1]) };
         let mut limits = BTreeMap::new();
         for base in earlier {
-            let limit = match resolve(repo, policy::PATH.as_bytes(), [*base, Some(old), Some(new)])?
-            {
+            let limit = match super::policy::merge(repo, [*base, Some(old), Some(new)], moves)? {
                 Resolved::Clean(Some(it)) if withhold::policy_of(repo, Some(it))?.is_some() => it,
                 _ => old,
             };

@@ -79,16 +79,17 @@ fn an_uncommitted_file_with_a_fault_is_not_overwritten() {
 }
 
 #[test]
-fn a_conflict_in_the_policy_seals_and_keeps_new_facts_at_home() {
+fn a_policy_with_a_fault_keeps_both_edits_seals_and_keeps_new_facts_at_home() {
     let pair = Pair::new();
     let Pair { laptop, server, .. } = &pair;
     laptop.write("policy.yaml", policy(&["profile: rough", "work: full", "work/role: no"]));
     sync(laptop).succeeds();
-    server.write("policy.yaml", policy(&["profile: rough", "work: full", "work/salary: no"]));
+    server.write("policy.yaml", policy(&["profile: rough", "work: full", "work/salary: nope"]));
     server.write("self/work/salary.md", "SECRET\n");
     sync(server).fails_with("pull hit a conflict in policy.yaml");
     server.doss(&["view", "--for", PEDRO, "--out", "view"]).fails_with("sealed");
-    sync(server).fails_with("push held");
+    assert!(["work/role: no", "nope"].iter().all(|it| server.read("policy.yaml").contains(it)));
+    sync(server).exits(1);
     assert_eq!(pair.pushed("self/work/salary.md"), None);
 
     let both = policy(&["profile: rough", "work: full", "work/role: no", "work/salary: no"]);
@@ -100,15 +101,6 @@ fn a_conflict_in_the_policy_seals_and_keeps_new_facts_at_home() {
 
 #[test]
 fn two_valid_edits_that_merge_into_an_invalid_vault_are_no_success() {
-    let pair = Pair::new();
-    let Pair { laptop, server, .. } = &pair;
-    let first = policy(&["health: no", "profile: rough", "work: full"]);
-    laptop.write("policy.yaml", &first);
-    sync(laptop).succeeds();
-    server.write("policy.yaml", policy(&["profile: rough", "work: full", "health: full"]));
-    sync(server).fails_with("conflict in policy.yaml").says("[E_YAML]");
-    assert_eq!(pair.pushed("policy.yaml").unwrap(), first);
-
     let Pair { laptop, server, .. } = &Pair::new();
     laptop.write("policy.yaml", policy(&["profile: rough", "work: full", "health: rough"]));
     sync(laptop).succeeds();
@@ -167,4 +159,18 @@ fn a_rebase_that_the_owner_started_is_left_to_them() {
     server.git(&["add", ROLE]).succeeds();
     server.git(&["-c", "core.editor=true", "rebase", "--continue"]).succeeds();
     sync(server).succeeds();
+}
+
+#[test]
+fn a_redaction_that_conflicts_is_held_on_the_device_that_still_has_the_text() {
+    let pair = Pair::new();
+    let Pair { laptop, server, .. } = &pair;
+    laptop.write(ROLE, "Engineer\nSECRET offer from Acme\n");
+    pair.exchange();
+    laptop.write(ROLE, "Manager\nSECRET offer from Acme\n");
+    server.write(ROLE, "Engineer\n");
+    sync(laptop).succeeds();
+    sync(server).fails_with("conflict");
+    sync(laptop).succeeds().says("self/work/role.md [W_HELD]");
+    assert_eq!(served(laptop), ["profile/address.md"]);
 }

@@ -22,6 +22,7 @@ mod model;
 mod mounted;
 mod narrowing;
 mod notes;
+mod policies;
 mod removed_group;
 mod requests;
 mod rewritten;

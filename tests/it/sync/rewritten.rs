@@ -103,6 +103,29 @@ fn withdrawn_text_is_kept_here_and_named_and_a_withdrawn_redaction_or_deletion_h
 }
 
 #[test]
+fn a_withdrawn_move_puts_the_facts_back_with_their_grants_and_later_narrowings() {
+    let pair = Pair::new();
+    let Pair { laptop, server, .. } = &pair;
+    laptop.write("self/work/desk.md", "Third floor\n");
+    laptop.write("self/work/pay.md", "SECRET pay\n");
+    pair.exchange();
+    let before = git(laptop, &["rev-parse", "HEAD"]);
+    laptop.doss(&["mv", "work", "job"]).succeeds();
+    pair.exchange();
+    server.doss(&["revoke", "friends", "job/pay"]).succeeds();
+    sync(server).succeeds();
+
+    set_back(laptop, &before);
+    assert!(!sync(server).succeeds().says("rewritten").stderr.contains("conflicted copy"));
+    sync(laptop).succeeds();
+    for device in [laptop, server] {
+        assert_eq!(served(device), ["profile/address.md", "work/desk.md", "work/role.md"]);
+        assert_eq!(device.read("self/work/pay.md"), "SECRET pay\n");
+        assert!(!device.vault.join("self/job").exists());
+    }
+}
+
+#[test]
 fn a_history_that_was_squashed_to_purge_a_file_is_followed() {
     let pair = Pair::new();
     let Pair { laptop, server, .. } = &pair;

@@ -94,15 +94,13 @@ fn a_stop_while_offline_commits_and_lets_the_agent_go() {
 }
 
 #[test]
-fn a_stop_leaves_a_policy_conflict_to_the_owner_and_seals_meanwhile() {
+fn a_stop_merges_the_policy_and_the_narrower_rule_holds() {
     let Pair { laptop, server, .. } = &reviewed_pair();
     laptop.write("policy.yaml", policy(&REVOKED));
     sync(laptop).succeeds();
-    let own = policy(&["profile: full", "work: full"]);
-    server.write("policy.yaml", &own);
-    stop(server).succeeds().says("conflict in policy.yaml");
-    assert_eq!(server.read("policy.yaml"), own);
-    server.doss(&["view", "--for", "kordi:pedro", "--out", "view"]).fails_with("[E_SYNC]");
+    server.write("policy.yaml", policy(&["profile: full", "work: full"]));
+    stop(server).succeeds().says("`can-see friends profile: full` is set aside");
+    assert_eq!(served(server), ["work/role.md"]);
 }
 
 #[test]

@@ -47,6 +47,12 @@ fn an_edit_is_not_published_by_deleting_or_renaming_its_fact_and_rule_elsewhere(
         fs::remove_file(laptop.vault.join(PAY)).unwrap();
         let (first, second) = if editor_is_first { (server, laptop) } else { (laptop, server) };
         sync(first).succeeds();
+        if renames {
+            sync(second).succeeds();
+            assert_no_secret(&pair);
+            assert!(first.read("self/work/salary.md").contains("SECRET 200"));
+            continue;
+        }
         sync(second).exits(1).says(PAY);
         assert_no_secret(&pair);
         assert!(second.read(PAY).contains("SECRET 200"));
@@ -148,7 +154,7 @@ fn a_rename_does_not_escape_what_another_device_did_to_hide_the_fact() {
             NEXT
         },
     ];
-    for make_move in moves {
+    for (kind, make_move) in moves.into_iter().enumerate() {
         for (number, hide) in HIDE_PLAN.into_iter().enumerate() {
             let pair = with_plan();
             let Pair { laptop, server, .. } = &pair;
@@ -156,7 +162,12 @@ fn a_rename_does_not_escape_what_another_device_did_to_hide_the_fact() {
             hide(server);
             let (first, second) = if number == 1 { (server, laptop) } else { (laptop, server) };
             sync(first).succeeds();
-            sync(second).says(path);
+            // What git can follow needs no hold.
+            let ran = sync(second);
+            let is_held = [&ran.stdout, &ran.stderr]
+                .iter()
+                .any(|it| it.contains(&format!("{path} [W_HELD]")));
+            assert_eq!(is_held, kind > 0, "move {kind}, hidden by {number}: {ran:?}");
             assert_no_secret(&pair);
         }
     }
@@ -189,12 +200,13 @@ fn a_rename_does_not_carry_old_text_under_a_grant_that_came_with_its_redaction()
     server.write(PLAN, "Ask me\n");
     server.write("policy.yaml", policy(&["work: full", "work/pay: no"]));
     sync(laptop).succeeds();
-    sync(server).exits(1);
+    sync(server).succeeds();
     assert_no_secret(&pair);
+    assert_eq!(laptop.read(NEXT), "Ask me\n");
 }
 
 #[test]
-fn of_many_like_facts_that_were_renamed_only_the_hidden_one_is_withheld() {
+fn of_many_like_facts_that_were_renamed_only_the_deleted_one_goes() {
     let pair = pair();
     let Pair { laptop, server, .. } = &pair;
     for day in ["mon", "tue", "wed"] {
@@ -205,7 +217,8 @@ fn of_many_like_facts_that_were_renamed_only_the_hidden_one_is_withheld() {
     edit(laptop, "self/work/b/wed.md", "wed", "wed, late");
     fs::remove_file(server.vault.join("self/work/a/tue.md")).unwrap();
     sync(laptop).succeeds();
-    sync(server).succeeds().says("self/work/b/tue.md");
+    sync(server).succeeds();
+    assert!(!server.vault.join("self/work/b/tue.md").exists());
     assert_eq!(
         served(server),
         ["profile/address.md", "work/b/mon.md", "work/b/wed.md", "work/role.md"]

@@ -30,7 +30,7 @@ fn merged(base: Files, ours: Files, theirs: Files) -> Outcome {
         repo.tree(Some(repo.edited(None, &files.collect()).unwrap())).unwrap()
     };
     let trees = [tree(&[]), tree(ours), tree(theirs)];
-    let merged = merge(&repo, trees.each_ref().map(Option::as_ref)).unwrap();
+    let merged = merge(&repo, trees.each_ref().map(Option::as_ref), None).unwrap();
     let name = |path| String::from_utf8(path).unwrap();
     let is_on_body = |hold: &&Hold| hold.level == policy::Level::Full;
     let text = |version| name(repo.bytes(version).unwrap());
@@ -107,11 +107,11 @@ fn text_written_while_it_was_hidden_in_another_way_is_withheld_too() {
 }
 
 #[test]
-fn when_the_policies_conflict_only_a_rule_that_the_other_side_lifted_withholds() {
+fn when_the_policies_merge_only_a_rule_that_the_other_side_lifted_withholds() {
     let base = [(policy::PATH, &*rules("work: full, work/pay: no"))];
     let own_rule = rules("work: full, work/pay: no, work/plan: no");
     let ours = [(policy::PATH, &*own_rule), (PAY, "secret\n"), ("self/work/plan.md", "secret\n")];
     let outcome = merged(&base, &ours, &[(policy::PATH, &rules("work: full"))]);
-    assert!(outcome.conflicts.contains_key(policy::PATH));
+    assert!(outcome.committed[policy::PATH] == Some(rules("work: full, work/plan: no")));
     assert_eq!(outcome.withheld, [PAY]);
 }

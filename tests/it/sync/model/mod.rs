@@ -1,18 +1,22 @@
-//! Three real devices, through random edits, open writers, kills and syncs. After each step the
-//! oracle checks G7 and G8; after each history the devices must come to agree.
+//! Three real devices, through random edits, commands, open writers, kills and syncs. After each
+//! step the oracle checks G7 and G8; after each history the devices must come to agree.
+//!
+//! The remote is out of reach except during a sync, so that each action has only its own effect.
 
 mod oracle;
 mod owner;
 mod vault;
 
+use std::collections::BTreeSet;
+use std::fs;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
-use oracle::Oracle;
+use oracle::{Oracle, Seen};
 use owner::{Device, Dice};
-use vault::{FACTS, Files, GROUPS, POLICY, Policy, TOPICS};
+use vault::{FACTS, Files, POLICY, Policy, READERS};
 
 use super::{bare, init, sync};
 use crate::support::{Scratch, files_in, random};
@@ -32,6 +36,7 @@ struct World {
 #[test]
 fn three_devices_widen_nothing_lose_nothing_and_converge() {
     let steps = if std::env::var_os("DOSS_TEST_LONG").is_some() { 20_000 } else { 300 };
+    let steps = std::env::var("DOSS_TEST_STEPS").map_or(steps, |steps| steps.parse().unwrap());
     let first = random().get_seed();
     for seed in (first..).take(steps / STEPS_IN_A_HISTORY) {
         println!("DOSS_TEST_SEED={seed} starts here");
@@ -39,41 +44,69 @@ fn three_devices_widen_nothing_lose_nothing_and_converge() {
         (0..STEPS_IN_A_HISTORY).for_each(|_| world.step());
         world.converge();
         assert!(world.served > 0, "nothing was ever served");
+        assert!(world.oracle.narrowings_checked > 0, "no narrowing ever reached another device");
     }
 }
 
 impl World {
     fn new(seed: u64) -> Self {
-        let devices = [(); 3].map(|()| Device { scratch: Scratch::new(), writer: None });
+        let devices = [(); 3].map(|()| Device {
+            scratch: Scratch::new(),
+            writer: None,
+            served: BTreeSet::new(),
+        });
         let remote = bare(&devices[0].scratch);
         let dice = Dice { rng: fastrand::Rng::with_seed(seed), tokens: 0 };
         let (oracle, duration) = (Oracle::default(), Duration::ZERO);
         let mut world = Self { devices, remote, oracle, dice, duration, served: 0 };
         let remote = world.remote.to_str().unwrap().to_owned();
         init(&world.devices[0].scratch, &["--remote", &remote, "--no-connect"]).succeeds();
+        world.devices[0].scratch.write(POLICY, Policy::first().text());
+        world.set_reachable(false);
         world.edit(0, |Device { scratch, .. }, dice| {
-            let mut policy = Policy { is_format_2: !seed.is_multiple_of(3), ..Policy::default() };
-            TOPICS.repeat(2).iter().for_each(|topic| dice.change_rule(&mut policy, topic));
+            let mut policy = Policy::first();
+            FACTS.iter().for_each(|topic| dice.change_rule(&mut policy, topic));
             scratch.write(POLICY, policy.text());
-            scratch.write("self/hello.md", "Hello\n");
-            FACTS.iter().for_each(|topic| scratch.write(&vault::path_of(topic), dice.fact()));
+            scratch.write("self/hello.md", dice.fact());
+            FACTS[..4].iter().for_each(|topic| scratch.write(&vault::path_of(topic), dice.fact()));
             "begin".into()
         });
         world.sync(0);
-        for device in &world.devices[1..] {
-            init(&device.scratch, &["--from", &remote, "--no-connect"]).succeeds();
+        for index in 1..3 {
+            world.online(index, |scratch| {
+                init(scratch, &["--from", &remote, "--no-connect"]).succeeds()
+            });
+            world.sync(index);
         }
         world
+    }
+
+    fn set_reachable(&self, is_reachable: bool) {
+        let (here, away) = (&self.remote, &self.away());
+        if is_reachable { fs::rename(away, here) } else { fs::rename(here, away) }.unwrap();
+    }
+
+    /// Where the remote is between syncs.
+    fn away(&self) -> PathBuf {
+        self.remote.with_extension("away")
+    }
+
+    fn online<T>(&self, index: usize, action: impl FnOnce(&Scratch) -> T) -> T {
+        self.set_reachable(true);
+        let outcome = action(&self.devices[index].scratch);
+        self.set_reachable(false);
+        outcome
     }
 
     fn step(&mut self) {
         let device = self.dice.rng.usize(..3);
         match self.dice.rng.usize(..100) {
-            0..62 => self.edit(device, Device::act),
-            62..92 => _ = self.sync(device),
+            0..42 => self.edit(device, Device::act),
+            42..64 => self.edit(device, Device::command),
+            64..92 => _ = self.sync(device),
             92..97 => {
                 println!("{device}: stop hook");
-                self.devices[device].scratch.doss(&["hook", "stop"]);
+                self.online(device, |scratch| scratch.doss(&["hook", "stop"]));
                 self.check(device);
             }
             _ => self.kill(device),
@@ -82,9 +115,11 @@ impl World {
 
     fn edit(&mut self, index: usize, action: impl FnOnce(&mut Device, &mut Dice) -> String) {
         let device = &mut self.devices[index];
-        let before = device.files();
+        let (files, served) = (device.files(), device.served.clone());
         println!("{index}: {}", action(device, &mut self.dice));
-        self.oracle.edited(index, &before, &device.files());
+        device.look();
+        let after = Seen { files: &device.files(), served: &device.served };
+        self.oracle.edited(index, Seen { files: &files, served: &served }, after);
         let writers = self.devices.iter().flat_map(|device| &device.writer);
         let halves = writers.flat_map(|writer| vault::tokens(&writer.halves[0]));
         self.oracle.unfinished = halves.map(Into::into).collect();
@@ -93,27 +128,31 @@ impl World {
     /// Whether it had nothing to report.
     fn sync(&mut self, index: usize) -> bool {
         let started = Instant::now();
-        let ran = sync(&self.devices[index].scratch);
+        let ran = self.online(index, sync);
         self.duration = started.elapsed();
         println!("{index}: sync {:?}\n{}{}", ran.code, ran.stdout, ran.stderr);
         assert!(matches!(ran.code, Some(0 | 1)));
+
+        let (device, pushed) = (&self.devices[index], pushed(&self.away()));
+        let files = device.files();
+        // Only a policy that is being saved may keep a sync from merging and pushing.
+        if !device.is_saving_policy() {
+            let (here, there) = (Policy::read(&files[POLICY]), Policy::read(&pushed[POLICY]));
+            for (reader, topic) in READERS.iter().flat_map(|reader| FACTS.map(|it| (reader, it))) {
+                let level = |policy: &Policy| policy.level(&policy.groups_of(reader), topic);
+                assert!(
+                    level(&there) <= level(&here),
+                    "G7: the remote gives {reader} more of {topic}"
+                );
+            }
+            self.oracle.synced(index, &files, &pushed);
+        }
         self.check(index);
 
-        let (device, pushed) = (&self.devices[index], pushed(&self.remote));
-        let files = device.files();
-        let is_saving_policy = device.writer.as_ref().is_some_and(|writer| writer.path == POLICY);
-        // It is reported even if the owner's uncommitted edit has settled it.
-        let has_conflict = ran.stderr.contains("conflict in policy.yaml");
-        if let Some(here) = Policy::of(&files).filter(|_| !is_saving_policy && !has_conflict) {
-            let there = Policy::of(&pushed).unwrap();
-            for ((group, _), topic) in GROUPS.iter().flat_map(|group| FACTS.map(|it| (group, it))) {
-                let delayed = there.level(group, topic) > here.level(group, topic);
-                assert!(!delayed, "G7: the narrowing of {topic} for {group} was not sent");
-            }
-        }
-        // The owner leaves rules that match nothing, and every sync reminds them.
-        let is_reminder = |line: &str| line.contains("W_UNMATCHED)");
-        let is_quiet = ran.code == Some(0) && ran.stderr.lines().all(is_reminder);
+        let is_reminder = |line: &str| {
+            ["W_UNMATCHED", "W_HELD", "is set aside"].iter().any(|it| line.contains(it))
+        };
+        let is_quiet = ran.code == Some(0) && ran.warnings().lines().all(is_reminder);
         if is_quiet {
             assert_eq!(files, pushed, "something was skipped, and not named");
         }
@@ -125,40 +164,29 @@ impl World {
         // Each git that it started holds the pipe, so its end is the end of them all.
         let mut command = self.devices[index].scratch.program("sh");
         command.args(["-c", "exec \"$0\" sync 3>&1 >/dev/null 2>&1", env!("CARGO_BIN_EXE_doss")]);
-        let mut syncing = command.stdout(Stdio::piped()).spawn().unwrap();
-        std::thread::sleep(self.duration.mul_f64(self.dice.rng.f64()));
-        syncing.kill().unwrap();
-        syncing.stdout.take().unwrap().read_to_end(&mut Vec::new()).unwrap();
-        syncing.wait().unwrap();
+        let delay = self.duration.mul_f64(self.dice.rng.f64());
+        self.online(index, |_| {
+            let mut syncing = command.stdout(Stdio::piped()).spawn().unwrap();
+            std::thread::sleep(delay);
+            syncing.kill().unwrap();
+            syncing.stdout.take().unwrap().read_to_end(&mut Vec::new()).unwrap();
+            syncing.wait().unwrap();
+        });
         self.check(index);
     }
 
     fn check(&mut self, index: usize) {
-        let device = &self.devices[index];
+        let device = &mut self.devices[index];
         let mut files = device.files();
+        if !device.is_saving_policy() {
+            device.look();
+            self.served += device.served.len();
+            self.oracle.check_served(index, Seen { files: &files, served: &device.served });
+        }
         // After a kill, a displaced save may still wait on the stage for the next sync.
         let stage = device.scratch.vault.join("local/sync.staged");
         files.extend(stage.exists().then(|| files_in(&stage)).into_iter().flatten());
         self.oracle.check_kept(Some(index), &files);
-
-        let mut pushed = pushed(&self.remote);
-        let policy = Policy::of(&pushed).expect("a conflict was pushed");
-        // Whom a hold lets through is seen on the devices.
-        held(&self.remote).for_each(|topic| _ = pushed.remove(&vault::path_of(&topic)));
-        for (group, member) in GROUPS {
-            self.oracle.check_served(group, &policy.served(group, &pushed), "the remote");
-            // What a device serves while its own policy is half written is for the mount's tests.
-            if device.writer.is_none()
-                && device
-                    .scratch
-                    .doss(&["view", "--for", member, "--out", "view", "--sync-every=off"])
-                    .code
-                    == Some(0)
-            {
-                let view = vault::all_tokens(&files_in(&device.scratch.path("view/self")));
-                self.served += self.oracle.check_served(group, &view, "the device");
-            }
-        }
     }
 
     /// The owner goes from device to device, and mends what each names.
@@ -177,13 +205,8 @@ impl World {
                     device.mend(dice);
                     "mend".into()
                 });
-                let device = &self.devices[index];
-                for topic in device.scratch.held() {
-                    self.oracle.approved(&device.files()[&vault::path_of(&topic)]);
-                    device.scratch.approve(&topic);
-                }
             }
-            let files = pushed(&self.remote);
+            let files = pushed(&self.away());
             if quiet >= 3 && self.devices.iter().all(|device| device.files() == files) {
                 return self.oracle.check_kept(None, &files);
             }
@@ -194,26 +217,13 @@ impl World {
 
 /// The facts and the policy at the remote's tip.
 fn pushed(remote: &Path) -> Files {
-    files_at(remote, &["self/", POLICY])
-}
-
-/// The topics with a hold at the remote's tip that is not approved there.
-fn held(remote: &Path) -> impl Iterator<Item = String> {
-    let [holds, decisions] = ["notes/doss/holds-", "notes/doss/decisions-"]
-        .map(|start| String::from_iter(files_at(remote, &[start]).into_values()));
-    let holds = Vec::from_iter(holds.lines().map(|it| it.parse::<serde_json::Value>().unwrap()));
-    let open = holds.into_iter().filter(move |it| !decisions.contains(it["id"].as_str().unwrap()));
-    open.map(|hold| hold["topic"].as_str().unwrap().to_owned())
-}
-
-fn files_at(remote: &Path, starts: &[&str]) -> Files {
     let remote = git2::Repository::open_bare(remote).unwrap();
     let tree = remote.revparse_single("main").unwrap().peel_to_tree().unwrap();
     let mut files = Files::new();
     let visit = |folder: &str, entry: &git2::TreeEntry| {
         let path = format!("{folder}{}", entry.name().unwrap());
         if let Ok(blob) = remote.find_blob(entry.id())
-            && starts.iter().any(|start| path.starts_with(start))
+            && (path.starts_with("self/") || path.starts_with(POLICY))
         {
             files.insert(path, String::from_utf8(blob.content().into()).unwrap());
         }

@@ -1,41 +1,41 @@
 //! What G7 and G8 promise of each token, going only by what the owner did.
+//!
+//! An action of the owner's that shows a token to a reader *releases* it, and one that hides it
+//! *narrows* it. A sync does neither. A device may serve only what was released, and nothing whose
+//! narrowing has reached it. A new member gets what was released to their group.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::vault::{self, FACTS, Files, GROUPS, Policy};
+use super::vault::{self, Files, POLICY, Pair, Policy};
+
+/// Something that the owner did on one device, and how far it has spread.
+struct Event {
+    device: usize,
+    /// Made by the policy alone, so that no fault in a fact may delay it.
+    is_by_policy: bool,
+    is_pushed: bool,
+    is_known: [bool; 3],
+}
 
 #[derive(Default)]
 pub struct Oracle {
-    /// Tokens that were written under a rule which hid them from a group, and that the owner has
-    /// not released since.
-    hidden: BTreeSet<(String, &'static str)>,
+    ever_released: BTreeSet<Pair>,
+    /// Those that no narrowing has answered yet.
+    releases: BTreeMap<Pair, Vec<Event>>,
+    /// Those that no release has answered yet.
+    narrowings: BTreeMap<Pair, Vec<Event>>,
     /// Tokens of saves that are still open.
     pub unfinished: BTreeSet<String>,
-    /// Tokens of facts that the owner has confirmed. A sync may have withheld half a save.
-    confirmed: BTreeSet<String>,
     /// Tokens that the owner has not deleted, and the device on which each was saved.
     saved: BTreeMap<String, usize>,
+    /// How often a narrowing from another device was seen to hold.
+    pub narrowings_checked: usize,
 }
 
-/// The tokens in facts that no rule hides from a group, and that do not wait for the owner.
-fn in_the_open(files: &Files) -> BTreeSet<(String, &'static str)> {
-    let Some(policy) = Policy::of(files) else { return BTreeSet::new() };
-    let mut open = BTreeSet::new();
-    for topic in FACTS {
-        let text = files.get(&vault::path_of(topic)).filter(|text| !vault::awaits_owner(text));
-        for (token, level) in vault::levels_of(text.map_or("", |text| text)) {
-            let groups = GROUPS.iter().filter(|(group, _)| !policy.hides(group, topic, level));
-            open.extend(groups.map(|(group, _)| (token.to_owned(), *group)));
-        }
-    }
-    open
-}
-
-/// The tokens that each group gets. The owner may grant one whose rule a merge has removed.
-fn served(files: &Files) -> BTreeSet<(String, &'static str)> {
-    let Some(policy) = Policy::of(files) else { return BTreeSet::new() };
-    let of = |group| policy.served(group, files).into_iter().map(move |token| (token, group));
-    GROUPS.iter().flat_map(|(group, _)| of(*group)).collect()
+/// A device's files, and what it really serves of them.
+pub struct Seen<'s> {
+    pub files: &'s Files,
+    pub served: &'s BTreeSet<Pair>,
 }
 
 fn paths_with<'f>(token: &str, files: &'f Files) -> Vec<&'f String> {
@@ -43,10 +43,39 @@ fn paths_with<'f>(token: &str, files: &'f Files) -> Vec<&'f String> {
     holders.map(|(path, _)| path).collect()
 }
 
+fn facts(files: &Files) -> impl Iterator<Item = (&String, &String)> {
+    files.iter().filter(|(path, _)| *path != POLICY)
+}
+
 impl Oracle {
-    /// The owner turned a device's files from `before` into `after`.
-    pub fn edited(&mut self, device: usize, before: &Files, after: &Files) {
-        let (old, new) = (vault::all_tokens(before), vault::all_tokens(after));
+    /// The owner turned a device from `before` into `after`.
+    pub fn edited(&mut self, device: usize, before: Seen, after: Seen) {
+        let is_by_policy = facts(before.files).eq(facts(after.files));
+        let event = || Event {
+            device,
+            is_by_policy,
+            is_pushed: false,
+            is_known: [0, 1, 2].map(|other| other == device),
+        };
+        let (had, has) = (vault::allowed(before.files), vault::allowed(after.files));
+        // An approval or a mended fault shows only in what is served.
+        for pair in has.difference(&had).chain(after.served.difference(before.served)) {
+            self.ever_released.insert(pair.clone());
+            self.narrowings.remove(pair);
+            self.releases.entry(pair.clone()).or_default().push(event());
+        }
+        for pair in had.difference(&has) {
+            // Nothing orders it after a release that this device has not heard of.
+            let unheard = self.releases.entry(pair.clone()).or_default();
+            unheard.retain(|release| !release.is_known[device]);
+            if unheard.is_empty() {
+                self.narrowings.entry(pair.clone()).or_default().push(event());
+            }
+        }
+        self.note_saves(device, before.files, after.files);
+    }
+
+    fn note_saves(&mut self, device: usize, before: &Files, after: &Files) {
         self.saved.retain(|token, saved_on| {
             let (from, to) = (paths_with(token, before), paths_with(token, after));
             // A move is a save on this device, where it may wait in a conflict.
@@ -56,51 +85,53 @@ impl Oracle {
             // Of two copies, the owner may delete one on each device.
             to.len() >= from.len()
         });
-        self.saved.extend(new.difference(&old).map(|token| (token.clone(), device)));
-        // A rule on the very topic releases a hold.
-        if let Some((old, new)) = Policy::of(before).zip(Policy::of(after)) {
-            let changed = new.rules.iter().filter(|(key, rule)| old.rules.get(key) != Some(rule));
-            for ((group, topic), _) in changed {
-                for token in
-                    after.get(&vault::path_of(topic)).into_iter().flat_map(|it| vault::tokens(it))
-                {
-                    self.hidden.remove(&(token.to_owned(), *group));
-                    self.confirmed.insert(token.into());
-                }
-            }
+        let new = &vault::all_tokens(after) - &vault::all_tokens(before);
+        self.saved.extend(new.into_iter().map(|token| (token, device)));
+    }
+
+    /// `device`, which now has `files`, merged and pushed, and left the remote with `pushed`.
+    pub fn synced(&mut self, device: usize, files: &Files, pushed: &Files) {
+        let there = vault::allowed(pushed);
+        let spread = |event: &mut Event, is_sent: bool| {
+            event.is_pushed |= event.device == device && is_sent;
+            event.is_known[device] |= event.is_pushed;
+        };
+        for (pair, events) in &mut self.releases {
+            events.iter_mut().for_each(|event| spread(event, there.contains(pair)));
         }
-        for set_of in [in_the_open, served] {
-            for released in set_of(after).difference(&set_of(before)) {
-                self.hidden.remove(released);
-            }
-        }
-        let Some(policy) = Policy::of(after) else { return };
-        for topic in FACTS {
-            let text = after.get(&vault::path_of(topic)).map_or("", |text| text);
-            for (token, level) in vault::levels_of(text).filter(|(token, _)| !old.contains(*token))
-            {
-                let groups = GROUPS.iter().filter(|(group, _)| policy.hides(group, topic, level));
-                self.hidden.extend(groups.map(|(group, _)| (token.to_owned(), *group)));
+        for (pair, events) in &mut self.narrowings {
+            // A fact that has a fault or is open stays on its device, and the sync names it.
+            let is_sent =
+                paths_with(&pair.0, pushed).iter().all(|it| files.get(*it) == pushed.get(*it));
+            for event in events {
+                spread(event, event.is_by_policy || is_sent);
             }
         }
     }
 
-    pub fn approved(&mut self, text: &str) {
-        self.confirmed.extend(vault::tokens(text).map(Into::into));
-        self.hidden.retain(|(token, _)| vault::tokens(text).all(|it| it != token));
-    }
-
-    /// G7. Returns how many tokens were rightly served.
-    pub fn check_served(&self, group: &'static str, served: &BTreeSet<String>, by: &str) -> usize {
-        for token in served {
-            assert!(
-                !self.hidden.contains(&(token.clone(), group)),
-                "G7: {by} shows {token} to {group}"
-            );
-            let is_half = self.unfinished.contains(token) && !self.confirmed.contains(token);
-            assert!(!is_half, "{by} shows {token}, of half a save");
+    /// G7.
+    pub fn check_served(&mut self, device: usize, Seen { files, served }: Seen) {
+        let (policy, allowed) = (Policy::read(&files[POLICY]), vault::allowed(files));
+        for pair @ (token, reader) in served {
+            let shows = format!("device {device} shows {token} to {reader}");
+            assert!(allowed.contains(pair), "{shows}, against its own policy: {files:#?}");
+            assert!(!self.unfinished.contains(token), "{shows}, of half a save");
+            let mut known_as = policy.groups_of(reader).into_iter().chain([reader.clone()]);
+            let is_released =
+                known_as.any(|who| self.ever_released.contains(&(token.clone(), who)));
+            assert!(is_released, "G7: {shows}, which no device did: {files:#?}");
         }
-        served.len()
+        for (pair, events) in &self.narrowings {
+            for event in events.iter().filter(|event| event.is_known[device]) {
+                let by = event.device;
+                assert!(
+                    !served.contains(pair),
+                    "G7: {device} shows {pair:?}, which {by} hid: {files:#?}"
+                );
+                self.narrowings_checked +=
+                    usize::from(by != device && vault::READERS.contains(&&*pair.1));
+            }
+        }
     }
 
     /// G8, and more: no save is merely in a commit. With no `device`, every save must be there.

@@ -1,18 +1,22 @@
-//! What an owner does to one device's files.
+//! What an owner does on one device, in an editor or with a command.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::Write;
 
 use fastrand::Rng;
 
 use super::vault::{
-    self, ALL, FACTS, FAULT, FOLDERS, Files, GROUPS, POLICY, Policy, TERMS, TOPICS,
+    self, ALL, FACTS, FAULT, FOLDERS, Files, GROUPS, HEADING, POLICY, Policy, READERS, TAGGED,
+    TERMS,
 };
 use crate::support::{Scratch, files_in};
 
 pub struct Device {
     pub scratch: Scratch,
     pub writer: Option<Writer>,
+    /// What it served when it was last looked at.
+    pub served: BTreeSet<vault::Pair>,
 }
 
 /// A save that has begun.
@@ -45,14 +49,21 @@ impl Dice {
         vault::fact(&self.token(), &[self.token(), self.token(), self.token()])
     }
 
+    /// A fact, a folder or everything.
+    pub fn scope(&mut self) -> &'static str {
+        match self.rng.usize(..12) {
+            0 => ALL,
+            1..6 => self.pick(&FOLDERS),
+            _ => self.pick(&FACTS),
+        }
+    }
+
     /// Sets or removes one rule.
     pub fn change_rule(&mut self, policy: &mut Policy, topic: &str) {
-        let topic = if policy.is_format_2 && self.rng.usize(..8) == 0 { ALL } else { topic };
-        let key = (self.pick(&GROUPS).0, topic.to_owned());
-        let (terms, _) = self.pick(if policy.is_format_2 { &TERMS } else { &TERMS[..3] });
+        let key = (self.pick(&GROUPS).to_owned(), topic.to_owned());
         match self.rng.usize(..4) {
             3 => policy.rules.remove(&key),
-            _ => policy.rules.insert(key, format!("{terms} # {}", self.token())),
+            _ => policy.rules.insert(key, format!("{} # {}", self.pick(&TERMS), self.token())),
         };
     }
 }
@@ -75,55 +86,128 @@ impl Device {
         files
     }
 
-    /// Does one thing at random, and says what.
+    pub fn is_saving_policy(&self) -> bool {
+        self.writer.as_ref().is_some_and(|writer| writer.path == POLICY)
+    }
+
+    /// Asks doss what each reader gets. While the policy is half written, that is for the mount's
+    /// tests to judge, and the answer is the last one.
+    pub fn look(&mut self) {
+        if self.is_saving_policy() {
+            return;
+        }
+        self.served.clear();
+        for reader in READERS {
+            let ran =
+                self.scratch.doss(&["view", "--for", reader, "--out", "view", "--sync-every=off"]);
+            let view = Some(self.scratch.path("view/self"))
+                .filter(|it| ran.code == Some(0) && it.exists());
+            let tokens = vault::all_tokens(&view.as_deref().map(files_in).unwrap_or_default());
+            self.served.extend(tokens.into_iter().map(|token| (token, reader.to_owned())));
+        }
+    }
+
+    /// Runs one command at random, which doss may refuse, and says which.
+    pub fn command(&mut self, dice: &mut Dice) -> String {
+        if self.writer.is_some() {
+            return self.finish();
+        }
+        let (who, scope) = (dice.pick(&[&READERS[..], &GROUPS].concat()), dice.scope());
+        let (group, reader) = (dice.pick(&GROUPS), dice.pick(&READERS));
+        let line = match dice.rng.usize(..16) {
+            0..3 => format!("revoke {who} {scope} --force"),
+            3..6 => format!("grant {who} {scope} {} --lift-never --force", dice.pick(&TERMS[1..3])),
+            6 => {
+                let rules = Policy::read(&self.scratch.read(POLICY)).rules;
+                let (group, topic) = dice.rng.choice(rules.keys()).cloned().unwrap_or_default();
+                format!("unset {group} {topic}")
+            }
+            7 => format!("group add {group} {reader} --force"),
+            8 => {
+                let groups = Policy::read(&self.scratch.read(POLICY)).groups;
+                let member = dice.rng.choice(
+                    groups[group].iter().filter(|it| !it.contains(' ')).collect::<Vec<_>>(),
+                );
+                format!("group remove {group} {} --force", member.map_or(reader, |it| it))
+            }
+            9 => format!("tag pay --only {group}"),
+            10..13 => format!("mv {} {}", dice.pick(&FACTS), dice.pick(&FACTS)),
+            13 => format!("mv {} {}", dice.pick(&FOLDERS), self.free_folder().unwrap_or(".")),
+            _ => return self.review(dice),
+        };
+        let ran = self.scratch.doss(&Vec::from_iter(line.split(' ')));
+        assert!(matches!(ran.code, Some(0 | 1)), "{ran:?}");
+        format!("doss {line}: {:?} {}", ran.code, ran.stderr.lines().next().unwrap_or_default())
+    }
+
+    fn free_folder(&self) -> Option<&'static str> {
+        FOLDERS.into_iter().find(|folder| !self.scratch.vault.join("self").join(folder).exists())
+    }
+
+    /// Decides on one held fact, or on one edit that a merge set aside.
+    fn review(&mut self, dice: &mut Dice) -> String {
+        let items = self.scratch.doss(&["review", "--json"]).stdout;
+        let mut items: Vec<serde_json::Value> = serde_json::from_str(&items).unwrap_or_default();
+        items.retain(|item| item["kind"] == "held" || item["kind"] == "choice");
+        let Some(item) = dice.rng.choice(&items) else { return "nothing".into() };
+        let decision = dice.pick(&["approve", "approve", "reject"]);
+        let ran = self.scratch.doss(&["review", decision, item["id"].as_str().unwrap()]);
+        format!("{decision} {item}: {:?}", ran.code)
+    }
+
+    /// Makes one edit at random, and says which.
     pub fn act(&mut self, dice: &mut Dice) -> String {
         let before = self.files();
         let (topic, other) = (dice.pick(&FACTS), dice.pick(&FACTS));
         let (folder, path) = (dice.pick(&FOLDERS), vault::path_of(topic));
         let mut files = before.clone();
-        let old_policy = Policy::of(&files);
-        let mut policy = old_policy.clone().unwrap_or_default();
-        let done = match dice.rng.usize(..20) {
+        let old_policy = Policy::read(&files[POLICY]);
+        let mut policy = old_policy.clone();
+        let done = match dice.rng.usize(..26) {
             0..4 => edit(&mut files, &path, dice),
             4..7 => {
-                let topic = dice.pick(&TOPICS);
+                let topic = dice.scope();
                 dice.change_rule(&mut policy, topic);
                 format!("change a rule on {topic}")
             }
             7..9 => {
-                GROUPS
-                    .iter()
-                    .for_each(|(group, _)| _ = policy.rules.remove(&(group, topic.into())));
-                policy.rules.insert((dice.pick(&GROUPS).0, topic[..1].into()), "full".into());
+                policy.rules.retain(|(_, ruled), _| ruled != topic);
+                policy.rules.insert((dice.pick(&GROUPS).into(), topic[..1].into()), "full".into());
                 let text = dice.fact() + if dice.rng.bool() { "" } else { "<<<<<<< mine\n" };
                 files.insert(path, text);
                 format!("widen and redact {topic}")
             }
             9 => {
-                policy.has_guest ^= true;
-                "add or remove a member".into()
+                policy.pay = dice
+                    .rng
+                    .choice([None, Some(vec![]), Some(GROUPS.map(Into::into).into())])
+                    .unwrap();
+                "change who gets #pay".into()
             }
-            10..13 => {
+            10..12 => {
                 relocate(&mut files, &mut policy, topic, dice.rng.bool().then_some(other), dice)
             }
-            13 => {
+            12 => {
                 let to = dice.rng.bool().then(|| dice.pick(&FOLDERS));
                 relocate(&mut files, &mut policy, folder, to, dice)
             }
-            14 => {
-                files
-                    .entry(path)
-                    .and_modify(|text| *text = text.replacen("---\n", &format!("---\n{FAULT}"), 1));
+            13 => {
+                let mistype =
+                    |text: &mut String| *text = text.replacen("---\n", &format!("---\n{FAULT}"), 1);
+                files.entry(path).and_modify(mistype);
                 format!("mistype {topic}")
             }
-            15..17 if self.writer.is_some() => return self.finish(),
-            15..17 => return self.open(&before, topic, dice),
+            14..16 if self.writer.is_some() => return self.finish(),
+            14..16 => return self.open(&before, topic, dice),
+            16..23 => files
+                .get_mut(&path)
+                .map_or("nothing".into(), |text| mark(text, dice) + " in " + topic),
             _ => {
                 mend(&mut files, dice);
                 "mend".into()
             }
         };
-        if old_policy.is_some_and(|old| old.text() != policy.text()) {
+        if old_policy != policy {
             files.insert(POLICY.into(), policy.text());
         }
         // The owner's other program has that file, or the copy that a sync made of it.
@@ -164,21 +248,18 @@ impl Device {
     /// Begins to append to a fact, or to write it or the policy anew.
     fn open(&mut self, files: &Files, topic: &str, dice: &mut Dice) -> String {
         let (mut path, mut appends) = (vault::path_of(topic), false);
-        let halves = match (dice.rng.usize(..4), Policy::of(files)) {
-            (0, Some(mut policy)) => {
+        let halves = match dice.rng.usize(..4) {
+            0 => {
+                let mut policy = Policy::read(&files[POLICY]);
                 dice.change_rule(&mut policy, topic);
                 path = POLICY.into();
                 let text = policy.text();
-                let (first, rest) = text.split_at(text.find("    # friends on a/x").unwrap());
+                let (first, rest) = text.split_at(text.find("can-see").unwrap());
                 [first.into(), rest.into()]
             }
-            (1, _) if files.contains_key(&path) => {
+            1 if files.contains_key(&path) => {
                 appends = true;
                 [dice.token() + "\n", dice.token() + "\n"]
-            }
-            // Writing over it would also confirm it, which is another step's job.
-            _ if files.get(&path).is_some_and(|text| vault::awaits_owner(text)) => {
-                return "nothing".into();
             }
             _ => [dice.fact(), dice.token() + "\n"],
         };
@@ -205,10 +286,37 @@ fn edit(files: &mut Files, path: &str, dice: &mut Dice) -> String {
     let old = Vec::from_iter(files.get(path).into_iter().flat_map(|text| vault::tokens(text)));
     let text = match old.is_empty() {
         true => dice.fact(),
-        false => files[path].replace(&format!("{}\n", dice.pick(&old)), &(dice.token() + "\n")),
+        false => {
+            let (old, new) = (dice.pick(&old), dice.token());
+            let swap =
+                |text: String, end| text.replace(&format!("{old}{end}"), &format!("{new}{end}"));
+            ["\n", " "].into_iter().fold(files[path].clone(), swap)
+        }
     };
     files.insert(path.into(), text);
     format!("edit {path}")
+}
+
+/// Opens or closes a comment or a tagged section, or writes in one.
+fn mark(text: &mut String, dice: &mut Dice) -> String {
+    let (part, last) = (dice.rng.usize(..3), dice.rng.usize(..3));
+    let (start, end) = (format!("line {}\n", part.min(last)), format!("end {}\n", part.max(last)));
+    let (edited, done) = match dice.rng.usize(..6) {
+        0 if text.contains(&start) && text.contains(&end) => {
+            let opened = text.replacen(&start, &format!("%%\n{start}"), 1);
+            (opened.replacen(&end, &format!("{end}%%\n"), 1), "comment out a block")
+        }
+        1 => (text.replace("\n%%\n", "\n"), "uncomment the blocks"),
+        2 => {
+            let aside = format!("{start}\n%% {} %%\n", dice.token());
+            (text.replacen(&start, &aside, 1), "add an aside")
+        }
+        3 => (text.replacen(HEADING, TAGGED, part + 1), "tag sections"),
+        4 => (text.replacen(TAGGED, HEADING, 1), "untag a section"),
+        _ => (text.replacen(&end, &format!("{}\n\n{end}", dice.token()), 1), "add a line"),
+    };
+    *text = edited;
+    done.into()
 }
 
 /// Renames or deletes a fact or a folder, mostly together with its rules.
@@ -220,30 +328,37 @@ fn relocate(
     dice: &mut Dice,
 ) -> String {
     let with_rules = dice.rng.usize(..4) > 0;
-    for topic in TOPICS.iter().filter(|topic| topic.starts_with(from)) {
-        let new = to.map(|to| topic.replacen(from, to, 1));
-        let text = files.remove(&vault::path_of(topic));
-        files.extend(new.as_deref().map(vault::path_of).zip(text));
-        for (group, _) in GROUPS.iter().filter(|_| with_rules) {
-            let rule = policy.rules.remove(&(group, topic.to_string()));
-            policy.rules.extend(new.clone().map(|new| (*group, new)).zip(rule));
-        }
+    let renamed = |topic: &str| to.map(|to| topic.replacen(from, to, 1));
+    let is_moved = |path: &String| vault::topic_of(path).is_some_and(|it| it.starts_with(from));
+    for (path, text) in Vec::from_iter(files.extract_if(.., |path, _| is_moved(path))) {
+        let new = vault::topic_of(&path).and_then(renamed);
+        files.extend(new.map(|new| (vault::path_of(&new), text)));
+    }
+    let rules = policy.rules.extract_if(.., |(_, topic), _| with_rules && topic.starts_with(from));
+    for ((group, topic), terms) in Vec::from_iter(rules) {
+        policy.rules.extend(renamed(&topic).map(|new| ((group, new), terms)));
     }
     format!("move {from} to {to:?}, {} its rules", if with_rules { "with" } else { "without" })
 }
 
-/// Keeps both sides of each conflict, takes in each conflict copy, and confirms what is withheld.
+/// Keeps both sides of each conflict, takes in each conflict copy, and mends each fault.
 fn mend(files: &mut Files, dice: &mut Dice) {
-    for path in FACTS.map(vault::path_of).into_iter().chain([POLICY.into()]) {
+    let originals = files.keys().map(|path| path.split(" (").next().unwrap().to_owned());
+    for path in BTreeSet::from_iter(originals) {
         let is_copy = |name: &String, _: &mut String| name.starts_with(&format!("{path} ("));
         let copies = String::from_iter(files.extract_if(.., is_copy).map(|(_, text)| text));
         let text = files.get(&path).cloned().unwrap_or_default() + &copies;
-        let is_faulty = text.contains(FAULT) || (path == POLICY && Policy::of(files).is_none());
-        if copies.is_empty() && !vault::awaits_owner(&text) && !is_faulty {
+        let is_unclosed = !text.matches("%%").count().is_multiple_of(2);
+        if copies.is_empty()
+            && !vault::is_conflicted(&text)
+            && !text.contains(FAULT)
+            && !is_unclosed
+        {
             continue;
         }
         let mut body = Vec::new();
-        for (token, _) in vault::levels_of(&text).filter(|(_, level)| *level == 2) {
+        for token in text.lines().filter(|line| !line.starts_with("rough:")).flat_map(vault::tokens)
+        {
             body.extend((!body.contains(&token.into())).then(|| token.to_owned()));
         }
         let mended = match &*path {

@@ -4,39 +4,42 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-/// Each group, and a member who is in no other.
-pub const GROUPS: [(&str, &str); 2] = [("friends", "kordi:pedro"), ("family", "kordi:amara")];
-pub const FOLDERS: [&str; 2] = ["a", "b"];
-pub const FACTS: [&str; 4] = ["a/x", "a/y", "b/x", "b/y"];
-pub const TOPICS: [&str; 6] = ["a", "a/x", "a/y", "b", "b/x", "b/y"];
-/// What a rule may say, and the level that it gives now. The first three are format 1.
-pub const TERMS: [(&str, usize); 7] = [
-    ("no", 0),
-    ("rough", 1),
-    ("full", 2),
-    ("never", 0),
-    ("full until 2001-01-08", 0),
-    ("rough until 2999-01-08", 1),
-    ("full until 2999-01-08", 2),
+pub const READERS: [&str; 3] = ["kordi:pedro", "kordi:amara", "kordi:mei"];
+pub const GROUPS: [&str; 2] = ["friends", "family"];
+pub const FOLDERS: [&str; 3] = ["a", "b", "c"];
+/// The first four exist when a history begins.
+pub const FACTS: [&str; 7] = ["a/x", "a/y", "b/x", "b/y", "a/z", "b/z", "c/x"];
+pub const TERMS: [&str; 8] = [
+    "no",
+    "rough",
+    "full",
+    "never",
+    "full until 2001-01-08",
+    "full until 2001-01-08 then rough",
+    "rough until 2999-01-08",
+    "full until 2999-01-08",
 ];
 /// The topic of a rule on everything.
 pub const ALL: &str = "*";
 pub const POLICY: &str = "policy.yaml";
-pub const FAULT: &str = "staus: typo\n";
+pub const FAULT: &str = "source: ownr\n";
+pub const HEADING: &str = "## Part\n";
+pub const TAGGED: &str = "## Part #pay\n";
 
 /// Contents by path.
 pub type Files = BTreeMap<String, String>;
+/// A token, and a reader or a group.
+pub type Pair = (String, String);
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Policy {
+    pub groups: BTreeMap<String, Vec<String>>,
     /// By group and topic: what is typed after the colon, comment included.
-    pub rules: BTreeMap<(&'static str, String), String>,
-    /// Whether `friends` has a second member.
-    pub has_guest: bool,
-    /// Whether the members are in a nested group and a pattern, and rules may use any form.
-    pub is_format_2: bool,
-    /// Whether it was read with a rule twice, as two edits can merge without a marker.
-    pub repeats_a_rule: bool,
+    pub rules: BTreeMap<(String, String), String>,
+    /// The groups that `#pay` is kept to, if it is restricted.
+    pub pay: Option<Vec<String>>,
+    /// Other comments, and what waits for review.
+    rest: Vec<String>,
 }
 
 pub fn tokens(text: &str) -> impl Iterator<Item = &str> {
@@ -52,112 +55,145 @@ pub fn path_of(topic: &str) -> String {
     format!("self/{topic}.md")
 }
 
+pub fn topic_of(path: &str) -> Option<&str> {
+    path.strip_prefix("self/")?.strip_suffix(".md")
+}
+
 pub fn is_conflicted(text: &str) -> bool {
     text.contains("<<<<<<<")
 }
 
-/// Whether only the owner's word can release it.
-pub fn awaits_owner(text: &str) -> bool {
-    is_conflicted(text) || text.contains("status: suggested")
-}
-
-/// Each token of a fact, with the level that shows it.
-pub fn levels_of(fact: &str) -> impl Iterator<Item = (&str, usize)> {
-    fact.lines().flat_map(|line| {
-        tokens(line).map(move |token| (token, if line.starts_with("rough:") { 1 } else { 2 }))
-    })
+/// Each token outside comments, with the level that shows it and whether it is under `#pay`.
+fn passages(fact: &str) -> Vec<(String, usize, bool)> {
+    let pieces = Vec::from_iter(fact.split("%%"));
+    let is_open =
+        |at: &usize| at.is_multiple_of(2) || at + 1 == pieces.len() || is_conflicted(fact);
+    let open = String::from_iter((0..pieces.len()).filter(is_open).map(|at| pieces[at]));
+    let (mut found, mut is_tagged) = (Vec::new(), false);
+    for line in open.lines() {
+        if line.starts_with("## ") {
+            is_tagged = line.contains("#pay") && !is_conflicted(fact);
+        }
+        let level = if line.starts_with("rough:") { 1 } else { 2 };
+        found.extend(tokens(line).map(|token| (token.to_owned(), level, is_tagged)));
+    }
+    found
 }
 
 /// Tokens stand apart, so that git can merge edits to different ones.
 pub fn fact(rough: &str, body: &[String]) -> String {
-    let body = body.iter().enumerate().map(|(index, token)| format!("line {index}\n{token}\n"));
-    format!("---\nrough: {rough}\n---\n{}end\n", String::from_iter(body))
+    let part = |(index, token)| format!("{HEADING}line {index}\n\n{token}\n\nend {index}\n");
+    let body = String::from_iter(body.iter().enumerate().map(part));
+    format!("---\nrough: {rough}\n---\nbegin\n{body}")
+}
+
+/// The most that each reader and group may get of these files. A fault or a hold gives them less.
+pub fn allowed(files: &Files) -> BTreeSet<Pair> {
+    let (policy, mut pairs) = (Policy::read(&files[POLICY]), BTreeSet::new());
+    for who in policy.groups.keys().map(String::as_str).chain(READERS) {
+        let groups = policy.groups_of(who);
+        let gets_pay = policy.pay.as_ref().is_none_or(|to| to.iter().any(|it| groups.contains(it)));
+        for (topic, text) in files.iter().filter_map(|(path, text)| Some((topic_of(path)?, text))) {
+            let given = policy.level(&groups, topic);
+            let shown = passages(text).into_iter();
+            let shown =
+                shown.filter(|(_, level, is_tagged)| *level <= given && (gets_pay || !is_tagged));
+            pairs.extend(shown.map(|(token, ..)| (token, who.to_owned())));
+        }
+    }
+    pairs
 }
 
 impl Policy {
-    /// Conflict markers are passed over, and of two rules the later counts.
+    /// Pedro is in a nested group, and a pattern covers Amara.
+    pub fn first() -> Self {
+        Self::read(
+            "groups:\n  friends: [pedro]\n  family: [any kordi:am*]\n  pedro: [kordi:pedro]\n\
+             can-see:\n  friends:\n    hello: full\n    a: full\n  family:\n    b: full\n\
+             only-for:\n  pay: [family]\n",
+        )
+    }
+
+    /// Of two rules on one topic, the later counts.
     pub fn read(text: &str) -> Self {
-        let mut policy = Self {
-            has_guest: text.contains("kordi:mei"),
-            is_format_2: text.contains("any "),
-            ..Self::default()
-        };
-        let (mut group, mut members, mut is_exception) = (None, BTreeMap::new(), false);
-        for (key, value) in text.lines().filter_map(|line| line.split_once(':')) {
-            let key = key.trim().trim_matches('"');
-            if let Some((name, _)) = GROUPS.iter().find(|(name, _)| *name == key) {
-                (group, is_exception) = (Some(*name), false);
-            } else if key.contains('-') {
-                // To hold a widening back, a sync may give a member a further group, with `never`s.
-                let listed = *members.entry(key).or_insert(value);
-                let holds = |member: &str| listed.contains(member);
-                group = GROUPS.iter().find(|(_, member)| holds(member)).map(|(name, _)| *name);
-                is_exception = true;
-            } else if let Some(group) = group.filter(|_| TOPICS.contains(&key) || key == ALL) {
-                let earlier = policy.rules.insert((group, key.into()), value.trim().into());
-                policy.repeats_a_rule |= earlier.is_some() && !is_exception;
+        assert!(!is_conflicted(text), "a merge left markers in the policy:\n{text}");
+        let (mut policy, mut section, mut group) = (Self::default(), "", "");
+        for line in text.lines().filter(|line| !line.trim().is_empty()) {
+            let (content, comment) = line.split_once('#').unwrap_or((line, ""));
+            let (key, value) = content.split_once(':').unwrap_or_default();
+            let (depth, key) = (key.len() - key.trim_start().len(), key.trim().trim_matches('"'));
+            let items = value.split(['[', ',', ']']).map(str::trim).filter(|it| !it.is_empty());
+            match (depth, section) {
+                _ if key.is_empty() => {}
+                (0, _) if key.starts_with("x-") => policy.rest.push(content.into()),
+                (0, _) => section = key,
+                (2, "groups") => {
+                    _ = policy.groups.insert(key.into(), items.map(Into::into).collect())
+                }
+                (2, "only-for") => policy.pay = Some(items.map(Into::into).collect()),
+                (2, "can-see") => group = key,
+                (4, "can-see") => {
+                    let typed = line.split_once(':').unwrap().1.trim();
+                    policy.rules.insert((group.into(), key.into()), typed.into());
+                    continue;
+                }
+                _ => panic!("the model cannot read `{line}` in\n{text}"),
             }
+            policy.rest.extend((!comment.is_empty()).then(|| format!("#{comment}")));
         }
         policy
     }
 
-    /// `None` while it holds a conflict.
-    pub fn of(files: &Files) -> Option<Self> {
-        let text = files.get(POLICY).filter(|text| !is_conflicted(text))?;
-        Some(Self::read(text)).filter(|policy| !policy.repeats_a_rule)
-    }
-
-    /// The level of the rule that decides `topic`, if there is one.
-    pub fn ruling(&self, group: &'static str, topic: &str) -> Option<usize> {
-        let folder = topic.split('/').next().unwrap();
-        let rules = [topic, folder, ALL].map(|at| self.rules.get(&(group, at.into())));
-        let said = rules.iter().flatten().map(|rule| rule.split('#').next().unwrap());
-        let said = Vec::from_iter(said.map(|terms| terms.trim().trim_matches('"')));
-        let deciding = if said.contains(&"never") { "never" } else { said.first()? };
-        Some(TERMS.iter().find(|(terms, _)| *terms == deciding).unwrap().1)
-    }
-
-    pub fn level(&self, group: &'static str, topic: &str) -> usize {
-        self.ruling(group, topic).unwrap_or(0)
-    }
-
-    /// Whether a rule keeps from `group` what takes `level` to see.
-    pub fn hides(&self, group: &'static str, topic: &str, level: usize) -> bool {
-        self.ruling(group, topic).is_some_and(|ruled| ruled < level)
-    }
-
-    /// The tokens that `group` gets of these files.
-    pub fn served(&self, group: &'static str, files: &Files) -> BTreeSet<String> {
-        let mut served = BTreeSet::new();
-        for topic in FACTS {
-            let text =
-                files.get(&path_of(topic)).filter(|it| !awaits_owner(it) && !it.contains(FAULT));
-            let levels = levels_of(text.map_or("", |text| text));
-            let shown = levels.filter(|(_, level)| *level == self.level(group, topic));
-            served.extend(shown.map(|(token, _)| token.to_owned()));
-        }
-        served
-    }
-
-    /// A comment stands between any two rules, so that git can merge edits to different ones.
-    pub fn text(&self) -> String {
-        let guest = if self.has_guest { ", kordi:mei" } else { "" };
-        let [(friends, pedro), (family, amara)] = GROUPS;
-        let (pedro, amara) = match self.is_format_2 {
-            true => ("pedro".into(), format!("any {amara}*]\n  pedro: [{pedro}")),
-            false => (pedro.to_owned(), amara.to_owned()),
+    /// Of a reader, or of anyone in a group.
+    pub fn groups_of(&self, who: &str) -> BTreeSet<String> {
+        let covers = |member: &String| {
+            let prefix = member.strip_prefix("any ").map(|it| it.trim_end_matches('*'));
+            member == who || member == "anyone" || prefix.is_some_and(|it| who.starts_with(it))
         };
-        let mut text =
-            format!("groups:\n  {friends}: [{pedro}{guest}]\n  {family}: [{amara}]\ncan-see:\n");
-        for (group, _) in GROUPS {
-            text += &format!("  {group}:\n    hello: full\n");
-            for topic in TOPICS.into_iter().chain([ALL]) {
-                text += &format!("    # {group} on {topic}\n");
-                if let Some(rule) = self.rules.get(&(group, topic.into())) {
-                    text += &format!("    {}: {rule}\n", topic.replace(ALL, "\"*\""));
+        let mut found = BTreeSet::new();
+        for _ in 0..self.groups.len() {
+            for (name, members) in &self.groups {
+                if name == who || members.iter().any(|it| covers(it) || found.contains(it)) {
+                    found.insert(name.clone());
                 }
             }
         }
+        found
+    }
+
+    /// 0 for nothing, 1 for rough and 2 for full.
+    pub fn level(&self, groups: &BTreeSet<String>, topic: &str) -> usize {
+        let mut highest = 0;
+        for group in groups {
+            let scopes = [topic, topic.split('/').next().unwrap(), ALL];
+            let rules = scopes.map(|at| self.rules.get(&(group.clone(), at.into())));
+            let said = Vec::from_iter(rules.into_iter().flatten());
+            if said.iter().any(|terms| terms.starts_with("never")) {
+                return 0;
+            }
+            let terms = said.first().map_or("no", |terms| terms);
+            let today = terms.split_once("2001-01-08").map_or(terms, |(_, then)| then);
+            let level = ["full", "rough"].iter().position(|level| today.contains(level));
+            highest = highest.max(level.map_or(0, |position| 2 - position));
+        }
+        highest
+    }
+
+    pub fn text(&self) -> String {
+        let mut text = String::from("groups:\n");
+        for (name, members) in &self.groups {
+            text += &format!("  {name}: [{}]\n", members.join(", "));
+        }
+        text += "can-see:\n";
+        let mut last = "";
+        for ((group, topic), terms) in &self.rules {
+            if std::mem::replace(&mut last, group) != group {
+                text += &format!("  {group}:\n");
+            }
+            text += &format!("    {}: {terms}\n", topic.replace(ALL, "\"*\""));
+        }
+        text.extend(self.pay.iter().map(|to| format!("only-for:\n  pay: [{}]\n", to.join(", "))));
+        text.extend(self.rest.iter().map(|line| format!("{line}\n")));
         text
     }
 }

@@ -1,0 +1,43 @@
+//! The edits of the policy that a merge set aside, since another device had narrowed the same thing.
+
+use anyhow::Result;
+use doss_engine::compare::Comparison;
+use doss_engine::vault::{Vault, acknowledged};
+use doss_gate::policy;
+use jiff::Timestamp;
+
+use super::{Decision, Item, Kind, Subject, readers};
+use crate::edit::PolicyFile;
+use crate::edit::undecided::{self, Change};
+use crate::owner::amend::Amendment;
+
+pub fn items(vault: &Vault) -> Result<Vec<Item>> {
+    let saved = vault.root()?.read(policy::PATH, policy::MAX_BYTES).ok();
+    // A policy that has a fault is listed as upkeep.
+    let Some(file) = saved.and_then(|saved| PolicyFile::parse(saved.bytes).ok()) else {
+        return Ok(Vec::new());
+    };
+    let item = |change: Change| {
+        // It may no longer fit the policy, and then it can only be rejected.
+        let after = undecided::decide(&file, &change, true).ok();
+        let after = after.as_ref().map_or(&file.policy, |edited| &edited.file.policy);
+        let readers =
+            readers::names(Comparison::new(&file.policy, after, Timestamp::now()).widenings());
+        let topic =
+            if let Change::Rule(_, topic, _) = &change { Some(topic.to_string()) } else { None };
+        Item {
+            id: acknowledged::item_id(&["choice", &change.to_string(), &readers.join(" ")]),
+            kind: Kind::Choice,
+            topic,
+            readers,
+            why: format!("one device wrote `{change}`, and another gave less, which holds for now"),
+            subject: Subject::Choice { change },
+        }
+    };
+    Ok(undecided::list(&file)?.into_iter().map(item).collect())
+}
+
+pub fn decide(vault: &Vault, change: &Change, decision: Decision) -> Result<()> {
+    let amendment = Amendment::open(vault, false)?;
+    amendment.save(&undecided::decide(&amendment.file, change, decision == Decision::Approve)?.file)
+}
