@@ -63,11 +63,22 @@ impl Grant {
         Ok(Edited { file: editor.finish()?, notes })
     }
 
-    /// Says so, if other groups give all of them so much that the grant's level or end is void.
-    pub fn void_limit(&self, file: &PolicyFile, now: Timestamp) -> Result<Option<String>> {
+    /// Says so, if the grant's level or end would not do what it seems to: it is void, since other
+    /// groups give all of them more, or it would end what they have for good.
+    pub fn misleading_limit(&self, file: &PolicyFile, now: Timestamp) -> Result<Option<String>> {
         let Self { who, topic, terms, .. } = self;
         let (own, name) = group::with_own_group(file, who)?;
-        let gates = gates_of_members(&own.policy, own.policy.require_group(&name)?, now);
+        let group = own.policy.require_group(&name)?;
+        let is_standing =
+            |by: &Ruling| by.rule.terms.end().is_none() && by.rule.terms.level() >= terms.level();
+        if let Some(by) = group.ruling(topic).filter(|by| terms.end().is_some() && is_standing(by))
+        {
+            let by = by.as_in(&file.policy);
+            return Ok(Some(format!(
+                "{who} would have nothing of `{topic}` afterwards, though {by} has no end"
+            )));
+        }
+        let gates = gates_of_members(&own.policy, group, now);
         let exceeds = |by: &Ruling| {
             let level = |at| by.schedule().level_at(at);
             let outlasts = terms.end().is_some_and(|end| level(end) >= terms.level());

@@ -17,6 +17,9 @@ pub fn topic(typed: &Topic, facts: &BTreeSet<Topic>) -> Option<String> {
         return None;
     }
     let hint = match typed.as_str().split_once('#') {
+        None if matches!(typed.as_str(), "all" | "everything" | "self") => {
+            "for everything, write '*'".to_owned()
+        }
         Some(("", _)) => "a rule names a fact or a folder; for a tag, use `doss tag`".to_owned(),
         Some((fact, _)) if facts.contains(&Topic::of_file(fact)) => format!(
             "a rule covers a whole fact, so did you mean `{}`? To hide one section, put #private \
@@ -32,7 +35,7 @@ pub fn topic(typed: &Topic, facts: &BTreeSet<Topic>) -> Option<String> {
     Some(format!("no fact is at or under `{typed}` — {hint}"))
 }
 
-/// The fact or folder whose name `typed` cuts short, or has other words around, as in
+/// The fact or folder whose name `typed` cuts short, ends differently, or has other words around, as in
 /// `[[work/salary]]` and `salary.txt`. The folders that `typed` has right do not count.
 fn echoed<'f>(typed: &Topic, facts: &'f BTreeSet<Topic>) -> Option<&'f str> {
     let spaced = |name: &str| {
@@ -44,9 +47,13 @@ fn echoed<'f>(typed: &Topic, facts: &'f BTreeSet<Topic>) -> Option<&'f str> {
     let known = BTreeSet::from_iter(facts.iter().flat_map(Topic::lineage));
     let echoes = known.into_iter().filter(|known| {
         let name = spaced(known.rsplit('/').next().unwrap_or(known));
-        let is_cut_short = rest.trim().chars().count() >= 3 && name.starts_with(rest.trim_end());
+        let shared =
+            name.trim().chars().zip(rest.trim().chars()).take_while(|(a, b)| a == b).count();
+        let [known_length, length] = [&name, &rest].map(|it| it.trim().chars().count());
+        let has_its_stem =
+            shared >= 3 && (shared == length || (shared >= 4 && shared + 1 >= known_length));
         let is_above = typed.lineage().any(|above| above == *known);
-        !name.trim().is_empty() && (rest.contains(&name) || is_cut_short) && !is_above
+        !name.trim().is_empty() && (rest.contains(&name) || has_its_stem) && !is_above
     });
     echoes.max_by_key(|known| (spaced(typed.as_str()).contains(&spaced(known)), known.len()))
 }
@@ -177,6 +184,8 @@ mod tests {
                 ("work/salry", salary),
                 ("salary", salary),
                 ("work/sal", salary),
+                ("work/salaries", salary),
+                ("everything", Some("'*'")),
                 ("[[work/salary]]", salary),
                 ("work/salary.txt", salary),
                 ("work salary", salary),

@@ -44,7 +44,10 @@ pub fn is_copy_of_rule_file(name: &str, stem: &str) -> bool {
     };
     // A further extension makes it another kind of file, unless it is the mark of a copy.
     let is_yaml = parts[extension + 1..].last().is_none_or(|last| is_copy_word(last));
-    let is_by_hand = parts.iter().any(|word| BY_HAND.contains(word)) && !name.contains("conflict");
+    // Any further word may be part of a host's name, as in `policy-new-laptop.yaml`.
+    let mut added = parts[..extension].iter().filter(|word| **word != stem && !is_number(word));
+    let is_by_hand =
+        added.next().is_some_and(|word| BY_HAND.contains(word)) && added.next().is_none();
     name.split(|c: char| !c.is_ascii_alphabetic()).any(|word| word == stem)
         && name != format!("{stem}.yaml")
         && is_yaml

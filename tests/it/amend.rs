@@ -388,6 +388,7 @@ fn a_near_miss_saves_nothing_and_names_what_was_meant_until_it_is_forced() {
         ("grant kordi:mie bio full", "did you mean kordi:mei?"),
         ("grant kordi:mei plans/trip rough", "would still get more than `rough`"),
         ("grant kordi:mei plans full --until 7d", "by friends `plans: full`"),
+        ("grant friends plans/trip full --until 7d", "`plans: full` (policy.yaml:9) has no end"),
         ("group add freinds k:a", "did you mean `friends`?"),
     ] {
         let (scratch, words) = (vault(POLICY), Vec::from_iter(line.split(' ')));
@@ -418,4 +419,19 @@ fn a_grant_of_no_level_or_to_no_group_is_told_what_to_type() {
     scratch.doss(&["grant", "bob", "bio", "ful"]).fails_with("did you mean `full`?");
     scratch.doss(&["grant", "bob", "bio", "no"]).fails_with("`doss revoke`");
     scratch.doss(&["grant", "family", "bio", "full"]).fails_with("`doss group add family ID`");
+}
+
+#[test]
+fn a_copy_of_the_policy_seals_the_vault_and_a_draft_does_not() {
+    let scratch = vault(POLICY);
+    scratch.write("policy.draft.yaml", POLICY);
+    for name in ["policy copy.yaml", "policy - Copy.yaml", "Policy.yaml"] {
+        assert_eq!(view(&scratch, "telegram:2002"), "plans/trip ~work/role");
+        // On a file system that ignores case, the last one is the policy itself.
+        if !scratch.vault.join(name).exists() {
+            scratch.write(name, POLICY);
+            scratch.doss(&["view", "--for", "telegram:2002", "--out", "out"]).fails_with(name);
+            fs::remove_file(scratch.vault.join(name)).unwrap();
+        }
+    }
 }

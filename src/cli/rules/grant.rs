@@ -63,7 +63,7 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
         let slips = [
             slips::new_member(&file.policy, &grant.who),
             slips::topic(&grant.topic, &facts),
-            grant.void_limit(file, now)?,
+            grant.misleading_limit(file, now)?,
         ];
         args.force.allow(slips.into_iter().flatten())?;
         edited.notes.extend(amend::unmatched(&grant.topic, &facts));

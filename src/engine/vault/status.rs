@@ -121,7 +121,11 @@ fn copies_among(files: &mut impl Files) -> Vec<Diagnostic> {
             causes.push(cause);
             Vec::new()
         });
-        for name in found.iter().filter(|name| names::is_copy_of_rule_file(name, stem)) {
+        let original = format!("{stem}.yaml");
+        let is_twin = |name: &String| {
+            *name != original && name.eq_ignore_ascii_case(&original) && found.contains(&original)
+        };
+        for name in found.iter().filter(|it| names::is_copy_of_rule_file(it, stem) || is_twin(it)) {
             let message =
                 format!("this may be a conflict copy of {stem}.yaml, and hold a revocation");
             let cause = Diagnostic::new(format!("{prefix}{name}"), Code::Conflict, message);

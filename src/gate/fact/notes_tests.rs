@@ -249,7 +249,7 @@ fn a_sync_tools_copy_of_the_policy_is_told_from_a_draft() {
     for name in "policy 2.yaml|Policy (1).YAML|policy_2.yml|policy.yaml.conflict1|policy-Anas-Mac.yaml|\
          policy_conflict-20260102-141213.yaml|policy.sync-conflict-1-a.yaml|policy.draft-conflict.yaml|\
          policy copy.yaml|policy - Copy.yaml|Kopie von policy.yaml|policy-DESKTOP-4F7K2.yaml|\
-         policyのコピー.yaml|policy.yml"
+         policyのコピー.yaml|policy.yml|policy-NEW-LAPTOP.yaml"
         .split('|')
     {
         assert!(is_copy(name), "{name}");
