@@ -19,11 +19,11 @@ use doss_gate::policy::terms::Terms;
 use doss_gate::policy::{Level, Policy};
 use doss_gate::topic::Topic;
 use jiff::Timestamp;
+use moves::{BASE, MERGED, Move, Moves, OURS, THEIRS};
 
 use super::settings::Settings;
 use super::undecided::Change;
 use super::{PolicyFile, group};
-use moves::{BASE, MERGED, Move, Moves, OURS, THEIRS};
 
 /// `files` are the common ancestor, ours and theirs. `by_lines` is their merge as text, whatever
 /// that came to mean: the result is laid out like it, if it is a policy.

@@ -150,7 +150,7 @@ impl World {
         self.check(index);
 
         let is_reminder = |line: &str| {
-            ["W_UNMATCHED", "W_HELD", "is set aside"].iter().any(|it| line.contains(it))
+            ["a possible leak", "W_HELD", "is set aside"].iter().any(|it| line.contains(it))
         };
         let is_quiet = ran.code == Some(0) && ran.warnings().lines().all(is_reminder);
         if is_quiet {
