@@ -25,6 +25,8 @@ def import_and_copy(vault: Vault, count: int) -> list[float]:
 
     def undone(duration: float) -> float:
         shutil.rmtree(target)
+        # Or the next import would leave out the notes as deleted.
+        shutil.rmtree(vault.path / "local/import", ignore_errors=True)
         vault.write_policy()
         vault.run("sync")
         return duration

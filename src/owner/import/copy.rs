@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use doss_engine::vault::folder::Folder;
 use doss_engine::vault::{FACTS, LOCAL, local};
 use doss_gate::{fact, text};
@@ -46,27 +46,48 @@ impl Workspace {
         transfers: &[Transfer],
         on_each: impl Fn() + Sync,
     ) -> Vec<Result<Version>> {
-        let copy = |transfer: &Transfer| {
-            // A folder for each thread, because the kernel makes one file at a time in each.
-            let own = rayon::current_thread_index().unwrap_or_default().to_string();
-            let drafts = self.folder.make_folder(&own, 0o700).map_err(io::Error::from)?;
-            // What a killed import left may have a second name in `self/`.
-            drafts.remove(DRAFT)?;
-            let copied =
-                draft(source, transfer, &drafts).and_then(|()| put(&drafts, root, transfer));
-            on_each();
-            let copied = copied.inspect_err(|_| _ = drafts.remove(DRAFT));
-            copied.with_context(|| format!("cannot write {FACTS}/{}", transfer.place))
+        let copy = |neighbours: &[Transfer]| {
+            let (folders, mut copied) = (self.folders(root, split(&neighbours[0]).0), Vec::new());
+            for transfer in neighbours {
+                let version = match &folders {
+                    Ok((drafts, folder)) => draft(source, transfer, drafts)
+                        .and_then(|()| put(drafts, folder, transfer))
+                        .inspect_err(|_| _ = drafts.remove(DRAFT)),
+                    Err(error) => Err(anyhow!("{error}")),
+                };
+                copied.push(
+                    version.with_context(|| format!("cannot write {FACTS}/{}", transfer.place)),
+                );
+                on_each();
+            }
+            copied
         };
-        transfers.par_iter().with_min_len(BATCH).map(copy).collect()
+        let in_batch = |batch: &[Transfer]| {
+            Vec::from_iter(batch.chunk_by(|a, b| split(a).0 == split(b).0).flat_map(copy))
+        };
+        transfers.par_chunks(BATCH).flat_map_iter(in_batch).collect()
     }
+
+    /// This thread's folder for drafts, and the folder at `path` in `self/`.
+    fn folders(&self, root: &Folder, path: &str) -> io::Result<(Folder, Folder)> {
+        // One for each thread, because the kernel makes one file at a time in each.
+        let own = rayon::current_thread_index().unwrap_or_default().to_string();
+        let drafts = self.folder.make_folder(&own, 0o700)?;
+        // What a killed import left may have a second name in `self/`.
+        drafts.remove(DRAFT)?;
+        Ok((drafts, root.make_folder(format!("{FACTS}/{path}").trim_end_matches('/'), 0o755)?))
+    }
+}
+
+fn split(transfer: &Transfer) -> (&str, &str) {
+    transfer.place.rsplit_once('/').unwrap_or(("", &transfer.place))
 }
 
 /// The copy keeps the note's time, by which apps sort, and is readable by no more users than it.
 fn draft(source: &Folder, Transfer { note, .. }: &Transfer, drafts: &Folder) -> Result<()> {
     let stat = source.stat(&note.path).map_err(io::Error::from)?;
     let bytes =
-        source.read(&note.path, fact::max_bytes(&note.path)).map_err(io::Error::from)?.bytes;
+        source.read_listed(&note.path, fact::max_bytes(&note.path)).map_err(io::Error::from)?.bytes;
     ensure!(text::sha256_hex(&bytes) == note.sha256, "it has just changed — import it again");
     let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
     let mode = Mode::from_raw_mode(stat.st_mode & 0o644 | 0o600);
@@ -77,29 +98,22 @@ fn draft(source: &Folder, Transfer { note, .. }: &Transfer, drafts: &Folder) -> 
 }
 
 /// Replaces no file but the one that was judged.
-fn put(
-    drafts: &Folder,
-    root: &Folder,
-    Transfer { note, place, replaces }: &Transfer,
-) -> Result<Version> {
-    let path = format!("{FACTS}/{place}");
-    let (parent, name) = path.rsplit_once('/').unwrap_or_default();
-    let folder = root.folder(parent).or_else(|_| root.make_folder(parent, 0o755));
-    let folder = folder.map_err(io::Error::from)?;
+fn put(drafts: &Folder, folder: &Folder, transfer: &Transfer) -> Result<Version> {
+    let (Transfer { note, replaces, .. }, (_, name)) = (transfer, split(transfer));
     if replaces.is_some() {
-        ensure!(Version::at(&folder, name) == *replaces, "it has just been edited in the vault");
-        fs::renameat(drafts, DRAFT, &folder, name)?;
+        ensure!(Version::at(folder, name) == *replaces, "it has just been edited in the vault");
+        fs::renameat(drafts, DRAFT, folder, name)?;
     } else {
-        match fs::renameat_with(drafts, DRAFT, &folder, name, RenameFlags::NOREPLACE) {
+        match fs::renameat_with(drafts, DRAFT, folder, name, RenameFlags::NOREPLACE) {
             // NFS has no such rename.
             Err(Errno::INVAL | Errno::NOTSUP) => {
-                fs::linkat(drafts, DRAFT, &folder, name, AtFlags::empty())?;
+                fs::linkat(drafts, DRAFT, folder, name, AtFlags::empty())?;
                 drafts.remove(DRAFT)?;
             }
             renamed => renamed?,
         }
     }
-    Version::with_hash(&folder, name, note.sha256.clone()).context("it is gone again")
+    Version::with_hash(folder, name, note.sha256.clone()).context("it is gone again")
 }
 
 /// Moves the fact at `place` to `notes/`, where it is kept and never served.
