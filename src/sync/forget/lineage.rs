@@ -12,7 +12,8 @@ use git2::{Oid, Sort, Tree};
 
 use super::tombstone::{Birth, Tombstone};
 use crate::sync::git::repo::{self, Repo};
-use crate::sync::git::{changed, moves, work_tree};
+use crate::sync::git::{changed, work_tree};
+use crate::sync::incoming::renames;
 
 pub type Paths = BTreeSet<Vec<u8>>;
 
@@ -122,7 +123,7 @@ impl<'r> History<'r> {
             return Ok(Vec::new());
         }
         let (old, new) = (self.tree(parent)?, self.tree(position)?);
-        let mut moves = moves::between(self.repo, Some(&old), Some(&new))?;
+        let mut moves = renames::in_vault(self.repo, Some(&old), Some(&new))?;
         moves.retain(|(old, new)| is_note(old) && added.contains(new));
         Ok(moves)
     }

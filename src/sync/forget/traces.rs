@@ -12,13 +12,16 @@ use doss_engine::vault::ledger::{self, texts};
 use doss_engine::vault::records;
 use doss_gate::names;
 use doss_gate::topic::Topic;
+use serde_json::Value;
 
 use super::lineage::Paths;
 use super::tombstone::Tombstone;
 use crate::sync::git::repo::{self, Repo};
 
-/// The files in these folders are lines, each about one topic.
-const FOLDERS: [&str; 4] = [ledger::FOLDER, texts::FOLDERS[0], texts::FOLDERS[1], records::FOLDER];
+const IMPORTS: &str = "local/import";
+/// The files in these folders say what each of their entries is about.
+const FOLDERS: [&str; 5] =
+    [ledger::FOLDER, texts::FOLDERS[0], texts::FOLDERS[1], records::FOLDER, IMPORTS];
 /// These are made again when they are needed.
 const CACHES: [&str; 4] = ["local/search", "local/cache", "local/review", "local/sync.index"];
 /// In git's own folder: the last commits and messages that it dealt with, and settled conflicts.
@@ -48,9 +51,23 @@ fn filter(path: &[u8], lines: &[u8], is_forgotten: &dyn Fn(&Topic) -> bool) -> V
         texts::without(lines, is_forgotten)
     } else if ledger::is_ledger_path(path) {
         ledger::without_texts(lines, is_forgotten)
+    } else if path.starts_with(IMPORTS.as_bytes()) {
+        imports_without(lines, is_forgotten).unwrap_or_else(|| lines.into())
     } else {
         records::without(lines, is_forgotten)
     }
+}
+
+/// The note stays on record, so that the next import does not bring it back.
+fn imports_without(record: &[u8], is_forgotten: &dyn Fn(&Topic) -> bool) -> Option<Vec<u8>> {
+    let mut record: Value = serde_json::from_slice(record).ok()?;
+    for note in record.get_mut("notes")?.as_object_mut()?.values_mut() {
+        if is_forgotten(&Topic::of_file(note["place"].as_str()?)) && note["version"].is_object() {
+            note["version"]["sha256"] = "".into();
+            note["version"]["size"] = 0.into();
+        }
+    }
+    serde_json::to_vec(&record).ok()
 }
 
 /// Visits each such file on disk, with its contents.

@@ -4,7 +4,6 @@ pub mod changed;
 pub mod clone;
 pub mod gc;
 pub mod lock;
-pub mod moves;
 pub mod pre_commit;
 pub mod program;
 pub mod repo;

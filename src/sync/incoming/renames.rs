@@ -80,6 +80,28 @@ impl Renames {
     }
 }
 
+/// The old and the new path of each file that moved, also into `self/` or out of it. These paths are
+/// relative to the vault's root.
+pub fn in_vault(
+    repo: &Repo,
+    old: Option<&Tree>,
+    new: Option<&Tree>,
+) -> Result<Vec<(Vec<u8>, Vec<u8>)>> {
+    let mut left = Unpaired { gone: BTreeMap::new(), added: BTreeMap::new() };
+    for (path, after) in repo.changes(old, new)? {
+        match (repo::version_in(old, &path), after, String::from_utf8(path)) {
+            (Some(before), None, Ok(path)) => _ = left.gone.insert(path, before),
+            (None, Some(after), Ok(path)) => _ = left.added.insert(path, after),
+            _ => {}
+        }
+    }
+    let facts = Renames::between(repo, old, new)?.files;
+    let mut pairs =
+        left.pair(|from| Some(format!("{FACTS}/{}", facts.get(inside_facts(from.as_bytes())?)?)));
+    pairs.extend(left.pair_by_contents(repo)?);
+    Ok(pairs.into_iter().map(|(from, to)| (from.into(), to.into())).collect())
+}
+
 impl Unpaired {
     /// Takes out the pairs that `destination` finds for the paths that are gone.
     fn pair(&mut self, destination: impl Fn(&str) -> Option<String>) -> BTreeMap<String, String> {

@@ -14,6 +14,7 @@ use super::moves::Moves;
 use super::renames::{Renames, from_root};
 use super::resolve::{self, Resolved, resolve};
 use crate::edit::merge::moves::{Move, OURS};
+use crate::sync::forget::tombstone;
 use crate::sync::git::repo::{self, Changes, Repo, Upstream, Version};
 use crate::sync::{dated_subject, withhold};
 
@@ -123,7 +124,8 @@ pub fn retain(repo: &Repo, withdrawn: Oid, theirs: Oid) -> Result<Retained> {
     for (path, mut earlier) in earlier {
         let [old, new] = [&old, &new].map(|tree| repo::version_in(tree.as_ref(), &path));
         earlier.remove(&old);
-        let kept = if ledger::is_ledger_path(&path) || repo::is_device_record(&path) {
+        let is_record = [ledger::is_ledger_path, repo::is_device_record, tombstone::is_path];
+        let kept = if is_record.iter().any(|is| is(&path)) {
             // With no ancestor, nothing counts as removed.
             resolve(repo, &path, [None, old, new])?.version()
         } else if earlier.is_empty() || !repo::may_travel(&path) || records::is_path(&path) {

@@ -13,7 +13,8 @@ use super::select::Selection;
 use crate::sync::device::membership;
 use crate::sync::forget::tombstone;
 use crate::sync::git::repo::{self, Changes, Repo, Version};
-use crate::sync::git::{changed, moves, work_tree};
+use crate::sync::git::{changed, work_tree};
+use crate::sync::incoming::renames;
 use crate::sync::{Occasion, Session, follow, withhold};
 
 const POLICY: &[u8] = policy::PATH.as_bytes();
@@ -83,7 +84,7 @@ fn former_names(repo: &Repo, on_disk: Version, to_send: Version) -> Result<Chang
     let here = withhold::policy_of(repo, Some(on_disk))?.unwrap_or_default();
     let there = withhold::policy_of(repo, Some(to_send))?.unwrap_or_default();
     let comparison = Comparison::new(&here, &there, Timestamp::now());
-    let mut moved = moves::between(repo, head.as_ref(), draft.as_ref())?;
+    let mut moved = renames::in_vault(repo, head.as_ref(), draft.as_ref())?;
     moved.retain(|(old, new)| withhold::gains(&comparison, new, old));
     Ok(moved.into_iter().map(|(old, _)| (old, None)).collect())
 }

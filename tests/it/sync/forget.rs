@@ -177,6 +177,24 @@ fn a_text_that_was_only_read_or_proposed_and_never_committed_is_forgotten_too() 
 }
 
 #[test]
+fn the_record_of_an_import_keeps_no_hash_and_the_next_import_leaves_the_note_out() {
+    let pair = Pair::new();
+    let laptop = &pair.laptop;
+    fs::create_dir(laptop.path("app")).unwrap();
+    fs::write(laptop.path("app/pay.md"), version(0)).unwrap();
+    let import = || laptop.doss(&["import", "app", "--into", "app", "--yes"]).succeeds();
+    import();
+    laptop.doss(&["forget", "app/pay", "--yes"]).succeeds();
+    assert_erased_here(laptop);
+    fs::write(laptop.path("app/desk.md"), "By the window\n").unwrap();
+    import();
+    assert_eq!(
+        Vec::from_iter(support::files_in(&laptop.vault.join("self/app")).keys()),
+        ["desk.md"]
+    );
+}
+
+#[test]
 fn other_facts_that_had_its_names_stay_and_so_does_a_new_one() {
     let pair = Pair::new();
     let Pair { laptop, server, .. } = &pair;
@@ -284,6 +302,16 @@ fn a_history_that_plain_git_merges_back_in_is_erased_again() {
     forget(laptop).succeeds();
     git(server, &["pull", "-q", "--no-rebase", "--no-edit", "-Xours"]);
     git(server, &["push", "-q"]);
+    assert!(pair.pushed(PAY).is_some());
+    pair.exchange();
+    assert_erased(&pair);
+}
+
+#[test]
+fn an_old_history_that_is_forced_onto_the_remote_is_erased_again() {
+    let pair = with_pay();
+    forget(&pair.laptop).succeeds();
+    git(&pair.server, &["push", "-q", "--force"]);
     assert!(pair.pushed(PAY).is_some());
     pair.exchange();
     assert_erased(&pair);
