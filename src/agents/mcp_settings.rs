@@ -45,7 +45,12 @@ impl ServerEdit {
 
     /// Returns whether the file changed.
     pub fn save(&self) -> Result<bool> {
-        self.file.save(self.text.as_bytes())
+        let is_changed = self.file.save(self.text.as_bytes())?;
+        // Agents keep their keys in these files.
+        if is_changed {
+            self.file.make_private_if_new()?;
+        }
+        Ok(is_changed)
     }
 }
 

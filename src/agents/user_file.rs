@@ -3,6 +3,7 @@
 use std::fs::{self, Metadata};
 use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -52,6 +53,14 @@ impl UserFile {
         fs::create_dir_all(folder)?;
         Folder::open_root(folder)?.replace(name.as_bytes(), &self.encode(text))?;
         Ok(true)
+    }
+
+    /// After a save: lets only its owner read a file that was not there before.
+    pub fn make_private_if_new(&self) -> Result<()> {
+        if self.metadata.is_none() {
+            fs::set_permissions(&self.real, fs::Permissions::from_mode(0o600))?;
+        }
+        Ok(())
     }
 
     fn encode(&self, text: &[u8]) -> Vec<u8> {

@@ -121,6 +121,9 @@ pub fn on(owner: &Owner, audience: &Audience, paths: &Paths) -> Report {
         })
     });
     let mut report = report.ready().unwrap_or_default();
+    if let Ok(root) = owner.vault().root() {
+        crate::vault::acknowledged::drop_warnings(&root, &mut report.problems);
+    }
     let mut after: Option<Box<str>> = None;
     loop {
         let part = owner.ask(|now, patience| {

@@ -39,6 +39,7 @@ impl Question {
             let Some(first) = words.first() else { continue };
             let mut telling = words.iter().filter(|word| is_name || !is_common(word)).peekable();
             let role = match telling.peek() {
+                Some(_) if is_name => Role::Name,
                 Some(_) => Role::Telling,
                 None if is_pronoun(first) => Role::Pronoun,
                 None => Role::Common,

@@ -15,7 +15,7 @@ const USUAL_LENGTH: f32 = 16.0;
 /// In a view of at least this many facts, a term that most of them have is a common word too.
 const ENOUGH_FACTS: usize = 10;
 /// What matching every word of the query adds to a cosine.
-const WORDS_WEIGHT: f32 = 0.5;
+const WORDS_WEIGHT: f32 = 0.4;
 /// The least relevance of a result. The model gives unrelated short texts about 0.1.
 const FLOOR: f32 = 0.2;
 /// A result is also at least this share as relevant as the best.

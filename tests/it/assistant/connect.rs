@@ -1,4 +1,5 @@
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 
 use serde_json::json;
 
@@ -22,6 +23,8 @@ fn each_agent_of_the_owners_gets_the_tools_and_removing_them_leaves_its_settings
         let server = &json_file(scratch.home.join(name))["mcpServers"]["owner-memory"];
         assert_eq!(*server, json!({"command": "doss", "args": args}));
     }
+    let made = scratch.home.join(".codeium/windsurf/mcp_config.json").metadata().unwrap();
+    assert_eq!(made.mode() & 0o777, 0o600);
     let wired = files_in(&scratch.home);
     let table =
         format!("\r\n[mcp_servers.owner-memory]\r\ncommand = \"doss\"\r\nargs = {args}\r\n");

@@ -186,3 +186,14 @@ fn a_held_fact_is_shown_as_it_would_be_served_and_is_released_or_kept_by_its_id(
     assert_eq!(pedro.read("work/copy"), None);
     scratch.doss(&["review"]).succeeds().says("nothing waits");
 }
+
+#[test]
+fn an_acknowledged_warning_on_a_rule_leaves_the_log_of_whatever_serves() {
+    let scratch = vault();
+    scratch.write("policy.yaml", policy(&[&RULES[..], &["work/bonus: no"]].concat()));
+    let log = || scratch.doss(&["view", "--for", PEDRO, "--out", "view"]).succeeds().stderr;
+    assert!(log().contains("W_UNMATCHED"));
+    scratch.doss(&["review", "approve", "--all", "upkeep"]).succeeds();
+    scratch.write("policy.yaml", format!("# A line above.\n{}", scratch.read("policy.yaml")));
+    assert_eq!(log(), "");
+}

@@ -53,20 +53,27 @@ impl Encoder {
 
     /// Every fact is about the owner, so "she" only draws those that mention a woman. Leaving it
     /// out breaks the sentence, so that is averaged with the whole one, less the pronoun's direction.
+    /// A name likewise draws every fact that has it, so it too is left out of that half.
     pub fn query(&self, words: &[(String, Role)]) -> Result<Vector> {
         let embed = |keep: fn(Role) -> bool| {
-            let weight = |role| if role == Role::Telling { 1.0 } else { COMMON_WEIGHT };
+            let weight =
+                |role| if matches!(role, Role::Telling | Role::Name) { 1.0 } else { COMMON_WEIGHT };
             let kept = words.iter().filter(|(_, role)| keep(*role));
             self.embed(kept.map(|(word, role)| (&**word, weight(*role))), &self.for_queries)
         };
-        let whole = embed(|_| true)?;
-        if words.iter().all(|(_, role)| *role != Role::Pronoun) {
-            return Ok(stored(whole));
+        let has = |wanted| words.iter().any(|(_, role)| *role == wanted);
+        let mut meaning = embed(|_| true)?;
+        if has(Role::Pronoun) {
+            let pronouns = embed(|it| it == Role::Pronoun)?;
+            let overlap = dot(&meaning, &pronouns);
+            meaning = unit(from_fn(|at| meaning[at] - overlap * pronouns[at]));
         }
-        let (pronouns, rest) = (embed(|it| it == Role::Pronoun)?, embed(|it| it != Role::Pronoun)?);
-        let overlap = dot(&whole, &pronouns);
-        let neutral = unit(from_fn(|at| whole[at] - overlap * pronouns[at]));
-        Ok(stored(unit(from_fn(|at| neutral[at] + rest[at]))))
+        let rest = match has(Role::Name) && has(Role::Telling) {
+            true => embed(|it| it != Role::Name && it != Role::Pronoun)?,
+            false if has(Role::Pronoun) => embed(|it| it != Role::Pronoun)?,
+            false => return Ok(stored(meaning)),
+        };
+        Ok(stored(unit(from_fn(|at| meaning[at] + rest[at]))))
     }
 
     /// Each is run alone: in a batch, 8-bit arithmetic takes its range from all the texts, and a

@@ -41,6 +41,8 @@ const WEIGHTS: PinnedFile = PinnedFile {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
     Telling,
+    /// Tells whom or what a question is about, but not what it asks.
+    Name,
     Common,
     /// "He" or "her", in a query that has telling words.
     Pronoun,
