@@ -238,3 +238,31 @@ fn a_text_that_was_read_reaches_other_devices_unless_git_ignores_its_file() {
     there("a").says("text:       fleeting");
     assert!(!there("b").says("read by").stdout.contains("ignored"));
 }
+
+#[test]
+fn reads_texts_and_proposals_that_git_discards_before_a_sync_come_back_once() {
+    for discard in ["git reset -q --hard; git clean -fdq", "git stash -qu"] {
+        let scratch = crate::review::vault();
+        let read = || scratch.doss(&["context", "--all", "--for", PEDRO]).succeeds();
+        read();
+        scratch.doss(&["sync"]).succeeds();
+        scratch.write("self/work/draft.md", "A draft.\n");
+        read();
+        crate::assistant::remember(&scratch, "Manager.", &["work/role"]).says("proposed");
+        let before = column(&scratch.ledger(), "id");
+        assert_eq!(scratch.ledger().len(), 5);
+        for _ in 0..2 {
+            run(scratch.program("sh").current_dir(&scratch.vault).args(["-ec", discard]))
+                .succeeds();
+            assert_eq!(scratch.git(&["status", "--porcelain"]).stdout, "");
+            assert_eq!(column(&history(&scratch, "work/draft"), "text"), json!(["A draft.\n"]));
+            assert_eq!(column(&scratch.ledger(), "id"), before);
+            assert_eq!(crate::review::items(&scratch, "proposal").len(), 1);
+        }
+        scratch.doss(&["forget", "work/draft", "--yes"]).succeeds();
+        scratch.doss(&["sync"]).succeeds();
+        assert_eq!(scratch.ledger().len(), 5);
+        let mut grep = scratch.program("grep");
+        assert_eq!(run(grep.args(["-rl", "A draft"]).arg(&scratch.vault)).stdout, "");
+    }
+}

@@ -64,7 +64,9 @@ fn one_item(review: &Review, item: &Item) -> Result<()> {
     }
     for passage in review.passages(item)? {
         let Passage { level, readers: names, .. } = &passage;
-        lines.push(Cell::new(format!("  {level}, for {}:", readers(names)), FAINT));
+        let whose =
+            if names.is_empty() { String::new() } else { format!(", for {}", readers(names)) };
+        lines.push(Cell::new(format!("  {level}{whose}:"), FAINT));
         lines.extend(text_or_diff(&passage)?);
     }
     table::print(&Vec::from_iter(lines.into_iter().map(|line| vec![line])));

@@ -4,6 +4,7 @@
 use anyhow::{Context, Result, ensure};
 use doss_engine::vault::decisions::{self, Choice, Decision, Decisions};
 use doss_engine::vault::folder::Folder;
+use doss_engine::vault::ledger::spares;
 use doss_engine::vault::records;
 use doss_gate::fact::Fact;
 use jiff::Timestamp;
@@ -38,6 +39,8 @@ impl Proposal {
 
 /// Oldest first.
 pub fn waiting(root: &Folder) -> Result<Vec<Proposal>> {
+    // A vault that cannot be written to is read as it is.
+    let _ = spares::restore(root);
     let mut all = records::read::<Proposal>(root, KIND).context("cannot read the proposals")?;
     if !all.is_empty() {
         let decisions = Decisions::read(root).context("cannot read the owner's decisions")?;
@@ -58,8 +61,9 @@ pub(super) fn add(root: &Folder, note: &Note, change: Change, writer: &str) -> R
         ts: Timestamp::now().to_string(),
     };
     // A record is a note too, and one with a fault would not reach the other devices.
-    for (path, bytes) in records::files(KIND, &[&new])? {
-        let faults = Fact::parse(&path, &bytes, &Default::default()).err().unwrap_or_default();
+    let files = records::files(KIND, &[&new])?;
+    for (path, bytes) in &files {
+        let faults = Fact::parse(path, bytes, &Default::default()).err().unwrap_or_default();
         ensure!(faults.is_empty(), "it cannot be proposed: {} — shorten it", faults[0].message);
     }
     let waiting = waiting(root)?;
@@ -70,7 +74,9 @@ pub(super) fn add(root: &Folder, note: &Note, change: Change, writer: &str) -> R
         waiting.len() < MAX_WAITING,
         "{MAX_WAITING} proposals are waiting already — ask the owner to run `doss review`"
     );
-    records::add(root, KIND, &[new]).context("cannot save the proposal")
+    files.iter().try_for_each(|(path, bytes)| {
+        records::save(root, path, bytes).map(|()| spares::link(root, path, 0))
+    })
 }
 
 pub fn close(root: &Folder, proposals: &[Proposal], choice: Choice) -> Result<()> {

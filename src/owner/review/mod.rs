@@ -89,6 +89,7 @@ pub enum Subject {
 /// A text that an item is about.
 pub struct Passage {
     pub level: Level,
+    /// Empty for a text that is not yet cut for anyone.
     pub readers: Names,
     /// What these readers had, if that is known.
     pub before: Option<String>,
@@ -163,10 +164,10 @@ impl Review {
     pub fn passages(&self, item: &Item) -> Result<Vec<Passage>> {
         match &item.subject {
             Subject::Held(fact) => fact.passages(&self.vault, &self.state.policy, &item.readers),
-            Subject::Proposal(proposed) => proposed.passages(&self.vault, item),
             Subject::Property { paths, .. } => {
                 properties::passages(&self.vault, paths, &item.readers)
             }
+            Subject::Proposal(proposed) => proposed.passages(&self.vault),
             Subject::Visible { path } => visible::passages(&self.vault, &self.state, path),
             Subject::Choice { .. } | Subject::Request { .. } | Subject::Upkeep { .. } => {
                 Ok(Vec::new())

@@ -10,7 +10,7 @@ use doss_gate::policy::{Level, Policy};
 use doss_gate::topic::Topic;
 use serde::Serialize;
 
-use super::{Decision, Item, Kind, Passage, Subject};
+use super::{Decision, Item, Kind, Names, Passage, Subject};
 use crate::owner::assistant::name::Name;
 use crate::owner::assistant::proposals::{self, Proposal};
 use crate::owner::assistant::write::{self, Change, Note, Source};
@@ -111,11 +111,11 @@ impl Proposed {
         Ok(note)
     }
 
-    pub(super) fn passages(&self, vault: &Vault, item: &Item) -> Result<Vec<Passage>> {
+    pub(super) fn passages(&self, vault: &Vault) -> Result<Vec<Passage>> {
         let OwnersCopy { text, rough, .. } = self.note(vault)?.says();
         let passage = |level, before: Option<String>, after: Option<&String>| Passage {
             level,
-            readers: item.readers.clone(),
+            readers: Names::default(),
             before: before.map(|before| format!("{}\n", before.replace('\r', "").trim())),
             after: after.map_or(String::new(), |after| format!("{after}\n")),
         };

@@ -107,7 +107,8 @@ pub fn passages(vault: &Vault, state: &State, path: &str) -> Result<Vec<Passage>
             after,
         }
     };
-    Ok(fact.audiences.iter().zip(served).map(passage).collect())
+    let passages = fact.audiences.iter().zip(served).map(passage);
+    Ok(passages.filter(|it| it.before.as_ref() != Some(&it.after)).collect())
 }
 
 /// Notes the facts at `paths`, or all facts, as they are in `state`. One that was saved again since

@@ -74,6 +74,7 @@ fn imports_without(record: &[u8], is_forgotten: &dyn Fn(&Topic) -> bool) -> Opti
 fn each_file(repo: &Repo, mut visit: impl FnMut(&str, &[u8]) -> Result<()>) -> Result<()> {
     ledger::settle(&repo.vault)?;
     let _no_appends = ledger::Lock::take(&repo.root)?;
+    ledger::spares::release(&repo.root, |_| true)?;
     let mut paths = vec![ledger::LEGACY.to_owned()];
     for folder in FOLDERS.iter().filter(|folder| repo.root.stat(folder).is_ok()) {
         let names = repo.root.names_in(folder).map_err(io::Error::from)?;

@@ -48,11 +48,17 @@ impl Session {
             if paths.is_empty() { Vec::new() } else { check::paths(&repo.vault, &paths)? };
         let errors = Vec::from_iter(problems.iter().filter(|problem| problem.is_error()));
         let mut selection = changed.select(repo, &errors)?;
+        let head = repo.tree(repo.head()?)?;
+        ledger::spares::release(&repo.root, |path| {
+            match ledger::is_ledger_path(path.as_bytes()) {
+                true => !selection.left.contains(path.as_bytes()),
+                false => repo::version_in(head.as_ref(), path.as_bytes()).is_some(),
+            }
+        })?;
         drop(no_appends);
         selection.leave_skipped(skipped);
 
         // Only the owner's own sync may take lines out of the record. Any other adds to it.
-        let head = repo.tree(repo.head()?)?;
         for problem in
             problems.iter().filter(|it| it.code == Code::WarnLedger && scope != Scope::Sound)
         {

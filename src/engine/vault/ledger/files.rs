@@ -89,7 +89,9 @@ impl<'a> Writer<'a> {
         }
         let folder = self.root.make_folder(FOLDER, 0o755)?;
         let file = self.root.open(path_of(self.device, self.part), APPEND)?;
-        self.len = append_lines(&file, file.metadata()?.len(), &self.unwritten)?;
+        let len = file.metadata()?.len();
+        super::spares::link(self.root, &path_of(self.device, self.part), len);
+        self.len = append_lines(&file, len, &self.unwritten)?;
         self.unwritten.clear();
         file.sync_data()?;
         Ok(rustix::fs::fsync(folder)?)

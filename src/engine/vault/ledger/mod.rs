@@ -20,6 +20,7 @@ mod outdated;
 mod recorder;
 mod settle;
 mod snapshot;
+pub mod spares;
 mod summary;
 pub mod texts;
 mod validate;

@@ -14,13 +14,14 @@ use rustix::fs::OFlags;
 
 use super::files::{self, Writer};
 use super::lines::Lines;
-use super::{FOLDER, JOURNAL, Lock, MOVING, Record, journal, line, texts};
+use super::{FOLDER, JOURNAL, Lock, MOVING, Record, journal, line, spares, texts};
 use crate::vault::folder::{Failure, Folder};
 use crate::vault::{Vault, devices};
 
 /// Appends one record straight to this device's ledger.
 pub fn append(vault: &Vault, record: &Record) -> Result<()> {
     let root = vault.root()?;
+    spares::restore(&root)?;
     let device = devices::this_id(vault.path(), &root)?;
     let _lock = Lock::take(&root)?;
     let write = || {
@@ -36,6 +37,7 @@ pub fn append(vault: &Vault, record: &Record) -> Result<()> {
 /// Moves every journal record into this device's ledger.
 pub fn settle(vault: &Vault) -> Result<()> {
     let root = vault.root()?;
+    spares::restore(&root)?;
     if !root.stat(JOURNAL).is_ok_and(|stat| stat.st_size > 0) && root.stat(MOVING).is_err() {
         return Ok(());
     }

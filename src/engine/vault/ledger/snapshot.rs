@@ -40,6 +40,8 @@ type Key = (i64, u64);
 impl Snapshot {
     pub fn take(vault: &Vault) -> Result<Self> {
         let root = vault.root()?;
+        // A vault that cannot be written to is read as it is.
+        let _ = super::spares::restore(&root);
         // Without the lock a record could slip from the journal into a file already measured.
         // Where it cannot be had, as in a read-only vault, nothing is being moved either.
         let _lock = root.stat(JOURNALS).ok().and_then(|_| Lock::take(&root).ok());

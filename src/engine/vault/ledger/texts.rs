@@ -22,7 +22,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::lines::Lines;
-use super::{APPEND, JOURNAL, Lock, MOVING, files};
+use super::{APPEND, JOURNAL, Lock, MOVING, files, spares};
 use crate::vault::devices::Registry;
 use crate::vault::folder::{Failure, Folder};
 use crate::vault::{Vault, devices, git, local};
@@ -97,6 +97,8 @@ pub fn without(file: &[u8], is_forgotten: &dyn Fn(&Topic) -> bool) -> Vec<u8> {
 
 /// Every device's texts of the file whose area and topic are `name`, as in `self/work/pay`.
 pub fn of(root: &Folder, name: &Topic) -> io::Result<Vec<KeptText<'static>>> {
+    // A vault that cannot be written to is read as it is.
+    let _ = spares::restore(root);
     // In the order in which a text travels, so that one on the move is not missed.
     let mut found = Vec::new();
     let mut read = |path: &str| -> io::Result<()> {
@@ -125,6 +127,7 @@ pub fn of(root: &Folder, name: &Topic) -> io::Result<Vec<KeptText<'static>>> {
 pub fn keep_version(vault: &Vault, version: &KeptText) -> Result<()> {
     let root = vault.root()?;
     let device = devices::this_id(vault.path(), &root)?;
+    spares::restore(&root)?;
     let _lock = Lock::take(&root)?;
     let repository = git::open_history(vault.path()).ok();
     let mut store = Store::new(&root, &device, repository.as_ref());
@@ -194,6 +197,8 @@ struct Store<'a> {
 struct OpenFile {
     file: File,
     len: u64,
+    /// When it was opened.
+    old_len: u64,
     /// The hash of each line.
     lines: HashSet<u64>,
 }
@@ -235,7 +240,12 @@ impl<'a> Store<'a> {
     }
 
     fn flush(self) -> io::Result<()> {
-        self.files.values().try_for_each(|open| open.file.sync_data())?;
+        for ((folder, name), open) in &self.files {
+            open.file.sync_data()?;
+            if *folder == SYNCED && open.len > open.old_len {
+                spares::link(self.root, &format!("{folder}/{name}"), open.old_len);
+            }
+        }
         let folders = HashSet::<&str>::from_iter(self.files.keys().map(|(folder, _)| *folder));
         folders.into_iter().try_for_each(|folder| File::from(self.root.folder(folder)?).sync_all())
     }
@@ -248,7 +258,7 @@ impl OpenFile {
             hashes.insert(hasher.hash_one(line.trim_ascii_end()));
         }
         let len = lines.end;
-        Ok(Self { file, len, lines: hashes })
+        Ok(Self { file, len, old_len: len, lines: hashes })
     }
 }
 
