@@ -259,6 +259,7 @@ fn reads_texts_and_proposals_that_git_discards_before_a_sync_come_back_once() {
             assert_eq!(column(&scratch.ledger(), "id"), before);
             assert_eq!(crate::review::items(&scratch, "proposal").len(), 1);
         }
+        scratch.git(&["stash", "clear"]).succeeds();
         scratch.doss(&["forget", "work/draft", "--yes"]).succeeds();
         scratch.doss(&["sync"]).succeeds();
         assert_eq!(scratch.ledger().len(), 5);

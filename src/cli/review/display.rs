@@ -73,7 +73,7 @@ fn one_item(review: &Review, item: &Item) -> Result<()> {
     Ok(())
 }
 
-pub fn decided(items: &[&Item], decision: Decision) {
+pub fn decided(review: &Review, items: &[&Item], decision: Decision) -> Result<()> {
     for item in items.iter().take(MOST_NAMED) {
         let done = match (item.kind, decision) {
             (Kind::Held, Decision::Approve) => "released",
@@ -89,6 +89,12 @@ pub fn decided(items: &[&Item], decision: Decision) {
     if !(1..=MOST_NAMED).contains(&items.len()) {
         say!("✓ {} item(s) decided in all", items.len());
     }
+    let approved = if decision == Decision::Approve { items } else { &[] };
+    for Item { id, topic, readers: names, why, .. } in review.holds_on_saved(approved)? {
+        let (topic, names) = (topic.unwrap_or_default(), readers(&names));
+        say!("{topic} is held from {names}, since {why} — `doss review approve {id}` serves it");
+    }
+    Ok(())
 }
 
 fn readers(names: &[String]) -> String {

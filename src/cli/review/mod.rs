@@ -144,7 +144,7 @@ fn decide(review: &Review, selection: &Selection, decision: Decision) -> Result<
     let items = selection.of(review)?;
     review.decide(&items, decision)?;
     review.note_summary(&items);
-    display::decided(&items, decision);
+    display::decided(review, &items, decision)?;
     let approved = items.iter().filter(|_| decision == Decision::Approve);
     for rival in approved.filter_map(|item| item.proposed()).flat_map(|it| &it.contested_by) {
         say!(

@@ -123,7 +123,7 @@ fn step(vault: &Vault, review: &Review, items: &[&Item]) -> Result<Step> {
         return Ok(Step::Stayed);
     }
     review.decide(chosen, decision)?;
-    display::decided(chosen, decision);
+    display::decided(review, chosen, decision)?;
     let is_saved = item.kind == Kind::Proposal && decision == Decision::Approve;
     Ok(if is_saved { Step::Saved } else { Step::Decided(chosen.len()) })
 }

@@ -219,6 +219,18 @@ impl Review {
         decisions::add(&root, &acknowledged)
     }
 
+    /// The holds on the facts that these proposals have just been saved to. A proposal's text is
+    /// traced only once it is in the vault.
+    pub fn holds_on_saved(&self, approved: &[&Item]) -> Result<Vec<Item>> {
+        let saved = Vec::from_iter(approved.iter().filter(|item| item.kind == Kind::Proposal));
+        if saved.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut holds = held::items(&check::everything(&self.vault)?);
+        holds.retain(|hold| saved.iter().any(|item| item.topic == hold.topic));
+        Ok(holds)
+    }
+
     /// Takes the whole vault as seen, with what its readers have lost, so that a grant that comes
     /// back is listed again.
     pub fn mark_all_seen(&self) -> Result<()> {

@@ -82,3 +82,13 @@ fn on_a_terminal_saving_one_rival_asks_what_becomes_of_the_other() {
         assert_eq!(items(&scratch, "proposal").len(), 0);
     }
 }
+
+#[test]
+fn a_proposal_that_carries_hidden_text_is_still_held_once_it_is_saved_and_the_owner_is_told() {
+    let scratch = vault();
+    remember(&scratch, &scratch.read("self/work/pay.md"), &["work/wage"]).says("proposed");
+    let saved = scratch.doss(&["review", "approve", "--all", "proposal"]).succeeds();
+    saved.says("work/wage is held from kordi:pedro, since it carries text of `work/pay`");
+    let mut pedro = scratch.mcp(&[]);
+    assert_eq!([pedro.read("work/wage"), pedro.read("work/role")], [None, Some(ROLE.into())]);
+}
