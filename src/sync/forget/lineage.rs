@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::rc::Rc;
 
 use anyhow::{Result, ensure};
+use doss_engine::vault::holds::steps;
 use doss_engine::vault::{AREAS, records};
 use git2::{Oid, Sort, Tree};
 
@@ -16,6 +17,8 @@ use crate::sync::git::{changed, work_tree};
 use crate::sync::incoming::renames;
 
 pub type Paths = BTreeSet<Vec<u8>>;
+/// Deleted files, each by its path and its last blob.
+pub type Deleted = BTreeSet<(Vec<u8>, Oid)>;
 
 /// Every commit that the repository keeps, each after its parents. The last is the work tree.
 pub struct History<'r> {
@@ -129,8 +132,13 @@ impl<'r> History<'r> {
     }
 
     /// Where each file was born that has a path which `is_named` picks, or had one when it was
-    /// deleted. A file that has moved on to another name is not meant.
-    pub fn births(&self, is_named: &dyn Fn(&[u8]) -> bool) -> Result<Vec<Birth<'_>>> {
+    /// deleted. A file that has moved on to another name is not meant. Those that ended as one of
+    /// `also` are.
+    pub fn births(
+        &self,
+        is_named: &dyn Fn(&[u8]) -> bool,
+        also: &Deleted,
+    ) -> Result<Vec<Birth<'_>>> {
         let mut sought = vec![None::<Paths>; self.steps.len()];
         let mut births = Vec::new();
         for (position, step) in self.steps.iter().enumerate().rev() {
@@ -145,10 +153,15 @@ impl<'r> History<'r> {
             let born = Vec::from_iter(step.added.iter().filter(|path| here.contains(*path)));
             births.extend(born.iter().map(|path| step.birth(path)));
             for (&parent, removed) in step.parents.iter().zip(&step.removed) {
-                let is_deleted = |path: &&Vec<u8>| step.removed.iter().all(|it| it.contains(*path));
-                let mut earlier = Paths::from_iter(
-                    removed.iter().filter(|it| is_named(it)).filter(is_deleted).cloned(),
-                );
+                let mut earlier = Paths::new();
+                for path in step.deleted() {
+                    let is_also = |blob| also.contains(&(path.clone(), blob));
+                    if is_named(path)
+                        || (!also.is_empty() && self.blob(parent, path)?.is_some_and(is_also))
+                    {
+                        earlier.insert(path.clone());
+                    }
+                }
                 if !removed.is_empty() && (!earlier.is_empty() || !born.is_empty()) {
                     for (old, new) in self.moves(parent, position)? {
                         match here.contains(&new) {
@@ -219,6 +232,28 @@ impl<'r> History<'r> {
         Ok(lineage)
     }
 
+    /// The other deleted files whose text one of the lineage's was born with. A move takes two
+    /// commits when the new name has to wait for a later sync.
+    pub fn predecessors(&self, lineage: &Lineage) -> Result<Deleted> {
+        let (mut gone, mut came) = (Vec::new(), Vec::new());
+        for (step, own) in self.steps.iter().zip(&lineage.paths) {
+            came.extend(step.added.intersection(own).map(|path| step.written[path]));
+            for path in step.deleted().filter(|it| !lineage.paths[step.parents[0]].contains(*it)) {
+                gone.extend(self.text_blob(step.parents[0], path)?.map(|it| (path.clone(), it)));
+            }
+        }
+        // A text that several other files have had is a template.
+        let mut holders = HashMap::<Oid, usize>::new();
+        self.other_versions(lineage)
+            .iter()
+            .for_each(|(_, blob)| *holders.entry(*blob).or_default() += 1);
+        gone.retain(|(_, blob)| holders.get(blob) == Some(&1));
+        let read = |blob| Ok(self.repo.git.find_blob(blob)?.content().to_owned());
+        let blobs = Vec::from_iter(gone.iter().map(|(_, blob)| *blob));
+        let pairs = steps::pair((&blobs, &came), read, |new| read(came[new]))?;
+        Ok(pairs.into_iter().map(|(old, _)| gone[old].clone()).collect())
+    }
+
     /// The blob at `path`, unless it is blank, as any new file may be.
     fn text_blob(&self, position: usize, path: &[u8]) -> Result<Option<Oid>> {
         let blob = self.blob(position, path)?.and_then(|id| self.repo.git.find_blob(id).ok());
@@ -236,6 +271,11 @@ impl<'r> History<'r> {
 }
 
 impl Step {
+    /// The files that every parent has, and this step lacks.
+    fn deleted(&self) -> impl Iterator<Item = &Vec<u8>> {
+        self.removed[0].iter().filter(|path| self.removed.iter().all(|it| it.contains(*path)))
+    }
+
     fn birth<'a>(&self, path: &'a [u8]) -> Birth<'a> {
         Birth { generation: self.generation, time: self.time, path }
     }

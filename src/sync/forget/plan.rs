@@ -9,7 +9,7 @@ use doss_gate::fact::owners_copy::OwnersCopy;
 use doss_gate::topic::{self, Topic};
 use git2::Oid;
 
-use super::lineage::{History, Lineage, Paths};
+use super::lineage::{Deleted, History, Lineage, Paths};
 use super::references::References;
 use super::tombstone::{self, Tombstone};
 use super::traces;
@@ -33,9 +33,17 @@ impl Plan {
             tombstone::name_of(path).is_within(&Topic::of_folder(&format!("{FACTS}/{topic}")))
         };
         let is_named = |path: &[u8]| topics.iter().any(|topic| is_within(path, topic));
-        let births = history.births(&is_named)?;
-        let lineage =
-            history.follow(&Tombstone::new(&births, &BTreeSet::new(), &BTreeSet::new())?)?;
+        let mut earlier = Deleted::new();
+        let (births, lineage) = loop {
+            let births = history.births(&is_named, &earlier)?;
+            let lineage =
+                history.follow(&Tombstone::new(&births, &BTreeSet::new(), &BTreeSet::new())?)?;
+            let found = history.predecessors(&lineage)?;
+            if found.is_subset(&earlier) {
+                break (births, lineage);
+            }
+            earlier.extend(found);
+        };
         let mut sentences = Sentences::default();
         lineage.versions.values().flatten().for_each(|blob| sentences.add(&text_of(repo, *blob)));
         let mut versions = BTreeMap::from_iter(

@@ -133,7 +133,7 @@ fn narrows(repo: &Repo, before: &Tree, after: &Tree) -> Result<bool> {
                 let name = repo::as_path(&path).file_name().unwrap_or_default().to_string_lossy();
                 Device::parse(&name, &repo.bytes(new)?).is_ok_and(|device| !device.active)
             }
-            _ => old.is_some() && repo::fact_path(&path).is_some(),
+            _ => old.is_some() && renames::inside_facts(&path).is_some(),
         };
         if narrows {
             return Ok(true);

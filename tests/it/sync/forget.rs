@@ -195,6 +195,19 @@ fn the_record_of_an_import_keeps_no_hash_and_the_next_import_leaves_the_note_out
 }
 
 #[test]
+fn a_name_that_went_in_an_earlier_commit_than_the_new_one_came_is_forgotten_too() {
+    let pair = with_pay();
+    pair.laptop.doss(&["mv", "work/pay", "work/wage"]).succeeds();
+    // This sends the deletion of the old name alone.
+    pair.laptop.doss(&["revoke", PEDRO, "work/wage"]).succeeds();
+    pair.laptop.write("self/work/wage.md", version(2));
+    pair.exchange();
+    pair.laptop.doss(&["forget", "work/wage", "--yes"]).succeeds();
+    sync(&pair.server).succeeds();
+    assert_erased(&pair);
+}
+
+#[test]
 fn other_facts_that_had_its_names_stay_and_so_does_a_new_one() {
     let pair = Pair::new();
     let Pair { laptop, server, .. } = &pair;
