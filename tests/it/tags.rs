@@ -166,7 +166,8 @@ fn diff_counts_a_part_or_comments_that_someone_gains_as_a_widening() {
     for (path, text, expected, code) in [
         ("policy.yaml", policy("pay: [friends]"), vec![gained_pay.clone()], 1),
         ("policy.yaml", policy(""), vec![gained_pay.clone()], 1),
-        (JOB, NOTE.replace(" #pay", ""), vec![gained_pay.clone()], 1),
+        // Taking a tag off is no decision, so the fact is held.
+        (JOB, NOTE.replace(" #pay", ""), vec![format!("{PEDRO} work/job full no")], 0),
         ("policy.yaml", shown, comments.to_vec(), 1),
         (
             "policy.yaml",

@@ -9,11 +9,14 @@ use doss_engine::vault::folder::Folder;
 use doss_engine::vault::survey::Reading;
 use doss_engine::vault::{FACTS, Vault, git};
 use doss_gate::catalog::Catalog;
+use doss_gate::topic::Topic;
 use git2::{ObjectType, TreeWalkMode, TreeWalkResult};
 use rayon::prelude::*;
 
 use super::record::{Record, Version};
 use super::source::Note;
+use crate::sync::forget::tombstone::{self, Tombstone};
+use crate::sync::git::repo::Repo;
 
 /// Paths are relative to `self/`.
 pub enum Place {
@@ -61,6 +64,8 @@ pub fn find(
     let has_unknown = missing.iter().any(|note| !record.notes.contains_key(&note.path));
     let committed = if has_unknown { ever_committed(vault, folder)? } else { HashSet::new() };
 
+    let forgotten = if has_unknown { tombstones(vault)? } else { Vec::new() };
+
     let place = |note: &Note| {
         let path = last_seen(note);
         let mut folders = path.match_indices('/').map(|(slash, _)| &path[..slash]);
@@ -81,10 +86,18 @@ pub fn find(
             _ if record.notes.contains_key(&note.path) => Place::Free(path),
             Some((there, _)) => Place::Duplicate(there.to_string()),
             None if committed.contains(&note.path) => Place::Removed(path),
+            None if forgotten.iter().any(|it| it.had(&Topic::of_file(&path))) => {
+                Place::Removed(path)
+            }
             None => Place::Free(path),
         }
     };
     Ok(notes.par_iter().map(place).collect())
+}
+
+/// A forgotten fact is in no commit, and only these know its name.
+fn tombstones(vault: &Vault) -> Result<Vec<Tombstone>> {
+    Repo::inspect_history(vault).map_or(Ok(Vec::new()), |repo| tombstone::all(&repo, &[]))
 }
 
 /// The files that any commit had in `folder`. They stand in for the record of another device.

@@ -1,5 +1,6 @@
 //! Decides what becomes of each note.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::convert::Infallible;
 use std::path::Path;
@@ -157,9 +158,16 @@ impl Draft {
 
     /// Looks at the copies of earlier imports whose notes are not among `paths` any more.
     fn find_departed(&mut self, paths: &[String]) {
-        let Plan { records: [record, _], left_out, set_aside, orphans, from, .. } = &mut self.plan;
+        let Plan { records: [record, _], left_out, set_aside, orphans, from, source, .. } =
+            &mut self.plan;
         let hidden = left_out.iter().filter(|it| it.reason == Reason::HiddenByApp);
         let hidden: HashSet<_> = hidden.map(|it| &*it.path).collect();
+        // A note is often hidden by moving it into a folder that the app hides.
+        let name = |path: &str| path.rsplit('/').next().unwrap_or_default().to_owned();
+        let hidden_names: HashSet<_> = hidden.iter().map(|path| name(path)).collect();
+        let hidden_texts = LazyCell::new(|| -> HashSet<_> {
+            hidden.iter().filter_map(|path| Some(Version::at(source, path)?.sha256)).collect()
+        });
         for (path, imported) in
             record.notes.iter().filter(|(it, _)| paths.binary_search(it).is_err())
         {
@@ -167,7 +175,13 @@ impl Draft {
                 std::iter::successors(Some(&**path), |it| Some(it.rsplit_once('/')?.0));
             if imported.version.is_none() || self.existing.get(&imported.place).is_none() {
                 continue;
-            } else if lineage.any(|it| hidden.contains(it)) {
+            } else if lineage.any(|it| hidden.contains(it))
+                || (imported.from == *from && hidden_names.contains(&name(path)))
+                || imported
+                    .version
+                    .as_ref()
+                    .is_some_and(|it| it.size > 0 && hidden_texts.contains(&it.sha256))
+            {
                 set_aside.push(path.clone());
             } else if imported.from == *from {
                 orphans.push(imported.place.clone());

@@ -160,3 +160,29 @@ fn a_note_that_the_app_hides_later_is_no_longer_served_and_loses_no_text() {
     notes.retain(|path, _| path.starts_with("app/"));
     assert_eq!(notes, facts(&kept));
 }
+
+#[test]
+fn a_note_that_is_moved_into_a_folder_that_the_app_hides_is_no_longer_served() {
+    let filters = (".obsidian/app.json", r#"{"userIgnoreFilters": ["Secret/"]}"#);
+    let scratch = with_notes(&[("a.md", "A\n"), ("b.md", "B\n"), ("c.md", "C\n"), filters]);
+    import(&scratch);
+    ["a", "b"]
+        .iter()
+        .for_each(|it| fs::remove_file(scratch.path(&format!("app/{it}.md"))).unwrap());
+    write_notes(&scratch, &[("Secret/a.md", "A, edited\n"), ("Secret/renamed.md", "B\n")]);
+    assert_eq!(section(&import(&scratch), "moves to notes/"), ["a.md", "b.md"]);
+    assert_eq!(served(&scratch), facts(&[("c.md", "C\n")]));
+}
+
+#[test]
+fn a_device_with_no_record_does_not_bring_back_a_forgotten_note() {
+    let scratch = crate::support::Scratch::new();
+    scratch.doss(&["init", "--git-name", "Owner", "--git-email", "owner@example.org"]).succeeds();
+    write_notes(&scratch, &[("diary.md", "SECRET\n"), ("open.md", "Open\n")]);
+    import(&scratch);
+    scratch.doss(&["sync"]).succeeds();
+    scratch.doss(&["forget", "app/diary", "--yes"]).succeeds();
+    fs::remove_dir_all(scratch.vault.join("local/import")).unwrap();
+    assert_eq!(section(&import(&scratch), "moved or deleted"), ["diary.md"]);
+    assert_eq!(Vec::from_iter(files_in(&scratch.vault.join("self/app")).keys()), ["open.md"]);
+}
