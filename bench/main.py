@@ -25,6 +25,7 @@ from ledgers import FACTS, Timing, measures
 from notes import import_and_copy
 from policies import measures as policy_measures
 from proxy import first_bytes
+from remotes import measures as remote_measures
 
 Vaults = Callable[[int], Vault]
 SIZES = (1_000, 10_000, 100_000)
@@ -319,6 +320,12 @@ def holds(vaults: Vaults) -> None:
         row(*measure)
 
 
+def remotes(vaults: Vaults) -> None:
+    doss, scratch = vaults(SIZES[0]).doss_path, vaults(SIZES[0]).home.parent
+    for measure, ours, plain, most in remote_measures(doss, scratch, 10_000):
+        ratio(measure, 10_000, ours, plain, "a plain remote", most)
+
+
 def main() -> None:
     parts = (
         reading,
@@ -337,6 +344,7 @@ def main() -> None:
         search,
         recall,
         holds,
+        remotes,
         changes,
     )
     names = [part.__name__ for part in parts]

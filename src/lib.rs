@@ -26,8 +26,10 @@ mod cli;
 mod daemon;
 mod edit;
 mod export;
+mod keys;
 mod net;
 mod owner;
+mod packages;
 #[cfg(target_os = "linux")]
 mod sandbox;
 mod sync;

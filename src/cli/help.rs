@@ -9,23 +9,23 @@ use clap::{Arg, Command, CommandFactory};
 use super::{Cli, USAGE};
 
 /// Every command belongs to exactly one group. The help lists them in this order.
-const GROUPS: [(&str, &[&str]); 8] = [
+const GROUPS: [(&str, &[&str]); 9] = [
     ("Set up a vault", &["init", "import", "model", "doctor", "uninstall"]),
     ("Decide who sees what", &["grant", "revoke", "unset", "tag", "group", "mv", "requests"]),
     ("Serve a view", &["mount", "run", "mcp", "serve", "context", "view"]),
     ("Manage what is being served", &["mounts", "restart", "unmount", "token"]),
     ("Review the vault and its readers", &["review", "check", "explain", "diff", "log", "history"]),
-    ("Keep devices in step", &["sync", "devices", "deactivate", "forget"]),
+    ("Keep devices in step", &["sync", "devices", "deactivate", "remote", "forget"]),
+    ("Exchange facts with another vault", &["share", "receive"]),
     ("Work with your own agents", &["connect", "remember", "hook", "tidy"]),
     ("About doss", &["completions", "man", "version", "help"]),
 ];
 
 /// What other tools call a command.
-const SYNONYMS: [(&str, &str); 9] = [
+const SYNONYMS: [(&str, &str); 8] = [
     ("stop", "unmount"),
     ("list", "mounts"),
     ("search", "context"),
-    ("share", "grant"),
     ("allow", "grant"),
     ("deny", "revoke"),
     ("ungrant", "unset"),

@@ -3,6 +3,7 @@
 mod args;
 mod help;
 mod manual;
+mod packages;
 mod prompt;
 mod remember;
 mod reports;
@@ -19,12 +20,13 @@ use anyhow::Result;
 use args::go_flags;
 use clap::{CommandFactory, Parser, Subcommand};
 use doss_engine::vault::{self, Sealed};
+use packages::{receive, share};
 use reports::{check, diff, doctor, explain, history, log, requests, tidy};
 use rules::{grant, group, mv, revoke, tag, unset};
 use serving::{context, mcp, model, mount, run, serve, token, view};
 #[cfg(target_os = "linux")]
 use serving::{fstab, mounts, restart, unmount};
-use upkeep::{connect, deactivate, devices, hook, import, init, sync, uninstall};
+use upkeep::{connect, deactivate, devices, hook, import, init, remote, sync, uninstall};
 
 /// The exit code of a bad command line, and of a hook's rejection.
 const USAGE: u8 = 2;
@@ -56,6 +58,8 @@ enum Command {
     Context(context::Args),
     Serve(serve::Args),
     Token(token::Args),
+    Share(share::Args),
+    Receive(receive::Args),
     Check(check::Args),
     Explain(explain::Args),
     Diff(diff::Args),
@@ -76,6 +80,7 @@ enum Command {
     Forget(upkeep::forget::Args),
     Devices(devices::Args),
     Deactivate(deactivate::Args),
+    Remote(remote::Args),
     Uninstall(uninstall::Args),
     Model(model::Args),
     Connect(connect::Args),
@@ -106,6 +111,8 @@ fn run(Cli { vault, command }: Cli) -> Result<ExitCode> {
         Command::Context(args) => context::run(args, vault_path),
         Command::Serve(args) => serve::run(args, vault_path),
         Command::Token(args) => token::run(args, vault_path),
+        Command::Share(args) => share::run(args, vault_path),
+        Command::Receive(args) => receive::run(args, vault_path),
         Command::Check(args) => check::run(args, vault_path),
         Command::Explain(args) => explain::run(args, vault_path),
         Command::Diff(args) => diff::run(args, vault_path),
@@ -126,6 +133,7 @@ fn run(Cli { vault, command }: Cli) -> Result<ExitCode> {
         Command::Forget(args) => upkeep::forget::run(args, vault_path),
         Command::Devices(args) => devices::run(args, vault_path),
         Command::Deactivate(args) => deactivate::run(args, vault_path),
+        Command::Remote(args) => remote::run(args, vault_path),
         Command::Uninstall(args) => uninstall::run(args, vault_path),
         Command::Model(args) => model::run(args),
         Command::Connect(args) => connect::run(args, vault_path),

@@ -1,9 +1,11 @@
 //! Questions for an owner at a terminal.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal, Read, Write};
 
 use anyhow::{Result, ensure};
 use doss_gate::text::printable;
+
+use crate::keys::Key;
 
 pub fn is_possible() -> bool {
     io::stdin().is_terminal()
@@ -16,6 +18,15 @@ pub fn ask(question: &str, default: &str) -> Result<String> {
     let mut answer = String::new();
     ensure!(io::stdin().read_line(&mut answer)? > 0, "no answer, so nothing was changed");
     Ok(Some(answer.trim()).filter(|answer| !answer.is_empty()).unwrap_or(default).to_owned())
+}
+
+/// A code from standard input, which a terminal does not show.
+pub fn code(what: &str) -> Result<Key> {
+    let typed = match is_possible() {
+        true => rpassword::prompt_password(format!("{what} (not shown): "))?,
+        false => io::read_to_string(io::stdin().take(4096))?,
+    };
+    Key::parse(&typed)
 }
 
 /// Asks until the answer starts one of `choices`. An empty answer is the first.

@@ -18,7 +18,7 @@ use crate::agents::wiring::{Wiring, WiringState};
 use crate::owner::review::{Review, upkeep};
 use crate::sync::device::{formats, membership};
 use crate::sync::follow::{self, Schedule, stale};
-use crate::sync::{self, RemoteStatus};
+use crate::sync::{self, RemoteStatus, encrypted};
 
 const FIX: &str = "run `doss doctor --fix`";
 
@@ -138,6 +138,14 @@ impl Diagnosis {
         self.line("sync:", status.map_or_else(|why| format!("unavailable: {why:#}"), describe));
         if let Some(last) = stale::last_success(vault).filter(|_| follow::has_remote(vault)) {
             self.line("", format!("the last sync that succeeded was at {}", rfc3339(last)));
+        }
+        match encrypted::upkeep::status(vault) {
+            Ok(None) => {}
+            Ok(Some(status)) => {
+                self.line("", "the remote is encrypted");
+                self.problems.extend(status.recovery_problem.map(String::from));
+            }
+            Err(why) => self.problems.push(format!("{why:#}")),
         }
         match Schedule::of(vault, None, None).map(|it| stale::deadline(vault, it.max_stale)) {
             Ok((moment, cause)) if moment <= Timestamp::now() => {

@@ -7,6 +7,7 @@
 //! [`withhold`] keeps a sync from widening anything, and [`stage`] from losing a save.
 
 pub mod device;
+pub mod encrypted;
 pub mod follow;
 pub mod forget;
 pub mod git;
@@ -211,6 +212,7 @@ impl Session {
             Occasion::Read => Ok(()),
             _ => self.push(upstream, theirs),
         };
+        let pushed = pushed.and_then(|()| self.keep_up_encrypted(upstream));
         if pushed.is_ok() {
             follow::stale::note_success(&self.repo.root, started)?;
         }

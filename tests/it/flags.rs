@@ -170,7 +170,7 @@ fn a_mistyped_command_gets_one_suggestion_and_not_the_whole_help() {
         (&["stauts"], Some("status")),
         (&["model", "instal"], Some("install")),
         (&["stop"], Some("unmount")),
-        (&["--vault", "v", "share", "bob"], Some("grant")),
+        (&["--vault", "v", "allow", "bob"], Some("grant")),
         (&["model", "deny"], None),
         (&["xyzzy"], None),
     ] {

@@ -63,6 +63,7 @@ mod tags;
 // The docs and packages
 #[cfg(target_os = "linux")]
 mod package;
+mod packages;
 mod readme;
 mod requests;
 #[cfg(target_os = "linux")]

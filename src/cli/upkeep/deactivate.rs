@@ -8,6 +8,7 @@ use doss_gate::text::printable;
 
 use crate::cli::prompt;
 use crate::sync::device::membership;
+use crate::sync::encrypted::upkeep;
 
 /// Shut another device out of the vault, and revoke its key
 #[derive(clap::Args)]
@@ -25,7 +26,11 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
         [] if prompt::is_possible() => choose(&vault)?,
         _ => bail!("name one device — `doss devices` lists them"),
     };
-    if !membership::deactivate(&vault, &id)? {
+    let had_deploy_key = membership::deactivate(&vault, &id)?;
+    if let Some(status) = upkeep::status(&vault)? {
+        say!("{id} can read nothing new, and no device accepts its pushes");
+        status.recovery_problem.iter().for_each(|problem| tell!("warning: {problem}"));
+    } else if !had_deploy_key {
         say!(
             "warning: {id} has no deploy key to revoke — take away its access to the remote yourself"
         );

@@ -7,12 +7,15 @@ use doss_engine::vault::Vault;
 use doss_engine::vault::devices::{self, Device, Registry};
 use doss_engine::view::rfc3339;
 use doss_gate::text::printable;
+use jiff::Timestamp;
 use serde_json::json;
 
 use crate::sync::device::formats;
 use crate::sync::device::receipts::{self, Standing};
+use crate::sync::encrypted::roster::Role;
+use crate::sync::encrypted::{joining, upkeep};
 use crate::sync::follow;
-use crate::terminal;
+use crate::{terminal, when};
 
 /// List the devices that share this vault, and whether each has the latest narrowing
 #[derive(clap::Args)]
@@ -23,10 +26,35 @@ pub struct Args {
     json: bool,
     #[arg(hide = true)]
     extra: Vec<String>,
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Print a code that lets one device join an encrypted remote
+    #[command(after_help = "Example:\n  doss devices invite --serve-only")]
+    Invite {
+        /// It may send only its ledger, its own record, requests and narrowings
+        #[arg(long)]
+        serve_only: bool,
+        /// How long until the code lapses
+        #[arg(long, value_name = "DURATION", default_value = "1h")]
+        within: String,
+    },
 }
 
 pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
     let vault = Vault::open(vault_path)?;
+    if let Some(Command::Invite { serve_only, within }) = args.command {
+        let (_, until) = when::deadline("--within", &within)?;
+        let code =
+            joining::invite(&vault, if serve_only { Role::ServeOnly } else { Role::Full }, until)?;
+        tell!("On the new device, run `doss init --from URL --invite -` and paste this code.");
+        tell!("It works once, until {}. Keep it secret even after that.", rfc3339(until));
+        say!("{}", code.expose());
+        return Ok(ExitCode::SUCCESS);
+    }
     ensure!(
         args.extra.is_empty(),
         "devices takes no arguments — to shut one out, run `doss deactivate ID`"
@@ -45,10 +73,12 @@ pub fn list(vault: &Vault, json: bool) -> Result<usize> {
     let (Registry { devices, problems }, this) =
         (Registry::read(&root), devices::known_id(vault.path(), &root));
     let standings = receipts::standings(vault, &devices)?;
+    let roster = upkeep::status(vault)?.map(|status| status.devices).unwrap_or_default();
     let rows = devices.iter().enumerate().map(|(index, device)| Row {
         device,
         is_this: this.as_ref() == Some(&device.id),
         standing: standings.as_ref().filter(|_| device.active).map(|all| all[index]),
+        member: roster.get(&device.id).copied(),
     });
     if json {
         terminal::say_json(&Vec::from_iter(rows.map(|row| row.to_json())))?;
@@ -68,12 +98,18 @@ struct Row<'a> {
     is_this: bool,
     /// `None` if it is deactivated, or the vault has no remote.
     standing: Option<Standing>,
+    /// On an encrypted remote: its role, and the time that it signed in its last push.
+    member: Option<(Role, Option<Timestamp>)>,
 }
 
 impl Row<'_> {
     fn show(&self) {
         let (device, mark) = (self.device, if self.is_this { '*' } else { ' ' });
         say!("  {mark} {:<20} {:<12} {}", device.id, device.status(), printable(&device.label));
+        if let Some((role, Some(time))) = self.member {
+            let role = if role == Role::ServeOnly { "only serves; " } else { "" };
+            say!("      {role}last pushed at {}", rfc3339(time));
+        }
         match self.standing {
             Some(Standing::Current(Some(since))) => {
                 say!("      has the latest narrowing, since {}", rfc3339(since));
@@ -101,6 +137,8 @@ impl Row<'_> {
             "this": self.is_this,
             "current": is_current,
             "since": since.map(rfc3339),
+            "role": self.member.map(|(role, _)| role),
+            "last_push": self.member.and_then(|(_, time)| time).map(rfc3339),
         })
     }
 }

@@ -4,8 +4,9 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 use doss_engine::vault::{self, Vault};
 
-use super::connect;
+use super::{connect, remote};
 use crate::cli::prompt;
+use crate::keys::Key;
 use crate::sync::device::setup::{self, Author, Backup};
 use crate::sync::{self, Address, Token};
 
@@ -14,7 +15,7 @@ const DEFAULT_REPO: &str = "my-doss";
 /// Make a vault, or attach this device to one
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  doss init --sample\n  doss init --github\n  doss init --from you/my-doss"
+    after_help = "Examples:\n  doss init --sample\n  doss init --github --encrypt\n  doss init --from you/my-doss"
 )]
 pub struct Args {
     /// Where the vault goes [default: --vault, $DOSS_HOME, else ~/.doss]
@@ -35,9 +36,18 @@ pub struct Args {
     /// The name of that repository [default: my-doss]
     #[arg(long, value_name = "NAME")]
     repo: Option<String>,
+    /// Let the remote's host read and change nothing; prints the recovery code
+    #[arg(long)]
+    encrypt: bool,
+    /// Keep the remote in plain text, without asking
+    #[arg(long, conflicts_with = "encrypt")]
+    no_encrypt: bool,
     /// Attach to an existing vault: a URL, a folder, or owner/repo on GitHub
     #[arg(long, value_name = "REF")]
     from: Option<String>,
+    /// With --from: read an invitation or the recovery code from standard input
+    #[arg(long, value_name = "-")]
+    invite: Option<String>,
     /// Fill the new vault with sample facts, and kordi:pedro among the friends
     #[arg(long)]
     sample: bool,
@@ -62,11 +72,17 @@ pub fn run(mut args: Args, vault_path: &Path) -> Result<ExitCode> {
         !(args.github && args.remote.is_some()),
         "--github and --remote exclude each other — give one"
     );
+    ensure!(
+        args.invite.as_ref().is_none_or(|it| it == "-" && args.from.is_some()),
+        "give `--from URL --invite -`, and the code on standard input, where no other user sees it"
+    );
     let guided = prompt::is_possible() && !has_backup && args.from.is_none() && !args.sample;
     if guided
         && prompt::choose("Make a new vault, or attach to yours", ["new", "attach"])? == "attach"
     {
         args.from = Some(prompt::ask("Its URL, or owner/repo on GitHub", "")?);
+        let is_encrypted = prompt::choose("Is it encrypted", ["no", "yes"])? == "yes";
+        args.invite = is_encrypted.then(|| "-".into());
     }
     let from = args.from.as_deref().map(Address::parse).transpose()?;
     let remote = args.remote.as_deref().map(Address::parse).transpose()?;
@@ -84,6 +100,17 @@ pub fn run(mut args: Args, vault_path: &Path) -> Result<ExitCode> {
     if args.repo.is_some() && !args.github {
         tell!("warning: ignored `--repo`, which has no effect without --github");
     }
+    let has_backup = args.github || remote.is_some();
+    ensure!(
+        has_backup || !args.encrypt,
+        "--encrypt is for a new remote — give --remote or --github"
+    );
+    if has_backup && !args.encrypt && !args.no_encrypt && prompt::is_possible() {
+        let question = "Encrypt it, so that its host can read and change nothing (recommended)";
+        args.encrypt = prompt::choose(question, ["yes", "no"])? == "yes";
+    }
+    let recovery = args.encrypt.then(Key::generate).transpose()?;
+    let code = args.invite.map(|_| prompt::code("The invitation or recovery code")).transpose()?;
     let needs_token = args.github
         || matches!(from.as_ref().or(remote.as_ref()), Some(Address::GitHub { token: None, .. }));
     let token = needs_token.then(token).transpose()?.flatten();
@@ -101,8 +128,8 @@ pub fn run(mut args: Args, vault_path: &Path) -> Result<ExitCode> {
 
     say!("author: {} <{}>", author.name, author.email);
     let vault = match &from {
-        Some(from) => setup::attach(folder, &author, from, token)?,
-        None => setup::create(folder, &author, args.sample, backup, token)?,
+        Some(from) => setup::attach(folder, &author, from, token, code.as_ref())?,
+        None => setup::create(folder, &author, args.sample, backup, token, recovery.as_ref())?,
     };
     describe(&vault, from.is_some())?;
     if !args.no_connect {
@@ -111,6 +138,7 @@ pub fn run(mut args: Args, vault_path: &Path) -> Result<ExitCode> {
     if *folder != vault::locate(None)? {
         tell!("note: set DOSS_HOME to {}, so that other commands find it", folder.display());
     }
+    recovery.iter().for_each(remote::show_recovery_code);
     Ok(ExitCode::SUCCESS)
 }
 

@@ -7,5 +7,6 @@ pub mod forget;
 pub mod hook;
 pub mod import;
 pub mod init;
+pub mod remote;
 pub mod sync;
 pub mod uninstall;

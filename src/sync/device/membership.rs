@@ -12,7 +12,7 @@ use crate::sync::git::changed;
 use crate::sync::git::repo::{self, Repo};
 use crate::sync::outgoing::commit::Scope;
 use crate::sync::remote::keys;
-use crate::sync::{Occasion, Session};
+use crate::sync::{Occasion, Session, encrypted};
 
 /// Writes this device's record, unless there is one with its format mark. Returns its id.
 pub fn register(repo: &Repo) -> Result<String> {
@@ -63,6 +63,7 @@ fn record_in(repo: &Repo, commit: Option<Oid>) -> Result<Option<Device>> {
 pub fn deactivate(vault: &Vault, id: &str) -> Result<bool> {
     let mut session = Session::begin(vault, Occasion::Command)?;
     refuse_if_deactivated(&session.repo)?;
+    encrypted::refuse_if_serve_only(&session.repo)?;
     if devices::known_id(vault.path(), &session.repo.root).as_deref() == Some(id) {
         bail!("{id} is this device — to retire it, run `doss uninstall`");
     }

@@ -9,7 +9,7 @@ use super::unsynced::{Records, Remote};
 use crate::sync::git::repo::Repo;
 use crate::sync::outgoing::commit::Scope;
 use crate::sync::remote::keys;
-use crate::sync::{Occasion, Session};
+use crate::sync::{Occasion, Session, encrypted};
 
 /// Set in git's configuration once this device has begun to deactivate itself.
 const RETIRING: &str = "doss.retiring";
@@ -33,6 +33,7 @@ impl Retirement {
             remote.map_or(Ok(Vec::new()), |remote| remote.lacks(&repo, Records::Skip))
         });
         lost.extend(listed.unwrap_or_else(|why| vec![format!("{why:#}")]));
+        lost.extend(encrypted::upkeep::last_key_warning(vault));
         (this, lost)
     }
 

@@ -13,6 +13,8 @@ use include_dir::{Dir, include_dir};
 
 use super::{membership, prior_files, this_device};
 use crate::agents::rule_files;
+use crate::keys::Key;
+use crate::sync::encrypted::{self, joining};
 use crate::sync::git::clone;
 use crate::sync::outgoing::commit::Scope;
 use crate::sync::remote::github::GitHub;
@@ -70,13 +72,15 @@ pub fn check_prior_files(folder: &Path, backup: &Backup) -> Result<Option<String
     prior_files::check(folder, &own, !matches!(backup, Backup::Nowhere))
 }
 
-/// Files that the folder already holds are kept. If the backup fails, the vault stays.
+/// Files that the folder already holds are kept. If the backup fails, the vault stays. With a
+/// `recovery` code, the backup is encrypted.
 pub fn create(
     folder: &Path,
     author: &Author,
     with_sample: bool,
     backup: Backup,
     token: Option<Token>,
+    recovery: Option<&Key>,
 ) -> Result<Vault> {
     let github = match &backup {
         Backup::GitHub(name) if !address::is_name(name) => {
@@ -113,6 +117,7 @@ pub fn create(
     scaffold().with_context(|| format!("cannot make a vault at {}", folder.display()))?;
     let (mut session, _) = join(folder, author)?;
     session.commit(Scope::Unchecked, "doss: init vault")?;
+    recovery.map(|recovery| joining::found(&session.repo, recovery)).transpose()?;
     back_up(&mut session, backup, github).with_context(|| {
         format!("the vault at {} is made, but not backed up; once `git remote` names an origin there, `doss sync` tries again", folder.display())
     })?;
@@ -131,12 +136,13 @@ fn back_up(session: &mut Session, backup: Backup, github: Option<GitHub>) -> Res
     session.exchange()
 }
 
-/// If anything fails, the folder is left as it was found.
+/// If anything fails, the folder is left as it was found. An encrypted remote needs a `code`.
 pub fn attach(
     folder: &Path,
     author: &Author,
     from: &Address,
     token: Option<Token>,
+    code: Option<&Key>,
 ) -> Result<Vault> {
     let real = vault::real_path(folder)?;
     let existed = real.exists();
@@ -152,11 +158,19 @@ pub fn attach(
         Address::Other(_) => None,
     };
     visibility::refuse_public_address(from, token.clone())?;
-    let attached = clone_vault(from, &real, token.as_ref()).and_then(|()| {
+    let made = match code {
+        Some(_) => empty_vault(from, &real),
+        None => clone_vault(from, &real, token.as_ref()),
+    };
+    let attached = made.and_then(|()| {
         let (mut session, id) = join(folder, author)?;
-        let registered = keys::ensure(&session.repo, token.clone())
-            .and_then(|()| session.commit(Scope::Unchecked, &format!("doss: register device {id}")))
-            .and_then(|_| session.exchange());
+        let registered = keys::ensure(&session.repo, token.clone()).and_then(|()| match code {
+            Some(code) => session.redeem(code, &id),
+            None => {
+                let subject = format!("doss: register device {id}");
+                session.commit(Scope::Unchecked, &subject).and_then(|_| session.exchange())
+            }
+        });
         if registered.is_err()
             && let Some(device) = this_device::record(&session.repo)
         {
@@ -176,9 +190,19 @@ pub fn attach(
     attached
 }
 
+/// What [`Session::redeem`] fills.
+fn empty_vault(from: &Address, folder: &Path) -> Result<()> {
+    let mut options = RepositoryInitOptions::new();
+    Repository::init_opts(folder, options.initial_head("main").mkpath(true))?
+        .remote("origin", &from.url())?;
+    fs::create_dir(folder.join(FACTS))?;
+    Ok(write_missing(&folder.join(policy::PATH), b"")?)
+}
+
 fn clone_vault(from: &Address, folder: &Path, token: Option<&Token>) -> Result<()> {
     clone::work_tree(&from.url(), folder, token)?;
     let git = vault::git::open(folder)?;
+    encrypted::refuse_if_seen(&git, "origin")?;
     // A bare repository's HEAD may name `master` while the vault is on `main`.
     if git.head().is_err()
         && let Ok(main) = git.find_branch("origin/main", BranchType::Remote)

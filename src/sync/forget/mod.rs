@@ -71,6 +71,7 @@ pub fn plan(vault: &Vault, topics: &[Topic]) -> Result<Plan> {
 pub fn forget(vault: &Vault, topics: &[Topic], shown: &Plan) -> Result<Forgotten> {
     let mut session = Session::begin(vault, Occasion::Command)?;
     membership::refuse_if_deactivated(&session.repo)?;
+    super::encrypted::refuse_if_serve_only(&session.repo)?;
     let Plan { tombstone, versions, .. } = Plan::make(&session.repo, topics)?;
     ensure!(
         versions.keys().all(|path| shown.versions.contains_key(path)),

@@ -20,8 +20,8 @@ pub fn work_tree(url: &str, into: &Path, token: Option<&Token>) -> Result<()> {
 }
 
 /// Only the last commit of each branch, in a bare repository.
-pub fn tips(url: &str, into: &Path, token: &Token, occasion: Occasion) -> Result<()> {
-    clone(url, into, Some(token), &["--bare", "--depth=1", "--no-single-branch"], occasion)
+pub fn tips(url: &str, into: &Path, token: Option<&Token>, occasion: Occasion) -> Result<()> {
+    clone(url, into, token, &["--bare", "--depth=1", "--no-single-branch"], occasion)
 }
 
 /// Overrides the owner's global settings, so that their own `git` leaves the index readable.

@@ -94,8 +94,13 @@ fn clear_locks(git_folder: &Path, with_index: bool) {
     // A git that the killed sync started may still be at work.
     std::thread::sleep(ABANDONED);
     let names = ["HEAD.lock", "config.lock", "packed-refs.lock", "refs", "logs"];
+    let encrypted = ["doss-encrypted/refs", "doss-encrypted/shallow.lock"];
     let index = with_index.then_some("index.lock");
-    names.into_iter().chain(index).for_each(|name| clear_abandoned(&git_folder.join(name)));
+    names
+        .into_iter()
+        .chain(encrypted)
+        .chain(index)
+        .for_each(|name| clear_abandoned(&git_folder.join(name)));
 }
 
 fn clear_abandoned(path: &Path) {

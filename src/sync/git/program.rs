@@ -41,11 +41,21 @@ pub fn run(command: &mut Command, timeout: Duration, prompts: Prompts) -> Result
 /// Returns the first 64 KiB of the program's output. A failure carries its standard error, without
 /// credentials.
 pub fn run_within(command: &mut Command, timeout: &Timeout) -> Result<String> {
+    run_between(command, Stdio::null(), tempfile::tempfile()?, timeout)
+}
+
+/// The same with an input, and a file that takes all of the output.
+pub fn run_between(
+    command: &mut Command,
+    stdin: Stdio,
+    stdout: File,
+    timeout: &Timeout,
+) -> Result<String> {
     timeout.check()?;
     let name = command.get_program().to_string_lossy().into_owned();
     // Files, not pipes: a child that outlives it, such as an ssh master, would hold a pipe open.
-    let (stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
-    command.stdin(Stdio::null()).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
+    let stderr = tempfile::tempfile()?;
+    command.stdin(stdin).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
     if timeout.prompts == Prompts::Never {
         command.env("GIT_TERMINAL_PROMPT", "0").env("SSH_ASKPASS_REQUIRE", "never");
     }

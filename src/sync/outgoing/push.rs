@@ -33,6 +33,7 @@ impl Session {
             membership::refuse_if_deactivated_in(&self.repo, theirs)?;
             self.hold_back_facts()?;
             self.hold_back_grants(theirs)?;
+            self.keep_to_serve_only(theirs)?;
             let is_uncleared = self.uncleared_tip(upstream).is_some();
             if is_uncleared {
                 self.ask_for_turn(upstream)?;

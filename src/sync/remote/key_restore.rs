@@ -11,7 +11,7 @@ use super::keys::KeyPair;
 use crate::sync::device::this_device::Deactivated;
 use crate::sync::git::clone;
 use crate::sync::git::repo::{self, Repo};
-use crate::sync::{Occasion, Outcome, Session};
+use crate::sync::{Occasion, Outcome, Session, encrypted};
 
 /// What ssh and GitHub say to a key that does not open the repository.
 const REFUSALS: [&str; 2] = ["Permission denied", "Repository not found"];
@@ -70,8 +70,9 @@ fn record_on_remote(
 ) -> Result<Option<Device>> {
     let scratch = tempfile::tempdir_in(repo.vault.path().join(LOCAL))?;
     let url = Address::GitHub { slug: key.slug.clone(), token: None, over_ssh: false }.url();
-    clone::tips(&url, scratch.path(), &github.token(), occasion)?;
+    clone::tips(&url, scratch.path(), Some(&github.token()), occasion)?;
     let remote = git2::Repository::open_bare(scratch.path())?;
+    ensure!(!encrypted::is_removed_in(repo, &remote)?, Deactivated);
     let branch = repo.upstream().context("the vault has no remote")?.branch;
     let Ok(tip) = remote.find_reference(&format!("refs/heads/{branch}")) else { return Ok(None) };
     let (tree, id) = (tip.peel_to_tree()?, &key.device.id);

@@ -11,6 +11,7 @@ use std::process::Command;
 use anyhow::Result;
 use git2::{Oid, Remote};
 
+use crate::sync::encrypted;
 use crate::sync::git::program;
 use crate::sync::git::repo::{Repo, Upstream};
 use crate::sync::git::timeout::Timeout;
@@ -36,7 +37,7 @@ impl Update {
 }
 
 /// The name here of the remote's reference `name`.
-fn mirror(upstream: &Upstream, name: &str) -> String {
+pub fn mirror(upstream: &Upstream, name: &str) -> String {
     match name.strip_prefix(BRANCHES) {
         Some(branch) => format!("refs/remotes/{}/{branch}", upstream.remote),
         None => name.replacen("refs/", "refs/doss/remote/", 1),
@@ -65,6 +66,9 @@ fn git_in(repo: &Repo) -> Command {
 /// Fetches by pattern, so that a branch which does not exist yet is no error. With nothing new it
 /// writes nothing, so a full disk fails it only when there is something to bring in.
 pub fn fetch(repo: &Repo, upstream: &Upstream, timeout: &Timeout) -> Result<()> {
+    if encrypted::is_on(repo) {
+        return encrypted::fetch(repo, upstream, timeout);
+    }
     let mut git = git_in(repo);
     git.args(["fetch", "--quiet", "--prune", "--no-tags", "--no-recurse-submodules"]);
     git.args(["--no-write-fetch-head", "--no-auto-gc", "--", &upstream.remote]);
@@ -78,6 +82,10 @@ pub fn push(repo: &Repo, upstream: &Upstream, updates: &[Update], timeout: &Time
     if !updates.iter().all(|update| update.name.starts_with(SIGNALS)) {
         super::visibility::refuse_public_remote(repo, upstream)?;
     }
+    if encrypted::is_on(repo) {
+        return encrypted::push(repo, upstream, updates, timeout);
+    }
+    encrypted::refuse_if_seen(&repo.git, &upstream.remote)?;
     let id = |id: &Option<Oid>| id.map_or(String::new(), |id| id.to_string());
     let mut git = git_in(repo);
     git.args(["push", "--quiet", "--no-verify", "--no-follow-tags"]);
@@ -95,10 +103,16 @@ pub fn push(repo: &Repo, upstream: &Upstream, updates: &[Update], timeout: &Time
     Ok(())
 }
 
+/// git cannot reach an encrypted remote by its name.
+fn listed_as(repo: &Repo, upstream: &Upstream) -> String {
+    let url = repo.setting(&upstream.url_key()).filter(|_| encrypted::is_on(repo));
+    url.unwrap_or(upstream.remote.clone())
+}
+
 /// Whether the remote can be reached. This writes nothing.
 pub fn answers(repo: &Repo, upstream: &Upstream, timeout: &Timeout) -> bool {
     let mut git = git_in(repo);
-    git.args(["ls-remote", "--quiet", "--", &upstream.remote, "no-such-branch"]);
+    git.args(["ls-remote", "--quiet", "--", &listed_as(repo, upstream), "no-such-branch"]);
     Remote::is_valid_name(&upstream.remote)
         && program::run_within(&mut git, &timeout.at_most(10)).is_ok()
 }
@@ -106,7 +120,7 @@ pub fn answers(repo: &Repo, upstream: &Upstream, timeout: &Timeout) -> bool {
 /// The objects that any of the remote's references name.
 pub fn advertised(repo: &Repo, upstream: &Upstream, timeout: &Timeout) -> Result<HashSet<Oid>> {
     let mut git = git_in(repo);
-    git.args(["ls-remote", "--refs", "--", &upstream.remote]);
+    git.args(["ls-remote", "--refs", "--", &listed_as(repo, upstream)]);
     let listed = program::run_within(&mut git, timeout)?;
     Ok(listed.lines().filter_map(|line| line.split_once('\t')?.0.parse().ok()).collect())
 }

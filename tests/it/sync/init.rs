@@ -152,7 +152,7 @@ fn a_terminal_is_asked_what_the_flags_leave_open() {
     assert_eq!(git(&scratch, &["log", "--format=%an %ae"]), "Ana ana@example.org");
 
     let (pair, third) = (Pair::new(), Scratch::new());
-    let typed = format!("a\n{}\nAna\nana@example.org\n", pair.remote.display());
+    let typed = format!("a\n{}\n\nAna\nana@example.org\n", pair.remote.display());
     on_terminal(&third, "init", &typed).succeeds().says("✓ vault attached");
     assert_eq!(third.read(ROLE), pair.laptop.read(ROLE));
 }

@@ -3,6 +3,7 @@
 mod backup;
 mod conflicts;
 mod devices;
+mod encrypted;
 #[cfg(target_os = "linux")]
 mod following;
 mod forget;

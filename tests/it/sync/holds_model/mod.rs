@@ -10,7 +10,8 @@ use std::path::Path;
 use fastrand::Rng;
 use oracle::{Facts, Oracle, READERS, Rules};
 
-use super::{bare, git, init, sync};
+use super::encrypted::{Remote, attach};
+use super::{bare, git, sync};
 use crate::support::mount::{Mount, has_fuse};
 use crate::support::{Scratch, files_in, random, rounds};
 
@@ -48,11 +49,20 @@ struct World<'d> {
 
 #[test]
 fn on_three_devices_no_hidden_token_gains_a_reader_without_a_decision() {
+    run_histories(Remote::Plain);
+}
+
+#[test]
+fn no_hidden_token_gains_a_reader_over_an_encrypted_remote_either() {
+    run_histories(Remote::Encrypted);
+}
+
+fn run_histories(kind: Remote) {
     require!(has_fuse(), "FUSE");
     for seed in (random().get_seed()..).take(rounds(1)) {
         println!("DOSS_TEST_SEED={seed} starts here");
         let devices = [(); 3].map(|()| Scratch::new());
-        let mut world = World::new(&devices, seed);
+        let mut world = World::new(&devices, seed, kind);
         (0..STEPS_IN_A_HISTORY).try_for_each(|_| world.step()).unwrap();
         world.approve_everything().unwrap();
         assert!(world.served > 0 && world.approvals > 0, "nothing was served, or nothing held");
@@ -76,7 +86,7 @@ fn the_oracle_sees_each_planted_fault() {
     ];
     for (name, fault) in FAULTS {
         let devices = [(); 3].map(|()| Scratch::new());
-        let mut world = World::new(&devices, 1);
+        let mut world = World::new(&devices, 1, Remote::Plain);
         world.put(0, "work/other", &world.facts(0)["money/pay"]);
         world.remove(0, "money/pay");
         world.check(0).unwrap();
@@ -91,10 +101,10 @@ fn facts_in(folder: &Path) -> Facts {
 }
 
 impl<'d> World<'d> {
-    fn new(devices: &'d [Scratch; 3], seed: u64) -> Self {
+    fn new(devices: &'d [Scratch; 3], seed: u64, kind: Remote) -> Self {
         let remote = bare(&devices[0]);
         let remote = remote.to_str().unwrap();
-        init(&devices[0], &["--remote", remote, "--no-connect"]).succeeds();
+        let recovery = kind.found(&devices[0], remote);
         let rules =
             FIRST_RULES.map(|(group, topic, level)| ((group.into(), topic.into()), level.into()));
         write_rules(&devices[0], &rules.into());
@@ -116,7 +126,7 @@ impl<'d> World<'d> {
         }
         world.sync(0).unwrap();
         for device in &devices[1..] {
-            init(device, &["--from", remote, "--no-connect"]).succeeds();
+            attach(device, remote, recovery.as_deref()).succeeds();
         }
         world
     }

@@ -18,7 +18,9 @@ use oracle::{Oracle, Seen};
 use owner::{Device, Dice};
 use vault::{FACTS, Files, POLICY, Policy, READERS};
 
-use super::{bare, init, sync};
+use super::encrypted::host::Host;
+use super::encrypted::{Remote, attach};
+use super::{bare, sync};
 use crate::support::{Scratch, files_in, random};
 
 const STEPS_IN_A_HISTORY: usize = 100;
@@ -26,6 +28,8 @@ const STEPS_IN_A_HISTORY: usize = 100;
 struct World {
     devices: [Device; 3],
     remote: PathBuf,
+    /// Of an encrypted remote.
+    recovery: Option<String>,
     oracle: Oracle,
     dice: Dice,
     /// How long the last whole sync took.
@@ -35,12 +39,21 @@ struct World {
 
 #[test]
 fn three_devices_widen_nothing_lose_nothing_and_converge() {
+    run_histories(Remote::Plain);
+}
+
+#[test]
+fn three_devices_do_the_same_over_an_encrypted_remote() {
+    run_histories(Remote::Encrypted);
+}
+
+fn run_histories(kind: Remote) {
     let steps = if std::env::var_os("DOSS_TEST_LONG").is_some() { 20_000 } else { 300 };
     let steps = std::env::var("DOSS_TEST_STEPS").map_or(steps, |steps| steps.parse().unwrap());
     let first = random().get_seed();
     for seed in (first..).take(steps / STEPS_IN_A_HISTORY) {
         println!("DOSS_TEST_SEED={seed} starts here");
-        let mut world = World::new(seed);
+        let mut world = World::new(seed, kind);
         (0..STEPS_IN_A_HISTORY).for_each(|_| world.step());
         world.converge();
         assert!(world.served > 0, "nothing was ever served");
@@ -49,7 +62,7 @@ fn three_devices_widen_nothing_lose_nothing_and_converge() {
 }
 
 impl World {
-    fn new(seed: u64) -> Self {
+    fn new(seed: u64, kind: Remote) -> Self {
         let devices = [(); 3].map(|()| Device {
             scratch: Scratch::new(),
             writer: None,
@@ -58,9 +71,9 @@ impl World {
         let remote = bare(&devices[0].scratch);
         let dice = Dice { rng: fastrand::Rng::with_seed(seed), tokens: 0 };
         let (oracle, duration) = (Oracle::default(), Duration::ZERO);
-        let mut world = Self { devices, remote, oracle, dice, duration, served: 0 };
+        let recovery = kind.found(&devices[0].scratch, remote.to_str().unwrap());
+        let mut world = Self { devices, remote, recovery, oracle, dice, duration, served: 0 };
         let remote = world.remote.to_str().unwrap().to_owned();
-        init(&world.devices[0].scratch, &["--remote", &remote, "--no-connect"]).succeeds();
         world.devices[0].scratch.write(POLICY, Policy::first().text());
         world.set_reachable(false);
         world.edit(0, |Device { scratch, .. }, dice| {
@@ -74,7 +87,7 @@ impl World {
         world.sync(0);
         for index in 1..3 {
             world.online(index, |scratch| {
-                init(scratch, &["--from", &remote, "--no-connect"]).succeeds()
+                attach(scratch, &remote, world.recovery.as_deref()).succeeds()
             });
             world.sync(index);
         }
@@ -89,6 +102,15 @@ impl World {
     /// Where the remote is between syncs.
     fn away(&self) -> PathBuf {
         self.remote.with_extension("away")
+    }
+
+    /// The facts and the policy at the remote's tip.
+    fn pushed(&self) -> Files {
+        let Some(recovery) = &self.recovery else { return files_at(&self.away(), "main").unwrap() };
+        // The host names the commit, and whichever device pushed it has its files.
+        let (state, _) = Host(self.away()).state(recovery).unwrap();
+        let mut repositories = self.devices.iter().map(|device| device.scratch.vault.join(".git"));
+        repositories.find_map(|it| files_at(&it, state["tip"].as_str().unwrap())).unwrap()
     }
 
     fn online<T>(&self, index: usize, action: impl FnOnce(&Scratch) -> T) -> T {
@@ -133,7 +155,7 @@ impl World {
         println!("{index}: sync {:?}\n{}{}", ran.code, ran.stdout, ran.stderr);
         assert!(matches!(ran.code, Some(0 | 1)));
 
-        let (device, pushed) = (&self.devices[index], pushed(&self.away()));
+        let (device, pushed) = (&self.devices[index], self.pushed());
         let files = device.files();
         // Only a policy that is being saved may keep a sync from merging and pushing.
         if !device.is_saving_policy() {
@@ -206,7 +228,7 @@ impl World {
                     "mend".into()
                 });
             }
-            let files = pushed(&self.away());
+            let files = self.pushed();
             if quiet >= 3 && self.devices.iter().all(|device| device.files() == files) {
                 return self.oracle.check_kept(None, &files);
             }
@@ -215,10 +237,9 @@ impl World {
     }
 }
 
-/// The facts and the policy at the remote's tip.
-fn pushed(remote: &Path) -> Files {
-    let remote = git2::Repository::open_bare(remote).unwrap();
-    let tree = remote.revparse_single("main").unwrap().peel_to_tree().unwrap();
+fn files_at(repository: &Path, commit: &str) -> Option<Files> {
+    let remote = git2::Repository::open_bare(repository).unwrap();
+    let tree = remote.revparse_single(commit).ok()?.peel_to_tree().unwrap();
     let mut files = Files::new();
     let visit = |folder: &str, entry: &git2::TreeEntry| {
         let path = format!("{folder}{}", entry.name().unwrap());
@@ -230,5 +251,5 @@ fn pushed(remote: &Path) -> Files {
         git2::TreeWalkResult::Ok
     };
     tree.walk(git2::TreeWalkMode::PreOrder, visit).unwrap();
-    files
+    Some(files)
 }

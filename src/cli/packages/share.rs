@@ -1,0 +1,68 @@
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use doss_engine::live::{Audience, Engine};
+use doss_engine::vault::Vault;
+use doss_engine::view::rfc3339;
+use doss_gate::requester::Room;
+
+use super::receive;
+use crate::cli::args::values;
+use crate::cli::serving::{owner_log, syncing};
+use crate::keys::{self, Key, PublicKey};
+use crate::packages::{self, Package};
+use crate::when;
+
+/// Write a requester's view as a signed file for their vault; every fact counts as read
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  doss share --for kordi:pedro --out pedro.doss")]
+pub struct Args {
+    /// The requester, as platform:id
+    #[arg(long = "for", value_name = "ID")]
+    requester: Option<String>,
+    /// A new file, or an earlier package to replace
+    #[arg(long, value_name = "FILE")]
+    out: PathBuf,
+    /// When it ends: a duration or a date
+    #[arg(long, value_name = "WHEN", default_value = "90d")]
+    until: String,
+    /// Encrypt it to this key, which the recipient gets from `doss receive --key`
+    #[arg(long, value_name = "KEY")]
+    to: Option<String>,
+    #[command(flatten)]
+    syncing: syncing::Args,
+}
+
+pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
+    let vault = Vault::open(vault_path)?;
+    let room = Room::new(values::requester("--for", args.requester.as_deref())?, Vec::new());
+    let (_, until) = when::deadline("--until", &args.until)?;
+    let to = args.to.map(|typed| typed.trim().parse::<PublicKey>()).transpose().context("--to")?;
+    let (out, shown) = (vault.keep_apart(&args.out)?, args.out.display());
+    let is_package =
+        |file: Vec<u8>| keys::is_encrypted(&file) || file.starts_with(packages::KIND.as_bytes());
+    ensure!(
+        !out.exists() || receive::read(&out).is_ok_and(is_package),
+        "{shown} exists, and is no package — choose another name"
+    );
+    // Before anything is recorded as read.
+    let cannot_write = || format!("cannot write {shown}");
+    let mut draft =
+        tempfile::NamedTempFile::new_in(out.parent().unwrap_or(&out)).with_context(cannot_write)?;
+    let key = Key::read_or_make(&vault.root()?, packages::KEY)?;
+
+    let engine = args.syncing.read(&vault, || Engine::start(&vault, Some("share")))?;
+    owner_log::tell_report(&engine.owner().report(&Audience::One(room.clone())));
+    let package = Package::of(&engine.session(room, Some(until)), until);
+    engine.owner().require_open()?;
+    let package = package?;
+    let file = package.seal(&key, to.as_ref()).context("no package was written")?;
+    draft.write_all(&file).with_context(cannot_write)?;
+    draft.persist(&out).with_context(cannot_write)?;
+    let kind = if to.is_some() { "encrypted" } else { "not encrypted" };
+    say!("✓ {shown}: {} fact(s) until {}, {kind}", package.facts.len(), rfc3339(until));
+    say!("signed by {}", key.public());
+    Ok(ExitCode::SUCCESS)
+}

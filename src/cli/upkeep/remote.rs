@@ -1,0 +1,100 @@
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use doss_engine::vault::Vault;
+
+use crate::cli::prompt;
+use crate::keys::Key;
+use crate::sync::Address;
+use crate::sync::encrypted::migration::Migration;
+use crate::sync::encrypted::{joining, upkeep};
+
+/// Move to an encrypted remote, and look after it
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  doss remote encrypt you/new-doss")]
+pub struct Args {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Move the vault to a new, encrypted remote; prints the recovery code
+    #[command(after_help = "Example:\n  doss remote encrypt you/new-doss")]
+    Encrypt {
+        /// An empty repository: a URL, a folder, or owner/repo on GitHub
+        #[arg(value_name = "REF")]
+        to: String,
+        /// Do not ask before deactivating the other devices, which must join again
+        #[arg(long)]
+        yes: bool,
+    },
+    /// Confirm that you have the recovery code, which is read from standard input
+    #[command(after_help = "Example:\n  doss remote recovery")]
+    Recovery {
+        /// Print a new code instead, which takes the place of the old one
+        #[arg(long)]
+        new: bool,
+    },
+    /// Replace a remote that this device refuses with what it last accepted
+    #[command(after_help = "Example:\n  doss remote repair")]
+    Repair {
+        /// Even if the remote says that this device was deactivated
+        #[arg(long)]
+        force: bool,
+    },
+}
+
+pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
+    let vault = Vault::open(vault_path)?;
+    match args.command {
+        Command::Encrypt { to, yes } => encrypt(&vault, &Address::parse(&to)?, yes)?,
+        Command::Recovery { new: true } => show_recovery_code(&joining::renew_recovery(&vault)?),
+        Command::Recovery { new: false } => {
+            joining::confirm_recovery(&vault, &prompt::code("The recovery code")?)?;
+            say!("✓ recovery code confirmed");
+        }
+        Command::Repair { force } => match upkeep::repair(&vault, force)? {
+            true => say!("✓ remote repaired — run `doss sync` here, then on each other device"),
+            false => say!("✓ the remote is sound, so nothing was changed"),
+        },
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn encrypt(vault: &Vault, to: &Address, yes: bool) -> Result<()> {
+    let migration = Migration::plan(vault, to)?;
+    let others = migration.others.join(", ");
+    if !others.is_empty() && !yes {
+        tell!("This deactivates {others}, which must then join again. Sync them first.");
+        ensure!(
+            prompt::is_possible() && prompt::choose("Go on", ["no", "yes"])? == "yes",
+            "nothing was moved — to go on, add --yes"
+        );
+    }
+    let recovery = Key::generate()?;
+    migration.switch(&recovery)?;
+    let filled = migration.fill();
+    if filled.is_ok() {
+        say!("✓ the vault now syncs with {}, encrypted", to.url());
+    }
+    if let Some(old) = &migration.old_url {
+        say!(
+            "{old} still holds every fact, the policy, the ledger and all their history up to now,"
+        );
+        say!("in plain text. Delete it; its host may keep backups.");
+    }
+    if !others.is_empty() {
+        say!("To bring back {others}, run `doss devices invite` for each.");
+    }
+    show_recovery_code(&recovery);
+    filled.context("the new remote is not filled yet — run `doss sync`")
+}
+
+/// Alone on the last line of standard output.
+pub fn show_recovery_code(code: &Key) {
+    tell!("This recovery code opens the vault when every device is lost. It is shown only once:");
+    tell!("keep it away from your devices, then confirm it with `doss remote recovery`.");
+    say!("{}", code.expose());
+}

@@ -1,0 +1,88 @@
+//! Moves a vault from a plain remote, or from none, to an encrypted one.
+
+use anyhow::{Context, Result, ensure};
+use doss_engine::vault::devices::{self, Registry};
+use doss_engine::vault::{LOCAL, Vault};
+
+use super::joining;
+use crate::keys::Key;
+use crate::sync::device::{membership, this_device};
+use crate::sync::git::clone;
+use crate::sync::git::repo::Repo;
+use crate::sync::outgoing::commit::Scope;
+use crate::sync::remote::github::GitHub;
+use crate::sync::remote::{keys, visibility};
+use crate::sync::{self, Address, Occasion, Session, Token};
+
+pub struct Migration {
+    vault: Vault,
+    url: String,
+    token: Option<Token>,
+    /// The old remote, without credentials.
+    pub old_url: Option<String>,
+    /// The other active devices. They would go on serving from the old remote, deaf to every
+    /// revocation, so they are deactivated there.
+    pub others: Vec<String>,
+}
+
+impl Migration {
+    /// Syncs with the old remote, and sees that the new one is empty.
+    pub fn plan(vault: &Vault, to: &Address) -> Result<Self> {
+        ensure!(
+            !super::is_on(&Repo::open(vault)?),
+            "the remote is encrypted already — to change hosts, run `git remote set-url origin URL` \
+             in the vault, then `doss remote repair`"
+        );
+        let token = match to {
+            Address::GitHub { token, .. } => Some(GitHub::new(token.clone())?.token()),
+            Address::Other(_) => None,
+        };
+        visibility::refuse_public_address(to, token.clone())?;
+        sync::run(vault, Occasion::Command)?.exchange.context("nothing was moved")?;
+        let scratch = tempfile::tempdir_in(vault.path().join(LOCAL))?;
+        clone::tips(&to.url(), scratch.path(), token.as_ref(), Occasion::Command)?;
+        ensure!(
+            git2::Repository::open_bare(scratch.path())?.references()?.next().is_none(),
+            "{} is not empty — name a new repository, which has never held plain text",
+            to.url()
+        );
+        let root = vault.root()?;
+        let this = devices::known_id(vault.path(), &root);
+        let others = Registry::read(&root).devices.into_iter().filter(|device| device.active);
+        let others =
+            others.map(|device| device.id).filter(|id| Some(id) != this.as_ref()).collect();
+        Ok(Self {
+            vault: vault.clone(),
+            url: to.url(),
+            token,
+            old_url: sync::status(vault)?.remote,
+            others,
+        })
+    }
+
+    /// After this the vault has the new remote, and `recovery` is its code.
+    pub fn switch(&self, recovery: &Key) -> Result<()> {
+        for id in &self.others {
+            membership::deactivate(&self.vault, id)?;
+        }
+        let Session { repo, .. } = &Session::begin(&self.vault, Occasion::Command)?;
+        // GitHub lets a deploy key open only one repository.
+        if let Some(device) = this_device::record(repo).filter(|device| device.deploy_key_id != 0) {
+            keys::revoke(&device, self.token.clone())?;
+            _ = repo.git.config()?.remove("core.sshCommand");
+        }
+        // Before the address, so that no sync can send plain text there.
+        joining::found(repo, recovery)?;
+        match repo.upstream() {
+            Some(upstream) => repo.set(&upstream.url_key(), &self.url),
+            None => repo.set("remote.origin.url", &self.url),
+        }
+    }
+
+    pub fn fill(&self) -> Result<()> {
+        let mut session = Session::begin(&self.vault, Occasion::Command)?;
+        keys::ensure(&session.repo, self.token.clone())?;
+        session.commit(Scope::Records, "doss: configure cloud sync")?;
+        session.exchange()
+    }
+}

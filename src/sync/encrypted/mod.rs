@@ -1,0 +1,220 @@
+//! A remote that is trusted with nothing. It lies beneath [`network`], so the rest of sync sees the
+//! same mirrors as of a plain one. docs/encryption.md gives the format.
+//!
+//! Each push is one commit on the host, which holds a signed [`state`] and all that it names.
+//!
+//! 1. The host gets only age files, under fixed names and a fixed author. Its objects stay in a
+//!    repository of their own ([`store`]), so no id of the vault's is ever offered to it.
+//! 2. A state is encrypted to the [`roster`] of that moment, and every other file to a key of its
+//!    own that only states hold. So whoever has left the roster can read nothing new.
+//! 3. A mirror moves only to a state that [`verify`] has accepted, and which is then the [`pin`].
+//! 4. A state is accepted only if it has all of the pin: its roster, and each device's last push.
+//!    So a device's own pushes form one line, and one number for each device stands for them all.
+//! 5. A full device's signature vouches for all before it. Each push by a [`serve_only`] device
+//!    since then is checked, and the next full device packs its commits afresh.
+
+mod bundles;
+pub mod joining;
+pub mod migration;
+mod pin;
+mod publish;
+pub mod roster;
+mod serve_only;
+mod state;
+mod store;
+#[cfg(test)]
+mod tests;
+pub mod upkeep;
+mod verify;
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, ensure};
+use git2::Oid;
+use pin::Pin;
+use publish::Draft;
+use roster::Role;
+use state::Signal;
+use store::Store;
+
+use super::git::repo::{Repo, Upstream};
+use super::git::timeout::Timeout;
+use super::remote::network::{self, BRANCHES, SIGNALS, TAGS, Update};
+use crate::keys::{self, Key};
+
+/// Set in git's configuration, and never unset: without its keys such a vault pushes nothing.
+const SETTING: &str = "doss.encrypted";
+/// This device's key, in [`keys::FOLDER`].
+const DEVICE_KEY: &str = "device.key";
+const ATTEMPTS: usize = 8;
+
+/// The remote as one device knows it.
+struct Remote<'r> {
+    repo: &'r Repo,
+    upstream: &'r Upstream,
+    store: Store<'r>,
+    key: Key,
+    /// What a device reads with until it has joined.
+    code: Option<&'r Key>,
+    pin: Pin,
+}
+
+pub fn is_on(repo: &Repo) -> bool {
+    repo.setting(SETTING).is_some()
+}
+
+/// Has the owner's own `git push`, or a note app's, fail instead of sending plain text: git looks
+/// for a helper of this name, and there is none.
+fn turn_on(repo: &Repo, upstream: &Upstream) -> Result<()> {
+    repo.set(SETTING, "true")?;
+    repo.set(&format!("remote.{}.vcs", upstream.remote), "use-doss-sync")
+}
+
+/// Keeps a vault that has no keys from pushing plain text next to what is encrypted.
+pub fn refuse_if_seen(repo: &git2::Repository, remote: &str) -> Result<()> {
+    ensure!(
+        repo.find_reference(&format!("refs/remotes/{remote}/{}", store::BRANCH)).is_err(),
+        "the remote is encrypted — run `doss devices invite` on a device that is in, and attach \
+         with `doss init --from URL --invite -`"
+    );
+    Ok(())
+}
+
+/// Whether a clone of the remote says that this device was shut out.
+pub fn is_removed_in(repo: &Repo, clone: &git2::Repository) -> Result<bool> {
+    let tip = clone.refname_to_id(&format!("{BRANCHES}{}", store::BRANCH)).ok();
+    let key = Key::read(&repo.root, DEVICE_KEY)?;
+    Ok(tip.zip(key).is_some_and(|(tip, key)| store::lists_as_removed(clone, tip, &key.public())))
+}
+
+/// This device's id, if it may only serve.
+fn serve_only_id(repo: &Repo) -> Result<Option<String>> {
+    if !is_on(repo) {
+        return Ok(None);
+    }
+    let (key, pin) = (device_key(repo)?, Pin::read(&repo.root)?);
+    let device = pin.roster.device(&key.public());
+    Ok(device.filter(|(_, role)| *role == Role::ServeOnly).map(|(id, _)| id.to_owned()))
+}
+
+pub fn refuse_if_serve_only(repo: &Repo) -> Result<()> {
+    ensure!(serve_only_id(repo)?.is_none(), "this device only serves — do that on another one");
+    Ok(())
+}
+
+fn device_key(repo: &Repo) -> Result<Key> {
+    Key::read(&repo.root, DEVICE_KEY)?.with_context(|| {
+        format!(
+            "{}/{DEVICE_KEY} is missing — restore it, or attach a fresh copy with `doss init --from`",
+            keys::FOLDER
+        )
+    })
+}
+
+pub fn fetch(repo: &Repo, upstream: &Upstream, timeout: &Timeout) -> Result<()> {
+    let mut remote = Remote::open(repo, upstream, timeout)?;
+    remote.refresh()?;
+    remote.mirror_all()
+}
+
+/// The updates succeed or fail together.
+pub fn push(repo: &Repo, upstream: &Upstream, updates: &[Update], timeout: &Timeout) -> Result<()> {
+    let mut remote = Remote::open(repo, upstream, timeout)?;
+    remote.publish_retrying(|remote| remote.draft_of(updates))?;
+    // As with git, a push of signals leaves the branch's mirror where it was.
+    match updates.iter().all(|update| update.name.starts_with(SIGNALS)) {
+        true => remote.mirror_below(&[SIGNALS]),
+        false => remote.mirror_all(),
+    }
+}
+
+impl<'r> Remote<'r> {
+    fn open(repo: &'r Repo, upstream: &'r Upstream, timeout: &'r Timeout) -> Result<Self> {
+        ensure!(is_on(repo), "the remote is not encrypted — see `doss remote encrypt --help`");
+        turn_on(repo, upstream)?;
+        let (key, pin) = (device_key(repo)?, Pin::read(&repo.root)?);
+        let store = Store::open(repo, upstream, timeout)?;
+        Ok(Self { repo, upstream, store, key, code: None, pin })
+    }
+
+    fn branch(&self) -> String {
+        format!("{BRANCHES}{}", self.upstream.branch)
+    }
+
+    /// What a plain remote would list.
+    fn references(&self) -> Result<BTreeMap<String, Oid>> {
+        let Some(state) = self.pin.state() else { return Ok(BTreeMap::new()) };
+        let mut references = BTreeMap::from([(self.branch(), state.tip.0)]);
+        for (name, signal) in &state.signals {
+            references.insert(format!("{SIGNALS}{name}"), signal.to_commit(self.repo)?);
+        }
+        Ok(references)
+    }
+
+    fn mirror_all(&self) -> Result<()> {
+        self.mirror_below(&[BRANCHES, TAGS, SIGNALS])
+    }
+
+    fn mirror_below(&self, prefixes: &[&str]) -> Result<()> {
+        let mut references = self.references()?;
+        references.retain(|name, _| prefixes.iter().any(|prefix| name.starts_with(prefix)));
+        for prefix in prefixes {
+            for name in network::mirrored(self.repo, self.upstream, prefix)?.into_keys() {
+                let name = format!("{prefix}{name}");
+                if !references.contains_key(&name) {
+                    self.mirror(&name, None)?;
+                }
+            }
+        }
+        references.iter().try_for_each(|(name, id)| self.mirror(name, Some(*id)))
+    }
+
+    fn mirror(&self, name: &str, id: Option<Oid>) -> Result<()> {
+        let (git, mirror) = (&self.repo.git, network::mirror(self.upstream, name));
+        match id {
+            _ if self.repo.tip(&mirror)? == id => {}
+            None => git.find_reference(&mirror)?.delete()?,
+            Some(id) => {
+                if name.starts_with(BRANCHES) {
+                    // That is how a rewritten history is known.
+                    git.reference_ensure_log(&mirror)?;
+                }
+                git.reference(&mirror, id, true, "doss sync")?;
+            }
+        }
+        Ok(())
+    }
+
+    fn draft_of(&self, updates: &[Update]) -> Result<Draft> {
+        let references = self.references()?;
+        let new_tip = updates.iter().find(|it| it.name == self.branch()).and_then(|it| it.to);
+        let mut draft = self.draft(new_tip)?;
+        for Update { name, from, to } in updates {
+            ensure!(references.get(name) == from.as_ref(), "another device has pushed meanwhile");
+            match (name.strip_prefix(SIGNALS), to) {
+                (Some(name), None) => drop(draft.signals.remove(name)),
+                (Some(name), Some(commit)) => {
+                    draft.signals.insert(name.into(), Signal::of_commit(self.repo, *commit)?);
+                }
+                (None, to) => ensure!(
+                    to.is_some() && *name == self.branch(),
+                    "an encrypted remote holds only the vault's branch, not {name}"
+                ),
+            }
+        }
+        Ok(draft)
+    }
+
+    /// All pushes share one branch on the host, so one can lose to another that it does not clash
+    /// with. `draft` is then asked again, and fails if they do clash.
+    fn publish_retrying(&mut self, draft: impl Fn(&Self) -> Result<Draft>) -> Result<()> {
+        for _ in 1..ATTEMPTS {
+            let (before, next) = (self.pin.commit(), draft(self)?);
+            let Err(error) = self.publish(next) else { return Ok(()) };
+            if self.refresh().is_err() || self.pin.commit() == before {
+                return Err(error);
+            }
+        }
+        self.publish(draft(self)?)
+    }
+}
