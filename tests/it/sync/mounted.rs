@@ -178,12 +178,13 @@ fn a_mount_seals_when_syncs_fail_for_too_long_and_a_restart_does_not_reset_that(
 fn a_fetched_policy_that_cannot_be_applied_seals_the_view() {
     require!(has_fuse(), "FUSE");
     let Pair { laptop, server, .. } = &Pair::new();
-    let draft = policy(&["profile: full", "work: full"]);
-    server.write("policy.yaml", &draft);
+    // Only a policy that has a fault cannot be merged.
+    let draft = policy(&["profile: ful", "work: full"]);
     let mount = server.mount(&OFTEN);
+    server.write("policy.yaml", &draft);
     laptop.write("policy.yaml", policy(&REVOKED));
     sync(laptop).succeeds();
-    eventually("it seals", || mount.log().contains("[E_SYNC]"));
+    eventually("the sync seals it too", || server.vault.join("local/sync.blocked").exists());
     assert_eq!((mount.read(ADDRESS), server.read("policy.yaml")), (None, draft));
     fs::write(server.path("old"), policy(&RULES))
         .and_then(|()| fs::rename(server.path("old"), server.vault.join("policy.yaml")))
