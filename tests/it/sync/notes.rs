@@ -45,7 +45,7 @@ fn a_held_fact_is_backed_up_untouched_and_a_decision_on_it_reaches_every_device(
         assert_eq!((pair.pushed(PAY), pair.pushed(SALARY)), (None, Some(text)));
         decide(&pair.server);
         sync(&pair.server).succeeds();
-        assert_eq!(sync(&pair.laptop).succeeds().stderr, "");
+        assert_eq!(sync(&pair.laptop).succeeds().warnings(), "");
         assert_eq!(served(&pair.laptop), ["work/role.md", "work/salary.md"]);
     }
 }
@@ -141,6 +141,8 @@ fn a_pull_that_changes_or_deletes_the_old_name_does_not_release_a_move() {
         }
         sync(&pair.server).succeeds();
         assert_withheld(&pair);
-        assert!(pair.laptop.read(SALARY).ends_with(TEXT));
+        // The edit and the deletion both follow the move.
+        let moved = fs::read_to_string(pair.laptop.vault.join(SALARY)).ok();
+        assert_eq!(moved, (!deletes).then(|| TEXT.replace("182", "190")));
     }
 }
