@@ -46,6 +46,9 @@ pub struct Hold {
     pub from: String,
     /// Whether the body or the rough value is held.
     pub level: Level,
+    /// Those of the part that has the text. Whoever does not get that part gains nothing.
+    #[serde(default)]
+    pub tags: BTreeSet<String>,
     /// Whoever is in one of these gains nothing, and is still served.
     pub allowed: Vec<Audience>,
     /// The rules on this very topic that are older than the hold. Any other releases it.
@@ -61,8 +64,17 @@ impl Hold {
     pub fn new(topic: &Topic, level: Level, cause: Cause, from: &str, evidence: &str) -> Self {
         let mut id = text::sha256_hex(format!("{topic}\n{level}\n{cause:?}\n{from}\n{evidence}"));
         id.truncate(32);
-        let (allowed, rules) = Default::default();
-        Self { id, topic: topic.as_str().into(), cause, from: from.into(), level, allowed, rules }
+        let (tags, allowed, rules) = Default::default();
+        Self {
+            id,
+            topic: topic.as_str().into(),
+            cause,
+            from: from.into(),
+            level,
+            tags,
+            allowed,
+            rules,
+        }
     }
 
     /// The same hold on the fact at `topic`, where this one's text has gone.
@@ -73,7 +85,12 @@ impl Hold {
 
     /// Whether `gate` must not serve the fact at `level`. In a room, any listener can be the reason.
     pub fn stops(&self, gate: &Gate, level: Level) -> bool {
-        level == self.level && !gate.listeners().all(|listener| self.lets_through(&listener))
+        let is_cut = |tag: &String| {
+            gate.policy().reading.tags.get(&**tag).is_some_and(|tag| !gate.allows(tag))
+        };
+        level == self.level
+            && !self.tags.iter().any(is_cut)
+            && !gate.listeners().all(|listener| self.lets_through(&listener))
     }
 
     fn lets_through(&self, listener: &Gate) -> bool {

@@ -18,6 +18,8 @@ use crate::policy::reading::ReadOptions;
 use crate::text;
 
 const PHRASE: usize = 3;
+/// The tag of the passage that holds a fact's comments. No policy can give it to anyone.
+const COMMENTS: &str = "%%";
 /// Amounts of text, in bytes of its words: a code or a name, a short sentence, a sentence that is
 /// seldom typed twice, and a short paragraph.
 const DETAIL: usize = 6;
@@ -88,8 +90,16 @@ impl Passages {
         let whole = || names(fact.summary.whole_tags().iter().collect());
         let passages =
             body.chain(fact.text(Level::Rough).map(|it| passage(Level::Rough, it, whole())));
+        let mut passages = Vec::from_iter(passages);
+        if fact.has_comments() && !options.shows_comments {
+            let served = Phrases::from_iter(passages.iter().flat_map(|it| it.wording.phrases()));
+            let mut wording = Wording::of_file(bytes);
+            wording.sentences.retain(|it| !it.phrases.iter().all(|phrase| served.contains(phrase)));
+            let tags = whole().into_iter().chain([COMMENTS.into()]).collect();
+            passages.push(Passage { level: Level::Full, tags, wording });
+        }
         let (is_withheld, hides_itself) = (fact.summary.is_suggested(), fact.hides_itself);
-        Self { passages: passages.collect(), is_withheld, hides_itself }
+        Self { passages, is_withheld, hides_itself }
     }
 
     /// The tags that cover all of it.
@@ -114,10 +124,11 @@ impl Passages {
         (self.hides_itself && !earlier.hides_itself) || self.passages.iter().any(was_open)
     }
 
-    /// With the passages joined that have the same readers.
+    /// All but the comments, with the passages joined that have the same readers.
     pub fn joined(&self) -> Vec<Passage> {
         let mut joined = Vec::<Passage>::new();
-        for Passage { level, tags, wording } in &self.passages {
+        let served = self.passages.iter().filter(|it| !it.tags.contains(COMMENTS));
+        for Passage { level, tags, wording } in served {
             match joined.iter_mut().find(|it| it.level == *level && it.tags == *tags) {
                 Some(same) => same.wording.sentences.extend_from_slice(&wording.sentences),
                 None => joined.push(Passage {

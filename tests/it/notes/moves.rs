@@ -140,6 +140,59 @@ fn text_that_a_tag_cut_is_held_when_it_loses_the_tag() {
 }
 
 #[test]
+fn text_from_a_note_a_peer_or_a_comment_is_held() {
+    const TEXT: &str = "SECRET: the lease on the flat ends in June.";
+    for (path, text) in [
+        ("notes/a.md", TEXT.to_owned()),
+        ("peers/mei/a.md", TEXT.to_owned()),
+        ("self/work/a.md", format!("Hello. %% {TEXT} %%\n")),
+        ("self/work/x.md", format!("Hello.\n%% {TEXT} %%\n")),
+    ] {
+        let scratch = vault();
+        scratch.write(path, text);
+        sync(&scratch);
+        scratch.write("self/work/x.md", TEXT);
+        assert_holds_only(&scratch, "work/x.md");
+    }
+}
+
+#[test]
+fn text_whose_commit_was_amended_away_or_is_on_another_branch_is_held() {
+    const TEXT: &str = "SECRET: the lease on the flat ends in June.\n";
+    let ways: [&[&str]; 3] =
+        [&["commit", "--amend", "-m", "x"], &["reset", "HEAD~"], &["switch", "-f", "main"]];
+    for way in ways {
+        let scratch = vault();
+        scratch.git(&["switch", "-c", "side"]).succeeds();
+        scratch.write("self/money/lease.md", TEXT);
+        scratch.commit("lease");
+        scratch.git(&["mv", "self/money/lease.md", "self/work/x.md"]).succeeds();
+        scratch.git(way).succeeds();
+        scratch.write("self/work/x.md", TEXT);
+        assert_holds_only(&scratch, "work/x.md");
+    }
+}
+
+#[test]
+fn a_body_that_is_copied_into_its_rough_value_is_held() {
+    let scratch = vault();
+    scratch.write("policy.yaml", policy(&["work/role: full", "home: rough"]));
+    let body = "SECRET: 14 Example Street, second floor";
+    scratch.write("self/home/address.md", crate::support::fact("Toronto", body));
+    sync(&scratch);
+    scratch.write("self/home/address.md", crate::support::fact(body, body));
+    assert_holds_only(&scratch, "home/address.md");
+}
+
+#[test]
+fn hidden_text_in_a_part_that_is_cut_holds_nothing_back() {
+    let scratch = vault();
+    scratch
+        .write("self/work/role.md", format!("Engineer\n%% {SAVINGS} %%\n## Pay #private\n{PAY}"));
+    assert_eq!(served(&scratch)["work/role.md"].trim(), "Engineer");
+}
+
+#[test]
 fn a_copy_of_what_was_hidden_since_the_last_sync_is_held() {
     let hide: [Action; 2] = [
         |it| _ = it.doss(&["revoke", "friends", "work/plan"]).succeeds(),

@@ -40,6 +40,7 @@ pub struct Evidence {
 
 pub(super) struct Past {
     pub index: Index,
+    pub strays: Index,
     /// The commits since the accepted one, numbered from 1.
     pub recent: HashMap<Oid, usize>,
 }

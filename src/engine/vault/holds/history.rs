@@ -86,10 +86,11 @@ impl History {
     }
 
     /// All that a hold depends on. A mount commits its ledger every minute, which changes none of it.
-    fn outline(&self) -> Result<([Option<Oid>; 4], Trust)> {
+    fn outline(&self) -> Result<(Vec<Option<Oid>>, Trust)> {
         let policy = |commit| self.repository.entry(commit, doss_gate::policy::PATH);
         let [new, old] = [policy(self.head)?, policy(self.accepted)?];
-        Ok(([self.head_facts.id, self.accepted_facts.id, new, old], self.trust))
+        let areas = self.repository.areas(Some(self.head))?;
+        Ok(([&areas[..], &[self.accepted_facts.id, new, old]].concat(), self.trust))
     }
 
     pub fn accepted_blob(&self, path: &str) -> Result<Option<Oid>> {

@@ -24,7 +24,7 @@ use crate::vault::local;
 
 const NAME: &str = "history";
 /// Changes with the layout, and with what a phrase is.
-const MAGIC: &[u8; 8] = b"doss-h-1";
+const MAGIC: &[u8; 8] = b"doss-h-2";
 const ID: usize = 20;
 /// A version is its blob, two commits, and the length of its path; then that path.
 const VERSION: usize = 3 * ID + 2;
@@ -43,6 +43,8 @@ pub struct Version {
     pub added_by: Oid,
     /// The commit that replaced or deleted it.
     pub ended_by: Option<Oid>,
+    /// Its commit is not on the branch.
+    pub is_stray: bool,
 }
 
 pub struct Index {
@@ -84,7 +86,7 @@ impl Index {
         let mut changing = Vec::new();
         for commit in commits {
             let parent = repository.parents(commit)?.first().copied();
-            if repository.facts(parent)? != repository.facts(Some(commit))? {
+            if repository.areas(parent)? != repository.areas(Some(commit))? {
                 changing.push(commit);
             }
         }
@@ -102,6 +104,16 @@ impl Index {
             Ok(kept) if kept.footer.tip == history.head => Ok(kept),
             _ => Self::new(bytes.len(), Bytes::Made(bytes)),
         }
+    }
+
+    /// Of the commits beside the branch. There are few, so it is not kept.
+    pub fn of_strays(history: &History) -> Result<Self> {
+        let (repository, mut builder) = (history.repository.another_handle()?, Builder::default());
+        for commit in repository.strays(history.head)? {
+            builder.add(&repository, commit)?;
+        }
+        let bytes = builder.finish(history.head)?;
+        Self::new(bytes.len(), Bytes::Made(bytes))
     }
 
     fn kept(root: &Folder) -> Result<Self> {
@@ -157,7 +169,13 @@ impl Index {
         let path = self.bytes.read(offset + VERSION, path_len(&fixed))?;
         let id = |at: usize| Oid::from_bytes(&fixed[at * ID..][..ID]);
         let ended_by = Some(id(2)?).filter(|commit| !commit.is_zero());
-        Ok(Version { path: String::from_utf8(path)?, blob: id(0)?, added_by: id(1)?, ended_by })
+        Ok(Version {
+            path: String::from_utf8(path)?,
+            blob: id(0)?,
+            added_by: id(1)?,
+            is_stray: false,
+            ended_by,
+        })
     }
 
     fn reopen(self) -> Result<Builder> {

@@ -11,6 +11,7 @@ use doss_gate::topic::Topic;
 
 use super::history::{History, Trust};
 use super::index::Version;
+use super::repository::OUTSIDE;
 use super::tracer::Tracer;
 
 /// How many versions are looked up, and how many of them are read: of one topic, and in all among
@@ -71,9 +72,10 @@ impl Tracer<'_> {
         let mut holds = Vec::new();
         for passage in fact.joined() {
             let readers = self.audience(&self.topic, passage.level).with_tags(&passage.tags);
-            // What the fact said when it was accepted was judged then, unless a tag hid it.
+            // What the fact said when it was accepted was judged then, for those who got that part.
             let earlier = before.iter().flat_map(|before| &before.passages);
-            let shown = earlier.filter(|earlier| earlier.tags.is_subset(&passage.tags));
+            let shown =
+                earlier.filter(|it| it.level <= passage.level && it.tags.is_subset(&passage.tags));
             let mut known = Phrases::from_iter(shown.flat_map(|it| it.wording.phrases()));
             if readers.is_nobody() || passage.wording.phrases().all(|it| known.contains(&it)) {
                 continue;
@@ -139,12 +141,18 @@ impl Tracer<'_> {
         }
         let (level, rules) = (passage.level, self.older_rules(history)?);
         let new = found.into_iter().map(|((from, allowed), phrases)| {
-            let hold = Hold::new(&self.topic, level, Cause::Text, from.as_str(), &digest(&phrases));
+            let hold = Hold::new(
+                &self.topic,
+                level,
+                Cause::Text,
+                from.as_str().trim_start_matches(OUTSIDE),
+                &digest(&phrases),
+            );
             Hold { allowed, rules: rules.clone(), ..hold }
         });
         let inherited =
             inherited.values().map(|it| it.carried_to(&self.topic, level, rules.clone()));
-        Ok(new.chain(inherited).collect())
+        Ok(new.chain(inherited).map(|hold| Hold { tags: passage.tags.clone(), ..hold }).collect())
     }
 
     /// The passages of the versions that share the most with `fact` beyond what is `known`: only
@@ -163,14 +171,17 @@ impl Tracer<'_> {
         let mut by_rule = HashMap::new();
         let mut is_narrower = |path: &str, topic: &Topic| {
             let ruled = topic.lineage().find(|scope| self.policy.has_rule_on(scope));
-            !self.is_template(topic)
-                && *by_rule
-                    .entry(ruled.map(str::to_owned))
-                    .or_insert_with(|| self.is_narrower(path))
+            path.starts_with(OUTSIDE)
+                || !self.is_template(topic)
+                    && *by_rule
+                        .entry(ruled.map(str::to_owned))
+                        .or_insert_with(|| self.is_narrower(path))
         };
         let (mut origins, mut of_topic, mut in_all) = (Vec::new(), HashMap::new(), [0; 2]);
         let whole = Wording::joined(fact.passages.iter().map(|passage| &passage.wording));
-        for version in past.index.find(phrases.iter().copied())?.take(MOST_FOUND) {
+        let strays = past.strays.find(phrases.iter().copied())?.take(MOST_OF_A_TOPIC);
+        let strays = strays.map(|found| found.map(|version| Version { is_stray: true, ..version }));
+        for version in strays.chain(past.index.find(phrases.iter().copied())?.take(MOST_FOUND)) {
             if in_all[0] == MOST_READ && (only_open || in_all[1] == MOST_READ) {
                 break;
             }
@@ -182,7 +193,8 @@ impl Tracer<'_> {
             {
                 continue;
             }
-            let is_accepted = history.accepted_blob(&version.path)? == Some(version.blob);
+            let is_accepted = !version.path.starts_with(OUTSIDE)
+                && history.accepted_blob(&version.path)? == Some(version.blob);
             let count = of_topic.entry((topic, is_accepted, step == 0)).or_insert(0);
             if *count < MOST_OF_A_TOPIC && (is_accepted || !only_open) {
                 *count += 1;
@@ -227,13 +239,18 @@ impl Tracer<'_> {
     ) -> Result<Vec<Origin>> {
         let topic = Topic::of_file(&version.path);
         // A rule on this very fact was the owner's word on all that it has said since it was accepted.
-        let is_own_and_recent = topic == self.topic && (is_accepted || step > 0);
-        let audience = |level| match is_own_and_recent || self.is_template(&topic) {
-            true => Ok(self.audience(&self.topic, Level::Rough)),
-            false => self.audience_of(history, version, level),
+        let is_own_and_recent =
+            topic == self.topic && (is_accepted || step > 0 || version.is_stray);
+        let audience = |level| match version.path.strip_prefix(OUTSIDE) {
+            Some(_) => Ok(Audience::default()),
+            None if is_own_and_recent => Ok(self.audience(&self.topic, level)),
+            None if self.is_template(&topic) => Ok(self.audience(&self.topic, Level::Rough)),
+            None => self.audience_of(history, version, level),
         };
         // It may have been tagged or hidden since it was committed.
-        let is_current = topic != self.topic && (is_accepted || version.ended_by.is_none());
+        let is_current = topic != self.topic
+            && !version.path.starts_with(OUTSIDE)
+            && (is_accepted || version.ended_by.is_none());
         let now = if is_current { self.on_disk(&version.path)? } else { None };
         let now =
             now.filter(|now| now != bytes).map(|now| Passages::of(&now, &self.policy.reading));

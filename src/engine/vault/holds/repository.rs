@@ -10,13 +10,19 @@ use doss_gate::{catalog, names};
 use git2::{ErrorCode, ObjectType, Oid, Tree};
 use parking_lot::Mutex;
 
-use crate::vault::{FACTS, git};
+use crate::vault::{AREAS, FACTS, git};
 
 pub type Result<T> = std::result::Result<T, git2::Error>;
 
 /// libgit2 keeps the trees and packs that it has read until its handle is closed.
 const USES_OF_A_HANDLE: usize = 256;
 const POLICIES_KEPT: usize = 8;
+/// Starts the path of a note in `peers/` or `notes/`, where it stands among paths in `self/`.
+pub const OUTSIDE: char = '/';
+/// What doss itself keeps among the notes, which is no origin of anything.
+const OWN_FOLDERS: [&str; 2] = ["/notes/doss", "/notes/checkpoints"];
+/// How far back the reflog is read, and how many commits beside the branch are looked at.
+const MOST_STRAYS: usize = 200;
 
 /// The vault's own repository, or one around it.
 pub struct Repository {
@@ -86,6 +92,11 @@ impl Repository {
         commit.map_or(Ok(None), |commit| self.entry(commit, FACTS))
     }
 
+    /// The trees of `self/`, `peers/` and `notes/`.
+    pub fn areas(&self, commit: Option<Oid>) -> Result<Vec<Option<Oid>>> {
+        AREAS.iter().map(|area| commit.map_or(Ok(None), |it| self.entry(it, area))).collect()
+    }
+
     pub fn parents(&self, commit: Oid) -> Result<Vec<Oid>> {
         self.with(|git| Ok(git.find_commit(commit)?.parent_ids().collect()))
     }
@@ -123,6 +134,21 @@ impl Repository {
         })
     }
 
+    /// The newest commits that `head` does not lead to: on other branches, in the stash, or left
+    /// behind by an amend or a reset.
+    pub fn strays(&self, head: Oid) -> Result<Vec<Oid>> {
+        self.with(|git| {
+            let mut walk = git.revwalk()?;
+            walk.push_glob("refs/heads/*")?;
+            for log in [git.reflog("HEAD")?, git.reflog("refs/stash")?] {
+                // A reflog can name a commit that has been pruned.
+                log.iter().take(MOST_STRAYS).for_each(|entry| _ = walk.push(entry.id_new()));
+            }
+            walk.hide(head)?;
+            walk.take(MOST_STRAYS).collect()
+        })
+    }
+
     /// The names in a tree that are not ignored, each with its id and whether it is a folder.
     pub fn names(&self, tree: Option<Oid>) -> Result<HashMap<(String, bool), Oid>> {
         let Some(tree) = tree else { return Ok(HashMap::new()) };
@@ -140,10 +166,14 @@ impl Repository {
         self.with(|git| Ok(unless_absent(git.find_tree(tree))?.map(entries).unwrap_or_default()))
     }
 
-    /// Calls `each` for the facts that `commit` changed from its first parent.
+    /// Calls `each` for the facts and the other notes that `commit` changed from its first parent.
     pub fn changes(&self, commit: Oid, each: &mut dyn FnMut(Change) -> Result<()>) -> Result<()> {
         let parent = self.parents(commit)?.first().copied();
-        self.compare("", [self.facts(parent)?, self.facts(Some(commit))?], each)
+        let trees = self.areas(parent)?.into_iter().zip(self.areas(Some(commit))?);
+        AREAS.iter().zip(trees).try_for_each(|(&area, trees)| {
+            let folder = if area == FACTS { String::new() } else { format!("{OUTSIDE}{area}") };
+            self.compare(&folder, trees.into(), each)
+        })
     }
 
     fn compare(
@@ -152,7 +182,10 @@ impl Repository {
         [old, new]: [Option<Oid>; 2],
         each: &mut dyn FnMut(Change) -> Result<()>,
     ) -> Result<()> {
-        if old == new || folder.matches('/').count() > names::MAX_DEPTH {
+        if old == new
+            || OWN_FOLDERS.contains(&folder)
+            || folder.matches('/').count() > names::MAX_DEPTH
+        {
             return Ok(());
         }
         let (old, new) = (self.names(old)?, self.names(new)?);

@@ -10,7 +10,7 @@ use git2::{ObjectType, Oid};
 
 use super::history::History;
 use super::index::Version;
-use super::repository::Repository;
+use super::repository::{OUTSIDE, Repository};
 use crate::vault::folder::Folder;
 
 #[derive(Default)]
@@ -84,8 +84,15 @@ impl Step {
         let (mut gone, mut came) = (Vec::new(), Vec::new());
         repository.changes(commit, &mut |(path, old, new)| {
             match (old, new) {
+                _ if path.starts_with(OUTSIDE) => {}
                 (Some(blob), None) => {
-                    gone.push(Version { path, blob, added_by: commit, ended_by: Some(commit) });
+                    gone.push(Version {
+                        path,
+                        blob,
+                        added_by: commit,
+                        ended_by: Some(commit),
+                        is_stray: false,
+                    });
                 }
                 (None, Some(blob)) => came.push((path, blob)),
                 _ => {}
@@ -117,6 +124,7 @@ impl Step {
                         blob: id,
                         added_by: history.head,
                         ended_by: None,
+                        is_stray: false,
                     }),
                 }
             }

@@ -157,6 +157,7 @@ impl Tracer<'_> {
     ) -> Result<Audience> {
         let repository = &history.repository;
         let presence = match version.ended_by {
+            _ if version.is_stray => Presence::JustGone,
             None if self.facts.stamp(&version.path).is_some() => Presence::Present,
             Some(end) if !self.past(history)?.recent.contains_key(&end) => Presence::LongGone,
             _ => Presence::JustGone,
@@ -164,6 +165,7 @@ impl Tracer<'_> {
         let mut commits =
             Vec::from_iter((presence != Presence::LongGone).then_some(history.accepted));
         match version.ended_by {
+            _ if version.is_stray => commits = vec![version.added_by],
             Some(end) => commits.extend(repository.parents(end)?.into_iter().take(1).chain([end])),
             None => commits.push(history.head),
         }
@@ -182,7 +184,11 @@ impl Tracer<'_> {
         self.evidence.past.or_gather(self.pace, || {
             let recent = history.repository.commits(Some(history.accepted), history.head)?;
             let recent = recent.into_iter().zip(1..).collect();
-            Ok(Past { index: Index::of(history, self.root)?, recent })
+            Ok(Past {
+                index: Index::of(history, self.root)?,
+                strays: Index::of_strays(history)?,
+                recent,
+            })
         })
     }
 
@@ -239,7 +245,8 @@ impl Tracer<'_> {
         for path in names::inner_names(name).map(|inner| format!("{folder}{inner}.md")) {
             let Some(blob) = history.accepted_blob(&path)? else { continue };
             let from = Topic::of_file(&path);
-            let version = Version { path, blob, added_by: history.accepted, ended_by: None };
+            let version =
+                Version { path, blob, added_by: history.accepted, ended_by: None, is_stray: false };
             if let Some(audiences) = self.audiences_of(history, &version)?
                 && (audiences[1].is_nobody() || !audiences[1].tags.is_empty())
                 && !self.evidence.narrowings.topics.contains(&from)
