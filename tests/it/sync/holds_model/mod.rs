@@ -380,9 +380,15 @@ impl<'d> World<'d> {
             let served = self.view(device, reader);
             let served = served.values().flat_map(|text| oracle::tokens(text)).map(str::to_owned);
             let granted = oracle::granted(&self.rules(device), group, &self.facts(device));
-            assert_eq!(BTreeSet::from_iter(served), granted, "{group} on {device}");
+            assert_eq!(BTreeSet::from_iter(served), granted, "{group} on {device}: {}", self.describe(device));
         }
         Ok(())
+    }
+
+    /// For a failure.
+    fn describe(&self, device: usize) -> String {
+        let (facts, scratch) = (self.facts(device), &self.devices[device]);
+        format!("{facts:#?}\n{}{}", scratch.read("policy.yaml"), scratch.doss(&["check"]).stdout)
     }
 
     fn view(&self, device: usize, reader: &str) -> Facts {
@@ -403,7 +409,7 @@ impl<'d> World<'d> {
             let leak = |leak| format!("G9: on {device}, by {by}, {leak}");
             let checked = self.oracle.check(group, &served).map_err(leak);
             self.served += checked
-                .inspect_err(|_| println!("{:#?}\n{:?}", self.facts(device), self.rules(device)))?;
+                .inspect_err(|_| println!("{}", self.describe(device)))?;
         }
         Ok(())
     }
