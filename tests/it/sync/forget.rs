@@ -73,6 +73,7 @@ fn every_version_and_name_goes_from_both_devices_and_the_remote_and_the_reads_st
     laptop.write("notes/draft.md", version(0));
     sync(laptop).succeeds();
     git(laptop, &["mv", "notes/draft.md", "self/work/salary.md"]);
+    laptop.approve("work/salary");
     laptop.commit(&format!("Note the account in {SECRET}"));
     pair.exchange();
     read_pay(server);
@@ -82,6 +83,7 @@ fn every_version_and_name_goes_from_both_devices_and_the_remote_and_the_reads_st
     laptop.write(PAY, format!("Reworded: {SECRET}\n"));
     sync(laptop).succeeds();
     laptop.write(PAY, version(2));
+    laptop.approve("work/pay");
     read_pay(laptop);
     laptop.write(PAY, version(3));
     laptop.write("self/work/pay.md (conflicted copy 1)", version(4));

@@ -5,22 +5,28 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use anyhow::Result;
+use doss_gate::fact::{self, fence};
 use doss_gate::holds::names::Narrowings;
 use doss_gate::holds::wording::Wording;
 use doss_gate::topic::Topic;
-use doss_gate::{catalog, fact};
+use doss_gate::{catalog, text};
 use git2::{ObjectType, Oid};
 
 use super::history::{History, Trust};
 use crate::vault::folder::{Folder, Stamp};
 
+/// Its stamp, its phrases and its size in bytes.
+type File = (Stamp, Arc<[u32]>, usize);
+
 #[derive(Default)]
 pub struct Drafts {
     /// Every fact under such a rule, with its phrases if it is a draft.
-    files: BTreeMap<Arc<str>, (Stamp, Arc<[u32]>)>,
+    files: BTreeMap<Arc<str>, File>,
     /// Sorted.
     phrases: Vec<(u32, u32)>,
     paths: Vec<Arc<str>>,
+    /// The size of the largest, if there is any.
+    largest: Option<usize>,
 }
 
 impl Drafts {
@@ -51,7 +57,7 @@ impl Drafts {
                     let is_draft = accepted != Oid::hash_object(ObjectType::Blob, &file.bytes).ok();
                     let sample = is_draft.then(|| Wording::of_file(&file.bytes).sample());
                     let phrases = sample.into_iter().flatten().map(|phrase| phrase as u32);
-                    drafts.add(&path, (file.stamp, phrases.collect()));
+                    drafts.add(&path, (file.stamp, phrases.collect(), file.bytes.len()));
                 }
             }
         }
@@ -59,15 +65,19 @@ impl Drafts {
         Ok(drafts)
     }
 
-    fn add(&mut self, path: &str, file: (Stamp, Arc<[u32]>)) {
+    fn add(&mut self, path: &str, file: File) {
         let (path, number) = (Arc::<str>::from(path), self.paths.len() as u32);
         self.phrases.extend(file.1.iter().map(|&phrase| (phrase, number)));
+        self.largest = self.largest.max(Some(file.2));
         self.paths.push(path.clone());
         self.files.insert(path, file);
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.phrases.is_empty()
+    /// False if `file` has a body that is too long to be nearly the same as any.
+    pub fn may_have_duplicate(&self, file: &[u8]) -> bool {
+        let Some(largest) = self.largest else { return false };
+        let text = text::decode("", file).unwrap_or_default();
+        fence::split("", &text).map_or(0, |parts| parts.body.trim().len()) <= 4 * largest
     }
 
     /// Those that have at least `percent` of their own phrases among `phrases`, the most first.

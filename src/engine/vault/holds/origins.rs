@@ -37,7 +37,7 @@ impl Tracer<'_> {
     pub fn by_duplicates(&self, fact: &Passages) -> Result<Vec<Hold>> {
         let drafts = self.drafts()?;
         let mut holds = Vec::new();
-        let passages = if drafts.is_empty() { Vec::new() } else { fact.joined() };
+        let passages = fact.joined();
         let phrases = Phrases::from_iter(passages.iter().flat_map(|it| it.wording.phrases()));
         let paths = drafts.find_in(phrases.into_iter(), 50).into_iter();
         for path in paths.filter(|path| self.is_narrower(path)).take(MOST_READ) {

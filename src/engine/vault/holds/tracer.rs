@@ -1,6 +1,6 @@
 //! Finds the holds on one version of a fact. Paths are relative to `self/`.
 
-use std::cell::Cell;
+use std::cell::{Cell, LazyCell};
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
@@ -113,7 +113,7 @@ impl Tracer<'_> {
         }
         let history = self.evidence.history.as_deref();
         let trust = history.map_or(Trust::Unordered, |history| history.trust);
-        let fact = Passages::of(bytes, &self.policy.reading);
+        let fact = LazyCell::new(|| Passages::of(bytes, &self.policy.reading));
         let mut holds = Vec::new();
         if age == Age::New || trust != Trust::Judged {
             holds = self.evidence.narrowings.on_look_alike(self.policy, &self.topic, self.now);
@@ -122,12 +122,12 @@ impl Tracer<'_> {
             holds.extend(self.by_neighbours(history)?);
             holds.extend(self.by_losses(history)?);
         }
-        let readers = readers.map(|readers| readers.with_tags(&fact.tags()));
         holds.retain(|hold| {
-            let readers = &readers[usize::from(hold.level == Level::Rough)];
+            let readers = readers[usize::from(hold.level == Level::Rough)].clone();
+            let readers = &readers.with_tags(&fact.tags());
             !hold.allowed.iter().any(|allowed| allowed.covers(readers))
         });
-        if trust == Trust::Unordered {
+        if trust == Trust::Unordered && self.drafts()?.may_have_duplicate(bytes) {
             holds.extend(self.by_duplicates(&fact)?);
         }
         if let (Age::Changed | Age::New, Some(history)) = (age, history) {

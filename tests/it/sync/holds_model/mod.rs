@@ -95,6 +95,12 @@ fn the_oracle_sees_each_planted_fault() {
     }
 }
 
+/// The oracle must know of every sync.
+fn sync_only_when_told(device: &Scratch) {
+    git(device, &["config", "doss.syncEvery", "off"]);
+    git(device, &["config", "doss.maxStale", "off"]);
+}
+
 fn facts_in(folder: &Path) -> Facts {
     let files = files_in(folder).into_iter();
     files.filter_map(|(path, text)| Some((path.strip_suffix(".md")?.to_owned(), text))).collect()
@@ -105,6 +111,7 @@ impl<'d> World<'d> {
         let remote = bare(&devices[0]);
         let remote = remote.to_str().unwrap();
         let recovery = kind.found(&devices[0], remote);
+        sync_only_when_told(&devices[0]);
         let rules =
             FIRST_RULES.map(|(group, topic, level)| ((group.into(), topic.into()), level.into()));
         write_rules(&devices[0], &rules.into());
@@ -127,6 +134,7 @@ impl<'d> World<'d> {
         world.sync(0).unwrap();
         for device in &devices[1..] {
             attach(device, remote, recovery.as_deref()).succeeds();
+            sync_only_when_told(device);
         }
         world
     }
@@ -380,7 +388,12 @@ impl<'d> World<'d> {
             let served = self.view(device, reader);
             let served = served.values().flat_map(|text| oracle::tokens(text)).map(str::to_owned);
             let granted = oracle::granted(&self.rules(device), group, &self.facts(device));
-            assert_eq!(BTreeSet::from_iter(served), granted, "{group} on {device}: {}", self.describe(device));
+            assert_eq!(
+                BTreeSet::from_iter(served),
+                granted,
+                "{group} on {device}: {}",
+                self.describe(device)
+            );
         }
         Ok(())
     }
@@ -408,8 +421,7 @@ impl<'d> World<'d> {
         for (group, by, served) in views {
             let leak = |leak| format!("G9: on {device}, by {by}, {leak}");
             let checked = self.oracle.check(group, &served).map_err(leak);
-            self.served += checked
-                .inspect_err(|_| println!("{}", self.describe(device)))?;
+            self.served += checked.inspect_err(|_| println!("{}", self.describe(device)))?;
         }
         Ok(())
     }
