@@ -38,10 +38,15 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
     let vault = Vault::open(vault_path)?;
     let topics =
         args.topics.iter().map(|typed| values::topic(typed)).collect::<Result<Vec<_>>>()?;
+    let read = || terminal::with_progress("reading the history", || forget::plan(&vault, &topics));
+    let before_pull = follow::has_remote(&vault).then(read);
     if let Err(error) = follow::catch_up(&vault, Duration::ZERO) {
         tell!("warning: this is as last fetched: {error:#}");
     }
-    let plan = terminal::with_progress("reading the history", || forget::plan(&vault, &topics))?;
+    let plan = read()?;
+    if let Some(Ok(earlier)) = &before_pull {
+        plan.require_same_fact(earlier)?;
+    }
     show(&vault, &plan)?;
     if args.dry_run {
         say!("dry run: nothing was erased");
@@ -113,6 +118,13 @@ fn out_of_reach(vault: &Vault, plan: &Plan) -> Result<Vec<String>> {
             "the copies that the remote's host keeps: GitHub, for one, purges them only on request"
                 .into(),
         );
+    }
+    for (path, what) in [
+        (".trash", "your note app's trash, in .trash/: empty it"),
+        ("self/.trash", "your note app's trash, in self/.trash/: empty it"),
+        (".git/worktrees", "the linked work trees that `git worktree list` names"),
+    ] {
+        lines.extend(root.stat(path).is_ok().then(|| what.to_owned()));
     }
     let this = devices::known_id(vault.path(), &root);
     let devices = Registry::read(&root).devices;

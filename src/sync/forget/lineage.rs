@@ -12,11 +12,13 @@ use doss_engine::vault::{AREAS, records};
 use git2::{Oid, Sort, Tree};
 
 use super::tombstone::{Birth, Tombstone};
-use crate::sync::git::repo::{self, Repo};
+use crate::sync::git::repo::{self, Changes, Repo};
 use crate::sync::git::{changed, work_tree};
 use crate::sync::incoming::renames;
 
 pub type Paths = BTreeSet<Vec<u8>>;
+/// The old and the new path of each file.
+type Moves = Vec<(Vec<u8>, Vec<u8>)>;
 /// Deleted files, each by its path and its last blob.
 pub type Deleted = BTreeSet<(Vec<u8>, Oid)>;
 
@@ -35,10 +37,12 @@ pub struct Step {
     time: i64,
     /// The files that are as no parent has them, with their blobs.
     pub written: BTreeMap<Vec<u8>, Oid>,
-    /// Those of them that no parent has at all.
+    /// Those of them that continue no parent's file of that path.
     added: Paths,
     /// For each parent, the files that it has and this step lacks.
     removed: Vec<Paths>,
+    /// For each parent, what `doss mv` did since. That also tells two files of one path apart.
+    recorded: Vec<Moves>,
 }
 
 /// One fact's files, or those of several.
@@ -54,6 +58,36 @@ fn is_note(path: &[u8]) -> bool {
     AREAS.iter().any(|it| it.as_bytes() == area)
         && !records::is_path(path)
         && !changed::is_debris(path)
+}
+
+/// Where the records that `changes` add took the files of `old`.
+fn recorded_moves(repo: &Repo, old: Option<&Tree>, changes: &Changes) -> Result<Moves> {
+    let mut all = Vec::<records::Move>::new();
+    for (path, version) in changes {
+        if let Some(file) = version.filter(|_| records::kind_of(path) == Some(records::Move::KIND))
+            && repo::version_in(old, path).is_none()
+        {
+            all.extend(records::parse("", &repo.bytes(file)?).unwrap_or_default());
+        }
+    }
+    all.sort();
+    let step = |path: String, record: &records::Move| {
+        let rest =
+            path.strip_prefix(&record.from).filter(|it| it.is_empty() || it.starts_with('/'));
+        match rest {
+            Some(rest) => Some(format!("{}{rest}", record.topic)),
+            // `doss mv` takes only a free name, so this file had been deleted.
+            None if path == record.topic => None,
+            None => Some(path),
+        }
+    };
+    let moved = |from: &Vec<u8>| {
+        let to = all.iter().try_fold(renames::inside_facts(from)?.to_owned(), step)?;
+        let to = renames::from_root(&to);
+        let has_arrived = to != *from && changes.get(&to).is_some_and(Option::is_some);
+        (has_arrived && repo::version_in(old, from).is_some()).then(|| (from.clone(), to))
+    };
+    Ok(changes.keys().filter(|path| !all.is_empty() && is_note(path)).filter_map(moved).collect())
 }
 
 impl<'r> History<'r> {
@@ -88,22 +122,43 @@ impl<'r> History<'r> {
         if olds.is_empty() {
             olds.push(None);
         }
-        let (mut written, mut removed) = (None::<BTreeMap<_, _>>, Vec::new());
+        let (mut written, mut removed, mut recorded) =
+            (None::<BTreeMap<_, _>>, Vec::new(), Vec::new());
         for old in &olds {
             let mut changes = self.repo.changes(old.as_ref(), new.as_ref())?;
+            let moves = recorded_moves(self.repo, old.as_ref(), &changes)?;
             changes.retain(|path, _| is_note(path));
-            removed.push(changes.extract_if(.., |_, it| it.is_none()).map(|it| it.0).collect());
+            let mut gone =
+                Paths::from_iter(changes.extract_if(.., |_, it| it.is_none()).map(|it| it.0));
+            // Another file may have taken the old path, or have been deleted to free the new one.
+            let ends = moves.iter().flat_map(|(from, to)| [from, to]);
+            gone.extend(ends.filter(|it| repo::version_in(old.as_ref(), it).is_some()).cloned());
+            removed.push(gone);
+            recorded.push(moves);
             let blobs = changes.iter().filter_map(|(path, it)| Some((path.clone(), (*it)?.id)));
             written
                 .get_or_insert_with(|| blobs.collect())
                 .retain(|path, _| changes.contains_key(path));
         }
         let written = written.unwrap_or_default();
-        let is_new =
-            |path: &&Vec<u8>| olds.iter().all(|it| repo::version_in(it.as_ref(), path).is_none());
+        let is_new = |path: &&Vec<u8>| {
+            olds.iter().zip(&removed).all(|(old, gone)| {
+                gone.contains(*path) || repo::version_in(old.as_ref(), path).is_none()
+            })
+        };
         let added = written.keys().filter(is_new).cloned().collect();
         let generation = parents.iter().map(|it| self.steps[*it].generation + 1).max().unwrap_or(0);
-        self.steps.push(Step { commit, tree, parents, generation, time, written, added, removed });
+        self.steps.push(Step {
+            commit,
+            tree,
+            parents,
+            generation,
+            time,
+            written,
+            added,
+            removed,
+            recorded,
+        });
         Ok(())
     }
 
@@ -120,14 +175,19 @@ impl<'r> History<'r> {
     }
 
     /// The old and new path of each file that moved between a parent and the step at `position`.
-    fn moves(&self, parent: usize, position: usize) -> Result<Vec<(Vec<u8>, Vec<u8>)>> {
-        let added = &self.steps[position].added;
-        if added.is_empty() {
-            return Ok(Vec::new());
+    fn moves(&self, parent: usize, position: usize) -> Result<Moves> {
+        let Step { added, parents, recorded, .. } = &self.steps[position];
+        let of_parent = parents.iter().zip(recorded).filter(|(it, _)| **it == parent);
+        let mut moves = Moves::from_iter(of_parent.flat_map(|(_, moves)| moves).cloned());
+        if !added.is_empty() {
+            let (old, new) = (self.tree(parent)?, self.tree(position)?);
+            let known = Paths::from_iter(moves.iter().flat_map(|(from, to)| [from, to]).cloned());
+            let mut guessed = renames::in_vault(self.repo, Some(&old), Some(&new))?;
+            guessed.retain(|(from, to)| {
+                is_note(from) && added.contains(to) && !known.contains(from) && !known.contains(to)
+            });
+            moves.extend(guessed);
         }
-        let (old, new) = (self.tree(parent)?, self.tree(position)?);
-        let mut moves = renames::in_vault(self.repo, Some(&old), Some(&new))?;
-        moves.retain(|(old, new)| is_note(old) && added.contains(new));
         Ok(moves)
     }
 
@@ -172,7 +232,9 @@ impl<'r> History<'r> {
                 }
                 let is_plain_step = step.parents.len() == 1;
                 for path in here.iter().filter(|path| !step.added.contains(*path)) {
-                    if is_plain_step || self.blob(parent, path)?.is_some() {
+                    if !removed.contains(path)
+                        && (is_plain_step || self.blob(parent, path)?.is_some())
+                    {
                         earlier.insert(path.clone());
                     }
                 }

@@ -72,7 +72,9 @@ pub fn forget(vault: &Vault, topics: &[Topic], shown: &Plan) -> Result<Forgotten
     let mut session = Session::begin(vault, Occasion::Command)?;
     membership::refuse_if_deactivated(&session.repo)?;
     super::encrypted::refuse_if_serve_only(&session.repo)?;
-    let Plan { tombstone, versions, .. } = Plan::make(&session.repo, topics)?;
+    let plan = Plan::make(&session.repo, topics)?;
+    plan.require_same_fact(shown)?;
+    let Plan { tombstone, versions, .. } = plan;
     ensure!(
         versions.keys().all(|path| shown.versions.contains_key(path)),
         "the fact has got another name meanwhile, so nothing was erased — run this again"

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use doss_engine::vault::FACTS;
 use doss_engine::vault::ledger::texts;
 use doss_gate::fact::owners_copy::OwnersCopy;
@@ -17,6 +17,7 @@ use crate::sync::git::repo::{self, Repo};
 
 pub struct Plan {
     pub(super) tombstone: Tombstone,
+    blobs: BTreeSet<Oid>,
     /// Each path that the fact has had, and how many versions it held.
     pub versions: BTreeMap<Vec<u8>, usize>,
     /// Its files in the work tree, with their conflict copies and backups.
@@ -73,10 +74,21 @@ impl Plan {
         names.extend(versions.keys().map(|path| tombstone::name_of(path)));
         Ok(Self {
             tombstone: Tombstone::new(&births, &names, &reused)?,
+            blobs: lineage.versions.values().flatten().copied().collect(),
             on_disk: files_on_disk(&history, &lineage)?,
             quoting: quoting(&history, &lineage, &sentences)?,
             versions,
         })
+    }
+
+    /// Fails if a pull since the `earlier` plan has given the name to another fact.
+    pub fn require_same_fact(&self, earlier: &Self) -> Result<()> {
+        ensure!(
+            earlier.blobs.is_empty() || !self.blobs.is_disjoint(&earlier.blobs),
+            "another device has moved that fact and given its name to another, so nothing was \
+             erased — `doss history` shows where it went"
+        );
+        Ok(())
     }
 
     /// Whether the fact has had this topic.

@@ -210,6 +210,40 @@ fn a_name_that_went_in_an_earlier_commit_than_the_new_one_came_is_forgotten_too(
 }
 
 #[test]
+fn a_note_that_took_the_facts_name_in_the_same_commit_is_another_fact() {
+    const OTHER: &str = "An unrelated note on gardening\n";
+    for is_moved_offline in [false, true] {
+        let pair = with_pay();
+        pair.server.doss(&["mv", "work/pay", "work/old"]).succeeds();
+        pair.server.write(PAY, OTHER);
+        if is_moved_offline {
+            forget(&pair.laptop).succeeds();
+        } else {
+            sync(&pair.server).succeeds();
+            forget(&pair.laptop).fails_with("given its name to another");
+            pair.laptop.doss(&["forget", "work/old", "--yes"]).succeeds();
+        }
+        sync(&pair.server).succeeds();
+        sync(&pair.laptop).succeeds();
+        assert_erased(&pair);
+        assert_eq!(pair.laptop.read(PAY), OTHER);
+    }
+}
+
+#[test]
+fn a_fact_that_was_moved_offline_onto_the_forgotten_ones_name_stays() {
+    let pair = with_pay();
+    let role = pair.server.read(ROLE);
+    fs::remove_file(pair.server.vault.join(PAY)).unwrap();
+    pair.server.doss(&["mv", "work/role", "work/pay"]).succeeds();
+    forget(&pair.laptop).succeeds();
+    sync(&pair.server).succeeds();
+    sync(&pair.laptop).succeeds();
+    assert_eq!(traces(&pair.laptop, &pair.remote), [""; 0]);
+    assert_eq!(pair.laptop.read(PAY), role);
+}
+
+#[test]
 fn other_facts_that_had_its_names_stay_and_so_does_a_new_one() {
     let pair = Pair::new();
     let Pair { laptop, server, .. } = &pair;
