@@ -370,3 +370,17 @@ fn every_schedule_obeys_finished_saves_serves_whole_states_and_settles() {
         "only {served} answers held a fact before the vault settled"
     );
 }
+
+#[test]
+fn each_planted_fault_has_one_place_in_the_core() {
+    let engine = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
+    let faults = std::fs::read_to_string(engine.join("../../tests/planted-faults.tsv")).unwrap();
+    for line in faults.lines() {
+        let [fault, file, right, _] = Vec::from_iter(line.split('\t'))[..] else {
+            panic!("{line}")
+        };
+        let source = std::fs::read_to_string(engine.join("live/core").join(file)).unwrap();
+        assert_eq!(source.matches(right).count(), 1, "{fault}");
+    }
+    assert!(faults.lines().count() >= 20);
+}
