@@ -7,7 +7,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use doss_engine::live;
-use doss_engine::search::{self, Query, Searcher, Served};
+use doss_engine::search::{self, Query, RecordedFact, Searcher};
 use doss_engine::vault::{self, Sealed, Vault};
 use doss_gate::decision::Offer;
 use doss_gate::policy;
@@ -232,8 +232,8 @@ impl From<policy::Level> for Level {
     }
 }
 
-impl From<Served> for Fact {
-    fn from(Served { topic, level, text }: Served) -> Self {
+impl From<RecordedFact> for Fact {
+    fn from(RecordedFact { topic, level, text }: RecordedFact) -> Self {
         Self { topic: topic.as_str().into(), level: level.into(), text: text.to_string() }
     }
 }

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail};
 use doss_engine::live::{Audited, Session};
 use doss_engine::vault::folder::Folder;
 use doss_engine::vault::{FACTS, Vault};
-use doss_engine::view::{self, Manifest, State};
+use doss_engine::view::{self, Manifest, ViewState};
 use jiff::Timestamp;
 use rayon::prelude::*;
 use sha2::{Digest, Sha256};
@@ -35,7 +35,9 @@ impl Copy {
             if view.is_over() {
                 bail!("the view expired before it was ready — give a longer --ttl");
             }
-            if before.is_some() && view.generation() == before && copy.manifest.state == State::Open
+            if before.is_some()
+                && view.generation() == before
+                && copy.manifest.state == ViewState::Open
             {
                 return Ok(Some(copy));
             }

@@ -24,6 +24,7 @@ mod api;
 mod cli;
 #[cfg(target_os = "linux")]
 mod daemon;
+mod doctor;
 mod edit;
 mod export;
 mod keys;

@@ -19,7 +19,7 @@ use crate::inodes::{DOT_OFFSETS, Ino, Kind};
 use crate::kernel::Kernel;
 use crate::linger::Linger;
 use crate::operations::{Caller, Failure, Operations};
-use crate::tree::Patience;
+use crate::tree::WaitFor;
 use crate::upkeep::Waker;
 use crate::waiting::WaitingRoom;
 
@@ -28,7 +28,7 @@ const LONG: Duration = Duration::from_secs(24 * 60 * 60);
 const BLOCK: u32 = 4096;
 const CACHING_FOLDER: FileHandle = FileHandle(1);
 
-pub struct Served {
+pub struct Handler {
     pub operations: Arc<Mutex<Operations>>,
     pub waiting: WaitingRoom,
     pub linger: Linger,
@@ -55,18 +55,18 @@ impl From<Failure> for Errno {
     }
 }
 
-impl Served {
+impl Handler {
     /// Runs `operation` and hands its outcome to `reply`, now or when the tree has settled.
     fn answer<T>(
         &self,
-        operation: impl Fn(&mut Operations, Patience) -> Result<T, Failure> + Send + 'static,
+        operation: impl Fn(&mut Operations, WaitFor) -> Result<T, Failure> + Send + 'static,
         reply: impl FnOnce(&mut Operations, Result<T, Failure>) + Send + 'static,
     ) {
         let (operations, waker, mut reply) =
             (self.operations.clone(), self.waker.clone(), Some(reply));
-        let mut attempt = move |patience, is_last: bool| {
+        let mut attempt = move |wait_for, is_last: bool| {
             let mut operations = operations.lock();
-            let outcome = operation(&mut operations, patience);
+            let outcome = operation(&mut operations, wait_for);
             let must_wait = matches!(outcome, Err(Failure::Unsettled)) && !is_last;
             // Under the lock, so that no invalidation can overtake the reply that it is about.
             if let Some(reply) = reply.take_if(|_| !must_wait) {
@@ -78,7 +78,7 @@ impl Served {
             !must_wait
         };
         let deferred = self.operations.lock().rewinds.deferred.take();
-        if !attempt(Patience::Wait, false) {
+        if !attempt(WaitFor::Changes, false) {
             self.waiting.admit(attempt);
         }
         self.expire_if_open(deferred);
@@ -207,7 +207,7 @@ fn prepare_reading(
     FopenFlags::FOPEN_KEEP_CACHE | FopenFlags::FOPEN_NOFLUSH
 }
 
-impl Filesystem for Served {
+impl Filesystem for Handler {
     fn init(&mut self, _: &Request, config: &mut KernelConfig) -> io::Result<()> {
         handshake::negotiate(config)
     }
@@ -219,7 +219,7 @@ impl Filesystem for Served {
         };
         let (caller, owner) = (caller(request), self.owner);
         self.answer(
-            move |operations, patience| operations.lookup(parent.0, &name, caller, patience),
+            move |operations, wait_for| operations.lookup(parent.0, &name, caller, wait_for),
             move |operations, ino| match ino.and_then(|ino| attributes(operations, ino, owner)) {
                 Ok((attributes, lifetime)) => reply.entry_with_ttls(
                     &lifetime.attributes,
@@ -239,7 +239,7 @@ impl Filesystem for Served {
     fn getattr(&self, request: &Request, ino: INodeNo, _: Option<FileHandle>, reply: ReplyAttr) {
         let (caller, owner) = (caller(request), self.owner);
         self.answer(
-            move |operations, patience| operations.refresh(ino.0, caller, patience),
+            move |operations, wait_for| operations.refresh(ino.0, caller, wait_for),
             move |operations, fresh| match fresh.and_then(|()| attributes(operations, ino.0, owner))
             {
                 Ok((attributes, lifetime)) => reply.attr(&lifetime.attributes, &attributes),
@@ -251,7 +251,7 @@ impl Filesystem for Served {
     fn open(&self, request: &Request, ino: INodeNo, _: OpenFlags, _: bool, reply: ReplyOpen) {
         let (caller, kernel) = (caller(request), self.kernel.clone());
         self.answer(
-            move |operations, patience| operations.open(ino.0, caller, patience),
+            move |operations, wait_for| operations.open(ino.0, caller, wait_for),
             move |operations, handle| match handle {
                 Ok(handle) => reply.opened(
                     FileHandle(handle),
@@ -275,7 +275,7 @@ impl Filesystem for Served {
     ) {
         let caller = caller(request);
         self.answer(
-            move |operations, patience| operations.reload(handle.0, caller, patience),
+            move |operations, wait_for| operations.reload(handle.0, caller, wait_for),
             move |operations, loaded| match loaded.and_then(|()| operations.read(handle.0)) {
                 Ok(content) => {
                     let rest = usize::try_from(offset)
@@ -307,7 +307,7 @@ impl Filesystem for Served {
     fn opendir(&self, _: &Request, ino: INodeNo, _: OpenFlags, reply: ReplyOpen) {
         let kernel = self.kernel.clone();
         self.answer(
-            move |operations, patience| operations.open_folder(ino.0, patience),
+            move |operations, wait_for| operations.open_folder(ino.0, wait_for),
             move |operations, may_cache| match may_cache {
                 Ok(true) => {
                     if operations.rewinds.note_open(ino.0) {
@@ -334,7 +334,7 @@ impl Filesystem for Served {
     ) {
         let owner = self.owner;
         self.answer(
-            move |operations, patience| operations.list_from(ino.0, offset, patience),
+            move |operations, wait_for| operations.list_from(ino.0, offset, wait_for),
             move |operations, listed| match listed {
                 Ok(()) => {
                     fill(operations, ino.0, offset, owner, &mut reply);

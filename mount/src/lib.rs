@@ -33,5 +33,5 @@ pub use connection::{Connection, Unanswered};
 pub use server::Server;
 pub use session::{Mounted, Settings, mount};
 pub use table::MountPoint;
-pub use tree::{Empty, Entry, Opened, Patience, Tree, Unsettled, Version};
+pub use tree::{Empty, Entry, Opened, Tree, Unsettled, Version, WaitFor};
 pub use upkeep::Waker;

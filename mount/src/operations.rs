@@ -11,7 +11,7 @@ use crate::inodes::{Ino, Inodes, Kind, Node, Stale};
 use crate::open_files::{Handle, OpenFiles};
 use crate::rewinds::Rewinds;
 use crate::state_log::{Record, StateLog};
-use crate::tree::{Entry, Opened, Patience, Tree, Unsettled};
+use crate::tree::{Entry, Opened, Tree, Unsettled, WaitFor};
 
 /// How many threads may be in the middle of a retried open before the oldest is forgotten.
 const RETRYING_THREADS: NonZeroUsize = NonZeroUsize::new(256).unwrap();
@@ -83,9 +83,9 @@ impl Operations {
         parent: Ino,
         name: &str,
         caller: Caller,
-        patience: Patience,
+        wait_for: WaitFor,
     ) -> Result<Ino, Failure> {
-        let found = self.look_up(parent, name, caller, patience);
+        let found = self.look_up(parent, name, caller, wait_for);
         match found {
             Ok(ino) => {
                 self.remember(ino);
@@ -106,12 +106,12 @@ impl Operations {
         parent: Ino,
         name: &str,
         caller: Caller,
-        patience: Patience,
+        wait_for: WaitFor,
     ) -> Result<Ino, Failure> {
         let path = self.inodes.path_in(parent, name).ok_or(Failure::Absent)?;
         if let Some(retry) = self.retries.get_mut(&caller.thread).filter(|retry| retry.path == path)
         {
-            let opened = self.tree.open(&path, caller.uid, patience)?.map_err(|_| Failure::Io)?;
+            let opened = self.tree.open(&path, caller.uid, wait_for)?.map_err(|_| Failure::Io)?;
             if let Some(opened) = opened {
                 let ino =
                     self.inodes.observe(parent, name, Some(opened.entry)).ok_or(Failure::Absent)?;
@@ -119,7 +119,7 @@ impl Operations {
                 return Ok(ino);
             }
         }
-        let entry = self.tree.find(&path, patience)?;
+        let entry = self.tree.find(&path, wait_for)?;
         // A file that came back only now was absent when its content was to be taken.
         let is_retry = self.retries.peek(&caller.thread).is_some_and(|retry| retry.path == path);
         if is_retry && matches!(entry, Some(Entry::File(_))) {
@@ -127,14 +127,14 @@ impl Operations {
         }
         let ino = self.inodes.observe(parent, name, entry).ok_or(Failure::Absent)?;
         if entry == Some(Entry::Generated) {
-            self.refresh(ino, caller, patience)?;
+            self.refresh(ino, caller, wait_for)?;
         }
         Ok(ino)
     }
 
     /// Brings what `stat` shows of a node up to date, where the kernel is not told when to ask.
-    pub fn refresh(&mut self, ino: Ino, caller: Caller, patience: Patience) -> Result<(), Failure> {
-        self.judge(ino, patience)?;
+    pub fn refresh(&mut self, ino: Ino, caller: Caller, wait_for: WaitFor) -> Result<(), Failure> {
+        self.judge(ino, wait_for)?;
         let node = self.inodes.get(ino).ok_or(Failure::Stale)?;
         match node.kind {
             Kind::File { revoked, .. } if revoked || !node.attached => {
@@ -148,10 +148,10 @@ impl Operations {
             }
             Kind::File { .. } => Ok(()),
             // This may be a rewind: see `rewinds`.
-            Kind::Folder(ref folder) if folder.caching_readers > 0 => self.list(ino, patience),
-            Kind::Generated { .. } => self.content(ino, caller, patience).map(drop),
+            Kind::Folder(ref folder) if folder.caching_readers > 0 => self.list(ino, wait_for),
+            Kind::Generated { .. } => self.content(ino, caller, wait_for).map(drop),
             Kind::Folder(_) if node.attached => Ok(()),
-            Kind::Folder(_) => self.confirm_folder(ino, patience),
+            Kind::Folder(_) => self.confirm_folder(ino, wait_for),
         }
     }
 
@@ -163,9 +163,9 @@ impl Operations {
             && appeared.elapsed().is_ok_and(|age| age < EDITING)
     }
 
-    fn confirm_folder(&mut self, ino: Ino, patience: Patience) -> Result<(), Failure> {
+    fn confirm_folder(&mut self, ino: Ino, wait_for: WaitFor) -> Result<(), Failure> {
         let path = self.inodes.path(ino).ok_or(Failure::Stale)?;
-        if self.tree.find(&path, patience)? == Some(Entry::Folder) {
+        if self.tree.find(&path, wait_for)? == Some(Entry::Folder) {
             self.inodes.reattach(ino);
             return Ok(());
         }
@@ -174,9 +174,9 @@ impl Operations {
     }
 
     /// The tree's content for the path of `ino`, whatever version that is by now.
-    fn content(&mut self, ino: Ino, caller: Caller, patience: Patience) -> Result<Opened, Failure> {
+    fn content(&mut self, ino: Ino, caller: Caller, wait_for: WaitFor) -> Result<Opened, Failure> {
         let path = self.inodes.path(ino).ok_or(Failure::Stale)?;
-        let opened = self.tree.open(&path, caller.uid, patience)?;
+        let opened = self.tree.open(&path, caller.uid, wait_for)?;
         let opened = opened.map_err(|_| Failure::Io)?.ok_or(Failure::Absent)?;
         if let Some(Kind::Generated { last_size }) = self.inodes.kind_mut(ino) {
             *last_size = opened.content.len() as u32;
@@ -185,8 +185,8 @@ impl Operations {
     }
 
     /// Returns the new handle.
-    pub fn open(&mut self, ino: Ino, caller: Caller, patience: Patience) -> Result<u64, Failure> {
-        let outcome = self.open_content(ino, caller, patience);
+    pub fn open(&mut self, ino: Ino, caller: Caller, wait_for: WaitFor) -> Result<u64, Failure> {
+        let outcome = self.open_content(ino, caller, wait_for);
         if matches!(outcome, Err(Failure::Unsettled)) {
             return Err(Failure::Unsettled);
         }
@@ -220,24 +220,24 @@ impl Operations {
         &mut self,
         ino: Ino,
         caller: Caller,
-        patience: Patience,
+        wait_for: WaitFor,
     ) -> Result<Arc<[u8]>, Failure> {
         let node = self.inodes.get(ino).ok_or(Failure::Stale)?;
         let Kind::File { revoked, .. } = node.kind else {
-            return Ok(self.content(ino, caller, patience)?.content);
+            return Ok(self.content(ino, caller, wait_for)?.content);
         };
         if let Some(Retry { path, taken: Some((taken_ino, taken)) }) =
             self.retries.peek(&caller.thread)
             && *taken_ino == ino
         {
             // An unsettled path is judged again, as every open handle's is, when it has settled.
-            let found = self.tree.find(path, Patience::Wait);
+            let found = self.tree.find(path, WaitFor::Changes);
             let permits =
                 found.and_then(|entry| self.permits((path, entry), ino, Some(&taken.content)));
             let is_gone = revoked || permits == Ok(false);
             return if is_gone { Err(Failure::Absent) } else { Ok(taken.content.clone()) };
         }
-        self.current_content(ino, caller, patience)
+        self.current_content(ino, caller, wait_for)
     }
 
     /// The content of a file, if its name still leads to this version.
@@ -245,14 +245,14 @@ impl Operations {
         &mut self,
         ino: Ino,
         caller: Caller,
-        patience: Patience,
+        wait_for: WaitFor,
     ) -> Result<Arc<[u8]>, Failure> {
         let Some(&Node { kind: Kind::File { version, .. }, attached: true, .. }) =
             self.inodes.get(ino)
         else {
             return Err(Failure::Stale);
         };
-        let opened = self.content(ino, caller, patience)?;
+        let opened = self.content(ino, caller, wait_for)?;
         (opened.entry == Entry::File(version.into()))
             .then_some(opened.content)
             .ok_or(Failure::Stale)
@@ -300,35 +300,35 @@ impl Operations {
     }
 
     /// Makes the folder's children those that the tree has now.
-    pub fn list(&mut self, ino: Ino, patience: Patience) -> Result<(), Failure> {
+    pub fn list(&mut self, ino: Ino, wait_for: WaitFor) -> Result<(), Failure> {
         let generation = match self.tree.generation() {
-            Err(Unsettled) if patience == Patience::Spent => None,
+            Err(Unsettled) if wait_for == WaitFor::Nothing => None,
             generation => Some(generation?),
         };
         let folder = self.inodes.folder(ino).ok_or(Failure::Absent)?;
         if generation.is_some() && folder.checked == generation {
             return Ok(());
         }
-        let entries = self.tree.list(&folder.path, patience)?;
+        let entries = self.tree.list(&folder.path, wait_for)?;
         if entries.is_empty() {
-            self.confirm_folder(ino, patience)?;
+            self.confirm_folder(ino, wait_for)?;
         }
         self.inodes.observe_all(ino, &entries);
         let folder = self.inodes.folder_mut(ino).ok_or(Failure::Absent)?;
-        folder.checked = generation.filter(|_| patience == Patience::Wait);
+        folder.checked = generation.filter(|_| wait_for == WaitFor::Changes);
         Ok(())
     }
 
     /// A rewind starts a new listing, and so does going on with one that an earlier server began.
-    pub fn list_from(&mut self, ino: Ino, offset: u64, patience: Patience) -> Result<(), Failure> {
+    pub fn list_from(&mut self, ino: Ino, offset: u64, wait_for: WaitFor) -> Result<(), Failure> {
         let is_attached = self.inodes.get(ino).is_some_and(|node| node.attached);
         let is_listed = self.inodes.folder(ino).is_some_and(|folder| folder.is_listed);
-        if offset == 0 || is_attached && !is_listed { self.list(ino, patience) } else { Ok(()) }
+        if offset == 0 || is_attached && !is_listed { self.list(ino, wait_for) } else { Ok(()) }
     }
 
     /// Says whether the new descriptor may use the kernel's cached listing.
-    pub fn open_folder(&mut self, ino: Ino, patience: Patience) -> Result<bool, Failure> {
-        self.list(ino, patience)?;
+    pub fn open_folder(&mut self, ino: Ino, wait_for: WaitFor) -> Result<bool, Failure> {
+        self.list(ino, wait_for)?;
         let folder = self.inodes.folder_mut(ino).ok_or(Failure::Absent)?;
         if folder.cache_is_stale {
             return Ok(false);

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use crate::filesystem::{Owner, Served};
+use crate::filesystem::{Handler, Owner};
 use crate::handshake::Handshake;
 use crate::kernel::{Invalidation, Invalidator, Kernel};
 use crate::linger::Linger;
@@ -35,12 +35,12 @@ pub struct Server {
 impl Server {
     /// Goes on where the last server left off. `lent` comes from
     /// [`Connection::lend`](crate::Connection::lend). A file that is open stays readable if `tree`
-    /// gives it the same [`Version`](crate::Version) as the last tree did. `patience` and
+    /// gives it the same [`Version`](crate::Version) as the last tree did. `wait_for` and
     /// `on_disconnect` are as for [`mount`](crate::mount).
     pub fn resume(
         tree: impl Tree,
         lent: [OwnedFd; 3],
-        patience: Duration,
+        wait_for: Duration,
         on_disconnect: impl FnOnce() + Send + 'static,
     ) -> io::Result<Self> {
         let [device, requests, log] = lent;
@@ -50,20 +50,20 @@ impl Server {
         operations.inherit(&saved);
         operations.log = Some(StateLog::append_to(log, saved)?);
         let kernel = Kernel::open(handshake, device.as_fd())?;
-        Self::start(operations, kernel, (handshake, requests), patience, on_disconnect)
+        Self::start(operations, kernel, (handshake, requests), wait_for, on_disconnect)
     }
 
     pub(crate) fn start(
         operations: Operations,
         kernel: Kernel,
         (handshake, requests): (Handshake, OwnedFd),
-        patience: Duration,
+        wait_for: Duration,
         on_disconnect: impl FnOnce() + Send + 'static,
     ) -> io::Result<Self> {
-        let waiting = WaitingRoom::open(patience);
+        let waiting = WaitingRoom::open(wait_for);
         let operations = Arc::new(Mutex::new(operations));
         let (waker, woken) = Waker::new(waiting.wake.clone());
-        let served = Served {
+        let served = Handler {
             operations: operations.clone(),
             waiting,
             linger: Linger::new(requests.try_clone()?),

@@ -21,7 +21,7 @@ pub struct Settings<'a> {
     /// Whether other users than the one mounting get in.
     pub allow_other: bool,
     /// How long a request waits for the tree to settle.
-    pub patience: Duration,
+    pub wait_for: Duration,
 }
 
 pub struct Mounted {
@@ -43,7 +43,7 @@ pub fn mount(
         let (file, operations) = (device.file.as_fd(), Operations::new(Arc::new(tree)));
         let requests = (device.handshake, sys::clone_device(file)?);
         let kernel = Kernel::open(device.handshake, file)?;
-        Server::start(operations, kernel, requests, settings.patience, on_disconnect)
+        Server::start(operations, kernel, requests, settings.wait_for, on_disconnect)
     };
     Ok(Mounted { server: device.or_detach(start())?, point: device.point })
 }

@@ -6,7 +6,7 @@
 use crate::inodes::{Ino, Inodes, Kind, Node, ROOT};
 use crate::operations::{Caller, Failure, Operations};
 use crate::state_log::{NodeKind, Record, Saved};
-use crate::tree::{Entry, Patience, Unsettled, Version};
+use crate::tree::{Entry, Unsettled, Version, WaitFor};
 
 impl Operations {
     /// Counts a reference that a reply is about to give the kernel.
@@ -85,12 +85,12 @@ impl Operations {
     }
 
     /// Compares an inherited node with the tree, once.
-    pub fn judge(&mut self, ino: Ino, patience: Patience) -> Result<(), Unsettled> {
+    pub fn judge(&mut self, ino: Ino, wait_for: WaitFor) -> Result<(), Unsettled> {
         if !self.unjudged.contains(&ino) {
             return Ok(());
         }
         if let Some((node, path)) = self.inodes.get(ino).zip(self.inodes.path(ino)) {
-            let entry = self.tree.find(&path, patience)?;
+            let entry = self.tree.find(&path, wait_for)?;
             if !self.permits((&path, entry), ino, None)? {
                 self.revoke(ino);
             } else if node.attached {
@@ -106,18 +106,18 @@ impl Operations {
         &mut self,
         handle: u64,
         caller: Caller,
-        patience: Patience,
+        wait_for: WaitFor,
     ) -> Result<(), Failure> {
         let Some(ino) =
             self.open_files.get(handle).filter(|it| it.content.is_none()).map(|it| it.ino)
         else {
             return Ok(());
         };
-        self.judge(ino, patience)?;
+        self.judge(ino, wait_for)?;
         if let Some(Kind::File { revoked: true, .. }) = self.inodes.get(ino).map(|it| &it.kind) {
             return Err(Failure::Absent);
         }
-        let content = self.current_content(ino, caller, patience)?;
+        let content = self.current_content(ino, caller, wait_for)?;
         self.open_files.fill(handle, content);
         Ok(())
     }

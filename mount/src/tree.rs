@@ -5,16 +5,16 @@ use std::sync::Arc;
 
 /// The answer depends on a change that is under way. Other requests go on, and the question is
 /// put again when the tree calls [`crate::Waker::wake`]. A tree that is finishing work of its own
-/// may say this for up to 30 s after patience is spent.
+/// may say this for up to 30 s after the wait has run out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Unsettled;
 
 /// Whether the asker can still be told [`Unsettled`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Patience {
-    Wait,
+pub enum WaitFor {
+    Changes,
     /// What is still unsettled counts as absent.
-    Spent,
+    Nothing,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,16 +47,16 @@ pub trait Tree: Send + Sync + 'static {
     /// A number that stays the same only while the whole tree does, generated files aside.
     fn generation(&self) -> Result<u64, Unsettled>;
 
-    fn find(&self, path: &str, patience: Patience) -> Result<Option<Entry>, Unsettled>;
+    fn find(&self, path: &str, wait_for: WaitFor) -> Result<Option<Entry>, Unsettled>;
 
-    fn list(&self, folder: &str, patience: Patience) -> Result<Vec<(Box<str>, Entry)>, Unsettled>;
+    fn list(&self, folder: &str, wait_for: WaitFor) -> Result<Vec<(Box<str>, Entry)>, Unsettled>;
 
     /// An error reaches the reader as `EIO`.
     fn open(
         &self,
         path: &str,
         uid: u32,
-        patience: Patience,
+        wait_for: WaitFor,
     ) -> Result<io::Result<Option<Opened>>, Unsettled>;
 
     /// Whether a descriptor may go on reading `content`, now that the file at `path` has another
@@ -75,15 +75,15 @@ impl Tree for Empty {
         Ok(0)
     }
 
-    fn find(&self, path: &str, _: Patience) -> Result<Option<Entry>, Unsettled> {
+    fn find(&self, path: &str, _: WaitFor) -> Result<Option<Entry>, Unsettled> {
         Ok(path.is_empty().then_some(Entry::Folder))
     }
 
-    fn list(&self, _: &str, _: Patience) -> Result<Vec<(Box<str>, Entry)>, Unsettled> {
+    fn list(&self, _: &str, _: WaitFor) -> Result<Vec<(Box<str>, Entry)>, Unsettled> {
         Ok(Vec::new())
     }
 
-    fn open(&self, _: &str, _: u32, _: Patience) -> Result<io::Result<Option<Opened>>, Unsettled> {
+    fn open(&self, _: &str, _: u32, _: WaitFor) -> Result<io::Result<Option<Opened>>, Unsettled> {
         Ok(Ok(None))
     }
 

@@ -9,8 +9,8 @@ mod mcp_settings;
 mod openclaw;
 pub mod owner_messages;
 pub mod post_edit;
-pub mod rule_files;
 mod section;
+pub mod stop_hook;
 mod user_file;
 #[cfg(target_os = "linux")]
 pub mod watch_limits;

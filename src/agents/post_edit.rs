@@ -4,9 +4,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use doss_engine::lint;
 use doss_engine::vault::folder::Folder;
-use doss_engine::vault::{self, FACTS, Vault, acknowledged, check, rules, walk};
+use doss_engine::vault::{self, FACTS, Vault, acknowledged, check, lint, rules, walk};
 use doss_gate::catalog::Catalog;
 use doss_gate::diagnostic::{Code, Diagnostic};
 use doss_gate::policy::Level;

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use doss_gate::text::printable;
 
-use super::rule_files;
+use crate::sync::device::rule_files;
 
 const BEGIN: &str = "<!-- doss:begin -->";
 const END: &str = "<!-- doss:end -->";

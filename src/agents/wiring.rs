@@ -11,7 +11,8 @@ use super::connect_list::ConnectList;
 use super::locations::{self, Kind, Target};
 use super::mcp_settings::ServerEdit;
 use super::user_file::UserFile;
-use super::{openclaw, rule_files, section};
+use super::{openclaw, section};
+use crate::sync::device::rule_files;
 
 const ANSWERS_OTHERS: &str = "it also answers other people, so it must not reach the whole vault";
 

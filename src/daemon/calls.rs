@@ -18,7 +18,7 @@ const RESTART_TIME: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum State {
+pub enum MountState {
     Open,
     Sealed,
     Unresponsive,
@@ -28,7 +28,7 @@ pub enum State {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Health {
-    pub state: State,
+    pub state: MountState,
     pub cause: Option<String>,
     pub facts: usize,
     /// `None` if no worker answers.
@@ -98,8 +98,10 @@ pub(super) fn health(connect: impl Fn() -> io::Result<UnixStream>) -> Health {
         }
     };
     let (state, cause) = match answer {
-        Err(_) => (State::Dead, "its process is gone; `doss mount` or `doss unmount` clears it"),
-        _ => (State::Unresponsive, "its process does not answer; `doss unmount` ends it"),
+        Err(_) => {
+            (MountState::Dead, "its process is gone; `doss mount` or `doss unmount` clears it")
+        }
+        _ => (MountState::Unresponsive, "its process does not answer; `doss unmount` ends it"),
     };
     let health = answer.flatten().ok().and_then(|json| serde_json::from_slice(&json).ok());
     let cause = Some(cause.into());

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use rustix::fs::{Mode, OFlags};
 use rustix::process::{Pid, PidfdFlags, Signal};
 
-use super::messages::{self, Assignment, Occasion, Order, Status};
+use super::messages::{self, Assignment, Order, Start, Status};
 use super::worker;
 
 /// An executable, held open so that an upgrade on disk changes nothing until `doss restart`.
@@ -43,7 +43,7 @@ impl Child {
     /// worker is signalled when the calling thread ends.
     pub fn start(
         program: &Program,
-        (assignment, occasion): (&Assignment, Occasion),
+        (assignment, occasion): (&Assignment, Start),
         tell: impl Fn(u32, News) + Send + 'static,
     ) -> io::Result<Self> {
         let (socket, its_end) = messages::pair()?;

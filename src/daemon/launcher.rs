@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 
 use super::child::{Child, News, Program};
-use super::messages::{Assignment, Occasion, Status};
+use super::messages::{Assignment, Start, Status};
 
 pub enum Event {
     End(&'static str),
@@ -35,7 +35,7 @@ impl Launcher {
         self.sender.clone()
     }
 
-    pub fn start(&self, program: &Program, occasion: Occasion) -> Result<Child> {
+    pub fn start(&self, program: &Program, occasion: Start) -> Result<Child> {
         let events = self.events();
         let tell = move |pid, news| _ = events.send(Event::Worker(pid, news));
         Child::start(program, (&self.assignment, occasion), tell).context("cannot run the worker")
@@ -43,7 +43,7 @@ impl Launcher {
 
     /// Returns it when it is ready. `None` if it has failed, and said why.
     pub fn start_first(&self) -> Result<Option<Child>> {
-        let child = self.start(&self.program, Occasion::First)?;
+        let child = self.start(&self.program, Start::First)?;
         loop {
             match self.events.recv()? {
                 Event::Worker(_, News::Said(Status::Ready)) => return Ok(Some(child)),

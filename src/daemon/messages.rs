@@ -24,7 +24,7 @@ const FILES_SPACE: usize = rustix::cmsg_space!(ScmRights(8));
 #[derive(Serialize, Deserialize)]
 pub enum Order {
     /// Comes first. The worker starts its engine, and says `Ready` or `Failed`.
-    Start(Assignment, Occasion),
+    Start(Assignment, Start),
     /// With the connection's three descriptors, the registry's socket and, in the background, the
     /// log. The worker says `Serving`.
     Serve,
@@ -64,7 +64,7 @@ pub struct Assignment {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Occasion {
+pub enum Start {
     /// Nothing is mounted yet.
     First,
     /// `doss restart`: the last worker still serves.
@@ -131,7 +131,7 @@ mod tests {
             send_bytes(&keeper, order.as_bytes(), &[keeper.as_fd()][..order.len() / start.len()])
                 .unwrap();
         }
-        let Some((Order::Start(assignment, Occasion::Gap), files)) = receive(&worker) else {
+        let Some((Order::Start(assignment, Start::Gap), files)) = receive(&worker) else {
             panic!("no start")
         };
         assert_eq!(

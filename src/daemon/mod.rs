@@ -23,7 +23,7 @@ use doss_engine::live::{self, Listening, Roster};
 use doss_gate::requester::Room;
 use doss_mount::{MountPoint, Mounted, Settings};
 use doss_serve::fuse::{Views, wake_on_progress};
-pub use messages::Occasion;
+pub use messages::Start;
 
 /// How the mount table names our mounts.
 const NAME: &str = "doss";
@@ -60,7 +60,7 @@ impl Mount {
 }
 
 fn settings(allow_other: bool) -> Settings<'static> {
-    Settings { name: NAME, allow_other, patience: live::PATIENCE }
+    Settings { name: NAME, allow_other, wait_for: live::TIMEOUT }
 }
 
 fn explain(error: &io::Error, path: &Path) -> anyhow::Error {

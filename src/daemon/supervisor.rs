@@ -17,7 +17,7 @@ use rustix::process::Signal;
 use super::calls::{self, Restarted};
 use super::child::{Child, News, Program};
 use super::launcher::{Event, Launcher};
-use super::messages::{Occasion, Order, Status};
+use super::messages::{Order, Start, Status};
 use super::worker::HEARTBEAT;
 
 /// The heartbeats that a worker may miss. They are counted, not timed, so that a suspend or a
@@ -164,7 +164,7 @@ impl Supervisor {
             }
             (None, Some(Stage::Ready)) => self.hand_over(),
             (None, None) if is_due => {
-                match self.launcher.start(&self.launcher.program, Occasion::Gap) {
+                match self.launcher.start(&self.launcher.program, Start::Gap) {
                     Ok(child) => self.next = Some(Worker::new(child, None)),
                     Err(error) => self.note_failed_start(&format!("{error:#}")),
                 }
@@ -189,7 +189,7 @@ impl Supervisor {
     fn restart(&mut self, caller: UnixStream, program: &Program) {
         let started = match self.next.is_some() || self.gap.is_some() {
             true => Err(anyhow!("another worker is starting — try again in a moment")),
-            false => self.launcher.start(program, Occasion::Restart),
+            false => self.launcher.start(program, Start::Restart),
         };
         match started {
             Ok(child) => self.next = Some(Worker::new(child, Some(caller))),

@@ -18,10 +18,10 @@ use doss_serve::signals;
 use jiff::Timestamp;
 use rustix::process::Signal;
 
-use super::calls::{self, Health, State};
+use super::calls::{self, Health, MountState};
 use super::detach;
 use super::keeper::Options;
-use super::messages::{self, Assignment, Occasion, Order, Status};
+use super::messages::{self, Assignment, Order, Start, Status};
 
 /// Holds the keeper's process id.
 pub(super) const KEEPER: &str = "DOSS_KEEPER";
@@ -33,7 +33,7 @@ const SIGNAL_DELAY: Duration = Duration::from_millis(200);
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 pub struct Worker {
-    pub occasion: Occasion,
+    pub occasion: Start,
     pub expires: Option<Timestamp>,
     assignment: Assignment,
     keeper: Arc<OwnedFd>,
@@ -121,9 +121,9 @@ impl Worker {
         let disconnected = move || say(&keeper, Status::Disconnected);
         let resumed = if *preview {
             let views = Views::new(engine.preview(&roster), room);
-            Server::resume(views, files, live::PATIENCE, disconnected)
+            Server::resume(views, files, live::TIMEOUT, disconnected)
         } else {
-            Server::resume(Views::new(roster.clone(), room), files, live::PATIENCE, disconnected)
+            Server::resume(Views::new(roster.clone(), room), files, live::TIMEOUT, disconnected)
         };
         let server = self.report(resumed.context("cannot take over the mount"))?;
         let _listening = wake_on_progress(&roster, server.waker());
@@ -207,8 +207,8 @@ fn take_orders(keeper: &OwnedFd, events: &Sender<Event>) {
 
 fn health(owner: &Owner, audience: &Audience) -> Health {
     let (state, cause, facts) = match owner.seal() {
-        None => (State::Open, None, owner.report(audience).served),
-        Some(problems) => (State::Sealed, problems.first().map(ToString::to_string), 0),
+        None => (MountState::Open, None, owner.report(audience).served),
+        Some(problems) => (MountState::Sealed, problems.first().map(ToString::to_string), 0),
     };
     let (worker_pid, version) = (Some(std::process::id()), Some(VERSION.into()));
     Health { state, cause, facts, worker_pid, version }

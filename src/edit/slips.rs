@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use doss_engine::compare::Comparison;
-use doss_engine::lint::suggest;
+use doss_engine::vault::lint::suggest;
 use doss_gate::policy::member::Member;
 use doss_gate::policy::{Level, Policy};
 use doss_gate::text::{self, printable};

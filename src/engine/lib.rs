@@ -9,7 +9,6 @@
 
 pub mod compare;
 pub mod dirs;
-pub mod lint;
 pub mod live;
 pub mod progress;
 pub mod search;

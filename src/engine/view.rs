@@ -32,7 +32,7 @@ The owner chose what you may see here. It is read-only.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum State {
+pub enum ViewState {
     Open,
     Sealed,
 }
@@ -51,7 +51,7 @@ pub struct Manifest {
     pub self_tree_hash: String,
     #[serde(skip_serializing_if = "Vec::is_empty", serialize_with = "missing_rough")]
     pub blocked: Vec<Topic>,
-    pub state: State,
+    pub state: ViewState,
     pub live: bool,
 }
 

@@ -2,7 +2,6 @@
 
 pub mod amend;
 pub mod assistant;
-pub mod doctor;
 pub mod import;
 pub mod reports;
 pub mod review;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::io;
 
-use doss_mount::{Entry, Opened, Patience, Tree, Unsettled, Version, Waker};
+use doss_mount::{Entry, Opened, Tree, Unsettled, Version, WaitFor, Waker};
 use doss_session::view::{ACCESS, MANIFEST, README, README_NAME};
 use doss_session::{
     Changes, FACTS, Found, Listening, Members, Mode, Offer, Pending, Requester, Room, Roster,
@@ -61,22 +61,22 @@ impl<M: Mode> Views<M> {
         let views = Self { roster, only, changes, views, last_members: Mutex::default() };
         if views.only.is_none() {
             // So that the members are known if the vault is sealed before the first request.
-            let _ = views.members(Patience::Spent);
+            let _ = views.members(WaitFor::Nothing);
         }
         views
     }
 
-    fn members(&self, patience: Patience) -> Result<Option<Members>, Unsettled> {
+    fn members(&self, wait_for: WaitFor) -> Result<Option<Members>, Unsettled> {
         let mut last = self.last_members.lock();
         if let Some(members) =
-            ours(patience).or(self.roster.try_members(), None).map_err(unsettled)?
+            ours(wait_for).or(self.roster.try_members(), None).map_err(unsettled)?
         {
             *last = Some(members);
         }
         Ok(last.clone())
     }
 
-    fn place<'p>(&self, path: &'p str, patience: Patience) -> Result<Location<'p, M>, Unsettled> {
+    fn place<'p>(&self, path: &'p str, wait_for: WaitFor) -> Result<Location<'p, M>, Unsettled> {
         if self.roster.is_over() {
             return Ok(Location::Nowhere);
         }
@@ -87,7 +87,7 @@ impl<M: Mode> Views<M> {
                 let (Some(platform), Some(name)) = (parts.next(), parts.next()) else {
                     return Ok(Location::Above);
                 };
-                let members = self.members(patience)?;
+                let members = self.members(wait_for)?;
                 let requester = requester_of(platform, name)
                     .filter(|id| members.is_none_or(|members| members.covers(id)));
                 let Some(requester) = requester else { return Ok(Location::Nowhere) };
@@ -116,9 +116,9 @@ impl<M: Mode> Views<M> {
     fn names_above(
         &self,
         folder: &str,
-        patience: Patience,
+        wait_for: WaitFor,
     ) -> Result<BTreeSet<Box<str>>, Unsettled> {
-        let members = self.members(patience)?.unwrap_or_default();
+        let members = self.members(wait_for)?.unwrap_or_default();
         let names =
             members.listed().map(Requester::parts).filter_map(|(platform, id)| match folder {
                 "" => Some(platform.to_owned()),
@@ -136,12 +136,12 @@ impl<M: Mode> Tree for Views<M> {
         self.roster.try_generation().map_err(unsettled)
     }
 
-    fn find(&self, path: &str, patience: Patience) -> Result<Option<Entry>, Unsettled> {
-        Ok(match self.place(path, patience)? {
+    fn find(&self, path: &str, wait_for: WaitFor) -> Result<Option<Entry>, Unsettled> {
+        Ok(match self.place(path, wait_for)? {
             Location::Nowhere => None,
             Location::Above if path.is_empty() => Some(Entry::Folder),
             Location::Above => {
-                let is_covered = self.members(patience)?.is_none_or(|it| it.covers_platform(path));
+                let is_covered = self.members(wait_for)?.is_none_or(|it| it.covers_platform(path));
                 is_covered.then_some(Entry::Folder)
             }
             Location::Top(_, "") => Some(Entry::Folder),
@@ -149,16 +149,16 @@ impl<M: Mode> Tree for Views<M> {
                 VIEW_ENTRIES.iter().find(|(known, _)| *known == name).map(|(_, entry)| *entry)
             }
             Location::Fact(view, path) => {
-                view.try_find(path, ours(patience)).map_err(unsettled)?.map(entry)
+                view.try_find(path, ours(wait_for)).map_err(unsettled)?.map(entry)
             }
         })
     }
 
-    fn list(&self, folder: &str, patience: Patience) -> Result<Vec<(Box<str>, Entry)>, Unsettled> {
-        let (view, folder) = match self.place(folder, patience)? {
+    fn list(&self, folder: &str, wait_for: WaitFor) -> Result<Vec<(Box<str>, Entry)>, Unsettled> {
+        let (view, folder) = match self.place(folder, wait_for)? {
             Location::Above => {
                 return Ok(self
-                    .names_above(folder, patience)?
+                    .names_above(folder, wait_for)?
                     .into_iter()
                     .map(|name| (name, Entry::Folder))
                     .collect());
@@ -170,7 +170,7 @@ impl<M: Mode> Tree for Views<M> {
             Location::Fact(view, folder) => (view, folder),
             Location::Top(..) | Location::Nowhere => return Ok(Vec::new()),
         };
-        let listing = view.try_list(folder, ours(patience)).map_err(unsettled)?;
+        let listing = view.try_list(folder, ours(wait_for)).map_err(unsettled)?;
         Ok(listing.into_iter().map(|(name, found)| (name, entry(found))).collect())
     }
 
@@ -178,20 +178,20 @@ impl<M: Mode> Tree for Views<M> {
         &self,
         path: &str,
         uid: u32,
-        patience: Patience,
+        wait_for: WaitFor,
     ) -> Result<io::Result<Option<Opened>>, Unsettled> {
-        let text = match self.place(path, patience)? {
+        let text = match self.place(path, wait_for)? {
             Location::Fact(view, path) => {
-                let read = view.try_read(path, uid, ours(patience)).map_err(unsettled)?;
+                let read = view.try_read(path, uid, ours(wait_for)).map_err(unsettled)?;
                 return Ok(read.map(|disclosed| {
                     disclosed
                         .map(|it| Opened { entry: file(it.offer()), content: it.bytes().clone() })
                 }));
             }
             Location::Top(_, README_NAME) => Ok(README.to_owned()),
-            Location::Top(view, ACCESS) => view.try_access_json(ours(patience)),
+            Location::Top(view, ACCESS) => view.try_access_json(ours(wait_for)),
             Location::Top(view, MANIFEST) => {
-                view.try_manifest(ours(patience)).map(|manifest| manifest.to_json())
+                view.try_manifest(ours(wait_for)).map(|manifest| manifest.to_json())
             }
             _ => return Ok(Ok(None)),
         };
@@ -202,7 +202,7 @@ impl<M: Mode> Tree for Views<M> {
     }
 
     fn may_keep(&self, path: &str, content: Option<&[u8]>) -> Result<bool, Unsettled> {
-        match self.place(path, Patience::Wait)? {
+        match self.place(path, WaitFor::Changes)? {
             Location::Fact(view, path) => view.try_may_keep(path, content).map_err(unsettled),
             _ => Ok(false),
         }
@@ -250,10 +250,10 @@ fn file(offer: Offer) -> Entry {
     })
 }
 
-fn ours(patience: Patience) -> doss_session::Patience {
-    match patience {
-        Patience::Wait => doss_session::Patience::Everything,
-        Patience::Spent => doss_session::Patience::WorkOnly,
+fn ours(wait_for: WaitFor) -> doss_session::WaitFor {
+    match wait_for {
+        WaitFor::Changes => doss_session::WaitFor::Everything,
+        WaitFor::Nothing => doss_session::WaitFor::WorkOnly,
     }
 }
 

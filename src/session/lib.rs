@@ -5,7 +5,7 @@
 //! diagnostic, or text that was not recorded.
 
 pub use doss_engine::live::{
-    Audited, Changes, Found, Listening, Members, Mode, Patience, Pending, Preview, Roster, Session,
+    Audited, Changes, Found, Listening, Members, Mode, Pending, Preview, Roster, Session, WaitFor,
 };
 pub use doss_engine::vault::FACTS;
 pub use doss_gate::catalog::prefix as folder_prefix;
@@ -35,5 +35,5 @@ pub mod tokens {
 
 /// The files beside `self/`.
 pub mod view {
-    pub use doss_engine::view::{ACCESS, MANIFEST, README, README_NAME, State};
+    pub use doss_engine::view::{ACCESS, MANIFEST, README, README_NAME, ViewState};
 }

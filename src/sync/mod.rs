@@ -15,8 +15,7 @@ pub mod incoming;
 pub mod merged_policy;
 pub mod outgoing;
 pub mod remote;
-mod status;
-pub mod stop_hook;
+pub mod status;
 mod withhold;
 
 use anyhow::{Result, anyhow, bail};
@@ -37,7 +36,7 @@ use remote::keys;
 pub use status::{RemoteStatus, lost_folder_grants, status};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Occasion {
+pub enum Trigger {
     /// The owner is there, to answer git's questions and to mend a conflict.
     Command,
     /// The same, and the pre-commit hook is not run.
@@ -66,7 +65,7 @@ pub struct Outcome {
     pub warnings: Vec<String>,
 }
 
-impl Occasion {
+impl Trigger {
     fn is_attended(self) -> bool {
         matches!(self, Self::Command | Self::Unverified)
     }
@@ -79,23 +78,23 @@ impl Outcome {
     }
 }
 
-pub fn run(vault: &Vault, occasion: Occasion) -> Result<Outcome> {
+pub fn run(vault: &Vault, trigger: Trigger) -> Result<Outcome> {
     let outdated = formats::outdated(vault)?;
-    let first = run_within(vault, occasion, Timeout::of(occasion))?;
+    let first = run_within(vault, trigger, Timeout::of(trigger))?;
     if first.left_behind == 0 || first.exchange.is_err() || formats::outdated(vault)? == outdated {
         return Ok(first);
     }
     // The pull has shown that a device was upgraded, so what waited for it can go.
-    let second = run_within(vault, occasion, Timeout::of(occasion))?;
+    let second = run_within(vault, trigger, Timeout::of(trigger))?;
     Ok(Outcome { committed: first.committed || second.committed, ..second })
 }
 
-fn run_within(vault: &Vault, occasion: Occasion, timeout: Timeout) -> Result<Outcome> {
-    let mut session = Session::begin_within(vault, occasion, timeout)?;
+fn run_within(vault: &Vault, trigger: Trigger, timeout: Timeout) -> Result<Outcome> {
+    let mut session = SyncRun::begin_within(vault, trigger, timeout)?;
     membership::refuse_if_deactivated(&session.repo)?;
-    let (scope, subject) = match occasion {
-        Occasion::Command | Occasion::Unverified => (Scope::Sound, dated_subject()),
-        Occasion::SessionEnd => (Scope::Sound, "doss sync (session end)".to_owned()),
+    let (scope, subject) = match trigger {
+        Trigger::Command | Trigger::Unverified => (Scope::Sound, dated_subject()),
+        Trigger::SessionEnd => (Scope::Sound, "doss sync (session end)".to_owned()),
         // Other devices hold facts back until they hear of the upgrade.
         _ if membership::was_upgraded(&session.repo)? => (Scope::Records, dated_subject()),
         _ => (Scope::Ledger, dated_subject()),
@@ -155,10 +154,10 @@ fn dated_subject() -> String {
 }
 
 /// One process's use of the repository, under the sync lock.
-struct Session {
+struct SyncRun {
     repo: Repo,
     lock: SyncLock,
-    occasion: Occasion,
+    trigger: Trigger,
     timeout: Timeout,
     for_owner: ForOwner,
     erasure: forget::Erasure,
@@ -167,19 +166,19 @@ struct Session {
     warnings: Vec<String>,
 }
 
-impl Session {
-    fn begin(vault: &Vault, occasion: Occasion) -> Result<Self> {
-        Self::begin_within(vault, occasion, Timeout::of(occasion))
+impl SyncRun {
+    fn begin(vault: &Vault, trigger: Trigger) -> Result<Self> {
+        Self::begin_within(vault, trigger, Timeout::of(trigger))
     }
 
     /// Waits for other syncs, and finishes the work of one that was killed.
-    fn begin_within(vault: &Vault, occasion: Occasion, timeout: Timeout) -> Result<Self> {
+    fn begin_within(vault: &Vault, trigger: Trigger, timeout: Timeout) -> Result<Self> {
         let lock = SyncLock::take(vault, &timeout)?;
         let repo = Repo::open(vault)?;
         let mut session = Self {
             repo,
             lock,
-            occasion,
+            trigger,
             timeout,
             for_owner: ForOwner::default(),
             erasure: forget::Erasure::default(),
@@ -208,8 +207,8 @@ impl Session {
     fn pull_and_push(&mut self, upstream: &Upstream) -> Result<()> {
         let (started, before) = (Timestamp::now(), self.repo.head()?);
         let theirs = self.pull(upstream)?;
-        let pushed = match self.occasion {
-            Occasion::Read => Ok(()),
+        let pushed = match self.trigger {
+            Trigger::Read => Ok(()),
             _ => self.push(upstream, theirs),
         };
         let pushed = pushed.and_then(|()| self.keep_up_encrypted(upstream));
@@ -218,7 +217,7 @@ impl Session {
         }
         let pushed = pushed.and_then(|()| self.clear_remote(upstream));
         let signalled = self.send_signals(upstream);
-        let has_time = matches!(self.occasion, Occasion::Command | Occasion::Background);
+        let has_time = matches!(self.trigger, Trigger::Command | Trigger::Background);
         if has_time && (theirs != before || self.repo.head()? != before) {
             // Left to the fetch, it would delay a revocation, or go on after doss has ended.
             _ = git::gc::when_due(self.repo.vault.path(), &self.timeout);

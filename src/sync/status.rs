@@ -33,7 +33,7 @@ pub fn lost_folder_grants(checked: &Checked) -> impl Iterator<Item = String> {
 }
 
 /// Both are 0 if there is no remote.
-pub(super) fn ahead_behind(repo: &Repo) -> Result<(usize, usize)> {
+pub fn ahead_behind(repo: &Repo) -> Result<(usize, usize)> {
     let Some((ours, upstream)) = repo.head()?.zip(repo.upstream()) else { return Ok((0, 0)) };
     if let Some(theirs) = repo.tip(&upstream.tracking_ref())? {
         return Ok(repo.git.graph_ahead_behind(ours, theirs)?);

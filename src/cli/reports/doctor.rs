@@ -6,7 +6,7 @@ use doss_engine::vault::Vault;
 use doss_gate::text::printable;
 
 use crate::cli::upkeep::connect;
-use crate::owner::doctor::Diagnosis;
+use crate::doctor::Diagnosis;
 use crate::terminal;
 
 /// Show how the vault, the agents and this machine stand

@@ -14,7 +14,7 @@ use serde::ser::{Error, Serialize, SerializeSeq, Serializer};
 
 use crate::cli::args::{values, when};
 use crate::cli::table::{self, Cell, HEADING};
-use crate::owner::reports::State;
+use crate::owner::reports::VaultState;
 use crate::owner::reports::reads::Who;
 use crate::terminal;
 
@@ -144,7 +144,7 @@ fn show(args: &Args, vault: &Vault) -> Result<()> {
         }
     }
     if let Some(topic) = topic.filter(|_| count == 0)
-        && let Some(typo) = State::working(vault).ok().and_then(|it| it.misspelt_topic(&topic))
+        && let Some(typo) = VaultState::working(vault).ok().and_then(|it| it.misspelt_topic(&topic))
     {
         tell!("warning: {typo}");
     }

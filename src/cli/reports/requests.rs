@@ -12,7 +12,7 @@ use crate::cli::args::values;
 use crate::cli::rules::amend::{self, DryRun, Force};
 use crate::cli::rules::{grant, group};
 use crate::cli::table::{self, Cell, FAINT, HEADING};
-use crate::owner::reports::State;
+use crate::owner::reports::VaultState;
 use crate::owner::review;
 use crate::terminal;
 
@@ -101,7 +101,7 @@ fn approve(vault: &Vault, approval: Approval) -> Result<()> {
     let (who, force) = (request.requester.to_string(), Force { force: true });
     match (topic, level, group) {
         (Some(topic), Some(level), None) => {
-            if let Some(typo) = State::working(vault)?.misspelt_topic(&amend::scope(&topic)?) {
+            if let Some(typo) = VaultState::working(vault)?.misspelt_topic(&amend::scope(&topic)?) {
                 bail!(
                     "{typo}\nThe request is kept. For a fact that is yet to be written, \
                      use `doss grant`."

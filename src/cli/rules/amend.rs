@@ -15,7 +15,7 @@ use jiff::Timestamp;
 use crate::cli::reports::diff;
 use crate::edit::{Edited, PolicyFile};
 use crate::owner::amend::Amendment;
-use crate::owner::reports::State;
+use crate::owner::reports::VaultState;
 use crate::owner::reports::diff::Diff;
 use crate::terminal;
 
@@ -91,7 +91,7 @@ pub fn run(
     let is_changed = old.bytes != file.bytes;
     let delivery = (!dry_run).then(|| super::delivery::Delivery::send(&vault));
 
-    let current = terminal::with_progress("comparing", || State::working(&vault))?;
+    let current = terminal::with_progress("comparing", || VaultState::working(&vault))?;
     let before = current.unsealed_under(&vault, old.policy)?;
     let after = current.unsealed_under(&vault, file.policy)?;
     diff::show(&Diff::between(&before, &after, now));
@@ -111,7 +111,7 @@ pub fn run(
     Ok(ExitCode::SUCCESS)
 }
 
-fn new_problems(before: &State, after: &State, now: Timestamp) -> Vec<Diagnostic> {
+fn new_problems(before: &VaultState, after: &VaultState, now: Timestamp) -> Vec<Diagnostic> {
     // Lines move in an edit, and some messages name one.
     let gist = |problem: &Diagnostic| {
         let message = problem.message.split(policy::PATH).next().map(str::to_owned);

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow};
 use doss_engine::live::{Audience, Engine};
-use doss_engine::search::{self, NOTICE, Query, Served};
+use doss_engine::search::{self, NOTICE, Query, RecordedFact};
 use doss_engine::vault::{Sealed, Vault};
 use doss_gate::text::{self, printable};
 use serde_json::json;
@@ -73,7 +73,7 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
     } else if facts.is_empty() {
         tell!("{}", if args.all { "the view is empty" } else { "no fact matches" });
     } else {
-        let heading = |fact: &Served| format!("{} ({})", fact.topic, fact.level);
+        let heading = |fact: &RecordedFact| format!("{} ({})", fact.topic, fact.level);
         show(NOTICE, facts.iter().map(|fact| (heading(fact), fact.text.to_string())))?;
     }
     Ok(ExitCode::SUCCESS)

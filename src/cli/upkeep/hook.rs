@@ -9,9 +9,9 @@ use serde_json::json;
 
 use crate::agents::hook_event::HookEvent;
 use crate::agents::post_edit;
+use crate::agents::stop_hook::{self, Reply};
 use crate::cli::USAGE;
 use crate::cli::args::go_flags;
-use crate::sync::stop_hook::{self, Reply};
 use crate::terminal;
 
 /// What Claude Code runs after an edit and at the end of a turn

@@ -2,11 +2,11 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use doss_engine::lint::exposure;
 use doss_engine::vault::Vault;
+use doss_engine::vault::lint::exposure;
 
 use crate::owner::review::news;
-use crate::sync::{self, Occasion, Outcome, follow};
+use crate::sync::{self, Outcome, Trigger, follow};
 use crate::when;
 
 const MOST_SHOWN: usize = 10;
@@ -30,9 +30,9 @@ pub fn run(args: Args, place: &Path) -> Result<ExitCode> {
     if let Some(every) = &args.follow {
         return follow(&Vault::open(place)?, every);
     }
-    let occasion = if args.no_verify { Occasion::Unverified } else { Occasion::Command };
+    let trigger = if args.no_verify { Trigger::Unverified } else { Trigger::Command };
     let vault = Vault::open(place)?;
-    let outcome = sync::sync_restoring_key(&vault, occasion)?;
+    let outcome = sync::sync_restoring_key(&vault, trigger)?;
     let faults = outcome.blocking.iter().map(|fault| say!("{fault}")).count();
     let withheld = Vec::from_iter(
         outcome.faults().into_iter().filter(|it| outcome.blocking.binary_search(it).is_err()),

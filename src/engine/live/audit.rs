@@ -17,7 +17,7 @@ use crate::vault::folder::Folder;
 use crate::vault::ledger::{Read, Recorder};
 
 /// How long a read waits for the journal's lock. Others hold it for one write or one rename.
-const LOCK_PATIENCE: Duration = Duration::from_secs(1);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// A fact's text that the gate has granted and the journal has recorded.
 #[derive(Clone, Debug)]
@@ -117,9 +117,9 @@ impl Audit {
     /// held too long.
     fn next_attempt(&self) -> Option<Instant> {
         let (now, mut locked) = (Instant::now(), self.locked.lock());
-        let since = locked.filter(|(_, last)| now - *last < LOCK_PATIENCE).map_or(now, |it| it.0);
+        let since = locked.filter(|(_, last)| now - *last < LOCK_TIMEOUT).map_or(now, |it| it.0);
         *locked = Some((since, now));
-        (now - since < LOCK_PATIENCE).then(|| now + (now - since) / 4 + Duration::from_micros(100))
+        (now - since < LOCK_TIMEOUT).then(|| now + (now - since) / 4 + Duration::from_micros(100))
     }
 }
 

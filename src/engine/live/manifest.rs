@@ -8,11 +8,11 @@ use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 
-use super::core::{Patience, Pending, Snapshot};
+use super::core::{Pending, Snapshot, WaitFor};
 use super::disk::Disk;
 use super::shared::Shared;
 use crate::vault::git;
-use crate::view::{Manifest, State};
+use crate::view::{Manifest, ViewState};
 
 /// Without an expiry, `expires_at` lies between one and two of these ahead.
 const STEP_SECONDS: i64 = 15 * 60;
@@ -34,15 +34,15 @@ impl ManifestCache {
         subject: &Subject,
         gate: &Gate,
         now: &mut Snapshot<Disk>,
-        patience: Patience,
+        wait_for: WaitFor,
     ) -> Result<Manifest, Pending> {
         let (mut cached, generation) = (self.0.lock(), now.generation());
         if let Some((_, manifest)) = cached.as_ref().filter(|(made, _)| *made == generation) {
             return Ok(manifest.clone());
         }
-        let manifest = subject.open(gate, now, patience)?;
-        // With less patience it may lack a fact that is about to be back.
-        *cached = (patience == Patience::Everything).then(|| (generation, manifest.clone()));
+        let manifest = subject.open(gate, now, wait_for)?;
+        // After a shorter wait it may lack a fact that is about to be back.
+        *cached = (wait_for == WaitFor::Everything).then(|| (generation, manifest.clone()));
         Ok(manifest)
     }
 }
@@ -52,10 +52,10 @@ impl Subject<'_> {
         &self,
         gate: &Gate,
         now: &mut Snapshot<Disk>,
-        patience: Patience,
+        wait_for: WaitFor,
     ) -> Result<Manifest, Pending> {
         let (mut token, mut blocked) = (self.keyed_hash(), Vec::new());
-        now.judge_all(gate, patience, |path, verdict| match verdict {
+        now.judge_all(gate, wait_for, |path, verdict| match verdict {
             Verdict::Served(offer) => {
                 token.update(path);
                 token.update([0]);
@@ -69,7 +69,7 @@ impl Subject<'_> {
             local_access_hash: now.rules.access.hash.clone(),
             self_tree_hash: hex::encode(token.finalize()),
             blocked,
-            state: State::Open,
+            state: ViewState::Open,
             ..self.sealed()
         })
     }
@@ -85,7 +85,7 @@ impl Subject<'_> {
             local_access_hash: String::new(),
             self_tree_hash: hex::encode(self.keyed_hash().finalize()),
             blocked: Vec::new(),
-            state: State::Sealed,
+            state: ViewState::Sealed,
             live: true,
         }
     }

@@ -35,7 +35,7 @@ pub use report::{Audience, Report};
 pub use roster::{Members, Roster};
 pub(crate) use session::Granted;
 pub use session::Session;
-pub use shared::{Listening, PATIENCE};
+pub use shared::{Listening, TIMEOUT};
 
 pub(crate) use self::core::Clearance;
-pub use self::core::{Changes, Found, Patience, Pending};
+pub use self::core::{Changes, Found, Pending, WaitFor};

@@ -7,7 +7,7 @@ use doss_gate::policy;
 use doss_gate::policy::access::Grants;
 use jiff::Timestamp;
 
-use super::core::{Answer, Patience, Pending, Snapshot};
+use super::core::{Answer, Pending, Snapshot, WaitFor};
 use super::disk::Disk;
 use super::problem_log::FirstReport;
 use super::report::{self, Audience, Report};
@@ -110,14 +110,14 @@ impl Owner {
     /// has stopped.
     pub(super) fn ask<T>(
         &self,
-        mut question: impl FnMut(&mut Snapshot<Disk>, Patience) -> Result<T, Pending>,
+        mut question: impl FnMut(&mut Snapshot<Disk>, WaitFor) -> Result<T, Pending>,
     ) -> Answer<T> {
-        self.shared.patiently(|patience| {
+        self.shared.waiting(|wait_for| {
             if self.shared.is_stopped() {
                 return Ok(Answer::Pending(Pending::Work));
             }
-            match self.shared.ask(|now| question(now, patience)) {
-                Answer::Pending(pending) => patience.or(Err(pending), Answer::Pending(pending)),
+            match self.shared.ask(|now| question(now, wait_for)) {
+                Answer::Pending(pending) => wait_for.or(Err(pending), Answer::Pending(pending)),
                 answer => Ok(answer),
             }
         })

@@ -10,10 +10,9 @@ use doss_gate::requester::Room;
 use doss_gate::topic::Topic;
 
 use super::Owner;
-use super::core::{Answers, Paths, Patience, Pending, Snapshot};
+use super::core::{Answers, Paths, Pending, Snapshot, WaitFor};
 use super::disk::Disk;
-use crate::lint;
-use crate::vault::{FACTS, holds};
+use crate::vault::{FACTS, holds, lint};
 
 /// How many facts are looked at before readers get a turn.
 const BATCH: usize = 2048;
@@ -110,8 +109,8 @@ pub fn covers(paths: &Paths, path: &str) -> bool {
 
 /// Covers the policy, and the facts at and below `paths`.
 pub fn on(owner: &Owner, audience: &Audience, paths: &Paths) -> Report {
-    let report = owner.ask(|now, patience| {
-        now.require_names(patience)?;
+    let report = owner.ask(|now, wait_for| {
+        now.require_names(wait_for)?;
         let (policy, facts) = (&now.rules.policy, &now.facts.catalog);
         let mut unmatched = lint::unmatched(policy, |topic| facts.covers(topic));
         unmatched.retain(|rule| rule.narrows.is_some());
@@ -126,10 +125,10 @@ pub fn on(owner: &Owner, audience: &Audience, paths: &Paths) -> Report {
     }
     let mut after: Option<Box<str>> = None;
     loop {
-        let part = owner.ask(|now, patience| {
-            now.require_names(patience)?;
+        let part = owner.ask(|now, wait_for| {
+            now.require_names(wait_for)?;
             let batch = next_batch(now, paths, after.as_deref());
-            Ok((on_facts(now, audience, &batch, patience)?, batch.last().cloned()))
+            Ok((on_facts(now, audience, &batch, wait_for)?, batch.last().cloned()))
         });
         let Some((part, Some(last))) = part.ready() else { return report };
         after = Some(last);
@@ -161,10 +160,10 @@ fn on_facts(
     now: &mut Snapshot<Disk>,
     audience: &Audience,
     paths: &[Box<str>],
-    patience: Patience,
+    wait_for: WaitFor,
 ) -> Result<Report, Pending> {
     let gates = audience.gates(now);
-    let (mut report, mut answers) = (Report::default(), Answers::new(patience));
+    let (mut report, mut answers) = (Report::default(), Answers::new(wait_for));
     let mut widest = WidestGate::among(&gates);
     for path in paths {
         let topic = Topic::of_file(path);

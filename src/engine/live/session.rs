@@ -19,7 +19,7 @@ use doss_gate::requester::{Requester, Room};
 use jiff::Timestamp;
 
 use super::audit::{Mode, Recorded};
-use super::core::{Answer, Changes, Core, Found, Listing, Patience, Pending, Snapshot};
+use super::core::{Answer, Changes, Core, Found, Listing, Pending, Snapshot, WaitFor};
 use super::disk::Disk;
 use super::manifest::{self, ManifestCache};
 use super::roster::Term;
@@ -88,7 +88,7 @@ impl<M: Mode> Session<M> {
     /// is sealed or over; the causes of a seal stop here.
     fn ask<T>(
         &self,
-        (access, patience): (Access, Patience),
+        (access, wait_for): (Access, WaitFor),
         mut question: impl FnMut(&Gate, &mut Snapshot<Disk>) -> Result<T, Pending>,
     ) -> Result<Option<T>, Pending> {
         let ask = |core: &mut Core<Disk>| {
@@ -103,27 +103,27 @@ impl<M: Mode> Session<M> {
             _ if self.is_over() => Ok(None),
             Answer::Ready(answer) => Ok(Some(answer)),
             Answer::Sealed(_) => Ok(None),
-            Answer::Pending(pending) => patience.or(Err(pending), None),
+            Answer::Pending(pending) => wait_for.or(Err(pending), None),
         }
     }
 
-    pub fn try_find(&self, path: &str, patience: Patience) -> Result<Option<Found>, Pending> {
-        self.ask((Access::Cached, patience), |gate, now| now.find(gate, path)).map(Option::flatten)
+    pub fn try_find(&self, path: &str, wait_for: WaitFor) -> Result<Option<Found>, Pending> {
+        self.ask((Access::Cached, wait_for), |gate, now| now.find(gate, path)).map(Option::flatten)
     }
 
     /// Empty for a folder that is not in the view.
-    pub fn try_list(&self, folder: &str, patience: Patience) -> Result<Listing, Pending> {
+    pub fn try_list(&self, folder: &str, wait_for: WaitFor) -> Result<Listing, Pending> {
         let listing =
-            self.ask((Access::Cached, patience), |gate, now| now.list(gate, folder, patience));
+            self.ask((Access::Cached, wait_for), |gate, now| now.list(gate, folder, wait_for));
         listing.map(Option::unwrap_or_default)
     }
 
     /// Every served fact, in path order.
     pub fn facts(&self) -> Vec<(String, Offer)> {
-        let facts = self.shared.patiently(|patience| {
-            self.ask((Access::Cached, patience), |gate, now| {
+        let facts = self.shared.waiting(|wait_for| {
+            self.ask((Access::Cached, wait_for), |gate, now| {
                 let mut facts = Vec::new();
-                now.judge_all(gate, patience, |path, verdict| {
+                now.judge_all(gate, wait_for, |path, verdict| {
                     facts.extend(verdict.offer().map(|offer| (path.to_owned(), offer)));
                 })?;
                 Ok(facts)
@@ -134,10 +134,10 @@ impl<M: Mode> Session<M> {
 
     /// For a search, which has most texts in its index already. `None` while the view is sealed.
     pub(crate) fn granted(&self) -> Option<Granted> {
-        self.shared.patiently(|patience| {
-            self.ask((Access::Cached, patience), |gate, now| {
+        self.shared.waiting(|wait_for| {
+            self.ask((Access::Cached, wait_for), |gate, now| {
                 Ok(Granted {
-                    files: now.granted(gate, patience)?,
+                    files: now.granted(gate, wait_for)?,
                     policy: now.rules.policy.clone(),
                     tags: gate.allowed_tags().cloned().collect(),
                 })
@@ -150,9 +150,9 @@ impl<M: Mode> Session<M> {
         &self,
         path: &str,
         uid: u32,
-        patience: Patience,
+        wait_for: WaitFor,
     ) -> Result<io::Result<Option<M::Text>>, Pending> {
-        let granted = self.ask((Access::Revalidated, patience), |gate, now| {
+        let granted = self.ask((Access::Revalidated, wait_for), |gate, now| {
             let text = now.text(gate, path)?;
             Ok(text.map(|text| (text, now.source().root(), now.rules.policy.clone())))
         })?;
@@ -161,23 +161,23 @@ impl<M: Mode> Session<M> {
         let read =
             ledger::Read { to, uid, path, disclosed, policy_hash, token: self.token.as_deref() };
         let recorded = M::release(&self.shared, root, &read);
-        patience.or(recorded.map(|audited| audited.map(Some)), Err(io::ErrorKind::TimedOut.into()))
+        wait_for.or(recorded.map(|audited| audited.map(Some)), Err(io::ErrorKind::TimedOut.into()))
     }
 
     pub fn read(&self, path: &str, uid: u32) -> io::Result<Option<M::Text>> {
-        self.shared.patiently(|patience| self.try_read(path, uid, patience))
+        self.shared.waiting(|wait_for| self.try_read(path, uid, wait_for))
     }
 
     /// Whether an open file may go on giving `old`, now that the fact at `path` has another text.
     pub fn try_may_keep(&self, path: &str, old: Option<&[u8]>) -> Result<bool, Pending> {
-        let asking = (Access::Cached, Patience::Everything);
+        let asking = (Access::Cached, WaitFor::Everything);
         Ok(self.ask(asking, |gate, now| now.may_keep(gate, path, old))? == Some(true))
     }
 
     /// The fact's text with no record, for ranking it, and what the gate says of each of its tags.
     pub(crate) fn peek(&self, path: &str) -> Option<Peeked> {
-        let text = self.shared.patiently(|patience| {
-            self.ask((Access::Revalidated, patience), |gate, now| {
+        let text = self.shared.waiting(|wait_for| {
+            self.ask((Access::Revalidated, wait_for), |gate, now| {
                 let answers =
                     |it: Summary| it.tags().map(|tag| (tag.clone(), gate.allows(tag))).collect();
                 let found = now.text(gate, path)?.zip(now.summary(path).map(answers));
@@ -189,8 +189,8 @@ impl<M: Mode> Session<M> {
 
     /// When the first of these facts will be lowered by the end of its grant.
     pub fn first_end<'p>(&self, paths: impl Iterator<Item = &'p str> + Clone) -> Option<Timestamp> {
-        let end = self.shared.patiently(|patience| {
-            self.ask((Access::Cached, patience), |gate, now| {
+        let end = self.shared.waiting(|wait_for| {
+            self.ask((Access::Cached, wait_for), |gate, now| {
                 let schedules =
                     paths.clone().map(|path| gate.schedule_of(&now.facts.catalog, path));
                 Ok(schedules.flat_map(|schedule| schedule.ends(gate.now())).min())
@@ -201,11 +201,11 @@ impl<M: Mode> Session<M> {
 
     /// `None` while the view is sealed. A room has no folders.
     pub fn grants(&self) -> Option<Grants> {
-        self.shared.patiently(|patience| self.try_grants(patience))
+        self.shared.waiting(|wait_for| self.try_grants(wait_for))
     }
 
-    fn try_grants(&self, patience: Patience) -> Result<Option<Grants>, Pending> {
-        self.ask((Access::Revalidated, patience), |_, now| {
+    fn try_grants(&self, wait_for: WaitFor) -> Result<Option<Grants>, Pending> {
+        self.ask((Access::Revalidated, wait_for), |_, now| {
             Ok(match self.room.others() {
                 [] => now.rules.access.grants(&now.rules.policy, self.requester()),
                 _ => Grants::default(),
@@ -213,29 +213,29 @@ impl<M: Mode> Session<M> {
         })
     }
 
-    pub fn try_access_json(&self, patience: Patience) -> Result<String, Pending> {
-        let grants = self.try_grants(patience)?.unwrap_or_default();
+    pub fn try_access_json(&self, wait_for: WaitFor) -> Result<String, Pending> {
+        let grants = self.try_grants(wait_for)?.unwrap_or_default();
         Ok(view::access_json(self.requester(), &grants, std::env::home_dir().as_deref()))
     }
 
     pub fn access_json(&self) -> String {
-        self.shared.patiently(|patience| self.try_access_json(patience))
+        self.shared.waiting(|wait_for| self.try_access_json(wait_for))
     }
 
-    pub fn try_manifest(&self, patience: Patience) -> Result<Manifest, Pending> {
+    pub fn try_manifest(&self, wait_for: WaitFor) -> Result<Manifest, Pending> {
         let subject = manifest::Subject {
             shared: &self.shared,
             requester: self.requester(),
             expires: self.term.expires,
         };
-        let open = self.ask((Access::Cached, patience), |gate, now| {
-            self.manifest.get_or_make(&subject, gate, now, patience)
+        let open = self.ask((Access::Cached, wait_for), |gate, now| {
+            self.manifest.get_or_make(&subject, gate, now, wait_for)
         })?;
         Ok(subject.dated(open.unwrap_or_else(|| subject.sealed())))
     }
 
     pub fn manifest(&self) -> Manifest {
-        self.shared.patiently(|patience| self.try_manifest(patience))
+        self.shared.waiting(|wait_for| self.try_manifest(wait_for))
     }
 
     /// A number that stays the same only while the view does. Hidden changes move it too, so it is
@@ -246,7 +246,7 @@ impl<M: Mode> Session<M> {
 
     /// `None` if the vault does not hold still.
     pub fn generation(&self) -> Option<u64> {
-        self.shared.patiently(|patience| patience.or(self.try_generation().map(Some), None))
+        self.shared.waiting(|wait_for| wait_for.or(self.try_generation().map(Some), None))
     }
 
     pub fn follow_changes(&self) -> Changes {

@@ -10,15 +10,15 @@ use parking_lot::{Mutex, MutexGuard};
 
 use super::alarm::Waker;
 use super::audit::Audit;
-use super::core::{Answer, Core, Now, Patience, Pending, Snapshot};
+use super::core::{Answer, Core, Now, Pending, Snapshot, WaitFor};
 use super::disk::Disk;
 use super::signal::Signal;
 use crate::vault::{Vault, save};
 
 /// How long one call waits for saves. A little over one save's wait, so that runs out first.
-pub const PATIENCE: Duration = save::SETTLE.saturating_add(Duration::from_millis(10));
+pub const TIMEOUT: Duration = save::SETTLE.saturating_add(Duration::from_millis(10));
 /// How long it waits for doss's own work, which a vault that never holds still can renew for ever.
-const PATIENCE_WITH_WORK: Duration = Duration::from_secs(30);
+const WORK_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Shared {
     pub vault: Vault,
@@ -109,18 +109,18 @@ impl Shared {
     }
 
     /// Asks until there is an answer. `ask` must give one when it is told to wait for nothing.
-    pub fn patiently<T>(&self, mut ask: impl FnMut(Patience) -> Result<T, Pending>) -> T {
+    pub fn waiting<T>(&self, mut ask: impl FnMut(WaitFor) -> Result<T, Pending>) -> T {
         let started = Instant::now();
         loop {
             let seen = self.progress.count();
-            let (patience, until) = match started.elapsed() {
-                waited if waited >= PATIENCE_WITH_WORK || self.is_stopped() => {
-                    (Patience::Nothing, Duration::ZERO)
+            let (wait_for, until) = match started.elapsed() {
+                waited if waited >= WORK_TIMEOUT || self.is_stopped() => {
+                    (WaitFor::Nothing, Duration::ZERO)
                 }
-                waited if waited >= PATIENCE => (Patience::WorkOnly, PATIENCE_WITH_WORK),
-                _ => (Patience::Everything, PATIENCE),
+                waited if waited >= TIMEOUT => (WaitFor::WorkOnly, WORK_TIMEOUT),
+                _ => (WaitFor::Everything, TIMEOUT),
             };
-            match ask(patience) {
+            match ask(wait_for) {
                 Ok(answer) => return answer,
                 Err(_) => _ = self.progress.wait(seen, Some(started + until)),
             }

@@ -6,14 +6,14 @@ use parking_lot::{Condvar, Mutex};
 
 #[derive(Default)]
 pub struct Signal {
-    state: Mutex<State>,
+    state: Mutex<Counter>,
     changed: Condvar,
     /// Apart from `changed`, so that a raise does not wake a thread that is sitting out a delay.
     closed: Condvar,
 }
 
 #[derive(Default)]
-struct State {
+struct Counter {
     count: u64,
     is_closed: bool,
 }
@@ -38,7 +38,7 @@ impl Signal {
     /// Sleeps until the count differs from `seen`, or until `deadline`. False if it is closed.
     pub fn wait(&self, seen: u64, deadline: Option<Instant>) -> bool {
         let mut state = self.state.lock();
-        let must_wait = |state: &mut State| !state.is_closed && state.count == seen;
+        let must_wait = |state: &mut Counter| !state.is_closed && state.count == seen;
         match deadline {
             Some(deadline) => _ = self.changed.wait_while_until(&mut state, must_wait, deadline),
             None => self.changed.wait_while(&mut state, must_wait),

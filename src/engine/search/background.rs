@@ -17,12 +17,12 @@ const SAVE_DELAY: Duration = Duration::from_secs(1);
 
 pub struct Background {
     shared: Arc<Shared>,
-    inbox: Arc<Inbox>,
+    queue: Arc<Queue>,
     running: Mutex<Option<(JoinHandle<()>, Listening)>>,
 }
 
 #[derive(Default)]
-struct Inbox {
+struct Queue {
     work: Mutex<Work>,
     arrived: Condvar,
 }
@@ -56,7 +56,7 @@ impl Work {
     }
 }
 
-impl Inbox {
+impl Queue {
     fn post(&self, change: impl FnOnce(&mut Work)) {
         change(&mut self.work.lock());
         self.arrived.notify_one();
@@ -65,22 +65,22 @@ impl Inbox {
 
 impl Background {
     pub(super) fn new(shared: Arc<Shared>) -> Self {
-        Self { shared, inbox: Arc::default(), running: Mutex::default() }
+        Self { shared, queue: Arc::default(), running: Mutex::default() }
     }
 
     pub fn index(&self, session: &Session) {
         self.start(session);
-        self.inbox.post(|work| work.add(session));
+        self.queue.post(|work| work.add(session));
     }
 
     pub fn save_soon(&self, session: &Session) {
         self.start(session);
-        self.inbox.post(Work::save_soon);
+        self.queue.post(Work::save_soon);
     }
 
     /// Saves the index, and ends the thread.
     pub fn stop(&self) {
-        self.inbox.post(|work| work.is_ending = true);
+        self.queue.post(|work| work.is_ending = true);
         if let Some((thread, _listening)) = self.running.lock().take() {
             _ = thread.join();
         }
@@ -91,12 +91,12 @@ impl Background {
         if running.is_some() {
             return;
         }
-        let (shared, inbox) = (self.shared.clone(), self.inbox.clone());
+        let (shared, queue) = (self.shared.clone(), self.queue.clone());
         let thread = std::thread::Builder::new().name("doss-index".into());
-        let thread = thread.spawn(move || run(&shared, &inbox)).map_err(Into::into);
-        let inbox = self.inbox.clone();
+        let thread = thread.spawn(move || run(&shared, &queue)).map_err(Into::into);
+        let queue = self.queue.clone();
         let note_change = move || {
-            inbox.post(|work| {
+            queue.post(|work| {
                 work.vault_changed = true;
                 work.save_soon();
             });
@@ -112,9 +112,9 @@ impl Drop for Background {
     }
 }
 
-fn run(shared: &Shared, inbox: &Inbox) {
+fn run(shared: &Shared, queue: &Queue) {
     loop {
-        let mut work = inbox.work.lock();
+        let mut work = queue.work.lock();
         if work.is_ending || work.save_at.is_some_and(|at| at <= Instant::now()) {
             let (is_ending, vault_changed) =
                 (work.is_ending, std::mem::take(&mut work.vault_changed));
@@ -129,28 +129,28 @@ fn run(shared: &Shared, inbox: &Inbox) {
             }
         } else if let Some(session) = work.views.front().cloned() {
             drop(work);
-            let has_more = take_turn(shared, inbox, &session);
-            let mut work = inbox.work.lock();
+            let has_more = take_turn(shared, queue, &session);
+            let mut work = queue.work.lock();
             let latest = work.views.pop_front();
             work.views.extend(latest.filter(|_| has_more));
             work.save_soon();
         } else if let Some(at) = work.save_at {
-            inbox.arrived.wait_until(&mut work, at);
+            queue.arrived.wait_until(&mut work, at);
         } else {
-            inbox.arrived.wait(&mut work);
+            queue.arrived.wait(&mut work);
         }
     }
 }
 
 /// Whether some of the view is left for another turn.
-fn take_turn(shared: &Shared, inbox: &Inbox, session: &Session) -> bool {
+fn take_turn(shared: &Shared, queue: &Queue, session: &Session) -> bool {
     let Some(encoder) = shared.encoder() else { return false };
     let view = shared.index.view(session);
     let all = Vec::from_iter(view.iter().filter(|fact| fact.lacks_vectors()));
     let (mut rest, started) = (&all[..], Instant::now());
     while !rest.is_empty() && started.elapsed() < TURN {
         let embedded =
-            shared.index.embed_some((session, &encoder), rest, || inbox.work.lock().is_ending);
+            shared.index.embed_some((session, &encoder), rest, || queue.work.lock().is_ending);
         rest = shared.or_warn(MODEL_FAILED, embedded).unwrap_or_default();
     }
     !rest.is_empty()

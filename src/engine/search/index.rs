@@ -24,11 +24,11 @@ const BATCH: usize = 32;
 pub struct Index {
     vault: Vault,
     /// Loaded at the first use. Never held while a view is asked or the model runs.
-    state: Mutex<Option<State>>,
+    state: Mutex<Option<Loaded>>,
 }
 
 #[derive(Default)]
-struct State {
+struct Loaded {
     records: Records,
     is_saved: bool,
     /// The cache as this process last read or wrote it.
@@ -59,14 +59,14 @@ impl Index {
         drop(self.state());
     }
 
-    fn state(&self) -> MappedMutexGuard<'_, State> {
+    fn state(&self) -> MappedMutexGuard<'_, Loaded> {
         MutexGuard::map(self.state.lock(), |state| {
             state.get_or_insert_with(|| {
                 match self.vault.root().ok().and_then(|it| cache::load(&it)) {
                     Some((records, stamp)) => {
-                        State { records, is_saved: true, cache: Some(stamp), policy: None }
+                        Loaded { records, is_saved: true, cache: Some(stamp), policy: None }
                     }
-                    None => State::default(),
+                    None => Loaded::default(),
                 }
             })
         })

@@ -46,7 +46,7 @@ pub struct Query {
 
 /// A fact whose read is on record.
 #[derive(Serialize)]
-pub struct Served {
+pub struct RecordedFact {
     pub topic: Topic,
     pub level: Level,
     pub text: Arc<str>,
@@ -55,18 +55,18 @@ pub struct Served {
 #[derive(Serialize)]
 pub struct Hit {
     #[serde(flatten)]
-    pub fact: Served,
+    pub fact: RecordedFact,
     pub score: f64,
 }
 
 /// The audited read, by this process, of the fact at `path` in `self/`. The path is only
 /// looked up among the served ones, so it may come from a client.
-pub fn read(session: &Session, path: &str) -> io::Result<Option<Served>> {
+pub fn read(session: &Session, path: &str) -> io::Result<Option<RecordedFact>> {
     if names::is_attachment(path) {
         return Ok(None);
     }
     let read = session.read(path, rustix::process::getuid().as_raw())?;
-    Ok(read.map(|it| Served {
+    Ok(read.map(|it| RecordedFact {
         topic: Topic::of_file(path),
         level: it.offer().level(),
         text: it.text().clone(),
@@ -74,7 +74,7 @@ pub fn read(session: &Session, path: &str) -> io::Result<Option<Served>> {
 }
 
 /// The audited read of a fact by its topic, as listed or as typed.
-pub fn read_topic(session: &Session, typed: &str) -> io::Result<Option<Served>> {
+pub fn read_topic(session: &Session, typed: &str) -> io::Result<Option<RecordedFact>> {
     // A topic as it is listed always works, even one that a policy could not spell, such as `a*`.
     let listed = Topic::of_folder(typed);
     let meant = Topic::parse(typed).ok().filter(|meant| *meant != listed);
@@ -92,7 +92,7 @@ pub fn read_topic(session: &Session, typed: &str) -> io::Result<Option<Served>> 
 }
 
 /// The whole view in path order, each fact recorded. Fails, giving none, if one cannot be.
-pub fn read_all(session: &Session) -> io::Result<Vec<Served>> {
+pub fn read_all(session: &Session) -> io::Result<Vec<RecordedFact>> {
     session.facts().iter().filter_map(|(path, _)| read(session, path).transpose()).collect()
 }
 

@@ -25,9 +25,9 @@ use super::status::{self, conflict_copies};
 use super::survey::{self, Reading, Survey};
 use super::walk::{self, Classified};
 use super::{AREAS, FACTS, LOCAL, Vault, ledger, rules};
-use crate::lint;
-use crate::lint::exposure::Exposure;
-use crate::lint::links::Targets;
+use crate::vault::lint;
+use crate::vault::lint::exposure::Exposure;
+use crate::vault::lint::links::Targets;
 
 /// What may stand in the root besides the Markdown areas and ignored names.
 const ROOT_ENTRIES: [&str; 9] = [

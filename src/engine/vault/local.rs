@@ -30,13 +30,13 @@ pub fn ignored_folder(root: &Folder, path: &str, mode: RawMode) -> io::Result<Fo
 
 /// Locks `file`, which must be open for writing: NFS refuses an exclusive lock otherwise.
 /// A stopped process may hold a lock for ever, so no wait is unbounded.
-pub fn lock_within(file: &impl AsFd, patience: Duration) -> io::Result<()> {
+pub fn lock_within(file: &impl AsFd, wait_for: Duration) -> io::Result<()> {
     let mut started = None;
     loop {
         match rustix::fs::flock(file, FlockOperation::NonBlockingLockExclusive) {
             Err(rustix::io::Errno::WOULDBLOCK) => {
                 let waited = started.get_or_insert_with(Instant::now).elapsed();
-                if waited > patience {
+                if waited > wait_for {
                     let message = "another doss process holds the lock";
                     return Err(io::Error::new(io::ErrorKind::TimedOut, message));
                 }

@@ -8,6 +8,7 @@ pub mod folder;
 pub mod git;
 pub mod holds;
 pub mod ledger;
+pub mod lint;
 pub mod local;
 pub mod policy_lock;
 pub mod records;

@@ -10,8 +10,8 @@ use super::folder::Folder;
 use super::{LOCAL, local};
 
 /// Held until the file is dropped.
-pub fn take(root: &Folder, patience: Duration) -> io::Result<File> {
+pub fn take(root: &Folder, wait_for: Duration) -> io::Result<File> {
     let folder = local::ignored_folder(root, LOCAL, 0o755)?;
     let file = folder.open("policy.lock", OFlags::RDWR | OFlags::CREATE)?;
-    local::lock_within(&file, patience).map(|()| file)
+    local::lock_within(&file, wait_for).map(|()| file)
 }

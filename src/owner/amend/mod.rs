@@ -15,8 +15,8 @@ use doss_gate::policy::{self, PATH};
 
 use crate::edit::PolicyFile;
 
-const LOCK_PATIENCE: Duration = Duration::from_secs(60);
-const SAVE_PATIENCE: Duration = Duration::from_secs(3);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(60);
+const SAVE_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub struct Amendment {
     root: Folder,
@@ -31,7 +31,7 @@ impl Amendment {
     /// revocation.
     pub fn open(vault: &Vault, dry_run: bool) -> Result<Self> {
         let root = vault.root()?;
-        let lock = (!dry_run).then(|| policy_lock::take(&root, LOCK_PATIENCE)).transpose();
+        let lock = (!dry_run).then(|| policy_lock::take(&root, LOCK_TIMEOUT)).transpose();
         let lock = lock.with_context(|| format!("cannot take the lock on {PATH}"))?;
         let file = PolicyFile::parse(finished_save(&root)?).map_err(Sealed)?;
         Ok(Self { root, file, lock })
@@ -72,7 +72,7 @@ fn finished_save(root: &Folder) -> Result<Vec<u8>> {
             Read::Unproven { contents, age } if age >= save::QUIET => return Ok(contents.bytes),
             Read::Missing => Failure::Missing,
             Read::Refused(failure) => failure,
-            _ if started.elapsed() < SAVE_PATIENCE => {
+            _ if started.elapsed() < SAVE_TIMEOUT => {
                 std::thread::sleep(Duration::from_millis(20));
                 continue;
             }

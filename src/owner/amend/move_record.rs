@@ -4,9 +4,9 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use doss_engine::lint::exposure::Exposure;
 use doss_engine::vault::decisions::{self, Choice, Decision};
 use doss_engine::vault::holds::{self, recorded};
+use doss_engine::vault::lint::exposure::Exposure;
 use doss_engine::vault::records::{self, Move};
 use doss_engine::vault::survey::{Reading, Survey};
 use doss_engine::vault::{FACTS, Vault};

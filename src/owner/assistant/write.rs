@@ -26,7 +26,7 @@ use crate::owner::review::readers::Everyone;
 
 pub const MAX_TEXT_BYTES: usize = 32 << 10;
 const MAX_FIELD_BYTES: usize = 2 << 10;
-const LOCK_PATIENCE: Duration = Duration::from_secs(30);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -108,7 +108,7 @@ pub fn lock(root: &Folder) -> Result<File> {
     let take = || -> io::Result<_> {
         let folder = local::ignored_folder(root, LOCAL, 0o755)?;
         let file = folder.open("assistant.lock", OFlags::RDWR | OFlags::CREATE)?;
-        local::lock_within(&file, LOCK_PATIENCE).map(|()| file)
+        local::lock_within(&file, LOCK_TIMEOUT).map(|()| file)
     };
     take().context("cannot write to the vault — try again")
 }

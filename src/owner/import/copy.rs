@@ -18,7 +18,7 @@ use super::record::{self, Version};
 
 const LOCK: &str = "lock";
 const DRAFT: &str = "draft.tmp";
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 const BATCH: usize = 256;
 
 /// `local/import/`, in which one import works at a time.
@@ -33,7 +33,7 @@ impl Workspace {
             local::ignored_folder(root, LOCAL, 0o755)?;
             let folder = root.make_folder(record::FOLDER, 0o700)?;
             let lock = folder.open(LOCK, OFlags::RDWR | OFlags::CREATE)?;
-            local::lock_within(&lock, PATIENCE)?;
+            local::lock_within(&lock, TIMEOUT)?;
             Ok(Self { folder, _lock: lock })
         };
         take().with_context(|| format!("cannot write in {}", record::FOLDER))

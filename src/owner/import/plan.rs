@@ -6,9 +6,9 @@ use std::convert::Infallible;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use doss_engine::lint::exposure::Exposure;
 use doss_engine::progress::Progress;
 use doss_engine::vault::folder::{Failure, Folder};
+use doss_engine::vault::lint::exposure::Exposure;
 use doss_engine::vault::survey::{Reading, Survey};
 use doss_engine::vault::{FACTS, Vault};
 use doss_gate::catalog::Catalog;

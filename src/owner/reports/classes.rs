@@ -10,7 +10,7 @@ use doss_gate::policy::only_for::Tag;
 use doss_gate::topic::Topic;
 use doss_gate::{decision, names};
 
-use super::State;
+use super::VaultState;
 
 /// All that a verdict depends on, besides the gate.
 #[derive(PartialEq, Eq, Hash)]
@@ -39,7 +39,7 @@ pub enum Condition {
     },
 }
 
-impl State {
+impl VaultState {
     pub fn class<'s>(&self, topic: &'s Topic) -> Class<'s> {
         let scope = topic.lineage().find(|scope| self.policy.has_rule_on(scope));
         Class { scope, condition: self.condition(topic).unwrap_or(Condition::Absent) }
@@ -69,7 +69,7 @@ impl State {
 
 /// `topics` grouped by their classes in both states, and whether their files may differ.
 pub fn group<'s>(
-    states: [&State; 2],
+    states: [&VaultState; 2],
     topics: impl IntoIterator<Item = &'s Topic>,
 ) -> Vec<(Vec<&'s Topic>, bool)> {
     let mut classes = HashMap::<_, Vec<_>>::new();

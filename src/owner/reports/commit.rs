@@ -20,9 +20,9 @@ use doss_gate::policy::{self, Policy};
 use doss_gate::{catalog, names};
 use git2::{ErrorCode, FileMode, ObjectType, Oid, Repository, Tree, TreeEntry};
 
-use super::State;
+use super::VaultState;
 
-impl State {
+impl VaultState {
     /// The vault at `revision`, by default HEAD. Before the first commit it serves nothing.
     pub fn committed(vault: &Vault, revision: Option<&str>) -> Result<Self> {
         let repository = doss_engine::vault::git::open_history(vault.path()).map_err(|error| {
@@ -52,7 +52,7 @@ struct Commit<'r> {
 }
 
 impl Commit<'_> {
-    fn state(mut self) -> Result<State> {
+    fn state(mut self) -> Result<VaultState> {
         let seal = status::status(&mut self).err().unwrap_or_default();
         let policy = rules::parse_policy(&self.contents(policy::PATH));
         let options = policy.as_ref().map(|policy| policy.reading.clone()).unwrap_or_default();
@@ -70,7 +70,7 @@ impl Commit<'_> {
         }
         let survey = Survey { files: readings.into_iter().collect(), ..Survey::default() };
         drop(finder);
-        Ok(State::new(policy.map(Into::into), survey, seal))
+        Ok(VaultState::new(policy.map(Into::into), survey, seal))
     }
 
     fn read_facts(

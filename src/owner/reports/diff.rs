@@ -18,7 +18,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::pieces::Pieces;
-use super::{State, classes};
+use super::{VaultState, classes};
 
 /// The levels are what is really served: `no` for a fact that is absent, withheld or sealed in.
 #[derive(Serialize)]
@@ -70,24 +70,24 @@ pub fn sides(
     vault: &Vault,
     revision: Option<&str>,
     draft: Option<Policy>,
-) -> Result<(State, State)> {
+) -> Result<(VaultState, VaultState)> {
     // Git is often at work when its hook asks. That passes, and is no part of the change.
-    let settled = |mut state: State| {
+    let settled = |mut state: VaultState| {
         state.passing =
             state.seal.extract_if(.., |cause| cause.path.starts_with(".git/")).collect();
         state
     };
     let before = match (revision, &draft) {
-        (None, Some(_)) => settled(State::working(vault)?),
-        _ => State::committed(vault, revision)?,
+        (None, Some(_)) => settled(VaultState::working(vault)?),
+        _ => VaultState::committed(vault, revision)?,
     };
-    let after =
-        draft.map_or_else(|| State::working(vault), |draft| State::drafted(vault, draft))?;
+    let after = draft
+        .map_or_else(|| VaultState::working(vault), |draft| VaultState::drafted(vault, draft))?;
     Ok((before, settled(after)))
 }
 
 impl<'s> Diff<'s> {
-    pub fn between(before: &'s State, after: &'s State, now: Timestamp) -> Self {
+    pub fn between(before: &'s VaultState, after: &'s VaultState, now: Timestamp) -> Self {
         let states = [before, after];
         let topics: BTreeSet<_> = states.iter().flat_map(|state| state.facts.keys()).collect();
         let classes = classes::group(states, topics);

@@ -11,7 +11,7 @@ use doss_gate::topic::Topic;
 use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 
-use super::State;
+use super::VaultState;
 use super::pieces::TagRuling;
 
 /// What one gate makes of one fact.
@@ -54,7 +54,7 @@ pub enum Reason {
     Sealed,
 }
 
-impl State {
+impl VaultState {
     pub fn explain<'s>(&self, gate: &Gate<'s>, topic: &Topic) -> Explanation<'s> {
         let (level, now) = (gate.level(topic), gate.now());
         let until = gate.schedule(topic).ends(now).next();

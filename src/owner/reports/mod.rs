@@ -18,8 +18,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
-use doss_engine::lint::exposure::Exposure;
-use doss_engine::lint::suggest;
+use doss_engine::vault::lint::exposure::Exposure;
+use doss_engine::vault::lint::suggest;
 use doss_engine::vault::survey::{Reading, Survey};
 use doss_engine::vault::{FACTS, Sealed, Vault, check, rules, status};
 use doss_gate::decision::Gate;
@@ -32,7 +32,7 @@ use jiff::Timestamp;
 
 /// One state of a vault: as it stands, as it was committed, or under a draft policy.
 #[derive(Default)]
-pub struct State {
+pub struct VaultState {
     /// Empty if it cannot be read, and then the vault is sealed.
     pub policy: Arc<Policy>,
     survey: Arc<Survey>,
@@ -44,7 +44,7 @@ pub struct State {
     pub passing: Vec<Diagnostic>,
 }
 
-impl State {
+impl VaultState {
     fn new(policy: status::ParsedPolicy, survey: Survey, mut seal: Vec<Diagnostic>) -> Self {
         let policy = policy.map_err(|problems| seal.extend(problems)).unwrap_or_default();
         seal.sort();

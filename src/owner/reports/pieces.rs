@@ -9,7 +9,7 @@ use doss_gate::policy::only_for::Tag;
 use doss_gate::topic::Topic;
 use serde::Serialize;
 
-use super::State;
+use super::VaultState;
 
 /// What one gate makes of one restricted tag in a fact.
 #[derive(Clone, Serialize)]
@@ -74,7 +74,7 @@ impl fmt::Display for Pieces<'_> {
     }
 }
 
-impl State {
+impl VaultState {
     pub(super) fn tag_rulings(&self, gate: &Gate, topic: &Topic) -> Vec<TagRuling> {
         let Some(reading) = self.reading(topic) else { return Vec::new() };
         let whole = reading.summary.as_ref().map(|it| it.whole_tags()).unwrap_or_default();

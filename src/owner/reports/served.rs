@@ -6,9 +6,9 @@ use doss_gate::decision::{Gate, Offer};
 use doss_gate::diagnostic::Diagnostic;
 use doss_gate::topic::Topic;
 
-use super::State;
+use super::VaultState;
 
-impl State {
+impl VaultState {
     /// Only a faulty policy counts as a seal. Any other may pass before the owner looks again.
     pub fn of_checked(Checked { problems, surveys: [facts, ..], policy, .. }: Checked) -> Self {
         let faults = || problems.into_iter().filter(Diagnostic::is_error).collect();

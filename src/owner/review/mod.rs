@@ -28,7 +28,7 @@ use doss_gate::policy::Level;
 use serde::Serialize;
 use upkeep::Chore;
 
-use super::reports::State;
+use super::reports::VaultState;
 use crate::edit::undecided::Change;
 
 /// In the order of the list.
@@ -111,7 +111,7 @@ pub enum Effort {
 
 pub struct Review {
     vault: Vault,
-    state: State,
+    state: VaultState,
     effort: Effort,
     pub items: Vec<Item>,
 }
@@ -135,7 +135,7 @@ impl Review {
             !matches!(&item.subject, Subject::Upkeep { chore: Chore::Error, path } if properties.paths.contains(path))
         });
         items.extend(properties.items);
-        let state = State::of_checked(checked);
+        let state = VaultState::of_checked(checked);
         items.extend(proposal::items(vault, &state.policy)?);
         items.extend(choices::items(vault)?);
         items.extend(request_items(vault)?);

@@ -17,7 +17,7 @@ use super::Review;
 
 const FILE: &str = "notify";
 /// How long doss stays to hear of a failure. A slower command goes on by itself.
-const PATIENCE: Duration = Duration::from_secs(2);
+const TIMEOUT: Duration = Duration::from_secs(2);
 const POLL: Duration = Duration::from_secs(1);
 
 pub fn command() -> Option<String> {
@@ -87,7 +87,7 @@ pub fn run(command: &str, summary: &str) -> Result<()> {
     let mut child = shell.spawn().context("cannot start the notification command")?;
     let (sender, ended) = std::sync::mpsc::channel();
     thread::spawn(move || sender.send(child.wait()));
-    if let Ok(status) = ended.recv_timeout(PATIENCE) {
+    if let Ok(status) = ended.recv_timeout(TIMEOUT) {
         let status = status?;
         ensure!(
             status.success(),

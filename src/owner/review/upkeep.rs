@@ -3,12 +3,11 @@
 use std::collections::{BTreeMap, HashSet};
 
 use anyhow::Result;
-use doss_engine::lint;
 use doss_engine::vault::acknowledged::{item_id, problem_id};
 use doss_engine::vault::check::Checked;
 use doss_engine::vault::decisions::Decisions;
 use doss_engine::vault::survey::Reading;
-use doss_engine::vault::{AREAS, FACTS, Vault, records, requests};
+use doss_engine::vault::{AREAS, FACTS, Vault, lint, records, requests};
 use doss_gate::diagnostic::{Code, Diagnostic};
 use doss_gate::policy;
 use doss_gate::topic::Topic;

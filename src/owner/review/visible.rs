@@ -20,12 +20,12 @@ use doss_gate::{names, text};
 use super::baseline::{self, Baseline, Seen, SeenText};
 use super::readers::{Audience, Everyone};
 use super::{Item, Kind, Names, Passage, Subject};
-use crate::owner::reports::{State, history};
+use crate::owner::reports::{VaultState, history};
 
 /// The vault as it is served now, beside what the owner last saw of it.
 struct Comparer<'s> {
     root: Folder,
-    state: &'s State,
+    state: &'s VaultState,
     baseline: Baseline,
 }
 
@@ -39,7 +39,7 @@ struct Present<'s> {
     audiences: Rc<[(Audience<'s>, String)]>,
 }
 
-pub fn items(vault: &Vault, state: &State) -> Result<Vec<Item>> {
+pub fn items(vault: &Vault, state: &VaultState) -> Result<Vec<Item>> {
     let comparer = Comparer::new(vault, state)?;
     // By the lists that have a text now and the lists that had it, which many facts share.
     let mut gainers = HashMap::<Vec<_>, (Names, String)>::new();
@@ -83,7 +83,7 @@ pub fn items(vault: &Vault, state: &State) -> Result<Vec<Item>> {
 }
 
 /// Each text that is served of the fact at `path`, and what its readers had before.
-pub fn passages(vault: &Vault, state: &State, path: &str) -> Result<Vec<Passage>> {
+pub fn passages(vault: &Vault, state: &VaultState, path: &str) -> Result<Vec<Passage>> {
     let comparer = Comparer::new(vault, state)?;
     let Some(fact) = comparer.facts(Some(&[path])).next() else { return Ok(Vec::new()) };
     let Some(served) = comparer.read(&fact) else {
@@ -113,7 +113,7 @@ pub fn passages(vault: &Vault, state: &State, path: &str) -> Result<Vec<Passage>
 
 /// Notes the facts at `paths`, or all facts, as they are in `state`. One that was saved again since
 /// then is left for the next review.
-pub fn mark_seen(vault: &Vault, state: &State, paths: Option<&[&str]>) -> Result<()> {
+pub fn mark_seen(vault: &Vault, state: &VaultState, paths: Option<&[&str]>) -> Result<()> {
     let comparer = Comparer::new(vault, state)?;
     let (at, mut looks, mut lists) = (comparer.baseline.next_moment(), Vec::new(), HashMap::new());
     let mut present = HashSet::new();
@@ -149,7 +149,7 @@ pub fn mark_approved(vault: &Vault, approved: &[(String, u64)]) -> Result<()> {
         return Ok(());
     }
     let (state, approved) =
-        (State::of_checked(check::everything(vault)?), HashSet::<_>::from_iter(approved));
+        (VaultState::of_checked(check::everything(vault)?), HashSet::<_>::from_iter(approved));
     let files = state.files().map(|(_, path, reading)| (in_vault(path), reading.digest));
     let paths = Vec::from_iter(files.filter(|file| approved.contains(file)).map(|(path, _)| path));
     mark_seen(vault, &state, Some(&Vec::from_iter(paths.iter().map(String::as_str))))
@@ -160,7 +160,7 @@ fn in_vault(path: &str) -> String {
 }
 
 impl<'s> Comparer<'s> {
-    fn new(vault: &Vault, state: &'s State) -> Result<Self> {
+    fn new(vault: &Vault, state: &'s VaultState) -> Result<Self> {
         Ok(Self { root: vault.root()?, state, baseline: Baseline::read(&vault.root()?) })
     }
 

@@ -40,10 +40,10 @@ const LINGER: (u64, Duration) = (32 << 20, Duration::from_secs(2));
 pub struct Connection {
     pub local_address: IpAddr,
     pub peer: IpAddr,
-    state: Mutex<State>,
+    state: Mutex<Activity>,
 }
 
-struct State {
+struct Activity {
     /// More than one if the client sends a request before it has read the last answer.
     calls: usize,
     idle_since: Instant,
@@ -153,7 +153,7 @@ fn close_idlest(table: &mut Table) -> bool {
 fn describe(stream: &TcpStream, peer: IpAddr) -> std::io::Result<Arc<Connection>> {
     stream.set_nodelay(true)?;
     let now = Instant::now();
-    let state = State { calls: 0, idle_since: now, deadline: Some(now + FIRST_REQUEST) }.into();
+    let state = Activity { calls: 0, idle_since: now, deadline: Some(now + FIRST_REQUEST) }.into();
     Ok(Connection { local_address: stream.local_addr()?.ip().to_canonical(), peer, state }.into())
 }
 

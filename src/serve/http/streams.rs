@@ -22,7 +22,7 @@ const TOKEN_CHECK: Duration = Duration::from_millis(500);
 /// Keeps proxies from closing a quiet stream, and shows when its client has gone.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 /// How long a client may leave an event unread.
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Where a stream's events are written.
 #[derive(Clone)]
@@ -62,7 +62,7 @@ pub fn open<F: Future<Output = ()> + Send + 'static>(
                 return;
             }
             if let Some(event) = event
-                && checked.send_timeout(event, PATIENCE).await.is_err()
+                && checked.send_timeout(event, TIMEOUT).await.is_err()
             {
                 return;
             }

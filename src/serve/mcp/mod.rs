@@ -13,7 +13,7 @@ mod subscriptions;
 pub mod tools;
 
 use doss_session::Session;
-use doss_session::view::State;
+use doss_session::view::ViewState;
 pub use handler::{Handler, Workers};
 /// For a server of other tools over [`stdio`].
 pub use rmcp;
@@ -24,6 +24,6 @@ pub const MAX_STREAMS: usize = 32;
 /// All that a requester is told when a read cannot be recorded.
 const UNAVAILABLE: &str = "the memory is unavailable at the moment";
 
-fn state(view: &Session) -> State {
-    if view.grants().is_some() { State::Open } else { State::Sealed }
+fn state(view: &Session) -> ViewState {
+    if view.grants().is_some() { ViewState::Open } else { ViewState::Sealed }
 }

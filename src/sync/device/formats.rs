@@ -7,9 +7,9 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use doss_engine::lint::exposure::Exposure;
 use doss_engine::vault::check::Checked;
 use doss_engine::vault::devices::{self, Device, FORMAT, Registry};
+use doss_engine::vault::lint::exposure::Exposure;
 use doss_engine::vault::survey::{Reading, Survey};
 use doss_engine::vault::{FACTS, Vault, rules};
 use doss_gate::policy::Policy;

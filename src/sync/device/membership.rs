@@ -12,7 +12,7 @@ use crate::sync::git::changed;
 use crate::sync::git::repo::{self, Repo};
 use crate::sync::outgoing::commit::Scope;
 use crate::sync::remote::keys;
-use crate::sync::{Occasion, Session, encrypted};
+use crate::sync::{SyncRun, Trigger, encrypted};
 
 /// Writes this device's record, unless there is one with its format mark. Returns its id.
 pub fn register(repo: &Repo) -> Result<String> {
@@ -61,7 +61,7 @@ fn record_in(repo: &Repo, commit: Option<Oid>) -> Result<Option<Device>> {
 /// The record is marked and pushed first, and the key is revoked even if that fails. For a device
 /// that is marked already, this only revokes the key.
 pub fn deactivate(vault: &Vault, id: &str) -> Result<bool> {
-    let mut session = Session::begin(vault, Occasion::Command)?;
+    let mut session = SyncRun::begin(vault, Trigger::Command)?;
     refuse_if_deactivated(&session.repo)?;
     encrypted::refuse_if_serve_only(&session.repo)?;
     if devices::known_id(vault.path(), &session.repo.root).as_deref() == Some(id) {
@@ -121,7 +121,7 @@ fn unrevoked_key(id: &str) -> String {
 }
 
 /// Marks the record, commits it with the ledger, and pushes.
-pub(super) fn mark_deactivated(session: &mut Session, device: &Device) -> Result<()> {
+pub(super) fn mark_deactivated(session: &mut SyncRun, device: &Device) -> Result<()> {
     if device.active {
         let deactivated_at = rfc3339(Timestamp::now());
         Device { active: false, deactivated_at, ..device.clone() }.write(&session.repo.root)?;

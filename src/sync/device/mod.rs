@@ -5,6 +5,7 @@ pub mod membership;
 pub mod prior_files;
 pub mod receipts;
 pub mod retire;
+pub mod rule_files;
 pub mod setup;
 pub mod this_device;
 pub mod unsynced;

@@ -9,7 +9,7 @@ use super::unsynced::{Records, Remote};
 use crate::sync::git::repo::Repo;
 use crate::sync::outgoing::commit::Scope;
 use crate::sync::remote::keys;
-use crate::sync::{Occasion, Session, encrypted};
+use crate::sync::{SyncRun, Trigger, encrypted};
 
 /// Set in git's configuration once this device has begun to deactivate itself.
 const RETIRING: &str = "doss.retiring";
@@ -51,7 +51,7 @@ impl Retirement {
     /// Pushes the ledger, with the reads that are still in the journal. Returns false, and sends
     /// nothing, if another device has deactivated this one.
     pub fn send_ledger(&self) -> Result<bool> {
-        let mut session = Session::begin(&self.vault, Occasion::Command)?;
+        let mut session = SyncRun::begin(&self.vault, Trigger::Command)?;
         if is_deactivated_on_remote(&session.repo)? {
             return Ok(session.repo.setting(RETIRING).is_some());
         }
@@ -63,7 +63,7 @@ impl Retirement {
 
     /// Marks this device's record and pushes it, with any last ledger lines.
     pub fn deactivate(&self) -> Result<()> {
-        let mut session = Session::begin(&self.vault, Occasion::Command)?;
+        let mut session = SyncRun::begin(&self.vault, Trigger::Command)?;
         match this_device::record(&session.repo) {
             Some(device) if !is_deactivated_on_remote(&session.repo)? => {
                 session.repo.set(RETIRING, "true")?;

@@ -12,15 +12,15 @@ use git2::{BranchType, Repository, RepositoryInitOptions, Signature};
 use include_dir::{Dir, include_dir};
 
 use super::{membership, prior_files, this_device};
-use crate::agents::rule_files;
 use crate::keys::Key;
+use crate::sync::device::rule_files;
 use crate::sync::encrypted::{self, joining};
 use crate::sync::git::clone;
 use crate::sync::outgoing::commit::Scope;
 use crate::sync::remote::github::GitHub;
 pub use crate::sync::remote::github::logged_in_token;
 use crate::sync::remote::{address, keys, visibility};
-use crate::sync::{Address, Occasion, Session, Token};
+use crate::sync::{Address, SyncRun, Token, Trigger};
 
 static SAMPLE: Dir = include_dir!("$CARGO_MANIFEST_DIR/sample");
 
@@ -124,7 +124,7 @@ pub fn create(
     Ok(session.repo.vault)
 }
 
-fn back_up(session: &mut Session, backup: Backup, github: Option<GitHub>) -> Result<()> {
+fn back_up(session: &mut SyncRun, backup: Backup, github: Option<GitHub>) -> Result<()> {
     let url = match (backup, &github) {
         (Backup::Remote(address), _) => address.url(),
         (Backup::GitHub(name), Some(github)) => github.create_repository(&name)?.ssh_url(),
@@ -190,7 +190,7 @@ pub fn attach(
     attached
 }
 
-/// What [`Session::redeem`] fills.
+/// What [`SyncRun::redeem`] fills.
 fn empty_vault(from: &Address, folder: &Path) -> Result<()> {
     let mut options = RepositoryInitOptions::new();
     Repository::init_opts(folder, options.initial_head("main").mkpath(true))?
@@ -225,8 +225,8 @@ fn clone_vault(from: &Address, folder: &Path, token: Option<&Token>) -> Result<(
 }
 
 /// Sets up what is not shared between devices, and registers this one. Also returns its id.
-fn join(folder: &Path, author: &Author) -> Result<(Session, String)> {
-    let session = Session::begin(&Vault::open(folder)?, Occasion::Command)?;
+fn join(folder: &Path, author: &Author) -> Result<(SyncRun, String)> {
+    let session = SyncRun::begin(&Vault::open(folder)?, Trigger::Command)?;
     let mut config = session.repo.git.config()?;
     config.set_str("user.name", &author.name)?;
     config.set_str("user.email", &author.email)?;

@@ -14,7 +14,7 @@ use doss_gate::names;
 use doss_gate::text::printable;
 use git2::{ObjectType, Oid, Tree};
 
-use crate::sync::Occasion;
+use crate::sync::Trigger;
 use crate::sync::git::repo::{self, Repo, Upstream};
 use crate::sync::git::timeout::Timeout;
 use crate::sync::remote::network;
@@ -46,7 +46,7 @@ impl Remote {
                 "the remote borrows objects from inside the vault"
             );
         }
-        let timeout = Timeout::of(Occasion::Command);
+        let timeout = Timeout::of(Trigger::Command);
         network::fetch(repo, &upstream, &timeout)?;
         Ok(Self { advertised: network::advertised(repo, &upstream, &timeout)?, upstream })
     }

@@ -11,7 +11,7 @@ use super::{DEVICE_KEY, Remote};
 use crate::keys::Key;
 use crate::sync::git::repo::{self, Changes, Repo, Upstream};
 use crate::sync::git::work_tree;
-use crate::sync::{Occasion, Session};
+use crate::sync::{SyncRun, Trigger};
 
 /// Makes this device the only one of an encrypted remote, which the next sync fills.
 pub fn found(repo: &Repo, recovery: &Key) -> Result<()> {
@@ -22,7 +22,7 @@ pub fn found(repo: &Repo, recovery: &Key) -> Result<()> {
     super::turn_on(repo, &repo.upstream().unwrap_or_else(origin))
 }
 
-impl Session {
+impl SyncRun {
     /// Fills a new repository, which has its remote and this device's record. The record and the
     /// place on the roster are one push, so a failure before that leaves the code as it was.
     pub(in crate::sync) fn redeem(&mut self, code: &Key, id: &str) -> Result<()> {
@@ -98,7 +98,7 @@ pub fn confirm_recovery(vault: &Vault, code: &Key) -> Result<()> {
 }
 
 fn change_roster(vault: &Vault, change: impl Fn(&mut Roster, &Key) -> Result<()>) -> Result<()> {
-    let Session { repo, timeout, .. } = &Session::begin(vault, Occasion::Command)?;
+    let SyncRun { repo, timeout, .. } = &SyncRun::begin(vault, Trigger::Command)?;
     super::refuse_if_serve_only(repo)?;
     let upstream =
         repo.upstream().context("the vault has no remote — see `doss remote encrypt --help`")?;

@@ -12,7 +12,7 @@ use crate::sync::git::repo::Repo;
 use crate::sync::outgoing::commit::Scope;
 use crate::sync::remote::github::GitHub;
 use crate::sync::remote::{keys, visibility};
-use crate::sync::{self, Address, Occasion, Session, Token};
+use crate::sync::{self, Address, SyncRun, Token, Trigger};
 
 pub struct Migration {
     vault: Vault,
@@ -38,9 +38,9 @@ impl Migration {
             Address::Other(_) => None,
         };
         visibility::refuse_public_address(to, token.clone())?;
-        sync::run(vault, Occasion::Command)?.exchange.context("nothing was moved")?;
+        sync::run(vault, Trigger::Command)?.exchange.context("nothing was moved")?;
         let scratch = tempfile::tempdir_in(vault.path().join(LOCAL))?;
-        clone::tips(&to.url(), scratch.path(), token.as_ref(), Occasion::Command)?;
+        clone::tips(&to.url(), scratch.path(), token.as_ref(), Trigger::Command)?;
         ensure!(
             git2::Repository::open_bare(scratch.path())?.references()?.next().is_none(),
             "{} is not empty — name a new repository, which has never held plain text",
@@ -65,7 +65,7 @@ impl Migration {
         for id in &self.others {
             membership::deactivate(&self.vault, id)?;
         }
-        let Session { repo, .. } = &Session::begin(&self.vault, Occasion::Command)?;
+        let SyncRun { repo, .. } = &SyncRun::begin(&self.vault, Trigger::Command)?;
         // GitHub lets a deploy key open only one repository.
         if let Some(device) = this_device::record(repo).filter(|device| device.deploy_key_id != 0) {
             keys::revoke(&device, self.token.clone())?;
@@ -80,7 +80,7 @@ impl Migration {
     }
 
     pub fn fill(&self) -> Result<()> {
-        let mut session = Session::begin(&self.vault, Occasion::Command)?;
+        let mut session = SyncRun::begin(&self.vault, Trigger::Command)?;
         keys::ensure(&session.repo, self.token.clone())?;
         session.commit(Scope::Records, "doss: configure cloud sync")?;
         session.exchange()

@@ -16,7 +16,7 @@ use super::state::{Bundle, RECEIPTS, State};
 use super::verify::Opened;
 use crate::sync::git::repo::{self, Changes, Repo, Version};
 use crate::sync::incoming::apply::Plan;
-use crate::sync::{Session, dated_subject, withhold};
+use crate::sync::{SyncRun, dated_subject, withhold};
 
 const POLICY: &[u8] = policy::PATH.as_bytes();
 
@@ -135,7 +135,7 @@ fn only_narrows(repo: &Repo, on: &Commit, old: Version, new: Version) -> Result<
         && !may_release(&after))
 }
 
-impl Session {
+impl SyncRun {
     /// On a serve-only device, turns the unpushed commits into one that the others accept. The rest
     /// of their changes stay in the files.
     pub(in crate::sync) fn keep_to_serve_only(&mut self, theirs: Option<Oid>) -> Result<()> {

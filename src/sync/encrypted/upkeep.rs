@@ -14,7 +14,7 @@ use super::roster::{self, Role};
 use crate::sync::device::membership;
 use crate::sync::device::this_device::Deactivated;
 use crate::sync::git::repo::{Repo, Upstream};
-use crate::sync::{Occasion, Session};
+use crate::sync::{SyncRun, Trigger};
 use crate::when;
 
 /// A full device pushes at least this often while it syncs, so that silence means something.
@@ -59,15 +59,14 @@ fn last_push(pin: &Pin, device: &str) -> Option<Timestamp> {
     Timestamp::from_second(pin.state()?.last_pushes.get(device)?.time).ok()
 }
 
-impl Session {
+impl SyncRun {
     /// Comes after a sync's push. It fails if the host may be hiding the other devices' pushes.
     pub(in crate::sync) fn keep_up_encrypted(&mut self, upstream: &Upstream) -> Result<()> {
         if !super::is_on(&self.repo) {
             return Ok(());
         }
         let mut remote = Remote::open(&self.repo, upstream, &self.timeout)?;
-        if matches!(self.occasion, Occasion::Command | Occasion::Unverified | Occasion::Background)
-        {
+        if matches!(self.trigger, Trigger::Command | Trigger::Unverified | Trigger::Background) {
             // Neither is worth failing a sync: the next one tries again.
             _ = remote.push_when_due();
             _ = remote.store.pack_when_due();
@@ -116,7 +115,7 @@ impl Remote<'_> {
 /// Puts what this device last accepted in place of a remote that it refuses. To the other devices
 /// that is a rewritten remote. Returns false if there was nothing to repair.
 pub fn repair(vault: &Vault, even_if_deactivated: bool) -> Result<bool> {
-    let Session { repo, timeout, .. } = &Session::begin(vault, Occasion::Command)?;
+    let SyncRun { repo, timeout, .. } = &SyncRun::begin(vault, Trigger::Command)?;
     membership::refuse_if_deactivated(repo)?;
     super::refuse_if_serve_only(repo)?;
     let upstream = repo.upstream().context("the vault has no remote")?;

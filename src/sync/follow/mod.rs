@@ -18,7 +18,7 @@ pub use schedule::{MaxStale, Schedule};
 
 use super::git::repo::Repo;
 use super::git::timeout::{Interrupted, Timeout};
-use super::{Occasion, Session};
+use super::{SyncRun, Trigger};
 
 /// How long a server waits for its first sync before it serves what it has.
 pub const FIRST_SYNC: Duration = Duration::from_secs(5);
@@ -63,7 +63,7 @@ pub fn keep_syncing(vault: &Vault, every: Duration, first_sync: Duration) -> Opt
         if has_remote(&own) && (ended.is_some() || !was_tried_within(&own, lately)) {
             report.tell(super::run_within(
                 &own,
-                Occasion::Background,
+                Trigger::Background,
                 Timeout::in_background(&own, stop),
             ));
             note_attempt(&own);
@@ -81,7 +81,7 @@ pub fn catch_up(vault: &Vault, lately: Duration) -> Result<()> {
     if !has_remote(vault) || was_tried_within(vault, lately) {
         return Ok(());
     }
-    let pulled = Session::begin(vault, Occasion::Read).and_then(|mut session| session.exchange());
+    let pulled = SyncRun::begin(vault, Trigger::Read).and_then(|mut session| session.exchange());
     note_attempt(vault);
     pulled
 }

@@ -33,7 +33,7 @@ use super::incoming::stage;
 use super::outgoing::commit::Committed;
 use super::outgoing::select::Selection;
 use super::remote::network::{self, Update};
-use super::{Occasion, Session};
+use super::{SyncRun, Trigger};
 
 /// Exists from before the first change until git has dropped the old objects.
 const UNFINISHED: &str = "local/forget.unfinished";
@@ -69,7 +69,7 @@ pub fn plan(vault: &Vault, topics: &[Topic]) -> Result<Plan> {
 
 /// `shown` is the plan that the owner agreed to. Nothing of theirs is committed with it.
 pub fn forget(vault: &Vault, topics: &[Topic], shown: &Plan) -> Result<Forgotten> {
-    let mut session = Session::begin(vault, Occasion::Command)?;
+    let mut session = SyncRun::begin(vault, Trigger::Command)?;
     membership::refuse_if_deactivated(&session.repo)?;
     super::encrypted::refuse_if_serve_only(&session.repo)?;
     let plan = Plan::make(&session.repo, topics)?;
@@ -84,7 +84,7 @@ pub fn forget(vault: &Vault, topics: &[Topic], shown: &Plan) -> Result<Forgotten
     session.erase(vec![tombstone]).context("the fact is not wholly erased — run `doss sync`")?;
     // A large history may take minutes to push, but a remote that hangs must not take as long.
     let reached = session.repo.upstream().map_or(Ok(()), |upstream| {
-        network::fetch(&session.repo, &upstream, &Timeout::of(Occasion::Narrowing))
+        network::fetch(&session.repo, &upstream, &Timeout::of(Trigger::Narrowing))
     });
     let remote = match reached {
         Ok(()) => session.exchange(),
@@ -93,7 +93,7 @@ pub fn forget(vault: &Vault, topics: &[Topic], shown: &Plan) -> Result<Forgotten
     Ok(Forgotten { remote, warnings: session.warnings })
 }
 
-impl Session {
+impl SyncRun {
     /// Finishes what a kill interrupted, even if the remote cannot be reached.
     pub(super) fn resume_forgetting(&mut self) -> Result<()> {
         if self.repo.root.stat(UNFINISHED).is_err() {
@@ -171,7 +171,7 @@ impl Session {
     /// Has git drop the objects that nothing leads to any more, and sees that it did.
     pub(super) fn prune(&mut self) -> Result<()> {
         // While the remote refuses to be cleared, a server would fetch it all again each time.
-        let is_futile = self.occasion == Occasion::Background && !self.erasure.updates.is_empty();
+        let is_futile = self.trigger == Trigger::Background && !self.erasure.updates.is_empty();
         if is_futile || self.repo.root.stat(UNFINISHED).is_err() {
             return Ok(());
         }

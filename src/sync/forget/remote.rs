@@ -10,7 +10,7 @@ use crate::sync::device::receipts;
 use crate::sync::git::gc;
 use crate::sync::git::repo::{Repo, Upstream};
 use crate::sync::remote::network::{self, BRANCHES, TAGS, Update};
-use crate::sync::{Occasion, Session};
+use crate::sync::{SyncRun, Trigger};
 
 /// Exists from when the remote is seen to hold a forgotten fact until it no longer does.
 const UNSENT: &str = "local/forget.unsent";
@@ -24,7 +24,7 @@ fn references(repo: &Repo, upstream: &Upstream) -> Result<BTreeMap<String, Oid>>
     Ok(all)
 }
 
-impl Session {
+impl SyncRun {
     /// Call it after each fetch. The mirrors then show the remote as it will be once it is cleared.
     pub(in crate::sync) fn erase_what_is_due(&mut self, upstream: &Upstream) -> Result<()> {
         let repo = &self.repo;
@@ -84,7 +84,7 @@ impl Session {
     /// which name old commits. A remote on this machine then drops the old objects.
     pub(in crate::sync) fn clear_remote(&mut self, upstream: &Upstream) -> Result<()> {
         let repo = &self.repo;
-        if repo.root.stat(UNSENT).is_err() || self.occasion == Occasion::Read {
+        if repo.root.stat(UNSENT).is_err() || self.trigger == Trigger::Read {
             return Ok(());
         }
         let mut updates = std::mem::take(&mut self.erasure.updates);

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 
 use super::program;
 use super::timeout::Timeout;
-use crate::sync::{Occasion, Token};
+use crate::sync::{Token, Trigger};
 
 /// Answers git from the environment, so that the token is on no command line and in no file.
 const TOKEN_HELPER: &str = "credential.https://github.com.helper=!f() { \
@@ -16,12 +16,12 @@ const TOKEN_HELPER: &str = "credential.https://github.com.helper=!f() { \
 const INDEX_FEATURES: [&str; 2] = ["core.splitIndex", "index.sparse"];
 
 pub fn work_tree(url: &str, into: &Path, token: Option<&Token>) -> Result<()> {
-    clone(url, into, token, &["--origin", "origin"], Occasion::Command)
+    clone(url, into, token, &["--origin", "origin"], Trigger::Command)
 }
 
 /// Only the last commit of each branch, in a bare repository.
-pub fn tips(url: &str, into: &Path, token: Option<&Token>, occasion: Occasion) -> Result<()> {
-    clone(url, into, token, &["--bare", "--depth=1", "--no-single-branch"], occasion)
+pub fn tips(url: &str, into: &Path, token: Option<&Token>, trigger: Trigger) -> Result<()> {
+    clone(url, into, token, &["--bare", "--depth=1", "--no-single-branch"], trigger)
 }
 
 /// Overrides the owner's global settings, so that their own `git` leaves the index readable.
@@ -34,7 +34,7 @@ fn clone(
     into: &Path,
     token: Option<&Token>,
     flags: &[&str],
-    occasion: Occasion,
+    trigger: Trigger,
 ) -> Result<()> {
     let mut git = program::git();
     if let Some(token) = token {
@@ -45,7 +45,7 @@ fn clone(
     // Not `--ref-format`, which a git older than 2.45 refuses. The variable beats the configuration.
     git.env("GIT_DEFAULT_REF_FORMAT", "files").args(["clone", "--quiet"]).args(flags);
     git.args(INDEX_FEATURES.map(|name| format!("--config={name}=false")));
-    program::run_within(git.args(["--", url]).arg(into), &Timeout::of(occasion))
+    program::run_within(git.args(["--", url]).arg(into), &Timeout::of(trigger))
         .map(drop)
         .with_context(|| format!("cannot clone {url}"))
 }

@@ -16,7 +16,7 @@ use super::timeout::Timeout;
 const LOCK: &str = "sync.lock";
 /// Locked by a sync of the owner's while it waits, so that one in the background gives way.
 const WANTED: &str = "sync.wanted";
-const PATIENCE: Duration = Duration::from_secs(15 * 60);
+const TIMEOUT: Duration = Duration::from_secs(15 * 60);
 /// No running git holds a lock on a reference for this long.
 const ABANDONED: Duration = Duration::from_secs(1);
 
@@ -74,7 +74,7 @@ fn wait_for(file: &File, timeout: &Timeout) -> Result<()> {
     loop {
         match local::lock_within(file, Duration::from_millis(50)) {
             Err(error) if error.kind() == io::ErrorKind::TimedOut => {
-                ensure!(started.elapsed() < PATIENCE, error);
+                ensure!(started.elapsed() < TIMEOUT, error);
                 timeout.check()?;
             }
             locked => return Ok(locked?),

@@ -7,14 +7,14 @@ use rustix::fs::Access;
 use super::program;
 use super::repo::{Changes, Repo};
 use super::timeout::Timeout;
-use crate::sync::Occasion;
+use crate::sync::Trigger;
 
 /// An index of just what is to be committed, for the hook's `git diff --cached`.
 const INDEX: &str = "local/sync.index";
 
 /// False if the hook changed what is staged. An error if it refuses.
-pub fn accepts(repo: &Repo, changes: &Changes, occasion: Occasion) -> Result<bool> {
-    let is_due = !changes.is_empty() && occasion != Occasion::Unverified;
+pub fn accepts(repo: &Repo, changes: &Changes, trigger: Trigger) -> Result<bool> {
+    let is_due = !changes.is_empty() && trigger != Trigger::Unverified;
     if !is_due || !has_hook(repo) {
         return Ok(true);
     }
@@ -34,7 +34,7 @@ pub fn accepts(repo: &Repo, changes: &Changes, occasion: Occasion) -> Result<boo
     // The hook may run doss, and this vault need not be the default one.
     command.env("DOSS_HOME", repo.vault.path());
     command.env("GIT_INDEX_FILE", &path).env("GIT_EDITOR", ":");
-    let ran = program::run_within(&mut command, &Timeout::of(occasion));
+    let ran = program::run_within(&mut command, &Timeout::of(trigger));
     let staged = Index::open(&path).and_then(|mut index| index.write_tree_to(&repo.git));
     repo.root.remove(INDEX)?;
     ran.context(

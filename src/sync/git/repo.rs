@@ -35,7 +35,7 @@ const NEVER_IGNORED: &str = "/ledger\n!/ledger\n/devices\n!/devices\n/policy.yam
                              /.texts\n!/.texts\n!/.texts/**";
 
 /// An editor's `git status` holds the index for a moment.
-const INDEX_PATIENCE: Duration = Duration::from_secs(3);
+const INDEX_TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Version {
@@ -273,7 +273,7 @@ impl Repo {
         loop {
             match lock.indexing(write)? {
                 Err(error) if error.code() == ErrorCode::Locked => {
-                    match started.elapsed() < INDEX_PATIENCE {
+                    match started.elapsed() < INDEX_TIMEOUT {
                         true => std::thread::sleep(Duration::from_millis(20)),
                         false => bail!(
                             "git's index is locked — if no git is running, delete .git/index.lock"

@@ -10,7 +10,7 @@ use doss_engine::vault::Vault;
 
 use super::lock;
 use super::program::Prompts;
-use crate::sync::Occasion;
+use crate::sync::Trigger;
 
 /// A sync in the background that is quicker than this finishes before the owner's begins.
 const GRACE: Duration = Duration::from_secs(1);
@@ -39,17 +39,17 @@ impl Timeout {
         Self { each, prompts, goes_first: false, total, started, background: None }
     }
 
-    pub fn of(occasion: Occasion) -> Self {
-        let (each, total, prompts) = match occasion {
-            Occasion::Command | Occasion::Unverified => (600, u64::MAX, Prompts::Allowed),
-            Occasion::Narrowing => (15, 60, Prompts::Allowed),
+    pub fn of(trigger: Trigger) -> Self {
+        let (each, total, prompts) = match trigger {
+            Trigger::Command | Trigger::Unverified => (600, u64::MAX, Prompts::Allowed),
+            Trigger::Narrowing => (15, 60, Prompts::Allowed),
             // Agents give a hook a minute.
-            Occasion::SessionEnd => (25, 55, Prompts::Never),
-            Occasion::Background => (120, u64::MAX, Prompts::Never),
-            Occasion::Read => (4, 4, Prompts::Never),
+            Trigger::SessionEnd => (25, 55, Prompts::Never),
+            Trigger::Background => (120, u64::MAX, Prompts::Never),
+            Trigger::Read => (4, 4, Prompts::Never),
         };
         Self {
-            goes_first: !matches!(occasion, Occasion::Background | Occasion::Read),
+            goes_first: !matches!(trigger, Trigger::Background | Trigger::Read),
             total: Duration::from_secs(total),
             ..Self::new(Duration::from_secs(each), prompts)
         }
@@ -57,7 +57,7 @@ impl Timeout {
 
     /// Also ends once `stop` is set, or a sync of the owner's waits for this one.
     pub fn in_background(vault: &Vault, stop: &Arc<AtomicBool>) -> Self {
-        Self { background: Some((vault.clone(), stop.clone())), ..Self::of(Occasion::Background) }
+        Self { background: Some((vault.clone(), stop.clone())), ..Self::of(Trigger::Background) }
     }
 
     /// The same, for a program that should be quick and ask nothing.
@@ -68,7 +68,7 @@ impl Timeout {
 
     /// The same, for work on this device, which the remote cannot hold up.
     pub fn for_local_work(&self) -> Self {
-        Self { background: self.background.clone(), ..Self::of(Occasion::Command) }
+        Self { background: self.background.clone(), ..Self::of(Trigger::Command) }
     }
 
     /// Fails if the sync must not wait any longer.

@@ -15,7 +15,7 @@ use git2::{Oid, Tree};
 
 use super::merge::{self, Merged};
 use super::stage::{Stage, Step};
-use crate::sync::Session;
+use crate::sync::SyncRun;
 use crate::sync::git::repo::{self, Changes, Repo};
 use crate::sync::git::{changed, work_tree};
 
@@ -42,7 +42,7 @@ struct Snapshot {
     being_written: BTreeSet<Vec<u8>>,
 }
 
-impl Session {
+impl SyncRun {
     pub fn apply(&mut self, plan: Plan) -> Result<()> {
         // If the owner has moved the branch since, the next merge starts from there.
         let is_due = self.repo.head()? == plan.from;
@@ -109,7 +109,7 @@ impl Session {
             pauses += 1;
             std::thread::sleep(PAUSE);
         };
-        merged.refuse_unattended_policy_conflict(self.occasion)?;
+        merged.refuse_unattended_policy_conflict(self.trigger)?;
         // The rest of it may hold a revocation, which must not end in a conflict copy.
         let is_open_policy = |step: &Step| {
             step.path == policy::PATH.as_bytes() && snapshot.being_written.contains(&step.path)

@@ -17,7 +17,7 @@ use super::resolve::{Resolved, resolve};
 use crate::edit::merge::moves::{BASE, OURS, THEIRS};
 use crate::edit::undecided::Change;
 use crate::sync::git::repo::{self, Changes, Repo, Version};
-use crate::sync::{Occasion, withhold};
+use crate::sync::{Trigger, withhold};
 
 /// The common ancestor, ours and theirs. `None` is an empty tree.
 pub type Trees<'t> = [Option<&'t Tree<'t>>; 3];
@@ -121,9 +121,9 @@ impl Merged {
     }
 
     /// A policy that has a fault can conflict, and the markers would seal the vault until the owner edits it.
-    pub fn refuse_unattended_policy_conflict(&self, occasion: Occasion) -> Result<()> {
+    pub fn refuse_unattended_policy_conflict(&self, trigger: Trigger) -> Result<()> {
         ensure!(
-            occasion.is_attended() || !self.conflicts.contains_key(policy::PATH.as_bytes()),
+            trigger.is_attended() || !self.conflicts.contains_key(policy::PATH.as_bytes()),
             "pull hit a conflict in policy.yaml — run `doss sync` to get both devices' edits"
         );
         Ok(())

@@ -16,9 +16,9 @@ use crate::sync::forget::tombstone;
 use crate::sync::git::repo::{self, Changes, Upstream};
 use crate::sync::git::timeout::Interrupted;
 use crate::sync::remote::network;
-use crate::sync::{Occasion, Session, dated_subject};
+use crate::sync::{SyncRun, Trigger, dated_subject};
 
-impl Session {
+impl SyncRun {
     /// Returns the remote's tip that it merged.
     pub fn pull(&mut self, upstream: &Upstream) -> Result<Option<Oid>> {
         self.fetch(upstream)?;
@@ -46,8 +46,7 @@ impl Session {
     fn fetch(&self, upstream: &Upstream) -> Result<()> {
         let (repo, timeout, remote) = (&self.repo, &self.timeout, &upstream.remote);
         // While the remote is known to be quick, a server soon gives up a connection that hangs.
-        let is_quick =
-            self.occasion == Occasion::Background && stale::has_synced_lately(&repo.vault);
+        let is_quick = self.trigger == Trigger::Background && stale::has_synced_lately(&repo.vault);
         let first = if is_quick { &timeout.at_most(10) } else { timeout };
         let Err(error) = network::fetch(repo, upstream, first) else { return Ok(()) };
         if !network::answers(repo, upstream, timeout) {
@@ -89,7 +88,7 @@ impl Session {
             merge::merge(repo, [&base_tree, &our_tree, &incoming].map(Option::as_ref), None)?;
         drop((base_tree, incoming));
         merged.conflicts.extend(retained.conflicts);
-        merged.refuse_unattended_policy_conflict(self.occasion)?;
+        merged.refuse_unattended_policy_conflict(self.trigger)?;
 
         let tree = repo.edited(our_tree.as_ref(), &merged.committed)?;
         let to = match ours {

@@ -13,7 +13,7 @@ use doss_gate::text::printable;
 use super::select::{self, Changed, Selection};
 use crate::sync::git::repo::{self, Changes};
 use crate::sync::git::{changed, pre_commit};
-use crate::sync::{Occasion, Session};
+use crate::sync::{SyncRun, Trigger};
 
 /// A commit's body names this many paths at most.
 const MOST_NAMED: usize = 200;
@@ -39,7 +39,7 @@ pub struct Committed {
     pub left: BTreeSet<Vec<u8>>,
 }
 
-impl Session {
+impl SyncRun {
     /// Each part is committed whatever became of the one before it.
     pub fn commit(&mut self, scope: Scope, subject: &str) -> Result<Committed> {
         let mut committed = Committed::default();
@@ -50,7 +50,7 @@ impl Session {
             return Ok(committed);
         }
         let mut results = vec![self.commit_ledger(scope, &mut committed)];
-        if self.occasion == Occasion::Background {
+        if self.trigger == Trigger::Background {
             results.push(self.commit_requests(&mut committed));
         }
         if scope != Scope::Ledger {
@@ -79,7 +79,7 @@ impl Session {
         for _ in 0..2 {
             let (mut selection, checked) = select::edits(&self.repo)?;
             self.untrack_local(&mut selection)?;
-            if pre_commit::accepts(&self.repo, &selection.changes, self.occasion)? {
+            if pre_commit::accepts(&self.repo, &selection.changes, self.trigger)? {
                 committed.checked = Some(checked);
                 return self.commit_selection(selection, subject, committed);
             }

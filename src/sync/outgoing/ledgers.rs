@@ -22,14 +22,14 @@ use crate::sync::incoming::apply::Plan;
 use crate::sync::incoming::resolve::resolve;
 use crate::sync::incoming::rewrite;
 use crate::sync::remote::network;
-use crate::sync::{Occasion, Session, dated_subject};
+use crate::sync::{SyncRun, Trigger, dated_subject};
 
 const LARGE: u64 = 16 << 20;
 /// Written when the remote refuses a large file, which is then not tried for [`RETRY_AFTER`].
 const REFUSED: &str = "local/large-ledger-refused";
 const RETRY_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
 
-impl Session {
+impl SyncRun {
     /// Commits new lines. Large files are only noted, while `large_ledgers` collects them.
     pub fn commit_ledger(&mut self, scope: Scope, committed: &mut Committed) -> Result<()> {
         let settled = ledger::settle(&self.repo.vault);
@@ -80,7 +80,7 @@ impl Session {
         let refused = self.repo.vault.path().join(REFUSED).metadata().and_then(|it| it.modified());
         let why = if refused.is_ok_and(|at| at + RETRY_AFTER > SystemTime::now()) {
             format!("the remote refused it; to try again within a day, delete {REFUSED}")
-        } else if self.occasion == Occasion::SessionEnd {
+        } else if self.trigger == Trigger::SessionEnd {
             "it is too large for a hook's time; run `doss sync`".to_owned()
         } else {
             self.commit_ledger(scope, committed)?;

@@ -15,7 +15,7 @@ use crate::sync::forget::tombstone;
 use crate::sync::git::repo::{self, Changes, Repo, Version};
 use crate::sync::git::{changed, work_tree};
 use crate::sync::incoming::renames;
-use crate::sync::{Occasion, Session, follow, withhold};
+use crate::sync::{SyncRun, Trigger, follow, withhold};
 
 const POLICY: &[u8] = policy::PATH.as_bytes();
 
@@ -39,7 +39,7 @@ pub fn is_unsent(vault: &Vault) -> Result<bool> {
 /// Commits what the policy on disk takes away, and no other edit. Then pulls and pushes. The
 /// pre-commit hook is not asked, since it must not hold back a revocation.
 pub fn send(vault: &Vault) -> Result<Sent> {
-    let mut session = Session::begin(vault, Occasion::Narrowing)?;
+    let mut session = SyncRun::begin(vault, Trigger::Narrowing)?;
     membership::refuse_if_deactivated(&session.repo)?;
     let selection = select(&session.repo)?;
     let is_partial = !selection.left.is_empty();

@@ -15,11 +15,11 @@ use crate::sync::git::{changed, work_tree};
 use crate::sync::incoming::rewrite;
 use crate::sync::remote::network::{self, Update};
 use crate::sync::remote::turns;
-use crate::sync::{Occasion, Session, dated_subject, status, withhold};
+use crate::sync::{SyncRun, Trigger, dated_subject, status, withhold};
 
 const ATTEMPTS: usize = 8;
 
-impl Session {
+impl SyncRun {
     /// `theirs` is the remote's tip that was merged.
     pub(in crate::sync) fn push(
         &mut self,
@@ -58,7 +58,7 @@ impl Session {
                 _ => return Err(error).context("push failed"),
             }
             // A server's ledger can wait for its next round.
-            let can_wait = self.occasion == Occasion::Background
+            let can_wait = self.trigger == Trigger::Background
                 && self.repo.adds_only_ledger(self.repo.head()?, theirs)?;
             if !can_wait && self.ask_for_turn(upstream)? {
                 theirs = self.pull(upstream)?;

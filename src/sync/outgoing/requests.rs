@@ -6,9 +6,9 @@ use doss_engine::vault::{check, requests};
 use super::commit::Committed;
 use super::select::Changed;
 use crate::sync::git::{changed, repo};
-use crate::sync::{Session, dated_subject};
+use crate::sync::{SyncRun, dated_subject};
 
-impl Session {
+impl SyncRun {
     /// A request that was edited or removed, and any other note in the folder, is the owner's doing.
     /// Requests disclose nothing, so the pre-commit hook is not asked.
     pub fn commit_requests(&mut self, committed: &mut Committed) -> Result<()> {

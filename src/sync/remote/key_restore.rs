@@ -11,22 +11,22 @@ use super::keys::KeyPair;
 use crate::sync::device::this_device::Deactivated;
 use crate::sync::git::clone;
 use crate::sync::git::repo::{self, Repo};
-use crate::sync::{Occasion, Outcome, Session, encrypted};
+use crate::sync::{Outcome, SyncRun, Trigger, encrypted};
 
 /// What ssh and GitHub say to a key that does not open the repository.
 const REFUSALS: [&str; 2] = ["Permission denied", "Repository not found"];
 
 /// A sync, and a second one if the first was refused for a key that could be added again.
-pub fn sync_restoring_key(vault: &Vault, occasion: Occasion) -> Result<Outcome> {
-    let mut first = crate::sync::run(vault, occasion)?;
+pub fn sync_restoring_key(vault: &Vault, trigger: Trigger) -> Result<Outcome> {
+    let mut first = crate::sync::run(vault, trigger)?;
     let failure = first.exchange.as_ref().err().map(|error| format!("{error:#}"));
     let Some(refusal) = failure.filter(|text| REFUSALS.iter().any(|it| text.contains(it))) else {
         return Ok(first);
     };
-    match restore(vault, occasion) {
+    match restore(vault, trigger) {
         Ok(false) => {}
         Ok(true) => {
-            let mut second = crate::sync::run(vault, occasion)?;
+            let mut second = crate::sync::run(vault, trigger)?;
             second.committed |= first.committed;
             second
                 .warnings
@@ -41,15 +41,15 @@ pub fn sync_restoring_key(vault: &Vault, occasion: Occasion) -> Result<Outcome> 
 }
 
 /// Returns whether the key was gone and is back.
-fn restore(vault: &Vault, occasion: Occasion) -> Result<bool> {
-    let Session { repo, .. } = &Session::begin(vault, occasion)?;
+fn restore(vault: &Vault, trigger: Trigger) -> Result<bool> {
+    let SyncRun { repo, .. } = &SyncRun::begin(vault, trigger)?;
     let Some(key) = KeyPair::of(repo) else { return Ok(false) };
     let github = GitHub::new(key.token.clone())?;
     if github.find_key(&key.slug, &key.public()?)?.is_some() {
         return Ok(false);
     }
     // Deactivation deletes the key too, and that must hold.
-    let remote = record_on_remote(repo, &key, &github, occasion)
+    let remote = record_on_remote(repo, &key, &github, trigger)
         .context("cannot tell whether this device is still active")?;
     if let Some(record) = remote {
         if !record.active {
@@ -66,11 +66,11 @@ fn record_on_remote(
     repo: &Repo,
     key: &KeyPair,
     github: &GitHub,
-    occasion: Occasion,
+    trigger: Trigger,
 ) -> Result<Option<Device>> {
     let scratch = tempfile::tempdir_in(repo.vault.path().join(LOCAL))?;
     let url = Address::GitHub { slug: key.slug.clone(), token: None, over_ssh: false }.url();
-    clone::tips(&url, scratch.path(), Some(&github.token()), occasion)?;
+    clone::tips(&url, scratch.path(), Some(&github.token()), trigger)?;
     let remote = git2::Repository::open_bare(scratch.path())?;
     ensure!(!encrypted::is_removed_in(repo, &remote)?, Deactivated);
     let branch = repo.upstream().context("the vault has no remote")?.branch;

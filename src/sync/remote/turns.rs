@@ -12,7 +12,7 @@ use git2::Oid;
 
 use super::network::{self, SIGNALS, Update};
 use crate::sync::git::repo::{Repo, Upstream};
-use crate::sync::{Occasion, Session};
+use crate::sync::{SyncRun, Trigger};
 
 const WAITING: &str = "waiting/";
 const POLL: Duration = Duration::from_millis(300);
@@ -29,7 +29,7 @@ fn name(device: &str) -> String {
     format!("{SIGNALS}{WAITING}{device}")
 }
 
-impl Session {
+impl SyncRun {
     /// Asks the other devices to wait. False if it has already, or the remote takes no signal.
     pub(in crate::sync) fn ask_for_turn(&self, upstream: &Upstream) -> Result<bool> {
         let repo = &self.repo;
@@ -47,9 +47,9 @@ impl Session {
         upstream: &Upstream,
         mut theirs: Option<Oid>,
     ) -> Result<Option<Oid>> {
-        let longest = match self.occasion {
-            Occasion::Narrowing => return Ok(theirs),
-            Occasion::SessionEnd => Duration::from_secs(10),
+        let longest = match self.trigger {
+            Trigger::Narrowing => return Ok(theirs),
+            Trigger::SessionEnd => Duration::from_secs(10),
             _ => Duration::from_secs(30),
         };
         let started = Instant::now();

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::cli::table::{ALERT, Cell, Columns, HEADING};
-use crate::owner::reports::State;
+use crate::owner::reports::VaultState;
 use crate::owner::reports::explain::Explanation;
 use crate::terminal::{self, Streamed};
 
@@ -28,7 +28,7 @@ struct Group<'s> {
 }
 
 #[derive(Serialize)]
-struct Fact<'s> {
+struct FactRow<'s> {
     topic: &'s Topic,
     levels: BTreeMap<&'s str, Level>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -38,7 +38,7 @@ struct Fact<'s> {
     without: BTreeMap<&'s str, BTreeSet<Tag>>,
 }
 
-pub fn show(state: &State, now: Timestamp, json: bool) -> Result<()> {
+pub fn show(state: &VaultState, now: Timestamp, json: bool) -> Result<()> {
     let (policy, topics) = (&state.policy, state.topics(None));
     let gates: Vec<_> = policy.groups.iter().map(|it| Gate::of_group(policy, it, now)).collect();
     let explanations = |topic| Vec::from_iter(gates.iter().map(|gate| state.explain(gate, topic)));
@@ -54,7 +54,7 @@ pub fn show(state: &State, now: Timestamp, json: bool) -> Result<()> {
             let ends = names().zip(&explanations).filter_map(|(name, it)| Some((name, end(it)?)));
             let without =
                 names().zip(explanations.iter().map(cut_tags)).filter(|(_, it)| !it.is_empty());
-            Fact { topic, levels, until: ends.collect(), without: without.collect() }
+            FactRow { topic, levels, until: ends.collect(), without: without.collect() }
         };
         let groups = Streamed(|| policy.groups.iter().map(group));
         return terminal::say_json(&GroupsJson {

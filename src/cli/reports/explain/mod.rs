@@ -14,7 +14,7 @@ use crate::cli::args::audience::Listeners;
 use crate::cli::args::values;
 use crate::cli::table::{ALERT, Cell, FAINT};
 use crate::owner::reports::explain::{Explanation, Reason};
-use crate::owner::reports::{State, reads};
+use crate::owner::reports::{VaultState, reads};
 use crate::terminal;
 
 /// Show who sees which facts, and why
@@ -40,7 +40,7 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
     let names_everything = |typed: &&str| typed.trim_end_matches('/') == FACTS || *typed == "*";
     let scope = args.topic.as_deref().filter(|typed| !names_everything(typed));
     let scope = scope.map(values::topic).transpose()?;
-    let state = terminal::with_progress("reading the vault", || State::served_now(&vault))?;
+    let state = terminal::with_progress("reading the vault", || VaultState::served_now(&vault))?;
     let now = Timestamp::now();
     let shown = match (who, &scope) {
         (Some(who), _) => requester::show(&state, (who, &others), scope.as_ref(), now, args.json),
@@ -68,7 +68,7 @@ fn explanation_row(label: String, explanation: &Explanation) -> Vec<Cell> {
     vec![Cell::plain(label), Cell::level(explanation.served_level()), Cell::new(why, style)]
 }
 
-fn unknown_topic(state: &State, typed: &Topic) -> anyhow::Error {
+fn unknown_topic(state: &VaultState, typed: &Topic) -> anyhow::Error {
     let mut ids = state.policy.requesters();
     let hint = match ids.find(|id| id.as_str().eq_ignore_ascii_case(typed.as_str())) {
         Some(id) => format!("for that requester, write --for {id}"),

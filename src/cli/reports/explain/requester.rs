@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use super::{explanation_row, unknown_topic};
 use crate::cli::table::{self, Cell, HEADING};
-use crate::owner::reports::State;
+use crate::owner::reports::VaultState;
 use crate::owner::reports::explain::Explanation;
 use crate::terminal;
 
@@ -26,18 +26,18 @@ struct RequesterJson<'s> {
     /// The members of a group whom their other groups give more or less.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     exceptions: Vec<&'s Requester>,
-    facts: Vec<Fact<'s>>,
+    facts: Vec<FactRow<'s>>,
 }
 
 #[derive(Serialize)]
-struct Fact<'s> {
+struct FactRow<'s> {
     topic: &'s Topic,
     #[serde(flatten)]
     explanation: Explanation<'s>,
 }
 
 pub fn show(
-    state: &State,
+    state: &VaultState,
     (who, with): (&str, &[Requester]),
     scope: Option<&Topic>,
     now: Timestamp,
@@ -58,7 +58,8 @@ pub fn show(
         ensure!(!topics.is_empty(), unknown_topic(state, scope));
     }
     let gate = gate.with(with);
-    let facts = topics.iter().map(|topic| Fact { topic, explanation: state.explain(&gate, topic) });
+    let facts =
+        topics.iter().map(|topic| FactRow { topic, explanation: state.explain(&gate, topic) });
     let groups = groups.iter().map(|group| &*group.name).collect();
     let report = RequesterJson { requester: who, with, groups, exceptions, facts: facts.collect() };
     if json {
@@ -68,7 +69,7 @@ pub fn show(
     Ok(())
 }
 
-fn warn_if_in_no_group(state: &State, who: &Requester) {
+fn warn_if_in_no_group(state: &VaultState, who: &Requester) {
     let is_stranger = state.policy.groups_of(who).next().is_none();
     if let Some(near) = state.nearest_requester(who.as_str()).filter(|_| is_stranger) {
         let all = Vec::from_iter(state.policy.groups.iter().map(|group| &*group.name)).join(", ");
@@ -94,7 +95,7 @@ fn print(RequesterJson { requester, with, groups, exceptions, facts }: &Requeste
     title.extend(with.iter().map(|other| format!(", with {other}")));
     let mut rows = vec![vec![Cell::new(title, HEADING)]];
     let mut above: Vec<&str> = Vec::new();
-    for Fact { topic, explanation } in facts {
+    for FactRow { topic, explanation } in facts {
         let mut folders: Vec<_> = topic.as_str().split('/').collect();
         let name = folders.pop().unwrap_or_default();
         let indented = |depth: usize, name: &str| "  ".repeat(depth + 1) + name;

@@ -14,7 +14,7 @@ use serde::Serialize;
 
 use super::{explanation_row, unknown_topic};
 use crate::cli::table::{self, ALERT, Cell, Columns, FAINT, HEADING};
-use crate::owner::reports::State;
+use crate::owner::reports::VaultState;
 use crate::owner::reports::explain::Explanation;
 use crate::owner::reports::reads::Reads;
 use crate::terminal::{self, Streamed};
@@ -27,7 +27,7 @@ struct TopicJson<'s, F> {
 }
 
 #[derive(Serialize)]
-struct Fact<'s, R> {
+struct FactRow<'s, R> {
     topic: &'s Topic,
     requesters: R,
 }
@@ -40,7 +40,7 @@ struct Reader<'s> {
 }
 
 pub fn show(
-    state: &State,
+    state: &VaultState,
     scope: &Topic,
     reads: &[Reads],
     now: Timestamp,
@@ -59,7 +59,10 @@ pub fn show(
                 let readers: Rc<[_]> = readers.into();
                 run.iter().map(move |topic| {
                     let readers = readers.clone();
-                    Fact { topic, requesters: Streamed(move || Vec::from(&*readers).into_iter()) }
+                    FactRow {
+                        topic,
+                        requesters: Streamed(move || Vec::from(&*readers).into_iter()),
+                    }
                 })
             })
         };
@@ -85,7 +88,7 @@ pub fn show(
 }
 
 /// Everyone whom a rule on `topic` covers, sorted.
-fn readers<'s>(state: &State, cohorts: &'s [Cohort], topic: &Topic) -> Vec<Reader<'s>> {
+fn readers<'s>(state: &VaultState, cohorts: &'s [Cohort], topic: &Topic) -> Vec<Reader<'s>> {
     let mut readers = Vec::new();
     for Cohort { who, after: gate, .. } in cohorts {
         let explanation = state.explain(gate, topic);

@@ -11,7 +11,7 @@ use doss_engine::view::rfc3339;
 
 use super::Args;
 use crate::cli::serving::owner_log;
-use crate::daemon::Occasion;
+use crate::daemon::Start;
 use crate::daemon::keeper::Options;
 use crate::daemon::worker::Worker;
 use crate::sync::follow::{self, FIRST_SYNC};
@@ -24,13 +24,13 @@ pub fn run(worker: Worker, args: &Args) -> Result<ExitCode> {
         let options = super::linux::options(args, worker.expires)?;
         let vault = Vault::reopen(worker.vault())?;
         let via = (!options.preview).then_some("mount");
-        let start = if occasion == Occasion::Gap { Engine::resume } else { Engine::start };
+        let start = if occasion == Start::Gap { Engine::resume } else { Engine::start };
         // Readers are waiting for any worker but the first.
-        let wait = if occasion == Occasion::First { FIRST_SYNC } else { Duration::ZERO };
+        let wait = if occasion == Start::First { FIRST_SYNC } else { Duration::ZERO };
         let (engine, syncing) =
             follow::serve(&vault, args.syncing.schedule(&vault)?, wait, || start(&vault, via))?;
         let first = match occasion {
-            Occasion::First => engine.owner().first_report(options.audience.clone()),
+            Start::First => engine.owner().first_report(options.audience.clone()),
             _ => engine.owner().empty_report(options.audience.clone()),
         };
         Ok((options, engine, syncing, first))
@@ -39,7 +39,7 @@ pub fn run(worker: Worker, args: &Args) -> Result<ExitCode> {
         worker.report(terminal::with_progress("reading the vault", start))?;
 
     let mut serving = worker.take_over(&engine, &options)?;
-    let headline = (occasion == Occasion::First).then(|| headline(&options, &first.report, &path));
+    let headline = (occasion == Start::First).then(|| headline(&options, &first.report, &path));
     if let Some(headline) = &headline {
         say!("{headline}");
         owner_log::tell_report(&first.report);

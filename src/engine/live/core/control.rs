@@ -9,7 +9,7 @@ use doss_gate::{catalog, names};
 use super::abort::Abort;
 use super::jobs::PolicyCache;
 use super::saves::{Area, Close};
-use super::{Context, Looked, Pending, Source};
+use super::{Context, Pending, Reads, Source};
 use crate::vault::folder::{Failure, Stamp};
 use crate::vault::git::state as git;
 use crate::vault::save::Read;
@@ -177,7 +177,7 @@ impl Control {
         if let Some(status) = &self.status {
             return Ok(status.clone());
         }
-        context.looked = Looked::Anything;
+        context.reads = Reads::Anything;
         match context.source.watch_control() {
             Ok(true) => self.index = Index::Unknown,
             Ok(false) => {}
@@ -199,7 +199,7 @@ impl Control {
         if let Some(pending) = files.pending {
             return Err(pending);
         }
-        // These causes can pass without an event, so they are looked at again every time.
+        // These causes can pass without an event, so they are reads at again every time.
         let may_pass = |cause: &Diagnostic| matches!(cause.code, Code::Unsettled | Code::Read);
         if !status.as_ref().is_err_and(|causes| causes.iter().any(may_pass)) {
             self.status = Some(status.clone());

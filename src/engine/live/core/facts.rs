@@ -21,7 +21,7 @@ use super::changes::ChangeLog;
 use super::names::Unlisted;
 use super::saves::{Area, Close};
 use super::tracing::Tracing;
-use super::{Context, Looked, Pending, Source};
+use super::{Context, Pending, Reads, Source};
 use crate::vault::FACTS;
 use crate::vault::folder::{Contents, Stamp};
 use crate::vault::holds::{Age, Evidence, Pace};
@@ -361,12 +361,12 @@ impl Reader {
         let (read, now) = (context.source.read_fact(path), context.now.monotonic);
         // If it is gone, the event that says so is on its way.
         let read = if matches!(read, Read::Missing) { Read::BeingWritten } else { read };
-        context.looked = context.looked.max(Looked::Facts);
+        context.reads = context.reads.max(Reads::Facts);
         let Contents { bytes, stamp } =
             match context.saves.require_finished((Area::Facts, path), read, close, now)? {
                 Read::Whole(contents) => contents,
                 Read::Unproven { contents, .. } => {
-                    context.looked = Looked::Anything;
+                    context.reads = Reads::Anything;
                     self.unconfirmed.push(path.into());
                     contents
                 }

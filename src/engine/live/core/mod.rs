@@ -64,13 +64,13 @@ pub enum Pending {
 
 /// What the asker is still willing to wait for. The rest counts as absent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Patience {
+pub enum WaitFor {
     Everything,
     WorkOnly,
     Nothing,
 }
 
-impl Patience {
+impl WaitFor {
     pub fn or<T>(self, answer: Result<T, Pending>, absent: T) -> Result<T, Pending> {
         match (self, answer) {
             (Self::Nothing, Err(_)) | (Self::WorkOnly, Err(Pending::Save)) => Ok(absent),
@@ -93,7 +93,7 @@ impl<T> Answer<T> {
 
 /// What was read from disk since the last drain.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Looked {
+enum Reads {
     Nothing,
     /// Names, or facts under a lease. Those are whole, so only newer rules can make a mix.
     Facts,
@@ -115,12 +115,12 @@ struct Context<S> {
     now: Now,
     saves: Saves,
     log: ChangeLog,
-    looked: Looked,
+    reads: Reads,
     /// How many more facts this question may read before it leaves the rest to a job.
     reads_left: usize,
 }
 
-enum State {
+enum Phase {
     /// At the start, and after events were lost.
     Closed,
     /// It cannot be opened or watched. The next question after `retry_at` tries again.
@@ -141,7 +141,7 @@ struct Open {
 
 pub struct Core<S> {
     context: Context<S>,
-    state: State,
+    state: Phase,
     policies: PolicyCache,
     texts: Texts,
     /// The status that the change log is up to date with, and when its next grant ends.
@@ -155,8 +155,8 @@ impl<S: Source> Core<S> {
     pub fn new(source: S, now: Now) -> Self {
         let (saves, log, policies) = Default::default();
         Self {
-            context: Context { source, now, saves, log, looked: Looked::Nothing, reads_left: 0 },
-            state: State::Closed,
+            context: Context { source, now, saves, log, reads: Reads::Nothing, reads_left: 0 },
+            state: Phase::Closed,
             policies,
             texts: Texts::new(),
             logged: None,
@@ -177,7 +177,7 @@ impl<S: Source> Core<S> {
         let mut pending = Pending::Save;
         for _ in 0..ATTEMPTS {
             let answer = match (self.status(), &mut self.state) {
-                (Ok(Ok(rules)), State::Open(open)) => {
+                (Ok(Ok(rules)), Phase::Open(open)) => {
                     open.facts.read_under(&rules.policy.reading);
                     let (facts, texts, context) =
                         (&mut open.facts, &mut self.texts, &mut self.context);
@@ -190,10 +190,10 @@ impl<S: Source> Core<S> {
                 (Ok(status), _) => Answer::Sealed(status.err().unwrap_or_default()),
                 (Err(pending), _) => Answer::Pending(pending),
             };
-            let is_mixed = match self.context.looked {
-                Looked::Nothing => false,
-                Looked::Facts => self.drain() == Changed::Status,
-                Looked::Anything => self.drain() != Changed::Nothing,
+            let is_mixed = match self.context.reads {
+                Reads::Nothing => false,
+                Reads::Facts => self.drain() == Changed::Status,
+                Reads::Anything => self.drain() != Changed::Nothing,
             };
             let wants_names = self.open().is_some_and(|it| it.facts.reader.unlisted.is_wanted());
             match answer {
@@ -207,7 +207,7 @@ impl<S: Source> Core<S> {
 
     /// Has the next question check the access file too for a change that raised no event.
     pub fn revalidate_access(&mut self) {
-        if let State::Open(open) = &mut self.state {
+        if let Phase::Open(open) = &mut self.state {
             open.control.revalidate(access::PATH, &mut self.context.source);
         }
     }
@@ -255,7 +255,7 @@ impl<S: Source> Core<S> {
     /// The next job. [`Self::finish`] it before taking another.
     pub fn take_job(&mut self) -> Option<(Job, &S)> {
         let job = self.policies.take_job().or_else(|| match &mut self.state {
-            State::Open(open) if open.facts.can_load() => {
+            Phase::Open(open) if open.facts.can_load() => {
                 let Tracing { evidence, policy, .. } = &open.facts.reader.tracing;
                 let (evidence, policy, now) =
                     (evidence.clone(), policy.clone(), self.context.now.wall);
@@ -269,7 +269,7 @@ impl<S: Source> Core<S> {
     pub fn finish(&mut self, done: Done) {
         match (done, &mut self.state) {
             (Done::Parsed(bytes, policy), _) => self.policies.finish(bytes, policy),
-            (Done::Loaded(found), State::Open(open)) => {
+            (Done::Loaded(found), Phase::Open(open)) => {
                 for (path, found) in found {
                     open.facts.finish_loading(&path, found, &mut self.context);
                 }
@@ -284,30 +284,30 @@ impl<S: Source> Core<S> {
     }
 
     fn open(&self) -> Option<&Open> {
-        if let State::Open(open) = &self.state { Some(open) } else { None }
+        if let Phase::Open(open) = &self.state { Some(open) } else { None }
     }
 
     fn status(&mut self) -> Result<Status, Pending> {
         let source = &mut self.context.source;
         // The policy's stamp is taken through the vault's path, so this also notices a path that
         // now leads to another vault.
-        if let State::Open(open) = &mut self.state
+        if let Phase::Open(open) = &mut self.state
             && open.control.revalidate(policy::PATH, source)
             && source.is_replaced()
         {
-            self.state = State::Closed;
+            self.state = Phase::Closed;
         }
         self.reopen();
         self.list_some();
         let (context, is_listed) = (
             &mut self.context,
-            matches!(&self.state, State::Open(it) if it.facts.reader.unlisted.is_empty()),
+            matches!(&self.state, Phase::Open(it) if it.facts.reader.unlisted.is_empty()),
         );
         let mut status = match &mut self.state {
-            State::Closed => return Err(Pending::Work),
-            State::Open(open) if open.is_recovering => return Err(Pending::Work),
-            State::Open(open) => open.control.status(&mut self.policies, is_listed, context)?,
-            State::Failed { cause, .. } => {
+            Phase::Closed => return Err(Pending::Work),
+            Phase::Open(open) if open.is_recovering => return Err(Pending::Work),
+            Phase::Open(open) => open.control.status(&mut self.policies, is_listed, context)?,
+            Phase::Failed { cause, .. } => {
                 // It may be in the middle of being swapped for another.
                 if cause.code == Code::Read {
                     context.saves.wait_for(Area::Control, FACTS, context.now.monotonic)?;
@@ -341,10 +341,10 @@ impl<S: Source> Core<S> {
 
     fn reopen(&mut self) {
         let is_recovering = match &self.state {
-            State::Open(_) => return,
-            State::Failed { retry_at, .. } if self.context.now.monotonic < *retry_at => return,
-            State::Failed { cause, .. } => cause.code == Code::Watch,
-            State::Closed => false,
+            Phase::Open(_) => return,
+            Phase::Failed { retry_at, .. } if self.context.now.monotonic < *retry_at => return,
+            Phase::Failed { cause, .. } => cause.code == Code::Watch,
+            Phase::Closed => false,
         };
         if let Err(cause) = self.context.source.open() {
             let pause = if cause.code == Code::Watch { RESCAN_PAUSE } else { Duration::ZERO };
@@ -352,13 +352,13 @@ impl<S: Source> Core<S> {
         }
         let (control, facts) = (Control::default(), Facts::unlisted());
         let open = Open { control, facts, coverage: Coverage::Partial, is_recovering };
-        self.state = State::Open(open.into());
+        self.state = Phase::Open(open.into());
         self.context.saves = Saves::default();
         self.context.log.add("");
     }
 
     fn list_some(&mut self) {
-        let State::Open(open) = &mut self.state else { return };
+        let Phase::Open(open) = &mut self.state else { return };
         if open.facts.reader.unlisted.is_empty() {
             return;
         }
@@ -375,7 +375,7 @@ impl<S: Source> Core<S> {
     fn fail(&mut self, cause: Diagnostic, pause: Duration) {
         // Other programs need watches too, and those of a failed scan are no use.
         self.context.source.unwatch("");
-        self.state = State::Failed { cause, retry_at: self.context.now.monotonic + pause };
+        self.state = Phase::Failed { cause, retry_at: self.context.now.monotonic + pause };
     }
 
     fn expire(&mut self) {
@@ -391,8 +391,8 @@ impl<S: Source> Core<S> {
         self.steps += 1;
         for (area, path) in self.context.saves.expire(now.monotonic) {
             match (area, &mut self.state) {
-                (Area::Control, State::Open(open)) => open.control.forget(),
-                (Area::Facts, State::Open(open)) => open.facts.expire(&path, &mut self.context),
+                (Area::Control, Phase::Open(open)) => open.control.forget(),
+                (Area::Facts, Phase::Open(open)) => open.facts.expire(&path, &mut self.context),
                 _ => {}
             }
         }
@@ -404,27 +404,27 @@ impl<S: Source> Core<S> {
         while let Some(event) = self.context.source.next_event() {
             changed = changed.max(self.apply(event));
         }
-        if let State::Open(open) = &mut self.state {
+        if let Phase::Open(open) = &mut self.state {
             open.facts.reader.unconfirmed.clear();
             if open.facts.reader.unlisted.is_empty() {
                 open.coverage = Coverage::Complete;
             }
         }
-        self.context.looked = Looked::Nothing;
+        self.context.reads = Reads::Nothing;
         self.steps += u64::from(changed != Changed::Nothing);
         changed
     }
 
     fn apply(&mut self, event: Event) -> Changed {
         let (open, place, name, change, is_folder) = match (&mut self.state, event) {
-            (State::Open(open), Event::Entry { place, name, change, is_folder }) => {
+            (Phase::Open(open), Event::Entry { place, name, change, is_folder }) => {
                 (open, place, name, change, is_folder)
             }
-            (State::Open(_), Event::Lost) => {
-                self.state = State::Closed;
+            (Phase::Open(_), Event::Lost) => {
+                self.state = Phase::Closed;
                 return Changed::Status;
             }
-            (State::Closed | State::Failed { .. }, _) => return Changed::Status,
+            (Phase::Closed | Phase::Failed { .. }, _) => return Changed::Status,
         };
         let (text, context) = (String::from_utf8_lossy(&name), &mut self.context);
         let bears_on_status = match place {

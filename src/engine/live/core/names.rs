@@ -13,7 +13,7 @@ use doss_gate::topic::Topic;
 use super::facts::{Facts, Slot, SlotCell};
 use super::saves::{Area, Close};
 use super::source::Unlistable;
-use super::{Context, Looked, Pending, Source};
+use super::{Context, Pending, Reads, Source};
 use crate::vault::folder::{Failure, Kind};
 use crate::vault::walk::{self, Classified};
 use crate::vault::watch::Change;
@@ -143,7 +143,7 @@ impl Facts {
         while budget > 0
             && let Some(folder) = self.reader.unlisted.pop()
         {
-            context.looked = context.looked.max(Looked::Facts);
+            context.reads = context.reads.max(Reads::Facts);
             budget = budget.saturating_sub(FOLDER_COST + self.list(&folder, context)?);
         }
         if self.reader.unlisted.is_empty() {

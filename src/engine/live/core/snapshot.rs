@@ -13,7 +13,7 @@ use doss_gate::topic::Topic;
 use super::facts::{Facts, Slot, is_granted};
 use super::saves::Area;
 use super::texts::Texts;
-use super::{Context, Paths, Patience, Pending, Source};
+use super::{Context, Paths, Pending, Source, WaitFor};
 use crate::vault::FACTS;
 use crate::vault::status::Rules;
 
@@ -80,12 +80,12 @@ impl<'s, S: Source> Snapshot<'s, S> {
         &mut self,
         gate: &Gate,
         folder: &str,
-        patience: Patience,
+        wait_for: WaitFor,
     ) -> Result<Listing, Pending> {
         if !gate.may_reach(folder) {
             return Ok(Listing::new());
         }
-        let mut answers = Answers::new(patience);
+        let mut answers = Answers::new(wait_for);
         answers.take(self.facts.reader.unlisted.require_beneath(folder));
         if self.context.saves.vanished_beneath(Area::Facts, folder).any(|it| is_granted(gate, it)) {
             answers.take::<()>(Err(Pending::Save));
@@ -109,11 +109,11 @@ impl<'s, S: Source> Snapshot<'s, S> {
     pub fn judge_all(
         &mut self,
         gate: &Gate,
-        patience: Patience,
+        wait_for: WaitFor,
         mut each: impl FnMut(&str, Verdict),
     ) -> Result<(), Pending> {
-        self.require_names(patience)?;
-        let mut answers = Answers::new(patience);
+        self.require_names(wait_for)?;
+        let mut answers = Answers::new(wait_for);
         self.facts.judge_beneath(gate, "", self.context, |verdict| {
             answers.take(verdict).inspect(|(path, verdict)| each(path, *verdict));
             true
@@ -126,18 +126,18 @@ impl<'s, S: Source> Snapshot<'s, S> {
     pub fn granted(
         &mut self,
         gate: &Gate,
-        patience: Patience,
+        wait_for: WaitFor,
     ) -> Result<Vec<(String, Level)>, Pending> {
-        self.require_names(patience)?;
+        self.require_names(wait_for)?;
         if self.context.saves.vanished_beneath(Area::Facts, "").any(|it| is_granted(gate, it)) {
-            patience.or(Err(Pending::Save), ())?;
+            wait_for.or(Err(Pending::Save), ())?;
         }
         let catalog = &self.facts.catalog;
         let granted =
             |path: &str| gate.judge_name(catalog, path).ok().map(|it| (path.to_owned(), it));
         let facts = catalog.iter().filter(|(path, _)| !names::is_attachment(path));
         let mut files = Vec::from_iter(facts.filter_map(|(path, _)| granted(path)));
-        let mut answers = Answers::new(patience);
+        let mut answers = Answers::new(wait_for);
         files.retain(|(path, _)| {
             let held = Verdict::Withheld(Code::WarnHeld);
             self.facts.reader.tracing.on(path, gate.now()).is_empty()
@@ -158,8 +158,8 @@ impl<'s, S: Source> Snapshot<'s, S> {
     }
 
     /// Succeeds once the catalog holds every name.
-    pub fn require_names(&mut self, patience: Patience) -> Result<(), Pending> {
-        patience.or(self.facts.reader.unlisted.require_beneath(""), ())
+    pub fn require_names(&mut self, wait_for: WaitFor) -> Result<(), Pending> {
+        wait_for.or(self.facts.reader.unlisted.require_beneath(""), ())
     }
 
     /// The text that the gate offers of the fact as it is on disk now.
@@ -205,17 +205,17 @@ impl<'s, S: Source> Snapshot<'s, S> {
 /// Many answers that make up one. It goes on past those that are pending, so that all of them are
 /// waited for at once.
 pub struct Answers {
-    patience: Patience,
+    wait_for: WaitFor,
     pending: Option<Pending>,
 }
 
 impl Answers {
-    pub fn new(patience: Patience) -> Self {
-        Self { patience, pending: None }
+    pub fn new(wait_for: WaitFor) -> Self {
+        Self { wait_for, pending: None }
     }
 
     pub fn take<T>(&mut self, answer: Result<T, Pending>) -> Option<T> {
-        let answer = self.patience.or(answer.map(Some), None);
+        let answer = self.wait_for.or(answer.map(Some), None);
         answer.map_err(|pending| self.pending = self.pending.max(Some(pending))).ok().flatten()
     }
 

@@ -13,13 +13,13 @@ const OVERHEAD: usize = 128;
 
 /// Rough values are short and cost the most to make, so a scan of bodies must not push them out.
 pub struct Texts {
-    bodies: Shelf,
-    rough_values: Shelf,
+    bodies: Cache,
+    rough_values: Cache,
     /// So that all who open one share its bytes.
-    attachments: Shelf,
+    attachments: Cache,
 }
 
-struct Shelf {
+struct Cache {
     recent: LruCache<Offer, Disclosed>,
     bytes: usize,
     budget: usize,
@@ -27,11 +27,11 @@ struct Shelf {
 
 impl Texts {
     pub fn new() -> Self {
-        let shelf = |budget| Shelf { recent: LruCache::unbounded(), bytes: 0, budget };
+        let cache = |budget| Cache { recent: LruCache::unbounded(), bytes: 0, budget };
         Self {
-            bodies: shelf(BODY_BUDGET),
-            rough_values: shelf(ROUGH_BUDGET),
-            attachments: shelf(fact::MAX_STORED_BYTES),
+            bodies: cache(BODY_BUDGET),
+            rough_values: cache(ROUGH_BUDGET),
+            attachments: cache(fact::MAX_STORED_BYTES),
         }
     }
 
@@ -40,23 +40,23 @@ impl Texts {
         offer: Offer,
         make: impl FnOnce() -> Option<Disclosed>,
     ) -> Option<Disclosed> {
-        let shelf = match offer.level() {
+        let cache = match offer.level() {
             _ if offer.is_attachment() => &mut self.attachments,
             Level::Full => &mut self.bodies,
             _ => &mut self.rough_values,
         };
-        if let Some(text) = shelf.recent.get(&offer) {
+        if let Some(text) = cache.recent.get(&offer) {
             return Some(text.clone());
         }
         let cost = |offer: Offer| OVERHEAD + offer.fingerprint().len as usize;
-        while shelf.bytes + cost(offer) > shelf.budget
-            && let Some((evicted, _)) = shelf.recent.pop_lru()
+        while cache.bytes + cost(offer) > cache.budget
+            && let Some((evicted, _)) = cache.recent.pop_lru()
         {
-            shelf.bytes -= cost(evicted);
+            cache.bytes -= cost(evicted);
         }
         let text = make()?;
-        shelf.bytes += cost(offer);
-        shelf.recent.put(offer, text.clone());
+        cache.bytes += cost(offer);
+        cache.recent.put(offer, text.clone());
         Some(text)
     }
 }

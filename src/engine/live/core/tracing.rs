@@ -17,7 +17,7 @@ use jiff::Timestamp;
 use super::facts::{self, Facts, Slot};
 use super::names::Unlisted;
 use super::saves::Close;
-use super::{Context, Looked, Pending, Source};
+use super::{Context, Pending, Reads, Source};
 use crate::vault::holds::{Age, Evidence, recorded};
 use crate::vault::records;
 use crate::vault::watch::Change;
@@ -197,7 +197,7 @@ impl Facts {
                 context.source.reread_evidence(&tracing.evidence, tracing.due.records)?
             {
                 (tracing.evidence, has_changed) = (new, true);
-                context.looked = context.looked.max(Looked::Facts);
+                context.reads = context.reads.max(Reads::Facts);
                 context.log.add("");
             }
             (tracing.due.history, tracing.due.records) = (false, false);

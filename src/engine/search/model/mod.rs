@@ -5,7 +5,7 @@ mod encoder;
 mod store;
 
 pub use encoder::Encoder;
-pub use store::{State, install, remove, state};
+pub use store::{Installation, install, remove, state};
 
 pub const NAME: &str = "all-MiniLM-L6-v2";
 pub const DIMENSIONS: usize = 384;

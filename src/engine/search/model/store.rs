@@ -15,7 +15,7 @@ use crate::vault::folder::Folder;
 /// The weights are written last: the model is installed once they are there.
 const FILES: [PinnedFile; 2] = [TOKENIZER, WEIGHTS];
 
-pub enum State {
+pub enum Installation {
     Absent,
     Damaged(anyhow::Error),
     Ready(PathBuf),
@@ -61,11 +61,11 @@ pub(super) fn read() -> Result<Option<[Vec<u8>; 2]>> {
     both.map(Some).context("the model is damaged — run `doss model install`")
 }
 
-pub fn state() -> State {
+pub fn state() -> Installation {
     match (read(), installed()) {
-        (Err(why), _) => State::Damaged(why),
-        (Ok(_), Some((path, _))) => State::Ready(path),
-        (Ok(_), None) => State::Absent,
+        (Err(why), _) => Installation::Damaged(why),
+        (Ok(_), Some((path, _))) => Installation::Ready(path),
+        (Ok(_), None) => Installation::Absent,
     }
 }
 

@@ -9,11 +9,10 @@ use doss_gate::topic::Topic;
 use doss_gate::{decision, names};
 use rayon::prelude::*;
 
-use crate::lint;
-use crate::lint::exposure::Exposure;
-use crate::lint::links::Targets;
-use crate::vault::FACTS;
+use crate::vault::lint::exposure::Exposure;
+use crate::vault::lint::links::Targets;
 use crate::vault::survey::Reading;
+use crate::vault::{FACTS, lint};
 
 /// For every fact, all that [`against_policy`] and [`links`] find.
 pub fn all(exposure: &Exposure, facts: &Catalog<Reading>) -> Vec<Diagnostic> {

@@ -36,7 +36,7 @@ use super::survey::{Reading, Survey};
 use super::walk::{self, Classified};
 use super::{FACTS, records};
 use crate::compare::Someone;
-use crate::lint::exposure::Exposure;
+use crate::vault::lint::exposure::Exposure;
 
 /// A fact that waits for the owner.
 pub struct Held {

@@ -12,7 +12,7 @@ use super::{APPEND, JOURNAL, JOURNALS, MOVING, files, journal_folder, lock_withi
 use crate::vault::folder::{Failure, Folder};
 
 /// Others hold the journal's lock for one write.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub struct Journal {
@@ -39,13 +39,13 @@ impl Journal {
     }
 
     /// On success the lines survive the death of this process; on failure nothing of them is left.
-    pub fn append(&mut self, root: &Folder, lines: &[u8], patience: Duration) -> io::Result<()> {
+    pub fn append(&mut self, root: &Folder, lines: &[u8], wait_for: Duration) -> io::Result<()> {
         loop {
             let Some(open) = &self.open else {
                 self.prepare(root)?;
                 continue;
             };
-            lock_within(&open.file, patience).map_err(|error| match error.kind() {
+            lock_within(&open.file, wait_for).map_err(|error| match error.kind() {
                 io::ErrorKind::TimedOut => io::Error::new(io::ErrorKind::WouldBlock, error),
                 _ => error,
             })?;
@@ -86,7 +86,7 @@ pub(super) fn set_aside(root: &Folder) -> io::Result<()> {
         Err(Failure::Missing) => return Ok(()),
         journal => journal?,
     };
-    lock_within(&journal, PATIENCE)?;
+    lock_within(&journal, TIMEOUT)?;
     let folder = root.folder(JOURNALS)?;
     rustix::fs::renameat(&folder, file_name(JOURNAL), &folder, file_name(MOVING))?;
     drop(journal);

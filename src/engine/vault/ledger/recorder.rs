@@ -72,13 +72,13 @@ impl Recorder {
 
     /// On success the text may be handed out. True if lines were written, so that [`Self::flush`]
     /// is due. Fails with [`io::ErrorKind::WouldBlock`] if a line is needed and the journal stays
-    /// locked for `patience`; other processes hold it for one write or one rename.
+    /// locked for `wait_for`; other processes hold it for one write or one rename.
     pub fn record(
         &self,
         root: &Folder,
         now: Timestamp,
         read: &Read,
-        patience: Duration,
+        wait_for: Duration,
     ) -> io::Result<bool> {
         let (topic, offer) = (Topic::of_file(read.path), read.disclosed.offer());
         let key_of = |to: &Requester| {
@@ -91,7 +91,7 @@ impl Recorder {
         if read.to.iter().all(|to| self.today.lock().has(root, now, key_of(to))) {
             return Ok(false);
         }
-        let mut journal = self.journal.try_lock_for(patience).ok_or(io::ErrorKind::WouldBlock)?;
+        let mut journal = self.journal.try_lock_for(wait_for).ok_or(io::ErrorKind::WouldBlock)?;
         let sha256 = text::sha256_hex(read.disclosed.bytes());
         let (mut lines, mut written) = (String::new(), Vec::new());
         let mut today = self.today.lock();
@@ -128,7 +128,7 @@ impl Recorder {
                 KeptText { path: path.into(), text: text.into(), saved: None }.to_line() + &lines;
         }
         drop(today);
-        journal.append(root, lines.as_bytes(), patience)?;
+        journal.append(root, lines.as_bytes(), wait_for)?;
         let mut today = self.today.lock();
         today.texts.insert(text_key);
         for (key, serial) in written {

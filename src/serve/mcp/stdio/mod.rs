@@ -46,9 +46,9 @@ pub fn serve_handler(
         end.send(outcome)
     });
 
-    let patience = has_expired.as_ref().map_or(Duration::MAX, |_| EXPIRY_CHECK);
+    let wait_for = has_expired.as_ref().map_or(Duration::MAX, |_| EXPIRY_CHECK);
     while !has_expired.as_ref().is_some_and(|has_expired| has_expired()) {
-        if let Ok(outcome) = ended.recv_timeout(patience) {
+        if let Ok(outcome) = ended.recv_timeout(wait_for) {
             return outcome;
         }
     }

@@ -17,7 +17,7 @@ use std::time::Duration;
 use doss_gate::requester::Requester;
 use world::{CAUSES, END, FACTS, Fake, Machine, TIMED, Target, Way, Write};
 
-use super::{Answer, Changes, Core, Done, Found, Job, Patience, Source, Summarized};
+use super::{Answer, Changes, Core, Done, Found, Job, Source, Summarized, WaitFor};
 use crate::vault::save::QUIET;
 
 const SCHEDULES: u64 = 100_000;
@@ -243,7 +243,7 @@ impl Run {
                     served[fact] = now.text(&gate, FACTS[fact])?.map(|it| it.text().len())
                 }
                 Question::List => {
-                    for (name, found) in now.list(&gate, "work", Patience::Everything)? {
+                    for (name, found) in now.list(&gate, "work", WaitFor::Everything)? {
                         let Found::Fact(offer) = found else { continue };
                         let Some(fact) = FACTS.iter().position(|it| it.ends_with(&*name)) else {
                             continue;
@@ -264,7 +264,7 @@ impl Run {
         let states = &self.core.context.source.history[first..];
         for fact in (0..2).filter(|fact| served[*fact].is_some()) {
             let may_be_old = self.is_edited_silently[fact] && matches!(question, Question::List);
-            let allows = |state: &world::State| match state.served(fact) {
+            let allows = |state: &world::WholeState| match state.served(fact) {
                 None => false,
                 version => may_be_old || version == served[fact],
             };

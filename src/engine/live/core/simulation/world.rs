@@ -90,7 +90,7 @@ pub struct Write {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct State {
+pub struct WholeState {
     /// The content of each: a policy's number, or the length of a fact, which no other version has.
     files: [Option<usize>; 3],
     has_twin: bool,
@@ -100,7 +100,7 @@ pub struct State {
     seals_at_the_end: bool,
 }
 
-impl State {
+impl WholeState {
     pub fn served(&self, fact: usize) -> Option<usize> {
         let is_granted = self.policy().is_some_and(|policy| policy >> fact & 1 == 0);
         let is_over = self.has_ended && self.changes_at_the_end();
@@ -136,7 +136,7 @@ struct File {
 }
 
 pub struct Fake {
-    pub history: Vec<State>,
+    pub history: Vec<WholeState>,
     /// Writes to carry out after this many more calls from the core.
     pub race: Option<(u8, Vec<Write>)>,
     machine: Machine,
@@ -147,7 +147,7 @@ pub struct Fake {
     clock: Duration,
     serial: usize,
     files: [Option<File>; 3],
-    finished: State,
+    finished: WholeState,
     /// What is left of the save of each file, and of git's operation.
     writers: [VecDeque<Operation>; 4],
     git_files: Vec<&'static str>,
@@ -159,7 +159,7 @@ pub struct Fake {
 
 impl Fake {
     pub fn new(machine: Machine) -> Self {
-        let finished = State {
+        let finished = WholeState {
             files: [Some(1), Some(2), Some(2)],
             has_twin: false,
             cause: None,
@@ -195,7 +195,7 @@ impl Fake {
 
     pub fn reach_the_end(&mut self) {
         self.finished.has_ended = true;
-        self.history.push(State { has_ended: true, ..*self.history.last().unwrap() });
+        self.history.push(WholeState { has_ended: true, ..*self.history.last().unwrap() });
     }
 
     /// A whole save that raises no event, as through a hard link outside the vault.

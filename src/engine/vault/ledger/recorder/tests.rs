@@ -13,7 +13,7 @@ use super::*;
 const LEDGER: &str = "ledger/here.log";
 const NOON: &str = "2026-03-01T12:00:00Z";
 
-struct Served {
+struct Recording {
     vault: Fixture,
     recorder: Recorder,
 }
@@ -32,7 +32,7 @@ fn disclosed(text: &str) -> Disclosed {
     verdict.ok().and_then(|verdict| verdict.offer()?.redeem(&fact)).expect("served")
 }
 
-impl Served {
+impl Recording {
     fn new() -> Self {
         let vault = Fixture::new();
         Self { recorder: Recorder::new("test", &vault.root, time(NOON)).expect("started"), vault }
@@ -63,7 +63,7 @@ impl Served {
 
 #[test]
 fn a_repeated_read_is_recorded_again_on_each_utc_day() {
-    let served = Served::new();
+    let served = Recording::new();
     for (now, written) in [
         (NOON, true),
         ("2026-03-01T23:59:59Z", false),
@@ -79,7 +79,7 @@ fn a_repeated_read_is_recorded_again_on_each_utc_day() {
 
 #[test]
 fn each_listener_gets_one_line() {
-    let served = Served::new();
+    let served = Recording::new();
     served.read("one");
     for written in [true, false] {
         let read = served.try_read(NOON, &["k:p", "k:q", "k:r", "k:q"], "one");
@@ -92,7 +92,7 @@ fn each_listener_gets_one_line() {
 
 #[test]
 fn a_locked_journal_holds_up_only_a_read_that_needs_a_line() {
-    let served = Served::new();
+    let served = Recording::new();
     served.read("one");
     let holder = fs::File::open(served.vault.path(JOURNAL)).expect("the journal");
     flock(&holder, FlockOperation::LockExclusive).expect("locked");
@@ -122,7 +122,7 @@ fn a_record_that_moved_is_kept_and_exactly_those_that_were_lost_are_made_again()
         (&|vault| without(vault, JOURNAL, 3), "d"),
     ];
     for ((lose, lost), seen_before) in losses.iter().flat_map(|it| [(it, false), (it, true)]) {
-        let served = Served::new();
+        let served = Recording::new();
         let read_all =
             |texts: &[&str]| String::from_iter(texts.iter().copied().filter(|it| served.read(it)));
         assert_eq!(read_all(&["a", "b"]), "ab");
@@ -138,7 +138,7 @@ fn a_record_that_moved_is_kept_and_exactly_those_that_were_lost_are_made_again()
 
 #[test]
 fn a_record_on_the_move_is_never_taken_for_lost() {
-    let served = Served::new();
+    let served = Recording::new();
     std::thread::scope(|scope| {
         let reader = scope.spawn(|| {
             for index in 0..300 {

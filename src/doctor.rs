@@ -4,19 +4,18 @@ use std::fmt::Display;
 use std::path::Path;
 
 use anyhow::Result;
-use doss_engine::lint::exposure;
 use doss_engine::search::model;
 use doss_engine::vault::Vault;
 use doss_engine::vault::check::{self, Checked};
 use doss_engine::vault::devices::{self, Registry};
+use doss_engine::vault::lint::exposure;
 use doss_engine::view::rfc3339;
 use jiff::Timestamp;
 
 use crate::agents::locations::{Kind, Target};
-use crate::agents::rule_files;
 use crate::agents::wiring::{Wiring, WiringState};
 use crate::owner::review::{Review, upkeep};
-use crate::sync::device::{formats, membership};
+use crate::sync::device::{formats, membership, rule_files};
 use crate::sync::follow::{self, Schedule, stale};
 use crate::sync::{self, RemoteStatus, encrypted};
 
@@ -195,9 +194,11 @@ impl Diagnosis {
     fn search(&mut self) {
         let state = match model::state() {
             _ if !model::SUPPORTED => format!("by words only: {}", model::UNSUPPORTED),
-            model::State::Ready(path) => format!("by meaning and words ({})", path.display()),
-            model::State::Damaged(why) => format!("by words only: {why:#}"),
-            model::State::Absent => {
+            model::Installation::Ready(path) => {
+                format!("by meaning and words ({})", path.display())
+            }
+            model::Installation::Damaged(why) => format!("by words only: {why:#}"),
+            model::Installation::Absent => {
                 "by words only — run `doss model install` to search by meaning too".into()
             }
         };
@@ -207,12 +208,12 @@ impl Diagnosis {
     /// A mount can be sealed while its vault is not, as by `--max-stale`.
     #[cfg(target_os = "linux")]
     fn mounts(&mut self, vault: &Path) {
-        use crate::daemon::calls::State;
+        use crate::daemon::calls::MountState;
         use crate::daemon::registry;
 
         for mount in registry::list().into_iter().flatten().filter(|it| it.record.vault == vault) {
             let (health, path) = (mount.health(), mount.record.path.display());
-            if let (State::Sealed, Some(cause)) = (health.state, health.cause) {
+            if let (MountState::Sealed, Some(cause)) = (health.state, health.cause) {
                 self.problems.push(format!("the mount at {path} is sealed: {cause}"));
             }
         }

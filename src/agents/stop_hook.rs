@@ -7,13 +7,13 @@ use anyhow::Result;
 use doss_engine::vault::{Vault, git};
 use doss_gate::diagnostic::Diagnostic;
 
-use super::git::repo::{Repo, Unsettled};
-use super::outgoing::idle;
-use super::remote::key_restore;
-use super::{Occasion, status};
 use crate::agents::hook_event::HookEvent;
 use crate::agents::{edited, owner_messages};
 use crate::owner::review::news;
+use crate::sync::git::repo::{Repo, Unsettled};
+use crate::sync::outgoing::idle;
+use crate::sync::remote::key_restore;
+use crate::sync::{Trigger, status};
 
 pub enum Reply {
     /// Sends the agent back to work, with these lines.
@@ -78,7 +78,7 @@ pub fn run(vault: &Vault, event: impl FnOnce() -> HookEvent) -> Result<Reply> {
 }
 
 fn sync(vault: &Vault) -> Findings {
-    let outcome = match key_restore::sync_restoring_key(vault, Occasion::SessionEnd) {
+    let outcome = match key_restore::sync_restoring_key(vault, Trigger::SessionEnd) {
         Ok(outcome) => outcome,
         Err(error) => {
             let messages = vec![format!("doss: not synced; {error:#}")];
