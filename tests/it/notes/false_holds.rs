@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::fs;
 
-use doss_engine::lint::exposure::Exposure;
 use doss_engine::vault::holds::{Evidence, Pace};
+use doss_engine::vault::lint::exposure::Exposure;
 use doss_engine::vault::{Vault, rules};
 use fastrand::Rng;
 
