@@ -199,7 +199,7 @@ impl Control {
         if let Some(pending) = files.pending {
             return Err(pending);
         }
-        // These causes can pass without an event, so they are reads at again every time.
+        // These causes can pass without an event, so they are looked at again every time.
         let may_pass = |cause: &Diagnostic| matches!(cause.code, Code::Unsettled | Code::Read);
         if !status.as_ref().is_err_and(|causes| causes.iter().any(may_pass)) {
             self.status = Some(status.clone());
