@@ -170,6 +170,12 @@ fn on_facts(
         let Some(gate) = widest.on(&topic) else { continue };
         match answers.take(now.judge(gate, path)).unwrap_or(Verdict::Denied) {
             Verdict::Served(_) => report.served += 1,
+            // A refused folder or link has no `.md`, so the gate denies it as it does an attachment.
+            Verdict::Denied if gate.level(&topic) > Level::No => {
+                let problems = now.facts.problems(path);
+                report.withheld += usize::from(!problems.is_empty());
+                report.problems.extend(problems);
+            }
             Verdict::Denied | Verdict::Suggested | Verdict::Empty | Verdict::Tagged => {}
             Verdict::MissingRough => {
                 let listener = gate.listeners().find(|it| it.level(&topic) == Level::Rough);
