@@ -102,7 +102,7 @@ impl Saves {
             }
             Read::Unproven { .. } if is_open => self.wait_for(area, path, now)?,
             Read::Unproven { age, .. } if close == Close::Unseen && *age < QUIET => {
-                self.wait_for_quiet(area, path, now + (QUIET - *age))?;
+                self.wait_for_quiet(area, path, now, QUIET - *age)?;
             }
             // A failed read says nothing about the save.
             Read::Refused(_) => return Ok(read),
@@ -137,9 +137,17 @@ impl Saves {
         waited
     }
 
-    fn wait_for_quiet(&mut self, area: Area, path: &str, quiet: Instant) -> Result<(), Pending> {
+    fn wait_for_quiet(
+        &mut self,
+        area: Area,
+        path: &str,
+        now: Instant,
+        left: Duration,
+    ) -> Result<(), Pending> {
+        let quiet = now + left;
         match self.stage(area, path) {
-            Some(Stage::Unavailable) => {
+            // `now` is older than the read, so a wait can end just before the file is quiet.
+            Some(Stage::Unavailable) if left > SETTLE => {
                 self.set(area, path, Stage::Unavailable, Some(quiet));
                 return Ok(());
             }
@@ -226,5 +234,30 @@ impl Saves {
         self.end(area, path);
         self.deadlines.extend(deadline.map(|at| (at, area, path.into())));
         self.open[area as usize].insert(path.into(), Save { stage, deadline });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::vault::folder::Contents;
+
+    /// Whether readers go on waiting for a file that has this age when their first wait ends.
+    fn waits_on(age: Duration) -> bool {
+        let (mut saves, start) = (Saves::default(), Instant::now());
+        let ask = |saves: &mut Saves, age, now| {
+            let read =
+                Read::Unproven { contents: Contents { bytes: vec![b'a'], stamp: 0.into() }, age };
+            saves.require_finished((Area::Facts, "a.md"), read, Close::Unseen, now).is_err()
+        };
+        assert!(ask(&mut saves, Duration::ZERO, start));
+        saves.expire(start + QUIET);
+        ask(&mut saves, age, start + QUIET)
+    }
+
+    #[test]
+    fn a_file_that_is_nearly_quiet_is_waited_for_and_one_that_keeps_changing_is_not() {
+        assert!(waits_on(QUIET - Duration::from_millis(1)));
+        assert!(!waits_on(Duration::from_millis(1)));
     }
 }
