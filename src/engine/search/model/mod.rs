@@ -56,6 +56,7 @@ impl Vector {
     /// Fills a byte, since the parts of this model's vectors stay within about ±0.3.
     const SCALE: f32 = 400.0;
 
+    #[cfg(feature = "model")]
     fn rounded(parts: [f32; DIMENSIONS]) -> Self {
         Self(parts.map(|part| (part.round() as i8).cast_unsigned()))
     }
