@@ -371,6 +371,21 @@ fn every_schedule_obeys_finished_saves_serves_whole_states_and_settles() {
     );
 }
 
+/// Too rare to be drawn.
+#[test]
+fn a_schedule_in_which_a_job_reads_half_a_file_serves_none_of_it() {
+    let machine = Machine {
+        has_leases: false,
+        lists_in_parts: false,
+        has_large_policy: false,
+        seals_at_the_end: false,
+    };
+    let half = Write { target: Target::Fact(1), way: Way::InPlace, policy: 0, operations: 2 };
+    let list = Step::Ask(Question::List, 0, Vec::new());
+    let steps = vec![Step::Write(half), Step::Job, Step::Job, list];
+    Schedule { machine, start: Start::JobWaiting, steps }.run().unwrap();
+}
+
 #[test]
 fn each_planted_fault_has_one_place_in_the_core() {
     let engine = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));

@@ -62,7 +62,7 @@ pub struct Machine {
 pub enum Target {
     Policy,
     Fact(usize),
-    /// The three ways stand for `git status`, a checkout and a rebase.
+    /// The ways stand for `git status`, a checkout, a rebase, and edits in a stopped rebase.
     Git,
     /// `work/` is renamed away, and another folder takes its name.
     Folder,
@@ -232,7 +232,11 @@ impl Fake {
             self.writers[writer] = match (target, way) {
                 (Target::Git, Way::InPlace) => around("index.lock", Vec::new()),
                 (Target::Git, Way::RenameOver) => self.checkout(policy),
-                (Target::Git, _) => {
+                (Target::Git, Way::Delete) => {
+                    let saves = [(); 2].map(|()| self.save(0, Way::RenameOver, policy));
+                    around("rebase-merge", saves.concat())
+                }
+                (Target::Git, Way::DeleteAndCreate) => {
                     around("rebase-merge", [self.checkout(0), self.checkout(policy)].concat())
                 }
                 (Target::Folder, _) => {
