@@ -68,7 +68,7 @@ fn with_socket_path<T>(
 
 /// Lists this process's mount, until [`MountEntry::forget`].
 pub(super) fn enter(record: Record) -> Result<(MountEntry, UnixListener)> {
-    let (folder, key) = (make_folder("mounts")?, format!("{:016x}", getrandom::u64()?));
+    let (folder, key) = (make_folder("mounts")?, doss_engine::random::hex(8)?);
     let listener = with_socket_path(&folder, &key, UnixListener::bind)?;
     Folder::open_root(&folder)?.replace(format!("{key}.json"), &serde_json::to_vec(&record)?)?;
     Ok((MountEntry { record, folder, key }, listener))

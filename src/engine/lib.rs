@@ -11,6 +11,7 @@ pub mod compare;
 pub mod dirs;
 pub mod live;
 pub mod progress;
+pub mod random;
 pub mod search;
 mod sys;
 pub mod vault;

@@ -1,7 +1,6 @@
 //! What a file's name alone says about it.
 
 use crate::diagnostic::{Code, Diagnostic};
-use crate::topic;
 
 pub const MAX_DEPTH: usize = 64;
 
@@ -78,6 +77,17 @@ pub fn is_plain_char(c: char) -> bool {
     matches!(c, 'a'..='z' | '0'..='9' | '.' | '_' | '-')
 }
 
+/// Whether a rule can name a folder, or a file without its `.md`, that is called `name`.
+pub fn can_name(name: &str) -> bool {
+    !matches!(name.trim(), "" | "." | "..")
+        && !is_wildcard(name.trim())
+        && !name.contains(|c: char| c == '\\' || c.is_control())
+}
+
+pub(crate) fn is_wildcard(name: &str) -> bool {
+    matches!(name, "*" | "**")
+}
+
 /// Any file but a Markdown one.
 pub fn is_attachment(path: &str) -> bool {
     strip_markdown_extension(path).is_none()
@@ -109,10 +119,10 @@ impl Refusal {
     pub fn by_name(name: &[u8], is_folder: bool, depth: usize) -> Option<Self> {
         match str::from_utf8(name) {
             Ok(name) if name.contains(char::is_control) => Some(Self::Name),
-            Ok(name) if is_folder && !topic::can_name(name) => Some(Self::Name),
+            Ok(name) if is_folder && !can_name(name) => Some(Self::Name),
             Ok(_) if is_folder => (depth >= MAX_DEPTH).then_some(Self::TooDeep),
             Ok(name) => match strip_markdown_extension(name) {
-                Some(stem) => (!topic::can_name(stem)).then_some(Self::Name),
+                Some(stem) => (!can_name(stem)).then_some(Self::Name),
                 None => Some(Self::Attachment),
             },
             Err(_) => Some(Self::Name),

@@ -1,33 +1,28 @@
 //! Properties of the readers, over files assembled from the pieces that people's files have.
 
-use proptest::prelude::*;
-use proptest::sample::select;
-use proptest::test_runner::{Config, RngSeed};
+use fastrand::Rng;
 
 use crate::diagnostic::Diagnostic;
 use crate::fact::Fact;
 use crate::policy::access::Access;
+use crate::policy::random_policy::{pick, pieces, rounds};
 use crate::policy::reading::ReadOptions;
 use crate::policy::{Level, Policy};
+
+const NEWLINES: [&str; 3] = ["\n", "\r\n", "\r"];
 
 fn parse(bytes: &[u8]) -> Result<Fact, Vec<Diagnostic>> {
     Fact::parse("a.md", bytes, &ReadOptions::default())
 }
 
-pub fn config() -> Config {
-    let seed = std::env::var("DOSS_TEST_SEED").map_or(1, |seed| seed.parse().unwrap());
-    let cases = if std::env::var_os("DOSS_TEST_LONG").is_some() { 40_000 } else { 2000 };
-    Config { cases, rng_seed: RngSeed::Fixed(seed), failure_persistence: None, ..Config::default() }
-}
-
-fn soup() -> impl Strategy<Value = Vec<u8>> {
-    let pieces = "---|...|\n|\r|\t| |  |: |- |[|]|{|}|,|&a |*a|<<|!x |!!int |\"|'|#|? |>|~|1.10|é|\u{feff}|\u{2028}\
-        |groups|can-see|grants|rough|status|tags|verify_by|k:p|full|no|a/b.md|\\|%YAML 1.1";
-    let piece = prop_oneof![
-        20 => select(pieces.split('|').collect::<Vec<_>>()).prop_map(|piece| piece.as_bytes().to_vec()),
-        1 => any::<u8>().prop_map(|byte| vec![byte]),
-    ];
-    prop::collection::vec(piece, 0..40).prop_map(|pieces| pieces.concat())
+fn soup(rng: &mut Rng) -> Vec<u8> {
+    let choices = "---¦...¦\n¦\r¦\t¦ ¦  ¦: ¦- ¦[¦]¦{¦}¦,¦&a ¦*a¦<<¦!x ¦!!int ¦\"¦'¦#¦? ¦>¦|¦~¦1.10¦é¦\u{feff}¦\
+        \u{2028}¦groups¦can-see¦grants¦rough¦status¦tags¦verify_by¦k:p¦full¦no¦a/b.md¦\\¦%YAML 1.1";
+    let mut bytes = pieces(rng, choices, 40).into_bytes();
+    for _ in 0..rng.usize(..3) {
+        bytes.insert(rng.usize(..=bytes.len()), rng.u8(..));
+    }
+    bytes
 }
 
 fn encode(text: &str, encoding: usize) -> Vec<u8> {
@@ -40,11 +35,10 @@ fn encode(text: &str, encoding: usize) -> Vec<u8> {
     }
 }
 
-proptest! {
-    #![proptest_config(config())]
-
-    #[test]
-    fn no_file_makes_a_reader_panic_or_refuse_without_saying_why(bytes in soup()) {
+#[test]
+fn no_file_makes_a_reader_panic_or_refuse_without_saying_why() {
+    for mut rng in rounds(2000) {
+        let bytes = soup(&mut rng);
         let fenced = [b"---\n", &bytes[..], b"\n---\nbody"].concat();
         let refusals = [
             parse(&bytes).err(),
@@ -54,36 +48,44 @@ proptest! {
             Access::parse(&bytes, &Policy::default(), |_| Default::default()).err(),
         ];
         for problems in refusals.iter().flatten() {
-            prop_assert!(problems.iter().any(|problem| problem.is_error()));
-            prop_assert!(problems.iter().all(|problem| !problem.to_string().contains(char::is_control)));
+            assert!(problems.iter().any(|problem| problem.is_error()));
+            assert!(problems.iter().all(|problem| !problem.to_string().contains(char::is_control)));
         }
     }
+}
 
-    #[test]
-    fn frontmatter_is_never_served_however_it_is_fenced(
-        lead in select(&["", "\n", " \n\t\n", "\u{feff}", "\u{200b}", "  "][..]),
-        opener in select(&["---\n", "--- \n", "---\u{a0}\n", "----\n", "--\n", "---yaml\n", "--- # x\n", "+++\n", "—\n", "--- ", ""][..]),
-        keys in select(&["evidence: SECRET", "Evidence : SECRET", "rough: |\n  a\n  ---\n  SECRET", "source: owner\n---\n---\nevidence: SECRET", "source: owner\n---\n\n---\nx-a: SECRET"][..]),
-        closer in select(&["---", "...", "---\t", "----", "--", " ---", "--- x"][..]),
-        newline in select(&["\n", "\r\n", "\r"][..]),
-        encoding in 0..4_usize,
-    ) {
-        prop_assume!(!opener.is_empty() || closer == "---");
+#[test]
+fn frontmatter_is_never_served_however_it_is_fenced() {
+    let leads = ["", "\n", " \n\t\n", "\u{feff}", "\u{200b}", "  "];
+    let openers = "---\n¦--- \n¦---\u{a0}\n¦----\n¦--\n¦---yaml\n¦--- # x\n¦+++\n¦—\n¦--- ¦";
+    let openers = Vec::from_iter(openers.split('¦'));
+    let contents = [
+        "evidence: SECRET",
+        "Evidence : SECRET",
+        "rough: |\n  a\n  ---\n  SECRET",
+        "source: owner\n---\n---\nevidence: SECRET",
+        "source: owner\n---\n\n---\nx-a: SECRET",
+    ];
+    let closers = ["---", "...", "---\t", "----", "--", " ---", "--- x"];
+    for mut rng in rounds(2000) {
+        let [lead, opener, keys, newline] =
+            [&leads[..], &openers, &contents, &NEWLINES].map(|choices| pick(&mut rng, choices));
+        let closer = if opener.is_empty() { "---" } else { pick(&mut rng, &closers) };
         let text = format!("{lead}{opener}{keys}\n{closer}\nbody\n").replace('\n', newline);
-        if let Ok(fact) = parse(&encode(&text, encoding)) {
-            prop_assert_eq!(fact.text(Level::Full), Some(&*format!("body{newline}")));
+        if let Ok(fact) = parse(&encode(&text, rng.usize(..4))) {
+            assert_eq!(fact.text(Level::Full), Some(&*format!("body{newline}")), "{text:?}");
         }
     }
+}
 
-    #[test]
-    fn a_body_is_served_unchanged_in_any_encoding(
-        body in "[a-z][a-zé地 \n\r#:.-]{0,40}",
-        newline in select(&["\n", "\r\n", "\r"][..]),
-        encoding in 0..4_usize,
-    ) {
-        let text = "\n--- \nrough: 007\n...\n".replace('\n', newline) + &body;
-        let fact = parse(&encode(&text, encoding)).unwrap();
-        prop_assert_eq!((fact.text(Level::Full), fact.text(Level::Rough)), (Some(&*body), Some("007\n")));
+#[test]
+fn a_body_is_served_unchanged_in_any_encoding() {
+    for mut rng in rounds(2000) {
+        let body = format!("a{}", pieces(&mut rng, "b¦q¦z¦é¦地¦ ¦\n¦\r¦#¦:¦.¦-", 41));
+        let text = "\n--- \nrough: 007\n...\n".replace('\n', pick(&mut rng, &NEWLINES)) + &body;
+        let fact = parse(&encode(&text, rng.usize(..4))).unwrap();
+        assert_eq!(fact.text(Level::Full), Some(&*body));
+        assert_eq!(fact.text(Level::Rough), Some("007\n"));
     }
 }
 

@@ -51,11 +51,11 @@ impl Topic {
         let topic = Self::of_file(path.strip_suffix('/').unwrap_or(path));
         if typed.contains(char::is_control) {
             Err("it holds a control character")
-        } else if path.ends_with('*') || topic.0.split('/').any(is_wildcard) {
+        } else if path.ends_with('*') || topic.0.split('/').any(names::is_wildcard) {
             Err("there are no wildcards but a rule's lone \"*\"; a folder covers everything in it")
         } else if typed.contains('\\') {
             Err("its parts are joined by `/`, not `\\`")
-        } else if !topic.0.split('/').all(can_name) {
+        } else if !topic.0.split('/').all(names::can_name) {
             Err("it is a path below self/, with no empty, `.` or `..` part")
         } else {
             Ok(topic)
@@ -113,17 +113,6 @@ pub fn any_within(topics: &BTreeSet<Topic>, topic: &str) -> bool {
     rests
         .find(|rest| rest.is_empty() || *rest >= "/")
         .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-}
-
-/// Whether a rule can name a folder, or a file without its `.md`, that is called `name`.
-pub fn can_name(name: &str) -> bool {
-    !matches!(name.trim(), "" | "." | "..")
-        && !is_wildcard(name.trim())
-        && !name.contains(|c: char| c == '\\' || c.is_control())
-}
-
-fn is_wildcard(name: &str) -> bool {
-    matches!(name, "*" | "**")
 }
 
 fn is_folded(path: &str) -> bool {

@@ -7,6 +7,7 @@
 pub use doss_engine::live::{
     Audited, Changes, Found, Listening, Members, Mode, Pending, Preview, Roster, Session, WaitFor,
 };
+pub use doss_engine::random;
 pub use doss_engine::vault::FACTS;
 pub use doss_gate::catalog::prefix as folder_prefix;
 pub use doss_gate::decision::Offer;

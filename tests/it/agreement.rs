@@ -3,9 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 
-use proptest::prelude::*;
-use proptest::sample::{select, subsequence};
-use proptest::test_runner::{Config, RngSeed, TestRunner};
+use fastrand::Rng;
 use serde_json::{Value, json};
 
 use crate::mcp::column;
@@ -53,19 +51,23 @@ struct Layout {
 /// The level served, by topic.
 type Levels = BTreeMap<String, String>;
 
-fn layouts() -> impl Strategy<Value = Layout> {
-    let level = select(&TERMS[..]);
-    let rules = prop::collection::btree_map(select(&RULED[..]), level, 0..6);
-    let groups = prop::collection::vec((subsequence(&MEMBERS[..], 0..=2), rules), 1..4);
-    let facts = prop::collection::btree_map(select(&PATHS[..]), select(&TEXTS[..]), 0..10);
-    (groups, facts, prop::bool::weighted(0.1)).prop_map(|(groups, facts, sealed)| Layout {
-        groups,
-        facts,
-        sealed,
-    })
+/// Fewer than `limit` of the `keys`, each with one of the `values`.
+fn some_of<T: Copy + Ord>(rng: &mut Rng, keys: &[T], values: &[T], limit: usize) -> BTreeMap<T, T> {
+    let count = rng.usize(..limit);
+    let keys = rng.choose_multiple(keys, count);
+    keys.into_iter().map(|key| (*key, values[rng.usize(..values.len())])).collect()
 }
 
 impl Layout {
+    fn random(rng: &mut Rng) -> Self {
+        let groups = (0..rng.usize(1..4)).map(|_| {
+            let count = rng.usize(..=2);
+            (rng.choose_multiple(MEMBERS, count), some_of(rng, &RULED, &TERMS, 6))
+        });
+        let groups = groups.collect();
+        Self { groups, facts: some_of(rng, &PATHS, &TEXTS, 10), sealed: rng.usize(..10) == 0 }
+    }
+
     fn policy(&self) -> String {
         let mut policy = json!({"groups": {"ids": REQUESTERS}});
         for (number, (members, rules)) in self.groups.iter().enumerate() {
@@ -181,18 +183,11 @@ fn check(layouts: [Layout; 2]) -> usize {
 #[test]
 fn explain_diff_view_the_mount_and_mcp_agree_on_random_vaults() {
     require!(has_fuse(), "FUSE");
-    let config = Config {
-        cases: rounds(16) as u32,
-        rng_seed: RngSeed::Fixed(random().u64(..)),
-        failure_persistence: None,
-        max_shrink_time: 60_000,
-        ..Config::default()
-    };
-    let served = std::cell::Cell::new(0);
-    let outcome = TestRunner::new(config).run(&[layouts(), layouts()], |layouts| {
-        served.set(served.get() + check(layouts));
-        Ok(())
-    });
-    outcome.unwrap_or_else(|failure| panic!("{failure}"));
-    assert!(served.get() > 0, "no vault served anything, so nothing was compared");
+    let (mut rng, mut served) = (random(), 0);
+    for _ in 0..rounds(16) {
+        let layouts = [(); 2].map(|()| Layout::random(&mut rng));
+        println!("{layouts:?}");
+        served += check(layouts);
+    }
+    assert!(served > 0, "no vault served anything, so nothing was compared");
 }

@@ -168,7 +168,7 @@ impl Folder {
 
     /// Replaces the file at `path` atomically and durably. It keeps its mode and owner.
     pub fn replace(&self, path: impl AsRef<[u8]>, bytes: &[u8]) -> io::Result<()> {
-        let draft = format!(".doss-{:016x}.tmp", getrandom::u64().map_err(io::Error::other)?);
+        let draft = format!(".doss-{}.tmp", crate::random::hex(8)?);
         Ok(self.at(path.as_ref(), |parent, name| {
             let old = parent.stat(name).ok();
             let old = old.filter(|old| FileType::from_raw_mode(old.st_mode).is_file());

@@ -59,8 +59,8 @@ pub fn files<T: Serialize>(kind: &str, records: &[T]) -> Result<Vec<(String, Vec
         match files.last_mut().filter(|(_, bytes)| bytes.len() + line.len() <= fact::MAX_BYTES) {
             Some((_, bytes)) => bytes.extend(line.as_bytes()),
             None => {
-                let random = getrandom::u64().map_err(std::io::Error::other)?;
-                files.push((format!("{FOLDER}/{kind}-{random:016x}.md"), line.into()));
+                let random = crate::random::hex(8)?;
+                files.push((format!("{FOLDER}/{kind}-{random}.md"), line.into()));
             }
         }
     }

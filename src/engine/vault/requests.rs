@@ -123,7 +123,7 @@ impl Inbox {
         let folder = root.make_folder(FOLDER, 0o755).map_err(io::Error::from)?;
         loop {
             // Random, so that two devices do not write the same file.
-            let name = format!("{:0ID_DIGITS$x}.md", getrandom::u32()?);
+            let name = crate::random::hex(ID_DIGITS / 2).map_err(anyhow::Error::from)? + ".md";
             if folder.stat(&name).is_err() {
                 folder.replace(&name, note.as_bytes())?;
                 return Ok(true);
@@ -241,6 +241,7 @@ impl std::error::Error for Refusal {}
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::random_policy::{pick, pieces, rounds};
 
     const PATH: &str = "peers/requests/0a1b2c3d.md";
 
@@ -249,15 +250,19 @@ mod tests {
         note(&Stored { requester, need: need.into(), ts }).unwrap()
     }
 
-    proptest::proptest! {
-        #[test]
-        fn any_text_comes_back_whole_and_stays_on_its_line(
-            need in "(\\PC|[\n\r\0\u{1b}\u{85}\u{202e}\u{e0041}`\"\\\\]|```json|---|<!--|%%){0,40}"
-        ) {
+    #[test]
+    fn any_text_comes_back_whole_and_stays_on_its_line() {
+        let marks = "\n¦\r¦\0¦\u{1b}¦\u{85}¦\u{202e}¦\u{e0041}¦`¦\"¦\\¦```json¦---¦<!--¦%%";
+        for mut rng in rounds(256) {
+            let need = String::from_iter((0..rng.usize(..20)).map(|_| {
+                let last = pick(&mut rng, &['~', '\u{ffff}', char::MAX]);
+                format!("{}{}", pieces(&mut rng, marks, 3), rng.char(' '..=last))
+            }));
             let note = note_of(&need);
             assert_eq!(parse(PATH, note.as_bytes()).unwrap().need, need);
             assert_eq!(note.lines().count(), note_of("").lines().count());
-            let needs_escape = |c| text::acts_on_terminals(c) || c == '\u{e0041}' || MARKUP.contains(c);
+            let needs_escape =
+                |c| text::acts_on_terminals(c) || c == '\u{e0041}' || MARKUP.contains(c);
             assert!(!note.lines().nth(8).unwrap().contains(needs_escape), "{note}");
         }
     }

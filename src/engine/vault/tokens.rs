@@ -123,7 +123,7 @@ impl Tokens {
 
     /// Returns the new token's id and its secret, which is kept nowhere.
     pub fn create(&self, holder: &Holder, expiry: Option<Timestamp>) -> Result<(String, String)> {
-        let secret = format!("{PREFIX}{}", random_hex(SECRET_BYTES)?);
+        let secret = format!("{PREFIX}{}", crate::random::hex(SECRET_BYTES)?);
         let token = Token::new(&secret, holder.clone(), expiry);
         self.write(&token).map(|()| (token.id, secret))
     }
@@ -267,10 +267,4 @@ fn ids_of_secrets(text: &str) -> impl Iterator<Item = String> {
         let is_secret = word.rsplit('_').next()?.len() == 2 * SECRET_BYTES;
         is_secret.then(|| id_of(&format!("{PREFIX}{word}")))
     })
-}
-
-fn random_hex(bytes: usize) -> Result<String> {
-    let mut random = vec![0; bytes];
-    getrandom::fill(&mut random)?;
-    Ok(hex::encode(random))
 }

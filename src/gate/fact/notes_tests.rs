@@ -1,14 +1,13 @@
 //! How notes that other apps wrote are read.
 
-use proptest::prelude::*;
-use proptest::sample::select;
+use fastrand::Rng;
 
 use super::{Fact, frontmatter};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::names;
 use crate::policy::Level;
+use crate::policy::random_policy::{pieces, rounds};
 use crate::policy::reading::ReadOptions;
-use crate::properties::config;
 
 #[derive(Debug, PartialEq)]
 enum Outcome {
@@ -262,11 +261,6 @@ fn a_sync_tools_copy_of_the_policy_is_told_from_a_draft() {
     }
 }
 
-fn pieces(pieces: &'static str) -> impl Strategy<Value = String> {
-    prop::collection::vec(select(Vec::from_iter(pieces.split('¦'))), 0..6)
-        .prop_map(|it| it.concat())
-}
-
 /// What a comment may hold without making any code around it doubtful.
 const BALANCED: &str = "SECRET¦ ¦\n¦\n\n¦\r\n¦ `x` ¦\n```\nSECRET\n```\n¦\n---\n¦status: suggested¦\
     private:: true¦\n<<<<<<< a\n¦\n=======\n¦[[b]]¦<div>¦|¦\n- ¦)¦\"";
@@ -275,39 +269,41 @@ const UNBALANCED: &str = "SECRET¦ ¦\n¦\n\n¦`¦``¦\n```\n¦\n~~~\n¦<div>¦|
 const BETWEEN: &str =
     "a¦a ¦\n¦\n\n¦ `%% b %%` ¦\n\n```\n<!-- c -->\n```\n¦\n- ¦\n> ¦\n# ¦\n\n    g\n\n¦[[d]]¦e:: f";
 
-/// A comment's marker pair, and two texts for it to hold.
-fn comment(held: &'static str) -> impl Strategy<Value = [String; 2]> {
-    let inside = || pieces(held);
-    (any::<bool>(), inside(), inside()).prop_map(|(is_html, a, b)| {
-        [a, b].map(|it| if is_html { format!("<!--{it}-->") } else { format!("%%{it}%%") })
-    })
+/// Texts, each followed by a comment in two versions that have the same markers.
+fn commented(rng: &mut Rng, held: &str) -> Vec<(String, [String; 2])> {
+    let count = rng.usize(1..5);
+    let mut part = || {
+        let (open, close) = if rng.bool() { ("<!--", "-->") } else { ("%%", "%%") };
+        let comment = [(); 2].map(|()| format!("{open}{}{close}", pieces(rng, held, 6)));
+        (pieces(rng, BETWEEN, 6), comment)
+    };
+    (0..count).map(|_| part()).collect()
 }
 
-proptest! {
-    #![proptest_config(config())]
-
-    #[test]
-    fn no_stray_code_in_a_comment_lets_it_or_another_be_served(
-        parts in prop::collection::vec((pieces(BETWEEN), comment(UNBALANCED)), 1..5),
-    ) {
-        let text = String::from_iter(parts.iter().map(|(text, comment)| format!("{text}{}", comment[0])));
+#[test]
+fn no_stray_code_in_a_comment_lets_it_or_another_be_served() {
+    for mut rng in rounds(2000) {
+        let parts = commented(&mut rng, UNBALANCED);
+        let text = String::from_iter(parts.iter().map(|(text, it)| format!("{text}{}", it[0])));
         let fact = parse(&format!("first\n\n{text}"), &ReadOptions::default()).unwrap();
         let served = fact.text(Level::Full).unwrap();
-        prop_assert!(served.starts_with("first") && !served.contains("SECRET"), "{:?}", served);
+        assert!(served.starts_with("first") && !served.contains("SECRET"), "{text:?}");
     }
+}
 
-    #[test]
-    fn changing_a_hidden_comment_changes_nothing_that_is_served(
-        front in select(&["", "---\nrough: r\n---\n"][..]),
-        parts in prop::collection::vec((pieces(BETWEEN), comment(BALANCED)), 1..5),
-    ) {
+#[test]
+fn changing_a_hidden_comment_changes_nothing_that_is_served() {
+    for mut rng in rounds(2000) {
+        let front = if rng.bool() { "" } else { "---\nrough: r\n---\n" };
+        let parts = commented(&mut rng, BALANCED);
         let [one, other] = [0, 1].map(|version| {
             let body = parts.iter().map(|(text, comment)| format!("{text}{}", comment[version]));
-            let fact = parse(&format!("{front}{}", body.collect::<String>()), &ReadOptions::default());
+            let fact =
+                parse(&format!("{front}{}", body.collect::<String>()), &ReadOptions::default());
             fact.ok().map(|fact| (fact.summary.clone(), fact.text(Level::Full).unwrap().to_owned()))
         });
-        prop_assert_eq!(&one, &other);
+        assert_eq!(one, other, "{parts:?}");
         let kept: String = parts.iter().map(|(text, _)| &**text).collect();
-        prop_assert_eq!(one.map(|(_, text)| text), Some(kept));
+        assert_eq!(one.map(|(_, text)| text), Some(kept), "{parts:?}");
     }
 }

@@ -3,15 +3,13 @@
 use std::convert::Infallible;
 
 use jiff::Timestamp;
-use proptest::prelude::*;
-use proptest::sample::select;
 
 use super::Fact;
 use crate::catalog::Catalog;
 use crate::decision::{Disclosed, Gate, Verdict};
 use crate::diagnostic::Code;
 use crate::policy::Policy;
-use crate::properties::config;
+use crate::policy::random_policy::{pieces, rounds};
 
 /// Only `k:ana` has `pay`, and only `k:doc` has `health`. `k:both` has both, by groups with no rules.
 const POLICY: &str = "
@@ -176,25 +174,20 @@ fn an_old_text_may_be_read_on_unless_some_of_it_is_now_kept_back() {
     assert!(!gate.still_allows("old %% once shown %%\n", None));
 }
 
-fn lines(choices: &'static str) -> impl Strategy<Value = String> {
-    prop::collection::vec(select(Vec::from_iter(choices.split('¦'))), 0..5)
-        .prop_map(|it| it.concat())
-}
-
-proptest! {
-    #![proptest_config(config())]
-
-    /// The offer is all that a front end learns of a fact, besides its text.
-    #[test]
-    fn a_cut_section_leaves_the_offer_of_a_fact_that_never_had_it(
-        sections in prop::collection::vec((
-            lines("a\n¦\n¦- b\n¦> c\n¦### d\n¦```\n## e #pay\n```\n¦f %% g %%\n¦é #other\n"),
-            lines("x\n¦\n¦### x #health\n¦> [!secret]\n¦~~~\n# x\n~~~\n¦<!--\n# x\n-->\n¦x\n---\n¦[[x]]\n"),
-        ), 1..4),
-    ) {
-        let with = String::from_iter(sections.iter().map(|(a, x)| format!("## a\n{a}## x #pay\n{x}")));
-        let without = String::from_iter(sections.iter().map(|(a, _)| format!("## a\n{a}")));
-        prop_assert_eq!(judge(&["k:doc"], &with).0, judge(&["k:doc"], &without).0);
-        prop_assert_eq!(served(&["k:doc"], &with), Some(without.replace("%% g %%", "")));
+/// The offer is all that a front end learns of a fact, besides its text.
+#[test]
+fn a_cut_section_leaves_the_offer_of_a_fact_that_never_had_it() {
+    let open = "a\n¦\n¦- b\n¦> c\n¦### d\n¦```\n## e #pay\n```\n¦f %% g %%\n¦é #other\n";
+    let cut =
+        "x\n¦\n¦### x #health\n¦> [!secret]\n¦~~~\n# x\n~~~\n¦<!--\n# x\n-->\n¦x\n---\n¦[[x]]\n";
+    for mut rng in rounds(2000) {
+        let (mut with, mut without) = (String::new(), String::new());
+        for _ in 0..rng.usize(1..4) {
+            let [a, x] = [open, cut].map(|lines| pieces(&mut rng, lines, 5));
+            with += &format!("## a\n{a}## x #pay\n{x}");
+            without += &format!("## a\n{a}");
+        }
+        assert_eq!(judge(&["k:doc"], &with).0, judge(&["k:doc"], &without).0, "{with:?}");
+        assert_eq!(served(&["k:doc"], &with), Some(without.replace("%% g %%", "")), "{with:?}");
     }
 }

@@ -45,6 +45,12 @@ pub fn pick<T: Copy>(rng: &mut Rng, items: &[T]) -> T {
     items[rng.usize(..items.len())]
 }
 
+/// Fewer than `limit` of the `choices`, which `¦` separates, in any order and with repeats.
+pub fn pieces(rng: &mut Rng, choices: &str, limit: usize) -> String {
+    let choices = Vec::from_iter(choices.split('¦'));
+    (0..rng.usize(..limit)).map(|_| pick(rng, &choices)).collect()
+}
+
 pub fn text(rng: &mut Rng) -> String {
     text_of(rng, 2)
 }

@@ -65,7 +65,7 @@ pub fn add(
         "---\nx-at: \"{now}\"\nx-writer: {writer}\nx-commit: \"{commit}\"\nx-follows: {follows}\n---\n\
          # Checkpoint\n\n{body}"
     );
-    let name = format!("{}-{:08x}.md", now.strftime("%Y%m%d-%H%M%S"), getrandom::u32()?);
+    let name = format!("{}-{}.md", now.strftime("%Y%m%d-%H%M%S"), doss_engine::random::hex(4)?);
     if let Err(faults) = fact::Fact::parse(&name, file.as_bytes(), &Default::default()) {
         bail!("nothing was saved, since the note would be faulty: {}", faults[0]);
     }

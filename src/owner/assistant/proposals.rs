@@ -53,7 +53,7 @@ pub fn waiting(root: &Folder) -> Result<Vec<Proposal>> {
 /// A repeat adds nothing.
 pub(super) fn add(root: &Folder, note: &Note, change: Change, writer: &str) -> Result<()> {
     let new = Proposal {
-        key: format!("{:016x}", getrandom::u64()?),
+        key: doss_engine::random::hex(8)?,
         topic: note.name.topic.to_string(),
         base: note.version(),
         change,

@@ -42,9 +42,7 @@ impl Sessions {
 
     /// Without one, a client goes on with no session.
     pub fn new_id(caller: &Caller, revision: &str) -> Option<HeaderValue> {
-        let mut random = [0; 16];
-        getrandom::fill(&mut random).ok()?;
-        id_of(caller, &hex::encode(random), revision).parse().ok()
+        id_of(caller, &doss_session::random::hex(16).ok()?, revision).parse().ok()
     }
 
     pub fn find(&self, caller: &Caller, id: &HeaderValue) -> Result<Arc<HttpSession>, Refusal> {

@@ -58,7 +58,7 @@ impl Tombstone {
         names: &BTreeSet<Topic>,
         reused: &BTreeSet<Topic>,
     ) -> Result<Self> {
-        let salt = format!("{:016x}", getrandom::u64().map_err(std::io::Error::other)?);
+        let salt = doss_engine::random::hex(8)?;
         let mut record = Record { salt, ..Record::default() };
         record.births = births.iter().map(|birth| record.of_birth(birth)).collect();
         record.names = names.iter().map(|name| record.hash(name.as_str())).collect();

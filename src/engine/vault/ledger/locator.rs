@@ -39,7 +39,7 @@ impl Holder {
 
 impl Locator {
     pub fn new(root: &Folder) -> io::Result<Self> {
-        let prefix = format!("{:016x}-", getrandom::u64().map_err(io::Error::other)?);
+        let prefix = crate::random::hex(8)? + "-";
         let stamped = |path: String| root.stamp(&path).map(|stamp| (path, stamp));
         let others = files::paths(root).into_iter().flatten().filter_map(stamped).collect();
         Ok(Self { prefix, others, holders: Vec::new() })

@@ -68,13 +68,15 @@ fn is_default_ignorable(c: char) -> bool {
 mod tests {
     use super::*;
 
-    proptest::proptest! {
-        #[test]
-        fn what_unicode_calls_ignorable_is_escaped(
-            text in "a[\\p{Default_Ignorable_Code_Point}--[\u{200c}\u{200d}\u{fe0f}\u{e0002}-\u{e0ffe}]]{20}"
-        ) {
-            assert!(for_terminal(&text).is_ascii() && in_json(&text, "").is_ascii());
-        }
+    #[test]
+    fn what_unicode_calls_ignorable_is_escaped() {
+        let ignorable = fancy_regex::Regex::new(r"\p{Default_Ignorable_Code_Point}").unwrap();
+        let every_character = String::from_iter('\0'..'\u{f0000}');
+        let found =
+            ignorable.find_iter(&every_character).flat_map(|it| it.unwrap().as_str().chars());
+        let text = String::from_iter(found.filter(|c| !JOINERS.contains(c)));
+        assert!(text.chars().count() > 4000);
+        assert!(for_terminal(&text).is_ascii() && in_json(&text, "").is_ascii());
     }
 
     #[test]

@@ -12,7 +12,7 @@ use doss_gate::text::sha256_hex;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Holder, PREFIX, SECRET_BYTES, Token, Tokens, id_of, random_hex};
+use super::{Holder, PREFIX, SECRET_BYTES, Token, Tokens, id_of};
 
 const ACCESS_LIFE: Duration = Duration::from_secs(3600);
 const AUTHORIZATION_LIFE: Duration = Duration::from_secs(300);
@@ -164,7 +164,7 @@ impl Tokens {
         };
         self.advance(code, is_authorized, |token, oauth| match oauth.refresh {
             Some(_) => Ok(None),
-            None => issue(token, oauth, &random_hex(SECRET_BYTES / 2)?).map(Some),
+            None => issue(token, oauth, &crate::random::hex(SECRET_BYTES / 2)?).map(Some),
         })
     }
 
@@ -255,7 +255,7 @@ fn issue(token: &mut Token, oauth: &mut OAuth, family: &str) -> Result<Issued> {
 
 /// It names its token, whose id stays while its secrets change.
 fn new_secret(id: &str, start: &str) -> Result<String> {
-    Ok(format!("{PREFIX}{id}_{start}{}", random_hex(SECRET_BYTES - start.len() / 2)?))
+    Ok(format!("{PREFIX}{id}_{start}{}", crate::random::hex(SECRET_BYTES - start.len() / 2)?))
 }
 
 /// An invitation's code without what people and their keyboards do to it.
