@@ -5,13 +5,13 @@
 mod support;
 
 // Views and mounts
-mod amend;
 mod cases;
 mod history;
 mod http;
 mod library;
 mod log;
 mod mount;
+mod rules;
 mod view;
 
 // Sandboxes and containers

@@ -9,7 +9,7 @@ use doss_engine::vault::requests::{self, Inbox, NOTICE, Request};
 use doss_gate::text::printable;
 
 use crate::cli::args::values;
-use crate::cli::rules::amend::{self, DryRun, Force};
+use crate::cli::rules::update::{self, DryRun, Force};
 use crate::cli::rules::{grant, group};
 use crate::cli::table::{self, Cell, FAINT, HEADING};
 use crate::owner::reports::VaultState;
@@ -101,7 +101,8 @@ fn approve(vault: &Vault, approval: Approval) -> Result<()> {
     let (who, force) = (request.requester.to_string(), Force { force: true });
     match (topic, level, group) {
         (Some(topic), Some(level), None) => {
-            if let Some(typo) = VaultState::working(vault)?.misspelt_topic(&amend::scope(&topic)?) {
+            if let Some(typo) = VaultState::working(vault)?.misspelt_topic(&update::scope(&topic)?)
+            {
                 bail!(
                     "{typo}\nThe request is kept. For a fact that is yet to be written, \
                      use `doss grant`."

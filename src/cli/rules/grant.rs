@@ -8,7 +8,7 @@ use doss_gate::text;
 use doss_gate::topic::{self, Topic};
 use jiff::{SignedDuration, Timestamp};
 
-use super::amend::{self, DryRun, Force};
+use super::update::{self, DryRun, Force};
 use crate::cli::args::when::{self, When};
 use crate::edit::grant::Grant;
 use crate::edit::slips;
@@ -51,14 +51,14 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
     };
     let end = args.until.as_deref().map(end).transpose()?;
     let grant = Grant {
-        who: amend::member(&args.who)?,
-        topic: amend::scope(&args.topic)?,
+        who: update::member(&args.who)?,
+        topic: update::scope(&args.topic)?,
         terms: end.map_or(Terms::Always(level), |end| Terms::Until(level, end)),
         lift_never: args.lift_never,
     };
-    let facts = amend::topics(vault_path)?;
+    let facts = update::topics(vault_path)?;
     let exists = |topic: &Topic| topic::any_within(&facts, topic.as_str());
-    amend::run(vault_path, args.dry_run, |file, now| {
+    update::run(vault_path, args.dry_run, |file, now| {
         let mut edited = grant.apply(file, exists, now)?;
         let slips = [
             slips::new_member(&file.policy, &grant.who),
@@ -66,7 +66,7 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
             grant.misleading_limit(file, now)?,
         ];
         args.force.allow(slips.into_iter().flatten())?;
-        edited.notes.extend(amend::unmatched(&grant.topic, &facts));
+        edited.notes.extend(update::unmatched(&grant.topic, &facts));
         Ok(edited)
     })
 }

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use doss_gate::policy::member::Member;
 
-use super::amend::{self, DryRun, Force};
+use super::update::{self, DryRun, Force};
 use crate::edit::{group, slips};
 
 /// Change who is in a group
@@ -47,7 +47,7 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
 
 pub fn add(args: Membership, vault_path: &Path) -> Result<ExitCode> {
     let members = parse(&args.members)?;
-    amend::run(vault_path, args.dry_run, |file, _| {
+    update::run(vault_path, args.dry_run, |file, _| {
         let edited = group::add(file, &args.group, &members)?;
         let ids = members.iter().filter_map(|member| slips::new_member(&file.policy, member));
         args.force.allow(ids.chain(slips::new_group(&file.policy, &args.group)))?;
@@ -57,7 +57,7 @@ pub fn add(args: Membership, vault_path: &Path) -> Result<ExitCode> {
 
 fn remove(args: Membership, vault_path: &Path) -> Result<ExitCode> {
     let members = parse(&args.members)?;
-    amend::run(vault_path, args.dry_run, |file, now| {
+    update::run(vault_path, args.dry_run, |file, now| {
         let edited = group::remove(file, &args.group, &members)?;
         let after = &edited.file.policy;
         let held = members.iter().filter_map(|it| group::still_held(after, &args.group, it));
@@ -67,5 +67,5 @@ fn remove(args: Membership, vault_path: &Path) -> Result<ExitCode> {
 }
 
 fn parse(members: &[String]) -> Result<Vec<Member>> {
-    members.iter().map(|typed| amend::member(typed)).collect()
+    members.iter().map(|typed| update::member(typed)).collect()
 }

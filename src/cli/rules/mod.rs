@@ -1,6 +1,5 @@
 //! The commands that change who gets what.
 
-pub mod amend;
 pub mod delivery;
 pub mod grant;
 pub mod group;
@@ -8,3 +7,4 @@ pub mod mv;
 pub mod revoke;
 pub mod tag;
 pub mod unset;
+pub mod update;

@@ -4,10 +4,10 @@ use std::process::ExitCode;
 use anyhow::Result;
 use doss_engine::vault::{FACTS, Vault};
 
-use super::amend::DryRun;
+use super::update::DryRun;
 use crate::cli::reports::diff;
-use crate::owner::amend::Amendment;
-use crate::owner::amend::relocation::{self, Moved};
+use crate::owner::update::PolicyUpdate;
+use crate::owner::update::relocation::{self, Moved};
 use crate::terminal;
 
 /// Move a fact or a folder with its rules, so that nobody gains or loses it
@@ -24,14 +24,14 @@ pub struct Args {
 
 pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
     let vault = Vault::open(vault_path)?;
-    let amendment = Amendment::open(&vault, args.dry_run.dry_run)?;
+    let update = PolicyUpdate::open(&vault, args.dry_run.dry_run)?;
     let Moved { from, to, notes } = terminal::with_progress("moving", || {
-        relocation::relocate(&vault, &amendment, &args.old, &args.new)
+        relocation::relocate(&vault, &update, &args.old, &args.new)
     })?;
     // A move that would change anything was refused.
     say!("{}", diff::NO_CHANGE);
     notes.iter().for_each(|note| say!("note: {note}"));
-    let done = if amendment.is_dry_run() { "dry run: would move" } else { "moved" };
+    let done = if update.is_dry_run() { "dry run: would move" } else { "moved" };
     say!("{done} {FACTS}/{from} to {FACTS}/{to}");
     Ok(ExitCode::SUCCESS)
 }

@@ -3,7 +3,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::amend::{self, DryRun, Force};
+use super::update::{self, DryRun, Force};
 use crate::edit::revoke::revoke;
 use crate::edit::slips;
 
@@ -23,14 +23,14 @@ pub struct Args {
 }
 
 pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
-    let who = amend::member(&args.who)?;
-    let topic = amend::scope(args.topic.as_deref().unwrap_or("*"))?;
-    let facts = amend::topics(vault_path)?;
-    amend::run(vault_path, args.dry_run, |file, now| {
+    let who = update::member(&args.who)?;
+    let topic = update::scope(args.topic.as_deref().unwrap_or("*"))?;
+    let facts = update::topics(vault_path)?;
+    update::run(vault_path, args.dry_run, |file, now| {
         let mut edited = revoke(file, &who, &topic, now)?;
         let slips = [slips::revoked_member(&file.policy, &who), slips::topic(&topic, &facts)];
         args.force.allow(slips.into_iter().flatten())?;
-        edited.notes.extend(amend::unmatched(&topic, &facts));
+        edited.notes.extend(update::unmatched(&topic, &facts));
         Ok(edited)
     })
 }

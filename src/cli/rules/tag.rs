@@ -7,7 +7,7 @@ use doss_gate::policy::only_for::Tag;
 use doss_gate::text::{self, printable};
 use serde_json::json;
 
-use super::amend::{self, DryRun, Force};
+use super::update::{self, DryRun, Force};
 use crate::cli::table::{self, Cell, FAINT, HEADING};
 use crate::owner::reports::tags::{self, TagUse};
 use crate::{edit, terminal};
@@ -50,10 +50,10 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
     let counts = terminal::with_progress("reading the vault", || tags::counts(&vault))?;
     match tag {
         Some(tag) if args.unset => {
-            amend::run(vault_path, args.dry_run, |file, _| edit::tag::unset(file, &tag))
+            update::run(vault_path, args.dry_run, |file, _| edit::tag::unset(file, &tag))
         }
         Some(tag) if args.nobody || !args.only.is_empty() => {
-            amend::run(vault_path, args.dry_run, |file, _| {
+            update::run(vault_path, args.dry_run, |file, _| {
                 let mut edited = edit::tag::keep_to(file, &tag, &args.only)?;
                 if !counts.contains_key(&tag) && !file.policy.reading.tags.contains(&tag) {
                     let near = text::near_miss(tag.as_str(), counts.keys().map(Tag::as_str));

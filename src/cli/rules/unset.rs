@@ -3,7 +3,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::amend::{self, DryRun};
+use super::update::{self, DryRun};
 use crate::edit::unset::unset;
 
 /// Remove a rule, whether it grants or revokes
@@ -21,6 +21,6 @@ pub struct Args {
 }
 
 pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
-    let (who, topic) = (amend::member(&args.who)?, amend::scope(&args.topic)?);
-    amend::run(vault_path, args.dry_run, |file, now| unset(file, &who, &topic, now))
+    let (who, topic) = (update::member(&args.who)?, update::scope(&args.topic)?);
+    update::run(vault_path, args.dry_run, |file, now| unset(file, &who, &topic, now))
 }

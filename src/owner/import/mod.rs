@@ -24,7 +24,7 @@ use record::{Imported, Record, Version};
 pub use source::Note;
 
 use crate::edit::PolicyFile;
-use crate::owner::amend::Amendment;
+use crate::owner::update::PolicyUpdate;
 
 /// What an import would do. The paths of notes are relative to their folder, and sorted.
 pub struct Plan {
@@ -122,9 +122,9 @@ impl Plan {
         }
         let (root, mut record) = (vault.root()?, record.clone());
         let workspace = Workspace::take(&root)?;
-        let amendment = Amendment::open(vault, false)?;
+        let update = PolicyUpdate::open(vault, false)?;
         ensure!(
-            amendment.file.policy.hash == self.policy_hash
+            update.file.policy.hash == self.policy_hash
                 && Record::load(&root, &self.folder)? == *found,
             "the vault has changed, so nothing was imported — run this again"
         );
@@ -134,8 +134,8 @@ impl Plan {
                 imported.version = None;
             }
         }
-        self.edited.as_ref().map_or(Ok(()), |edited| amendment.save(edited))?;
-        amendment.finish();
+        self.edited.as_ref().map_or(Ok(()), |edited| update.save(edited))?;
+        update.finish();
         let count = counter(progress, "copying", self.transfers.len());
         let mut outcome = Ok(());
         let copied = workspace.copy((&self.source, &root), &self.transfers, count);

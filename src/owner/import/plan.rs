@@ -26,7 +26,7 @@ use super::record::{Imported, Record, Version};
 use super::source::{self, Listing, Note};
 use super::{Gain, LeftOut, Plan, Reason, Transfer, counter, doubts, settings};
 use crate::edit::PolicyFile;
-use crate::owner::amend::Amendment;
+use crate::owner::update::PolicyUpdate;
 
 /// A plan whose doubts are still open.
 pub struct Draft {
@@ -50,7 +50,7 @@ impl Draft {
         vault.keep_apart(dir)?;
         let (root, dir) = (vault.root()?, dir.canonicalize().with_context(unreadable)?);
         // Not locked yet, since the owner may take long to answer.
-        let file = Amendment::open(vault, true)?.finish();
+        let file = PolicyUpdate::open(vault, true)?.finish();
         let existing = Survey::of_area(vault, &root, FACTS, Some(&file.policy)).files;
         let folder = folder_for(topic, &root, &existing)?;
         let record = Record::load(&root, &folder)?;

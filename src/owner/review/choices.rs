@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::{Decision, Item, Kind, Subject, readers};
 use crate::edit::PolicyFile;
 use crate::edit::undecided::{self, Change};
-use crate::owner::amend::Amendment;
+use crate::owner::update::PolicyUpdate;
 
 pub fn items(vault: &Vault) -> Result<Vec<Item>> {
     let saved = vault.root()?.read(policy::PATH, policy::MAX_BYTES).ok();
@@ -38,6 +38,6 @@ pub fn items(vault: &Vault) -> Result<Vec<Item>> {
 }
 
 pub fn decide(vault: &Vault, change: &Change, decision: Decision) -> Result<()> {
-    let amendment = Amendment::open(vault, false)?;
-    amendment.save(&undecided::decide(&amendment.file, change, decision == Decision::Approve)?.file)
+    let update = PolicyUpdate::open(vault, false)?;
+    update.save(&undecided::decide(&update.file, change, decision == Decision::Approve)?.file)
 }

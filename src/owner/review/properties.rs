@@ -17,8 +17,8 @@ use doss_gate::topic::Topic;
 
 use super::readers::Everyone;
 use super::{Item, Kind, Names, Passage, Subject};
-use crate::owner::amend::Amendment;
 use crate::owner::import::doubts;
+use crate::owner::update::PolicyUpdate;
 
 /// A question shows this many of its notes.
 const MOST_SHOWN: usize = 3;
@@ -105,12 +105,12 @@ pub fn passages(vault: &Vault, paths: &[String], readers: &Names) -> Result<Vec<
 
 /// Lists the key in the policy, for these notes and all later ones.
 pub fn approve(vault: &Vault, key: &str) -> Result<()> {
-    let amendment = Amendment::open(vault, false)?;
-    let mut editor = amendment.file.edit()?;
-    if !amendment.file.policy.reading.lists(key) {
+    let update = PolicyUpdate::open(vault, false)?;
+    let mut editor = update.file.edit()?;
+    if !update.file.policy.reading.lists(key) {
         editor.append(&[SECTION, OTHER_KEYS], key);
     }
-    amendment.save(&editor.finish()?)
+    update.save(&editor.finish()?)
 }
 
 /// The key goes on withholding its notes, later ones too, and is not asked about again.

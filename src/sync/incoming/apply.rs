@@ -84,7 +84,7 @@ impl SyncRun {
 
     fn change_files(&mut self, plan: Plan) -> Result<()> {
         // A command that is stuck must not keep out a revocation, so this goes on without it too.
-        let _no_amendment = policy_lock::take(&self.repo.root, Duration::from_secs(5));
+        let _no_update = policy_lock::take(&self.repo.root, Duration::from_secs(5));
         let repo = &self.repo;
         let (before, after) = (repo.tree(Some(plan.before))?, repo.tree(Some(plan.after))?);
         let incoming = repo.changes(before.as_ref(), after.as_ref())?;

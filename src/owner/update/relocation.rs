@@ -16,7 +16,7 @@ use doss_gate::policy::{Level, Policy};
 use doss_gate::topic::Topic;
 use jiff::Timestamp;
 
-use super::Amendment;
+use super::PolicyUpdate;
 use super::move_record::MoveRecord;
 use crate::edit::relocate::{Relocated, Relocation};
 
@@ -44,10 +44,10 @@ impl Entry {
     }
 }
 
-pub fn relocate(vault: &Vault, amendment: &Amendment, old: &str, new: &str) -> Result<Moved> {
-    let (file, now) = (&amendment.file, Timestamp::now());
-    let folder = amendment.root.folder(FACTS).map_err(|it| anyhow!("{}", it.diagnostic(FACTS)))?;
-    let survey = Survey::of_area(vault, &amendment.root, FACTS, Some(&file.policy));
+pub fn relocate(vault: &Vault, update: &PolicyUpdate, old: &str, new: &str) -> Result<Moved> {
+    let (file, now) = (&update.file, Timestamp::now());
+    let folder = update.root.folder(FACTS).map_err(|it| anyhow!("{}", it.diagnostic(FACTS)))?;
+    let survey = Survey::of_area(vault, &update.root, FACTS, Some(&file.policy));
     let facts = &survey.files;
     let from = source(facts, old)?;
     let to = destination(&folder, &from, new)?;
@@ -57,10 +57,10 @@ pub fn relocate(vault: &Vault, amendment: &Amendment, old: &str, new: &str) -> R
 
     let mut moved = Moved { from: from.path.clone(), to: to.path.clone(), notes: Vec::new() };
     let keeps_twins = || refuse_changed_clash(facts, &file.policy, (&from, &to));
-    let record = MoveRecord { vault, amendment, survey: &survey, from: &from.path, to: &to.path };
+    let record = MoveRecord { vault, update, survey: &survey, from: &from.path, to: &to.path };
     if relocation.old == relocation.new {
         keeps_twins()?;
-        rename(amendment, &folder, &from, &to)?;
+        rename(update, &folder, &from, &to)?;
         return record.after(&file.policy).map(|()| moved);
     }
     ensure!(!relocation.new.is_within(&relocation.old), "`{old}` cannot move into itself");
@@ -74,17 +74,17 @@ pub fn relocate(vault: &Vault, amendment: &Amendment, old: &str, new: &str) -> R
     let needs_old_rules = stays_under(&relocation.old).map(|(path, _)| format!("{FACTS}/{path}"));
 
     record.before(&bridge.policy)?;
-    amendment.save(&bridge)?;
-    if let Err(error) = rename(amendment, &folder, &from, &to) {
+    update.save(&bridge)?;
+    if let Err(error) = rename(update, &folder, &from, &to) {
         // The bridge is right either way, but the original only if nothing moved.
         if folder.stat(&from.path).is_ok() {
-            amendment.replace(&bridge, file)?;
+            update.replace(&bridge, file)?;
         }
         return Err(error);
     }
     record.after(&bridge.policy)?;
     match needs_old_rules {
-        None => amendment.replace(&bridge, &after).context("it moved, but its old rules remain")?,
+        None => update.replace(&bridge, &after).context("it moved, but its old rules remain")?,
         Some(path) if file.policy.has_rule_within(&relocation.old) => {
             moved.notes.push(format!("the rules on `{}` also stay, for {path}", relocation.old));
         }
@@ -179,8 +179,8 @@ fn as_spelt(facts: &Folder, from: &Entry, typed: &str) -> String {
     })
 }
 
-fn rename(amendment: &Amendment, facts: &Folder, from: &Entry, to: &Entry) -> Result<()> {
-    if amendment.is_dry_run() {
+fn rename(update: &PolicyUpdate, facts: &Folder, from: &Entry, to: &Entry) -> Result<()> {
+    if update.is_dry_run() {
         return Ok(());
     }
     let (from, to) = (&from.path, &to.path);

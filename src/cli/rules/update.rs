@@ -14,9 +14,9 @@ use jiff::Timestamp;
 
 use crate::cli::reports::diff;
 use crate::edit::{Edited, PolicyFile};
-use crate::owner::amend::Amendment;
 use crate::owner::reports::VaultState;
 use crate::owner::reports::diff::Diff;
+use crate::owner::update::PolicyUpdate;
 use crate::terminal;
 
 #[derive(clap::Args, Clone, Copy)]
@@ -84,10 +84,10 @@ pub fn run(
     edit: impl FnOnce(&PolicyFile, Timestamp) -> Result<Edited>,
 ) -> Result<ExitCode> {
     let vault = Vault::open(vault_path)?;
-    let (amendment, now) = (Amendment::open(&vault, dry_run)?, Timestamp::now());
-    let Edited { file, notes } = edit(&amendment.file, now)?;
-    amendment.save(&file)?;
-    let old = amendment.finish();
+    let (update, now) = (PolicyUpdate::open(&vault, dry_run)?, Timestamp::now());
+    let Edited { file, notes } = edit(&update.file, now)?;
+    update.save(&file)?;
+    let old = update.finish();
     let is_changed = old.bytes != file.bytes;
     let delivery = (!dry_run).then(|| super::delivery::Delivery::send(&vault));
 

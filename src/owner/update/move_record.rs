@@ -15,11 +15,11 @@ use doss_gate::policy::Policy;
 use doss_gate::topic::Topic;
 use jiff::Timestamp;
 
-use super::Amendment;
+use super::PolicyUpdate;
 
 pub struct MoveRecord<'a> {
     pub vault: &'a Vault,
-    pub amendment: &'a Amendment,
+    pub update: &'a PolicyUpdate,
     /// Of `self/` before the move.
     pub survey: &'a Survey,
     pub from: &'a str,
@@ -40,10 +40,10 @@ impl MoveRecord<'_> {
     /// Records every hold, since the old name and its rules may be all that shows one. Those on
     /// what moves are also put on its new name, which has its rules in `later`.
     pub fn before(&self, later: &Policy) -> Result<()> {
-        if self.amendment.is_dry_run() {
+        if self.update.is_dry_run() {
             return Ok(());
         }
-        let (policy, now) = (&self.amendment.file.policy, Timestamp::now());
+        let (policy, now) = (&self.update.file.policy, Timestamp::now());
         let mut all =
             Vec::from_iter(holds::unrecorded(self.survey, policy, now).into_iter().cloned());
         let exposure = Exposure::new(policy, now);
@@ -52,15 +52,15 @@ impl MoveRecord<'_> {
             let stopping = reading.holds.0.iter().filter(|hold| exposure.is_ever_stopped_by(hold));
             all.extend(stopping.map(|it| it.carried_to(&topic, it.level, rules_on(later, &topic))));
         }
-        records::add(&self.amendment.root, recorded::KIND, &all)
+        records::add(&self.update.root, recorded::KIND, &all)
     }
 
     /// Records the move itself. The owner chose the new name, so it is no sign of a copy.
     pub fn after(&self, policy: &Policy) -> Result<()> {
-        if self.amendment.is_dry_run() {
+        if self.update.is_dry_run() {
             return Ok(());
         }
-        let (root, topic) = (&self.amendment.root, Topic::of_file(self.to));
+        let (root, topic) = (&self.update.root, Topic::of_file(self.to));
         let ruled = policy.rules().map(|(_, ruled, _)| ruled).filter(|it| it.is_within(&topic));
         let rules =
             BTreeSet::from_iter(ruled).into_iter().flat_map(|it| rules_on(policy, it)).collect();

@@ -18,7 +18,7 @@ use crate::edit::PolicyFile;
 const LOCK_TIMEOUT: Duration = Duration::from_secs(60);
 const SAVE_TIMEOUT: Duration = Duration::from_secs(3);
 
-pub struct Amendment {
+pub struct PolicyUpdate {
     root: Folder,
     /// The policy as it was found.
     pub file: PolicyFile,
@@ -26,7 +26,7 @@ pub struct Amendment {
     lock: Option<File>,
 }
 
-impl Amendment {
+impl PolicyUpdate {
     /// Fails with [`Sealed`] if the policy is faulty. Any other seal does not stand in the way of a
     /// revocation.
     pub fn open(vault: &Vault, dry_run: bool) -> Result<Self> {
@@ -45,7 +45,7 @@ impl Amendment {
         self.replace(&self.file, new)
     }
 
-    /// Lets the next amendment begin, and gives back the policy as it was found.
+    /// Lets the next update begin, and gives back the policy as it was found.
     pub fn finish(self) -> PolicyFile {
         self.file
     }
