@@ -1,4 +1,6 @@
-//! What `doss doctor` finds out about the vault, the agents and this machine. It changes nothing.
+//! What is wrong with the vault, the agents and this machine. It changes nothing.
+//!
+//! `doctor`, `tidy`, `check` and the first screen all ask here, so they cannot disagree.
 
 use std::fmt::Display;
 use std::path::Path;
@@ -10,11 +12,12 @@ use doss_engine::vault::check::{self, Checked};
 use doss_engine::vault::devices::{self, Registry};
 use doss_engine::vault::lint::exposure;
 use doss_engine::view::rfc3339;
+use doss_gate::diagnostic::Diagnostic;
 use jiff::Timestamp;
 
 use crate::agents::locations::{Kind, Target};
 use crate::agents::wiring::{Wiring, WiringState};
-use crate::owner::review::{Review, upkeep};
+use crate::owner::review::{Effort, Item, Review, upkeep};
 use crate::sync::device::{formats, membership, rule_files};
 use crate::sync::follow::{self, Schedule, stale};
 use crate::sync::{self, RemoteStatus, encrypted};
@@ -31,6 +34,8 @@ pub struct Diagnosis {
     pub possible_leaks: Vec<String>,
     /// The commands that cannot work on this machine. They do not fail the command either.
     pub unavailable: Vec<&'static str>,
+    /// Whether anything may wait in review.
+    pub is_waiting: bool,
 }
 
 impl Diagnosis {
@@ -38,39 +43,50 @@ impl Diagnosis {
         let (mut found, vault) = (Self::default(), Vault::open(vault_path));
         let binary = std::env::current_exe().unwrap_or_default();
         found.line("binary:", format!("{} ({})", binary.display(), env!("CARGO_PKG_VERSION")));
-        let mut tidy = None;
         match &vault {
             Ok(vault) => {
                 let mut checked = check::everything(vault)?;
                 found.line("vault:", vault_path.display());
                 found.contents(&checked);
-                let mut causes = check::other_seal_causes(vault, &checked.problems);
-                causes.extend(checked.surveys[0].withhold_unfinished(&vault.root()?));
-                found.problems.extend(causes.iter().map(ToString::to_string));
-                found.sync(vault);
-                found.devices(vault)?;
-                found.possible_leaks.extend(formats::warnings(vault, &checked)?);
-                let due = upkeep::due(vault, &checked);
-                tidy = Some((due, Review::in_passing(vault, checked).map(|it| it.summary())));
+                found.remote(vault);
+                found.add(Self::beyond_files(vault, &mut checked)?);
+                found.review(vault, checked);
             }
             Err(error) => {
                 found.line("vault:", "missing");
                 found.problems.push(error.to_string());
+                found.add(Self::of_wiring(vault_path)?);
             }
-        }
-        let wiring = Self::of_wiring(vault_path)?;
-        found.lines.extend(wiring.lines);
-        found.problems.extend(wiring.problems);
-        if let Some((due, summary)) = tidy {
-            let summary = summary.unwrap_or_else(|why| Some(format!("unavailable: {why:#}")));
-            found.line("review:", summary.unwrap_or("nothing waits".into()));
-            found.line("tidy:", due.map_or("nothing due".into(), |due| due + "  (doss tidy)"));
         }
         found.search();
         found.machine(vault.as_ref().ok());
-        #[cfg(target_os = "linux")]
-        found.mounts(vault_path);
         Ok(found)
+    }
+
+    /// All that is wrong but for what `check` finds in the files.
+    pub fn beyond_files(vault: &Vault, checked: &mut Checked) -> Result<Self> {
+        let mut found = Self::default();
+        let mut causes = check::other_seal_causes(vault, &checked.problems);
+        causes.extend(checked.surveys[0].withhold_unfinished(&vault.root()?));
+        found.problems.extend(causes.iter().map(ToString::to_string));
+        found.sync(vault);
+        found.devices(vault)?;
+        found.possible_leaks.extend(formats::warnings(vault, checked)?);
+        found.add(Self::of_wiring(vault.path())?);
+        #[cfg(target_os = "linux")]
+        found.mounts(vault.path());
+        Ok(found)
+    }
+
+    /// The problems and the possible leaks.
+    pub fn troubles(&self) -> impl Iterator<Item = &String> {
+        self.problems.iter().chain(&self.possible_leaks)
+    }
+
+    fn add(&mut self, other: Self) {
+        self.lines.extend(other.lines);
+        self.problems.extend(other.problems);
+        self.possible_leaks.extend(other.possible_leaks);
     }
 
     pub fn of_wiring(vault: &Path) -> Result<Self> {
@@ -127,17 +143,31 @@ impl Diagnosis {
             warnings => self.line("check:", format!("{verdict}, {warnings} warning(s)")),
         }
         self.possible_leaks.extend(exposure::possible_leaks(problems));
-        if errors > 0 {
-            self.problems.push(format!("the vault has {errors} problem(s) — run `doss check`"));
-        }
+        self.problems.extend(faulty_files(problems));
     }
 
-    fn sync(&mut self, vault: &Vault) {
+    fn review(&mut self, vault: &Vault, checked: Checked) {
+        let due = upkeep::due(vault, &checked);
+        let review = Review::of_checked(vault, checked, Effort::Full);
+        let items = review.iter().flat_map(|review| &review.items);
+        let chores = items.filter_map(Item::chore).count();
+        let due = due.or((chores > 0).then(|| format!("{chores} item(s), none pressing")));
+        let summary =
+            review.map_or_else(|why| Some(format!("unavailable: {why:#}")), |it| it.summary());
+        self.is_waiting = summary.is_some();
+        self.line("review:", summary.unwrap_or("nothing waits".into()));
+        self.line("tidy:", due.map_or("nothing due".into(), |due| due + "  (doss tidy)"));
+    }
+
+    fn remote(&mut self, vault: &Vault) {
         let status = sync::status(vault);
         self.line("sync:", status.map_or_else(|why| format!("unavailable: {why:#}"), describe));
         if let Some(last) = stale::last_success(vault).filter(|_| follow::has_remote(vault)) {
             self.line("", format!("the last sync that succeeded was at {}", rfc3339(last)));
         }
+    }
+
+    fn sync(&mut self, vault: &Vault) {
         match encrypted::upkeep::status(vault) {
             Ok(None) => {}
             Ok(Some(status)) => {
@@ -164,7 +194,8 @@ impl Diagnosis {
         let total = registry.devices.len();
         self.line("devices:", format!("{active} active / {total} total; this one is {name}"));
         self.problems.extend(registry.problems.iter().map(ToString::to_string));
-        if this.is_none() {
+        // Without git there is no sync, and no other device to tell apart.
+        if this.is_none() && root.stat(".git").is_ok() {
             self.problems.push("this device is not registered — run `doss sync`".to_owned());
         }
         self.problems.extend(membership::unrevoked(vault).iter().map(|id| {
@@ -213,6 +244,12 @@ impl Diagnosis {
 
         for mount in registry::list().into_iter().flatten().filter(|it| it.record.vault == vault) {
             let (health, path) = (mount.health(), mount.record.path.display());
+            if let Some(release) = health.older_release() {
+                self.problems.push(format!(
+                    "the mount at {path} is served by {release}, which misses what this one \
+                     hides — run `doss restart --all`"
+                ));
+            }
             if let (MountState::Sealed, Some(cause)) = (health.state, health.cause) {
                 self.problems.push(format!("the mount at {path} is sealed: {cause}"));
             }
@@ -246,7 +283,13 @@ impl Diagnosis {
     }
 }
 
-fn describe(RemoteStatus { remote, uncommitted, ahead, behind }: RemoteStatus) -> String {
+/// A sentence on the errors among what `check` has found.
+pub fn faulty_files(problems: &[Diagnostic]) -> Option<String> {
+    let errors = problems.iter().filter(|problem| problem.is_error()).count();
+    (errors > 0).then(|| format!("the vault has {errors} problem(s) — run `doss check`"))
+}
+
+pub fn describe(RemoteStatus { remote, uncommitted, ahead, behind }: RemoteStatus) -> String {
     let work_tree = match uncommitted {
         0 => "clean".to_owned(),
         files => format!("dirty ({files} uncommitted file(s))"),

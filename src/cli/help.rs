@@ -1,25 +1,40 @@
-//! `doss --help`, with the commands grouped by job, and what a bad command line prints.
+//! `doss --help` with the everyday commands, `doss help --all` with all of them by job, and what
+//! a bad command line prints.
 
 use std::ffi::OsString;
 use std::process::ExitCode;
 
+use anyhow::anyhow;
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Arg, Command, CommandFactory};
 
+use doss_engine::vault::Sealed;
+
 use super::{Cli, USAGE};
 
-/// Every command belongs to exactly one group. The help lists them in this order.
+/// What `doss --help` lists, in the order in which a new owner needs them.
+const EVERYDAY: [(&str, &[&str]); 4] = [
+    ("Keep facts", &["init", "import", "sync", "forget"]),
+    ("Decide who sees what", &["grant", "revoke", "tag", "review"]),
+    ("See for yourself", &["explain", "log"]),
+    ("Let someone's agent read", &["mount", "run"]),
+];
+
+/// Every command belongs to exactly one group. `doss help --all` lists them in this order.
 const GROUPS: [(&str, &[&str]); 9] = [
-    ("Set up a vault", &["init", "import", "model", "doctor", "uninstall"]),
-    ("Decide who sees what", &["grant", "revoke", "unset", "tag", "group", "mv", "requests"]),
-    ("Serve a view", &["mount", "run", "mcp", "serve", "context", "view"]),
+    ("Keep facts", &["init", "import", "mv", "forget", "model", "uninstall"]),
+    ("Decide who sees what", &["grant", "revoke", "unset", "tag", "group", "review", "requests"]),
+    ("See for yourself", &["explain", "diff", "log", "history", "check", "doctor"]),
+    ("Let someone's agent read", &["mount", "run", "mcp", "serve", "context", "view"]),
     ("Manage what is being served", &["mounts", "restart", "unmount", "token"]),
-    ("Review the vault and its readers", &["review", "check", "explain", "diff", "log", "history"]),
-    ("Keep devices in step", &["sync", "devices", "deactivate", "remote", "forget"]),
+    ("Keep devices in step", &["sync", "devices", "deactivate", "remote"]),
     ("Exchange facts with another vault", &["share", "receive"]),
     ("Work with your own agents", &["connect", "remember", "hook", "tidy"]),
     ("About doss", &["completions", "man", "version", "help"]),
 ];
+
+const MORE: &str =
+    "`doss` alone shows how your vault stands. `doss help --all` lists every command.";
 
 /// What other tools call a command.
 const SYNONYMS: [(&str, &str); 8] = [
@@ -40,10 +55,32 @@ const TEMPLATE: &str = "\
 {before-help}Options:
 {options}{after-help}";
 
+pub fn asks_for_all(words: &[OsString]) -> bool {
+    matches!(words, [_, help, all] if (help == "help" || help == "--help") && (all == "--all" || all == "all"))
+}
+
+pub fn print_all() -> ExitCode {
+    let help = Cli::command().help_template(TEMPLATE).before_help(listed(&GROUPS)).render_help();
+    say!("{}", help.to_string().trim_end());
+    ExitCode::SUCCESS
+}
+
+/// Most errors end with what to do, after a dash. Any other gets the two places to look.
+pub fn with_next_step(words: &[OsString], error: anyhow::Error) -> anyhow::Error {
+    let (text, doss) = (format!("{error:#}"), Cli::command());
+    let command = words.iter().skip(1).find_map(|word| doss.find_subcommand(word));
+    match command.map(Command::get_name) {
+        _ if text.contains(" — ") || text.contains("`doss ") || error.is::<Sealed>() => error,
+        Some("doctor") | None => anyhow!("{text} — see `doss --help`"),
+        Some(name) => anyhow!("{text} — see `doss {name} --help`, or run `doss doctor`"),
+    }
+}
+
 /// Prints the help, version or error that `words` call for, on the stream where the Go tool does.
 pub fn print(words: &[OsString], error: clap::Error) -> ExitCode {
     // Parsed again, so that a command line without a fault never pays for laying out the help.
-    let doss = Cli::command().help_template(TEMPLATE).before_help(grouped_commands());
+    let commands = format!("{}\n\n{MORE}", listed(&EVERYDAY));
+    let doss = Cli::command().help_template(TEMPLATE).before_help(commands);
     let mut error = keep_best_suggestion(doss.try_get_matches_from(words).err().unwrap_or(error));
     add_suggestion(words, &mut error);
     let text = error.render().to_string();
@@ -100,22 +137,34 @@ fn add_suggestion(words: &[OsString], error: &mut clap::Error) -> Option<()> {
     Some(())
 }
 
-/// clap's own list of commands, aligned and wrapped, with a heading before each group.
-fn grouped_commands() -> String {
-    let mut groups = GROUPS.map(|(heading, _)| format!("{heading}:"));
+/// clap's own list of these commands, aligned and wrapped, with a heading before each group.
+fn listed(groups: &[(&str, &[&str])]) -> String {
+    let group_of = |name: &str| groups.iter().position(|(_, names)| names.contains(&name));
+    let mut doss = in_order_of(groups)
+        .disable_help_subcommand(group_of("help").is_none())
+        .mut_subcommands(|command| {
+            let is_unlisted = group_of(command.get_name()).is_none();
+            command.hide(is_unlisted)
+        })
+        .help_template("{subcommands}");
+    let mut lists = Vec::from_iter(groups.iter().map(|(heading, _)| format!("{heading}:")));
     let mut group = 0;
-    for line in in_group_order().help_template("{subcommands}").render_help().to_string().lines() {
+    for line in doss.render_help().to_string().lines() {
         // The rest of a wrapped description is indented further, so its name is empty.
         let name = line.strip_prefix("  ").unwrap_or(line).split(' ').next().unwrap_or_default();
-        group = GROUPS.iter().position(|(_, names)| names.contains(&name)).unwrap_or(group);
-        groups[group].extend(["\n", line]);
+        group = group_of(name).unwrap_or(group);
+        lists[group].extend(["\n", line]);
     }
-    groups.join("\n\n")
+    lists.join("\n\n")
 }
 
 /// The command line's definition, with its commands ordered as in the help.
 pub fn in_group_order() -> Command {
-    let names = || GROUPS.iter().flat_map(|(_, names)| *names);
+    in_order_of(&GROUPS)
+}
+
+fn in_order_of(groups: &[(&str, &[&str])]) -> Command {
+    let names = || groups.iter().flat_map(|(_, names)| *names);
     Cli::command().mut_subcommands(|command| {
         let position = names().position(|name| *name == command.get_name());
         command.display_order(position)

@@ -21,7 +21,7 @@ use args::go_flags;
 use clap::{CommandFactory, Parser, Subcommand};
 use doss_engine::vault::{self, Sealed};
 use packages::{receive, share};
-use reports::{check, diff, doctor, explain, history, log, requests, tidy};
+use reports::{check, diff, doctor, explain, history, log, overview, requests, tidy};
 use rules::{grant, group, mv, revoke, tag, unset};
 use serving::{context, mcp, model, mount, run, serve, token, view};
 #[cfg(target_os = "linux")]
@@ -33,13 +33,14 @@ const USAGE: u8 = 2;
 
 #[derive(Parser)]
 #[command(name = "doss", version, about, args_override_self = true)]
-#[command(after_help = "Example:\n  doss mount --for kordi:pedro ~/pedro")]
+#[command(after_help = "Example:\n  doss grant kordi:pedro profile/diet full\n  \
+    doss mount --for kordi:pedro ~/pedro")]
 struct Cli {
     /// The vault [default: $DOSS_HOME, else ~/.doss]
     #[arg(long, global = true, value_name = "DIR", display_order = 100)]
     vault: Option<PathBuf>,
     #[command(subcommand)]
-    command: Command,
+    command: Option<Command>,
 }
 
 // `help::GROUPS` says where each command is listed.
@@ -95,8 +96,21 @@ enum Command {
     Version,
 }
 
+impl Command {
+    fn says_who_sees_what(&self) -> bool {
+        use Command::*;
+        matches!(self, Grant(_) | Revoke(_) | Unset(_) | Tag(_) | Group(_) | Mv(_) | Import(_))
+            || matches!(self, Explain(_) | Diff(_) | Review(_) | Sync(_) | Forget(_))
+    }
+}
+
 fn run(Cli { vault, command }: Cli) -> Result<ExitCode> {
     let vault_path = &vault::locate(vault)?;
+    let Some(command) = command else { return overview::run(vault_path) };
+    #[cfg(target_os = "linux")]
+    if command.says_who_sees_what() {
+        restart::older_mounts(vault_path);
+    }
     match command {
         Command::Mount(args) => mount::run(args, vault_path),
         #[cfg(target_os = "linux")]
@@ -164,7 +178,11 @@ pub fn main() -> ExitCode {
     if let Some(outcome) = fstab::helper(&Cli::command(), std::env::args_os().collect()) {
         return outcome.unwrap_or_else(failure);
     }
-    let words = match go_flags::translate(&Cli::command(), std::env::args_os().collect()) {
+    let typed = Vec::from_iter(std::env::args_os());
+    if help::asks_for_all(&typed) {
+        return help::print_all();
+    }
+    let words = match go_flags::translate(&Cli::command(), typed) {
         Ok(words) => words,
         Err(error) => return failure(error),
     };
@@ -172,7 +190,7 @@ pub fn main() -> ExitCode {
         Ok(cli) => cli,
         Err(error) => return help::print(&words, error),
     };
-    run(cli).unwrap_or_else(failure)
+    run(cli).unwrap_or_else(|error| failure(help::with_next_step(&words, error)))
 }
 
 fn failure(error: anyhow::Error) -> ExitCode {

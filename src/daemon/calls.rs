@@ -36,6 +36,20 @@ pub struct Health {
     pub version: Option<String>,
 }
 
+impl Health {
+    /// Names the release that answered, if it is older than this one.
+    pub fn older_release(&self) -> Option<String> {
+        let numbers = |it: &str| Vec::from_iter(it.split('.').map(|it| it.parse::<u32>().ok()));
+        let has_answered = matches!(self.state, MountState::Open | MountState::Sealed);
+        match &self.version {
+            Some(it) => {
+                (numbers(it) < numbers(env!("CARGO_PKG_VERSION"))).then(|| format!("doss {it}"))
+            }
+            None => has_answered.then(|| "an earlier doss".into()),
+        }
+    }
+}
+
 /// What a caller asks on the socket, in one byte.
 pub(super) enum Request {
     /// Answered by a [`Health`].

@@ -75,6 +75,7 @@ impl Keeper {
             expires_at: options.expires.map(rfc3339),
             log: log_path,
             device: connection.point().device.clone(),
+            version: Some(env!("CARGO_PKG_VERSION").into()),
         };
         let entered = registry::enter(record).and_then(|(known, listener)| {
             take_requests(listener.try_clone()?, events);

@@ -34,6 +34,8 @@ pub struct Record {
     /// `None` in the foreground, where the log is standard error.
     pub log: Option<PathBuf>,
     pub device: String,
+    /// Of the keeper. A worker may be newer.
+    pub version: Option<String>,
 }
 
 pub struct MountEntry {

@@ -36,7 +36,7 @@ fn widenings_come_first_and_only_they_fail_with_exit_code() {
         {"requester": PEDRO, "topic": "address", "from": "full", "to": "rough"},
     ]});
     assert_eq!(scratch.doss(&["diff", "--json"]).succeeds().json(), expected);
-    scratch.doss(&["diff", "--exit-code"]).exits(1).says("1 widening(s)");
+    scratch.doss(&["diff", "--exit-code"]).exits(1).says("1 gain(s)");
     scratch.commit("second");
     assert_eq!(scratch.doss(&["diff", "HEAD~1", "--json"]).succeeds().json(), expected);
 }

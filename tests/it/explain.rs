@@ -58,10 +58,27 @@ fn a_grant_that_beats_another_groups_no_is_pointed_out() {
     assert_eq!(facts_for(&scratch, PEDRO)[5]["overrides"], overrides);
     assert_eq!(
         scratch.doss(&["explain", "--for", PEDRO, "self/Work/"]).succeeds().stdout,
-        "kordi:pedro (friends, colleagues)\n  work/\n    salary  full  colleagues `work: full` \
-         (policy.yaml:9); overrides friends `work/salary: no` (policy.yaml:7)\n\n\
-         1 of 1 fact(s) served\n"
+        "kordi:pedro (friends, colleagues) gets 1 of 1 fact(s)\n  work/\n    salary  full  \
+         colleagues `work: full` (policy.yaml:9); overrides friends `work/salary: no` \
+         (policy.yaml:7)\n"
     );
+}
+
+#[test]
+fn what_a_person_gets_comes_first_and_many_facts_without_a_rule_are_one_line() {
+    let scratch = vault();
+    let printed = |args: &[&str]| scratch.doss(&[&["explain"], args].concat()).succeeds().stdout;
+    let all = printed(&["--for", PEDRO]);
+    let (gets, rest) = all.split_once("and does not get").unwrap();
+    assert!(gets.contains("gets 2 of 6") && gets.contains("salary") && !gets.contains("sleep"));
+    assert!(rest.contains("sleep") && rest.contains("missing rough"), "{all}");
+
+    (0..20).for_each(|day| scratch.write(&format!("self/diary/day{day}.md"), "Dear diary.\n"));
+    let all = printed(&["--for", PEDRO]);
+    assert!(all.contains("21 fact(s) that no rule gives") && !all.contains("day7"), "{all}");
+    assert!(all.contains("missing rough") && printed(&["--for", PEDRO, "diary"]).contains("day7"));
+    let table = printed(&[]);
+    assert!(table.contains("the other 21 fact(s)") && table.contains("work/salary"), "{table}");
 }
 
 #[test]
@@ -98,12 +115,12 @@ fn the_table_shows_what_each_group_is_really_served() {
     let scratch = vault();
     let table = "\
 topic             friends  colleagues
-health/sleep      no       no
 profile/address   rough    no
 profile/birthday  no*      no          * missing rough
 profile/guess     no*      no          * suggested
 profile/typo      no*      no          * withheld: E_FIELD
 work/salary       no       full
+health/sleep      no       no
 ";
     assert_eq!(scratch.doss(&["explain"]).succeeds().stdout, table);
     assert_eq!(scratch.doss(&["explain", "self/"]).succeeds().stdout, table);

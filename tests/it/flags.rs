@@ -10,14 +10,18 @@ fn vault() -> Scratch {
     scratch
 }
 
-/// The commands that `doss --help` lists, but for `help`.
+/// The commands that `doss help --all` lists, but for `help`.
 pub fn commands(scratch: &Scratch) -> Vec<String> {
-    let help = scratch.doss(&["--help"]).succeeds().stdout;
+    let help = scratch.doss(&["help", "--all"]).succeeds().stdout;
+    listed_in(&help)
+}
+
+fn listed_in(help: &str) -> Vec<String> {
     let listed = help.lines().take_while(|line| *line != "Options:");
     let names = listed.filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
     let names =
         Vec::from_iter(names.filter(|name| !matches!(*name, "" | "help")).map(String::from));
-    assert!(names.iter().any(|name| name == "check"), "{help}");
+    assert!(names.iter().any(|name| name == "grant"), "{help}");
     names
 }
 
@@ -100,7 +104,7 @@ fn words_that_the_go_tool_ignores_are_named_where_that_is_harmless() {
         ran.says("✓ check passed").says(&format!("warning: ignored `{stop} --quiet --bogus`"));
     }
     let ran = scratch.doss(&["tidy", "--bogus", "-x=1", "word"]).succeeds();
-    ran.says("nothing needs attention").says("`--bogus`").says("`word`");
+    ran.says("newly visible (1)").says("`--bogus`").says("`word`");
     scratch.doss(&["hook", "stop", "now"]).succeeds().says("ignored `now`");
     scratch.doss(&["sync", "now"]).says("ignored `now`");
     scratch.doss(&["log", "--to", PEDRO]).succeeds().says("`--to`, which has no effect without");
@@ -152,12 +156,37 @@ fn a_bad_flag_exits_2_on_standard_error() {
 }
 
 #[test]
-fn usage_goes_to_standard_output_and_fails_only_without_a_known_command() {
+fn the_help_shows_the_everyday_commands_and_the_way_to_the_rest() {
     let scratch = Scratch::new();
-    for (args, code) in [(&["help"][..], 0), (&["--help"], 0), (&["-h"], 0), (&[], 2)] {
-        let usage = scratch.doss(args).exits(code).stdout;
-        assert!(usage.contains("Usage: doss"), "{args:?}");
-        assert!(usage.contains("\n\nWork with your own agents:\n  connect "), "{usage}");
+    for args in ["help", "--help", "-h"] {
+        let usage = scratch.doss(&[args]).succeeds().says("doss help --all").stdout;
+        assert!(usage.contains("Usage: doss") && listed_in(&usage).len() <= 13, "{usage}");
+        assert!(usage.contains("\n\nDecide who sees what:\n  grant "), "{usage}");
+    }
+    let all = scratch.doss(&["help", "--all"]).succeeds().stdout;
+    assert!(all.contains("\n\nWork with your own agents:\n  connect "), "{all}");
+    scratch.doss(&["help", "connect"]).succeeds().says("--remove");
+}
+
+#[test]
+fn every_failure_names_a_next_step() {
+    let scratch = vault();
+    for line in [
+        "mv work work/inside",
+        "tag # --nobody",
+        "grant friends work full --until 2001-01-01",
+        "import nowhere --into a --yes",
+        "receive nowhere --from ana",
+        "deactivate nobody",
+        "history nothing",
+        "review approve 1234",
+        "token revoke 1234",
+        "diff --policy nowhere",
+        "unset friends nothing",
+    ] {
+        let ran = scratch.doss(&Vec::from_iter(line.split(' ')));
+        let error = ran.stderr.split_once("error: ").map_or("", |(_, error)| error);
+        assert!([" — ", "`doss ", "--help"].iter().any(|it| error.contains(it)), "{line}: {ran:?}");
     }
 }
 

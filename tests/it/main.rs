@@ -37,6 +37,7 @@ mod check;
 mod connect;
 mod doctor;
 mod flags;
+mod overview;
 mod post_edit;
 mod review;
 mod tidy;

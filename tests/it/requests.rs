@@ -125,6 +125,7 @@ fn an_approval_is_a_grant_or_a_membership_and_a_failed_one_keeps_the_request() {
 fn tidy_and_doctor_count_what_waits_and_show_none_of_it() {
     let scratch = vault();
     scratch.write("peers/requests/ideas.md", "The owner's own note.\n");
+    scratch.doss(&["review", "seen"]).succeeds();
     scratch.doss(&["tidy"]).succeeds().says("nothing needs attention");
     ["PLANTED", "PLANTED too"].iter().for_each(|need| _ = add(&scratch, STRANGER, need).succeeds());
     for (command, count) in [("tidy", "requests (2)"), ("doctor", "2 request(s)")] {

@@ -46,7 +46,7 @@ fn view(scratch: &Scratch, who: &str) -> String {
 fn a_grant_to_an_id_carries_the_narrower_rules_and_keeps_the_file() {
     let scratch = vault(POLICY);
     let ran = scratch.doss(&["grant", "kordi:mei", "Work/", "FULL"]).succeeds();
-    ran.says("1 widening(s)\n+  kordi:mei  work/role  rough → full\n").says(
+    ran.says("1 gain(s)\n+  kordi:mei  work/role  rough → full\n").says(
         "`work/pay: no` is carried into the grant, from friends `work/pay: no` (policy.yaml:11)",
     );
     let expected = POLICY.replace("mei]\n", "mei]\n  kordi-mei: [kordi:mei]\n")
@@ -113,7 +113,7 @@ fn a_revocation_beats_other_groups_voids_folders_and_names_other_ids() {
     let has_folders =
         || fs::read_to_string(scratch.path("out/access.json")).unwrap().contains("photos");
     assert!(has_folders());
-    scratch.doss(&["revoke", "pedro"]).succeeds().says("4 narrowing(s)");
+    scratch.doss(&["revoke", "pedro"]).succeeds().says("4 loss(es)");
     assert_eq!(view(&scratch, "slack:U0PEDRO"), "");
     assert!(!has_folders());
     assert_eq!(view(&scratch, "kordi:mei"), "plans/party plans/trip ~work/role");
@@ -139,7 +139,7 @@ fn leaving_a_group_does_not_undo_its_revocation_by_accident() {
     let leave = ["group", "remove", "public", "anyone"];
     scratch.doss(&leave).fails_with("k:a would get `work/pay` back");
     assert_eq!(view(&scratch, "k:a"), "work/role");
-    scratch.doss(&[&leave[..], &["--force"]].concat()).succeeds().says("3 widening(s)");
+    scratch.doss(&[&leave[..], &["--force"]].concat()).succeeds().says("3 gain(s)");
 }
 
 #[test]
@@ -182,8 +182,8 @@ fn unset_removes_a_rule_and_the_one_above_applies_again() {
         scratch.doss(&["unset", who, topic]).fails_with(why);
     }
     assert_eq!(scratch.read("policy.yaml"), POLICY);
-    scratch.doss(&["unset", "bob", "Plans/Party.md"]).succeeds().says("1 widening(s)");
-    scratch.doss(&["unset", "friends", "work"]).succeeds().says("4 narrowing(s)");
+    scratch.doss(&["unset", "bob", "Plans/Party.md"]).succeeds().says("1 gain(s)");
+    scratch.doss(&["unset", "friends", "work"]).succeeds().says("4 loss(es)");
     scratch.doss(&["revoke", "telegram:2002"]).succeeds();
     scratch.doss(&["unset", "telegram:2002", "*"]).succeeds();
     assert_eq!(view(&scratch, "telegram:2002"), "plans/party plans/trip");
@@ -199,7 +199,7 @@ fn every_fact_that_is_served_can_be_revoked_by_its_name() {
     assert_eq!(view(&scratch, "k:a"), "odd odd odd odd odd work/pay work/role");
     assert_eq!(scratch.doss(&["check"]).exits(1).stdout.matches("[E_NAME]").count(), 3);
     for path in named {
-        scratch.doss(&["revoke", "a", path]).succeeds().says("2 narrowing(s)");
+        scratch.doss(&["revoke", "a", path]).succeeds().says("2 loss(es)");
     }
     assert!(scratch.read("policy.yaml").contains(r"work/\\*inbox/a"));
     assert_eq!(view(&scratch, "k:a"), "work/pay work/role");
@@ -227,13 +227,13 @@ fn members_are_added_and_removed_and_a_bad_one_changes_nothing() {
         .succeeds()
         .says(&format!("+  {acme}  plans/trip"));
     assert_eq!(view(&scratch, "email:jo@acme.example"), "plans/party plans/trip ~work/role");
-    scratch.doss(&["group", "remove", "friends", acme]).succeeds().says("3 narrowing(s)");
+    scratch.doss(&["group", "remove", "friends", acme]).succeeds().says("3 loss(es)");
     assert_eq!(scratch.read("policy.yaml"), POLICY);
 
     scratch.doss(&["group", "add", "friends", "k:a", "k:b", "k:a"]).succeeds();
     assert_eq!(scratch.read("policy.yaml"), POLICY.replace("mei]", "mei, k:a, k:b]"));
     scratch.doss(&["group", "remove", "friends", "k:a", "k:c"]).fails_with("does not list k:c");
-    scratch.doss(&["group", "remove", "friends", "k:a", "k:b"]).succeeds().says("6 narrowing(s)");
+    scratch.doss(&["group", "remove", "friends", "k:a", "k:b"]).succeeds().says("6 loss(es)");
     scratch.doss(&["group", "add", "friends", "telegram:2002"]).succeeds();
     scratch.doss(&["group", "remove", "friends", "telegram:2002"]).fails_with("through `bob`");
 }

@@ -229,7 +229,7 @@ fn the_tag_command_writes_a_rule_with_a_preview_and_lists_who_gets_each_tag() {
     tag(&["pay health", "--nobody"]).fails_with("one at a time");
     tag(&["health", "--only", "partnr"]).fails_with("did you mean `partner`?");
     tag(&["health", "--unset"]).fails_with("no rule on #health");
-    tag(&["health", "--nobody", "--dry-run"]).succeeds().says("2 narrowing(s)");
+    tag(&["health", "--nobody", "--dry-run"]).succeeds().says("2 loss(es)");
     assert_eq!(scratch.read("policy.yaml"), before);
 
     tag(&["#Health", "--only", "partner"])
@@ -242,8 +242,8 @@ fn the_tag_command_writes_a_rule_with_a_preview_and_lists_who_gets_each_tag() {
     assert_eq!(tag(&["--json"]).json()["tags"], json!([&partner[..], &others].concat()));
     tag(&["pay"]).succeeds().says("only partner");
 
-    tag(&["pay", "--only", "friends,partner"]).succeeds().says("1 widening(s)");
-    tag(&["health", "--unset"]).succeeds().says("1 widening(s)");
+    tag(&["pay", "--only", "friends,partner"]).succeeds().says("1 gain(s)");
+    tag(&["health", "--unset"]).succeeds().says("1 gain(s)");
     assert_eq!(scratch.read("policy.yaml"), policy("pay: [partner, friends]"));
 }
 

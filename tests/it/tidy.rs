@@ -27,6 +27,7 @@ fn a_vault_in_order_needs_no_attention() {
     let scratch = Scratch::with_rules(&["work: full"]);
     scratch.write("self/work.md", "---\nverify_by: 2999-01-01\n---\nWrite status: suggested.\n");
     write_many(&scratch, "notes", 49, SUGGESTED);
+    scratch.doss(&["review", "seen"]).succeeds();
     assert_eq!(scratch.doss(&["tidy"]).succeeds().stdout, "✓ nothing needs attention\n");
 }
 

@@ -7,7 +7,7 @@ use super::values;
 
 #[derive(clap::Args)]
 pub struct Listeners {
-    /// The requester, as platform:id
+    /// The person, as platform:id
     #[arg(long = "for", value_name = "ID")]
     requester: Option<String>,
     /// Someone else who will hear it: serve only what all may see, and no folders. Repeatable

@@ -9,7 +9,7 @@ use super::when;
 
 pub fn requester(flag: &str, typed: Option<&str>) -> Result<Requester> {
     Ok(typed
-        .with_context(|| format!("{flag} is missing — name a requester, as in {flag} kordi:pedro"))?
+        .with_context(|| format!("{flag} is missing — name a person, as in {flag} kordi:pedro"))?
         .parse()?)
 }
 

@@ -15,11 +15,11 @@ use crate::keys::{self, Key, PublicKey};
 use crate::packages::{self, Package};
 use crate::when;
 
-/// Write a requester's view as a signed file for their vault; every fact counts as read
+/// Write a person's view as a signed file for their vault; every fact counts as read
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  doss share --for kordi:pedro --out pedro.doss")]
 pub struct Args {
-    /// The requester, as platform:id
+    /// The person, as platform:id
     #[arg(long = "for", value_name = "ID")]
     requester: Option<String>,
     /// A new file, or an earlier package to replace

@@ -7,10 +7,11 @@ use anyhow::{Result, bail};
 use doss_engine::vault::{Vault, acknowledged, check, git};
 use doss_gate::diagnostic::Diagnostic;
 
+use crate::doctor::Diagnosis;
 use crate::owner::review::news;
 use crate::terminal;
 
-/// Find what is wrong in the vault
+/// Find faults in the vault's files
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  doss check --changed")]
 pub struct Args {
@@ -31,6 +32,7 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
     let repository = args.changed.then(|| git::open(vault.path()).ok()).flatten();
     let changed =
         repository.as_ref().and_then(|repository| check::changed_paths(&vault, repository));
+    let mut others = 0;
     let (problems, nudge) = match &changed {
         Some(paths) => {
             let mut problems = check::paths(&vault, paths)?;
@@ -38,8 +40,10 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
             (problems, None)
         }
         None => {
-            let checked = terminal::with_progress("checking", || check::everything(&vault))?;
+            let mut checked = terminal::with_progress("checking", || check::everything(&vault))?;
             let nudge = news::nudge(&vault, &checked);
+            others =
+                Diagnosis::beyond_files(&vault, &mut checked).map_or(1, |it| it.troubles().count());
             (checked.problems, nudge)
         }
     };
@@ -53,7 +57,7 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
     }
     let errors = problems.iter().filter(|problem| problem.is_error()).count();
     if errors > 0 {
-        bail!("{errors} problem(s) found");
+        bail!("{errors} problem(s) found — mend them, or go through them with `doss review`");
     }
     if args.json {
         return Ok(ExitCode::SUCCESS);
@@ -64,6 +68,9 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
     };
     if !args.quiet {
         say!("✓ check passed ({scope})");
+        if others > 0 {
+            tell!("note: {others} problem(s) lie outside the files — run `doss doctor`");
+        }
     }
     nudge.inspect(|nudge| say!("{nudge}"));
     Ok(ExitCode::SUCCESS)

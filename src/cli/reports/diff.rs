@@ -75,10 +75,10 @@ pub fn show(diff: &Diff) {
     let requesters = diff.requesters().map(|who| sample(who, &""));
     let columns = Columns::fit(requesters.chain(diff.topics().map(|topic| sample(&"", topic))));
     for (direction, title, sign, style) in
-        [(Widening, "widening", "+", ALERT), (Narrowing, "narrowing", "-", HEADING)]
+        [(Widening, "gain(s)", "+", ALERT), (Narrowing, "loss(es)", "-", HEADING)]
     {
         let count = Some(diff.count(direction)).filter(|&count| count > 0);
-        columns.print(count.map(|count| [Cell::new(format!("{count} {title}(s)"), HEADING)]));
+        columns.print(count.map(|count| [Cell::new(format!("{count} {title}"), HEADING)]));
         columns.print(diff.changes(direction).map(|change| {
             let mut levels = format!("{} → {}", change.from, change.to);
             levels.extend(change.starts.map(|starts| format!(" from {starts}")));

@@ -27,11 +27,11 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
         connect::wire(&vault).unwrap_or_else(|error| tell!("warning: {error:#}"));
         say!("");
     }
-    let Diagnosis { lines, problems, possible_leaks, unavailable } =
-        terminal::with_progress("checking", || Diagnosis::of_everything(vault_path))?;
+    let found = terminal::with_progress("checking", || Diagnosis::of_everything(vault_path))?;
+    let Diagnosis { lines, problems, possible_leaks, unavailable, is_waiting } = &found;
     lines.iter().for_each(|(label, text)| say!("{label:<9}{}", printable(text)));
     say!("");
-    problems.iter().chain(&possible_leaks).for_each(|problem| say!("  ! {}", printable(problem)));
+    found.troubles().for_each(|problem| say!("  ! {}", printable(problem)));
     if !unavailable.is_empty() {
         say!(
             "  ! {} cannot work on this machine, for the reason above — `doss mcp`, `doss serve` \
@@ -39,9 +39,16 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
             unavailable.join(" and ")
         );
     }
-    ensure!(problems.is_empty(), "{} problem(s) found", problems.len());
+    ensure!(
+        problems.is_empty(),
+        "{} problem(s) found — each `!` above says what to do",
+        problems.len()
+    );
     if possible_leaks.is_empty() && unavailable.is_empty() {
-        say!("✓ everything looks good");
+        match is_waiting {
+            true => say!("✓ nothing is broken, but something waits for you — run `doss review`"),
+            false => say!("✓ everything looks good"),
+        }
     }
     Ok(ExitCode::SUCCESS)
 }

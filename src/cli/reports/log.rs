@@ -29,7 +29,7 @@ const READING: &str = "reading the ledger";
     doss log --record --to kordi:pedro --shared profile/address --level rough"
 )]
 pub struct Args {
-    /// Only this requester, or those who are in this group now
+    /// Only this person, or those who are in this group now
     #[arg(long, value_name = "ID|GROUP")]
     who: Option<String>,
     /// Only this device
@@ -44,7 +44,7 @@ pub struct Args {
     /// Only up to then; a date counts to its end
     #[arg(long, value_name = "WHEN")]
     until: Option<String>,
-    /// For each requester: how many facts, how many reads, and the last read
+    /// For each person: how many facts, how many reads, and the last read
     #[arg(long, conflicts_with = "record")]
     summary: bool,
     /// Print one JSON array
@@ -213,7 +213,7 @@ fn row(entry: &Entry, outdated: &Outdated) -> String {
     format!("{ts}  {device:<12} {to:<16} {level:<5} {topic}{note}{token}{mark}")
 }
 
-/// Prints a row for each requester, and returns how many records there were.
+/// Prints a row for each person, and returns how many records there were.
 fn summarize(snapshot: &Snapshot, wanted: impl Fn(&Entry) -> bool, json: bool) -> Result<usize> {
     let mut summary = Summary::default();
     let add = |entry: &Entry| {

@@ -6,5 +6,6 @@ pub mod doctor;
 pub mod explain;
 pub mod history;
 pub mod log;
+pub mod overview;
 pub mod requests;
 pub mod tidy;

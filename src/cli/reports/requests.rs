@@ -31,7 +31,7 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Leave a request on a requester's behalf
+    /// Leave a request on a person's behalf
     #[command(after_help = "Example:\n  doss requests add --for kordi:pedro -- \"your address\"")]
     Add {
         /// Who asks
@@ -40,11 +40,11 @@ enum Action {
         /// What they need. Put `--` before text that someone else wrote
         text: String,
     },
-    /// Grant the requester a topic, or add them to a group, and drop the request
+    /// Grant the person a topic, or add them to a group, and drop the request
     #[command(after_help = "Examples:\n  doss requests approve 3f9a1c07 profile/address rough\n  \
                             doss requests approve 3f9a1c07 --group friends")]
     Approve(Approval),
-    /// Drop requests. The requester is not told
+    /// Drop requests. The person is not told
     #[command(after_help = "Examples:\n  doss requests deny 3f9a1c07\n  \
                             doss requests deny --all --from kordi:pedro")]
     Deny {
@@ -54,7 +54,7 @@ enum Action {
         /// In place of ids: every request
         #[arg(long, conflicts_with = "ids")]
         all: bool,
-        /// With --all: only this requester's
+        /// With --all: only this person's
         #[arg(long, value_name = "ID", requires = "all")]
         from: Option<String>,
     },

@@ -2,23 +2,29 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use doss_engine::vault::Vault;
+use doss_engine::vault::{Vault, check};
 use doss_gate::text::printable;
 
+use crate::doctor::{self, Diagnosis};
 use crate::owner::review::upkeep::Chore;
-use crate::owner::review::{Item, Kind, Review, name_some};
+use crate::owner::review::{Effort, Item, Kind, Review, name_some};
 use crate::terminal;
 
 const TOPICS_SHOWN: usize = 10;
 
-/// List the upkeep that `doss review` has, with what an agent can do about it
+/// List what needs attention, with what an agent can do about it
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  doss tidy")]
 pub struct Args {}
 
 pub fn run(Args {}: Args, vault_path: &Path) -> Result<ExitCode> {
     let vault = Vault::open(vault_path)?;
-    let review = terminal::with_progress("checking", || Review::of(&vault))?;
+    let (faulty, others, review) = terminal::with_progress("checking", || {
+        let mut checked = check::everything(&vault)?;
+        let others = Diagnosis::beyond_files(&vault, &mut checked)?;
+        let faulty = doctor::faulty_files(&checked.problems);
+        anyhow::Ok((faulty, others, Review::of_checked(&vault, checked, Effort::Full)?))
+    })?;
     let of = |chores: &[Chore]| {
         let is_wanted = |item: &&Item| item.chore().is_some_and(|chore| chores.contains(&chore));
         Vec::from_iter(review.items.iter().filter(is_wanted))
@@ -27,7 +33,12 @@ pub fn run(Args {}: Args, vault_path: &Path) -> Result<ExitCode> {
     let counted =
         |title, count: usize, advice| (count > 0).then(|| format!("{title} ({count}) — {advice}"));
     let lapsed_advice = "renew them, or write `no`, since deleting one uncovers any grant above it";
+    // An error that was acknowledged, or that waits as a question, still fails `check`.
+    let faulty = faulty.filter(|_| of(&[Chore::Error, Chore::MissingRough]).is_empty());
+    let others = Vec::from_iter(others.troubles().chain(&faulty).map(|it| printable(it)));
     let sections = [
+        counted("other problems", others.len(), "as `doss doctor` finds them")
+            .map(|title| format!("{title}\n  {}", others.join("\n  "))),
         section("check problems", "mend them", &of(&[Chore::Error, Chore::Warning])),
         section("missing rough", "ask the owner for the words", &of(&[Chore::MissingRough])),
         counted(
@@ -36,6 +47,7 @@ pub fn run(Args {}: Args, vault_path: &Path) -> Result<ExitCode> {
             "the owner's: doss review",
         ),
         counted("requests", count(&[Kind::Request]), "have the owner answer them: doss requests"),
+        counted("newly visible", count(&[Kind::Visible]), "the owner's: doss review"),
         section("suggested", "have the owner confirm or drop them", &of(&[Chore::Suggested])),
         section("past verify_by", "ask the owner, then move the date", &of(&[Chore::PastVerifyBy])),
         section("lapsed rules", lapsed_advice, &of(&[Chore::Lapsed])),

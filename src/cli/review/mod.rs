@@ -68,7 +68,7 @@ struct Selection {
     /// In place of ids: every item of this kind
     #[arg(long, value_name = "KIND", conflicts_with = "ids")]
     all: Option<Kind>,
-    /// With --all: only the items that have this reader or requester
+    /// With --all: only the items that have this person
     #[arg(long, value_name = "ID", requires = "all")]
     from: Option<String>,
 }

@@ -13,7 +13,7 @@ use crate::cli::args::when::{self, When};
 use crate::edit::grant::Grant;
 use crate::edit::slips;
 
-/// Let a group or a requester see a topic
+/// Let a group or a person see a topic
 #[derive(clap::Args)]
 #[command(after_help = "Rules beneath TOPIC that give them less are carried into the grant.\n\n\
     Examples:\n  doss grant friends profile full\n  \

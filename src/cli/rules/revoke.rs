@@ -7,7 +7,7 @@ use super::update::{self, DryRun, Force};
 use crate::edit::revoke::revoke;
 use crate::edit::slips;
 
-/// Take a topic, or everything, from a group or a requester
+/// Take a topic, or everything, from a group or a person
 #[derive(clap::Args)]
 #[command(after_help = "They get none of it, whatever their other groups say, and nobody else \
     loses anything.\n\nExamples:\n  doss revoke bob plans/surprise-party\n  doss revoke kordi:pedro")]

@@ -14,7 +14,7 @@ use crate::owner::assistant::recall::{self, Memory, Recall};
 use crate::terminal;
 use crate::terminal::with_changing_progress;
 
-/// Print the facts of a requester's view that bear on a situation
+/// Print the facts of a person's view that bear on a situation
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  doss context --for kordi:pedro \"booking a dinner\" --limit 3")]
 pub struct Args {

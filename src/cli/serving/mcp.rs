@@ -13,7 +13,7 @@ use crate::cli::args::values;
 use crate::owner::assistant::mcp::Assistant;
 use crate::owner::assistant::recall::Recall;
 
-/// Serve a requester's view, or your own assistant, over MCP on standard input and output
+/// Serve a person's view, or your own assistant, over MCP on standard input and output
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  doss mcp --for kordi:pedro --ttl 2h\n  doss mcp --owner --write"

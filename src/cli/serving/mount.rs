@@ -8,7 +8,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-/// Serve a requester's view as a live, read-only filesystem
+/// Serve a person's view as a live, read-only filesystem
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  doss mount --for kordi:pedro ~/pedro\n  doss mount --all --ttl 8h ~/views\n  doss mount --service pedro --for kordi:pedro ~/views/pedro/view"

@@ -55,7 +55,7 @@ fn describe(entry: &MountEntry) {
     say!(
         "{}  {}{}  {}  {facts} fact(s)  pid {}  {}",
         printable(&record.path.to_string_lossy()),
-        record.requester.as_deref().unwrap_or("all requesters"),
+        record.requester.as_deref().unwrap_or("everyone"),
         if record.preview { " (preview)" } else { "" },
         format!("{state:?}").to_lowercase(),
         record.pid,

@@ -54,6 +54,30 @@ pub fn run(args: Args) -> Result<ExitCode> {
     Ok(code)
 }
 
+/// An older release goes on serving what this one hides, such as text under a new tag. So the
+/// vault's mounts are brought up to date before the owner is told who sees what.
+pub fn older_mounts(vault: &Path) {
+    let Ok(vault) = vault::real_path(vault) else { return };
+    for mount in registry::list().into_iter().flatten() {
+        let record = &mount.record;
+        // Asking would make every command wait for a mount that hangs.
+        let is_current = record.version.as_deref() == Some(env!("CARGO_PKG_VERSION"));
+        if is_current || vault::real_path(&record.vault).is_ok_and(|it| it != vault) {
+            continue;
+        }
+        let Some(release) = mount.health().older_release() else { continue };
+        let path = record.path.to_string_lossy();
+        let path = printable(&path);
+        match mount.restart() {
+            Ok(_) => tell!("note: restarted the mount at {path}, which {release} was serving"),
+            Err(error) => tell!(
+                "warning: the mount at {path} is served by {release}, which misses what this one \
+                 hides, and cannot be restarted: {error:#}"
+            ),
+        }
+    }
+}
+
 /// The unit is left as it is, since this binary may be one on trial.
 fn warn_of_other_binary(folder: &Path) {
     let (Ok(services), Ok(this)) = (service::list(), service::this_program()) else { return };

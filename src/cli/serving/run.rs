@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-/// Run a command in a sandbox that holds a requester's view and folders, and nothing else of yours
+/// Run a command in a sandbox that holds a person's view and folders, and nothing else of yours
 ///
 /// The view is at /doss. The vault, mounts and their logs stay hidden even in a granted folder.
 /// Copies of the vault that you keep in one, such as backups and exports, are not protected.

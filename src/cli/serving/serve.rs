@@ -12,7 +12,7 @@ use doss_serve::http::{self, Certificate, Listener, Protection};
 
 use super::{owner_log, syncing};
 
-/// Serve every requester's view over MCP on HTTP, to those who hold a token or connect by OAuth
+/// Serve everyone's view over MCP on HTTP, to those who hold a token or connect by OAuth
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  doss serve --requests\n  \
                         doss serve --listen 0.0.0.0:7677 --tls-cert cert.pem --tls-key key.pem")]
@@ -37,7 +37,7 @@ pub struct Args {
     /// A further name by which clients reach the server; repeatable
     #[arg(long, value_name = "NAME")]
     allow_host: Vec<String>,
-    /// Calls a second for each requester
+    /// Calls a second for each person
     #[arg(long, value_name = "N", default_value_t = http::DEFAULT_RATE)]
     rate: u32,
 }

@@ -27,10 +27,10 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Print a code with which a requester connects their own assistant, by OAuth
+    /// Print a code with which a person connects their own assistant, by OAuth
     #[command(after_help = "Example:\n  doss token invite --for kordi:pedro --until 90d")]
     Invite {
-        /// The requester whose view the assistant gets
+        /// The person whose view the assistant gets
         #[arg(long = "for", value_name = "ID")]
         requester: Option<String>,
         /// How long the code may wait to be entered, at most 7d
@@ -43,10 +43,10 @@ enum Action {
     /// Print a new token, which is never shown again
     #[command(after_help = "Example:\n  doss token create --for kordi:pedro --until 30d")]
     Create {
-        /// The requester whose view the token opens
+        /// The person whose view the token opens
         #[arg(long = "for", value_name = "ID")]
         requester: Option<String>,
-        /// In place of --for: a host's token, which speaks for any requester of this platform
+        /// In place of --for: a host's token, which speaks for any person of this platform
         #[arg(long, value_name = "NAME")]
         platform: Option<String>,
         /// When it expires: 12h, 30d, 2027-01-31 [default: never]

@@ -10,7 +10,7 @@ use crate::cli::args::values;
 use crate::export::{self, Copy};
 use crate::terminal;
 
-/// Copy a requester's view into a folder; every fact counts as read, and it goes stale
+/// Copy a person's view into a folder; every fact counts as read, and it goes stale
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  doss view --for kordi:pedro --out /tmp/pedro --ttl 1h")]
 pub struct Args {

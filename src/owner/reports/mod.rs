@@ -9,6 +9,7 @@ pub mod history;
 pub mod pieces;
 pub mod reads;
 mod served;
+pub mod shares;
 pub mod tags;
 
 use std::collections::BTreeMap;

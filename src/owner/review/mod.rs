@@ -127,7 +127,7 @@ impl Review {
         Self::of_checked(vault, checked, effort)
     }
 
-    fn of_checked(vault: &Vault, checked: Checked, effort: Effort) -> Result<Self> {
+    pub fn of_checked(vault: &Vault, checked: Checked, effort: Effort) -> Result<Self> {
         let mut items = upkeep::items(vault, &checked, effort)?;
         items.extend(held::items(&checked));
         let properties = properties::find(vault, &checked)?;
@@ -142,6 +142,10 @@ impl Review {
         items.extend(visible::items(vault, &state)?);
         items.sort_by_key(|item| item.kind);
         Ok(Self { vault: vault.clone(), state, effort, items })
+    }
+
+    pub fn state(&self) -> &VaultState {
+        &self.state
     }
 
     /// Fails if any of them does not wait, so that a slip decides nothing.

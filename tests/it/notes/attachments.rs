@@ -46,10 +46,7 @@ fn only_a_full_rule_that_names_an_attachment_and_nothing_else_serves_it() {
     }
     let scratch = vault(&["trips: full"]);
     scratch.doss(&["explain", "trips/ticket.pdf"]).succeeds().says("attachment, despite");
-    scratch
-        .doss(&["grant", "friends", "trips/ticket.pdf", "full"])
-        .succeeds()
-        .says("1 widening(s)");
+    scratch.doss(&["grant", "friends", "trips/ticket.pdf", "full"]).succeeds().says("1 gain(s)");
     assert!(!scratch.doss(&["check"]).succeeds().stdout.contains("W_UNMATCHED"));
     assert_eq!(names_in_view(&scratch, &[]), ["Ticket.pdf", "oslo.md"]);
     assert_eq!(fs::read(scratch.path("out").join(TICKET)).unwrap(), ticket());

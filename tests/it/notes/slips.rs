@@ -92,10 +92,10 @@ fn doctor_and_sync_mention_a_possible_leak_and_no_other_warning() {
     scratch.write("policy.yaml", policy(&["a: full", "unmatched: full"]));
     scratch.write("self/a/b.md", "B\n");
     assert!(!scratch.doss(&["sync"]).succeeds().stderr.contains("leak"));
-    scratch.doss(&["doctor"]).succeeds().says("everything looks good");
+    scratch.doss(&["doctor"]).succeeds().says("nothing is broken");
     scratch.write("self/pay.md", "SECRET\n");
     scratch.write("self/a/b.md", "B [[pay]]\n");
     let [doctor, _] = ["doctor", "sync"]
         .map(|command| scratch.doss(&[command]).succeeds().says("leak").says("(1 W_LINK)"));
-    assert!(!doctor.stdout.contains("looks good"));
+    assert!(!doctor.stdout.contains('✓'));
 }

@@ -10,6 +10,7 @@ use doss_gate::topic::Topic;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::MOST_UNSHARED_LISTED;
 use crate::cli::table::{ALERT, Cell, Columns, HEADING};
 use crate::owner::reports::VaultState;
 use crate::owner::reports::explain::Explanation;
@@ -63,13 +64,20 @@ pub fn show(state: &VaultState, now: Timestamp, json: bool) -> Result<()> {
         });
     }
 
+    let is_granted = |topic: &&Topic| gates.iter().any(|gate| gate.level(topic) > Level::No);
+    let (granted, unshared): (Vec<_>, Vec<_>) = topics.iter().copied().partition(is_granted);
+    let is_folded = unshared.len() > MOST_UNSHARED_LISTED;
+    let listed = Vec::from_iter(granted.iter().chain(unshared.iter().filter(|_| !is_folded)));
     let rows = || {
         let heading = ["topic"].into_iter().chain(names()).chain([""]);
         let heading = Vec::from_iter(heading.map(|name| Cell::new(name, HEADING)));
-        let rows = topics.iter().map(|topic| row(topic, names().zip(explanations(topic))));
+        let rows = listed.iter().map(|&&topic| row(topic, names().zip(explanations(topic))));
         [heading].into_iter().chain(rows)
     };
     Columns::fit(rows()).print(rows());
+    if is_folded {
+        say!("\nno group gets the other {} fact(s)", unshared.len());
+    }
     if policy.groups.is_empty() && state.seal.is_empty() {
         say!("\nthe policy has no groups, so nobody sees anything");
     }

@@ -17,12 +17,15 @@ use crate::owner::reports::explain::{Explanation, Reason};
 use crate::owner::reports::{VaultState, reads};
 use crate::terminal;
 
+/// More facts than this that no rule gives are counted, not listed.
+const MOST_UNSHARED_LISTED: usize = 10;
+
 /// Show who sees which facts, and why
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  doss explain\n  doss explain work/salary\n  \
     doss explain --for kordi:pedro profile")]
 #[command(mut_arg("requester", |arg| {
-    arg.help("What this requester or group gets of each fact, and by which rule")
+    arg.help("What this person or group gets of each fact, and by which rule")
 }))]
 pub struct Args {
     /// A fact or a folder of facts. Without --for: who can see it, and who has read it
@@ -71,7 +74,7 @@ fn explanation_row(label: String, explanation: &Explanation) -> Vec<Cell> {
 fn unknown_topic(state: &VaultState, typed: &Topic) -> anyhow::Error {
     let mut ids = state.policy.requesters();
     let hint = match ids.find(|id| id.as_str().eq_ignore_ascii_case(typed.as_str())) {
-        Some(id) => format!("for that requester, write --for {id}"),
+        Some(id) => format!("for that person, write --for {id}"),
         None => state.nearest_topic(typed).map_or("the vault has no facts yet".into(), |near| {
             format!("the nearest topic is `{near}`")
         }),

@@ -9,10 +9,10 @@ use doss_gate::topic::Topic;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{explanation_row, unknown_topic};
-use crate::cli::table::{self, Cell, HEADING};
+use super::{MOST_UNSHARED_LISTED, explanation_row, unknown_topic};
+use crate::cli::table::{self, Cell, FAINT, HEADING};
 use crate::owner::reports::VaultState;
-use crate::owner::reports::explain::Explanation;
+use crate::owner::reports::explain::{Explanation, Reason};
 use crate::terminal;
 
 const EXCEPTIONS_SHOWN: usize = 10;
@@ -65,7 +65,7 @@ pub fn show(
     if json {
         return terminal::say_json(&report);
     }
-    print(&report);
+    print(&report, scope.is_some());
     Ok(())
 }
 
@@ -89,12 +89,39 @@ fn exceptions<'p>(gate: &Gate<'p>, group: &'p Group, scope: Option<&Topic>) -> V
     gate.policy().members_of(group).into_iter().filter_map(Member::id).filter(differs).collect()
 }
 
-fn print(RequesterJson { requester, with, groups, exceptions, facts }: &RequesterJson) {
+/// First what they get, and then what they do not.
+fn print(report: &RequesterJson, lists_all: bool) {
+    let RequesterJson { requester, with, groups, exceptions, facts } = report;
     let groups = if groups.is_empty() { "no group".to_owned() } else { groups.join(", ") };
     let mut title = format!("{requester} ({groups})");
     title.extend(with.iter().map(|other| format!(", with {other}")));
-    let mut rows = vec![vec![Cell::new(title, HEADING)]];
-    let mut above: Vec<&str> = Vec::new();
+    let (served, mut hidden): (Vec<_>, Vec<_>) = facts.iter().partition(|it| it.explanation.served);
+    let is_unruled = |fact: &&FactRow| fact.explanation.reason == Reason::NoRule;
+    let unruled = hidden.iter().copied().filter(is_unruled).count();
+    let is_folded = !lists_all && unruled > MOST_UNSHARED_LISTED;
+    hidden.retain(|fact| !is_folded || !is_unruled(fact));
+
+    let heading = |text: String| vec![Cell::new(text, HEADING)];
+    let mut rows =
+        vec![heading(format!("{title} gets {} of {} fact(s)", served.len(), facts.len()))];
+    rows.extend(tree(&served));
+    if served.len() < facts.len() {
+        rows.extend([Vec::new(), heading("and does not get".into())]);
+        rows.extend(tree(&hidden));
+    }
+    let folded = format!("  {unruled} fact(s) that no rule gives; name a folder to list them");
+    rows.extend(is_folded.then(|| vec![Cell::new(folded, FAINT)]));
+    table::print(&rows);
+    if !exceptions.is_empty() {
+        let shown = Vec::from_iter(exceptions.iter().take(EXCEPTIONS_SHOWN).map(|id| id.as_str()));
+        let more = if exceptions.len() > shown.len() { ", …" } else { "" };
+        say!("\nother groups change this for {}{more}", shown.join(", "));
+    }
+}
+
+/// A row for each fact, under a row for each of its folders.
+fn tree(facts: &[&FactRow]) -> Vec<Vec<Cell>> {
+    let (mut rows, mut above) = (Vec::new(), Vec::<&str>::new());
     for FactRow { topic, explanation } in facts {
         let mut folders: Vec<_> = topic.as_str().split('/').collect();
         let name = folders.pop().unwrap_or_default();
@@ -106,12 +133,5 @@ fn print(RequesterJson { requester, with, groups, exceptions, facts }: &Requeste
         rows.push(explanation_row(indented(folders.len(), name), explanation));
         above = folders;
     }
-    table::print(&rows);
-    let served = facts.iter().filter(|fact| fact.explanation.served).count();
-    say!("\n{served} of {} fact(s) served", facts.len());
-    if !exceptions.is_empty() {
-        let shown = Vec::from_iter(exceptions.iter().take(EXCEPTIONS_SHOWN).map(|id| id.as_str()));
-        let more = if exceptions.len() > shown.len() { ", …" } else { "" };
-        say!("other groups change this for {}{more}", shown.join(", "));
-    }
+    rows
 }
