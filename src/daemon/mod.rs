@@ -6,6 +6,7 @@
 pub mod calls;
 mod child;
 pub mod detach;
+pub mod ending;
 pub mod keeper;
 mod launcher;
 mod messages;

@@ -1,20 +1,16 @@
 //! Flag values that several commands take. A bad one is exit 1, as in the Go tool, not clap's 2.
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 use doss_gate::requester::Requester;
-use doss_gate::topic::Topic;
 use jiff::Timestamp;
 
 use super::when;
+pub use crate::owner::update::typed::topic;
 
 pub fn requester(flag: &str, typed: Option<&str>) -> Result<Requester> {
     Ok(typed
         .with_context(|| format!("{flag} is missing — name a person, as in {flag} kordi:pedro"))?
         .parse()?)
-}
-
-pub fn topic(typed: &str) -> Result<Topic> {
-    Topic::parse(typed).map_err(|why| anyhow!("`{typed}` is not a topic — {why}"))
 }
 
 /// The moment at which a `--ttl` that starts now runs out.

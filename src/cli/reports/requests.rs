@@ -6,14 +6,15 @@ use anyhow::{Result, bail, ensure};
 use doss_engine::search;
 use doss_engine::vault::Vault;
 use doss_engine::vault::requests::{self, Inbox, NOTICE, Request};
+use doss_gate::policy::member::Member;
 use doss_gate::text::printable;
 
 use crate::cli::args::values;
 use crate::cli::rules::update::{self, DryRun, Force};
-use crate::cli::rules::{grant, group};
 use crate::cli::table::{self, Cell, FAINT, HEADING};
-use crate::owner::reports::VaultState;
 use crate::owner::review;
+use crate::owner::update::change::Change;
+use crate::owner::update::typed;
 use crate::terminal;
 
 /// List and answer the requests among what waits in `doss review`
@@ -97,29 +98,21 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
 fn approve(vault: &Vault, approval: Approval) -> Result<()> {
     let Approval { id, topic, level, until, group, dry_run } = approval;
     let request = requests::find(&vault.root()?, &id)?;
-    // Nobody typed this id, so it is no slip.
-    let (who, force) = (request.requester.to_string(), Force { force: true });
-    match (topic, level, group) {
+    let change = match (topic, level, group) {
         (Some(topic), Some(level), None) => {
-            if let Some(typo) = VaultState::working(vault)?.misspelt_topic(&update::scope(&topic)?)
-            {
-                bail!(
-                    "{typo}\nThe request is kept. For a fact that is yet to be written, \
-                     use `doss grant`."
-                );
-            }
-            let args = grant::Args { who, topic, level, until, lift_never: false, dry_run, force };
-            grant::run(args, vault.path())?
+            let terms = typed::terms(&level, until.as_deref())?;
+            Change::answering(vault, &request, typed::scope(&topic)?, terms)?
         }
         (None, None, Some(_)) if until.is_some() => {
             bail!("a membership has no end — drop --until, or grant a TOPIC and a LEVEL")
         }
-        (None, None, Some(group)) => group::add(
-            group::Membership { group, members: vec![who], dry_run, force },
-            vault.path(),
-        )?,
+        (None, None, Some(group)) => {
+            Change::AddMembers { group, members: vec![Member::Id(request.requester.clone())] }
+        }
         _ => bail!("give either a TOPIC and a LEVEL, or --group GROUP"),
     };
+    // Nobody typed this id, so it is no slip.
+    update::run(vault.path(), &change, dry_run, Force { force: true })?;
     if !dry_run.dry_run {
         requests::remove(&vault.root()?, &request)?;
         say!("✓ approved request {} from {}", request.id, request.shown_requester());

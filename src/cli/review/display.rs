@@ -5,7 +5,8 @@ use clap::builder::styling::{AnsiColor, Style};
 use doss_engine::vault::requests::{self, escape};
 
 use crate::cli::table::{self, Cell, FAINT, HEADING};
-use crate::owner::review::{Decision, Item, Kind, Passage, Review, Subject, name_some};
+use crate::owner::reports::lines::{self, Line};
+use crate::owner::review::{Decision, Item, Passage, Review, Subject, name_some};
 use crate::terminal;
 
 /// More than these are only counted, after a decision.
@@ -75,14 +76,7 @@ fn one_item(review: &Review, item: &Item) -> Result<()> {
 
 pub fn decided(review: &Review, items: &[&Item], decision: Decision) -> Result<()> {
     for item in items.iter().take(MOST_NAMED) {
-        let done = match (item.kind, decision) {
-            (Kind::Held, Decision::Approve) => "released",
-            (Kind::Held, Decision::Reject) => "kept hidden",
-            (Kind::Choice | Kind::Proposal, Decision::Approve) => "saved",
-            (Kind::Choice | Kind::Proposal | Kind::Request, _) => "dropped",
-            (Kind::Visible, _) => "seen",
-            (Kind::Upkeep, _) => "acknowledged",
-        };
+        let done = item.kind.outcome(decision);
         let about = item.topic.clone().unwrap_or_else(|| item.readers.join(", "));
         say!("✓ {done}: {} {} {}", item.kind, item.id, escape::for_terminal(&about));
     }
@@ -103,31 +97,14 @@ fn readers(names: &[String]) -> String {
 
 /// Every line has a margin, so that no text can pass for doss's own words.
 fn text_or_diff(Passage { before, after, .. }: &Passage) -> Result<Vec<Cell>> {
-    let line = |sign: char, text: &str| {
-        let style = match sign {
-            '+' => AnsiColor::Green.on_default(),
-            '-' => AnsiColor::Red.on_default(),
-            _ => Style::new(),
+    let cell = |line: Line| {
+        let (sign, text, style) = match line {
+            Line::Same(text) => (' ', text, Style::new()),
+            Line::Added(text) => ('+', text, AnsiColor::Green.on_default()),
+            Line::Removed(text) => ('-', text, AnsiColor::Red.on_default()),
+            Line::Gap => return Cell::new("  ┆", FAINT),
         };
-        let text = text.trim_end_matches(['\r', '\n']).replace('\t', "    ");
-        Cell::new(format!("  │{sign} {}", escape::invisible(&text)), style)
+        Cell::new(format!("  │{sign} {}", escape::invisible(&text.replace('\t', "    "))), style)
     };
-    let Some(before) = before.as_ref().filter(|before| *before != after) else {
-        return Ok(after.lines().map(|text| line(' ', text)).collect());
-    };
-    let (mut lines, mut options) = (Vec::new(), git2::DiffOptions::new());
-    let (before, after, options) = (before.as_bytes(), after.as_bytes(), options.force_text(true));
-    git2::Patch::from_buffers(before, None, after, None, Some(options))?.print(
-        &mut |_, _, it| {
-            match it.origin() {
-                sign @ (' ' | '+' | '-') => {
-                    lines.push(line(sign, &String::from_utf8_lossy(it.content())))
-                }
-                'H' if !lines.is_empty() => lines.push(Cell::new("  ┆", FAINT)),
-                _ => {}
-            }
-            true
-        },
-    )?;
-    Ok(lines)
+    Ok(lines::compare(before.as_deref(), after)?.into_iter().map(cell).collect())
 }

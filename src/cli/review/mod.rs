@@ -11,7 +11,7 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use doss_engine::vault::Vault;
 
-use crate::owner::review::{Decision, Item, Kind, Review, notify};
+use crate::owner::review::{Decision, Item, Kind, Review, notify, proposal};
 use crate::terminal;
 
 /// Go through what waits for you: held facts, proposals, requests, newly visible facts and upkeep
@@ -97,13 +97,8 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
         }
         Some(Action::Approve { selection, replace }) => {
             let review = read()?;
-            let is_outdated = |item: &&Item| item.proposed().is_some_and(|it| it.outdated);
-            if let Some(Item { id, .. }) = selection.of(&review)?.into_iter().find(is_outdated) {
-                ensure!(
-                    replace,
-                    "the fact has changed since {id} was proposed — see `doss review show {id}`, \
-                     then approve it with --replace, or reject it"
-                );
+            if !replace {
+                proposal::refuse_outdated(&selection.of(&review)?)?;
             }
             decide(&review, &selection, Decision::Approve)?;
         }

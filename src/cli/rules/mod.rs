@@ -1,6 +1,5 @@
 //! The commands that change who gets what.
 
-pub mod delivery;
 pub mod grant;
 pub mod group;
 pub mod mv;

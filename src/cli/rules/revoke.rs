@@ -4,8 +4,8 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::update::{self, DryRun, Force};
-use crate::edit::revoke::revoke;
-use crate::edit::slips;
+use crate::owner::update::change::Change;
+use crate::owner::update::typed;
 
 /// Take a topic, or everything, from a group or a person
 #[derive(clap::Args)]
@@ -23,14 +23,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
-    let who = update::member(&args.who)?;
-    let topic = update::scope(args.topic.as_deref().unwrap_or("*"))?;
-    let facts = update::topics(vault_path)?;
-    update::run(vault_path, args.dry_run, |file, now| {
-        let mut edited = revoke(file, &who, &topic, now)?;
-        let slips = [slips::revoked_member(&file.policy, &who), slips::topic(&topic, &facts)];
-        args.force.allow(slips.into_iter().flatten())?;
-        edited.notes.extend(update::unmatched(&topic, &facts));
-        Ok(edited)
-    })
+    let who = typed::member(&args.who)?;
+    let topic = typed::scope(args.topic.as_deref().unwrap_or("*"))?;
+    update::run(vault_path, &Change::Revoke { who, topic }, args.dry_run, args.force)
 }

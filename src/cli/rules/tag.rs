@@ -1,16 +1,17 @@
 use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use doss_engine::vault::{Sealed, Vault, rules};
 use doss_gate::policy::only_for::Tag;
-use doss_gate::text::{self, printable};
 use serde_json::json;
 
 use super::update::{self, DryRun, Force};
 use crate::cli::table::{self, Cell, FAINT, HEADING};
 use crate::owner::reports::tags::{self, TagUse};
-use crate::{edit, terminal};
+use crate::owner::update::change::Change;
+use crate::owner::update::typed;
+use crate::terminal;
 
 /// Keep tagged text to some groups, or list the tags
 #[derive(clap::Args)]
@@ -43,32 +44,16 @@ pub struct Args {
 
 pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
     let vault = Vault::open(vault_path)?;
-    let parse = |typed: &str| {
-        typed.parse().map_err(|why| anyhow!("`{}` is not a tag: {why}", printable(typed)))
-    };
-    let tag: Option<Tag> = args.tag.as_deref().map(parse).transpose()?;
-    let counts = terminal::with_progress("reading the vault", || tags::counts(&vault))?;
-    match tag {
+    match args.tag.as_deref().map(typed::tag).transpose()? {
         Some(tag) if args.unset => {
-            update::run(vault_path, args.dry_run, |file, _| edit::tag::unset(file, &tag))
+            update::run(vault_path, &Change::UnsetTag(tag), args.dry_run, args.force)
         }
         Some(tag) if args.nobody || !args.only.is_empty() => {
-            update::run(vault_path, args.dry_run, |file, _| {
-                let mut edited = edit::tag::keep_to(file, &tag, &args.only)?;
-                if !counts.contains_key(&tag) && !file.policy.reading.tags.contains(&tag) {
-                    let near = text::near_miss(tag.as_str(), counts.keys().map(Tag::as_str));
-                    let near =
-                        near.map(|near| format!("no fact has {tag} — did you mean `{near}`?"));
-                    let several = || {
-                        format!("no fact has the one tag `{}` — name one at a time", tag.as_str())
-                    };
-                    args.force.allow(near.or(tag.as_str().contains(' ').then(several)))?;
-                    edited.notes.push(format!("no fact has {tag} yet, so the rule waits for one"));
-                }
-                Ok(edited)
-            })
+            let change = Change::KeepTag { tag, groups: args.only };
+            update::run(vault_path, &change, args.dry_run, args.force)
         }
-        _ => {
+        tag => {
+            let counts = terminal::with_progress("reading the vault", || tags::counts(&vault))?;
             let mut uses = tags::uses(&rules::policy(&vault.root()?).map_err(Sealed)?, counts);
             if let Some(tag) = tag {
                 uses.retain(|it| Tag::all_in(it.tag.as_str()).any(|above| above == tag));

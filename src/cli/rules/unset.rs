@@ -3,8 +3,9 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::update::{self, DryRun};
-use crate::edit::unset::unset;
+use super::update::{self, DryRun, Force};
+use crate::owner::update::change::Change;
+use crate::owner::update::typed;
 
 /// Remove a rule, whether it grants or revokes
 #[derive(clap::Args)]
@@ -21,6 +22,6 @@ pub struct Args {
 }
 
 pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
-    let (who, topic) = (update::member(&args.who)?, update::scope(&args.topic)?);
-    update::run(vault_path, args.dry_run, |file, now| unset(file, &who, &topic, now))
+    let (who, topic) = (typed::member(&args.who)?, typed::scope(&args.topic)?);
+    update::run(vault_path, &Change::Unset { who, topic }, args.dry_run, Force { force: false })
 }

@@ -3,10 +3,10 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use doss_engine::vault;
-use doss_mount::MountPoint;
 
+use crate::daemon::ending::{self, Ended};
+use crate::daemon::registry;
 use crate::daemon::service::{self, Service};
-use crate::daemon::{self, registry};
 
 /// End a mount, also for every container that holds a bind of it
 #[derive(clap::Args)]
@@ -43,11 +43,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     // One mount that will not end must not keep the others serving.
     let mut code = ExitCode::SUCCESS;
     for path in paths {
-        let ended = match services.iter().find(|service| service.folder == path) {
-            Some(service) => end_until_boot(service),
-            None => end(&path),
-        };
-        if let Err(error) = ended {
+        if let Err(error) = end(&path, &services) {
             tell!("error: {error:#}");
             code = ExitCode::FAILURE;
         }
@@ -55,35 +51,21 @@ pub fn run(args: Args) -> Result<ExitCode> {
     Ok(code)
 }
 
-fn end(path: &Path) -> Result<()> {
-    registry::end_at(path)?;
-    say!("unmounted {}", path.display());
-    Ok(())
-}
-
-/// A service may have no mount at the moment, as when it waits to be started again.
-fn end_if_mounted(path: &Path) -> Result<()> {
-    let is_listed = registry::list()?.iter().any(|known| known.record.path == path);
-    let is_attached = MountPoint::at(path)?.is_some_and(|mount| daemon::is_view(&mount));
-    if is_listed || is_attached { end(path) } else { Ok(()) }
-}
-
-fn end_until_boot(service: &Service) -> Result<()> {
-    let marked = service.mark_ended();
-    let ended = end_if_mounted(&service.folder);
-    // Where systemd cannot be reached, the mark keeps it from starting the service.
-    let _ = service.stop();
-    ended.and(marked)?;
-    let name = &service.name;
-    say!(
-        "the service {name} is off until the next boot; `doss unmount --service {name}` removes it"
-    );
+fn end(path: &Path, services: &[Service]) -> Result<()> {
+    let Ended { was_mounted, service } = ending::end(path, services)?;
+    if was_mounted {
+        say!("unmounted {}", path.display());
+    }
+    service.into_iter().for_each(|note| say!("{note}"));
     Ok(())
 }
 
 fn remove(service: &Service) -> Result<ExitCode> {
-    let ended = end_if_mounted(&service.folder);
+    let ended = ending::end_if_mounted(&service.folder);
+    if matches!(ended, Ok(true)) {
+        say!("unmounted {}", service.folder.display());
+    }
     service.remove()?;
     say!("removed the service {}", service.name);
-    ended.map(|()| ExitCode::SUCCESS)
+    ended.map(|_| ExitCode::SUCCESS)
 }

@@ -27,13 +27,11 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
         _ => bail!("name one device — `doss devices` lists them"),
     };
     let had_deploy_key = membership::deactivate(&vault, &id)?;
-    if let Some(status) = upkeep::status(&vault)? {
+    if upkeep::status(&vault)?.is_some() {
         say!("{id} can read nothing new, and no device accepts its pushes");
-        status.recovery_problem.iter().for_each(|problem| tell!("warning: {problem}"));
-    } else if !had_deploy_key {
-        say!(
-            "warning: {id} has no deploy key to revoke — take away its access to the remote yourself"
-        );
+    }
+    if let Some(left) = membership::left_to_do(&vault, &id, had_deploy_key)? {
+        say!("warning: {left}");
     }
     say!("✓ device deactivated: {id}");
     super::devices::list(&vault, false)?;

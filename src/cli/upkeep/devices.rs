@@ -3,21 +3,20 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use doss_engine::vault::Vault;
-use doss_engine::vault::devices::{self, Device, Registry};
+use doss_engine::vault::{Vault, devices};
 use doss_engine::view::rfc3339;
 use doss_gate::text::printable;
-use jiff::Timestamp;
 use serde_json::json;
 
 use crate::sync::device::formats;
-use crate::sync::device::receipts::{self, Standing};
+use crate::sync::device::overview::{self, Row};
+use crate::sync::device::receipts::Standing;
+use crate::sync::encrypted::joining;
 use crate::sync::encrypted::roster::Role;
-use crate::sync::encrypted::{joining, upkeep};
 use crate::sync::follow;
 use crate::{terminal, when};
 
-/// List the devices that share this vault, and whether each has the latest narrowing
+/// List the devices that share this vault, and whether each has the latest revocation
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  doss devices")]
 pub struct Args {
@@ -35,7 +34,7 @@ enum Command {
     /// Print a code that lets one device join an encrypted remote
     #[command(after_help = "Example:\n  doss devices invite --serve-only")]
     Invite {
-        /// It may send only its ledger, its own record, requests and narrowings
+        /// It may send only its ledger, its own record, requests and revocations
         #[arg(long)]
         serve_only: bool,
         /// How long until the code lapses
@@ -69,42 +68,23 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
 
 /// Returns how many records have a fault.
 pub fn list(vault: &Vault, json: bool) -> Result<usize> {
-    let root = vault.root()?;
-    let (Registry { devices, problems }, this) =
-        (Registry::read(&root), devices::known_id(vault.path(), &root));
-    let standings = receipts::standings(vault, &devices)?;
-    let roster = upkeep::status(vault)?.map(|status| status.devices).unwrap_or_default();
-    let rows = devices.iter().enumerate().map(|(index, device)| Row {
-        device,
-        is_this: this.as_ref() == Some(&device.id),
-        standing: standings.as_ref().filter(|_| device.active).map(|all| all[index]),
-        member: roster.get(&device.id).copied(),
-    });
+    let (rows, problems) = overview::rows(vault)?;
     if json {
-        terminal::say_json(&Vec::from_iter(rows.map(|row| row.to_json())))?;
+        terminal::say_json(&Vec::from_iter(rows.iter().map(Row::to_json)))?;
     } else {
-        match devices.iter().filter(|device| device.active).count() {
-            _ if devices.is_empty() => say!("devices: none registered yet"),
-            active => say!("devices: {active} active / {} total", devices.len()),
+        match rows.iter().filter(|row| row.device.active).count() {
+            _ if rows.is_empty() => say!("devices: none registered yet"),
+            active => say!("devices: {active} active / {} total", rows.len()),
         }
-        rows.for_each(|row| row.show());
+        rows.iter().for_each(Row::show);
     }
     problems.iter().for_each(|problem| tell!("{problem}"));
     Ok(problems.len())
 }
 
-struct Row<'a> {
-    device: &'a Device,
-    is_this: bool,
-    /// `None` if it is deactivated, or the vault has no remote.
-    standing: Option<Standing>,
-    /// On an encrypted remote: its role, and the time that it signed in its last push.
-    member: Option<(Role, Option<Timestamp>)>,
-}
-
-impl Row<'_> {
+impl Row {
     fn show(&self) {
-        let (device, mark) = (self.device, if self.is_this { '*' } else { ' ' });
+        let (device, mark) = (&self.device, if self.is_this { '*' } else { ' ' });
         say!("  {mark} {:<20} {:<12} {}", device.id, device.status(), printable(&device.label));
         if let Some((role, Some(time))) = self.member {
             let role = if role == Role::ServeOnly { "only serves; " } else { "" };
@@ -112,13 +92,13 @@ impl Row<'_> {
         }
         match self.standing {
             Some(Standing::Current(Some(since))) => {
-                say!("      has the latest narrowing, since {}", rfc3339(since));
+                say!("      has the latest revocation, since {}", rfc3339(since));
             }
             Some(Standing::Behind(_)) if device.format < devices::FORMAT => {
                 say!("      is too old to say what it has — {}", formats::way_out(device));
             }
             Some(Standing::Behind(made)) => {
-                say!("      lacks the narrowing of {} — run `doss sync` there", rfc3339(made));
+                say!("      lacks the revocation of {} — run `doss sync` there", rfc3339(made));
             }
             Some(Standing::Current(None)) | None => {}
         }

@@ -6,6 +6,7 @@ mod commit;
 pub mod diff;
 pub mod explain;
 pub mod history;
+pub mod lines;
 pub mod pieces;
 pub mod reads;
 mod served;

@@ -302,6 +302,20 @@ pub fn name_some(names: &[String]) -> String {
     }
 }
 
+impl Kind {
+    /// What became of an item, in a word or two.
+    pub fn outcome(self, decision: Decision) -> &'static str {
+        match (self, decision) {
+            (Self::Held, Decision::Approve) => "released",
+            (Self::Held, Decision::Reject) => "kept hidden",
+            (Self::Choice | Self::Proposal, Decision::Approve) => "saved",
+            (Self::Choice | Self::Proposal | Self::Request, _) => "dropped",
+            (Self::Visible, _) => "seen",
+            (Self::Upkeep, _) => "acknowledged",
+        }
+    }
+}
+
 impl fmt::Display for Kind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&format!("{self:?}").to_lowercase())

@@ -172,3 +172,14 @@ pub fn refuse_rivals(approved: &[&Item]) -> Result<()> {
     }
     Ok(())
 }
+
+/// For an owner who has not said that a proposal may replace what its fact has come to say.
+pub fn refuse_outdated(approved: &[&Item]) -> Result<()> {
+    match approved.iter().find(|item| item.proposed().is_some_and(|it| it.outdated)) {
+        Some(Item { id, .. }) => bail!(
+            "the fact has changed since {id} was proposed — see `doss review show {id}`, then \
+             approve it with --replace, or reject it"
+        ),
+        None => Ok(()),
+    }
+}

@@ -1,8 +1,12 @@
 //! Saves the owner's changes to the policy: one at a time, atomically, and never over someone
 //! else's edit.
 
+pub mod change;
+pub mod delivery;
 mod move_record;
+pub mod outcome;
 pub mod relocation;
+pub mod typed;
 
 use std::fs::File;
 use std::time::{Duration, Instant};

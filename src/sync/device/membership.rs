@@ -106,6 +106,18 @@ pub fn deactivate(vault: &Vault, id: &str) -> Result<bool> {
     }
 }
 
+/// What the owner must still do about a device that was just deactivated.
+pub fn left_to_do(vault: &Vault, id: &str, had_deploy_key: bool) -> Result<Option<String>> {
+    Ok(match encrypted::upkeep::status(vault)? {
+        Some(status) => status.recovery_problem.map(Into::into),
+        None => (!had_deploy_key).then(|| {
+            format!(
+                "{id} has no deploy key to revoke — take away its access to the remote yourself"
+            )
+        }),
+    })
+}
+
 /// The devices that were deactivated from this one, and whose keys could not be revoked.
 pub fn unrevoked(vault: &Vault) -> Vec<String> {
     let Some((config, root)) = git::config(vault.path()).zip(vault.root().ok()) else {

@@ -2,6 +2,7 @@
 
 pub mod formats;
 pub mod membership;
+pub mod overview;
 pub mod prior_files;
 pub mod receipts;
 pub mod retire;

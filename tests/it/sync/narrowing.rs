@@ -144,8 +144,8 @@ fn devices_shows_who_has_the_latest_narrowing_and_a_poll_writes_nothing() {
     let Pair { laptop, server, .. } = &pair;
     revoke_role(laptop);
     let listed = laptop.doss(&["devices"]).succeeds().stdout;
-    assert_eq!(listed.matches("has the latest narrowing, since 2").count(), 1, "{listed}");
-    assert_eq!(listed.matches("lacks the narrowing of 2").count(), 1, "{listed}");
+    assert_eq!(listed.matches("has the latest revocation, since 2").count(), 1, "{listed}");
+    assert_eq!(listed.matches("lacks the revocation of 2").count(), 1, "{listed}");
     assert_eq!(standing(laptop, server)["current"], false);
 
     let commits = || git(laptop, &["ls-remote", "--heads", "origin"]);
