@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use doss_engine::vault::folder::{Failure, Folder, Kind};
-use doss_engine::vault::{policy_lock, records, requests, walk};
+use doss_engine::vault::{drafts, policy_lock, records, requests, walk};
 use doss_gate::text::{self, printable};
 use doss_gate::topic::Topic;
 use doss_gate::{fact, names};
@@ -162,6 +162,7 @@ impl<'r> Peer<'r> {
         // A sync that changes files, or another `receive`, takes it too.
         let _lock = policy_lock::take(self.root, Duration::from_secs(30))?;
         let delivery = self.plan(signed, is_trusted)?;
+        self.root.folder(&self.folder).iter().for_each(|it| drafts::clear(it, usize::MAX));
         let Signed { signer, body, .. } = signed;
         let record =
             Record { key: signer.clone(), requester: body.requester.clone(), made: body.made };

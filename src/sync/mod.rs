@@ -12,8 +12,8 @@ pub mod follow;
 pub mod forget;
 pub mod git;
 pub mod incoming;
-pub mod merged_policy;
 pub mod outgoing;
+mod policies;
 pub mod remote;
 pub mod status;
 mod withhold;
@@ -21,7 +21,7 @@ mod withhold;
 use anyhow::{Result, anyhow, bail};
 use device::{formats, membership};
 use doss_engine::vault::check::{self, Checked};
-use doss_engine::vault::{Vault, sync_markers};
+use doss_engine::vault::{Vault, drafts, sync_markers};
 use doss_gate::diagnostic::{Code, Diagnostic};
 use git::lock::SyncLock;
 use git::repo::{MOST_LISTED, Repo, Upstream};
@@ -103,6 +103,7 @@ fn run_within(vault: &Vault, trigger: Trigger, timeout: Timeout) -> Result<Outco
         membership::register(&session.repo)?;
     }
     if scope == Scope::Sound {
+        drafts::clear(&session.repo.root, usize::MAX);
         keys::ensure(&session.repo, None)?;
     }
     let has_remote = session.repo.upstream().is_some();

@@ -12,6 +12,8 @@ use doss_gate::names::{self, Refusal};
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, Stat};
 use rustix::io::Errno;
 
+use super::drafts::Draft;
+
 const FOLDER: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
 // NONBLOCK and NOCTTY are for a special file that is swapped in after its type was looked at.
 const FILE: OFlags =
@@ -168,24 +170,18 @@ impl Folder {
 
     /// Replaces the file at `path` atomically and durably. It keeps its mode and owner.
     pub fn replace(&self, path: impl AsRef<[u8]>, bytes: &[u8]) -> io::Result<()> {
-        let draft = format!(".doss-{}.tmp", crate::random::hex(8)?);
         Ok(self.at(path.as_ref(), |parent, name| {
             let old = parent.stat(name).ok();
             let old = old.filter(|old| FileType::from_raw_mode(old.st_mode).is_file());
-            let flags = FILE | OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL;
-            let mode = Mode::from_bits_truncate(if old.is_some() { 0o600 } else { 0o644 });
-            let mut file = File::from(fs::openat(parent, &draft, flags, mode)?);
-            let mut put_in_place = || -> io::Result<()> {
-                if let Some(old) = old {
-                    // Refused only where the user could not have made such a file either.
-                    let _ = std::os::unix::fs::fchown(&file, Some(old.st_uid), Some(old.st_gid));
-                    fs::fchmod(&file, Mode::from_raw_mode(old.st_mode))?;
-                }
-                file.write_all(bytes)?;
-                file.sync_all()?;
-                Ok(fs::renameat(parent, &draft, parent, name)?)
-            };
-            put_in_place().inspect_err(|_| _ = parent.remove(&draft))?;
+            let mut draft = Draft::file(parent, if old.is_some() { 0o600 } else { 0o644 })?;
+            if let Some(old) = old {
+                // Refused only where the user could not have made such a file either.
+                let _ = std::os::unix::fs::fchown(&draft.file, Some(old.st_uid), Some(old.st_gid));
+                fs::fchmod(&draft.file, Mode::from_raw_mode(old.st_mode))?;
+            }
+            draft.file.write_all(bytes)?;
+            draft.file.sync_all()?;
+            draft.finish(name)?;
             Ok(fs::fsync(parent)?)
         })?)
     }

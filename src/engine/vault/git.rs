@@ -5,7 +5,7 @@ pub mod state;
 
 use std::path::{Path, PathBuf};
 
-use git2::{Config, Repository, StatusOptions};
+use git2::{Config, Delta, Diff, DiffFindOptions, Repository, StatusOptions};
 pub use open::{open, open_history, read_index};
 
 /// The vault's git folder, found without libgit2. In a linked work tree `.git` is a file naming it.
@@ -47,4 +47,13 @@ pub fn changed_paths_in(
     options.include_untracked(true).recurse_untracked_dirs(true);
     let statuses = repository.statuses(Some(&mut options))?;
     Ok(statuses.iter().map(|entry| entry.path_bytes().to_owned()).collect())
+}
+
+/// Joins each deleted file of `diff` with the new one that git takes it to have become, and returns
+/// the old and the new path of each.
+pub fn find_renames(diff: &mut Diff) -> Result<Vec<(String, String)>, git2::Error> {
+    diff.find_similar(Some(DiffFindOptions::new().renames(true).for_untracked(true)))?;
+    let path = |file: git2::DiffFile| Some(file.path()?.to_str()?.to_owned());
+    let renamed = diff.deltas().filter(|delta| delta.status() == Delta::Renamed);
+    Ok(renamed.filter_map(|it| path(it.old_file()).zip(path(it.new_file()))).collect())
 }

@@ -4,6 +4,7 @@ pub mod acknowledged;
 pub mod check;
 pub mod decisions;
 pub mod devices;
+pub mod drafts;
 pub mod folder;
 pub mod git;
 pub mod holds;

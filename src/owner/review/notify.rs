@@ -14,10 +14,12 @@ use doss_engine::vault::folder::Folder;
 use doss_engine::vault::{Vault, check, records, requests};
 
 use super::Review;
+use crate::sync::git::program::{self, Prompts};
 
 const FILE: &str = "notify";
 /// How long doss stays to hear of a failure. A slower command goes on by itself.
 const TIMEOUT: Duration = Duration::from_secs(2);
+const LONGEST_LOOK: Duration = Duration::from_secs(600);
 const POLL: Duration = Duration::from_secs(1);
 
 pub fn command() -> Option<String> {
@@ -57,8 +59,8 @@ pub fn look(vault: &Vault) -> Result<()> {
 /// For a process that goes on serving. After each change to the facts or the requests, it has
 /// a child look for news, so that a review takes none of this process's memory.
 pub fn keep_looking(owner: Owner) {
-    let (vault, program) = (owner.vault().clone(), std::env::current_exe());
-    let Some(program) = program.ok().filter(|_| command().is_some()) else { return };
+    let (vault, doss) = (owner.vault().clone(), std::env::current_exe());
+    let Some(doss) = doss.ok().filter(|_| command().is_some()) else { return };
     thread::spawn(move || {
         let mut known = None;
         while let Some(generation) = owner.generation() {
@@ -66,10 +68,10 @@ pub fn keep_looking(owner: Owner) {
             let now = (generation, [requests::FOLDER, records::FOLDER].map(stamp));
             let started = Instant::now();
             if known.replace(now) != Some(now) {
-                let mut look = Command::new(&program);
+                let mut look = Command::new(&doss);
                 look.args(["review", "notify", "--now", "--vault"]).arg(vault.path());
-                if let Err(error) = look.stdin(Stdio::null()).stdout(Stdio::null()).status() {
-                    log::warn!("no notification was sent: {error}");
+                if let Err(error) = program::run(&mut look, LONGEST_LOOK, Prompts::Never) {
+                    log::warn!("no notification was sent: {error:#}");
                 }
             }
             // A busy, large vault spends at most a tenth of its time on this.

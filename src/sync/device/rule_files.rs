@@ -1,11 +1,11 @@
 //! The pages in the vault's root that teach an agent how to use it.
 
-use std::fs::Permissions;
 use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use doss_engine::vault::drafts::Draft;
+use doss_engine::vault::folder::Folder;
 
 pub const ROUTER: &str = "INSTRUCTION.md";
 
@@ -29,15 +29,10 @@ pub fn write_missing(vault: &Path) -> Result<()> {
     for (name, text) in missing(vault) {
         // Half a page would never be completed, so it appears whole or not at all.
         let create = || -> io::Result<()> {
-            let mut page = tempfile::Builder::new()
-                .suffix(".tmp")
-                .permissions(Permissions::from_mode(0o644))
-                .tempfile_in(vault)?;
-            page.write_all(text.as_bytes())?;
-            match page.persist_noclobber(vault.join(name)) {
-                Err(lost) if lost.error.kind() != io::ErrorKind::AlreadyExists => Err(lost.error),
-                _ => Ok(()),
-            }
+            let root = Folder::open_root(vault)?;
+            let mut page = Draft::file(&root, 0o644)?;
+            page.file.write_all(text.as_bytes())?;
+            page.finish_if_free(name.as_bytes())
         };
         create().with_context(|| format!("cannot write {}", vault.join(name).display()))?;
     }

@@ -1,8 +1,8 @@
 //! Moves a vault from a plain remote, or from none, to an encrypted one.
 
 use anyhow::{Context, Result, ensure};
+use doss_engine::vault::Vault;
 use doss_engine::vault::devices::{self, Registry};
-use doss_engine::vault::{LOCAL, Vault};
 
 use super::joining;
 use crate::keys::Key;
@@ -39,10 +39,9 @@ impl Migration {
         };
         visibility::refuse_public_address(to, token.clone())?;
         sync::run(vault, Trigger::Command)?.exchange.context("nothing was moved")?;
-        let scratch = tempfile::tempdir_in(vault.path().join(LOCAL))?;
-        clone::tips(&to.url(), scratch.path(), token.as_ref(), Trigger::Command)?;
+        let is_empty = |tips: &git2::Repository| Ok(tips.references()?.next().is_none());
         ensure!(
-            git2::Repository::open_bare(scratch.path())?.references()?.next().is_none(),
+            clone::with_tips(vault, (&to.url(), token.as_ref()), Trigger::Command, is_empty)?,
             "{} is not empty — name a new repository, which has never held plain text",
             to.url()
         );

@@ -16,9 +16,8 @@ use super::state::{Bundle, RECEIPTS, State};
 use super::verify::Opened;
 use crate::sync::git::repo::{self, Changes, Repo, Version};
 use crate::sync::incoming::apply::Plan;
-use crate::sync::{SyncRun, dated_subject, withhold};
-
-const POLICY: &[u8] = policy::PATH.as_bytes();
+use crate::sync::policies::POLICY;
+use crate::sync::{SyncRun, dated_subject, policies};
 
 /// Whether `after` differs from `before` only in what is its writer's own.
 pub fn check_state(before: &Opened, after: &Opened) -> Result<()> {
@@ -111,7 +110,7 @@ fn is_ledger_of(id: &str, path: &str) -> bool {
 /// That nobody gains a level is not enough. A group's members get its folders on other devices, a
 /// denial guards against later grants, and a rule on a held fact releases it.
 fn only_narrows(repo: &Repo, on: &Commit, old: Version, new: Version) -> Result<bool> {
-    let policies = withhold::policy_of(repo, Some(old))?.zip(withhold::policy_of(repo, Some(new))?);
+    let policies = policies::parse(repo, Some(old))?.zip(policies::parse(repo, Some(new))?);
     let Some((before, after)) = policies else { return Ok(false) };
     let keeps_group = |group: &policy::Group| {
         after.group(&group.name).is_some_and(|same| {
@@ -130,7 +129,7 @@ fn only_narrows(repo: &Repo, on: &Commit, old: Version, new: Version) -> Result<
                 && !(history::is_judged(on) && holds.on(topic).is_empty())
         })
     };
-    Ok(withhold::lower_policy(repo, new, old)?.is_some_and(|lower| lower.id == new.id)
+    Ok(policies::lower(repo, new, old)?.is_some_and(|lower| lower.id == new.id)
         && before.groups.iter().all(keeps_group)
         && !may_release(&after))
 }
@@ -169,7 +168,7 @@ fn squash(repo: &Repo, id: &str, theirs: Oid, ours: Oid) -> Result<(Oid, Oid, Ve
             let both =
                 repo::version_in(base.as_ref(), &path).zip(version).filter(|_| path == POLICY);
             let Some((old, new)) = both else { continue };
-            version = withhold::lower_policy(repo, old, new)?;
+            version = policies::lower(repo, old, new)?;
             if !may_send(repo, id, &on, &path, version)? {
                 continue;
             }

@@ -12,7 +12,7 @@ use doss_engine::vault::{AREAS, records};
 use git2::{Oid, Sort, Tree};
 
 use super::tombstone::{Birth, Tombstone};
-use crate::sync::git::repo::{self, Changes, Repo};
+use crate::sync::git::repo::{self, Repo};
 use crate::sync::git::{changed, work_tree};
 use crate::sync::incoming::renames;
 
@@ -60,36 +60,6 @@ fn is_note(path: &[u8]) -> bool {
         && !changed::is_debris(path)
 }
 
-/// Where the records that `changes` add took the files of `old`.
-fn recorded_moves(repo: &Repo, old: Option<&Tree>, changes: &Changes) -> Result<Moves> {
-    let mut all = Vec::<records::Move>::new();
-    for (path, version) in changes {
-        if let Some(file) = version.filter(|_| records::kind_of(path) == Some(records::Move::KIND))
-            && repo::version_in(old, path).is_none()
-        {
-            all.extend(records::parse("", &repo.bytes(file)?).unwrap_or_default());
-        }
-    }
-    all.sort();
-    let step = |path: String, record: &records::Move| {
-        let rest =
-            path.strip_prefix(&record.from).filter(|it| it.is_empty() || it.starts_with('/'));
-        match rest {
-            Some(rest) => Some(format!("{}{rest}", record.topic)),
-            // `doss mv` takes only a free name, so this file had been deleted.
-            None if path == record.topic => None,
-            None => Some(path),
-        }
-    };
-    let moved = |from: &Vec<u8>| {
-        let to = all.iter().try_fold(renames::inside_facts(from)?.to_owned(), step)?;
-        let to = renames::from_root(&to);
-        let has_arrived = to != *from && changes.get(&to).is_some_and(Option::is_some);
-        (has_arrived && repo::version_in(old, from).is_some()).then(|| (from.clone(), to))
-    };
-    Ok(changes.keys().filter(|path| !all.is_empty() && is_note(path)).filter_map(moved).collect())
-}
-
 impl<'r> History<'r> {
     pub fn load(repo: &'r Repo, tips: &[Oid]) -> Result<Self> {
         ensure!(
@@ -126,7 +96,10 @@ impl<'r> History<'r> {
             (None::<BTreeMap<_, _>>, Vec::new(), Vec::new());
         for old in &olds {
             let mut changes = self.repo.changes(old.as_ref(), new.as_ref())?;
-            let moves = recorded_moves(self.repo, old.as_ref(), &changes)?;
+            let moves = renames::recorded(self.repo, old.as_ref(), &changes)?.into_iter();
+            let moves =
+                moves.map(|(from, to)| (renames::from_root(&from), renames::from_root(&to)));
+            let moves = Moves::from_iter(moves.filter(|(from, _)| is_note(from)));
             changes.retain(|path, _| is_note(path));
             let mut gone =
                 Paths::from_iter(changes.extract_if(.., |_, it| it.is_none()).map(|it| it.0));
@@ -176,15 +149,19 @@ impl<'r> History<'r> {
 
     /// The old and new path of each file that moved between a parent and the step at `position`.
     fn moves(&self, parent: usize, position: usize) -> Result<Moves> {
-        let Step { added, parents, recorded, .. } = &self.steps[position];
-        let of_parent = parents.iter().zip(recorded).filter(|(it, _)| **it == parent);
-        let mut moves = Moves::from_iter(of_parent.flat_map(|(_, moves)| moves).cloned());
+        let Step { added, parents, recorded, removed, .. } = &self.steps[position];
+        let which = parents.iter().position(|it| *it == parent).unwrap_or_default();
+        let mut moves = recorded[which].clone();
         if !added.is_empty() {
             let (old, new) = (self.tree(parent)?, self.tree(position)?);
             let known = Paths::from_iter(moves.iter().flat_map(|(from, to)| [from, to]).cloned());
             let mut guessed = renames::in_vault(self.repo, Some(&old), Some(&new))?;
+            // Unless `doss mv` says otherwise, whatever a path has held is a version of its file.
             guessed.retain(|(from, to)| {
-                is_note(from) && added.contains(to) && !known.contains(from) && !known.contains(to)
+                removed[which].contains(from)
+                    && added.contains(to)
+                    && !known.contains(from)
+                    && !known.contains(to)
             });
             moves.extend(guessed);
         }

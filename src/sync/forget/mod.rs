@@ -5,6 +5,7 @@
 //! or pushes any of it. Each step can be done twice, so the next sync finishes after a kill.
 
 mod commits;
+mod holds;
 mod lineage;
 mod plan;
 mod references;
@@ -15,11 +16,9 @@ mod traces;
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, bail, ensure};
-use doss_engine::vault::check::{self, Checked};
-use doss_engine::vault::{Sealed, Vault, holds, records, rules};
+use doss_engine::vault::{Sealed, Vault, records, rules};
 use doss_gate::topic::Topic;
 use git2::Oid;
-use jiff::Timestamp;
 use lineage::{History, Lineage};
 pub use plan::Plan;
 use references::References;
@@ -128,7 +127,7 @@ impl SyncRun {
             repo.root.replace(UNFINISHED, b"")?;
         }
         if !lineage.versions.is_empty() {
-            keep_holds(repo)?;
+            holds::record_others(repo, &lineage)?;
         }
         let further = further_tombstone(&history, &lineage, tombstone)?;
         // The copies first: once the file is gone, nothing may show whose they were.
@@ -193,28 +192,20 @@ impl SyncRun {
     }
 }
 
-/// A copy of the fact may be held only because the history shows where its text came from.
-fn keep_holds(repo: &Repo) -> Result<()> {
-    let Checked { surveys, policy, .. } = check::everything(&repo.vault)?;
-    let Some(policy) = policy else { return Ok(()) };
-    let unrecorded = holds::unrecorded(&surveys[0], &policy, Timestamp::now());
-    records::add(&repo.root, holds::recorded::KIND, &unrecorded)
-}
-
 /// The ledger may hold reads under those names, and other devices must clear them too.
 fn further_tombstone(
     history: &History,
     lineage: &Lineage,
     tombstone: &Tombstone,
 ) -> Result<Option<Tombstone>> {
-    let (mut names, reused) = plan::names(history, lineage)?;
+    let mut names = plan::names(history, lineage)?;
     let mut known = tombstone::all(history.repo, &[])?;
     known.push(tombstone.clone());
-    names.retain(|name| !known.iter().any(|it| it.has_name(name)));
-    if names.is_empty() {
+    names.all.retain(|name| !known.iter().any(|it| it.has_name(name)));
+    if names.all.is_empty() {
         return Ok(None);
     }
-    let further = Tombstone::new(&[], &names, &reused)?;
+    let further = Tombstone::new(&[], &names)?;
     records::save(&history.repo.root, &further.path, &further.bytes)?;
     Ok(Some(further))
 }

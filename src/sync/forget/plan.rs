@@ -11,8 +11,8 @@ use git2::Oid;
 
 use super::lineage::{Deleted, History, Lineage, Paths};
 use super::references::References;
-use super::tombstone::{self, Tombstone};
-use super::traces;
+use super::tombstone::{self, Names, Tombstone};
+use super::{holds, traces};
 use crate::sync::git::repo::{self, Repo};
 
 pub struct Plan {
@@ -37,8 +37,7 @@ impl Plan {
         let mut earlier = Deleted::new();
         let (births, lineage) = loop {
             let births = history.births(&is_named, &earlier)?;
-            let lineage =
-                history.follow(&Tombstone::new(&births, &BTreeSet::new(), &BTreeSet::new())?)?;
+            let lineage = history.follow(&Tombstone::new(&births, &Names::default())?)?;
             let found = history.predecessors(&lineage)?;
             if found.is_subset(&earlier) {
                 break (births, lineage);
@@ -70,10 +69,10 @@ impl Plan {
                 repo::listed(elsewhere)
             );
         }
-        let (mut names, reused) = names(&history, &lineage)?;
-        names.extend(versions.keys().map(|path| tombstone::name_of(path)));
+        let mut names = names(&history, &lineage)?;
+        names.all.extend(versions.keys().map(|path| tombstone::name_of(path)));
         Ok(Self {
-            tombstone: Tombstone::new(&births, &names, &reused)?,
+            tombstone: Tombstone::new(&births, &names)?,
             blobs: lineage.versions.values().flatten().copied().collect(),
             on_disk: files_on_disk(&history, &lineage)?,
             quoting: quoting(&history, &lineage, &sentences)?,
@@ -97,13 +96,13 @@ impl Plan {
     }
 }
 
-/// The names that the fact has had, and those of them that another file has now.
-pub(super) fn names(
-    history: &History,
-    lineage: &Lineage,
-) -> Result<(BTreeSet<Topic>, BTreeSet<Topic>)> {
+pub(super) fn names(history: &History, lineage: &Lineage) -> Result<Names> {
     let all = lineage.versions.keys().map(|path| tombstone::name_of(path)).collect();
-    Ok((all, reused(history, lineage)?.iter().map(|path| tombstone::name_of(path)).collect()))
+    Ok(Names {
+        reused: reused(history, lineage)?.iter().map(|path| tombstone::name_of(path)).collect(),
+        spent_holds: holds::spent(history.repo, lineage, &all)?,
+        all,
+    })
 }
 
 fn reused(history: &History, lineage: &Lineage) -> Result<Paths> {

@@ -33,6 +33,17 @@ struct Record {
     names: BTreeSet<String>,
     /// Those of the names that another fact has taken since.
     reused: BTreeSet<String>,
+    holds: BTreeSet<String>,
+}
+
+/// What the device that forgets knows of the fact's names.
+#[derive(Default)]
+pub struct Names {
+    pub all: BTreeSet<Topic>,
+    /// Those that another file has now.
+    pub reused: BTreeSet<Topic>,
+    /// The holds on them that may be erased.
+    pub spent_holds: BTreeSet<String>,
 }
 
 /// Where a file first has a path. No rewrite changes any of this.
@@ -55,14 +66,14 @@ pub fn is_path(path: &[u8]) -> bool {
 impl Tombstone {
     pub fn new(
         births: &[Birth],
-        names: &BTreeSet<Topic>,
-        reused: &BTreeSet<Topic>,
+        Names { all: names, reused, spent_holds }: &Names,
     ) -> Result<Self> {
         let salt = doss_engine::random::hex(8)?;
         let mut record = Record { salt, ..Record::default() };
         record.births = births.iter().map(|birth| record.of_birth(birth)).collect();
         record.names = names.iter().map(|name| record.hash(name.as_str())).collect();
         record.reused = reused.iter().map(|name| record.hash(name.as_str())).collect();
+        record.holds = spent_holds.iter().map(|id| record.hash(id)).collect();
         let (path, bytes) = records::files(KIND, &[&record])?.remove(0);
         ensure!(
             bytes.len() <= doss_gate::fact::MAX_BYTES,
@@ -94,6 +105,10 @@ impl Tombstone {
     pub fn had_last(&self, topic: &Topic) -> bool {
         self.had(topic)
             && !self.record.reused.contains(&self.record.hash(&format!("{FACTS}/{topic}")))
+    }
+
+    pub fn lists_hold(&self, plain_id: &str) -> bool {
+        self.record.holds.contains(&self.record.hash(plain_id))
     }
 
     pub fn is_in(&self, tree: Option<&Tree>) -> bool {

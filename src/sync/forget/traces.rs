@@ -8,12 +8,14 @@ use std::{fs, io};
 
 use anyhow::{Context, Result};
 use doss_engine::vault::folder::{self, Failure, Kind};
+use doss_engine::vault::holds::recorded;
 use doss_engine::vault::ledger::{self, texts};
-use doss_engine::vault::records;
+use doss_engine::vault::{decisions, drafts, records};
 use doss_gate::names;
 use doss_gate::topic::Topic;
 use serde_json::Value;
 
+use super::holds;
 use super::lineage::Paths;
 use super::tombstone::Tombstone;
 use crate::sync::git::repo::{self, Repo};
@@ -39,10 +41,11 @@ pub fn is_path(path: &[u8]) -> bool {
 
 /// These lines of the file at `path`, without what they say of the forgotten fact's text.
 pub fn without(path: &[u8], lines: &[u8], tombstone: &Tombstone) -> Vec<u8> {
-    // A hold on the fact that has the name now must stay in force.
-    match path.starts_with(records::FOLDER.as_bytes()) {
-        true => filter(path, lines, &|topic| tombstone.had_last(topic)),
-        false => filter(path, lines, &|topic| tombstone.had(topic)),
+    match records::kind_of(path) {
+        Some(recorded::KIND) => holds::without(path, lines, tombstone),
+        // A decision names its hold by the old id, and without it the fact is only held again.
+        None | Some(decisions::KIND) => filter(path, lines, &|topic| tombstone.had(topic)),
+        Some(_) => filter(path, lines, &|topic| tombstone.had_last(topic)),
     }
 }
 
@@ -102,6 +105,7 @@ pub fn topics(repo: &Repo) -> Result<BTreeSet<Topic>> {
 
 /// Call it once the fact's files are gone, so that no further read of them is recorded.
 pub fn erase(repo: &Repo, tombstone: &Tombstone) -> Result<()> {
+    drafts::clear(&repo.root, usize::MAX);
     each_file(repo, |path, old| {
         match without(path.as_bytes(), old, tombstone) {
             new if new == old => Ok(()),

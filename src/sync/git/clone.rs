@@ -3,6 +3,8 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use doss_engine::vault::drafts::Draft;
+use doss_engine::vault::{LOCAL, Vault, local};
 
 use super::program;
 use super::timeout::Timeout;
@@ -19,9 +21,18 @@ pub fn work_tree(url: &str, into: &Path, token: Option<&Token>) -> Result<()> {
     clone(url, into, token, &["--origin", "origin"], Trigger::Command)
 }
 
-/// Only the last commit of each branch, in a bare repository.
-pub fn tips(url: &str, into: &Path, token: Option<&Token>, trigger: Trigger) -> Result<()> {
-    clone(url, into, token, &["--bare", "--depth=1", "--no-single-branch"], trigger)
+/// Shows `read` the last commit of each of the remote's branches, apart from the vault's repository.
+pub fn with_tips<T>(
+    vault: &Vault,
+    (url, token): (&str, Option<&Token>),
+    trigger: Trigger,
+    read: impl FnOnce(&git2::Repository) -> Result<T>,
+) -> Result<T> {
+    let local = local::ignored_folder(&vault.root()?, LOCAL, 0o755)?;
+    let scratch = Draft::folder(&local)?;
+    let path = vault.path().join(LOCAL).join(&scratch.name);
+    clone(url, &path, token, &["--bare", "--depth=1", "--no-single-branch"], trigger)?;
+    read(&git2::Repository::open_bare(path)?)
 }
 
 /// Overrides the owner's global settings, so that their own `git` leaves the index readable.

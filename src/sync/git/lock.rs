@@ -91,8 +91,6 @@ pub fn is_wanted(vault: &Vault) -> bool {
 
 /// The index is left alone unless it was ours: the owner's `git commit` holds it while they type.
 fn clear_locks(git_folder: &Path, with_index: bool) {
-    // A git that the killed sync started may still be at work.
-    std::thread::sleep(ABANDONED);
     let names = ["HEAD.lock", "config.lock", "packed-refs.lock", "refs", "logs"];
     let encrypted = ["doss-encrypted/refs", "doss-encrypted/shallow.lock"];
     let index = with_index.then_some("index.lock");
@@ -104,12 +102,17 @@ fn clear_locks(git_folder: &Path, with_index: bool) {
 }
 
 fn clear_abandoned(path: &Path) {
+    let modified = || path.metadata().and_then(|lock| lock.modified());
     if let Ok(entries) = fs::read_dir(path) {
         entries.flatten().for_each(|entry| clear_abandoned(&entry.path()));
     } else if path.extension().is_some_and(|extension| extension == "lock")
-        && let Ok(changed) = path.metadata().and_then(|lock| lock.modified())
-        && changed.elapsed().is_ok_and(|age| age >= ABANDONED)
+        && let Ok(changed) = modified()
     {
+        // A git that the killed sync started may still be at work, or one of the owner's.
+        std::thread::sleep(ABANDONED.saturating_sub(changed.elapsed().unwrap_or_default()));
+        if modified().ok() != Some(changed) {
+            return;
+        }
         // If it stays, git names it.
         let _ = fs::remove_file(path);
     }

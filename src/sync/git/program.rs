@@ -1,7 +1,7 @@
 //! Runs another program, which outlives neither its timeout nor doss.
 
 use std::fs::File;
-use std::io::{self, Read, Seek};
+use std::io::{self, Read, Seek, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
@@ -25,8 +25,8 @@ pub enum Prompts {
     Never,
 }
 
-/// A process group, whose leader ends it when doss dies and so closes the leader's input.
-struct Group(Child);
+/// Ends a program when doss dies and so closes this shell's input. It leads a process group.
+struct Guard(Child);
 
 pub fn git() -> Command {
     let mut git = Command::new("git");
@@ -61,19 +61,23 @@ pub fn run_between(
     }
     // Only the terminal's own group can ask there, and Ctrl-C ends all of that.
     let may_ask = timeout.prompts == Prompts::Allowed && File::open("/dev/tty").is_ok();
-    let group = (!may_ask).then(Group::start).transpose()?;
-    if let Some(Group(leader)) = &group {
-        command.process_group(leader.id().cast_signed());
+    let mut guard = Guard::start()?;
+    let group = (!may_ask).then(|| Pid::from_child(&guard.0));
+    if let Some(group) = group {
+        command.process_group(group.as_raw_pid());
     }
     let mut child = command.spawn().map_err(|error| match error.kind() {
         io::ErrorKind::NotFound => anyhow!("`{name}` is not on PATH — install it"),
         _ => anyhow!("cannot run {name}: {error}"),
     })?;
+    if may_ask {
+        guard.watch_only(&child);
+    }
     let in_time = |elapsed| {
         ensure!(elapsed < timeout.each, "{name} got no answer within {} s", timeout.each.as_secs());
         timeout.check()
     };
-    let status = wait(&mut child, in_time).inspect_err(|_| end(&mut child, group.as_ref()))?;
+    let status = wait(&mut child, in_time).inspect_err(|_| end(&mut child, group))?;
     let text = |mut file: File| -> io::Result<String> {
         let mut bytes = Vec::new();
         file.rewind().and_then(|()| file.take(1 << 16).read_to_end(&mut bytes))?;
@@ -100,9 +104,9 @@ fn wait(child: &mut Child, in_time: impl Fn(Duration) -> Result<()>) -> Result<E
 }
 
 /// A signal can fail only for a process that has ended by itself.
-fn end(child: &mut Child, group: Option<&Group>) {
+fn end(child: &mut Child, group: Option<Pid>) {
     let signal = |child: &Child, signal| match group {
-        Some(Group(leader)) => _ = kill_process_group(Pid::from_child(leader), signal),
+        Some(group) => _ = kill_process_group(group, signal),
         None => _ = kill_process(Pid::from_child(child), signal),
     };
     signal(child, Signal::TERM);
@@ -113,16 +117,25 @@ fn end(child: &mut Child, group: Option<&Group>) {
     }
 }
 
-impl Group {
+impl Guard {
+    /// Its own group is process 0 to `kill`. What ignores the first signal gets the second.
+    const SCRIPT: &str =
+        "p=0; while read next; do p=$next; done; trap '' TERM; kill $p; sleep 1; kill -9 $p";
+
     fn start() -> io::Result<Self> {
-        let mut leader = Command::new("/bin/sh");
-        leader.args(["-c", "read _; kill 0"]).process_group(0);
-        leader.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().map(Self)
+        let mut shell = Command::new("/bin/sh");
+        shell.args(["-c", Self::SCRIPT]).process_group(0).current_dir("/");
+        shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().map(Self)
+    }
+
+    /// For a program outside the group.
+    fn watch_only(&mut self, child: &Child) {
+        _ = self.0.stdin.as_mut().map(|input| writeln!(input, "{}", child.id()));
     }
 }
 
-impl Drop for Group {
-    /// Ends the leader alone. What a finished git leaves running, such as a cache of credentials,
+impl Drop for Guard {
+    /// Ends the shell alone. What a finished git leaves running, such as a cache of credentials,
     /// is meant to stay.
     fn drop(&mut self) {
         _ = self.0.kill().and_then(|()| self.0.wait());

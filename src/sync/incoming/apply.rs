@@ -24,6 +24,8 @@ const PLAN: &str = "local/sync.plan";
 /// A save that is under way gets this many pauses to finish, so that it can be merged.
 const PAUSES: usize = 10;
 const PAUSE: Duration = Duration::from_millis(50);
+/// So many new facts take long to write, and a revocation does not wait for them.
+const MANY: usize = 100;
 
 #[derive(Clone, Copy)]
 pub struct Plan {
@@ -92,7 +94,7 @@ impl SyncRun {
         let _no_appends = changes_ledger.then(|| ledger::Lock::take(&repo.root)).transpose()?;
         let mut stage = Stage::open(repo)?;
         let mut pauses = 0;
-        let (snapshot, merged, steps) = loop {
+        let (snapshot, merged, steps, new_facts) = loop {
             let snapshot = Snapshot::take(repo, before.as_ref(), after.as_ref())?;
             let on_disk = repo.tree(Some(snapshot.tree))?;
             let merged = merge::merge(
@@ -100,11 +102,13 @@ impl SyncRun {
                 [&before, &on_disk, &after].map(Option::as_ref),
                 Some(&snapshot.being_written),
             )?;
-            let steps = steps(on_disk.as_ref(), &merged);
+            let mut steps = steps(on_disk.as_ref(), &merged);
+            let are_many = steps.iter().filter(|step| step.adds_fact()).count() > MANY;
+            let new_facts = Vec::from_iter(steps.extract_if(.., |it| are_many && it.adds_fact()));
             stage.prepare(&steps)?;
             let meets_writer = steps.iter().any(|step| snapshot.being_written.contains(&step.path));
             if pauses == PAUSES || (!meets_writer && snapshot.is_current(repo)) {
-                break (snapshot, merged, steps);
+                break (snapshot, merged, steps, new_facts);
             }
             pauses += 1;
             std::thread::sleep(PAUSE);
@@ -122,12 +126,20 @@ impl SyncRun {
         let on_disk = repo.tree(Some(snapshot.tree))?;
         let [before, after] = repo.before_and_after(on_disk.as_ref(), &merged.on_disk())?;
         Plan { before, after, ..plan }.save(repo)?;
-        if !steps.iter().all(|step| ledger::is_ledger_path(&step.path)) {
-            repo.root.replace(sync_markers::APPLYING, b"")?;
-        }
-        let changed = stage.carry_out(&steps);
+        let changed = [steps, new_facts].iter().try_for_each(|steps| -> Result<()> {
+            stage.prepare(steps)?;
+            if !steps.iter().all(|step| ledger::is_ledger_path(&step.path)) {
+                repo.root.replace(sync_markers::APPLYING, b"")?;
+            }
+            if !steps.is_empty() {
+                stage.carry_out(steps)?;
+                repo.root.remove(sync_markers::APPLYING)?;
+            }
+            Ok(())
+        });
         self.warnings.extend(stage.copies);
         changed?;
+        // A sync that was killed after its last step has left it.
         repo.root.remove(sync_markers::APPLYING)?;
         self.for_owner.add(&merged);
         Ok(())

@@ -17,7 +17,7 @@ use super::resolve::{Resolved, resolve};
 use crate::edit::merge::moves::{BASE, OURS, THEIRS};
 use crate::edit::undecided::Change;
 use crate::sync::git::repo::{self, Changes, Repo, Version};
-use crate::sync::{Trigger, withhold};
+use crate::sync::{Trigger, policies, withhold};
 
 /// The common ancestor, ours and theirs. `None` is an empty tree.
 pub type Trees<'t> = [Option<&'t Tree<'t>>; 3];
@@ -108,7 +108,7 @@ impl Merged {
     fn is_sound(&self, repo: &Repo, trees: Trees, path: &[u8], version: Version) -> Result<bool> {
         let rules = policy::PATH.as_bytes();
         if path == rules {
-            return Ok(withhold::policy_of(repo, Some(version))?.is_some());
+            return Ok(policies::parse(repo, Some(version))?.is_some());
         }
         let path = String::from_utf8_lossy(path);
         let is_note = path.split_once('/').is_some_and(|(area, _)| AREAS.contains(&area));
@@ -116,7 +116,7 @@ impl Merged {
             return Ok(true);
         }
         let rules = self.committed.get(rules).copied().unwrap_or(repo::version_in(trees[1], rules));
-        let options = withhold::policy_of(repo, rules)?.unwrap_or_default().reading;
+        let options = policies::parse(repo, rules)?.unwrap_or_default().reading;
         Ok(Fact::parse(&path, &repo.bytes(version)?, &options).is_ok())
     }
 

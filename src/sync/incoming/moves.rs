@@ -39,18 +39,27 @@ impl Moves {
             let [ours, theirs] = moved.map(|new| new.unwrap_or(old.clone()));
             [old.clone(), ours, theirs, merged]
         };
+        let arrived = sides
+            .each_ref()
+            .map(|side| BTreeSet::from_iter(side.files.values().map(String::as_str)));
         let mut moves = Self::default();
         for old in BTreeSet::from_iter(sides.iter().flat_map(|side| side.folders.keys())) {
             moves.folders.push(paths(old, sides.each_ref().map(|side| side.by_folder(old))));
         }
         for old in BTreeSet::from_iter(sides.iter().flat_map(|side| side.files.keys())) {
-            moves.files.push(paths(old, sides.each_ref().map(|side| side.files.get(old).cloned())));
+            let moved = sides.each_ref().map(|side| side.files.get(old).cloned());
+            // A side that deleted the file may have moved another to its name.
+            let is_replaced = |at: usize| moved[at].is_none() && arrived[at].contains(&**old);
+            if !is_replaced(0) && !is_replaced(1) {
+                moves.files.push(paths(old, moved));
+            }
         }
-        for (at, own, other) in [(OURS, &sides[0], &sides[1]), (THEIRS, &sides[1], &sides[0])] {
+        for (at, arrived, other) in
+            [(OURS, &arrived[0], &sides[1]), (THEIRS, &arrived[1], &sides[0])]
+        {
             if other.folders.is_empty() {
                 continue;
             }
-            let arrived = BTreeSet::from_iter(own.files.values().map(String::as_str));
             for path in repo.changes(base, trees[at])?.keys() {
                 let is_new =
                     |it: &&str| !arrived.contains(it) && repo::version_in(base, path).is_none();
@@ -64,12 +73,23 @@ impl Moves {
         let is_in = |at: usize, path: &str| repo::version_in(trees[at], &from_root(path)).is_some();
         let mut taken = BTreeSet::new();
         moves.files.retain(|paths| {
-            let is_free = |at: usize| paths[at] == paths[MERGED] || !is_in(at, &paths[MERGED]);
             let is_new = !is_in(BASE, &paths[BASE]);
-            [BASE, OURS, THEIRS].into_iter().all(is_free)
-                && (!is_in(OURS, &paths[OURS]) || may_move(&from_root(&paths[OURS]), is_new))
+            (!is_in(OURS, &paths[OURS]) || may_move(&from_root(&paths[OURS]), is_new))
                 && taken.insert(paths[MERGED].clone())
         });
+        // A name is free if its file moves on. Each move that is given up may block another.
+        loop {
+            let count = moves.files.len();
+            let moving = [BASE, OURS, THEIRS]
+                .map(|at| BTreeSet::from_iter(moves.files.iter().map(|paths| paths[at].clone())));
+            moves.files.retain(|[.., new]| {
+                let is_free = |at: usize| moving[at].contains(new) || !is_in(at, new);
+                [BASE, OURS, THEIRS].into_iter().all(is_free)
+            });
+            if moves.files.len() == count {
+                break;
+            }
+        }
         Ok(moves)
     }
 
@@ -93,9 +113,11 @@ impl Moves {
         let moving = self.files.iter().filter(|paths| paths[at] != paths[MERGED]);
         let changes = moving.filter_map(|paths| {
             let version = repo::version_in(tree, &from_root(&paths[at]))?;
-            Some([(from_root(&paths[at]), None), (from_root(&paths[MERGED]), Some(version))])
+            Some(((from_root(&paths[at]), None), (from_root(&paths[MERGED]), Some(version))))
         });
-        changes.flatten().collect()
+        // One file may take the name that another leaves.
+        let (gone, arrived): (Vec<_>, Vec<_>) = changes.unzip();
+        gone.into_iter().chain(arrived).collect()
     }
 
     /// The tree at position `at`, with those names. `None` if it has them already.

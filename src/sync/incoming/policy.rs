@@ -11,7 +11,7 @@ use crate::edit::merge::moves::Move;
 use crate::edit::undecided::{self, Change};
 use crate::edit::{PolicyFile, merge};
 use crate::sync::git::repo::{self, Repo, Version};
-use crate::sync::withhold;
+use crate::sync::policies;
 
 /// Two valid policies never conflict. One that has a fault is merged as any other text is.
 pub fn merge(repo: &Repo, versions: [Option<Version>; 3], moves: &[Move]) -> Result<Resolved> {
@@ -33,7 +33,7 @@ pub fn merge(repo: &Repo, versions: [Option<Version>; 3], moves: &[Move]) -> Res
     let merged = match merged {
         Some(merged) => Some(repo.store(&merged.bytes)?),
         // With no telling who changed what, nobody gets more than either side gave.
-        None => withhold::lower_policy(repo, ours, theirs)?,
+        None => policies::lower(repo, ours, theirs)?,
     };
     merged.map_or(by_lines, |merged| Ok(Resolved::Clean(Some(merged))))
 }

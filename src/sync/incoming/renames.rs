@@ -1,17 +1,18 @@
 //! Finds the facts and folders that moved between two trees. Paths are relative to `self/`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use anyhow::Result;
-use doss_engine::vault::{FACTS, records};
-use doss_gate::policy;
+use doss_engine::vault::{FACTS, git, records};
 use doss_gate::topic::Topic;
-use git2::{Delta, DiffFindOptions, Tree};
+use git2::Tree;
 
+use super::resolve;
 use crate::sync::git::repo::{self, Changes, Repo, Version};
-use crate::sync::withhold;
+use crate::sync::policies::{self, POLICY};
 
-/// The new path of each old one. No old path is in use any more, and no new one was before.
+/// The new path of each old one. Another file may have a file's old path now, or have had its new
+/// one. That is never so of a folder.
 #[derive(Default)]
 pub struct Renames {
     pub files: BTreeMap<String, String>,
@@ -19,57 +20,51 @@ pub struct Renames {
 }
 
 /// The files that are not yet known to have moved.
+#[derive(Default)]
 struct Unpaired {
     gone: BTreeMap<String, Version>,
     added: BTreeMap<String, Version>,
+    /// With their old and new versions.
+    edited: BTreeMap<String, [Version; 2]>,
 }
 
 impl Renames {
     /// `doss mv` leaves a record. Any other move is told by the file's contents, as git tells it.
     pub fn between(repo: &Repo, old: Option<&Tree>, new: Option<&Tree>) -> Result<Self> {
-        let mut left = Unpaired { gone: BTreeMap::new(), added: BTreeMap::new() };
-        let mut recorded = Vec::<records::Move>::new();
-        for (path, after) in repo.changes(old, new)? {
-            match (inside_facts(&path), repo::version_in(old, &path), after) {
-                (Some(inside), Some(before), None) => _ = left.gone.insert(inside.into(), before),
-                (Some(inside), None, Some(after)) => _ = left.added.insert(inside.into(), after),
-                (None, None, Some(it)) if records::kind_of(&path) == Some(records::Move::KIND) => {
-                    recorded.extend(records::parse("", &repo.bytes(it)?).unwrap_or_default());
-                }
-                _ => {}
-            }
-        }
-        if left.gone.is_empty() || left.added.is_empty() {
-            return Ok(Self::default());
-        }
+        let changes = repo.changes(old, new)?;
+        let mut left = Unpaired::of(old, &changes, inside_facts);
+        let mut renames = Self { files: recorded(repo, old, &changes)?, ..Self::default() };
+        left.take_out(&renames.files);
         let has = |tree: Option<&Tree>, path: &str| {
             tree.is_some_and(|tree| tree.get_path(repo::as_path(&from_root(path))).is_ok())
         };
-        let mut renames = Self::default();
-        recorded.sort();
-        for records::Move { from, .. } in &recorded {
-            let (to, is_file) = (destination(&recorded, from), left.gone.contains_key(from));
-            if !is_file && has(old, from) && !has(new, from) && has(new, &to) && !has(old, &to) {
+        let records = new_records(repo, old, &changes)?;
+        for records::Move { from, .. } in &records {
+            let is_folder = has(old, from) && repo::version_in(old, &from_root(from)).is_none();
+            let to = destination(&records, from).filter(|to| has(new, to) && !has(old, to));
+            if let Some(to) = to.filter(|_| is_folder && !has(new, from)) {
                 renames.folders.insert(from.clone(), to);
             }
         }
-        renames.files = left.pair(|path| Some(destination(&recorded, path)));
 
         let guessed = left.pair_by_contents(repo)?;
-        let rules =
-            |tree| withhold::policy_of(repo, repo::version_in(tree, policy::PATH.as_bytes()));
-        let [before, after] = [rules(old)?, rules(new)?].map(Option::unwrap_or_default);
-        for ((from, to), files) in folders_implied_by(&guessed) {
-            // A folder whose rules stayed is still where the owner expects its new facts.
-            let topic = Topic::of_folder(from);
-            let is_moved =
-                !after.has_rule_within(&topic) && (files > 1 || before.has_rule_within(&topic));
-            if is_moved && !has(new, from) && !has(old, to) && renames.by_folder(from).is_none() {
-                renames.folders.insert(from.into(), to.into());
+        if !guessed.is_empty() {
+            let rules = |tree| policies::parse(repo, repo::version_in(tree, POLICY));
+            let [before, after] = [rules(old)?, rules(new)?].map(Option::unwrap_or_default);
+            for ((from, to), files) in folders_implied_by(&guessed) {
+                // A folder whose rules stayed is still where the owner expects its new facts.
+                let topic = Topic::of_folder(from);
+                let is_moved =
+                    !after.has_rule_within(&topic) && (files > 1 || before.has_rule_within(&topic));
+                let is_free = !has(new, from) && !has(old, to);
+                if is_moved && is_free && renames.by_folder(from).is_none() {
+                    renames.folders.insert(from.into(), to.into());
+                }
             }
         }
         let reworded = left.pair(|path| renames.by_folder(path));
-        renames.files.extend(guessed.into_iter().chain(reworded));
+        let replaced = left.pair_replaced(repo)?;
+        renames.files.extend(guessed.into_iter().chain(reworded).chain(replaced));
         Ok(renames)
     }
 
@@ -80,6 +75,36 @@ impl Renames {
     }
 }
 
+/// Where `doss mv` took the files of `old`, by the records that `changes` add.
+pub fn recorded(
+    repo: &Repo,
+    old: Option<&Tree>,
+    changes: &Changes,
+) -> Result<BTreeMap<String, String>> {
+    let records = new_records(repo, old, changes)?;
+    let moved = |path: &Vec<u8>| {
+        let from = inside_facts(path)?;
+        let to = destination(&records, from).filter(|to| to != from)?;
+        let has_arrived = changes.get(&from_root(&to)).is_some_and(Option::is_some);
+        (has_arrived && repo::version_in(old, path).is_some()).then(|| (from.to_owned(), to))
+    };
+    Ok(changes.keys().take_while(|_| !records.is_empty()).filter_map(moved).collect())
+}
+
+/// In order of time.
+fn new_records(repo: &Repo, old: Option<&Tree>, changes: &Changes) -> Result<Vec<records::Move>> {
+    let mut all = Vec::<records::Move>::new();
+    for (path, version) in changes {
+        if let Some(file) = version.filter(|_| records::kind_of(path) == Some(records::Move::KIND))
+            && repo::version_in(old, path).is_none()
+        {
+            all.extend(records::parse("", &repo.bytes(file)?).unwrap_or_default());
+        }
+    }
+    all.sort();
+    Ok(all)
+}
+
 /// The old and the new path of each file that moved, also into `self/` or out of it. These paths are
 /// relative to the vault's root.
 pub fn in_vault(
@@ -87,22 +112,44 @@ pub fn in_vault(
     old: Option<&Tree>,
     new: Option<&Tree>,
 ) -> Result<Vec<(Vec<u8>, Vec<u8>)>> {
-    let mut left = Unpaired { gone: BTreeMap::new(), added: BTreeMap::new() };
-    for (path, after) in repo.changes(old, new)? {
-        match (repo::version_in(old, &path), after, String::from_utf8(path)) {
-            (Some(before), None, Ok(path)) => _ = left.gone.insert(path, before),
-            (None, Some(after), Ok(path)) => _ = left.added.insert(path, after),
-            _ => {}
-        }
-    }
-    let facts = Renames::between(repo, old, new)?.files;
+    let mut left = Unpaired::of(old, &repo.changes(old, new)?, |path| str::from_utf8(path).ok());
+    let facts = Renames::between(repo, old, new)?.files.into_iter();
     let mut pairs =
-        left.pair(|from| Some(format!("{FACTS}/{}", facts.get(inside_facts(from.as_bytes())?)?)));
+        facts.map(|(from, to)| (format!("{FACTS}/{from}"), format!("{FACTS}/{to}"))).collect();
+    left.take_out(&pairs);
     pairs.extend(left.pair_by_contents(repo)?);
     Ok(pairs.into_iter().map(|(from, to)| (from.into(), to.into())).collect())
 }
 
 impl Unpaired {
+    /// The files among `changes` to which `name` gives one.
+    fn of(old: Option<&Tree>, changes: &Changes, name: impl Fn(&[u8]) -> Option<&str>) -> Self {
+        let mut files = Self::default();
+        for (path, after) in changes {
+            let Some(name) = name(path).map(str::to_owned) else { continue };
+            match (repo::version_in(old, path), *after) {
+                (Some(before), Some(after)) => _ = files.edited.insert(name, [before, after]),
+                (Some(before), None) => _ = files.gone.insert(name, before),
+                (None, after) => files.added.extend(after.map(|after| (name, after))),
+            }
+        }
+        files
+    }
+
+    /// What else is at either end of a move has come or gone.
+    fn take_out(&mut self, moves: &BTreeMap<String, String>) {
+        for path in moves.iter().flat_map(|(from, to)| [from, to]) {
+            if let Some([before, after]) = self.edited.remove(path) {
+                self.gone.insert(path.clone(), before);
+                self.added.insert(path.clone(), after);
+            }
+        }
+        for (from, to) in moves {
+            self.gone.remove(from);
+            self.added.remove(to);
+        }
+    }
+
     /// Takes out the pairs that `destination` finds for the paths that are gone.
     fn pair(&mut self, destination: impl Fn(&str) -> Option<String>) -> BTreeMap<String, String> {
         let mut pairs = BTreeMap::new();
@@ -114,6 +161,9 @@ impl Unpaired {
     }
 
     fn pair_by_contents(&mut self, repo: &Repo) -> Result<BTreeMap<String, String>> {
+        if self.gone.is_empty() || self.added.is_empty() {
+            return Ok(BTreeMap::new());
+        }
         // Git gives up on a large folder, and cannot tell files with the same text apart.
         let key = |path: &str, it: &Version| (it.id, path.rsplit('/').next().map(String::from));
         let unchanged =
@@ -127,23 +177,34 @@ impl Unpaired {
         };
         let (gone, added) = (tree(&self.gone)?, tree(&self.added)?);
         let mut diff = repo.git.diff_tree_to_tree(gone.as_ref(), added.as_ref(), None)?;
-        diff.find_similar(Some(DiffFindOptions::new().renames(true)))?;
-        let name = |file: git2::DiffFile| Some(file.path()?.to_str()?.to_owned());
-        let renamed = diff.deltas().filter(|delta| delta.status() == Delta::Renamed);
-        let similar = BTreeMap::from_iter(
-            renamed.filter_map(|it| name(it.old_file()).zip(name(it.new_file()))),
-        );
+        let similar = BTreeMap::from_iter(git::find_renames(&mut diff)?);
         pairs.extend(self.pair(|from| similar.get(from).cloned()));
         Ok(pairs)
     }
+
+    /// A file that has kept under half of its text may have moved, and left its name to another.
+    fn pair_replaced(mut self, repo: &Repo) -> Result<BTreeMap<String, String>> {
+        self.gone.clear();
+        for (path, versions) in self.edited.iter().take_while(|_| !self.added.is_empty()) {
+            let [before, after] = repo.texts(versions.map(Some))?;
+            let after = HashSet::<_>::from_iter(resolve::lines(&after));
+            let kept = resolve::lines(&before).filter(|line| after.contains(line));
+            if 2 * kept.map(|line| line.len() + 1).sum::<usize>() < before.len() {
+                self.gone.insert(path.clone(), versions[0]);
+            }
+        }
+        self.pair_by_contents(repo)
+    }
 }
 
-/// Where `records`, which are in order of time, took `path`.
-fn destination(records: &[records::Move], path: &str) -> String {
-    records.iter().fold(path.to_owned(), |path, record| {
-        let rest =
-            path.strip_prefix(&record.from).filter(|it| it.is_empty() || it.starts_with('/'));
-        rest.map(|rest| format!("{}{rest}", record.topic)).unwrap_or(path)
+/// Where `records`, which are in order of time, took `path`. Nowhere, if it was deleted.
+fn destination(records: &[records::Move], path: &str) -> Option<String> {
+    records.iter().try_fold(path.to_owned(), |path, record| {
+        match path.strip_prefix(&record.from).filter(|it| it.is_empty() || it.starts_with('/')) {
+            Some(rest) => Some(format!("{}{rest}", record.topic)),
+            // `doss mv` takes only a free name.
+            None => (path != record.topic).then_some(path),
+        }
     })
 }
 

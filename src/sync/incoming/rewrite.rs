@@ -16,7 +16,7 @@ use super::resolve::{self, Resolved, resolve};
 use crate::edit::merge::moves::{Move, OURS};
 use crate::sync::forget::tombstone;
 use crate::sync::git::repo::{self, Changes, Repo, Upstream, Version};
-use crate::sync::{dated_subject, withhold};
+use crate::sync::{dated_subject, policies, withhold};
 
 pub const OTHER_VAULT: &str = "the remote holds another vault — attach to it with `doss init --from`, or name an empty repository";
 /// Under this, each tip that the branch had before a rewrite is kept from git's garbage collection.
@@ -103,7 +103,12 @@ pub fn retain(repo: &Repo, withdrawn: Oid, theirs: Oid) -> Result<Retained> {
 
     // A withdrawn move is no deletion: the fact is back under the name that it had.
     let mut renames = Renames::between(repo, new.as_ref(), old.as_ref())?;
-    renames.files.retain(|from, _| earlier[&from_root(from)].iter().any(Option::is_some));
+    renames.files.retain(|from, to| {
+        let (from, to) = (from_root(from), from_root(to));
+        let is_reused =
+            repo::version_in(old.as_ref(), &from).or(repo::version_in(new.as_ref(), &to));
+        is_reused.is_none() && earlier[&from].iter().any(Option::is_some)
+    });
     let undone = Moves::undoing(&renames);
     for (from, to) in &renames.files {
         let moved = earlier.remove(&from_root(to)).unwrap_or_default();
@@ -115,7 +120,7 @@ pub fn retain(repo: &Repo, withdrawn: Oid, theirs: Oid) -> Result<Retained> {
     let moves = undone.of_topics(repo, new.as_ref(), &Changes::new())?;
 
     let rules = repo::version_in(old.as_ref(), policy::PATH.as_bytes());
-    let rules = withhold::policy_of(repo, rules)?.unwrap_or_default();
+    let rules = policies::parse(repo, rules)?.unwrap_or_default();
     let mut retained = Retained::default();
     retained.warnings.push(format!(
         "the remote's history was rewritten, and this device follows it, but keeps the narrowings, \
@@ -138,7 +143,7 @@ pub fn retain(repo: &Repo, withdrawn: Oid, theirs: Oid) -> Result<Retained> {
         retained.files.committed.insert(path, kept);
     }
     let incoming = repo::version_in(new.as_ref(), policy::PATH.as_bytes());
-    let incoming = withhold::policy_of(repo, incoming)?.unwrap_or_default();
+    let incoming = policies::parse(repo, incoming)?.unwrap_or_default();
     let Merged { holds, committed, .. } = &mut retained.files;
     withhold::record(repo, holds, &[&rules, &incoming], committed)?;
     Ok(retained)
@@ -163,14 +168,14 @@ impl Retained {
         let mut limits = BTreeMap::new();
         for base in earlier {
             let limit = match super::policy::merge(repo, [*base, Some(old), Some(new)], moves)? {
-                Resolved::Clean(Some(it)) if withhold::policy_of(repo, Some(it))?.is_some() => it,
+                Resolved::Clean(Some(it)) if policies::parse(repo, Some(it))?.is_some() => it,
                 _ => old,
             };
             limits.insert(limit.id, limit);
         }
         let mut lowest = new;
         for limit in limits.into_values() {
-            let Some(lower) = withhold::lower_policy(repo, lowest, limit)? else {
+            let Some(lower) = policies::lower(repo, lowest, limit)? else {
                 let both = resolve::side_by_side(&repo.bytes(old)?, &repo.bytes(new)?);
                 self.files.conflicts.insert(policy::PATH.into(), repo.store(&both)?);
                 break;
@@ -207,7 +212,7 @@ impl Retained {
             self.copies.insert(copy, old);
         }
         // A withdrawn edit may have hidden the fact, or been a redaction.
-        let mut comes_back = old.is_some() && withhold::served(repo, path, old, policy)?.is_none();
+        let mut comes_back = old.is_some() && policies::served(repo, path, old, policy)?.is_none();
         for version in earlier.iter().flatten() {
             let text = repo.bytes(*version)?;
             comes_back |=

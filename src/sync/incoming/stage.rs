@@ -19,7 +19,7 @@ use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, RenameFlags};
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
-use super::conflict_copy;
+use super::{conflict_copy, renames};
 use crate::sync::git::repo::{self, Repo, Version};
 use crate::sync::git::work_tree::{self, Raw};
 use crate::sync::outgoing::ledgers;
@@ -34,6 +34,12 @@ pub struct Step {
     pub path: Vec<u8>,
     pub expected: Option<Version>,
     pub wanted: Option<Version>,
+}
+
+impl Step {
+    pub fn adds_fact(&self) -> bool {
+        self.expected.is_none() && renames::inside_facts(&self.path).is_some()
+    }
 }
 
 /// A step that was begun. The file `name` on the stage is its draft, or what that displaced.
@@ -86,10 +92,12 @@ impl<'r> Stage<'r> {
 
     /// Writes out the new versions, so that putting them in place takes no time.
     pub fn prepare(&mut self, steps: &[Step]) -> Result<()> {
-        for (path, version) in steps.iter().filter_map(|step| Some((&step.path, step.wanted?))) {
-            if !self.drafts.contains_key(&(path.clone(), version)) {
+        for step @ Step { path, .. } in steps {
+            if let Some(version) = step.wanted
+                && !self.drafts.contains_key(&(path.clone(), version))
+            {
                 let name = self.new_name();
-                self.write_draft(&name, path, version)?;
+                self.write_draft(&name, step, version)?;
                 self.drafts.insert((path.clone(), version), name);
             }
         }
@@ -106,7 +114,8 @@ impl<'r> Stage<'r> {
         self.names.to_string()
     }
 
-    fn write_draft(&self, name: &str, path: &[u8], version: Version) -> Result<()> {
+    fn write_draft(&self, name: &str, step: &Step, version: Version) -> Result<()> {
+        let path = &step.path;
         work_tree::refuse_filter(self.repo, path)?;
         // A sync that was killed before it listed its drafts may have used this name.
         self.folder.remove(name)?;
@@ -125,7 +134,11 @@ impl<'r> Stage<'r> {
         let mode = old.map_or(fs::fstat(&file)?.st_mode, |old| old.st_mode) & 0o666;
         let executable = if version.mode == repo::EXECUTABLE { (mode & 0o444) >> 2 } else { 0 };
         fs::fchmod(&file, Mode::from_raw_mode(mode | executable))?;
-        Ok(file.sync_all()?)
+        // A power cut can only leave a new fact empty, which a sync names and never sends.
+        if !step.adds_fact() {
+            file.sync_all()?;
+        }
+        Ok(())
     }
 
     fn put_all(&mut self, steps: &[Step]) -> Result<()> {

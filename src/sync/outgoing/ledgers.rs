@@ -5,9 +5,10 @@
 //! to be pushed, so that it never holds up a revocation or a new line.
 
 use std::io;
+use std::process::Stdio;
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use doss_engine::vault::folder::Folder;
 use doss_engine::vault::{check, ledger};
 use doss_gate::diagnostic::Code;
@@ -17,6 +18,7 @@ use rustix::fs::{FileType, OFlags};
 use super::commit::{Committed, Scope};
 use super::select::Changed;
 use crate::sync::git::repo::{self, Changes, Repo, Upstream, Version};
+use crate::sync::git::timeout::Timeout;
 use crate::sync::git::{changed, program};
 use crate::sync::incoming::apply::Plan;
 use crate::sync::incoming::resolve::resolve;
@@ -164,7 +166,6 @@ pub fn store_large(repo: &Repo, folder: &Folder, name: &[u8]) -> Result<Version>
 pub fn write_large(repo: &Repo, version: Version, file: &std::fs::File) -> Result<()> {
     let mut git = program::git();
     git.current_dir(repo.vault.path()).args(["cat-file", "blob", &version.id.to_string()]);
-    let done = git.stdout(file.try_clone()?).output()?;
-    ensure!(done.status.success(), "{}", String::from_utf8_lossy(&done.stderr).trim());
-    Ok(())
+    let timeout = Timeout::of(Trigger::Command);
+    program::run_between(&mut git, Stdio::null(), file.try_clone()?, &timeout).map(drop)
 }

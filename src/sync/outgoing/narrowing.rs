@@ -15,9 +15,8 @@ use crate::sync::forget::tombstone;
 use crate::sync::git::repo::{self, Changes, Repo, Version};
 use crate::sync::git::{changed, work_tree};
 use crate::sync::incoming::renames;
-use crate::sync::{SyncRun, Trigger, follow, withhold};
-
-const POLICY: &[u8] = policy::PATH.as_bytes();
+use crate::sync::policies::POLICY;
+use crate::sync::{SyncRun, Trigger, follow, policies};
 
 pub struct Sent {
     /// The policy also has changes that take nothing away, and those stay here.
@@ -62,7 +61,7 @@ fn select(repo: &Repo) -> Result<Selection> {
     let mut selection = Selection::default();
     let to_send = if gives_less(repo, Some(on_disk), Some(committed))? {
         selection.left.insert(POLICY.into());
-        withhold::lower_policy(repo, committed, on_disk)?
+        policies::lower(repo, committed, on_disk)?
             .context("it cannot be parted from the other changes to policy.yaml")?
     } else {
         on_disk
@@ -76,16 +75,16 @@ fn select(repo: &Repo) -> Result<Selection> {
 /// the new one does not reach. This deletes it there, until a sync brings the new name.
 fn former_names(repo: &Repo, on_disk: Version, to_send: Version) -> Result<Changes> {
     let changed = changed::candidates(repo, &[doss_engine::vault::FACTS.as_bytes()])?;
-    if changed.iter().all(|path| repo.root.stat(path).is_ok()) {
+    if changed.len() < 2 {
         return Ok(Changes::new());
     }
     let head = repo.tree(repo.head()?)?;
     let draft = repo.tree(Some(work_tree::snapshot(repo, head.as_ref(), changed)?))?;
-    let here = withhold::policy_of(repo, Some(on_disk))?.unwrap_or_default();
-    let there = withhold::policy_of(repo, Some(to_send))?.unwrap_or_default();
+    let here = policies::parse(repo, Some(on_disk))?.unwrap_or_default();
+    let there = policies::parse(repo, Some(to_send))?.unwrap_or_default();
     let comparison = Comparison::new(&here, &there, Timestamp::now());
     let mut moved = renames::in_vault(repo, head.as_ref(), draft.as_ref())?;
-    moved.retain(|(old, new)| withhold::gains(&comparison, new, old));
+    moved.retain(|(old, new)| policies::gains(&comparison, new, old));
     Ok(moved.into_iter().map(|(old, _)| (old, None)).collect())
 }
 
@@ -146,7 +145,7 @@ fn narrows(repo: &Repo, before: &Tree, after: &Tree) -> Result<bool> {
 fn gives_less(repo: &Repo, old: Option<Version>, new: Option<Version>) -> Result<bool> {
     match (old, new) {
         (Some(old), Some(new)) if old.id != new.id => {
-            Ok(withhold::lower_policy(repo, old, new)?.is_none_or(|lower| lower.id != old.id))
+            Ok(policies::lower(repo, old, new)?.is_none_or(|lower| lower.id != old.id))
         }
         _ => Ok(old.is_some() && new.is_none()),
     }

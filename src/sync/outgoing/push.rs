@@ -15,7 +15,7 @@ use crate::sync::git::{changed, work_tree};
 use crate::sync::incoming::rewrite;
 use crate::sync::remote::network::{self, Update};
 use crate::sync::remote::turns;
-use crate::sync::{SyncRun, Trigger, dated_subject, status, withhold};
+use crate::sync::{SyncRun, Trigger, dated_subject, policies, status, withhold};
 
 const ATTEMPTS: usize = 8;
 
@@ -142,7 +142,7 @@ impl SyncRun {
         if repo::same(on_disk.version, committed) {
             return Ok(());
         }
-        let options = withhold::policy_of(repo, committed)?.unwrap_or_default().reading;
+        let options = policies::parse(repo, committed)?.unwrap_or_default().reading;
         facts.retain(|path, version| {
             let version = repo::fact_path(path).zip(*version);
             !version.is_some_and(|(path, it)| {
@@ -153,11 +153,11 @@ impl SyncRun {
             return Ok(());
         }
         let is_whole = !on_disk.is_being_written && !select::has_policy_copy(repo);
-        let on_disk = withhold::policy_of(repo, on_disk.version.filter(|_| is_whole))?;
-        if let Some((on_disk, committed)) = on_disk.zip(withhold::policy_of(repo, committed)?) {
+        let on_disk = policies::parse(repo, on_disk.version.filter(|_| is_whole))?;
+        if let Some((on_disk, committed)) = on_disk.zip(policies::parse(repo, committed)?) {
             let comparison = Comparison::new(&on_disk, &committed, Timestamp::now());
             let hides_more = comparison.cohorts.iter().any(|cohort| cohort.reads_more());
-            if !hides_more && !facts.keys().any(|fact| withhold::gains(&comparison, fact, fact)) {
+            if !hides_more && !facts.keys().any(|fact| policies::gains(&comparison, fact, fact)) {
                 return Ok(());
             }
         }

@@ -2,8 +2,8 @@
 //! that a deleted token made.
 
 use anyhow::{Context, Result, anyhow, ensure};
+use doss_engine::vault::Vault;
 use doss_engine::vault::devices::{self, Device};
-use doss_engine::vault::{LOCAL, Vault};
 
 use super::address::Address;
 use super::github::GitHub;
@@ -68,17 +68,18 @@ fn record_on_remote(
     github: &GitHub,
     trigger: Trigger,
 ) -> Result<Option<Device>> {
-    let scratch = tempfile::tempdir_in(repo.vault.path().join(LOCAL))?;
     let url = Address::GitHub { slug: key.slug.clone(), token: None, over_ssh: false }.url();
-    clone::tips(&url, scratch.path(), Some(&github.token()), trigger)?;
-    let remote = git2::Repository::open_bare(scratch.path())?;
-    ensure!(!encrypted::is_removed_in(repo, &remote)?, Deactivated);
-    let branch = repo.upstream().context("the vault has no remote")?.branch;
-    let Ok(tip) = remote.find_reference(&format!("refs/heads/{branch}")) else { return Ok(None) };
-    let (tree, id) = (tip.peel_to_tree()?, &key.device.id);
-    let Some(version) = repo::version_in(Some(&tree), devices::path_of(id).as_bytes()) else {
-        return Ok(None);
-    };
-    let record = Device::parse(&format!("{id}.yaml"), remote.find_blob(version.id)?.content());
-    record.map(Some).map_err(|fault| anyhow!("{fault}"))
+    clone::with_tips(&repo.vault, (&url, Some(&github.token())), trigger, |remote| {
+        ensure!(!encrypted::is_removed_in(repo, remote)?, Deactivated);
+        let branch = repo.upstream().context("the vault has no remote")?.branch;
+        let Ok(tip) = remote.find_reference(&format!("refs/heads/{branch}")) else {
+            return Ok(None);
+        };
+        let (tree, id) = (tip.peel_to_tree()?, &key.device.id);
+        let Some(version) = repo::version_in(Some(&tree), devices::path_of(id).as_bytes()) else {
+            return Ok(None);
+        };
+        let record = Device::parse(&format!("{id}.yaml"), remote.find_blob(version.id)?.content());
+        record.map(Some).map_err(|fault| anyhow!("{fault}"))
+    })
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use doss_engine::vault::devices::Device;
+use doss_engine::vault::drafts::Draft;
 
 use super::address::{Address, Slug, Token};
 use super::github::GitHub;
@@ -67,10 +68,10 @@ impl KeyPair {
     pub fn install(&self, repo: &Repo, github: &GitHub) -> Result<()> {
         let (public, id) = (self.private.with_added_extension("pub"), &self.device.id);
         if !self.private.exists() {
-            repo.root.make_folder(KEYS, 0o700).map_err(std::io::Error::from)?;
+            let keys = repo.root.make_folder(KEYS, 0o700).map_err(std::io::Error::from)?;
             // The private key gets its name last, so a kill never leaves it without its public half.
-            let scratch = tempfile::tempdir_in(repo.vault.path().join(KEYS))?;
-            let draft = scratch.path().join("key");
+            let scratch = Draft::folder(&keys)?;
+            let draft = repo.vault.path().join(KEYS).join(&scratch.name).join("key");
             keygen(&["-q", "-t", "ed25519", "-N", "", "-C", &format!("doss:{id}")], &draft)?;
             fs::rename(draft.with_added_extension("pub"), &public)?;
             fs::rename(draft, &self.private)?;

@@ -2,9 +2,10 @@
 
 use anyhow::Result;
 use doss_engine::vault::folder::Folder;
+use doss_engine::vault::git;
 use doss_gate::fact::owners_copy::OwnersCopy;
 use doss_gate::names;
-use git2::{Delta, DiffFile, DiffFindOptions, DiffOptions, Repository, Tree};
+use git2::{Delta, DiffFile, DiffOptions, Repository, Tree};
 
 const SHORT_BYTES: usize = 1 << 10;
 const MOST_COMPARED: usize = 50;
@@ -25,15 +26,15 @@ pub fn between(
         Some(new) => repository.diff_tree_to_tree(Some(old), Some(new), Some(&mut options))?,
         None => repository.diff_tree_to_workdir(Some(old), Some(&mut options))?,
     };
-    diff.find_similar(Some(DiffFindOptions::new().renames(true).for_untracked(true)))?;
-    let note = |file: DiffFile| {
-        let path = file.path()?.strip_prefix(area).ok()?.to_str()?;
+    let renamed = git::find_renames(&mut diff)?;
+    let note = |path: &str| {
+        let path = path.strip_prefix(area)?.strip_prefix('/')?;
         names::strip_markdown_extension(path)?;
         (!path.split('/').any(names::is_ignored)).then(|| path.to_owned())
     };
     let of = |status| diff.deltas().filter(move |delta| delta.status() == status);
-    let moved = of(Delta::Renamed).filter_map(|it| note(it.old_file()).zip(note(it.new_file())));
-    let mut moves = Vec::from_iter(moved);
+    let mut moves =
+        Vec::from_iter(renamed.iter().filter_map(|(old, new)| note(old).zip(note(new))));
 
     // Git compares whole lines, and many a fact is one line that was reworded as it moved.
     let short_text = |file: DiffFile| {
@@ -42,7 +43,7 @@ pub fn between(
             Err(_) => root.read(file.path_bytes()?, SHORT_BYTES).ok()?.bytes,
         };
         let text = OwnersCopy::of(&bytes).text.filter(|_| bytes.len() <= SHORT_BYTES)?;
-        Some((note(file)?, text))
+        Some((note(file.path()?.to_str()?)?, text))
     };
     let gone = of(Delta::Deleted).take(MOST_COMPARED).filter_map(|it| short_text(it.old_file()));
     let added = of(Delta::Added).chain(of(Delta::Untracked)).take(MOST_COMPARED);

@@ -1,0 +1,88 @@
+//! Holds a text that one side took elsewhere, in a way that the merge cannot follow.
+
+use anyhow::Result;
+use doss_engine::compare::Comparison;
+use doss_engine::vault::holds::steps;
+use doss_gate::policy::Policy;
+use jiff::Timestamp;
+
+use super::holds::from_everyone;
+use super::merge::Judge;
+use crate::edit::merge::moves::{BASE, MERGED, OURS};
+use crate::sync::git::repo::{self, Changes, Version};
+use crate::sync::incoming::merge::Merged;
+use crate::sync::policies::gains;
+
+impl Judge<'_> {
+    /// A copy must not carry a text away from what the other side did to hide it.
+    pub(super) fn copies(&self, side: usize, merged: &mut Merged) -> Result<()> {
+        let (repo, now) = (self.repo, Timestamp::now());
+        let (at, other_at) = (OURS + side, OURS + 1 - side);
+        let [base_tree, tree, other_tree] = [BASE, at, other_at].map(|it| self.trees[it]);
+        let mut changes = repo.changes(base_tree, tree)?;
+        changes.retain(|path, _| repo::fact_path(path).is_some());
+        if changes.len() < 2 {
+            return Ok(());
+        }
+        let (other, result, nothing) =
+            (self.sides[1 - side], self.results[side], Policy::default());
+        let [narrowing, escape, readers] =
+            [(other, self.base), (other, result), (&nothing, result)]
+                .map(|(before, after)| Comparison::new(before, after, now));
+        let is_edited = |old: &[u8]| {
+            let there = repo::version_in(other_tree, self.path_at(other_at, (BASE, old)));
+            !repo::same(there, repo::version_in(base_tree, old))
+        };
+        let is_narrowed = |old: &[u8]| gains(&narrowing, self.path_at(other_at, (BASE, old)), old);
+        let sources = changes.keys().filter(|old| repo::version_in(base_tree, old).is_some());
+        let sources = Vec::from_iter(sources.filter(|old| is_edited(old) || is_narrowed(old)));
+        for (old, new) in self.copied(at, &sources, &changes)? {
+            let (there, path) =
+                (self.path_at(other_at, (BASE, old)), self.path_at(MERGED, (at, new)));
+            let [before, here, theirs] =
+                [base_tree, tree, other_tree].map(|it| repo::version_in(it, new));
+            if theirs.is_some() && (before.is_none() || repo::same(here, theirs)) {
+                // Both sides put it there.
+            } else if is_edited(old) && gains(&readers, there, path) {
+                merged.holds.extend(from_everyone(path, here));
+            } else if gains(&escape, there, path) {
+                merged.holds.extend(self.as_seen(&[1 - side], [there; 2], path, here));
+            }
+        }
+        Ok(())
+    }
+
+    /// Each of `sources`, with each other fact among the `changes` of the side at position `at`
+    /// that may have its text. One that went with no sign of where may be any new fact, reworded.
+    fn copied<'c>(
+        &self,
+        at: usize,
+        sources: &[&'c Vec<u8>],
+        changes: &'c Changes,
+    ) -> Result<Vec<(&'c [u8], &'c [u8])>> {
+        if sources.is_empty() {
+            return Ok(Vec::new());
+        }
+        let in_base = |path: &[u8]| repo::version_in(self.trees[BASE], path);
+        let old_ids = Vec::from_iter(sources.iter().filter_map(|old| Some(in_base(old)?.id)));
+        let written =
+            changes.iter().filter_map(|(path, version)| Some((path, version.as_ref()?.id)));
+        let (written, ids): (Vec<_>, Vec<_>) = written.unzip();
+        let bytes = |id| self.repo.bytes(Version { id, mode: repo::FILE });
+        let pairs = steps::pair((&old_ids, &ids), bytes, |index| bytes(ids[index]))?;
+        let mut pairs =
+            Vec::from_iter(pairs.into_iter().map(|(old, new)| (&**sources[old], &**written[new])));
+
+        let is_lost = |old: &&&Vec<u8>| {
+            changes[**old].is_none()
+                && self.path_at(at, (BASE, old)) == ***old
+                && pairs.iter().all(|(from, _)| from != **old)
+        };
+        let lost = Vec::from_iter(sources.iter().filter(is_lost));
+        for new in written.iter().filter(|new| self.version_at(BASE, (at, new)).is_none()) {
+            pairs.extend(lost.iter().map(|old| (old.as_slice(), new.as_slice())));
+        }
+        pairs.retain(|(old, new)| self.path_at(at, (BASE, old)) != *new);
+        Ok(pairs)
+    }
+}

@@ -1,0 +1,15 @@
+//! Keeps G7: no tree that a sync commits or puts on disk shows a text to anyone whom the owner did
+//! not mean to see it.
+//!
+//! Each text is judged by the policy that stood beside it when the owner last had it. If it would
+//! gain, a commit leaves the widening behind, and a merge holds the fact.
+
+mod commit;
+mod copies;
+mod holds;
+mod merge;
+mod merged_policy;
+
+pub use commit::before_commit;
+pub use holds::{from_everyone, know_rules, record};
+pub use merge::after_merge;
