@@ -157,7 +157,44 @@ def many_readers(doss: Path, scratch: Path) -> Result:
     return memory(measure, int(report.read_text().split()[-1]) / 1024, 128)
 
 
+def reports(doss: Path, scratch: Path) -> Iterator[Result]:
+    """A report that kept its rows in memory would take twice as much for twice the lines."""
+    vault = Vault(doss, scratch / "reports", FACTS)
+    fact = fact_path(0)[5:-3]
+
+    def peaks(lines: int) -> list[float]:
+        store(vault, lines, True)
+        commands = (("log", "--summary"), ("explain", "area0"), ("explain", "area0", "--json"))
+        of_many = max(peak_mebibytes(vault, *command) for command in commands)
+        [file] = (vault.path / "ledger").iterdir()
+        with file.open("w") as ledger:
+            ledger.writelines(line(serial * FACTS) for serial in range(lines))
+        return [of_many, peak_mebibytes(vault, "history", fact)]
+
+    names = ("`log --summary` and `explain TOPIC`", "`history`")
+    for name, long, short in zip(names, peaks(LINES), peaks(LINES // 2)):
+        result = f"{long:.0f} MiB, {long / short:.2f}× that of half"
+        yield Result(f"Memory of {name}, {LINES:,} lines", result, "≤ 1.2×", long <= 1.2 * short)
+
+
+def room(doss: Path, scratch: Path) -> Result:
+    vault = Vault(doss, scratch / "room", FACTS)
+    listeners = [f"kordi:user{index}" for index in range(200)]
+    vault.write_policy(members=listeners)
+
+    def ledger_bytes(others: list[str]) -> int:
+        vault.doss("context", "--all", "--for", listeners[0], *(f"--with={it}" for it in others))
+        return sum(file.stat().st_size for file in (vault.path / "ledger").iterdir())
+
+    alone = ledger_bytes([])
+    share = (ledger_bytes(listeners[1:]) - alone) / (alone * len(listeners))
+    measure = "The ledger of a room of 200"
+    return Result(measure, f"{share:.3f}× a line for each listener", "≤ 0.1×", share <= 0.1)
+
+
 def measures(doss: Path, scratch: Path) -> Iterator[Timing | Result]:
     yield from stored(doss, scratch)
+    yield from reports(doss, scratch)
+    yield room(doss, scratch)
     yield revocation(doss, scratch)
     yield many_readers(doss, scratch)

@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::iter;
 
+use anyhow::Result;
 use clap::builder::styling::{AnsiColor, Style};
 use doss_gate::policy::Level;
 use doss_gate::text::printable;
@@ -89,4 +90,11 @@ pub fn print(rows: &[Vec<Cell>]) {
 pub fn print_lines(lines: impl IntoIterator<Item = impl Display>) {
     let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
     let _ = lines.into_iter().try_for_each(|line| writeln!(out, "{line}"));
+}
+
+/// The same, up to the first failure.
+pub fn try_print_lines(lines: impl Iterator<Item = Result<impl Display>>) -> Result<()> {
+    let mut outcome = Ok(());
+    print_lines(lines.map_while(|line| line.map_err(|why| outcome = Err(why)).ok()));
+    outcome
 }

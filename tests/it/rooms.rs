@@ -93,6 +93,42 @@ fn mcp_and_context_record_a_read_for_each_listener() {
 }
 
 #[test]
+fn a_rooms_read_is_one_line_and_every_report_names_each_listener() {
+    let scratch = vault();
+    scratch.write("policy.yaml", scratch.read("policy.yaml").replace("[k:b]", "[k:b, k:+1]"));
+    scratch.doss(&[&["context", "--with", "k:+1"], &ROOM[..], &["home"]].concat()).succeeds();
+    let stored = String::from_iter(files_in(&scratch.vault.join("ledger")).into_values());
+    let line: serde_json::Value = serde_json::from_str(&stored).unwrap();
+    assert_eq!([&line["to"], &line["with"]], ["k:a", "e:jo@acme k:+1 k:b"]);
+    // Another tool's `with` names no listener.
+    let other =
+        json!({"level": "full", "shared": "x", "to": "k:a", "ts": line["ts"], "with": "tea"});
+    scratch.write("ledger/other.log", format!("{other}\n"));
+    assert!(scratch.ledger().contains(&{
+        let mut listed = other;
+        (listed["device"], listed["changed"]) = (json!("other"), json!(null));
+        listed
+    }));
+
+    let (everyone, json) = (["e:jo@acme", "k:+1", "k:a", "k:b"], |args: &[&str]| {
+        scratch.doss(&[args, &["--json"]].concat()).succeeds().json()
+    });
+    for reads in [
+        json(&["log", "--summary"]),
+        json(&["explain", "home"])["reads"].take(),
+        json(&["history", "home"])[0]["reads"].take(),
+    ] {
+        let mut named = crate::mcp::column(&reads, "requester");
+        named.sort();
+        assert_eq!(named, everyone);
+    }
+    let one = json(&["log", "--who", "k:+1"]);
+    assert_eq!([&one[0]["to"], &one[0]["to_exact"]], ["k:x_1", "k:+1"]);
+    assert!(one[1].is_null() && one[0].get("with").is_none(), "{one}");
+    scratch.doss(&["log", "--who", "acme"]).says("e:jo@acme").says("1 disclosure(s)");
+}
+
+#[test]
 fn a_host_names_a_rooms_listeners_in_headers() {
     let scratch = vault();
     let (server, token) = (scratch.serve(&[]), scratch.token(&["--platform", "k"]));

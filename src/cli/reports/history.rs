@@ -4,11 +4,11 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use doss_engine::vault::{AREAS, FACTS, Vault, time};
-use doss_gate::policy::Level;
 use doss_gate::text::printable;
 use doss_gate::topic::Topic;
 
 use crate::cli::args::values;
+use crate::cli::table;
 use crate::owner::reports::history::{self, Place, Version};
 use crate::terminal;
 
@@ -44,12 +44,15 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
     if args.json {
         terminal::say_json(&versions)?;
     } else {
-        say!("{}", Vec::from_iter(versions.iter().map(|it| describe(it, &topic))).join("\n\n"));
+        for (at, version) in versions.iter().enumerate() {
+            table::print_lines((at > 0).then_some(""));
+            show(version, &topic)?;
+        }
     }
     Ok(ExitCode::SUCCESS)
 }
 
-fn describe(version: &Version, asked: &Topic) -> String {
+fn show(version: &Version, asked: &Topic) -> Result<()> {
     let Version { says, since, commit, found_in, topic, deleted, reads, .. } = version;
     let mut heading = match found_in {
         Some(Place::Commit) => format!("commit {:.12}", commit.as_deref().unwrap_or_default()),
@@ -61,8 +64,7 @@ fn describe(version: &Version, asked: &Topic) -> String {
     heading.extend(deleted.then_some(", since deleted"));
     let mut lines = vec![format!("{}  {heading}", time::local(*since))];
     let mut field = |label: &str, values: Vec<String>| {
-        let labels = [format!("{label}:")].into_iter().chain(std::iter::repeat(String::new()));
-        lines.extend(labels.zip(values).map(|(label, value)| format!("  {label:<11} {value}")));
+        lines.extend(labels(label).zip(values).map(|(label, value)| label + &value));
     };
     let or_nobody = |list: Vec<_>| if list.is_empty() { vec!["nobody".to_owned()] } else { list };
     for (label, value) in [
@@ -79,22 +81,31 @@ fn describe(version: &Version, asked: &Topic) -> String {
     if matches!(found_in, Some(Place::Commit | Place::File)) {
         field("visible to", or_nobody(viewers(version)));
     }
-    let mut parts = Vec::new();
-    for text in reads.iter().filter(|it| it.level == Level::Full).flat_map(|it| &it.text) {
-        if !parts.contains(&text) {
-            parts.push(text);
-            let lines = text.trim().lines().map(Into::into).collect();
-            field(&format!("served {}", parts.len()), lines);
-        }
+    let rough = says.rough.as_deref();
+    let parts = Vec::from_iter(reads.texts().iter().filter(|it| Some(it.trim_end()) != rough));
+    for (number, text) in (1..).zip(&parts) {
+        field(&format!("served {number}"), text.trim().lines().map(Into::into).collect());
     }
-    let reads = reads.iter().map(|read| {
-        let part = parts.iter().position(|part| Some(*part) == read.text.as_ref());
-        let part = part.map_or(String::new(), |at| format!("  (served {})", at + 1));
+    field("read by", Vec::from_iter(reads.is_empty().then(|| "nobody".to_owned())));
+    let reads = labels("read by").zip(reads.iter()).map(|(label, read)| {
+        let read = read?;
+        let served = parts.iter().position(|part| Some(*part) == read.text.as_ref());
+        let served = served.map_or(String::new(), |at| format!("  (served {})", at + 1));
+        let part = if read.part { "  (a part)" } else { "" };
         let by_hand = if read.exact { "" } else { "  (recorded by hand)" };
-        format!("{}  {:<5} {}{part}{by_hand}", read.ts, read.level, read.requester)
+        Ok(format!(
+            "{label}{}  {:<5} {}{served}{part}{by_hand}",
+            read.ts, read.level, read.requester
+        ))
     });
-    field("read by", or_nobody(reads.collect()));
-    Vec::from_iter(lines.iter().map(|line| printable(line.trim_end()))).join("\n")
+    let lines = lines.into_iter().map(Ok).chain(reads);
+    table::try_print_lines(lines.map(|line| line.map(|it| printable(it.trim_end()).into_owned())))
+}
+
+/// What leads each line of a field.
+fn labels(label: &str) -> impl Iterator<Item = String> + use<> {
+    let labels = [format!("{label}:")].into_iter().chain(std::iter::repeat(String::new()));
+    labels.map(|label| format!("  {label:<11} "))
 }
 
 /// Enough of a text to find it by, further down.

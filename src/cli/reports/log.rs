@@ -208,9 +208,10 @@ impl<F: FnMut(&Entry) -> bool> Serialize for Listing<'_, F> {
 fn row(entry: &Entry, outdated: &Outdated) -> String {
     let Entry { ts, device, to, level, topic, note, .. } = entry;
     let note = if note.is_empty() { String::new() } else { format!("  ({note})") };
+    let part = entry.part().map(|part| format!("  [part: bytes {part}]")).unwrap_or_default();
     let token = entry.token().map(|id| format!("  [token {id}]")).unwrap_or_default();
     let mark = if outdated.is_outdated(entry) == Some(true) { "  [changed since]" } else { "" };
-    format!("{ts}  {device:<12} {to:<16} {level:<5} {topic}{note}{token}{mark}")
+    format!("{ts}  {device:<12} {to:<16} {level:<5} {topic}{note}{part}{token}{mark}")
 }
 
 /// Prints a row for each person, and returns how many records there were.
@@ -222,7 +223,7 @@ fn summarize(snapshot: &Snapshot, wanted: impl Fn(&Entry) -> bool, json: bool) -
         }
     };
     terminal::with_progress(READING, || snapshot.each(add))?;
-    let totals = summary.totals();
+    let totals = summary.totals()?;
     if json {
         terminal::say_json(&totals)?;
     } else if !totals.is_empty() {

@@ -24,7 +24,7 @@ use super::disk::Disk;
 use super::manifest::{self, ManifestCache};
 use super::roster::Term;
 use super::shared::{Listening, News, Shared, now};
-use crate::vault::ledger;
+use crate::vault::ledger::{self, Excerpt};
 use crate::view::{self, Manifest};
 
 #[derive(Clone)]
@@ -152,14 +152,26 @@ impl<M: Mode> Session<M> {
         uid: u32,
         wait_for: WaitFor,
     ) -> Result<io::Result<Option<M::Text>>, Pending> {
+        self.try_read_part(path, uid, wait_for, |_| Some(None))
+    }
+
+    /// `choose` gives the part to record, or `None` if the text is not wanted after all.
+    fn try_read_part(
+        &self,
+        path: &str,
+        uid: u32,
+        wait_for: WaitFor,
+        choose: impl FnOnce(&str) -> Option<Option<Excerpt>>,
+    ) -> Result<io::Result<Option<M::Text>>, Pending> {
         let granted = self.ask((Access::Revalidated, wait_for), |gate, now| {
             let text = now.text(gate, path)?;
             Ok(text.map(|text| (text, now.source().root(), now.rules.policy.clone())))
         })?;
         let Some((disclosed, root, policy)) = &granted.flatten() else { return Ok(Ok(None)) };
-        let (to, policy_hash) = (self.room.listeners(), &policy.hash);
+        let Some(part) = choose(disclosed.text()) else { return Ok(Ok(None)) };
+        let (to, policy_hash, token) = (self.room.listeners(), &policy.hash, self.token.as_deref());
         let read =
-            ledger::Read { to, uid, path, disclosed, policy_hash, token: self.token.as_deref() };
+            ledger::Read { to, uid, path, disclosed, part: part.as_ref(), policy_hash, token };
         let recorded = M::release(&self.shared, root, &read);
         wait_for.or(recorded.map(|audited| audited.map(Some)), Err(io::ErrorKind::TimedOut.into()))
     }

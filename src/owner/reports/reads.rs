@@ -1,14 +1,14 @@
 //! Who has read a fact.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 use anyhow::{Result, anyhow};
-use doss_engine::vault::ledger::{self, Outdated};
+use doss_engine::vault::ledger::{self, Count, Outdated, Rows, Spool, Tally};
 use doss_engine::vault::{Vault, rules};
 use doss_gate::policy::{Level, Policy};
 use doss_gate::topic::Topic;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// Whose records are wanted.
 pub enum Who {
@@ -47,7 +47,7 @@ impl Who {
 }
 
 /// All the records of one fact going to one requester at one level.
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Reads {
     pub requester: String,
     pub topic: String,
@@ -60,23 +60,21 @@ pub struct Reads {
 }
 
 /// Who has had the facts at or under `scope`, deleted ones included. By topic and requester.
-pub fn reads(vault: &Vault, scope: &Topic) -> Result<Vec<Reads>> {
-    let (outdated, mut latest) = (Outdated::new(vault)?, BTreeMap::new());
+pub fn reads(vault: &Vault, scope: &Topic) -> Result<Rows<Reads>> {
+    let outdated = Outdated::new(vault)?;
+    let mut tally = Tally::new(|(sum, changed): &mut (Count, _), (count, later)| {
+        *changed = if sum.latest <= count.latest { later } else { *changed };
+        sum.add(count);
+    });
     ledger::Snapshot::take(vault)?.each(|entry| {
         let topic = Topic::of_folder(&entry.topic);
         if topic.is_within(scope) {
-            let key = (topic, entry.to.to_string(), entry.level);
-            let (count, at, last) = latest.entry(key).or_insert((0, entry.instant, None));
-            *count += 1;
-            if *at <= entry.instant {
-                *at = entry.instant;
-                *last = Some((entry.ts.to_string(), outdated.is_outdated(entry)));
-            }
+            let key = (topic.to_string(), entry.to.to_string(), entry.level);
+            tally.add(key, (Count::of(entry), outdated.is_outdated(entry)));
         }
     })?;
-    let reads = latest.into_iter().filter_map(|((topic, requester, level), (count, _, last))| {
-        let (last, changed) = last?;
-        Some(Reads { requester, topic: topic.to_string(), level, count, last, changed })
-    });
-    Ok(reads.collect())
+    Spool::default().store(tally.sorted()?.map(|row| {
+        let ((topic, requester, level), (Count { reads: count, last, .. }, changed)) = row?;
+        Ok(Reads { requester, topic, level, count, last, changed })
+    }))
 }

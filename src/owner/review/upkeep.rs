@@ -16,7 +16,7 @@ use serde::Serialize;
 
 use super::{Effort, Item, Kind, Names, Subject, stale};
 use crate::owner::assistant::checkpoints;
-use crate::owner::reports::reads;
+use crate::owner::reports::reads::{self, Reads};
 
 const MANY_SUGGESTED: usize = 5;
 const MANY_NOTES: usize = 50;
@@ -129,22 +129,29 @@ fn problem(problem: &Diagnostic) -> Item {
 
 /// An item for each fact that has changed or gone since someone last read it.
 fn outdated(vault: &Vault) -> Result<Vec<Item>> {
-    let mut reads = reads::reads(vault, &Topic::everything())?;
-    reads.sort_by_cached_key(|read| {
-        (read.last.parse::<Timestamp>().ok(), read.changed != Some(true))
-    });
-    let mut last_reads = BTreeMap::<_, BTreeMap<_, _>>::new();
-    for read in reads {
-        let last = (read.changed == Some(true)).then_some(read.last);
-        last_reads.entry(read.topic).or_default().insert(read.requester, last);
-    }
-    let items = last_reads.into_iter().filter_map(|(topic, mut readers)| {
+    let rows = reads::reads(vault, &Topic::everything())?;
+    let (mut rows, mut items) = (rows.iter().peekable(), Vec::new());
+    while let Some(first) = rows.next().transpose()? {
+        let (topic, mut reads) = (first.topic.clone(), vec![first]);
+        while let Some(row) = rows.next_if(|row| row.as_ref().is_ok_and(|it| it.topic == topic)) {
+            reads.push(row?);
+        }
+        reads.sort_by_cached_key(|read| {
+            (read.last.parse::<Timestamp>().ok(), read.changed != Some(true))
+        });
+        let last =
+            |read: Reads| (read.requester, (read.changed == Some(true)).then_some(read.last));
+        let mut readers = BTreeMap::new();
+        readers.extend(reads.into_iter().map(last));
         readers.retain(|_, last| last.is_some());
-        let (path, why) = (format!("{FACTS}/{topic}.md"), "has changed or gone since they read it");
-        let item = item(Chore::Outdated, &path, why, serde_json::json!(readers));
-        (!readers.is_empty()).then(|| Item { readers: readers.into_keys().collect(), ..item })
-    });
-    Ok(items.collect())
+        if !readers.is_empty() {
+            let why = "has changed or gone since they read it";
+            let path = format!("{FACTS}/{topic}.md");
+            let item = item(Chore::Outdated, &path, why, serde_json::json!(readers));
+            items.push(Item { readers: readers.into_keys().collect(), ..item });
+        }
+    }
+    Ok(items)
 }
 
 /// Each file in `self/` and `peers/` but the requests, by its path in the vault.

@@ -7,6 +7,7 @@ use std::rc::Rc;
 
 use anyhow::{Result, ensure};
 use doss_engine::compare::{Cohort, Comparison, Someone};
+use doss_engine::vault::ledger::Rows;
 use doss_gate::policy::Level;
 use doss_gate::topic::Topic;
 use jiff::Timestamp;
@@ -23,7 +24,7 @@ use crate::terminal::{self, Streamed};
 struct TopicJson<'s, F> {
     topic: &'s Topic,
     facts: F,
-    reads: &'s [Reads],
+    reads: &'s Rows<Reads>,
 }
 
 #[derive(Serialize)]
@@ -42,7 +43,7 @@ struct Reader<'s> {
 pub fn show(
     state: &VaultState,
     scope: &Topic,
-    reads: &[Reads],
+    reads: &Rows<Reads>,
     now: Timestamp,
     json: bool,
 ) -> Result<()> {
@@ -83,8 +84,7 @@ pub fn show(
         let lines = Vec::from_iter(rows.iter().map(|row| columns.line(row))).join("\n");
         run.iter().map(move |topic| columns.line(&[Cell::new(topic, HEADING)]) + "\n" + &lines)
     }));
-    show_reads(reads);
-    Ok(())
+    show_reads(reads)
 }
 
 /// Everyone whom a rule on `topic` covers, sorted.
@@ -102,17 +102,18 @@ fn readers<'s>(state: &VaultState, cohorts: &'s [Cohort], topic: &Topic) -> Vec<
     readers
 }
 
-fn show_reads(reads: &[Reads]) {
-    let title = if reads.is_empty() { "nobody has read it" } else { "read by" };
-    let mut rows = vec![Vec::new(), vec![Cell::new(title, HEADING)]];
-    rows.extend(reads.iter().map(|read| {
-        vec![
+fn show_reads(reads: &Rows<Reads>) -> Result<()> {
+    let row = |read: Reads| {
+        [
             Cell::plain(format!("  {}", read.requester)),
             Cell::level(read.level),
             Cell::plain(&read.topic),
             Cell::plain(format!("{} time(s), last {}", read.count, read.last)),
             Cell::new(if read.changed == Some(true) { "[changed since]" } else { "" }, ALERT),
         ]
-    }));
-    table::print(&rows);
+    };
+    let title = if reads.is_empty() { "nobody has read it" } else { "read by" };
+    table::print(&[Vec::new(), vec![Cell::new(title, HEADING)]]);
+    let columns = Columns::fit(reads.iter().map_while(Result::ok).map(row));
+    table::try_print_lines(reads.iter().map(|read| Ok(columns.line(&row(read?)))))
 }

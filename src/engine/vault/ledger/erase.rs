@@ -1,6 +1,7 @@
 //! What the ledger keeps of a forgotten fact: that it was read, but nothing of its text.
 
 use doss_gate::topic::Topic;
+use serde_json::Map;
 
 use super::Entry;
 
@@ -11,7 +12,7 @@ pub fn without_texts(lines: &[u8], is_forgotten: &dyn Fn(&Topic) -> bool) -> Vec
     for line in lines.split_inclusive(|&byte| byte == b'\n') {
         match Entry::parse("", line.trim_ascii()) {
             Ok(entry) if is_forgotten(&Topic::of_file(&entry.topic)) => {
-                let mut keys = entry.keys();
+                let mut keys: Map<_, _> = serde_json::from_slice(line).unwrap_or_default();
                 keys.shift_remove("sha256");
                 keys.insert("note".into(), "".into());
                 kept.extend(format!("{}\n", serde_json::Value::from(keys)).into_bytes());
@@ -30,7 +31,7 @@ mod tests {
     fn only_the_lines_of_the_forgotten_topic_change_and_a_second_pass_changes_nothing() {
         let line = |topic: &str, rest: &str| {
             format!(
-                r#"{{"level":"full",{rest}"shared":"{topic}","to":"k:a","ts":"2026-01-31T09:00:00Z"}}"#
+                r#"{{"level":"full",{rest}"shared":"{topic}","to":"k:a","ts":"2026-01-31T09:00:00Z","with":"k:b"}}"#
             )
         };
         let (read, other) = (r#""note":"182,000","sha256":"ab","#, "not a record\r\n");

@@ -8,8 +8,11 @@ use doss_gate::topic::Topic;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::vault::ledger::alphabet;
+use super::{Excerpt, alphabet};
 use crate::vault::time;
+
+/// How much of a line may name other listeners. The Go tool reads lines of up to 64 KiB.
+const MAX_WITH_BYTES: usize = 48 << 10;
 
 /// One disclosure.
 pub struct Record<'a> {
@@ -31,6 +34,22 @@ pub struct Reading<'a> {
     pub sha256: &'a str,
     pub policy_hash: &'a str,
     pub token: Option<&'a str>,
+    /// The others in the room.
+    pub with: &'a [&'a Requester],
+    pub part: Option<&'a Excerpt>,
+}
+
+/// A room's listeners, in as few groups as fit a line each.
+pub(super) fn groups<'r>(listeners: &'r [&Requester]) -> impl Iterator<Item = &'r [&'r Requester]> {
+    let mut bytes = 0;
+    listeners.chunk_by(move |_, next| {
+        // An escape takes up to six bytes.
+        let escapes = next.as_str().matches(['<', '>', '&', '"', '\\']).count();
+        bytes += next.as_str().len() + 5 * escapes + 1;
+        let fits = bytes <= MAX_WITH_BYTES;
+        bytes = if fits { bytes } else { 0 };
+        fits
+    })
 }
 
 impl Record<'_> {
@@ -41,6 +60,8 @@ impl Record<'_> {
             id: Option<&'a str>,
             level: Level,
             note: &'a str,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            part: Option<String>,
             #[serde(skip_serializing_if = "Option::is_none")]
             policy_hash: Option<&'a str>,
             #[serde(skip_serializing_if = "Option::is_none")]
@@ -58,14 +79,18 @@ impl Record<'_> {
             uid: Option<String>,
             #[serde(skip_serializing_if = "Option::is_none")]
             via: Option<&'a str>,
+            #[serde(skip_serializing_if = "String::is_empty")]
+            with: String,
         }
         let shared = alphabet::fold_topic(self.topic.as_str());
         let to = alphabet::fold_requester(self.to.parts());
         let reading = self.reading.as_ref();
+        let with = reading.iter().flat_map(|reading| reading.with).map(|other| other.as_str());
         let line = Line {
             id: reading.map(|reading| reading.id),
             level: self.level,
             note: self.note,
+            part: reading.and_then(|reading| reading.part).map(Excerpt::to_string),
             policy_hash: reading.map(|reading| reading.policy_hash),
             sha256: reading.map(|reading| reading.sha256),
             shared: &shared,
@@ -76,6 +101,7 @@ impl Record<'_> {
             ts: time::local(self.at),
             uid: reading.map(|reading| reading.uid.to_string()),
             via: reading.map(|reading| reading.via),
+            with: Vec::from_iter(with).join(" "),
         };
         let mut json = serde_json::to_string(&line).expect("a line holds only text");
         if memchr::memchr3(b'<', b'>', b'&', json.as_bytes()).is_some() {

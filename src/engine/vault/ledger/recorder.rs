@@ -4,7 +4,7 @@
 //! Lock order: `journal`, the journal's file lock, `today`. A read that is already recorded takes
 //! only the last, under which nothing waits for another process.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::time::Duration;
@@ -16,8 +16,9 @@ use doss_gate::topic::Topic;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
+use super::Excerpt;
 use super::journal::Journal;
-use super::line::{Reading, Record};
+use super::line::{self, Reading, Record};
 use super::locator::Locator;
 use super::texts::KeptText;
 use crate::vault::FACTS;
@@ -25,16 +26,18 @@ use crate::vault::folder::Folder;
 
 /// How many records are remembered, in about 26 MiB. Past it all are forgotten, as at midnight,
 /// which costs repeated lines and loses none.
-const REMEMBERED: u32 = 1 << 20;
+const REMEMBERED: usize = 1 << 20;
 
 /// One text going to everyone who will hear it.
 pub struct Read<'a> {
-    /// Each gets a line of their own.
+    /// They share a line.
     pub to: &'a [Requester],
     pub uid: u32,
     /// Relative to `self/`.
     pub path: &'a str,
     pub disclosed: &'a Disclosed,
+    /// What is sent of it, if not all. Another part is another read.
+    pub part: Option<&'a Excerpt>,
     pub policy_hash: &'a str,
     /// The id of the bearer token that asked. A read with another token is another read.
     pub token: Option<&'a str>,
@@ -53,7 +56,7 @@ type Key = [u32; 3];
 struct Today {
     /// Since the epoch, in UTC.
     day: i64,
-    /// Each record's serial number. A hash map would hold two tables while it grows.
+    /// The serial number of each record's line. A hash map would hold two tables while it grows.
     recorded: BTreeMap<Key, u32>,
     /// A keyed hash of each topic and text that has gone into the journal.
     texts: BTreeSet<u64>,
@@ -85,7 +88,7 @@ impl Recorder {
             let [a, b] = self
                 .keys
                 .each_ref()
-                .map(|it| it.hash_one((to.as_str(), &topic, offer, read.token)));
+                .map(|it| it.hash_one((to.as_str(), &topic, offer, read.part, read.token)));
             [a as u32, (a >> 32) as u32, b as u32]
         };
         if read.to.iter().all(|to| self.today.lock().has(root, now, key_of(to))) {
@@ -95,15 +98,14 @@ impl Recorder {
         let sha256 = text::sha256_hex(read.disclosed.bytes());
         let (mut lines, mut written) = (String::new(), Vec::new());
         let mut today = self.today.lock();
-        if today.day != day_of(now) || today.next_serial >= REMEMBERED {
+        if today.day != day_of(now) || today.recorded.len() >= REMEMBERED {
             *today = Today::new(root, now)?;
         }
-        for (to, key) in read.to.iter().map(|to| (to, key_of(to))) {
-            // Another thread may have recorded it meanwhile, and a listener may be named twice.
-            if today.has(root, now, key) || written.iter().any(|(known, _)| *known == key) {
-                continue;
-            }
-            let serial = today.next_serial + written.len() as u32;
+        // Another thread may have recorded it meanwhile, and a listener may be named twice.
+        let mut named = HashSet::new();
+        let mut listeners = Vec::from_iter(read.to);
+        listeners.retain(|to| named.insert(*to) && !today.has(root, now, key_of(to)));
+        for (serial, group) in (today.next_serial..).zip(line::groups(&listeners)) {
             let id = &today.locator.id(serial);
             let reading = Some(Reading {
                 id,
@@ -112,10 +114,12 @@ impl Recorder {
                 sha256: &sha256,
                 policy_hash: read.policy_hash,
                 token: read.token,
+                with: &group[1..],
+                part: read.part,
             });
-            let level = offer.level();
+            let (to, level) = (group[0], offer.level());
             lines += &Record { at: now, to, topic: &topic, level, note: "", reading }.to_line();
-            written.push((key, serial));
+            written.push((serial, group));
         }
         if written.is_empty() {
             return Ok(false);
@@ -131,9 +135,9 @@ impl Recorder {
         journal.append(root, lines.as_bytes(), wait_for)?;
         let mut today = self.today.lock();
         today.texts.insert(text_key);
-        for (key, serial) in written {
+        for (serial, group) in written {
             today.next_serial = serial + 1;
-            today.recorded.insert(key, serial);
+            today.recorded.extend(group.iter().map(|to| (key_of(to), serial)));
             today.locator.note_written(root, serial);
         }
         Ok(true)

@@ -72,7 +72,8 @@ impl Snapshot {
         Ok(Self { root, sources })
     }
 
-    /// Visits every record, in no particular order. Fails at a bad line.
+    /// Visits every record, in no particular order, and a room's once for each listener. Fails at a
+    /// bad line.
     pub fn each(&self, mut visit: impl FnMut(&Entry)) -> Result<()> {
         self.each_with_key(|entry, _| visit(entry))
     }
@@ -103,7 +104,12 @@ impl Snapshot {
                 let line = lines.next().with_context(|| format!("cannot read {}", source.path))?;
                 let Some(line) = line.map(<[u8]>::trim_ascii) else { break };
                 match Entry::parse(&source.device, line) {
-                    Ok(entry) => visit(&entry, (entry.instant.as_microsecond(), position)),
+                    Ok(entry) => {
+                        entry.each_listener(|entry| {
+                            visit(entry, (entry.instant.as_microsecond(), position));
+                            None::<()>
+                        });
+                    }
                     // The reader of a journal line that was cut short never got the fact.
                     Err(_) if line.is_empty() || source.journal.is_some() => {}
                     Err(why) => {
@@ -147,9 +153,16 @@ impl<F: FnMut(&Entry) -> bool> Selection<'_, F> {
                 lines::read_first(file.as_ref().with_context(changed)?, bytes, &mut line)?;
                 let entry = Entry::parse(&source.device, line.trim_ascii()).ok();
                 let entry = entry.with_context(changed)?;
-                ensure!(entry.instant.as_microsecond() == time && (self.wanted)(&entry), changed());
-                if let Some(reason) = visit(&entry) {
-                    return Ok(Some(reason));
+                ensure!(entry.instant.as_microsecond() == time, changed());
+                let mut was_wanted = false;
+                let reason = entry.each_listener(|entry| {
+                    let is_wanted = (self.wanted)(entry);
+                    was_wanted |= is_wanted;
+                    is_wanted.then(|| visit(entry))?
+                });
+                ensure!(was_wanted, changed());
+                if reason.is_some() {
+                    return Ok(reason);
                 }
             }
             if !self.has_more {
@@ -161,10 +174,14 @@ impl<F: FnMut(&Entry) -> bool> Selection<'_, F> {
 
     /// Replaces `keys` with the ones that follow them.
     fn advance(&mut self) -> Result<()> {
-        let (after, mut last) = (self.keys.last().copied(), None);
+        let (after, mut last, mut previous) = (self.keys.last().copied(), None, None);
         self.keys.clear();
         self.snapshot.each_with_key(|entry, key| {
             if !(self.wanted)(entry) || Some(key) <= after || last.is_some_and(|last| key > last) {
+                return;
+            }
+            // A room's listeners share their line's key.
+            if previous.replace(key) == Some(key) {
                 return;
             }
             self.keys.push(key);

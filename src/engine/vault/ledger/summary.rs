@@ -1,22 +1,13 @@
 //! What each requester has read, in sum.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::hash::{BuildHasher, RandomState};
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
 
-use jiff::Timestamp;
-use serde::Serialize;
+use super::{Entry, Tally};
 
-use super::Entry;
+pub struct Summary(Tally<(String, String), Count>);
 
-#[derive(Default)]
-pub struct Summary {
-    totals: BTreeMap<String, Total>,
-    /// A hash of each requester and topic that were seen together. The names would not fit.
-    pairs: BTreeSet<u64>,
-    hasher: RandomState,
-}
-
-#[derive(Default, Serialize)]
+#[derive(Serialize)]
 pub struct Total {
     pub requester: String,
     /// How many different topics.
@@ -24,27 +15,58 @@ pub struct Total {
     pub reads: usize,
     /// The time of the last, as it is stored.
     pub last: String,
-    #[serde(skip)]
-    latest: Option<Timestamp>,
+}
+
+/// How many records there are of something, and when the last was made.
+#[derive(Serialize, Deserialize)]
+pub struct Count {
+    pub reads: usize,
+    /// As it is stored.
+    pub last: String,
+    /// The same, in microseconds.
+    pub latest: i64,
+}
+
+impl Count {
+    pub fn of(entry: &Entry) -> Self {
+        Self { reads: 1, last: entry.ts.to_string(), latest: entry.instant.as_microsecond() }
+    }
+
+    pub fn add(&mut self, other: Self) {
+        let reads = self.reads + other.reads;
+        if self.latest <= other.latest {
+            *self = other;
+        }
+        self.reads = reads;
+    }
+}
+
+impl Default for Summary {
+    fn default() -> Self {
+        Self(Tally::new(Count::add))
+    }
 }
 
 impl Summary {
     pub fn add(&mut self, entry: &Entry) {
-        let total = match self.totals.get_mut(&*entry.to) {
-            Some(total) => total,
-            None => self.totals.entry(entry.to.to_string()).or_default(),
-        };
-        total.reads += 1;
-        total.facts +=
-            usize::from(self.pairs.insert(self.hasher.hash_one((&entry.to, &entry.topic))));
-        if total.latest <= Some(entry.instant) {
-            total.latest = Some(entry.instant);
-            (*entry.ts).clone_into(&mut total.last);
-        }
+        self.0.add((entry.to.to_string(), entry.topic.to_string()), Count::of(entry));
     }
 
     /// By requester.
-    pub fn totals(self) -> Vec<Total> {
-        self.totals.into_iter().map(|(requester, total)| Total { requester, ..total }).collect()
+    pub fn totals(self) -> Result<Vec<Total>> {
+        let mut totals = Vec::<(String, usize, Count)>::new();
+        for row in self.0.sorted()? {
+            let ((requester, _), count) = row?;
+            match totals.last_mut().filter(|(last, ..)| *last == requester) {
+                Some((_, facts, sum)) => {
+                    *facts += 1;
+                    sum.add(count);
+                }
+                None => totals.push((requester, 1, count)),
+            }
+        }
+        let total =
+            |(requester, facts, Count { reads, last, .. })| Total { requester, facts, reads, last };
+        Ok(totals.into_iter().map(total).collect())
     }
 }

@@ -2,11 +2,11 @@
 
 mod kept;
 mod lineage;
+mod readers;
 mod renames;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::convert::Infallible;
-use std::sync::Arc;
 
 use anyhow::Result;
 use doss_engine::compare::{self, Someone};
@@ -21,6 +21,8 @@ use doss_gate::topic::Topic;
 use jiff::Timestamp;
 use kept::Kept;
 use lineage::{Lineage, Sighting, Tracer};
+pub use readers::Readers;
+use readers::Sorter;
 use serde::{Serialize, Serializer};
 
 use super::pieces::TagRuling;
@@ -47,8 +49,7 @@ pub struct Version {
     /// Whether the fact was deleted after this version.
     pub deleted: bool,
     pub visible_to: Vec<Viewer>,
-    /// Oldest first.
-    pub reads: Vec<Read>,
+    pub reads: Readers,
     #[serde(skip)]
     hashes: Vec<(Level, String)>,
 }
@@ -74,21 +75,6 @@ pub struct Viewer {
     pub without: Vec<TagRuling>,
 }
 
-#[derive(Serialize)]
-pub struct Read {
-    pub requester: String,
-    pub level: Level,
-    pub ts: String,
-    pub device: String,
-    /// False for a record made by hand, which has no hash and is placed by its time.
-    pub exact: bool,
-    /// What was served, where that was not the version's whole text.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub text: Option<Arc<str>>,
-    #[serde(skip)]
-    instant: Timestamp,
-}
-
 /// Newest first. A topic that a fact has moved away from stands for that fact.
 pub fn versions(vault: &Vault, area: &'static str, topic: &Topic) -> Result<Vec<Version>> {
     let is_under_git = git::folder(vault.path()).is_some();
@@ -112,7 +98,8 @@ pub fn versions(vault: &Vault, area: &'static str, topic: &Topic) -> Result<Vec<
     let kept = Kept::of(&root, area, lineage.former_topics.keys().chain([&topic]))?;
     kept.add_saved_versions(&mut versions);
     name_superseded(&mut versions);
-    let mut unknown = BTreeMap::new();
+    // The versions that only a read tells of are put after the known ones, at first.
+    let (known, mut unknown, mut reads) = (versions.len(), BTreeMap::new(), Sorter::new());
     Snapshot::take(vault)?.each(|entry| {
         let read_topic = Topic::of_folder(&entry.topic);
         let left = lineage.former_topics.get(&read_topic).filter(|_| read_topic != topic);
@@ -120,30 +107,26 @@ pub fn versions(vault: &Vault, area: &'static str, topic: &Topic) -> Result<Vec<
             return;
         }
         let hash = entry.sha256();
-        let read = Read {
-            requester: entry.to.to_string(),
-            level: entry.level,
-            ts: entry.ts.to_string(),
-            device: entry.device.to_owned(),
-            exact: hash.is_some(),
-            text: hash.as_deref().and_then(|hash| kept.served(hash)),
-            instant: entry.instant,
-        };
+        let served = hash.as_deref().and_then(|hash| kept.served(hash));
         // After the move, the old topic may be another fact's.
         let is_ours = left.is_none_or(|left| entry.instant <= *left);
-        match version_read(&versions, entry, hash.as_deref()).filter(|_| is_ours || read.exact) {
-            Some(index) => versions[index].add(read),
+        let found = version_read(&versions[..known], entry, hash.as_deref());
+        let at = match found.filter(|_| is_ours || hash.is_some()) {
+            Some(at) => at,
             None if is_ours => {
-                let new = || Version::as_served(&read, read_topic);
-                let version = unknown.entry(hash).or_insert_with(new);
-                version.since = version.since.min(entry.instant);
-                version.add(read);
+                let at = *unknown.entry(hash).or_insert_with(|| {
+                    versions.push(Version::as_served(entry, served.as_deref(), read_topic));
+                    versions.len() - 1
+                });
+                versions[at].since = versions[at].since.min(entry.instant);
+                at
             }
-            None => {}
-        }
+            None => return,
+        };
+        reads.add((at, &mut versions[at]), entry, served);
     })?;
-    unknown.into_values().for_each(|version| insert_by_time(&mut versions, version));
-    versions.iter_mut().for_each(|version| version.reads.sort_by_key(|read| read.instant));
+    reads.hand_to(&mut versions)?;
+    versions.split_off(known).into_iter().for_each(|it| insert_by_time(&mut versions, it));
     versions.reverse();
     Ok(versions)
 }
@@ -162,33 +145,25 @@ impl Version {
             topic,
             deleted: false,
             visible_to: Vec::new(),
-            reads: Vec::new(),
+            reads: Readers::default(),
         }
     }
 
     /// Its body, its rough value as that is served, and whatever else its readers got.
     pub fn texts(&self) -> impl Iterator<Item = String> {
         let rough = self.says.rough.iter().map(|rough| format!("{rough}\n"));
-        let parts = self.reads.iter().filter_map(|read| read.text.as_deref().map(Into::into));
+        let parts = self.reads.texts().iter().map(|text| text.to_string());
         self.says.text.iter().cloned().chain(rough).chain(parts)
     }
 
-    /// A version of which no more is known than what `read` got.
-    fn as_served(read: &Read, topic: Topic) -> Self {
-        let (mut says, text) = (OwnersCopy::default(), read.text.as_deref());
-        match read.level {
+    /// A version of which no more is known than the text that the gate gave.
+    fn as_served(entry: &Entry, text: Option<&str>, topic: Topic) -> Self {
+        let mut says = OwnersCopy::default();
+        match entry.level {
             Level::Rough => says.rough = text.map(|text| text.trim_end().into()),
             _ => says.text = text.map(Into::into),
         }
-        Self::new(says, read.instant, topic, text.map(|_| Place::Ledger))
-    }
-
-    fn add(&mut self, mut read: Read) {
-        if let (Level::Rough, Some(rough), true) = (read.level, &self.says.rough, read.exact) {
-            read.text.get_or_insert_with(|| format!("{rough}\n").into());
-        }
-        read.text.take_if(|text| self.says.text.as_deref() == Some(text));
-        self.reads.push(read);
+        Self::new(says, entry.instant, topic, text.map(|_| Place::Ledger))
     }
 }
 

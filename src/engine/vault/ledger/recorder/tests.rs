@@ -7,7 +7,7 @@ use doss_gate::policy::Policy;
 use rustix::fs::{FlockOperation, flock};
 
 use super::super::fixture::Fixture;
-use super::super::{JOURNAL, settle};
+use super::super::{JOURNAL, Snapshot, settle};
 use super::*;
 
 const LEDGER: &str = "ledger/here.log";
@@ -45,6 +45,7 @@ impl Recording {
             uid: 0,
             path: "a.md",
             disclosed: &disclosed(text),
+            part: None,
             policy_hash: "",
             token: None,
         };
@@ -78,7 +79,7 @@ fn a_repeated_read_is_recorded_again_on_each_utc_day() {
 }
 
 #[test]
-fn each_listener_gets_one_line() {
+fn the_listeners_who_had_not_heard_it_share_one_line() {
     let served = Recording::new();
     served.read("one");
     for written in [true, false] {
@@ -87,7 +88,24 @@ fn each_listener_gets_one_line() {
     }
     let journal = served.vault.read(JOURNAL);
     assert_eq!(journal.matches("\"one\"").count(), 1, "the text is kept once");
-    assert_eq!(["\"k:p\"", "\"k:q\"", "\"k:r\""].map(|id| journal.matches(id).count()), [1; 3]);
+    assert_eq!(["k:p", "k:q", "k:r"].map(|id| journal.matches(id).count()), [1; 3]);
+    assert_eq!(journal.matches("\"to\"").count(), 2);
+    assert!(!served.try_read(NOON, &["k:r"], "one").expect("recorded"));
+}
+
+#[test]
+fn a_huge_room_takes_several_lines_that_the_go_tool_can_read_and_loses_no_listener() {
+    let served = Recording::new();
+    let room = Vec::from_iter((0..3000).map(|at| format!("k:<{at}>&\"\\@example.org")));
+    let read = || served.try_read(NOON, &Vec::from_iter(room.iter().map(|it| &**it)), "one");
+    assert!(read().expect("recorded"));
+    served.settle();
+    assert!(!read().expect("recorded"));
+    let lengths = Vec::from_iter(served.vault.read(LEDGER).lines().map(str::len));
+    assert!(lengths.len() < 5 && lengths.iter().all(|len| *len < 64 << 10), "{lengths:?}");
+    let (snapshot, mut heard) = (Snapshot::take(&served.vault.vault).expect("taken"), Vec::new());
+    snapshot.each(|entry| heard.push(entry.to.to_string())).expect("read");
+    assert_eq!(heard, room);
 }
 
 #[test]
