@@ -18,6 +18,7 @@ from functools import cache, partial
 from pathlib import Path
 
 import holds as holding
+import pages
 import search as searching
 import serving
 from lab import CAT, REQUESTER, Vault, fact_path, fact_text, medians, seconds, shell
@@ -326,6 +327,14 @@ def remotes(vaults: Vaults) -> None:
         ratio(measure, 10_000, ours, plain, "a plain remote", most)
 
 
+def ui(vaults: Vaults) -> None:
+    for it in pages.measures(vaults(0).doss_path, vaults(0).home.parent):
+        size = f"; {it.page_bytes >> 10} KiB"
+        ratio(
+            f"Page `{it.page}`", pages.FACTS, it.of_page, it.of_command, f"`{it.command}`", 2, size
+        )
+
+
 def main() -> None:
     parts = (
         reading,
@@ -346,6 +355,7 @@ def main() -> None:
         holds,
         remotes,
         changes,
+        ui,
     )
     names = [part.__name__ for part in parts]
     parser = argparse.ArgumentParser(prog="scripts/bench")

@@ -36,6 +36,7 @@ mod sandbox;
 mod sync;
 #[cfg(target_os = "linux")]
 mod sys;
+mod ui;
 mod when;
 
 #[cfg(test)]

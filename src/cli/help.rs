@@ -16,7 +16,7 @@ use super::{Cli, USAGE};
 const EVERYDAY: [(&str, &[&str]); 4] = [
     ("Keep facts", &["init", "import", "sync", "forget"]),
     ("Decide who sees what", &["grant", "revoke", "tag", "review"]),
-    ("See for yourself", &["explain", "log"]),
+    ("See for yourself", &["ui", "explain", "log"]),
     ("Let someone's agent read", &["mount", "run"]),
 ];
 
@@ -24,7 +24,7 @@ const EVERYDAY: [(&str, &[&str]); 4] = [
 const GROUPS: [(&str, &[&str]); 9] = [
     ("Keep facts", &["init", "import", "mv", "forget", "model", "uninstall"]),
     ("Decide who sees what", &["grant", "revoke", "unset", "tag", "group", "review", "requests"]),
-    ("See for yourself", &["explain", "diff", "log", "history", "check", "doctor"]),
+    ("See for yourself", &["ui", "explain", "diff", "log", "history", "check", "doctor"]),
     ("Let someone's agent read", &["mount", "run", "mcp", "serve", "context", "view"]),
     ("Manage what is being served", &["mounts", "restart", "unmount", "token"]),
     ("Keep devices in step", &["sync", "devices", "deactivate", "remote"]),

@@ -11,6 +11,7 @@ mod review;
 mod rules;
 mod serving;
 mod table;
+mod ui;
 mod upkeep;
 
 use std::path::PathBuf;
@@ -67,6 +68,7 @@ enum Command {
     Log(log::Args),
     Requests(requests::Args),
     Review(review::Args),
+    Ui(ui::Args),
     Remember(remember::Args),
     History(history::Args),
     Grant(grant::Args),
@@ -133,6 +135,7 @@ fn run(Cli { vault, command }: Cli) -> Result<ExitCode> {
         Command::Log(args) => log::run(args, vault_path),
         Command::Requests(args) => requests::run(args, vault_path),
         Command::Review(args) => review::run(args, vault_path),
+        Command::Ui(args) => ui::run(args, vault_path),
         Command::Remember(args) => remember::run(args, vault_path),
         Command::History(args) => history::run(args, vault_path),
         Command::Grant(args) => grant::run(args, vault_path),

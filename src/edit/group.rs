@@ -3,6 +3,7 @@
 use anyhow::{Result, bail, ensure};
 use doss_gate::policy::member::Member;
 use doss_gate::policy::{Group, Policy};
+use doss_gate::requester::Requester;
 use doss_gate::{names, text};
 
 use super::{Edited, PolicyFile};
@@ -82,6 +83,12 @@ pub(super) fn with_own_group(file: &PolicyFile, who: &Member) -> Result<(PolicyF
         }
     };
     Ok((editor.finish()?, name))
+}
+
+/// The id that `group` is the own group of, if any.
+pub fn made_for(group: &Group) -> Option<&Requester> {
+    let only = group.members.first().filter(|_| group.members.len() == 1)?;
+    only.id().filter(|_| is_own_name(&group.name, only))
 }
 
 /// `name`, or else `name-2` and so on.

@@ -57,7 +57,7 @@ impl PolicyFile {
         Ok(Self { policy: Policy::parse(&bytes)?, bytes })
     }
 
-    fn text(&self) -> Result<String> {
+    pub fn text(&self) -> Result<String> {
         Ok(rule_file::decode(PATH, &self.bytes).map_err(invalid)?.into_owned())
     }
 

@@ -41,6 +41,7 @@ mod overview;
 mod post_edit;
 mod review;
 mod tidy;
+mod ui;
 
 // Explaining, MCP and search
 #[cfg(target_os = "linux")]

@@ -14,6 +14,7 @@ fn pages() -> Vec<(PathBuf, String)> {
 
 fn pages_in(root: &Path) -> Vec<(PathBuf, String)> {
     let docs = fs::read_dir(root.join("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let docs = docs.filter(|path| path.extension().is_some_and(|it| it == "md"));
     let pages = docs.chain(["README.md", "llms.txt"].map(|name| root.join(name)));
     pages.map(|page| (page.clone(), fs::read_to_string(page).unwrap())).collect()
 }

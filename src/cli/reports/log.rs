@@ -9,13 +9,12 @@ use doss_engine::vault::Vault;
 use doss_engine::vault::ledger::{self, Entry, Outdated, Record, Selection, Snapshot, Summary};
 use doss_gate::policy::Level;
 use doss_gate::text::printable;
-use doss_gate::topic::Topic;
 use serde::ser::{Error, Serialize, SerializeSeq, Serializer};
 
-use crate::cli::args::{values, when};
+use crate::cli::args::values;
 use crate::cli::table::{self, Cell, HEADING};
 use crate::owner::reports::VaultState;
-use crate::owner::reports::reads::Who;
+use crate::owner::reports::filter::{Filter, Typed};
 use crate::terminal;
 
 /// The Go tool reads lines of up to 64 KiB, and escaping can make a note six times as long.
@@ -105,24 +104,16 @@ fn record(args: &Args, vault: &Vault) -> Result<()> {
 }
 
 fn show(args: &Args, vault: &Vault) -> Result<()> {
-    let topic = args.topic.as_deref().map(values::topic).transpose()?;
-    let since = args.since.as_deref().map(|typed| when::since("--since", typed)).transpose()?;
-    let until = args.until.as_deref().map(|typed| when::until("--until", typed)).transpose()?;
-    ensure!(
-        since.zip(until).is_none_or(|(since, until)| since <= until),
-        "--until is before --since"
-    );
-    let who = args.who.as_deref().map(|typed| who(vault, typed));
+    let [who, device, topic, since, until] =
+        [&args.who, &args.device, &args.topic, &args.since, &args.until].map(Option::as_deref);
+    let filter = Filter::new(vault, Typed { who, device, topic, since, until })?;
+    filter.warning.iter().for_each(|warning| tell!("warning: {warning}"));
     let devices = RefCell::new(BTreeSet::new());
     let wanted = |entry: &Entry| {
         if !devices.borrow().contains(entry.device) {
             devices.borrow_mut().insert(entry.device.to_owned());
         }
-        who.as_ref().is_none_or(|who| who.includes(&entry.to))
-            && args.device.as_deref().is_none_or(|device| device == entry.device)
-            && topic.as_ref().is_none_or(|topic| Topic::of_folder(&entry.topic).is_within(topic))
-            && since.is_none_or(|since| entry.instant >= since)
-            && until.is_none_or(|until| entry.instant <= until)
+        filter.admits(entry)
     };
     let snapshot = Snapshot::take(vault)?;
     let count = match args.summary {
@@ -143,19 +134,12 @@ fn show(args: &Args, vault: &Vault) -> Result<()> {
             );
         }
     }
-    if let Some(topic) = topic.filter(|_| count == 0)
+    if let Some(topic) = filter.topic.filter(|_| count == 0)
         && let Some(typo) = VaultState::working(vault).ok().and_then(|it| it.misspelt_topic(&topic))
     {
         tell!("warning: {typo}");
     }
     Ok(())
-}
-
-/// A word that names no group matches no record, and is no error.
-fn who(vault: &Vault, typed: &str) -> Who {
-    let group = (!typed.contains(':')).then(|| Who::group(vault, typed));
-    let group = group.and_then(|group| group.map_err(|why| tell!("warning: {why}")).ok());
-    group.unwrap_or_else(|| Who::Id(typed.into()))
 }
 
 /// Prints each record as it is read, and returns how many there were.

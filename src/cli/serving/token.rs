@@ -100,7 +100,7 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
             };
             let (id, secret) = tokens.create(&holder, expiry(until)?)?;
             say!("{secret}");
-            tell!("created token {id} for {}; it is not shown again", speaks_for(&holder));
+            tell!("created token {id} for {holder}; it is not shown again");
         }
         Action::List { json } => list(&tokens, json)?,
         Action::Revoke { id } => say!("✓ revoked token {}", tokens.revoke(&id.join(" "))?),
@@ -141,7 +141,7 @@ fn row(token: &Token) -> Vec<Cell> {
         Some(client) => format!("{} {:?}", client.redirect_uri, client.name),
         None => "(bearer)".into(),
     };
-    let (holder, created) = (speaks_for(&token.holder), rfc3339(token.created_at));
+    let (holder, created) = (&token.holder, rfc3339(token.created_at));
     vec![
         Cell::plain(&token.id),
         Cell::plain(holder),
@@ -163,11 +163,4 @@ fn to_json(token: &Token) -> serde_json::Value {
         "invited": token.is_invitation(),
         "client": token.client(),
     })
-}
-
-fn speaks_for(holder: &Holder) -> String {
-    match holder {
-        Holder::Requester(requester) => requester.to_string(),
-        Holder::Platform(platform) => format!("anyone on {platform}"),
-    }
 }

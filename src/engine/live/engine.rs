@@ -34,7 +34,6 @@ impl Engine {
     }
 
     /// Goes on where a process that died left off. A sealed vault is served as sealed.
-    #[cfg(target_os = "linux")]
     pub fn resume(vault: &Vault, via: Option<&'static str>) -> Result<Self> {
         let engine = Self::watch(vault, native_watcher(vault)?, SealLog::Running(Vec::new()))?;
         engine.record_reads(via)?;

@@ -7,7 +7,7 @@ use doss_gate::fact::{self, Fact};
 use doss_gate::policy::{Level, Policy};
 
 use super::records::Variant;
-use crate::live::{Clearance, Granted, Session};
+use crate::live::{Clearance, Granted, Mode, Session};
 use crate::vault::folder::Folder;
 use crate::vault::survey::Survey;
 use crate::vault::{FACTS, Sealed, Vault, rules};
@@ -28,7 +28,7 @@ pub trait Corpus {
     ) -> Option<(Variant, Clearance, T)>;
 }
 
-impl Corpus for Session {
+impl<M: Mode> Corpus for Session<M> {
     const IS_GATED: bool = true;
 
     fn granted(&self) -> Option<Granted> {

@@ -27,7 +27,7 @@ use doss_gate::policy::Level;
 use doss_gate::topic::Topic;
 pub use owner::OwnerSearch;
 use question::Question;
-pub use searcher::{Searcher, best_topics, search_once};
+pub use searcher::{Searcher, best_topics, preview, search_once};
 use serde::Serialize;
 
 use crate::live::Session;

@@ -14,7 +14,7 @@ use super::index::{Index, Indexed};
 use super::model::{self, Encoder};
 use super::question::Question;
 use super::{Hit, Query, cache, document, rank, read};
-use crate::live::Session;
+use crate::live::{Preview, Session};
 use crate::progress::Progress;
 use crate::vault::Vault;
 use crate::vault::folder::Stamp;
@@ -89,6 +89,20 @@ pub fn search_once(
     let hits = shared.disclose(session, ranked, query.limit);
     shared.save();
     hits
+}
+
+/// For the owner: the paths of the facts that [`search_once`] would give. Records nothing.
+pub fn preview(
+    vault: &Vault,
+    session: &Session<Preview>,
+    query: &Query,
+    progress: &Progress,
+) -> Vec<String> {
+    let shared = Shared::new(vault);
+    let (view, encoder) = shared.index_now(session, progress);
+    shared.save();
+    let ranked = shared.rank(&view, &query.question, encoder.as_deref());
+    ranked.iter().take(query.limit).map(|(fact, _)| fact.path.to_string()).collect()
 }
 
 /// For the owner: the best topics for each query among all facts, whoever may see them.

@@ -25,7 +25,7 @@ use super::folder::Folder;
 use super::{Vault, local};
 use crate::dirs::BaseDir;
 
-const FOLDER: &str = "local/tokens";
+pub const FOLDER: &str = "local/tokens";
 /// Lets secret scanners and people recognise a token.
 const PREFIX: &str = "doss_";
 const SECRET_BYTES: usize = 32;
@@ -90,6 +90,15 @@ impl Holder {
         match self {
             Self::Requester(requester) => (Some(requester.to_string()), None),
             Self::Platform(platform) => (None, Some(platform.clone())),
+        }
+    }
+}
+
+impl std::fmt::Display for Holder {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Requester(requester) => requester.fmt(f),
+            Self::Platform(platform) => write!(f, "anyone on {platform}"),
         }
     }
 }

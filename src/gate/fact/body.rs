@@ -34,6 +34,11 @@ impl Body {
         Self { text: kept.into(), first_line, cuts }
     }
 
+    /// Each comment that was cut: where it would stand in the text, and where it was typed.
+    pub fn cuts(&self) -> impl Iterator<Item = (usize, Range<usize>)> {
+        self.cuts.iter().map(|cut| (cut.at, cut.range.clone()))
+    }
+
     /// The offset in the text for one in the body as it was typed.
     pub fn offset(&self, typed: usize) -> usize {
         let earlier = &self.cuts[..self.cuts.partition_point(|cut| cut.range.start < typed)];

@@ -4,8 +4,9 @@
 use serde::Serialize;
 
 use super::body::Body;
-use super::{comments, fence, frontmatter};
+use super::{Fact, comments, fence, frontmatter};
 use crate::policy::Level;
+use crate::policy::only_for::Tag;
 use crate::text;
 use crate::yaml::{Node, Source};
 
@@ -58,5 +59,36 @@ impl OwnersCopy {
             .flat_map(and_bare)
             .map(|it| (Level::Rough, format!("{}\n", it.trim())));
         full.chain(rough).map(|(level, text)| (level, text::sha256_hex(text))).collect()
+    }
+}
+
+/// A stretch of a body that each reader gets whole or not at all.
+pub struct Piece<'f> {
+    pub text: &'f str,
+    /// Whether it is a comment that is cut for everyone.
+    pub is_comment: bool,
+    /// A reader must be allowed each of these.
+    pub tags: Vec<&'f Tag>,
+}
+
+impl Fact {
+    /// Its [`Self::parts`] with the comments back in. `typed` is its [`OwnersCopy::text`].
+    pub fn pieces<'f>(&'f self, typed: &'f str) -> Vec<Piece<'f>> {
+        let (mut pieces, mut cuts, mut start) = (Vec::new(), self.body.cuts().peekable(), 0);
+        for (mut rest, tags) in self.parts() {
+            let mut add =
+                |text, is_comment| pieces.push(Piece { text, is_comment, tags: tags.clone() });
+            let end = start + rest.len();
+            while let Some((at, range)) = cuts.next_if(|(at, _)| *at <= end) {
+                let (before, after) = rest.split_at(at - start);
+                add(before, false);
+                add(typed.get(range).unwrap_or_default(), true);
+                (rest, start) = (after, at);
+            }
+            add(rest, false);
+            start = end;
+        }
+        pieces.retain(|piece| !piece.text.is_empty());
+        pieces
     }
 }

@@ -56,6 +56,13 @@ pub struct Diff<'s> {
     shifts: Vec<[Vec<Shift<'s>>; 2]>,
 }
 
+/// People who gain or lose alike.
+pub struct Batch<'d> {
+    pub who: Vec<&'d Someone>,
+    classes: &'d [Vec<&'d Topic>],
+    shifts: &'d [Shift<'d>],
+}
+
 /// What changes for one cohort in one class.
 struct Shift<'s> {
     class: usize,
@@ -153,15 +160,25 @@ impl<'s> Diff<'s> {
         self.requesters.iter().flat_map(move |(requester, cohort)| {
             let mut changes = Vec::new();
             for shift in &self.shifts[*cohort][direction as usize] {
-                let (Difference { from, to, starts }, until) = (shift.difference, shift.until);
-                changes.extend(self.classes[shift.class].iter().map(|&topic| {
-                    let (pieces, without) = (shift.pieces.clone(), shift.without.clone());
-                    Change { requester, topic, from, to, starts, until, pieces, without }
-                }));
+                let topics = self.classes[shift.class].iter();
+                changes.extend(topics.map(|topic| shift.of(requester, topic)));
             }
             changes.sort_by_key(|change| change.topic);
             changes
         })
+    }
+
+    /// The same in short: it costs no more for many people and facts than for few.
+    pub fn batches(&self, direction: Direction) -> Vec<Batch<'_>> {
+        let shifts = self.shifts.iter().map(|shifts| &shifts[direction as usize]);
+        let mut batches = Vec::from_iter(shifts.map(|shifts| Batch {
+            who: Vec::new(),
+            classes: &self.classes,
+            shifts,
+        }));
+        self.requesters.iter().for_each(|(who, cohort)| batches[*cohort].who.push(who));
+        batches.retain(|batch| !batch.shifts.is_empty());
+        batches
     }
 
     /// Everyone who gains or loses something.
@@ -175,6 +192,24 @@ impl<'s> Diff<'s> {
         let classes: BTreeSet<_> =
             self.shifts.iter().flatten().flatten().map(|it| it.class).collect();
         classes.into_iter().flat_map(|class| self.classes[class].iter().copied())
+    }
+}
+
+impl<'d> Batch<'d> {
+    /// One change, and all the facts that change so.
+    pub fn changes(&self) -> impl Iterator<Item = (Change<'d>, &'d [&'d Topic])> {
+        self.shifts.iter().map(|shift| {
+            let topics = &self.classes[shift.class][..];
+            (shift.of(self.who[0], topics[0]), topics)
+        })
+    }
+}
+
+impl<'s> Shift<'s> {
+    fn of(&self, requester: &'s Someone, topic: &'s Topic) -> Change<'s> {
+        let (Difference { from, to, starts }, until) = (self.difference, self.until);
+        let (pieces, without) = (self.pieces.clone(), self.without.clone());
+        Change { requester, topic, from, to, starts, until, pieces, without }
     }
 }
 

@@ -1,10 +1,13 @@
 //! The owner's reports on who gets what. They ask the gate and record nothing. Only `history`
-//! holds a fact's text.
+//! and `cuts` hold a fact's text.
 
+pub mod activity;
 mod classes;
 mod commit;
+pub mod cuts;
 pub mod diff;
 pub mod explain;
+pub mod filter;
 pub mod history;
 pub mod lines;
 pub mod pieces;
@@ -12,6 +15,7 @@ pub mod reads;
 mod served;
 pub mod shares;
 pub mod tags;
+mod tally;
 
 use std::collections::BTreeMap;
 use std::fs::File;

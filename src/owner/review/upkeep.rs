@@ -128,7 +128,7 @@ fn problem(problem: &Diagnostic) -> Item {
 }
 
 /// An item for each fact that has changed or gone since someone last read it.
-fn outdated(vault: &Vault) -> Result<Vec<Item>> {
+pub fn outdated(vault: &Vault) -> Result<Vec<Item>> {
     let rows = reads::reads(vault, &Topic::everything())?;
     let (mut rows, mut items) = (rows.iter().peekable(), Vec::new());
     while let Some(first) = rows.next().transpose()? {

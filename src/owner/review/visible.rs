@@ -92,8 +92,7 @@ pub fn passages(vault: &Vault, state: &VaultState, path: &str) -> Result<Vec<Pas
     let seen = comparer.seen(&fact).map_or(&[][..], |seen| &seen.texts);
     let mut earlier = HashMap::new();
     if !seen.is_empty() {
-        let versions = history::versions(vault, FACTS, fact.topic)?;
-        let texts = versions.iter().flat_map(history::Version::texts);
+        let texts = history::texts(vault, FACTS, fact.topic)?.into_iter();
         earlier.extend(texts.map(|text| (baseline::digest(&text), text)));
     }
     let passage = |((audience, _), (level, after)): (&(Audience, String), (Level, String))| {

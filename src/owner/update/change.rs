@@ -30,7 +30,6 @@ pub enum Change {
 }
 
 /// A change that is about to be saved.
-#[expect(dead_code)]
 pub struct Draft<'d> {
     pub old: &'d PolicyFile,
     pub new: &'d PolicyFile,

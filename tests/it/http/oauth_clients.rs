@@ -9,7 +9,7 @@ use std::sync::mpsc;
 use super::oauth::{invite, let_lapse, listed};
 use crate::mcp::vault;
 use crate::mcp_client::Link;
-use crate::support::{DEADLINE, PEDRO, has_program};
+use crate::support::{DEADLINE, PEDRO, chromium, skip};
 
 struct Assistant(Child);
 
@@ -70,10 +70,6 @@ fn the_python_client_connects_and_outlasts_a_restart_and_a_refresh_until_it_is_r
 #[test]
 fn the_typescript_client_does_the_same_with_its_code_entered_in_a_browser() {
     require!(in_repository("tests/node_modules").exists(), "what scripts/node-env installs");
-    let browser = ["chromium", "google-chrome"].into_iter().find(|name| has_program(name));
-    require!(browser.is_some(), "chromium");
-    let path = std::env::var_os("PATH").unwrap();
-    let mut places = std::env::split_paths(&path).map(|folder| folder.join(browser.unwrap()));
-    let browser = places.find(|place| place.is_file()).unwrap();
+    let Some(browser) = chromium() else { return skip("chromium") };
     connects_and_lasts_until_revoked("node", "tests/mcp/oauth_client.js", browser);
 }

@@ -41,6 +41,13 @@ pub fn has_program(name: &str) -> bool {
     std::env::split_paths(&std::env::var_os("PATH").unwrap()).any(|dir| dir.join(name).is_file())
 }
 
+pub fn chromium() -> Option<PathBuf> {
+    let folders = Vec::from_iter(std::env::split_paths(&std::env::var_os("PATH").unwrap()));
+    let places =
+        ["chromium", "google-chrome"].map(|name| folders.iter().map(move |it| it.join(name)));
+    places.into_iter().flatten().find(|place| place.is_file())
+}
+
 /// `quick`, or twenty times that when `DOSS_TEST_LONG` is set, and at most `DOSS_TEST_MAX_ROUNDS`.
 pub fn rounds(quick: usize) -> usize {
     let rounds = if std::env::var_os("DOSS_TEST_LONG").is_some() { quick * 20 } else { quick };

@@ -56,7 +56,7 @@ pub const FOLDER: &str = "ledger";
 /// The single ledger of early vaults, read as the device `legacy`.
 pub const LEGACY: &str = "ledger.log";
 pub const JOURNALS: &str = "local/journal";
-const JOURNAL: &str = "local/journal/reads.log";
+pub const JOURNAL: &str = "local/journal/reads.log";
 const MOVING: &str = "local/journal/moving.log";
 const APPEND: OFlags = OFlags::RDWR.union(OFlags::APPEND).union(OFlags::CREATE);
 

@@ -49,6 +49,10 @@ impl Kept {
         self.served.get(sha256).cloned()
     }
 
+    pub fn all_served(&self) -> impl Iterator<Item = &str> {
+        self.served.values().map(|text| &**text)
+    }
+
     /// Gives each of `versions`, oldest first, its writer, and adds those that git never saw.
     pub fn add_saved_versions(&self, versions: &mut Vec<Version>) {
         let (written, replaced): (Vec<_>, Vec<_>) =

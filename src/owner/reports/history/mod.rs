@@ -77,27 +77,7 @@ pub struct Viewer {
 
 /// Newest first. A topic that a fact has moved away from stands for that fact.
 pub fn versions(vault: &Vault, area: &'static str, topic: &Topic) -> Result<Vec<Version>> {
-    let is_under_git = git::folder(vault.path()).is_some();
-    let repository = is_under_git.then(|| git::open_history(vault.path())).transpose()?;
-    let root = vault.root()?;
-    let tracer =
-        Tracer { repository: repository.as_ref(), root: &root, area, now: Timestamp::now() };
-    let (mut topic, mut tried) = (topic.clone(), HashSet::new());
-    let mut lineage = tracer.trace(&topic)?;
-    while let Some((_, Some(next))) = &lineage.gone
-        && tried.insert(topic.clone())
-    {
-        topic = next.clone();
-        lineage = tracer.trace(&topic)?;
-    }
-    let mut versions = stored_versions(&tracer, &lineage)?;
-    let is_gone = lineage.sightings.first().is_some_and(|newest| newest.point.is_some());
-    if let Some(last) = versions.last_mut() {
-        last.deleted = is_gone;
-    }
-    let kept = Kept::of(&root, area, lineage.former_topics.keys().chain([&topic]))?;
-    kept.add_saved_versions(&mut versions);
-    name_superseded(&mut versions);
+    let Traced { topic, lineage, mut versions, kept } = trace(vault, area, topic)?;
     // The versions that only a read tells of are put after the known ones, at first.
     let (known, mut unknown, mut reads) = (versions.len(), BTreeMap::new(), Sorter::new());
     Snapshot::take(vault)?.each(|entry| {
@@ -131,6 +111,50 @@ pub fn versions(vault: &Vault, area: &'static str, topic: &Topic) -> Result<Vec<
     Ok(versions)
 }
 
+/// Every text that the fact is known to have had, or was served as. This reads no record.
+pub fn texts(vault: &Vault, area: &'static str, topic: &Topic) -> Result<Vec<String>> {
+    let Traced { versions, kept, .. } = trace(vault, area, topic)?;
+    let stored = versions.into_iter().flat_map(|Version { says, .. }| {
+        says.text.into_iter().chain(says.rough.map(|rough| format!("{rough}\n")))
+    });
+    Ok(stored.chain(kept.all_served().map(Into::into)).collect())
+}
+
+/// What is known of a fact without the records of its reads.
+struct Traced {
+    /// The last that it had.
+    topic: Topic,
+    lineage: Lineage,
+    /// Oldest first.
+    versions: Vec<Version>,
+    kept: Kept,
+}
+
+fn trace(vault: &Vault, area: &'static str, topic: &Topic) -> Result<Traced> {
+    let is_under_git = git::folder(vault.path()).is_some();
+    let repository = is_under_git.then(|| git::open_history(vault.path())).transpose()?;
+    let root = vault.root()?;
+    let tracer =
+        Tracer { repository: repository.as_ref(), root: &root, area, now: Timestamp::now() };
+    let (mut topic, mut tried) = (topic.clone(), HashSet::new());
+    let mut lineage = tracer.trace(&topic)?;
+    while let Some((_, Some(next))) = &lineage.gone
+        && tried.insert(topic.clone())
+    {
+        topic = next.clone();
+        lineage = tracer.trace(&topic)?;
+    }
+    let mut versions = stored_versions(&tracer, &lineage)?;
+    let is_gone = lineage.sightings.first().is_some_and(|newest| newest.point.is_some());
+    if let Some(last) = versions.last_mut() {
+        last.deleted = is_gone;
+    }
+    let kept = Kept::of(&root, area, lineage.former_topics.keys().chain([&topic]))?;
+    kept.add_saved_versions(&mut versions);
+    name_superseded(&mut versions);
+    Ok(Traced { topic, lineage, versions, kept })
+}
+
 impl Version {
     fn new(says: OwnersCopy, since: Timestamp, topic: Topic, found_in: Option<Place>) -> Self {
         Self {
@@ -147,13 +171,6 @@ impl Version {
             visible_to: Vec::new(),
             reads: Readers::default(),
         }
-    }
-
-    /// Its body, its rough value as that is served, and whatever else its readers got.
-    pub fn texts(&self) -> impl Iterator<Item = String> {
-        let rough = self.says.rough.iter().map(|rough| format!("{rough}\n"));
-        let parts = self.reads.texts().iter().map(|text| text.to_string());
-        self.says.text.iter().cloned().chain(rough).chain(parts)
     }
 
     /// A version of which no more is known than the text that the gate gave.
