@@ -291,7 +291,7 @@ def search(vaults: Vaults) -> None:
         with searching.server(vault) as ask:
             # It shares no word with any fact, so only the model can answer it.
             ours, other = medians(timed(ask, "which musical instrument does he own"), rg, runs=15)
-    ratio("A warm server's search, with the model", vault.size, ours, other, "`rg`", 0.5)
+    ratio("A warm server's search, with the model", vault.size, ours, other, "`rg`", 0.4)
     shutil.rmtree(vault.path / "local/search")
 
 

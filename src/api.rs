@@ -103,6 +103,8 @@ pub struct Fact {
     pub level: Level,
     /// The body, or the rough value and a newline.
     pub text: String,
+    /// Whether a search gave one passage of a longer fact. [`Session::read`] gives all of it.
+    pub part: bool,
 }
 
 /// Follows one session's view. Changes to what the requester may not see are never reported.
@@ -233,8 +235,8 @@ impl From<policy::Level> for Level {
 }
 
 impl From<RecordedFact> for Fact {
-    fn from(RecordedFact { topic, level, text }: RecordedFact) -> Self {
-        Self { topic: topic.as_str().into(), level: level.into(), text: text.to_string() }
+    fn from(RecordedFact { topic, level, text, part }: RecordedFact) -> Self {
+        Self { topic: topic.as_str().into(), level: level.into(), text: text.to_string(), part }
     }
 }
 

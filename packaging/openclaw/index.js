@@ -42,7 +42,9 @@ const text = (description) => ({ type: "string", description });
 /** @type {Record<string, {description: string, properties: object, required: string[]}>} */
 const TOOLS = {
   search_facts: {
-    description: "Find the facts about the owner that bear on a situation, with their text.",
+    description:
+      "Find the facts about the owner that bear on a situation, with their text. " +
+      "A result with `part: true` is one passage of a longer fact.",
     properties: {
       query: text("Words that describe what you need"),
       limit: { type: "integer", minimum: 1, maximum: 50 },

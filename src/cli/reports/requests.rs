@@ -3,7 +3,6 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail, ensure};
-use doss_engine::search;
 use doss_engine::vault::Vault;
 use doss_engine::vault::requests::{self, Inbox, NOTICE, Request};
 use doss_gate::policy::member::Member;
@@ -12,6 +11,7 @@ use doss_gate::text::printable;
 use crate::cli::args::values;
 use crate::cli::rules::update::{self, DryRun, Force};
 use crate::cli::table::{self, Cell, FAINT, HEADING};
+use crate::owner::assistant::recall::Recall;
 use crate::owner::review;
 use crate::owner::update::change::Change;
 use crate::owner::update::typed;
@@ -172,9 +172,8 @@ pub fn best_matches(vault: &Vault, waiting: &[Request]) -> Vec<String> {
         return Vec::new();
     }
     let needs = Vec::from_iter(waiting.iter().map(|request| &*request.need));
-    let search = |progress: &_| search::best_topics(vault, &needs, 3, progress);
+    let search = |progress: &_| Recall::new(vault).best_topics(&needs, 3, progress);
     let found = crate::terminal::with_changing_progress("searching", search);
     let found = found.inspect_err(|why| tell!("warning: no matches are shown: {why:#}"));
-    let list = |topics: &Vec<_>| Vec::from_iter(topics.iter().map(ToString::to_string)).join(", ");
-    found.iter().flatten().map(|topics| printable(&list(topics)).to_string()).collect()
+    found.iter().flatten().map(|topics| printable(&topics.join(", ")).to_string()).collect()
 }

@@ -73,7 +73,9 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
     } else if facts.is_empty() {
         tell!("{}", if args.all { "the view is empty" } else { "no fact matches" });
     } else {
-        let heading = |fact: &RecordedFact| format!("{} ({})", fact.topic, fact.level);
+        let heading = |RecordedFact { topic, level, part, .. }: &RecordedFact| {
+            format!("{topic} ({level}{})", if *part { ", a part of a longer note" } else { "" })
+        };
         show(NOTICE, facts.iter().map(|fact| (heading(fact), fact.text.to_string())))?;
     }
     Ok(ExitCode::SUCCESS)

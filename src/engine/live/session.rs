@@ -70,6 +70,10 @@ impl<M: Mode> Session<M> {
         self.room.requester()
     }
 
+    pub(crate) fn listeners(&self) -> &[Requester] {
+        self.room.listeners()
+    }
+
     pub fn expires(&self) -> Option<Timestamp> {
         self.term.expires
     }
@@ -161,14 +165,14 @@ impl<M: Mode> Session<M> {
         path: &str,
         uid: u32,
         wait_for: WaitFor,
-        choose: impl FnOnce(&str) -> Option<Option<Excerpt>>,
+        choose: impl FnOnce(&Disclosed) -> Option<Option<Excerpt>>,
     ) -> Result<io::Result<Option<M::Text>>, Pending> {
         let granted = self.ask((Access::Revalidated, wait_for), |gate, now| {
             let text = now.text(gate, path)?;
             Ok(text.map(|text| (text, now.source().root(), now.rules.policy.clone())))
         })?;
         let Some((disclosed, root, policy)) = &granted.flatten() else { return Ok(Ok(None)) };
-        let Some(part) = choose(disclosed.text()) else { return Ok(Ok(None)) };
+        let Some(part) = choose(disclosed) else { return Ok(Ok(None)) };
         let (to, policy_hash, token) = (self.room.listeners(), &policy.hash, self.token.as_deref());
         let read =
             ledger::Read { to, uid, path, disclosed, part: part.as_ref(), policy_hash, token };
@@ -178,6 +182,27 @@ impl<M: Mode> Session<M> {
 
     pub fn read(&self, path: &str, uid: u32) -> io::Result<Option<M::Text>> {
         self.shared.waiting(|wait_for| self.try_read(path, uid, wait_for))
+    }
+
+    /// What `choose` picks of the fact's text, once that is in the journal, and whether it is only a
+    /// part. It picks a part, or all with `Some(None)`, or nothing.
+    pub(crate) fn read_part(
+        &self,
+        path: &str,
+        uid: u32,
+        choose: impl Fn(&Disclosed) -> Option<Option<Excerpt>>,
+    ) -> io::Result<Option<(Arc<str>, bool)>> {
+        let mut part = None;
+        let whole = self.shared.waiting(|wait_for| {
+            self.try_read_part(path, uid, wait_for, |text| {
+                part = choose(text)?;
+                Some(part.clone())
+            })
+        })?;
+        Ok(whole.and_then(|whole| match part {
+            Some(part) => Some((part.of(whole.text())?.into(), true)),
+            None => Some((whole.text().clone(), false)),
+        }))
     }
 
     /// Whether an open file may go on giving `old`, now that the fact at `path` has another text.

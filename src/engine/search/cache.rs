@@ -23,7 +23,7 @@ pub const FOLDER: &str = "local/search";
 const FILE: &str = "index";
 const LOCK: &str = "lock";
 /// Raise the number with any change to the format, the terms, the passages or the model.
-const HEADER: &[u8] = b"doss search index 3\n";
+pub const HEADER: &str = "doss search index 4\n";
 const MAX_BYTES: usize = 1 << 30;
 
 #[derive(Serialize, Deserialize)]
@@ -99,11 +99,11 @@ pub fn encode(records: &Records) -> io::Result<Vec<u8>> {
         }
     });
     let body = postcard::to_allocvec(&Vec::from_iter(stored)).map_err(io::Error::other)?;
-    Ok([HEADER, &Sha256::digest(&body), &body].concat())
+    Ok([HEADER.as_bytes(), &Sha256::digest(&body), &body].concat())
 }
 
 fn decode(bytes: &[u8]) -> Option<Records> {
-    let (checksum, body) = bytes.strip_prefix(HEADER)?.split_at_checked(32)?;
+    let (checksum, body) = bytes.strip_prefix(HEADER.as_bytes())?.split_at_checked(32)?;
     if Sha256::digest(body)[..] != *checksum {
         return None;
     }
@@ -115,7 +115,8 @@ fn decode(bytes: &[u8]) -> Option<Records> {
             true => OnceLock::from(vectors.iter().map(vector).collect::<Option<Box<_>>>()?),
             false => OnceLock::new(),
         };
-        let passages = postings.iter().map(|bytes| Passage::new(bytes.as_chunks().0.into()));
+        let passages =
+            postings.iter().map(|bytes| Passage { postings: bytes.as_chunks().0.into() });
         let document = Arc::new(Document { digest, passages: passages.collect(), vectors });
         let level = if is_rough { Level::Rough } else { Level::Full };
         let variant = Variant { level, tags };

@@ -6,8 +6,8 @@ use std::sync::OnceLock;
 use doss_gate::topic::Topic;
 use sha2::{Digest, Sha256};
 
-use super::common::is_pronoun;
 use super::model::{self, Vector};
+use super::terms::language::is_pronoun;
 use super::{passages, terms};
 
 /// 56 bits of a term's SHA-256. A collision would disclose a fact that was not asked for, so a
@@ -29,7 +29,6 @@ pub struct Document {
 pub struct Passage {
     /// Sorted.
     pub postings: Box<[Posting]>,
-    pub term_count: u32,
 }
 
 impl TermId {
@@ -49,13 +48,15 @@ pub fn digest(text: &str) -> [u8; 32] {
 impl Document {
     pub fn new(path: &str, text: &str) -> Self {
         let topic = Topic::of_file(path);
-        let passages = passages::split(text).into_iter().map(|passage| {
-            let terms = terms::of_text(&format!("{topic} {passage}"));
-            let mut ids = Vec::from_iter(terms.iter().map(|term| TermId::of(term)));
+        let passages = passages::texts(text).into_iter().map(|passage| {
+            let terms = terms::of_text(&format!("{topic}\n{passage}"));
+            let mut ids = Vec::from_iter(terms.iter().map(|(term, n)| (TermId::of(term), *n)));
             ids.sort_unstable();
-            let posting =
-                |same: &[TermId]| (same[0].0 << 8 | same.len().min(255) as u64).to_be_bytes();
-            Passage::new(ids.chunk_by(TermId::eq).map(posting).collect())
+            let posting = |same: &[(TermId, usize)]| {
+                let count: usize = same.iter().map(|(_, count)| count).sum();
+                (same[0].0.0 << 8 | count.min(255) as u64).to_be_bytes()
+            };
+            Passage { postings: ids.chunk_by(|a, b| a.0 == b.0).map(posting).collect() }
         });
         Self { digest: digest(text), passages: passages.collect(), vectors: OnceLock::new() }
     }
@@ -63,22 +64,18 @@ impl Document {
     /// What the model reads for each passage. The topic says what "O negative" or "39" is.
     pub fn model_inputs(path: &str, text: &str) -> Vec<String> {
         let topic = Topic::of_file(path).as_str().replace(['/', '-', '_'], " ");
-        let input = |passage: &str| {
+        let input = |passage: String| {
             // Or "he is vegetarian" would answer "where does he live".
             let is_kept =
                 |typed: &&str| !terms::words(typed).first().is_some_and(|it| is_pronoun(it));
             let words = Vec::from_iter(passage.split_whitespace().filter(is_kept));
             model::readable(&format!("{topic}: {}", words.join(" ")))
         };
-        passages::split(text).into_iter().map(input).collect()
+        passages::texts(text).into_iter().map(input).collect()
     }
 }
 
 impl Passage {
-    pub fn new(postings: Box<[Posting]>) -> Self {
-        Self { term_count: postings.iter().map(|posting| u32::from(posting[7])).sum(), postings }
-    }
-
     /// How often the term occurs, if it does.
     pub fn count(&self, term: TermId) -> Option<u8> {
         let at = self.postings.binary_search_by_key(&term, TermId::in_posting).ok()?;

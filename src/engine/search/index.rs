@@ -1,30 +1,44 @@
 //! Keeps the documents up to date with the vault. All requesters share them.
 //!
-//! The index never decides what is served. Each search asks the gate which facts the view has, and
-//! takes a stored document only for a file that is unchanged since the gate passed its text.
+//! The index never decides what is served. A search asks the gate which facts the view has, unless
+//! nothing has changed since it last did, and takes a stored document only for a file that is
+//! unchanged since the gate passed its text. Every text comes from a session.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Instant;
 
 use anyhow::Result;
 use doss_gate::policy::{Level, Policy};
+use doss_gate::requester::Requester;
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
 use super::cache;
-use super::corpus::{Corpus, read_as_owner};
 use super::document::{self, Document};
 use super::model::Encoder;
-use super::records::{self, Record, Records, Version};
-use crate::live::{Clearance, Granted};
+use super::records::{self, Record, Records, Variant, Version};
+use crate::live::{Clearance, Granted, Mode, Session, TIMEOUT};
 use crate::vault::Vault;
 use crate::vault::folder::{Folder, Stamp};
 
 /// How many passages go to the model at once.
 const BATCH: usize = 32;
+/// How many views are kept, at about 70 bytes a fact.
+const VIEWS: usize = 8;
 
 pub struct Index {
     vault: Vault,
     /// Loaded at the first use. Never held while a view is asked or the model runs.
     state: Mutex<Option<Loaded>>,
+    /// The latest, oldest first.
+    views: Mutex<VecDeque<KeptView>>,
+}
+
+struct KeptView {
+    listeners: Vec<Requester>,
+    /// It holds only while the engine's generation is this one.
+    generation: u64,
+    facts: Arc<[Indexed]>,
 }
 
 #[derive(Default)]
@@ -45,6 +59,10 @@ pub struct Indexed {
 }
 
 impl Indexed {
+    pub fn is_of(&self, text: &str) -> bool {
+        document::digest(text) == self.document.digest
+    }
+
     pub fn lacks_vectors(&self) -> bool {
         self.document.vectors.get().is_none()
     }
@@ -52,7 +70,7 @@ impl Indexed {
 
 impl Index {
     pub fn new(vault: &Vault) -> Self {
-        Self { vault: vault.clone(), state: Mutex::default() }
+        Self { vault: vault.clone(), state: Mutex::default(), views: Mutex::default() }
     }
 
     pub fn load(&self) {
@@ -72,13 +90,42 @@ impl Index {
         })
     }
 
-    /// Every served fact, in path order. Reads only those that are new or have changed.
-    pub fn view<C: Corpus>(&self, corpus: &C) -> Vec<Indexed> {
-        let (Some(Granted { policy, files: granted, tags }), Ok(root)) =
-            (corpus.granted(), self.vault.root())
-        else {
-            return Vec::new();
+    /// Every served fact, in path order. All sessions must be of one engine.
+    pub fn view<M: Mode>(&self, session: &Session<M>) -> Arc<[Indexed]> {
+        let Some(generation) = session.generation().filter(|_| !session.is_over()) else {
+            return self.make_view(session).0.into();
         };
+        let mut views = self.views.lock();
+        views.retain(|view| view.generation >= generation);
+        let is_ours = |view: &&KeptView| {
+            view.generation == generation && view.listeners == session.listeners()
+        };
+        if let Some(view) = views.iter().find(is_ours) {
+            return view.facts.clone();
+        }
+        drop(views);
+        let (facts, is_whole) = self.make_view(session);
+        let facts = Arc::<[Indexed]>::from(facts);
+        if is_whole && !session.is_over() {
+            let (listeners, mut views) = (session.listeners().into(), self.views.lock());
+            views.push_back(KeptView { listeners, generation, facts: facts.clone() });
+            if views.len() > VIEWS {
+                views.pop_front();
+            }
+        }
+        facts
+    }
+
+    /// Reads only the facts that are new or have changed. Also tells whether no wait ran out, after
+    /// which the view may lack a fact that is about to be back.
+    fn make_view<M: Mode>(&self, session: &Session<M>) -> (Vec<Indexed>, bool) {
+        let started = Instant::now();
+        let (Some(Granted { policy, files: granted, tags }), Ok(root)) =
+            (session.granted(), self.vault.root())
+        else {
+            return (Vec::new(), false);
+        };
+        let mut is_whole = started.elapsed() < TIMEOUT;
         // Before any text is read, so that a later write shows as another version.
         let versions = records::versions(&root, &policy, granted.iter().map(|(path, _)| &**path));
         let mut state = self.state();
@@ -93,7 +140,7 @@ impl Index {
                 version.is_some()
                     && record.version == *version
                     && record.variant.is_for(*level, &tags)
-                    && (cleared.contains(&record.clearance) || !C::IS_GATED)
+                    && cleared.contains(&record.clearance)
             })?;
             record.is_checked = true;
             Some(record.document.clone())
@@ -102,26 +149,36 @@ impl Index {
         drop(state);
         let view = granted.into_iter().zip(versions).zip(known);
         let view = view.filter_map(|(((path, level), version), known)| {
-            let document = known.or_else(|| self.read(corpus, &path, level, version))?;
+            let document = known.or_else(|| {
+                let started = Instant::now();
+                let read = self.read(session, &path, level, version);
+                is_whole &= read.is_some() || started.elapsed() < TIMEOUT;
+                read
+            })?;
             Some(Indexed { path, level, document })
         });
-        view.collect()
+        (Vec::from_iter(view), is_whole)
     }
 
-    fn read<C: Corpus>(
+    fn read<M: Mode>(
         &self,
-        corpus: &C,
+        session: &Session<M>,
         path: &str,
         level: Level,
         version: Option<Version>,
     ) -> Option<Arc<Document>> {
-        let known =
-            Vec::from_iter(self.state().records.of(path).iter().map(|it| it.document.clone()));
-        let (variant, clearance, document) = corpus.analyze(path, level, |text| {
-            let digest = document::digest(text);
-            let same = known.into_iter().find(|document| document.digest == digest);
-            same.unwrap_or_else(|| Arc::new(Document::new(path, text)))
-        })?;
+        let (text, tags, clearance) =
+            session.peek(path).filter(|(text, ..)| text.offer().level() == level)?;
+        let (variant, digest) =
+            (Variant { level, tags: tags.into() }, document::digest(text.text()));
+        let same = self
+            .state()
+            .records
+            .of(path)
+            .iter()
+            .map(|it| it.document.clone())
+            .find(|it| it.digest == digest);
+        let document = same.unwrap_or_else(|| Arc::new(Document::new(path, text.text())));
         let record =
             Record { variant, document: document.clone(), version, clearance, is_checked: true };
         let mut state = self.state();
@@ -136,6 +193,7 @@ impl Index {
 
     /// Has the next search read this fact again.
     pub fn distrust(&self, fact: &Indexed) {
+        self.views.lock().clear();
         let mut state = self.state();
         for record in state.records.of(&fact.path) {
             (record.version, record.is_checked) = (None, false);
@@ -145,23 +203,22 @@ impl Index {
 
     /// Gives vectors to the first few of `facts`, and returns the rest. A fact that has changed is
     /// passed over, and so are all once `is_cancelled`.
-    pub fn embed_some<'f>(
+    pub fn embed_some<'f, M: Mode>(
         &self,
-        (corpus, encoder): (&impl Corpus, &Encoder),
+        (session, encoder): (&Session<M>, &Encoder),
         mut facts: &'f [&'f Indexed],
         is_cancelled: impl Fn() -> bool,
     ) -> Result<&'f [&'f Indexed]> {
         let (mut inputs, mut documents) = (Vec::new(), Vec::new());
         while inputs.len() < BATCH
-            && let Some(Indexed { path, level, document }) = facts.split_off_first()
+            && let Some(fact) = facts.split_off_first()
         {
-            let read = corpus.analyze(path, *level, |text| {
-                (document::digest(text) == document.digest)
-                    .then(|| Document::model_inputs(path, text))
-            });
-            if let Some((.., Some(passages))) = read {
-                inputs.extend(passages);
-                documents.push(document);
+            match session.peek(&fact.path).filter(|(text, ..)| fact.is_of(text.text())) {
+                Some((text, ..)) => {
+                    inputs.extend(Document::model_inputs(&fact.path, text.text()));
+                    documents.push(&fact.document);
+                }
+                None => self.views.lock().clear(),
             }
         }
         let mut vectors = Vec::new();
@@ -232,7 +289,7 @@ impl Index {
         let versions = records::versions(root, policy, unchecked.iter().map(|it| &*it.0));
         for ((path, old), version) in unchecked.iter().zip(versions) {
             let is_unchanged = version.is_some() && version == old.version;
-            let digest_now = || old.variant.digest_in(&read_as_owner(root, policy, path)?);
+            let digest_now = || old.variant.digest_now(root, policy, path);
             let stays = is_unchanged || digest_now() == Some(old.document.digest);
             let state = &mut *self.state();
             // A search may have read it meanwhile, and knows better.

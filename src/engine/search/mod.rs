@@ -6,8 +6,6 @@
 
 mod background;
 mod cache;
-mod common;
-mod corpus;
 mod document;
 mod index;
 pub mod model;
@@ -27,7 +25,7 @@ use doss_gate::policy::Level;
 use doss_gate::topic::Topic;
 pub use owner::OwnerSearch;
 use question::Question;
-pub use searcher::{Searcher, best_topics, preview, search_once};
+pub use searcher::{Searcher, preview, search_once};
 use serde::Serialize;
 
 use crate::live::Session;
@@ -50,6 +48,9 @@ pub struct RecordedFact {
     pub topic: Topic,
     pub level: Level,
     pub text: Arc<str>,
+    /// Whether `text` is one passage of a longer fact, under its headings.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub part: bool,
 }
 
 #[derive(Serialize)]
@@ -70,6 +71,7 @@ pub fn read(session: &Session, path: &str) -> io::Result<Option<RecordedFact>> {
         topic: Topic::of_file(path),
         level: it.offer().level(),
         text: it.text().clone(),
+        part: false,
     }))
 }
 

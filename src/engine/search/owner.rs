@@ -17,11 +17,11 @@ use super::{Query, cache, rank};
 use crate::progress::Progress;
 use crate::vault::{Vault, local};
 
-/// Its name changes with the passages or the model. It holds each key with one of its vectors.
+/// It holds each key with one of its vectors.
 const FILE: &str = "vectors-1";
 const BATCH: usize = 32;
 
-/// Of a name and a text.
+/// Of the index's format, a name and a text.
 type Key = [u8; 32];
 
 /// A document that the model has yet to read, and what it reads.
@@ -41,11 +41,13 @@ impl OwnerSearch {
         Self { vault: vault.clone(), encoder: model::load().map(Arc::new), documents, indexing }
     }
 
-    /// The best of `notes`, which are names and texts, each by its position and with its score.
+    /// The best of those `notes` that are `wanted`. Notes are names and texts, and each result is a
+    /// position and a score.
     /// With `progress` it indexes them first. Without, it goes by words until a thread has done so.
     pub fn search(
         &self,
         notes: &[(&str, &str)],
+        wanted: impl Fn(usize) -> bool,
         Query { question, limit }: &Query,
         progress: Option<&Progress>,
     ) -> Vec<(usize, f32)> {
@@ -59,8 +61,10 @@ impl OwnerSearch {
         });
         let asked = encoder.filter(|_| !question.sentence.is_empty());
         let meaning = asked.and_then(|it| or_warn(it.query(&question.sentence)));
-        let documents = Vec::from_iter(documents.iter().map(|document| &**document));
-        rank::rank(&documents, question, meaning.as_ref()).into_iter().take(*limit).collect()
+        let places = Vec::from_iter((0..notes.len()).filter(|at| wanted(*at)));
+        let documents = Vec::from_iter(places.iter().map(|at| &*documents[*at]));
+        let ranked = rank::rank(&documents, question, meaning.as_ref());
+        ranked.iter().take(*limit).map(|it| (places[it.document], it.score)).collect()
     }
 
     /// And whether the stored vectors include those of a text that is gone.
@@ -68,7 +72,7 @@ impl OwnerSearch {
         let mut known = self.documents.lock();
         let mut stored = if known.is_empty() { self.load() } else { HashMap::new() };
         let keyed = notes.par_iter().map(|(name, text)| {
-            let key = document::digest(&format!("{name}\0{text}"));
+            let key = document::digest(&format!("{}{name}\0{text}", cache::HEADER));
             (key, known.get(&key).cloned().unwrap_or_else(|| Document::new(name, text).into()))
         });
         let keyed: Vec<(Key, Arc<Document>)> = keyed.collect();

@@ -1,31 +1,114 @@
-//! Cuts a long note into passages, since one sentence is lost in the meaning of a whole page.
+//! Cuts a long note into passages, since one sentence is lost in the meaning of a whole page, and
+//! the rest of the page need not be disclosed.
 
+use std::ops::Range;
+
+use doss_gate::fact::Blocks;
 use unicode_segmentation::UnicodeSegmentation;
 
+use crate::vault::ledger::Excerpt;
+
+/// A text up to this size is sent whole, since its sentences tend to qualify each other.
+const WHOLE_BYTES: usize = 1000;
 /// About three sentences.
 const MAX_BYTES: usize = 320;
-/// A paragraph that is shorter, such as a heading, stays with what follows it.
+/// A paragraph that is shorter stays with what follows it.
 const MIN_BYTES: usize = 40;
 
-/// At least one. Together they are the whole text.
-pub fn split(text: &str) -> Vec<&str> {
-    if text.len() <= MAX_BYTES {
-        return vec![text];
+/// What is sent of `text` for its passage at `place`. `None` for all of it.
+pub fn excerpt(text: &str, place: usize) -> Option<Excerpt> {
+    let passage = (text.len() > WHOLE_BYTES).then(|| split(text).into_iter().nth(place))??;
+    (passage.0.iter().map(Range::len).sum::<usize>() < text.len()).then_some(passage)
+}
+
+/// The text of each passage.
+pub fn texts(text: &str) -> Vec<String> {
+    split(text).iter().map(|passage| passage.of(text).unwrap_or_default()).collect()
+}
+
+/// At least one. Each is the headings that it stands under, and then its own sentences.
+fn split(text: &str) -> Vec<Excerpt> {
+    let mut headings = if text.len() > MAX_BYTES { Blocks::of(text).headings } else { Vec::new() };
+    // A long paragraph above a line of dashes is no title, and is not sent with what follows.
+    headings.retain(|heading| heading.range.len() <= MAX_BYTES);
+    let (mut passages, mut above, mut start) = (Vec::new(), Vec::<(usize, Range<usize>)>::new(), 0);
+    for next in headings.iter().map(Some).chain([None]) {
+        let title = next.map_or(text.len()..text.len(), |it| whole_lines(text, &it.range, start));
+        let mut bodies = cut(text, start..title.start);
+        // A heading with nothing under it can still be found.
+        let is_parent = |(level, _): &(usize, _)| next.is_some_and(|next| *level < next.level);
+        if bodies.is_empty() && above.last().is_some_and(|last| !is_parent(last)) {
+            bodies.push(start..start);
+        }
+        let titles = above.iter().map(|(_, title)| title.clone());
+        passages.extend(bodies.into_iter().map(|body| joined(titles.clone().chain([body]))));
+        above.retain(is_parent);
+        start = title.end;
+        above.extend(next.map(|next| (next.level, title)));
     }
-    let mut passages = Vec::new();
+    if passages.is_empty() {
+        passages.push(joined(std::iter::once(0..text.len())));
+    }
+    passages
+}
+
+fn joined(ranges: impl Iterator<Item = Range<usize>>) -> Excerpt {
+    let mut ranges = Vec::from_iter(ranges);
+    ranges.dedup_by(|next, range| {
+        let follows = range.end == next.start;
+        range.end = if follows { next.end } else { range.end };
+        follows
+    });
+    Excerpt(ranges)
+}
+
+/// `range` with the rest of its lines, but nothing before `from`.
+fn whole_lines(text: &str, range: &Range<usize>, from: usize) -> Range<usize> {
+    let start = text[..range.start].rfind(['\n', '\r']).map_or(0, |at| at + 1).max(from);
+    let lines = doss_gate::text::lines(&text[start..]);
+    let mut ends = lines.scan(start, |end, line| {
+        *end += line.len();
+        Some(*end)
+    });
+    start..ends.find(|end| *end >= range.end).unwrap_or(text.len())
+}
+
+/// Cuts a section at paragraphs and sentences. Nothing for a blank one.
+fn cut(text: &str, section: Range<usize>) -> Vec<Range<usize>> {
+    let (own, mut bodies) = (unwrapped(&text[section.clone()]), Vec::new());
+    if own.trim().is_empty() {
+        return bodies;
+    }
     let (mut start, mut end, mut after_blank_line) = (0, 0, false);
-    for piece in text.split_sentence_bounds().flat_map(within_limit) {
-        let is_blank = piece.trim().is_empty();
-        let is_full = end - start + piece.len() > MAX_BYTES;
-        if !is_blank && end - start >= MIN_BYTES && (is_full || after_blank_line) {
-            passages.push(&text[start..end]);
+    for piece in own.split_sentence_bounds().flat_map(within_limit) {
+        let (is_blank, size) = (piece.trim().is_empty(), end - start + piece.len());
+        // "3. April" and "555 0100" stay together, within reason.
+        let is_in_number = own[start..end].trim_end_matches([' ', '.']).ends_with(char::is_numeric);
+        let is_full = size > if is_in_number { 2 * MAX_BYTES } else { MAX_BYTES };
+        let is_due = is_full || (after_blank_line && text.len() > MAX_BYTES);
+        if !is_blank && is_due && own[start..end].trim().len() >= MIN_BYTES {
+            bodies.push(start..end);
             start = end;
         }
         after_blank_line = is_blank;
         end += piece.len();
     }
-    passages.push(&text[start..]);
-    passages
+    bodies.push(start..end);
+    bodies.into_iter().map(|it| section.start + it.start..section.start + it.end).collect()
+}
+
+/// The text with the same offsets, but with spaces where a sentence goes on in the next line.
+fn unwrapped(text: &str) -> String {
+    let mut unwrapped = String::with_capacity(text.len());
+    let mut lines = doss_gate::text::lines(text).peekable();
+    while let Some(line) = lines.next() {
+        let words = line.trim_end_matches(['\n', '\r']);
+        let goes_on = !words.trim().is_empty()
+            && lines.peek().is_some_and(|next| next.trim_start().starts_with(char::is_lowercase));
+        unwrapped += words;
+        unwrapped += if goes_on { &"  "[..line.len() - words.len()] } else { &line[words.len()..] };
+    }
+    unwrapped
 }
 
 /// Cuts a long sentence between words. A run without spaces is cut after a mark such as a comma,
@@ -43,16 +126,55 @@ mod tests {
 
     #[test]
     fn a_long_note_is_cut_at_paragraphs_and_sentences_and_nothing_is_lost() {
-        let sentence = "The river was high again after a week of rain. ";
-        let needle = "# Keys\n\nThe spare key is with the neighbour downstairs.\n\n";
+        let sentence = "The river was high again after a\nweek of rain. ";
+        let needle = "The spare key is with the neighbour downstairs.\n\n";
         let clean = format!("{}\n\n{needle}{}", sentence.repeat(20), "word ".repeat(200));
         for newline in ["\n", "\r\n"] {
             let text = clean.replace('\n', newline);
-            let passages = split(&text);
+            let passages = texts(&text);
             assert_eq!(passages.concat(), text);
-            assert!(passages.contains(&&*needle.replace('\n', newline)), "{passages:?}");
+            assert!(passages.contains(&needle.replace('\n', newline)), "{passages:?}");
+            assert!(passages[0].ends_with("rain. "), "{passages:?}");
             assert!(passages.iter().all(|it| it.len() <= MAX_BYTES + MIN_BYTES), "{passages:?}");
         }
-        assert_eq!(split("One.\n\nTwo.\n"), ["One.\n\nTwo.\n"]);
+        assert_eq!(texts("# One\n\nTwo.\n"), ["# One\n\nTwo.\n"]);
+    }
+
+    #[test]
+    fn a_passage_has_the_headings_above_it_and_nothing_of_another_section() {
+        let long = "x".repeat(MAX_BYTES);
+        let text = format!(
+            "Intro.\n# People\n## Ana\n### Phone\n555\n- ## Bo\n```\n# code\n```\n## Cy\n\nPets\n====\n{long}"
+        );
+        let expected = [
+            "Intro.\n",
+            "# People\n## Ana\n### Phone\n555\n",
+            "# People\n- ## Bo\n```\n# code\n```\n",
+            "# People\n## Cy\n",
+            &format!("Pets\n====\n{long}"),
+        ];
+        for newline in ["\n", "\r\n", "\r"] {
+            assert_eq!(
+                texts(&text.replace('\n', newline)),
+                expected.map(|it| it.replace('\n', newline))
+            );
+        }
+    }
+
+    #[test]
+    fn every_word_of_any_text_is_in_a_passage() {
+        let pieces =
+            ["# ", "## ", "\n", "\r", "\r\n", "> ", "- ", "===", "```", "<!--", "é. ", "1. ", "\t"];
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..100 {
+            let piece = |at| match random.u8(..4) {
+                0 => format!("w{at}w"),
+                _ => pieces[random.usize(..pieces.len())].into(),
+            };
+            let text = String::from_iter((0..200).map(piece));
+            let passages = texts(&text).concat();
+            let mut words = (0..200).map(|at| format!("w{at}w"));
+            assert!(words.all(|it| text.contains(&it) == passages.contains(&it)), "{text:?}");
+        }
     }
 }

@@ -5,100 +5,138 @@
 
 use super::document::{Document, Passage};
 use super::model::Vector;
-use super::question::{Kind, Question};
+use super::question::{Form, Kind, Question};
+use super::terms::PARTLY;
 
-/// BM25's usual constants.
-const SATURATION: f32 = 1.2;
-const LENGTH_EFFECT: f32 = 0.75;
-/// The terms in a passage of usual length, with its topic's.
-const USUAL_LENGTH: f32 = 16.0;
-/// In a view of at least this many facts, a term that most of them have is a common word too.
+/// BM25's constant for how soon a repeated word stops counting.
+const SATURATION: f32 = 0.5;
+/// What each term of a passage takes from its score, so that of equals the shorter comes first.
+const LENGTH_COST: f32 = 1e-5;
+/// In a view of at least this many facts, a word that most of them have is a common word too.
 const ENOUGH_FACTS: usize = 10;
 /// What matching every word of the query adds to a cosine.
-const WORDS_WEIGHT: f32 = 0.4;
-/// The least relevance of a result. The model gives unrelated short texts about 0.1.
-const FLOOR: f32 = 0.2;
+const WORDS_WEIGHT: f32 = 0.35;
+/// The least cosine of a result. The model gives unrelated short texts about 0.1. One shared word
+/// does not make up for it: a phone number is not a passport number.
+const FLOOR: f32 = 0.225;
 /// A result is also at least this share as relevant as the best.
 const SHARE_OF_BEST: f32 = 0.5;
 
-/// How one document meets the question, by its best passage.
-#[derive(Default)]
-struct Match {
-    /// By words, a passage of usual length with each term once has 1.
-    relevance: f32,
-    /// The places in the question of the terms that it has.
-    terms: Vec<usize>,
+#[derive(Debug, PartialEq)]
+pub struct Ranked {
+    /// Its place among the documents.
+    pub document: usize,
+    /// The place of its best passage.
+    pub passage: usize,
+    pub score: f32,
 }
 
-/// Each result's place in `documents` and its score, best first and of equals the first.
-/// With a `meaning`, every document must have its vectors.
-pub fn rank(
-    documents: &[&Document],
-    question: &Question,
-    meaning: Option<&Vector>,
-) -> Vec<(usize, f32)> {
-    let matches = Vec::from_iter(documents.iter().map(|it| Match::of(it, question, meaning)));
-    // A word such as the owner's name is no reason to disclose a fact. It still counts in a score.
-    let mut facts_with = vec![0; question.terms.len()];
-    matches.iter().flat_map(|it| &it.terms).for_each(|term| facts_with[*term] += 1);
-    let is_telling =
-        |term: usize| matches.len() < ENOUGH_FACTS || facts_with[term] * 2 <= matches.len();
-    let none_is_telling = !(0..question.terms.len()).any(is_telling);
+/// How one passage meets the question.
+struct Match {
+    document: usize,
+    passage: usize,
+    /// By words, a passage with each of them once has 1.
+    relevance: f32,
+    /// Whether it is near in meaning, or has most of the words.
+    is_near: bool,
+    /// The place of each word that it has, and how fully it has it.
+    words: Vec<(usize, f32)>,
+}
 
-    let best = matches.iter().map(|it| it.relevance).fold(0.0, f32::max);
-    let score = |Match { relevance, terms }: &Match| {
-        let mut telling = terms.iter().filter(|term| is_telling(**term));
-        if meaning.is_none() {
-            let bears = telling.next().is_some() || (none_is_telling && !terms.is_empty());
-            return bears.then_some(*relevance);
+/// Best first, and of equals the first. With a `meaning`, every document must have its vectors.
+pub fn rank(documents: &[&Document], question: &Question, meaning: Option<&Vector>) -> Vec<Ranked> {
+    let passages = documents.iter().enumerate().flat_map(|(at, document)| {
+        let cosine = move |place| Some(meaning?.dot(document.vectors.get()?.get(place)?));
+        let passages = document.passages.iter().enumerate();
+        passages.filter_map(move |(place, it)| Match::of((at, place), it, question, cosine(place)))
+    });
+    let matches = Vec::from_iter(passages);
+
+    // A word such as the owner's name is no reason to disclose a fact. It still counts in a score.
+    let mut facts_with = vec![(0, None); question.words.len()];
+    for found in &matches {
+        for (word, _) in &found.words {
+            let (count, last) = &mut facts_with[*word];
+            *count += usize::from(last.replace(found.document) != Some(found.document));
         }
-        let has_literal = telling.any(|term| question.terms[*term].1 == Kind::Literal);
-        // Shifted, so that scores are positive with or without a model.
-        (has_literal || *relevance >= FLOOR.max(SHARE_OF_BEST * best))
-            .then(|| (1.0 + relevance) / 2.0)
+    }
+    let is_telling =
+        |word: usize| documents.len() < ENOUGH_FACTS || facts_with[word].0 * 2 <= documents.len();
+    let none_is_telling = !(0..question.words.len()).any(is_telling);
+
+    let best = matches.iter().filter(|it| it.is_near).map(|it| it.relevance).fold(0.0, f32::max);
+    let bears = |found: &&Match| {
+        let mut telling = found.words.iter().filter(|(word, _)| is_telling(*word));
+        if meaning.is_none() {
+            return telling.next().is_some() || none_is_telling;
+        }
+        telling.any(|(word, credit)| question.words[*word] >= Kind::Literal && *credit > PARTLY)
+            || (found.is_near && found.relevance >= SHARE_OF_BEST * best)
     };
-    let mut ranked =
-        Vec::from_iter((0..).zip(&matches).filter_map(|(at, it)| Some((at, score(it)?))));
-    ranked.sort_by(|(_, a), (_, b)| b.total_cmp(a));
+    let bearing = Vec::from_iter(matches.iter().filter(bears));
+    let result = |passages: &[&Match]| {
+        let first_best = passages.iter().rev().max_by(|a, b| a.relevance.total_cmp(&b.relevance));
+        let &&Match { document, passage, relevance, .. } = first_best?;
+        let length = documents[document].passages[passage].postings.len().min(1000);
+        // Shifted, so that scores are positive with or without a model.
+        let score = if meaning.is_some() { (1.0 + relevance) / 2.0 } else { relevance };
+        Some(Ranked { document, passage, score: score * (1.0 - LENGTH_COST * length as f32) })
+    };
+    let by_document = bearing.chunk_by(|a, b| a.document == b.document);
+    let mut ranked = Vec::from_iter(by_document.filter_map(result));
+    ranked.sort_by(|a, b| b.score.total_cmp(&a.score));
     ranked
 }
 
 impl Match {
-    fn of(document: &Document, question: &Question, meaning: Option<&Vector>) -> Self {
-        let mut found = Self { relevance: -1.0, ..Self::default() };
-        for (at, passage) in document.passages.iter().enumerate() {
-            let length = passage.term_count as f32 / USUAL_LENGTH;
-            let damping = SATURATION * (1.0 - LENGTH_EFFECT + LENGTH_EFFECT * length);
-            let mut words = 0.0;
-            for_each_shared_term(passage, question, |term, count| {
-                let count = f32::from(count);
-                words +=
-                    count * (SATURATION + 1.0) / (count + damping) / question.terms.len() as f32;
-                found.terms.push(term);
-            });
-            let relevance = match meaning.zip(document.vectors.get()) {
-                Some((meaning, vectors)) => vectors[at].dot(meaning) + WORDS_WEIGHT * words,
-                None => words,
-            };
-            found.relevance = found.relevance.max(relevance);
+    /// `None` if it has nothing in common with the question, or is about another date.
+    fn of(
+        (document, place): (usize, usize),
+        passage: &Passage,
+        question: &Question,
+        cosine: Option<f32>,
+    ) -> Option<Self> {
+        let mut found = Vec::new();
+        for_each_form(passage, question, |form, count| {
+            let count = f32::from(count);
+            let weight = form.credit * count * (SATURATION + 1.0) / (count + SATURATION);
+            found.push((form.word, form.credit, weight));
+        });
+        // Each word counts by its best form.
+        found.sort_by(|a, b| a.0.cmp(&b.0).then(b.1.total_cmp(&a.1)));
+        found.dedup_by_key(|(word, ..)| *word);
+        let is_dated = question.date_marks.iter().any(|mark| passage.count(*mark).is_some());
+        if is_dated && !found.iter().any(|(word, ..)| question.words[*word] == Kind::Date) {
+            return None;
         }
-        found.terms.sort_unstable();
-        found.terms.dedup();
-        found
+        let asked = question.words.len().max(1) as f32;
+        let share = found.iter().map(|(_, credit, _)| credit).sum::<f32>() / asked;
+        let by_words = found.iter().map(|(.., weight)| weight).sum::<f32>() / asked;
+        let is_near = cosine.is_some_and(|cosine| cosine >= FLOOR || share > 0.5);
+        (is_near || !found.is_empty()).then(|| Self {
+            document,
+            passage: place,
+            relevance: cosine.map_or(by_words, |cosine| cosine + WORDS_WEIGHT * by_words),
+            is_near,
+            words: found.iter().map(|(word, credit, _)| (*word, *credit)).collect(),
+        })
     }
 }
 
-/// Gives each term's place in the question, and its count. Looks the shorter list up in the longer.
-fn for_each_shared_term(passage: &Passage, question: &Question, mut each: impl FnMut(usize, u8)) {
-    if question.terms.len() < passage.postings.len() {
-        for (term, (id, _)) in question.terms.iter().enumerate() {
-            passage.count(*id).inspect(|count| each(term, *count));
+/// Gives each form that the passage has, and how often. Looks the shorter list up in the longer.
+fn for_each_form(passage: &Passage, question: &Question, mut each: impl FnMut(&Form, u8)) {
+    let mut if_whole = |form: &Form, count: u8| {
+        let least = |least: u8, term: &_| Some(least.min(passage.count(*term)?));
+        form.rest.iter().try_fold(count, least).inspect(|count| each(form, *count));
+    };
+    if question.forms.len() < passage.postings.len() {
+        for form in &question.forms {
+            passage.count(form.first).inspect(|count| if_whole(form, *count));
         }
     } else {
-        for (id, count) in passage.counts() {
-            if let Ok(term) = question.terms.binary_search_by_key(&id, |(id, _)| *id) {
-                each(term, count);
-            }
+        for (term, count) in passage.counts() {
+            let later = &question.forms[question.forms.partition_point(|form| form.first < term)..];
+            later.iter().take_while(|form| form.first == term).for_each(|it| if_whole(it, count));
         }
     }
 }
@@ -110,7 +148,7 @@ mod tests {
     fn by_words(texts: &[&str], query: &str) -> Vec<usize> {
         let documents = Vec::from_iter(texts.iter().map(|text| Document::new("x.md", text)));
         let ranked = rank(&Vec::from_iter(&documents), &Question::new(query), None);
-        ranked.into_iter().map(|(at, _)| at).collect()
+        ranked.into_iter().map(|it| it.document).collect()
     }
 
     #[test]
@@ -142,9 +180,18 @@ mod tests {
             let first =
                 Vec::from_iter(rank(&Vec::from_iter(&all), &question, None).into_iter().take(3));
             let alone =
-                rank(&Vec::from_iter(first.iter().map(|(at, _)| &all[*at])), &question, None);
-            assert_eq!(alone, Vec::from_iter(first.iter().map(|(_, score)| *score).enumerate()));
+                rank(&Vec::from_iter(first.iter().map(|it| &all[it.document])), &question, None);
+            let renumbered = (0..).zip(first).map(|(document, it)| Ranked { document, ..it });
+            assert_eq!(alone, Vec::from_iter(renumbered));
         }
+    }
+
+    #[test]
+    fn a_date_in_the_query_rules_out_what_has_another_date() {
+        let texts = ["2026-03-04: dentist", "2026-04-03: lunch", "The dentist is Dr Oh."];
+        assert_eq!(by_words(&texts, "dentist on 3 April 2026 for lunch"), [1, 2]);
+        assert_eq!(by_words(&texts, "2026-04-03"), [1]);
+        assert_eq!(by_words(&texts, "lunch on 2026-04-05"), [0; 0]);
     }
 
     #[test]

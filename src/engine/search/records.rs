@@ -5,13 +5,13 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use doss_gate::fact::Fact;
+use doss_gate::fact::{self, Fact};
 use doss_gate::policy::only_for::Tag;
 use doss_gate::policy::{Level, Policy};
 use rustix::fs::Stat;
 use serde::{Deserialize, Serialize};
 
-use super::document::{self, Document};
+use super::document::Document;
 use crate::live::Clearance;
 use crate::vault::folder::{Folder, Stamp};
 use crate::vault::{FACTS, walk};
@@ -34,10 +34,14 @@ impl Variant {
         self.level == level && self.tags.iter().all(|(tag, has)| allowed.contains(tag) == *has)
     }
 
-    /// Of this text of `fact`, if it still has these tags and no others.
-    pub fn digest_in(&self, fact: &Fact) -> Option<[u8; 32]> {
+    /// Of this text of the fact at `path` now, if it still has these tags and no others. It tells
+    /// only whether a record may stay: the gate has not judged it.
+    pub fn digest_now(&self, root: &Folder, policy: &Policy, path: &str) -> Option<[u8; 32]> {
+        let path = format!("{FACTS}/{path}");
+        let bytes = root.read(&path, fact::MAX_BYTES).ok()?.bytes;
+        let fact = Fact::parse(&path, &bytes, &policy.reading).ok()?;
         let has = |tag: &Tag| self.tags.iter().any(|(own, has)| own == tag && *has);
-        let digest = fact.analyze_for(self.level, has, document::digest);
+        let digest = fact.digest_for(self.level, has);
         digest.filter(|_| fact.summary.tags().eq(self.tags.iter().map(|(tag, _)| tag)))
     }
 }

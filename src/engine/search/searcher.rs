@@ -5,16 +5,17 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use doss_gate::decision::Disclosed;
 use doss_gate::topic::Topic;
 use parking_lot::Mutex;
 
 use super::background::Background;
-use super::corpus::{Corpus, EveryFact};
 use super::index::{Index, Indexed};
 use super::model::{self, Encoder};
 use super::question::Question;
-use super::{Hit, Query, cache, document, rank, read};
-use crate::live::{Preview, Session};
+use super::rank::{self, Ranked};
+use super::{Hit, Query, RecordedFact, cache, passages};
+use crate::live::{Mode, Preview, Session};
 use crate::progress::Progress;
 use crate::vault::Vault;
 use crate::vault::folder::Stamp;
@@ -91,7 +92,7 @@ pub fn search_once(
     hits
 }
 
-/// For the owner: the paths of the facts that [`search_once`] would give. Records nothing.
+/// For the owner: the paths of the facts that [`search_once`] would return. Records nothing.
 pub fn preview(
     vault: &Vault,
     session: &Session<Preview>,
@@ -100,27 +101,9 @@ pub fn preview(
 ) -> Vec<String> {
     let shared = Shared::new(vault);
     let (view, encoder) = shared.index_now(session, progress);
-    shared.save();
     let ranked = shared.rank(&view, &query.question, encoder.as_deref());
-    ranked.iter().take(query.limit).map(|(fact, _)| fact.path.to_string()).collect()
-}
-
-/// For the owner: the best topics for each query among all facts, whoever may see them.
-/// Records nothing.
-pub fn best_topics(
-    vault: &Vault,
-    queries: &[&str],
-    limit: usize,
-    progress: &Progress,
-) -> Result<Vec<Vec<Topic>>> {
-    let (shared, corpus) = (Shared::new(vault), EveryFact::of(vault)?);
-    let (view, encoder) = shared.index_now(&corpus, progress);
     shared.save();
-    let best = queries.iter().map(|query| {
-        let ranked = shared.rank(&view, &Question::new(query), encoder.as_deref());
-        ranked.iter().take(limit).map(|(fact, _)| Topic::of_file(&fact.path)).collect()
-    });
-    Ok(best.collect())
+    ranked.iter().take(query.limit).map(|(fact, _)| fact.path.clone()).collect()
 }
 
 impl Shared {
@@ -138,23 +121,23 @@ impl Shared {
     }
 
     /// The view, and the model if it has read that view.
-    fn index_now(
+    fn index_now<M: Mode>(
         &self,
-        corpus: &impl Corpus,
+        session: &Session<M>,
         progress: &Progress,
-    ) -> (Vec<Indexed>, Option<Arc<Encoder>>) {
+    ) -> (Arc<[Indexed]>, Option<Arc<Encoder>>) {
         let (view, encoder) = std::thread::scope(|scope| {
             scope.spawn(|| (self.index.load(), self.encoder()));
-            (self.index.view(corpus), self.encoder())
+            (self.index.view(session), self.encoder())
         });
-        let encoder = encoder.filter(|encoder| self.embed(corpus, encoder, &view, progress));
+        let encoder = encoder.filter(|encoder| self.embed(session, encoder, &view, progress));
         (view, encoder)
     }
 
     /// Gives vectors to all of `view`. False if the model fails.
-    fn embed(
+    fn embed<M: Mode>(
         &self,
-        corpus: &impl Corpus,
+        session: &Session<M>,
         encoder: &Encoder,
         view: &[Indexed],
         progress: &Progress,
@@ -163,7 +146,7 @@ impl Shared {
         let (mut rest, mut saved) = (&all[..], Instant::now());
         while !rest.is_empty() {
             progress.set(format!("indexing: {} of {} facts", all.len() - rest.len(), all.len()));
-            let embedded = self.index.embed_some((corpus, encoder), rest, || false);
+            let embedded = self.index.embed_some((session, encoder), rest, || false);
             let Some(left) = self.or_warn(MODEL_FAILED, embedded) else { return false };
             rest = left;
             if saved.elapsed() > SAVE_EVERY {
@@ -179,7 +162,7 @@ impl Shared {
         view: &'v [Indexed],
         question: &Question,
         encoder: Option<&Encoder>,
-    ) -> Vec<(&'v Indexed, f32)> {
+    ) -> Vec<(&'v Indexed, Ranked)> {
         let encoder = encoder.filter(|_| !question.sentence.is_empty());
         let meaning =
             encoder.and_then(|it| self.or_warn(MODEL_FAILED, it.query(&question.sentence)));
@@ -188,23 +171,29 @@ impl Shared {
             Vec::from_iter(view.iter().filter(|it| meaning.is_none() || !it.lacks_vectors()));
         let documents = Vec::from_iter(facts.iter().map(|fact| &*fact.document));
         let ranked = rank::rank(&documents, question, meaning.as_ref());
-        ranked.into_iter().map(|(at, score)| (facts[at], score)).collect()
+        ranked.into_iter().map(|it| (facts[it.document], it)).collect()
     }
 
     fn disclose(
         &self,
         session: &Session,
-        ranked: Vec<(&Indexed, f32)>,
+        ranked: Vec<(&Indexed, Ranked)>,
         limit: usize,
     ) -> io::Result<Vec<Hit>> {
-        let mut hits = Vec::new();
-        for (indexed, score) in ranked {
-            match read(session, &indexed.path)? {
-                Some(fact) if document::digest(&fact.text) == indexed.document.digest => {
+        let (mut hits, uid) = (Vec::new(), rustix::process::getuid().as_raw());
+        for (indexed, Ranked { passage, score, .. }) in ranked {
+            let choose = |text: &Disclosed| {
+                let is_ranked = text.offer().level() == indexed.level && indexed.is_of(text.text());
+                is_ranked.then(|| passages::excerpt(text.text(), passage))
+            };
+            match session.read_part(&indexed.path, uid, choose)? {
+                Some((text, part)) => {
+                    let (topic, level) = (Topic::of_file(&indexed.path), indexed.level);
+                    let fact = RecordedFact { topic, level, text, part };
                     hits.push(Hit { fact, score: score.into() });
                 }
                 // It was ranked by a text that is no longer served.
-                _ => self.index.distrust(indexed),
+                None => self.index.distrust(indexed),
             }
             if hits.len() == limit {
                 break;

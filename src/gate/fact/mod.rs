@@ -23,8 +23,10 @@ use std::fmt;
 use body::Body;
 use frontmatter::Frontmatter;
 use jiff::civil::Date;
+pub use markdown::Blocks;
 pub use parts::Part;
 use parts::{Coverage, MAX_PART_TAGS, MAX_PARTS, Stretch};
+use sha2::{Digest, Sha256};
 pub use summary::{Fingerprint, Summary};
 use summary::{Tagging, Uncut};
 
@@ -163,22 +165,11 @@ impl Fact {
         bodies.chain(rough).map(|(level, text)| (level, text::sha256_hex(&*text))).collect()
     }
 
-    /// Looks at the text with all its parts, for the owner's own ends. Nothing of it may reach a
-    /// requester.
-    pub fn analyze<T>(&self, level: Level, look: impl FnOnce(&str) -> T) -> Option<T> {
-        self.text(level).map(look)
-    }
-
-    /// The same, for what is left to a reader of the tags that `allows`.
-    pub fn analyze_for<T>(
-        &self,
-        level: Level,
-        allows: impl Fn(&Tag) -> bool,
-        look: impl FnOnce(&str) -> T,
-    ) -> Option<T> {
+    /// The SHA-256 of what is left to a reader of the tags that `allows`.
+    pub fn digest_for(&self, level: Level, allows: impl Fn(&Tag) -> bool) -> Option<[u8; 32]> {
         let body = self.summary.body_for(allows)?;
         let wanted = if level == Level::Full { body } else { self.summary.fingerprint(level)? };
-        self.text_with(level, wanted).map(|text| look(&text))
+        self.text_with(level, wanted).map(|text| Sha256::digest(&*text).into())
     }
 
     /// The body in stretches, each with all the tags that a reader must be allowed to get it. For

@@ -5,7 +5,7 @@ use anyhow::{Context, Result};
 use doss_engine::progress::Progress;
 use doss_engine::search::{OwnerSearch, Query};
 use doss_engine::vault::folder::Folder;
-use doss_engine::vault::{AREAS, Vault, walk};
+use doss_engine::vault::{AREAS, FACTS, Vault, walk};
 use doss_gate::fact::owners_copy::OwnersCopy;
 use doss_gate::{fact, names};
 use rayon::prelude::*;
@@ -71,11 +71,30 @@ impl Recall {
     pub fn search(&self, query: &Query, progress: Option<&Progress>) -> Result<Vec<Memory>> {
         let all = self.all()?;
         let notes = Vec::from_iter(all.iter().map(|it| (&*it.topic, &*it.text)));
-        let best = self.index.search(&notes, query, progress);
+        let best = self.index.search(&notes, |_| true, query, progress);
         let mut all = Vec::from_iter(all.into_iter().map(Some));
         let hit =
             |(at, score): (usize, f32)| Some(Memory { score: Some(score), ..all[at].take()? });
         Ok(best.into_iter().filter_map(hit).collect())
+    }
+
+    /// For each of `needs`, the topics of the few facts that bear on it most, whoever may see them.
+    pub fn best_topics(
+        &self,
+        needs: &[&str],
+        limit: usize,
+        progress: &Progress,
+    ) -> Result<Vec<Vec<String>>> {
+        let all = self.all()?;
+        let notes = Vec::from_iter(all.iter().map(|it| (&*it.topic, &*it.text)));
+        let best = |need: &&str| {
+            let search = |query| {
+                self.index.search(&notes, |at| all[at].area == FACTS, &query, Some(progress))
+            };
+            let found = Query::new(need, Some(limit)).map(search).unwrap_or_default();
+            found.into_iter().map(|(at, _)| all[at].topic.clone()).collect()
+        };
+        Ok(needs.iter().map(best).collect())
     }
 }
 

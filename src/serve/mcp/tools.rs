@@ -40,7 +40,8 @@ pub(super) fn all(with_requests: bool) -> Vec<Tool> {
         tool(
             "search_facts",
             "Find the facts about the owner that bear on a question or a situation, with their \
-             text. The owner sees each fact that is returned.",
+             text. A result with `part: true` is one passage of a longer fact, which read_fact \
+             gives whole. The owner sees each fact that is returned.",
             json!({"query": text("A question, or words that describe what you need"), "limit": limit}),
             &["query"],
         ),

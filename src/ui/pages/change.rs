@@ -7,7 +7,6 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, bail, ensure};
 use doss_engine::progress::Progress;
-use doss_engine::search;
 use doss_engine::vault::requests::{self, Request};
 use doss_engine::vault::{Sealed, rules};
 use doss_gate::decision::Gate;
@@ -19,6 +18,7 @@ use maud::{Markup, html};
 
 use super::effect;
 use crate::edit::grant::Grant;
+use crate::owner::assistant::recall::Recall;
 use crate::owner::reports::diff::Direction;
 use crate::owner::reports::lines;
 use crate::owner::update::change::{Change, Draft};
@@ -321,7 +321,7 @@ fn membership_heading(params: &Params) -> Markup {
 
 fn answer_choices(ui: &Ui, request: &Request, params: &Params) -> Result<Markup> {
     // The first search of a large vault takes long, so it waits to be asked for.
-    let search = |_| search::best_topics(&ui.vault, &[&request.need], 5, &Progress::default());
+    let search = |_| Recall::new(&ui.vault).best_topics(&[&request.need], 5, &Progress::default());
     let matches = params.get("match").map(search).transpose()?.map(|found| found.concat());
     let fields = html! {
         (field(params, "topic", "A fact or a folder", "profile/address"))

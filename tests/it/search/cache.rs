@@ -132,6 +132,40 @@ fn text_that_left_the_vault_leaves_the_cache_whoever_searches() {
 }
 
 #[test]
+fn a_warm_server_obeys_each_change_at_its_next_search() {
+    let scratch = vault();
+    let mut client = scratch.mcp(&[]);
+    let changes: [(&dyn Fn(), &[&str]); 5] = [
+        (&|| {}, &[]),
+        (&|| scratch.write("self/profile/pet.md", "A zebra.\n"), &["profile/pet"]),
+        (&|| scratch.write("self/profile/pet.md", "A horse.\n"), &[]),
+        (&|| scratch.write("self/work/logo.md", "A zebra.\n"), &[]),
+        (&|| scratch.write("policy.yaml", policy(&["work: full"])), &["work/logo"]),
+    ];
+    for (change, expected) in changes {
+        change();
+        // The later ones find the view unchanged.
+        (0..3).for_each(|_| assert_eq!(topics(&client.results("zebra")), expected));
+    }
+}
+
+#[test]
+fn people_who_share_a_server_never_share_a_view() {
+    let scratch = vault();
+    let (server, token) = (scratch.serve(&[]), scratch.token(&["--platform", "kordi"]));
+    let pedro = server.caller(&token).speaking_for(crate::support::PEDRO);
+    let mut others = [
+        pedro.with("Doss-With", "kordi:stranger").client(),
+        server.caller(&token).speaking_for("kordi:stranger").client(),
+    ];
+    let mut pedro = pedro.client();
+    for _ in 0..3 {
+        assert_eq!(topics(&pedro.results("black")), ["profile/coffee"]);
+        others.iter_mut().for_each(|other| assert_eq!(topics(&other.results("black")), NOTHING));
+    }
+}
+
+#[test]
 fn a_server_drops_what_left_the_vault_without_being_asked() {
     let scratch = vault();
     let mut client = scratch.mcp(&[]);

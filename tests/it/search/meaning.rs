@@ -64,7 +64,7 @@ fn passages_names_numbers_and_other_scripts_are_found() {
     let filler =
         "The meeting covered the budget, and nothing was decided in the end.\n\n".repeat(4);
     let needle = "The dentist pulled a wisdom tooth and prescribed antibiotics.\n\n";
-    scratch.write("self/notes/a.md", [&filler, &filler, needle, &filler].concat());
+    scratch.write("self/notes/a.md", [&filler, &filler, &filler, needle, &filler].concat());
     scratch.write("self/notes/b.md", "Locker 4471, shared with Zbigniew.\n");
     scratch.write("self/notes/c.md", "我对花生过敏\n");
     scratch.write("self/notes/d.md", "Пьёт только чай.\n");
@@ -78,9 +78,17 @@ fn passages_names_numbers_and_other_scripts_are_found() {
     ] {
         assert!(topics(&client.results(query)).contains(&topic.into()), "{query}");
     }
+    let found = client.results("any oral surgery");
+    assert_eq!([&found[0]["text"], &found[0]["part"]], [&Value::from(needle), &true.into()]);
     for query in ["9902", "汽车", "машина"] {
         assert_eq!(topics(&client.results(query)), [""; 0], "{query}");
     }
+}
+
+#[test]
+fn the_model_adds_no_other_date_or_number() {
+    require!(models().exists(), MODEL);
+    super::words::check_queries(&with_model(&["'*': full"]));
 }
 
 /// G4, on a warm server and for a command that starts with no cache.
@@ -191,7 +199,7 @@ fn everyday_questions_are_answered_with_few_facts_and_others_mostly_with_none() 
             "{set}: {hits} of {asked} with {disclosed} facts; {silent} of {unanswerable} silent"
         );
         assert!(
-            hits * 10 >= asked * 9 && disclosed <= asked * 3 && silent * 10 >= unanswerable * 6
+            hits * 10 >= asked * 9 && disclosed <= asked * 3 && silent * 10 >= unanswerable * 8
         );
     }
 }

@@ -5,11 +5,13 @@ mod cache;
 mod install;
 #[cfg(feature = "model")]
 mod meaning;
+mod passages;
+mod words;
 
 use serde_json::{Value, json};
 
 use crate::mcp::column;
-use crate::mcp_client::Client;
+use crate::mcp_client::{Client, Link};
 use crate::support::{PEDRO, Scratch};
 
 impl Scratch {
@@ -25,7 +27,7 @@ impl Scratch {
     }
 }
 
-impl Client {
+impl<T: Link> Client<T> {
     #[track_caller]
     fn results(&mut self, query: &str) -> Value {
         self.data("search_facts", json!({"query": query}))["results"].take()

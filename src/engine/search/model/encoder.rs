@@ -1,10 +1,11 @@
 //! Runs the model, in this process.
 
 use std::array::from_fn;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use parking_lot::Mutex;
 use rayon::prelude::*;
 use rten::{Model, ModelOptions, RunOptions, ThreadPool, Value};
 use rten_text::models::{Model as _, WordPiece};
@@ -13,6 +14,7 @@ use rten_text::pre_tokenizers::{self, PreTokenizer};
 use serde::Deserialize;
 
 use super::{DIMENSIONS, Role, Vector};
+use crate::search::terms::language::is_pronoun;
 
 /// The longest input that the model was made for. The rest of a text is left out.
 const MAX_TOKENS: usize = 256;
@@ -27,6 +29,8 @@ pub struct Encoder {
     /// Apart, so that a query does not wait behind indexing.
     for_queries: Arc<ThreadPool>,
     for_passages: Arc<ThreadPool>,
+    /// The direction of "she" and the like, which most questions need.
+    pronouns: Mutex<HashMap<String, Direction>>,
 }
 
 #[derive(Deserialize)]
@@ -48,6 +52,7 @@ impl Encoder {
             vocabulary: WordPiece::from_vocab(tokenizer.model.vocab, Default::default()),
             for_queries: ThreadPool::with_num_threads(1).into(),
             for_passages: ThreadPool::with_num_threads(cores).into(),
+            pronouns: Mutex::default(),
         })
     }
 
@@ -64,7 +69,13 @@ impl Encoder {
         let has = |wanted| words.iter().any(|(_, role)| *role == wanted);
         let mut meaning = embed(|_| true)?;
         if has(Role::Pronoun) {
-            let pronouns = embed(|it| it == Role::Pronoun)?;
+            let typed = words.iter().filter(|(_, role)| *role == Role::Pronoun);
+            let key = Vec::from_iter(typed.map(|(word, _)| word.to_lowercase())).join(" ");
+            let known = self.pronouns.lock().get(&key).copied();
+            let pronouns = known.map_or_else(|| embed(|it| it == Role::Pronoun), Ok)?;
+            if is_pronoun(&key) {
+                self.pronouns.lock().insert(key, pronouns);
+            }
             let overlap = dot(&meaning, &pronouns);
             meaning = unit(from_fn(|at| meaning[at] - overlap * pronouns[at]));
         }
@@ -84,7 +95,10 @@ impl Encoder {
             // What is left of a text in another script would be near any short query.
             false => Ok(Vector([0; DIMENSIONS])),
         };
-        self.for_passages.run(|| passages.par_iter().map(embed).collect())
+        let distinct = HashSet::<_>::from_iter(passages).into_par_iter();
+        let vectors: Result<HashMap<_, _>> =
+            self.for_passages.run(|| distinct.map(|it| Ok((it, embed(it)?))).collect());
+        vectors.map(|vectors| passages.iter().map(|it| vectors[it].clone()).collect())
     }
 
     /// The weighted mean of the tokens' vectors.
