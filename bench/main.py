@@ -26,6 +26,7 @@ from ledgers import FACTS, Timing, measures
 from notes import import_and_copy
 from policies import measures as policy_measures
 from proxy import first_bytes
+from remotes import large_pull
 from remotes import measures as remote_measures
 
 Vaults = Callable[[int], Vault]
@@ -335,6 +336,13 @@ def ui(vaults: Vaults) -> None:
         )
 
 
+def pull(vaults: Vaults) -> None:
+    doss, scratch = vaults(SIZES[0]).doss_path, vaults(SIZES[0]).home.parent
+    whole, revoked, cloned = large_pull(doss, scratch / "pull", 5_000)
+    more = f"; its revocation holds after {span(revoked)}"
+    ratio("A pull of new facts", 5_000, whole, cloned, "`git clone`", 4, more)
+
+
 def main() -> None:
     parts = (
         reading,
@@ -354,6 +362,7 @@ def main() -> None:
         recall,
         holds,
         remotes,
+        pull,
         changes,
         ui,
     )

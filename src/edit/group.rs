@@ -98,7 +98,7 @@ pub(super) fn free_name(name: &str, is_taken: impl Fn(&str) -> bool) -> String {
 }
 
 /// Whether doss would choose `name` for the own group of `who`.
-pub(super) fn is_own_name(name: &str, who: &Member) -> bool {
+pub fn is_own_name(name: &str, who: &Member) -> bool {
     let is_number = |rest: &str| rest.strip_prefix('-').is_some_and(|it| it.parse::<u32>().is_ok());
     name.strip_prefix(&own_name(who)).is_some_and(|rest| rest.is_empty() || is_number(rest))
 }

@@ -12,11 +12,10 @@ pub mod peer;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use doss_engine::live::Session;
-use doss_engine::vault::FACTS;
 use doss_gate::fact::Fact;
 use doss_gate::names::{self, Refusal};
 use doss_gate::policy::Level;
@@ -26,8 +25,8 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
-use crate::export::Copy;
 use crate::keys::{self, Key, PublicKey, Signed};
+use crate::sync::git::repo;
 
 pub const KIND: &str = "doss-package-1";
 /// This device's key, in [`keys::FOLDER`].
@@ -39,8 +38,8 @@ const MAX_NAME_BYTES: usize = 240;
 /// The record of the sender, and the files that agents take for the owner's instructions.
 const RESERVED: [&str; 6] =
     [peer::RECORD, "agents.md", "agents.override.md", "claude.md", "claude.local.md", "gemini.md"];
-/// How a received fact begins, which tells it from the owner's own notes beside it.
-const RECEIVED: &str = "---\nsource: peer\nx-sender: ";
+/// The property that tells a received fact from the owner's own notes beside it.
+const SENDER: &str = "x-sender:";
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -76,15 +75,18 @@ pub struct Moment(pub Timestamp);
 
 impl Package {
     /// Each fact ends with its own grant, if that comes before `until`.
-    pub fn of(view: &Session, until: Timestamp) -> Result<Self> {
+    /// Also returns how many attachments it leaves out, which are not read.
+    pub fn of(view: &Session, until: Timestamp) -> Result<(Self, usize)> {
         let (made, before) = (Moment(Timestamp::now()), view.generation());
         let changing = "the vault keeps changing — try again when it is still";
-        let mut facts = Vec::new();
-        for (path, disclosed) in Copy::take(view)?.context(changing)?.facts {
-            let path = &path[FACTS.len() + 1..];
-            if names::strip_markdown_extension(path).is_none() {
-                continue;
-            }
+        let (served, attachments): (Vec<_>, Vec<_>) = view
+            .facts()
+            .into_iter()
+            .partition(|(it, _)| names::strip_markdown_extension(it).is_some());
+        ensure!(served.len() <= MAX_FACTS, "a package holds at most {MAX_FACTS} facts");
+        let (mut facts, uid) = (Vec::new(), rustix::process::getuid().as_raw());
+        for path in served.iter().map(|(path, _)| &**path) {
+            let Some(disclosed) = view.read(path, uid)? else { continue };
             let is_full = disclosed.offer().level() == Level::Full;
             facts.push(SharedFact {
                 path: path.into(),
@@ -95,8 +97,9 @@ impl Package {
                 text: disclosed.text().to_string(),
             });
         }
-        ensure!(view.generation() == before, changing);
-        Ok(Self { requester: view.requester().to_string(), made, until: Moment(until), facts })
+        ensure!(before.is_some() && view.generation() == before && !view.is_over(), changing);
+        let requester = view.requester().to_string();
+        Ok((Self { requester, made, until: Moment(until), facts }, attachments.len()))
     }
 
     /// The file, which is first seen to be one that `doss receive` takes.
@@ -115,13 +118,17 @@ impl Package {
         let is_for_someone =
             self.requester.len() <= 1024 && self.requester.parse::<Requester>().is_ok();
         ensure!(is_for_someone, "it names no requester");
-        let mut topics = BTreeSet::new();
+        let (mut topics, mut folders) = (BTreeSet::new(), BTreeMap::new());
         for fact in &self.facts {
             ensure!(fact.path.len() <= MAX_PATH_BYTES, "a path in it is too long");
             // Quoted, so that a control character shows.
             let path = format!("{:?}", fact.path);
             ensure!(is_harmless(&fact.path), "{path} is not the path of a fact");
             ensure!(topics.insert(Topic::of_file(&fact.place())), "it has {path} twice");
+            for folder in fact.path.match_indices('/').map(|(end, _)| &fact.path[..end]) {
+                let first = *folders.entry(Topic::of_folder(folder)).or_insert(folder);
+                ensure!(first == folder, "it spells a folder of {path} in two ways");
+            }
             ensure!(fact.until <= self.until, "{path} ends after the package does");
             Fact::parse(&fact.path, fact.note(sender).as_bytes(), &Default::default())
                 .map_err(|_| anyhow!("{path} is too long, or is not sound text"))?;
@@ -153,14 +160,15 @@ fn refuse_large(file: &[u8]) -> Result<()> {
 /// Hidden names are refused, and with them `..`, `.git` and every tool's settings.
 fn is_harmless(path: &str) -> bool {
     let last = path.matches('/').count();
-    path.split('/').enumerate().all(|(depth, name)| {
-        let is_folder = depth < last;
-        name.len() <= MAX_NAME_BYTES
-            && !name.is_empty()
-            && !names::is_ignored(name)
-            && names::strip_markdown_extension(name).is_some() != is_folder
-            && Refusal::by_name(name.as_bytes(), is_folder, depth + 1).is_none()
-    })
+    repo::is_valid_path(path.as_bytes())
+        && path.split('/').enumerate().all(|(depth, name)| {
+            let is_folder = depth < last;
+            name.len() <= MAX_NAME_BYTES
+                && !name.is_empty()
+                && !names::is_ignored(name)
+                && names::strip_markdown_extension(name).is_some() != is_folder
+                && Refusal::by_name(name.as_bytes(), is_folder, depth + 1).is_none()
+        })
 }
 
 impl SharedFact {
@@ -185,7 +193,7 @@ impl SharedFact {
         let (Self { until: Moment(until), text, .. }, day) =
             (self, TimeZone::UTC.to_datetime(self.until.0).date());
         format!(
-            "{RECEIVED}{sender}\nx-level: {level}\nx-until: {until}\nverify_by: {day}\n\
+            "---\nsource: peer\n{SENDER} {sender}\nx-level: {level}\nx-until: {until}\nverify_by: {day}\n\
              tags: [private]\n---\n{text}"
         )
     }

@@ -10,14 +10,16 @@ use doss_engine::vault::{drafts, policy_lock, records, requests, walk};
 use doss_gate::text::{self, printable};
 use doss_gate::topic::Topic;
 use doss_gate::{fact, names};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{Moment, Package, RECEIVED};
+use super::{Moment, Package, SENDER};
 use crate::keys::{PublicKey, Signed};
+use crate::sync::incoming::stage;
 
-const AREA: &str = "peers";
+pub const AREA: &str = "peers";
 pub const RECORD: &str = "doss-sender.md";
+const MAX_AHEAD: SignedDuration = SignedDuration::from_hours(1);
 
 pub struct Peer<'r> {
     root: &'r Folder,
@@ -55,6 +57,19 @@ pub fn name_of(root: &Folder, key: &PublicKey) -> Option<String> {
     root.names_in(AREA).ok()?.into_iter().find(is_theirs)
 }
 
+/// Whether a note came in a package. A note app may have added or reordered properties since.
+pub fn is_received(note: &[u8]) -> bool {
+    let text = text::decode("", note).unwrap_or_default();
+    let mut lines = text.lines().map(str::trim_end);
+    lines.next() == Some("---")
+        && lines.take_while(|it| *it != "---").any(|it| it.starts_with(SENDER))
+}
+
+/// When the package was made that this version of [`RECORD`] is of.
+pub fn made(record: &[u8]) -> Option<Moment> {
+    Some(records::parse::<Record>("", record).ok()?.pop()?.made)
+}
+
 impl<'r> Peer<'r> {
     pub fn new(root: &'r Folder, name: &str) -> Result<Self> {
         let folder = format!("{AREA}/{name}");
@@ -90,9 +105,18 @@ impl<'r> Peer<'r> {
         let (Signed { signer, body: package, .. }, folder) = (signed, &self.folder);
         let now = Moment(Timestamp::now());
         ensure!(package.until > now, "it ended at {} — ask for a new one", package.until.0);
+        // It would make every later package an older one.
+        ensure!(
+            package.made.0.duration_since(now.0) < MAX_AHEAD,
+            "it is dated {} — ask the sender to set their clock, and for a new one",
+            package.made.0
+        );
         match self.record()? {
+            // Whichever of the sender's devices made it.
+            Some(record) if package.made < record.made && (is_trusted || record.key == *signer) => {
+                bail!("it is older than the one in {folder}/ — ask for a new one")
+            }
             Some(record) if record.key == *signer => {
-                ensure!(package.made >= record.made, "it is older than the one in {folder}/");
                 ensure!(
                     is_trusted || package.requester == record.requester,
                     "it is for {}, and the last one was for {} — if that is right, add --trust {signer}",
@@ -142,8 +166,7 @@ impl<'r> Peer<'r> {
             let bytes =
                 self.root.read(&path, fact::MAX_BYTES).map(|it| it.bytes).unwrap_or_default();
             let text = text::decode(&path, &bytes).unwrap_or_default().into_owned();
-            let is_received = text.replacen("\r\n", "\n", 2).starts_with(RECEIVED);
-            (path, is_received.then_some(text))
+            (path, is_received(&bytes).then_some(text))
         };
         Ok(listing.entries.iter().map(read).collect())
     }
@@ -172,7 +195,10 @@ impl<'r> Peer<'r> {
         };
         let write = || -> io::Result<()> {
             save(&format!("{}/{RECORD}", self.folder), &(serde_json::to_string(&record)? + "\n"))?;
-            delivery.retractions.iter().try_for_each(|path| self.root.remove(path))?;
+            for path in &delivery.retractions {
+                self.root.remove(path)?;
+                stage::remove_emptied_folders(self.root, path.as_bytes());
+            }
             delivery.writes.iter().try_for_each(|(path, text)| save(path, text))
         };
         write().with_context(|| {

@@ -44,6 +44,7 @@ fn a_signed_package_with_a_bad_path_is_refused() {
         "\u{1b}[2J.md",
         "a.md/b.md",
         ".claude/a.md",
+        "GIT~1/a.md",
         &deep,
         &long,
     ] {
@@ -54,7 +55,8 @@ fn a_signed_package_with_a_bad_path_is_refused() {
         );
     }
     assert!(refusal(&key, &package(&["Home.md", "home.MD"])).unwrap().contains("twice"));
-    assert_eq!(refusal(&key, &package(&["home.md", "home/Café in 東京.md"])), None);
+    assert!(refusal(&key, &package(&["Home/a.md", "home/b.md"])).unwrap().contains("two ways"));
+    assert_eq!(refusal(&key, &package(&["home.md", "home/Café~1 in 東京.md"])), None);
 }
 
 #[test]
@@ -84,6 +86,17 @@ fn no_fact_becomes_an_agents_instructions_or_the_senders_record() {
         Vec::from_iter(delivery.unwrap().writes.into_keys()),
         ["CLAUDE", "a/agents", "doss-sender"].map(|stem| format!("peers/ana/{stem} (received).md"))
     );
+}
+
+#[test]
+fn a_package_from_a_clock_that_is_ahead_is_refused() {
+    let (key, vault, mut body) =
+        (Key::generate().unwrap(), tempfile::tempdir().unwrap(), package(&["a.md"]));
+    body["made"] = "2998-01-01T00:00:00Z".into();
+    let signed = open(key.sign(KIND, &body).unwrap().as_bytes(), None).unwrap();
+    let root = Folder::open_root(vault.path()).unwrap();
+    let refusal = Peer::new(&root, "ana").unwrap().plan(&signed, true).err().unwrap();
+    assert!(refusal.to_string().contains("set their clock"));
 }
 
 fn mutate(rng: &mut fastrand::Rng, bytes: &[u8]) -> Vec<u8> {

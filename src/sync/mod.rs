@@ -92,6 +92,7 @@ pub fn run(vault: &Vault, trigger: Trigger) -> Result<Outcome> {
 fn run_within(vault: &Vault, trigger: Trigger, timeout: Timeout) -> Result<Outcome> {
     let mut session = SyncRun::begin_within(vault, trigger, timeout)?;
     membership::refuse_if_deactivated(&session.repo)?;
+    encrypted::refuse_half_joined(&session.repo)?;
     let (scope, subject) = match trigger {
         Trigger::Command | Trigger::Unverified => (Scope::Sound, dated_subject()),
         Trigger::SessionEnd => (Scope::Sound, "doss sync (session end)".to_owned()),

@@ -69,15 +69,18 @@ fn a_package_holds_one_view_is_recorded_and_is_never_served_onward() {
 
 #[test]
 fn a_newer_package_retracts_and_an_older_one_is_refused() {
-    let (ana, pedro) = (ana(), pedro());
-    let old = share(&ana, "old", &[]);
+    let (ana, other_device, pedro) = (ana(), ana(), pedro());
+    let (of_other, old) = (share(&other_device, "old", &[]), share(&ana, "old", &[]));
     receive(&pedro, &old, &["--yes"]).succeeds();
     pedro.write("peers/ana/birthday.md", "Pedro's own note\n");
+    let edited = pedro.read("peers/ana/trip.md").replacen("---\n", "---\naliases: [x]\n", 1);
+    pedro.write("peers/ana/trip.md", edited);
     ana.write("policy.yaml", policy(&["work: full"]));
     receive(&pedro, &share(&ana, "new", &[]), &[]).succeeds().says("2 retracted");
     let files = received(&pedro);
     assert_eq!(Vec::from_iter(files.keys()), ["birthday.md", "work/role.md"]);
     receive(&pedro, &old, &["--yes"]).fails_with("older");
+    receive(&pedro, &of_other, &["--trust", &key(&other_device)]).fails_with("older");
 
     ana.write("self/birthday.md", "May\n");
     ana.write("policy.yaml", policy(&["birthday: full"]));
@@ -142,5 +145,36 @@ fn nothing_is_written_through_a_link_outside_peers_or_over_another_file() {
     run(pedro.program("mkfifo").arg("pipe")).succeeds();
     receive(&pedro, "pipe", &[]).fails_with("not a regular file");
     fs::write(ana.path("thesis"), "years of work").unwrap();
-    ana.doss(&["share", "--for", PEDRO, "--out", "thesis"]).fails_with("is no package");
+    fs::write(ana.path("passwords.age"), "age-encryption.org/v1\n").unwrap();
+    for out in ["thesis", "passwords.age"] {
+        ana.doss(&["share", "--for", PEDRO, "--out", out]).fails_with("is no package");
+    }
+}
+
+#[test]
+fn an_attachment_is_left_out_and_named_and_is_not_recorded_as_read() {
+    let ana = ana();
+    ana.write("policy.yaml", ana.read("policy.yaml") + "    work/badge.png: full\n");
+    ana.write("self/work/badge.png", b"\x89PNG\r\n\x1a\n");
+    let share = ana.doss(&["share", "--for", PEDRO, "--out", "one"]).succeeds();
+    share.says("3 fact(s)").says("1 attachment(s) left out");
+    assert_eq!(ana.ledger().len(), 3);
+}
+
+#[test]
+fn a_copy_of_a_received_text_is_held_at_once_and_the_sender_can_be_forgotten() {
+    const TEXT: &str = "I have had a chronic illness since the spring of last year.\n";
+    let (ana, pedro) = (ana(), Scratch::new());
+    pedro.doss(&["init", "--no-connect", "--git-name", "P", "--git-email", "p@x.org"]).succeeds();
+    pedro.write("policy.yaml", policy(&["\"*\": full"]));
+    pedro.write("self/own.md", "Pedro's own\n");
+    pedro.doss(&["sync"]).succeeds();
+    ana.write("self/work/leave.md", TEXT);
+    receive(&pedro, &share(&ana, "one", &[]), &["--yes"]).succeeds();
+    pedro.write("self/copy.md", TEXT);
+    assert_eq!(pedro.held(), ["copy"]);
+    pedro.doss(&["forget", "peers/ana", "--yes"]).succeeds();
+    let history = pedro.git(&["log", "--all", "-p"]).succeeds().stdout;
+    assert!(history.contains("Pedro's own") && !history.contains("Lisbon"));
+    assert!(!pedro.vault.join("peers/ana").exists());
 }

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
-use doss_engine::vault::Vault;
 use doss_engine::vault::folder::Folder;
+use doss_engine::vault::{Vault, git};
 use doss_engine::view::rfc3339;
 use doss_gate::text::printable;
 use serde_json::json;
@@ -14,6 +14,7 @@ use crate::cli::prompt;
 use crate::keys::{Key, PublicKey, Signed};
 use crate::packages::peer::{self, Authenticity, Peer};
 use crate::packages::{self, Package};
+use crate::sync::outgoing::commit;
 use crate::terminal;
 
 /// Check a package from `doss share`, and keep its facts in peers/NAME/
@@ -46,7 +47,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
-    let root = Vault::open(vault_path)?.root()?;
+    let vault = Vault::open(vault_path)?;
+    let root = vault.root()?;
     let Some(path) = &args.file else {
         say!("{}", Key::read_or_make(&root, packages::KEY)?.public());
         return Ok(ExitCode::SUCCESS);
@@ -75,6 +77,12 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
         );
     }
     let delivery = peer.receive(&signed, trusted.is_some())?;
+    // Only then is a copy of its text in self/ known for one, and held.
+    if git::folder(vault.path()).is_some()
+        && let Err(error) = commit::folder(&vault, &peer.folder, "doss: receive a package")
+    {
+        tell!("warning: it is not committed — run `doss sync`: {error:#}");
+    }
     let (written, retracted) = (delivery.writes.len(), delivery.retractions.len());
     say!("✓ {}/: {written} fact(s) written, {retracted} retracted", peer.folder);
     Ok(ExitCode::SUCCESS)

@@ -5,6 +5,8 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 use doss_engine::live::{Audience, Engine};
 use doss_engine::vault::Vault;
+use doss_engine::vault::drafts::{self, Draft};
+use doss_engine::vault::folder::Folder;
 use doss_engine::view::rfc3339;
 use doss_gate::requester::Room;
 
@@ -41,28 +43,36 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
     let (_, until) = when::deadline("--until", &args.until)?;
     let to = args.to.map(|typed| typed.trim().parse::<PublicKey>()).transpose().context("--to")?;
     let (out, shown) = (vault.keep_apart(&args.out)?, args.out.display());
-    let is_package =
-        |file: Vec<u8>| keys::is_encrypted(&file) || file.starts_with(packages::KIND.as_bytes());
+    // Nothing in an encrypted file says whether it is a package.
+    let is_named_so = out.extension().is_some_and(|extension| extension == "doss");
+    let is_package = |file: Vec<u8>| {
+        file.starts_with(packages::KIND.as_bytes()) || (is_named_so && keys::is_encrypted(&file))
+    };
     ensure!(
         !out.exists() || receive::read(&out).is_ok_and(is_package),
         "{shown} exists, and is no package — choose another name"
     );
     // Before anything is recorded as read.
     let cannot_write = || format!("cannot write {shown}");
-    let mut draft =
-        tempfile::NamedTempFile::new_in(out.parent().unwrap_or(&out)).with_context(cannot_write)?;
+    let (parent, name) = out.parent().zip(out.file_name()).with_context(cannot_write)?;
+    let parent = Folder::open_root(parent).with_context(cannot_write)?;
+    drafts::clear(&parent, 0);
+    let mut draft = Draft::file(&parent, 0o600).with_context(cannot_write)?;
     let key = Key::read_or_make(&vault.root()?, packages::KEY)?;
 
     let engine = args.syncing.read(&vault, || Engine::start(&vault, Some("share")))?;
     owner_log::tell_report(&engine.owner().report(&Audience::One(room.clone())));
     let package = Package::of(&engine.session(room, Some(until)), until);
     engine.owner().require_open()?;
-    let package = package?;
+    let (package, attachments) = package?;
     let file = package.seal(&key, to.as_ref()).context("no package was written")?;
-    draft.write_all(&file).with_context(cannot_write)?;
-    draft.persist(&out).with_context(cannot_write)?;
+    draft.file.write_all(&file).with_context(cannot_write)?;
+    draft.finish(name.as_encoded_bytes()).with_context(cannot_write)?;
     let kind = if to.is_some() { "encrypted" } else { "not encrypted" };
     say!("✓ {shown}: {} fact(s) until {}, {kind}", package.facts.len(), rfc3339(until));
+    if attachments > 0 {
+        tell!("warning: {attachments} attachment(s) left out, since a package holds only text");
+    }
     say!("signed by {}", key.public());
     Ok(ExitCode::SUCCESS)
 }

@@ -28,7 +28,7 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
     };
     let had_deploy_key = membership::deactivate(&vault, &id)?;
     if upkeep::status(&vault)?.is_some() {
-        say!("{id} can read nothing new, and no device accepts its pushes");
+        say!("{id} can read nothing new, and each device refuses its pushes from its next sync");
     }
     if let Some(left) = membership::left_to_do(&vault, &id, had_deploy_key)? {
         say!("warning: {left}");

@@ -3,11 +3,12 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use doss_engine::vault::Vault;
+use doss_gate::text::printable;
 
 use crate::cli::prompt;
 use crate::keys::Key;
 use crate::sync::Address;
-use crate::sync::encrypted::migration::Migration;
+use crate::sync::encrypted::migration::{Migration, OLD_REMOTE};
 use crate::sync::encrypted::{joining, upkeep};
 
 /// Move to an encrypted remote, and look after it
@@ -40,7 +41,7 @@ enum Command {
     /// Replace a remote that this device refuses with what it last accepted
     #[command(after_help = "Example:\n  doss remote repair")]
     Repair {
-        /// Even if the remote says that this device was deactivated
+        /// Even if only another device refuses it, or it says that this one was deactivated
         #[arg(long)]
         force: bool,
     },
@@ -50,14 +51,23 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
     let vault = Vault::open(vault_path)?;
     match args.command {
         Command::Encrypt { to, yes } => encrypt(&vault, &Address::parse(&to)?, yes)?,
-        Command::Recovery { new: true } => show_recovery_code(&joining::renew_recovery(&vault)?),
+        Command::Recovery { new: true } => {
+            // First, since a push can arrive though this command is killed.
+            let code = Key::generate()?;
+            show_recovery_code(&code);
+            joining::renew_recovery(&vault, &code)
+                .context("that code is not in force — try again")?;
+            tell!("✓ the old code opens nothing new");
+        }
         Command::Recovery { new: false } => {
             joining::confirm_recovery(&vault, &prompt::code("The recovery code")?)?;
             say!("✓ recovery code confirmed");
         }
         Command::Repair { force } => match upkeep::repair(&vault, force)? {
             true => say!("✓ remote repaired — run `doss sync` here, then on each other device"),
-            false => say!("✓ the remote is sound, so nothing was changed"),
+            false => say!(
+                "✓ this device accepts the remote, so nothing was changed — if another refuses it, add --force"
+            ),
         },
     }
     Ok(ExitCode::SUCCESS)
@@ -75,21 +85,23 @@ fn encrypt(vault: &Vault, to: &Address, yes: bool) -> Result<()> {
     }
     let recovery = Key::generate()?;
     migration.switch(&recovery)?;
-    let filled = migration.fill();
-    if filled.is_ok() {
-        say!("✓ the vault now syncs with {}, encrypted", to.url());
-    }
     if let Some(old) = &migration.old_url {
         say!(
             "{old} still holds every fact, the policy, the ledger and all their history up to now,"
         );
         say!("in plain text. Delete it; its host may keep backups.");
     }
+    if !migration.left_behind.is_empty() {
+        let names = printable(&migration.left_behind.join(", ")).to_string();
+        say!("Only the vault's branch moves. This device keeps {names} under {OLD_REMOTE}.");
+    }
     if !others.is_empty() {
         say!("To bring back {others}, run `doss devices invite` for each.");
     }
     show_recovery_code(&recovery);
-    filled.context("the new remote is not filled yet — run `doss sync`")
+    migration.fill().context("the new remote is not filled yet — run `doss sync`")?;
+    tell!("✓ the vault now syncs with {}, encrypted", to.url());
+    Ok(())
 }
 
 /// Alone on the last line of standard output.

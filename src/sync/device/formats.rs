@@ -16,7 +16,7 @@ use doss_gate::policy::Policy;
 use doss_gate::policy::member::Member;
 use doss_gate::policy::reading::ReadOptions;
 use doss_gate::policy::terms::Terms;
-use doss_gate::text::printable;
+use doss_gate::text::{self, printable};
 
 use crate::sync::git::repo::{self, Repo, Version};
 use crate::sync::outgoing::select::Selection;
@@ -130,22 +130,34 @@ pub fn withhold(repo: &Repo, selection: &mut Selection) -> Result<()> {
 }
 
 /// The version with [`SUGGESTED`] in its frontmatter. `None` if that would not hide it.
-pub fn hidden(
+fn hidden(
     repo: &Repo,
     path: &str,
     version: Version,
     options: &ReadOptions,
 ) -> Result<Option<Version>> {
-    let Ok(text) = String::from_utf8(repo.bytes(version)?) else { return Ok(None) };
+    let marked = marked(&repo.bytes(version)?).filter(|it| is_hidden(path, it, options));
+    marked.map(|bytes| repo.store(&bytes)).transpose()
+}
+
+/// With [`SUGGESTED`] in its frontmatter, where a `status` of its own is a fault. `None` if it is
+/// no text.
+pub fn marked(bytes: &[u8]) -> Option<Vec<u8>> {
+    let text = text::decode("", bytes).ok()?;
     let marked = match text.split_once('\n').filter(|(first, _)| first.trim_end() == "---") {
-        _ if text.contains(SUGGESTED) => text.clone(),
+        Some((_, rest)) if rest.starts_with(SUGGESTED) => return Some(bytes.into()),
         Some((_, rest)) => format!("---\n{SUGGESTED}\n{rest}"),
         None => format!("---\n{SUGGESTED}\n---\n{text}"),
     };
-    is_hidden(path, marked.as_bytes(), options).then(|| repo.store(marked.as_bytes())).transpose()
+    Some(marked.into())
 }
 
-/// Whether no rule could serve this version.
-pub fn is_hidden(path: &str, bytes: &[u8], options: &ReadOptions) -> bool {
+/// Whether no rule of this release could serve this version.
+pub fn is_withheld(path: &str, bytes: &[u8], options: &ReadOptions) -> bool {
+    Reading::of(path, bytes, options).summary.ok().is_none_or(|summary| summary.is_suggested())
+}
+
+/// Whether no rule could serve this version, and it has no fault that would stop an older device.
+fn is_hidden(path: &str, bytes: &[u8], options: &ReadOptions) -> bool {
     Reading::of(path, bytes, options).summary.is_ok_and(|summary| summary.is_suggested())
 }

@@ -108,14 +108,13 @@ pub fn deactivate(vault: &Vault, id: &str) -> Result<bool> {
 
 /// What the owner must still do about a device that was just deactivated.
 pub fn left_to_do(vault: &Vault, id: &str, had_deploy_key: bool) -> Result<Option<String>> {
-    Ok(match encrypted::upkeep::status(vault)? {
-        Some(status) => status.recovery_problem.map(Into::into),
-        None => (!had_deploy_key).then(|| {
-            format!(
-                "{id} has no deploy key to revoke — take away its access to the remote yourself"
-            )
-        }),
-    })
+    let access = (!had_deploy_key).then(|| {
+        format!("{id} has no deploy key to revoke — take away its access to the remote yourself")
+    });
+    let Some(status) = encrypted::upkeep::status(vault)? else { return Ok(access) };
+    let access = access.map(|left| left + ", or it can mislead a device that has not synced since");
+    let left = Vec::from_iter(access.into_iter().chain(status.recovery_problem.map(Into::into)));
+    Ok((!left.is_empty()).then(|| left.join("; ")))
 }
 
 /// The devices that were deactivated from this one, and whose keys could not be revoked.

@@ -164,6 +164,9 @@ pub fn attach(
     };
     let attached = made.and_then(|()| {
         let (mut session, id) = join(folder, author)?;
+        if let Some(upstream) = session.repo.upstream().filter(|_| code.is_some()) {
+            encrypted::turn_on(&session.repo, &upstream)?;
+        }
         let registered = keys::ensure(&session.repo, token.clone()).and_then(|()| match code {
             Some(code) => session.redeem(code, &id),
             None => {

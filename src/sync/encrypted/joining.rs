@@ -6,6 +6,7 @@ use git2::build::CheckoutBuilder;
 use jiff::Timestamp;
 
 use super::pin::Pin;
+use super::publish::Draft;
 use super::roster::{Change, Role, Roster};
 use super::{DEVICE_KEY, Remote};
 use crate::keys::Key;
@@ -37,9 +38,16 @@ impl SyncRun {
             (&self.repo, self.repo.upstream().context("the vault has no remote")?);
         let key = Key::read_or_make(&repo.root, DEVICE_KEY)?;
         let store = super::Store::open(repo, &upstream, &self.timeout)?;
-        super::turn_on(repo, &upstream)?;
         let pin = Pin::default();
-        let mut remote = Remote { repo, upstream: &upstream, store, key, code: Some(code), pin };
+        let mut remote = Remote {
+            repo,
+            upstream: &upstream,
+            store,
+            key,
+            code: Some(code),
+            pin,
+            unanswered: None,
+        };
         remote.refresh()?;
         ensure!(
             remote.pin.push.is_some(),
@@ -77,18 +85,20 @@ impl SyncRun {
 /// Returns a code that lets one device join.
 pub fn invite(vault: &Vault, role: Role, until: Timestamp) -> Result<Key> {
     let code = Key::generate()?;
-    change_roster(vault, |roster, by| roster.invite(by, &code, role, until.as_second()))?;
+    change_roster(vault, |draft, by| draft.roster.invite(by, &code, role, until.as_second()))?;
     Ok(code)
 }
 
-/// Returns a recovery code that takes the place of the old one.
-pub fn renew_recovery(vault: &Vault) -> Result<Key> {
-    let code = Key::generate()?;
-    change_roster(vault, |roster, by| roster.set_recovery(by, &code)).map(|()| code)
+/// Puts `code` in place of the recovery code, and has the host drop all that the old one opens.
+pub fn renew_recovery(vault: &Vault, code: &Key) -> Result<()> {
+    change_roster(vault, |draft, by| {
+        draft.drops_history = true;
+        draft.roster.set_recovery(by, code)
+    })
 }
 
 pub fn confirm_recovery(vault: &Vault, code: &Key) -> Result<()> {
-    change_roster(vault, |roster, by| {
+    change_roster(vault, |Draft { roster, .. }, by| {
         ensure!(
             roster.recovery() == Some(&code.public()),
             "that is not this vault's recovery code — if it is lost, run `doss remote recovery --new`"
@@ -97,7 +107,7 @@ pub fn confirm_recovery(vault: &Vault, code: &Key) -> Result<()> {
     })
 }
 
-fn change_roster(vault: &Vault, change: impl Fn(&mut Roster, &Key) -> Result<()>) -> Result<()> {
+fn change_roster(vault: &Vault, change: impl Fn(&mut Draft, &Key) -> Result<()>) -> Result<()> {
     let SyncRun { repo, timeout, .. } = &SyncRun::begin(vault, Trigger::Command)?;
     super::refuse_if_serve_only(repo)?;
     let upstream =
@@ -108,6 +118,6 @@ fn change_roster(vault: &Vault, change: impl Fn(&mut Roster, &Key) -> Result<()>
         let mut draft = remote.draft(None)?;
         // First, since a dismissal cancels every invitation.
         remote.dismiss(&mut draft)?;
-        change(&mut draft.roster, &remote.key).map(|()| draft)
+        change(&mut draft, &remote.key).map(|()| draft)
     })
 }

@@ -1,8 +1,11 @@
 //! Moves a vault from a plain remote, or from none, to an encrypted one.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Context, Result, ensure};
 use doss_engine::vault::Vault;
 use doss_engine::vault::devices::{self, Registry};
+use git2::Oid;
 
 use super::joining;
 use crate::keys::Key;
@@ -11,8 +14,11 @@ use crate::sync::git::clone;
 use crate::sync::git::repo::Repo;
 use crate::sync::outgoing::commit::Scope;
 use crate::sync::remote::github::GitHub;
-use crate::sync::remote::{keys, visibility};
+use crate::sync::remote::{keys, network, visibility};
 use crate::sync::{self, Address, SyncRun, Token, Trigger};
+
+/// Under this, the device keeps the old remote's other branches and tags.
+pub const OLD_REMOTE: &str = "refs/doss/old-remote/";
 
 pub struct Migration {
     vault: Vault,
@@ -23,6 +29,8 @@ pub struct Migration {
     /// The other active devices. They would go on serving from the old remote, deaf to every
     /// revocation, so they are deactivated there.
     pub others: Vec<String>,
+    /// The old remote's other branches and tags.
+    pub left_behind: Vec<String>,
 }
 
 impl Migration {
@@ -56,6 +64,7 @@ impl Migration {
             token,
             old_url: sync::status(vault)?.remote,
             others,
+            left_behind: other_references(&Repo::open(vault)?)?.into_keys().collect(),
         })
     }
 
@@ -65,6 +74,9 @@ impl Migration {
             membership::deactivate(&self.vault, id)?;
         }
         let SyncRun { repo, .. } = &SyncRun::begin(&self.vault, Trigger::Command)?;
+        for (name, id) in other_references(repo)? {
+            repo.git.reference(&format!("{OLD_REMOTE}{name}"), id, true, "doss remote encrypt")?;
+        }
         // GitHub lets a deploy key open only one repository.
         if let Some(device) = this_device::record(repo).filter(|device| device.deploy_key_id != 0) {
             keys::revoke(&device, self.token.clone())?;
@@ -84,4 +96,12 @@ impl Migration {
         session.commit(Scope::Records, "doss: configure cloud sync")?;
         session.exchange()
     }
+}
+
+/// By their names below `refs/`.
+fn other_references(repo: &Repo) -> Result<BTreeMap<String, Oid>> {
+    let Some(upstream) = repo.upstream() else { return Ok(BTreeMap::new()) };
+    let mut all = network::branches_and_tags(repo, &upstream)?;
+    all.remove(&upstream.branch_ref());
+    Ok(all.into_iter().map(|(name, id)| (name.replacen("refs/", "", 1), id)).collect())
 }

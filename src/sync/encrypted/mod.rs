@@ -24,10 +24,12 @@ mod state;
 mod store;
 #[cfg(test)]
 mod tests;
+mod turns;
 pub mod upkeep;
 mod verify;
 
 use std::collections::BTreeMap;
+use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use git2::Oid;
@@ -37,16 +39,16 @@ use roster::Role;
 use state::Signal;
 use store::Store;
 
-use super::git::repo::{Repo, Upstream};
+use super::git::repo::{self, Repo, Upstream};
 use super::git::timeout::Timeout;
 use super::remote::network::{self, BRANCHES, SIGNALS, TAGS, Update};
+use super::remote::turns::WAITING;
 use crate::keys::{self, Key};
 
 /// Set in git's configuration, and never unset: without its keys such a vault pushes nothing.
 const SETTING: &str = "doss.encrypted";
 /// This device's key, in [`keys::FOLDER`].
 const DEVICE_KEY: &str = "device.key";
-const ATTEMPTS: usize = 8;
 
 /// The remote as one device knows it.
 struct Remote<'r> {
@@ -57,6 +59,8 @@ struct Remote<'r> {
     /// What a device reads with until it has joined.
     code: Option<&'r Key>,
     pin: Pin,
+    /// A push that failed, which may have arrived all the same.
+    unanswered: Option<Pin>,
 }
 
 pub fn is_on(repo: &Repo) -> bool {
@@ -64,10 +68,40 @@ pub fn is_on(repo: &Repo) -> bool {
 }
 
 /// Has the owner's own `git push`, or a note app's, fail instead of sending plain text: git looks
-/// for a helper of this name, and there is none.
-fn turn_on(repo: &Repo, upstream: &Upstream) -> Result<()> {
+/// for a helper of this name, and there is none. To any other address, git may use no transport.
+pub fn turn_on(repo: &Repo, upstream: &Upstream) -> Result<()> {
     repo.set(SETTING, "true")?;
+    repo.set("protocol.allow", "never")?;
     repo.set(&format!("remote.{}.vcs", upstream.remote), "use-doss-sync")
+}
+
+/// Lifts that for a command of doss's own.
+pub fn allow_transport(git: &mut Command) {
+    git.args(["-c", "protocol.allow=user", "-c", "protocol.ext.allow=never"]);
+}
+
+/// A `doss init --from` that was killed leaves a folder with no commit.
+pub fn refuse_half_joined(repo: &Repo) -> Result<()> {
+    ensure!(
+        !is_on(repo) || repo.head()?.is_some(),
+        "this device never finished joining — delete {}, and run `doss init --from` again",
+        repo.vault.path().display()
+    );
+    Ok(())
+}
+
+/// Fails if the host has a branch or tag beside the encrypted one, which doss cannot clear.
+pub fn refuse_plain_references(repo: &Repo, upstream: &Upstream, timeout: &Timeout) -> Result<()> {
+    if !is_on(repo) {
+        return Ok(());
+    }
+    let others = Store::open(repo, upstream, timeout)?.other_references()?;
+    ensure!(
+        others.is_empty(),
+        "the remote also has {}, which may hold your facts in plain text — delete that on the host",
+        repo::listed(&Vec::from_iter(others.into_iter().map(String::into_bytes)))
+    );
+    Ok(())
 }
 
 /// Keeps a vault that has no keys from pushing plain text next to what is encrypted.
@@ -88,7 +122,7 @@ pub fn is_removed_in(repo: &Repo, clone: &git2::Repository) -> Result<bool> {
 }
 
 /// This device's id, if it may only serve.
-fn serve_only_id(repo: &Repo) -> Result<Option<String>> {
+pub fn serve_only_id(repo: &Repo) -> Result<Option<String>> {
     if !is_on(repo) {
         return Ok(None);
     }
@@ -117,10 +151,17 @@ pub fn fetch(repo: &Repo, upstream: &Upstream, timeout: &Timeout) -> Result<()> 
     remote.mirror_all()
 }
 
-/// The updates succeed or fail together.
+/// The updates succeed or fail together, but for those that only say who waits.
 pub fn push(repo: &Repo, upstream: &Upstream, updates: &[Update], timeout: &Timeout) -> Result<()> {
     let mut remote = Remote::open(repo, upstream, timeout)?;
-    remote.publish_retrying(|remote| remote.draft_of(updates))?;
+    let (turns, signed): (Vec<_>, Vec<_>) =
+        updates.iter().cloned().partition(|update| update.name.starts_with(WAITING));
+    let published = match signed.is_empty() {
+        true => Ok(()),
+        false => remote.publish_retrying(|remote| remote.draft_of(&signed)),
+    };
+    turns.iter().try_for_each(|update| remote.update_turn(update))?;
+    published?;
     // As with git, a push of signals leaves the branch's mirror where it was.
     match updates.iter().all(|update| update.name.starts_with(SIGNALS)) {
         true => remote.mirror_below(&[SIGNALS]),
@@ -134,7 +175,7 @@ impl<'r> Remote<'r> {
         turn_on(repo, upstream)?;
         let (key, pin) = (device_key(repo)?, Pin::read(&repo.root)?);
         let store = Store::open(repo, upstream, timeout)?;
-        Ok(Self { repo, upstream, store, key, code: None, pin })
+        Ok(Self { repo, upstream, store, key, code: None, pin, unanswered: None })
     }
 
     fn branch(&self) -> String {
@@ -148,6 +189,7 @@ impl<'r> Remote<'r> {
         for (name, signal) in &state.signals {
             references.insert(format!("{SIGNALS}{name}"), signal.to_commit(self.repo)?);
         }
+        references.extend(self.turns()?);
         Ok(references)
     }
 
@@ -203,18 +245,5 @@ impl<'r> Remote<'r> {
             }
         }
         Ok(draft)
-    }
-
-    /// All pushes share one branch on the host, so one can lose to another that it does not clash
-    /// with. `draft` is then asked again, and fails if they do clash.
-    fn publish_retrying(&mut self, draft: impl Fn(&Self) -> Result<Draft>) -> Result<()> {
-        for _ in 1..ATTEMPTS {
-            let (before, next) = (self.pin.commit(), draft(self)?);
-            let Err(error) = self.publish(next) else { return Ok(()) };
-            if self.refresh().is_err() || self.pin.commit() == before {
-                return Err(error);
-            }
-        }
-        self.publish(draft(self)?)
     }
 }

@@ -21,6 +21,8 @@ pub struct Draft {
     pub roster: Roster,
     /// For a repair: the host's tip, which is not the pin.
     pub replaces: Option<Option<Oid>>,
+    /// Whether the host is to drop its earlier pushes, as it must those of a rewritten history.
+    pub drops_history: bool,
 }
 
 impl Remote<'_> {
@@ -33,6 +35,7 @@ impl Remote<'_> {
             signals: state.map(|state| state.signals.clone()).unwrap_or_default(),
             roster: self.pin.roster.clone(),
             replaces: None,
+            drops_history: false,
         })
     }
 
@@ -103,7 +106,7 @@ impl Remote<'_> {
             number,
             parent: self.pin.push.as_ref().map(|it| it.signed.hash.clone()).unwrap_or_default(),
             repaired,
-            began: kept.map_or(number, |kept| kept.began),
+            began: kept.filter(|_| !draft.drops_history).map_or(number, |kept| kept.began),
             last_pushes,
             roster,
             tip: Id(draft.tip),
@@ -115,16 +118,30 @@ impl Remote<'_> {
     pub(super) fn send(&mut self, state: &State, draft: Draft, is_rewrite: bool) -> Result<()> {
         let from = draft.replaces.unwrap_or(self.pin.commit());
         let text = self.key.sign(state::KIND, state)?;
-        // What a rewrite takes back must go from the host's history too.
-        let parent = from.filter(|_| !is_rewrite);
-        let commit = self.store.commit(parent, &text, state, &draft.roster)?;
-        ensure!(
-            self.store.encrypted_state(commit).is_ok(),
-            "the remote's state has grown too large"
-        );
-        self.store.push(from, commit)?;
-        self.pin = Pin { roster: draft.roster, push: Some(Push::open(commit, text)?) };
+        let mut push = |parent| {
+            let commit = self.store.commit(parent, &text, state, &draft.roster)?;
+            ensure!(
+                self.store.encrypted_state(commit).is_ok(),
+                "the remote's state has grown too large"
+            );
+            let push = Some(Push::open(commit, text.clone())?);
+            self.unanswered = Some(Pin { roster: draft.roster.clone(), push });
+            self.store.push(from, commit)
+        };
+        match (is_rewrite, draft.drops_history) {
+            // What a rewrite takes back must go from the host's history too.
+            (true, _) => push(None)?,
+            // A host that allows no force push keeps its history.
+            (_, true) if from.is_some() => push(None).or_else(|_| push(from))?,
+            _ => push(from)?,
+        }
+        let sent = self.unanswered.take().expect("it was just pushed");
+        self.move_pin(sent)
+    }
+
+    pub(super) fn move_pin(&mut self, to: Pin) -> Result<()> {
+        self.pin = to;
         self.pin.save(&self.repo.root)?;
-        self.store.prune_before(state.began)
+        self.pin.state().map_or(Ok(()), |state| self.store.prune_before(state.began))
     }
 }

@@ -52,9 +52,13 @@ pub(super) struct Roster {
     /// The signed changes.
     pub log: Vec<String>,
     pub members: Vec<Member>,
-    pub removed_devices: Vec<PublicKey>,
+    /// With their ids.
+    pub removed_devices: Vec<(PublicKey, String)>,
+    /// Devices and codes alike.
+    removed: Vec<PublicKey>,
+    /// Of each change.
+    signers: Vec<PublicKey>,
     pub is_recovery_confirmed: bool,
-    /// The device that replaced the vault's first recovery code.
     recovery_renewed_by: Option<PublicKey>,
     head: String,
 }
@@ -113,6 +117,28 @@ impl Roster {
         self.members.iter().filter(|it| !it.has_lapsed()).map(|member| &member.key).collect()
     }
 
+    /// The ids of the devices that this roster has removed, and `other` has not.
+    pub fn removals_beyond(&self, other: &Self) -> Vec<&str> {
+        let beyond = self.removed_devices.iter().filter(|(key, _)| !other.removed.contains(key));
+        beyond.map(|(_, id)| &**id).collect()
+    }
+
+    /// Where two rosters have gone separate ways, a deactivation wins. It must undo no removal of a
+    /// device or a recovery code, and owe nothing to a key that `other` has removed.
+    pub fn outranks(&self, other: &Self) -> bool {
+        let shared = self.log.iter().zip(&other.log).take_while(|(a, b)| a == b).count();
+        shared > 0
+            && !self.removals_beyond(other).is_empty()
+            && other.removals_beyond(self).is_empty()
+            && self.recovery().is_none_or(|code| !other.removed.contains(code))
+            && self.signers[shared..].iter().all(|signer| !other.removed.contains(signer))
+    }
+
+    /// The device that put the recovery code in place of the first.
+    pub fn recovery_renewed_by(&self) -> Option<&PublicKey> {
+        self.recovery().and(self.recovery_renewed_by.as_ref())
+    }
+
     pub fn invite(&mut self, by: &Key, code: &Key, role: Role, until: i64) -> Result<()> {
         let holder = Holder::Invitation { role, until, proof: code.sign(PROOF, &self.head)? };
         self.change(
@@ -166,20 +192,22 @@ impl Roster {
         self.authorize(&signer, &change)?;
         self.is_recovery_confirmed |= change.confirms || self.recovery() == Some(&signer);
         for key in &change.remove {
-            if self.device(key).is_some() {
-                self.removed_devices.push(key.clone());
+            if let Some((id, _)) = self.device(key) {
+                self.removed_devices.push((key.clone(), id.into()));
             }
+            self.removed.push(key.clone());
             self.members.retain(|member| member.key != *key);
         }
         if let Some(member) = change.add {
             self.check_new(&member)?;
             if matches!(member.holder, Holder::Recovery { .. }) {
                 self.is_recovery_confirmed = false;
-                self.recovery_renewed_by = (self.log.len() > 1).then_some(signer);
+                self.recovery_renewed_by = (self.log.len() > 1).then_some(signer.clone());
             }
             self.members.push(member);
         }
         self.log.push(text);
+        self.signers.push(signer);
         self.head = hash;
         Ok(())
     }

@@ -3,6 +3,8 @@
 //! It sends a straight line of such commits, so that no merge can hide anything in them. The same
 //! checks tell an honest device what to leave out, and the others what to refuse.
 
+use std::collections::HashSet;
+
 use anyhow::{Context, Result, ensure};
 use doss_engine::vault::devices::{self, Device};
 use doss_engine::vault::holds::history;
@@ -14,10 +16,15 @@ use git2::{Commit, Oid};
 
 use super::state::{Bundle, RECEIPTS, State};
 use super::verify::Opened;
+use crate::edit::group;
 use crate::sync::git::repo::{self, Changes, Repo, Version};
 use crate::sync::incoming::apply::Plan;
+use crate::sync::incoming::resolve;
 use crate::sync::policies::POLICY;
 use crate::sync::{SyncRun, dated_subject, policies};
+
+/// doss starts a new file long before this.
+const MAX_LEDGER_BYTES: usize = 16 << 20;
 
 /// Whether `after` differs from `before` only in what is its writer's own.
 pub fn check_state(before: &Opened, after: &Opened) -> Result<()> {
@@ -32,7 +39,7 @@ pub fn check_state(before: &Opened, after: &Opened) -> Result<()> {
         state.bundles.iter().filter(|bundle| bundle.is_trusted).cloned().collect()
     };
     let signals_are_own = new.signals.iter().all(|(name, signal)| {
-        let is_own = [RECEIPTS, "waiting/"].iter().any(|kind| *name == format!("{kind}{id}"));
+        let is_own = *name == format!("{RECEIPTS}{id}");
         let is_plain = signal.summary.len() <= 64 && !signal.summary.contains(char::is_control);
         old.signals.get(name) == Some(signal) || (is_own && is_plain)
     });
@@ -92,8 +99,18 @@ fn may_send(repo: &Repo, id: &str, on: &Commit, path: &[u8], new: Option<Version
         let old = old.filter(|_| size <= policy::MAX_BYTES);
         return old.map_or(Ok(false), |old| only_narrows(repo, on, old, new));
     }
+    if is_ledger_of(id, path) {
+        return Ok(size <= MAX_LEDGER_BYTES && keeps_lines(repo, path, old, new)?);
+    }
     let is_request = requests::id_at(path).is_some() && size <= doss_gate::fact::MAX_BYTES;
-    Ok(is_ledger_of(id, path) || (is_request && old.is_none()))
+    Ok(is_request && old.is_none())
+}
+
+/// Whether a ledger still has every read that it had. Kept texts lapse.
+fn keeps_lines(repo: &Repo, path: &str, old: Option<Version>, new: Version) -> Result<bool> {
+    let [old, new] = repo.texts([old.filter(|_| !texts::is_path(path.as_bytes())), Some(new)])?;
+    let lines = HashSet::<_>::from_iter(resolve::lines(&new));
+    Ok(resolve::lines(&old).all(|line| lines.contains(line)))
 }
 
 fn is_ledger_of(id: &str, path: &str) -> bool {
@@ -120,6 +137,12 @@ fn only_narrows(repo: &Repo, on: &Commit, old: Version, new: Version) -> Result<
                 && denials.all(|(topic, _)| same.rules.contains_key(topic))
         })
     };
+    // Any other new group would lie in wait for the owner to grant something to that name.
+    let is_known_or_a_revocation = |group: &policy::Group| {
+        let is_own = matches!(Vec::from_iter(&group.members)[..], [only] if group::is_own_name(&group.name, only));
+        let denies = group.rules.iter().all(|(_, rule)| rule.terms.level() == Level::No);
+        before.group(&group.name).is_some() || (is_own && denies)
+    };
     let holds = Recorded::in_tree(&repo.git, Some(&on.tree()?))?;
     let may_release = |policy: &Policy| {
         policy.rules().any(|(group, topic, rule)| {
@@ -131,6 +154,7 @@ fn only_narrows(repo: &Repo, on: &Commit, old: Version, new: Version) -> Result<
     };
     Ok(policies::lower(repo, new, old)?.is_some_and(|lower| lower.id == new.id)
         && before.groups.iter().all(keeps_group)
+        && after.groups.iter().all(is_known_or_a_revocation)
         && !may_release(&after))
 }
 

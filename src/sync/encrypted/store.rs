@@ -7,19 +7,25 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use doss_gate::text::sha256_hex;
 use git2::{FileMode, Oid, Repository};
 
 use super::roster::{self, Roster};
 use super::state::{self, Id, Part, State};
 use crate::keys::{self, Key, PublicKey};
-use crate::sync::git::program;
 use crate::sync::git::repo::{Repo, Upstream};
 use crate::sync::git::timeout::Timeout;
+use crate::sync::git::{gc, program};
 
 pub const BRANCH: &str = "doss-encrypted";
 const FETCHED: &str = "refs/fetched/tip";
+/// On the host and here. Below it is a name for each key whose holder waits to push. That must not
+/// be a push on the branch, which a slow device is waiting to win.
+const WAITING: &str = "refs/doss/waiting/";
 const STATE: &str = "state.age";
 const REMOVED: &str = "removed";
+const PUSH: [&str; 5] =
+    ["push", "--quiet", "--no-verify", "--no-follow-tags", "--no-recurse-submodules"];
 /// GitHub warns of a file over 50 MiB.
 const MAX_BLOB_BYTES: usize = 32 << 20;
 const MAX_STATE_BYTES: usize = 1 << 20;
@@ -59,6 +65,7 @@ impl<'r> Store<'r> {
         ] {
             git.args(["-c", setting]);
         }
+        super::allow_transport(&mut git);
         git
     }
 
@@ -83,6 +90,7 @@ impl<'r> Store<'r> {
         git.args(["fetch", "--quiet", "--prune", "--no-tags", "--no-recurse-submodules"]);
         git.args(["--no-write-fetch-head", "--no-auto-gc"]).args(depth);
         git.args(["--", &self.url, &format!("+refs/heads/{BRANCH}*:{FETCHED}*")]);
+        git.arg(format!("+{WAITING}*:{WAITING}*"));
         program::run_within(&mut git, self.timeout)?;
         // libgit2 reads where the history is cut off only as it opens.
         self.git = Repository::open_bare(self.git.path())?;
@@ -91,9 +99,58 @@ impl<'r> Store<'r> {
 
     /// Whether the host has no reference, or none that matches `pattern`.
     pub fn is_host_empty(&self, pattern: Option<&str>) -> Result<bool> {
+        Ok(self.list(pattern)?.is_empty())
+    }
+
+    /// The host's branches and tags that doss did not make.
+    pub fn other_references(&self) -> Result<Vec<String>> {
+        let mut names = self.list(None)?;
+        names.retain(|name| !name.starts_with(WAITING) && *name != format!("refs/heads/{BRANCH}"));
+        Ok(names)
+    }
+
+    fn list(&self, pattern: Option<&str>) -> Result<Vec<String>> {
         let mut git = self.command();
-        git.args(["ls-remote", "--", &self.url]).args(pattern);
-        Ok(program::run_within(&mut git, self.timeout)?.is_empty())
+        git.args(["ls-remote", "--refs", "--", &self.url]).args(pattern);
+        let listed = program::run_within(&mut git, self.timeout)?;
+        Ok(listed.lines().filter_map(|line| Some(line.split_once('\t')?.1.to_owned())).collect())
+    }
+
+    /// As last fetched.
+    pub fn is_waiting(&self, key: &PublicKey) -> bool {
+        self.git.find_reference(&waiting_name(key)).is_ok()
+    }
+
+    /// Nothing signs this. It only makes others wait a while, which the host can do anyway.
+    pub fn set_waiting(&self, key: &PublicKey, is_waiting: bool) -> Result<()> {
+        let (name, mut git) = (waiting_name(key), self.command());
+        let (by, empty) = (state::nobody(0)?, self.git.treebuilder(None)?.write()?);
+        let commit = self.git.commit(None, &by, &by, "doss\n", &self.git.find_tree(empty)?, &[])?;
+        let source = if is_waiting { commit.to_string() } else { String::new() };
+        git.args(PUSH).args(["--force", "--", &self.url, &format!("{source}:{name}")]);
+        program::run_within(&mut git, self.timeout)?;
+        match self.git.find_reference(&name) {
+            Ok(mut reference) if !is_waiting => reference.delete()?,
+            Err(_) if is_waiting => drop(self.git.reference(&name, commit, true, "")?),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// The commits after `known`, oldest first, that list a removed device which the next one does
+    /// not. Only an attack or a repair leaves any.
+    pub fn undone_removals(&self, tip: Option<Oid>, known: Option<Oid>) -> Vec<Oid> {
+        /// A stranger must not make this device verify pushes without end.
+        const MOST: usize = 16;
+        let parent = |commit: &Oid| Some(self.git.find_commit(*commit).ok()?.parent(0).ok()?.id());
+        let line = std::iter::successors(tip, parent).take_while(|it| Some(*it) != known);
+        let (mut found, mut later) = (Vec::new(), None::<Vec<u8>>);
+        for commit in line.take_while(|_| known.is_some()) {
+            let marks = small_file(&self.git, commit, REMOVED).unwrap_or_default();
+            found.extend(later.is_some_and(|later| !later.starts_with(&marks)).then_some(commit));
+            later = Some(marks);
+        }
+        found.into_iter().rev().take(MOST).collect()
     }
 
     /// If it has not been fetched, this fetches `more` commits.
@@ -108,7 +165,7 @@ impl<'r> Store<'r> {
     /// Fails unless the host's branch is still at `from`.
     pub fn push(&self, from: Option<Oid>, to: Oid) -> Result<()> {
         let (mut git, from) = (self.command(), from.map_or(String::new(), |id| id.to_string()));
-        git.args(["push", "--quiet", "--no-verify", "--no-follow-tags", "--no-recurse-submodules"]);
+        git.args(PUSH);
         git.arg(format!("--force-with-lease=refs/heads/{BRANCH}:{from}"));
         git.args(["--", &self.url, &format!("{to}:refs/heads/{BRANCH}")]);
         program::run_within(&mut git, self.timeout)?;
@@ -132,7 +189,7 @@ impl<'r> Store<'r> {
     fn tree(&self, encrypted: &[u8], state: &State, roster: &Roster) -> Result<Oid> {
         let (mut root, file) = (self.git.treebuilder(None)?, FileMode::Blob.into());
         root.insert(STATE, self.git.blob(encrypted)?, file)?;
-        let marks = roster.removed_devices.iter().map(|key| roster::mark_of(key) + "\n");
+        let marks = roster.removed_devices.iter().map(|(key, _)| roster::mark_of(key) + "\n");
         root.insert(REMOVED, self.git.blob(String::from_iter(marks).as_bytes())?, file)?;
         let bundles = (1..).zip(&state.bundles).map(|(n, it)| (format!("bundle-{n:05}"), &it.part));
         for (name, part) in bundles.chain([("roster".into(), &state.roster)]) {
@@ -198,12 +255,20 @@ impl<'r> Store<'r> {
     }
 
     pub fn pack_when_due(&self) -> Result<()> {
-        self.gc(&["gc", "--auto", "--quiet"])
+        match gc::may_be_due(self.git.path()) {
+            true => self.gc(&["gc", "--auto", "--quiet"]),
+            false => Ok(()),
+        }
     }
 
     fn gc(&self, words: &[&str]) -> Result<()> {
         program::run_within(self.command().args(words), &self.timeout.for_local_work()).map(drop)
     }
+}
+
+/// The host knows no public key, so this tells it only that it is the same device as before.
+fn waiting_name(key: &PublicKey) -> String {
+    format!("{WAITING}{}", sha256_hex(format!("doss-waiting {key}")))
 }
 
 pub fn lists_as_removed(git: &Repository, commit: Oid, key: &PublicKey) -> bool {

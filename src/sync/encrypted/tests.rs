@@ -91,3 +91,21 @@ fn a_dismissed_device_leaves_no_code_behind_that_it_may_have_kept() {
     roster.dismiss(&desktop, &[laptop.public()]).unwrap();
     assert!(roster.readers() == [&server.public(), &desktop.public()]);
 }
+
+#[test]
+fn where_two_rosters_part_a_deactivation_wins_unless_the_deactivated_device_had_a_hand_in_it() {
+    let (Vault { mut roster, laptop, server, recovery }, stolen, new) = (vault(), key(), key());
+    roster.redeem(&recovery, &stolen, "stolen").unwrap();
+    let [mut removing, mut inviting, mut thiefs] = [(); 3].map(|()| roster.clone());
+    removing.dismiss(&laptop, &[stolen.public()]).unwrap();
+    inviting.invite(&laptop, &key(), Role::Full, i64::MAX).unwrap();
+    assert!(removing.outranks(&inviting) && !inviting.outranks(&removing));
+    assert_eq!(removing.removals_beyond(&inviting), ["stolen"]);
+
+    let add = Some(Member::device(&new, "new", Role::Full));
+    thiefs.change(&stolen, Change { add, ..Change::default() }).unwrap();
+    thiefs.dismiss(&new, &[stolen.public(), server.public()]).unwrap();
+    assert!(!thiefs.outranks(&removing));
+    inviting.set_recovery(&laptop, &key()).unwrap();
+    assert!(!removing.outranks(&inviting));
+}

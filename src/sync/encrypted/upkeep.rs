@@ -19,6 +19,10 @@ use crate::when;
 
 /// A full device pushes at least this often while it syncs, so that silence means something.
 const HEARTBEAT_SECONDS: i64 = 24 * 60 * 60;
+/// Each push leaves about this much on the host.
+const PUSH_BYTES: u64 = 4 << 10;
+/// The host's history is dropped once it is larger than this, and than the vault itself.
+const HISTORY_BYTES: u64 = 64 << 20;
 const NO_RECOVERY: &str = "the vault has no recovery code — run `doss remote recovery --new`";
 const MAX_SILENCE: &str = "doss.maxSilence";
 
@@ -47,12 +51,20 @@ pub fn status(vault: &Vault) -> Result<Option<Status>> {
     Ok(Some(Status { devices: devices.collect(), recovery_problem }))
 }
 
-/// Why deleting this device's key may lose the vault, if no other full device has one.
+/// Why retiring this device may lose the vault, or its recovery code.
 pub fn last_key_warning(vault: &Vault) -> Option<String> {
     let Status { devices, recovery_problem } = status(vault).ok()??;
-    let is_last = devices.values().filter(|(role, _)| *role == Role::Full).count() == 1;
-    let problem = recovery_problem.filter(|_| is_last)?;
-    Some(format!("no other full device can open the remote, and {problem}"))
+    if devices.values().filter(|(role, _)| *role == Role::Full).count() == 1 {
+        let problem = recovery_problem?;
+        return Some(format!("no other full device can open the remote, and {problem}"));
+    }
+    let repo = Repo::inspect_history(vault).ok()?;
+    let (key, pin) = (super::device_key(&repo).ok()?, Pin::read(&repo.root).ok()?);
+    (pin.roster.recovery_renewed_by() == Some(&key.public())).then(|| {
+        "the recovery code, which ends with the device that made it — run `doss remote recovery \
+         --new` on another one, then `doss sync` here"
+            .into()
+    })
 }
 
 fn last_push(pin: &Pin, device: &str) -> Option<Timestamp> {
@@ -88,8 +100,12 @@ impl Remote<'_> {
             roster::now() - last > HEARTBEAT_SECONDS && self.pin.roster.devices().count() > 1;
         let mut draft = self.draft(None)?;
         self.dismiss(&mut draft)?;
-        if is_quiet || draft.roster.log != self.pin.roster.log {
-            self.publish_by_itself(|remote| remote.draft(None))?;
+        let drops_history = self.pin.state().is_some_and(|state| {
+            let size = state.bundles.iter().map(|bundle| bundle.part.size).sum::<u64>();
+            state.number.saturating_sub(state.began) > size.max(HISTORY_BYTES) / PUSH_BYTES
+        });
+        if is_quiet || drops_history || draft.roster.log != self.pin.roster.log {
+            self.publish_by_itself(|remote| Ok(Draft { drops_history, ..remote.draft(None)? }))?;
         }
         Ok(())
     }
@@ -113,26 +129,30 @@ impl Remote<'_> {
 }
 
 /// Puts what this device last accepted in place of a remote that it refuses. To the other devices
-/// that is a rewritten remote. Returns false if there was nothing to repair.
-pub fn repair(vault: &Vault, even_if_deactivated: bool) -> Result<bool> {
+/// that is a rewritten remote. Returns false if it saw nothing to repair, and was not forced.
+pub fn repair(vault: &Vault, is_forced: bool) -> Result<bool> {
     let SyncRun { repo, timeout, .. } = &SyncRun::begin(vault, Trigger::Command)?;
     membership::refuse_if_deactivated(repo)?;
     super::refuse_if_serve_only(repo)?;
     let upstream = repo.upstream().context("the vault has no remote")?;
     let mut remote = Remote::open(repo, &upstream, timeout)?;
     let refused = remote.store.fetch()?;
-    match remote.accept(refused) {
-        Ok(()) => return Ok(false),
-        Err(error) if error.is::<Deactivated>() && !even_if_deactivated => {
+    let drops_history = match remote.accept(refused) {
+        Ok(()) if !is_forced => return Ok(false),
+        Err(error) if error.is::<Deactivated>() && !is_forced => {
             return Err(error.context("if that is false, add --force"));
         }
-        Err(_) => {}
-    }
+        // If it is true, the other devices must find it in the host's history.
+        Err(error) if error.is::<Deactivated>() => false,
+        // What was refused may hold a forgotten fact.
+        _ => true,
+    };
     // Where a `forget` has rewritten the history, only the mirror leads to it.
     let tip = repo.tip(&upstream.tracking_ref())?.filter(|mirror| {
         remote.pin.state().is_some_and(|state| !remote.leads_to(state.tip.0, *mirror))
     });
-    remote
-        .publish_by_itself(|remote| Ok(Draft { replaces: Some(refused), ..remote.draft(tip)? }))?;
+    remote.publish_by_itself(|remote| {
+        Ok(Draft { replaces: Some(refused), drops_history, ..remote.draft(tip)? })
+    })?;
     remote.mirror_all().map(|()| true)
 }

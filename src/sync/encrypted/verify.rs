@@ -42,6 +42,13 @@ impl Remote<'_> {
             if tip.is_some_and(|tip| self.store.lists_as_removed(tip, &self.key.public())) {
                 bail!(Deactivated);
             }
+            // A deactivated device may have pushed on top of its own deactivation.
+            for commit in self.store.undone_removals(tip, self.pin.commit()) {
+                if let Ok(pin) = self.verify(Some(commit)) {
+                    self.pin = pin;
+                    self.pin.save(&self.repo.root)?;
+                }
+            }
             self.pin = self.verify(tip).map_err(|why| self.refusal(why))?;
             self.pin.save(&self.repo.root)?;
         }
@@ -54,7 +61,8 @@ impl Remote<'_> {
             Some(_) => anyhow!("the remote is refused: {why:#}"),
             None => anyhow!(
                 "the remote is refused, and nothing of it was applied: {why:#} — see who can write \
-                 to it, then run `doss remote repair` on the full device that synced last"
+                 to it, then run `doss remote repair` on the full device that synced last, with --force \
+                 if it finds nothing wrong"
             ),
         }
     }
@@ -120,12 +128,21 @@ impl Remote<'_> {
 }
 
 fn follows(pin: &Pin, next: &Opened) -> Result<()> {
-    let (known, log) = (&pin.roster.log, &next.roster.log);
-    if !log.starts_with(known) {
-        ensure!(log.first() == known.first(), "it comes from another vault");
-        bail!(
-            "it lacks a change to the devices: it was set back, or a deactivated device wrote it"
+    let (known, roster) = (&pin.roster, &next.roster);
+    if !roster.log.starts_with(&known.log) {
+        ensure!(roster.log.first() == known.log.first(), "it comes from another vault");
+        let lacking = known.removals_beyond(roster).join(", ");
+        ensure!(
+            lacking.is_empty(),
+            "it lacks the deactivation of {lacking}: it was set back, or a deactivated device \
+             wrote it, so repair it from this device"
         );
+        ensure!(
+            roster.outranks(known) && known.device(&next.push.signed.signer).is_some(),
+            "it lacks a change to the devices: it was set back"
+        );
+        // The other side's repairs count for nothing, so this needs no later one.
+        return Ok(());
     }
     let Some(pinned) = pin.state() else { return Ok(()) };
     let next: &State = next.push.state();

@@ -1,4 +1,4 @@
-//! The holds on a forgotten name.
+//! Keeps a `forget` from releasing anything.
 //!
 //! A hold's id is a hash of text, so it has to go. But another device may have given the name to
 //! another fact, and erasing the hold on that one would release it. So a hold is erased only if the
@@ -9,16 +9,20 @@ use std::collections::BTreeSet;
 use anyhow::{Result, anyhow};
 use doss_engine::vault::check::{self, Checked};
 use doss_engine::vault::decisions::{Choice, Decisions};
-use doss_engine::vault::holds::{self, recorded};
-use doss_engine::vault::{FACTS, records};
+use doss_engine::vault::holds::{self, recorded, steps};
+use doss_engine::vault::{FACTS, records, rules};
 use doss_gate::text::sha256_hex;
 use doss_gate::topic::Topic;
+use git2::Tree;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::lineage::Lineage;
+use super::lineage::{History, Lineage};
 use super::tombstone::{self, Tombstone};
-use crate::sync::git::repo::Repo;
+use crate::sync::git::repo::{self, Changes, Repo, Version};
+use crate::sync::git::work_tree;
+use crate::sync::policies::{self, POLICY};
+use crate::sync::withhold;
 
 /// A copy of the fact may be held only because the history shows where its text came from.
 pub fn record_others(repo: &Repo, lineage: &Lineage) -> Result<()> {
@@ -28,6 +32,56 @@ pub fn record_others(repo: &Repo, lineage: &Lineage) -> Result<()> {
     let mut unrecorded = holds::unrecorded(&surveys[0], &policy, Timestamp::now());
     unrecorded.retain(|hold| !own.contains(&name(&hold.topic)));
     records::add(&repo.root, recorded::KIND, &unrecorded)
+}
+
+/// Holds the copies of the fact that the device which forgot it never had, and so never showed.
+pub fn record_unseen_copies(
+    history: &History,
+    lineage: &Lineage,
+    tombstone: &Tombstone,
+) -> Result<()> {
+    let repo = history.repo;
+    let theirs = repo.upstream().map_or(Ok(None), |it| repo.tip(&it.tracking_ref()))?;
+    let theirs = history.steps.iter().position(|step| Some(step.commit) == theirs);
+    let Some((ours, theirs)) = history.steps[history.work_tree()].parents.first().zip(theirs)
+    else {
+        return Ok(());
+    };
+    let knows = |position| history.tree(position).map(|tree| tombstone.is_in(Some(&tree)));
+    let (knowing, other) = match (knows(*ours)?, knows(theirs)?) {
+        (true, false) => (*ours, theirs),
+        (false, true) => (theirs, history.work_tree()),
+        _ => return Ok(()),
+    };
+    let seen = history.blobs_up_to(knowing);
+    let trees = [history.tree(knowing)?, history.tree(other)?];
+    let unseen =
+        repo.changes(Some(&trees[0]), Some(&trees[1]))?.into_iter().filter_map(|(path, it)| {
+            let is_other =
+                repo::fact_path(&path).is_some() && !lineage.paths[other].contains(&path);
+            it.filter(|it| is_other && !seen.contains(&it.id)).map(|it| (path, it))
+        });
+    let unseen = Vec::from_iter(unseen);
+    let texts = Vec::from_iter(lineage.versions.values().flatten().copied());
+    let ids = Vec::from_iter(unseen.iter().map(|(_, version)| version.id));
+    let read = |id| repo.bytes(Version { id, mode: repo::FILE });
+    let copies = steps::pair((&texts, &ids), read, |index| read(ids[index]))?;
+    let copies = BTreeSet::from_iter(copies.into_iter().map(|(_, copy)| copy));
+    let on = |copy: usize| withhold::from_everyone(&unseen[copy].0, Some(unseen[copy].1));
+    let mut holds = Vec::from_iter(copies.into_iter().flat_map(on));
+    let rules = |tree| policies::parse(repo, repo::version_in(Some(tree), POLICY));
+    let rules = [rules(&trees[0])?, rules(&trees[1])?, rules::policy(&repo.root).ok()];
+    withhold::know_rules(&mut holds, &Vec::from_iter(rules.iter().flatten()));
+    records::add(&repo.root, recorded::KIND, &holds)
+}
+
+/// The files of holds that `head` lacks.
+pub fn uncommitted(repo: &Repo, head: Option<&Tree>) -> Result<Changes> {
+    let mut paths = records::paths(&repo.root, recorded::KIND).map_err(|it| anyhow!("{it}"))?;
+    paths.retain(|path| repo::version_in(head, path.as_bytes()).is_none());
+    let stored =
+        |path: String| Ok((path.clone().into(), work_tree::read(repo, path.as_bytes())?.version));
+    paths.into_iter().map(stored).collect()
 }
 
 /// Of the holds on `names`, the plain ids of those that guard no other fact: they were approved, or

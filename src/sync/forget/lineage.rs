@@ -149,17 +149,22 @@ impl<'r> History<'r> {
 
     /// The old and new path of each file that moved between a parent and the step at `position`.
     fn moves(&self, parent: usize, position: usize) -> Result<Moves> {
-        let Step { added, parents, recorded, removed, .. } = &self.steps[position];
+        let Step { added, parents, recorded, removed, written, .. } = &self.steps[position];
         let which = parents.iter().position(|it| *it == parent).unwrap_or_default();
         let mut moves = recorded[which].clone();
-        if !added.is_empty() {
+        if !added.is_empty() || (parents.len() > 1 && !written.is_empty()) {
             let (old, new) = (self.tree(parent)?, self.tree(position)?);
             let known = Paths::from_iter(moves.iter().flat_map(|(from, to)| [from, to]).cloned());
             let mut guessed = renames::in_vault(self.repo, Some(&old), Some(&new))?;
+            // A merge that follows a move writes one parent's text under the other's name.
+            let has_come = |to: &Vec<u8>| {
+                added.contains(to)
+                    || (written.contains_key(to) && repo::version_in(Some(&old), to).is_none())
+            };
             // Unless `doss mv` says otherwise, whatever a path has held is a version of its file.
             guessed.retain(|(from, to)| {
                 removed[which].contains(from)
-                    && added.contains(to)
+                    && has_come(to)
                     && !known.contains(from)
                     && !known.contains(to)
             });
@@ -199,7 +204,9 @@ impl<'r> History<'r> {
                         earlier.insert(path.clone());
                     }
                 }
-                if !removed.is_empty() && (!earlier.is_empty() || !born.is_empty()) {
+                let is_merged =
+                    step.parents.len() > 1 && here.iter().any(|it| step.written.contains_key(it));
+                if !removed.is_empty() && (!earlier.is_empty() || !born.is_empty() || is_merged) {
                     for (old, new) in self.moves(parent, position)? {
                         match here.contains(&new) {
                             true => earlier.insert(old),
@@ -297,6 +304,16 @@ impl<'r> History<'r> {
     fn text_blob(&self, position: usize, path: &[u8]) -> Result<Option<Oid>> {
         let blob = self.blob(position, path)?.and_then(|id| self.repo.git.find_blob(id).ok());
         Ok(blob.filter(|blob| !blob.content().trim_ascii().is_empty()).map(|blob| blob.id()))
+    }
+
+    /// The blobs of the step at `position`, and of all that led to it.
+    pub fn blobs_up_to(&self, position: usize) -> HashSet<Oid> {
+        let (mut wanted, mut blobs) = (BTreeSet::from([position]), HashSet::new());
+        while let Some(position) = wanted.pop_last() {
+            wanted.extend(&self.steps[position].parents);
+            blobs.extend(self.steps[position].written.values());
+        }
+        blobs
     }
 
     /// Every version of every file that is not of the lineage.

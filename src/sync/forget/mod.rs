@@ -32,7 +32,7 @@ use super::incoming::stage;
 use super::outgoing::commit::Committed;
 use super::outgoing::select::Selection;
 use super::remote::network::{self, Update};
-use super::{SyncRun, Trigger};
+use super::{SyncRun, Trigger, encrypted};
 
 /// Exists from before the first change until git has dropped the old objects.
 const UNFINISHED: &str = "local/forget.unfinished";
@@ -70,7 +70,7 @@ pub fn plan(vault: &Vault, topics: &[Topic]) -> Result<Plan> {
 pub fn forget(vault: &Vault, topics: &[Topic], shown: &Plan) -> Result<Forgotten> {
     let mut session = SyncRun::begin(vault, Trigger::Command)?;
     membership::refuse_if_deactivated(&session.repo)?;
-    super::encrypted::refuse_if_serve_only(&session.repo)?;
+    encrypted::refuse_if_serve_only(&session.repo)?;
     let plan = Plan::make(&session.repo, topics)?;
     plan.require_same_fact(shown)?;
     let Plan { tombstone, versions, .. } = plan;
@@ -86,7 +86,11 @@ pub fn forget(vault: &Vault, topics: &[Topic], shown: &Plan) -> Result<Forgotten
         network::fetch(&session.repo, &upstream, &Timeout::of(Trigger::Narrowing))
     });
     let remote = match reached {
-        Ok(()) => session.exchange(),
+        Ok(()) => session.exchange().and_then(|()| {
+            let (repo, timeout) = (&session.repo, &session.timeout);
+            repo.upstream()
+                .map_or(Ok(()), |it| encrypted::refuse_plain_references(repo, &it, timeout))
+        }),
         Err(error) => session.prune().and(Err(error.context("cannot reach the remote"))),
     };
     Ok(Forgotten { remote, warnings: session.warnings })
@@ -111,6 +115,8 @@ impl SyncRun {
         for new in tombstone::all(&self.repo, &[])?.iter().filter(|it| !it.is_in(head.as_ref())) {
             changes.insert(new.path.clone().into(), Some(self.repo.store(&new.bytes)?));
         }
+        // Other devices can no longer tell where the text of a copy came from.
+        changes.extend(holds::uncommitted(&self.repo, head.as_ref())?);
         drop(head);
         let selection = Selection { changes, ..Selection::default() };
         self.commit_selection(selection, "doss: forget a fact", &mut Committed::default())
@@ -128,6 +134,7 @@ impl SyncRun {
         }
         if !lineage.versions.is_empty() {
             holds::record_others(repo, &lineage)?;
+            holds::record_unseen_copies(&history, &lineage, tombstone)?;
         }
         let further = further_tombstone(&history, &lineage, tombstone)?;
         // The copies first: once the file is gone, nothing may show whose they were.
@@ -180,9 +187,9 @@ impl SyncRun {
             .context("git still holds a forgotten fact, until `doss sync` succeeds")?;
         let reopened = Repo::inspect_history(vault)?;
         let objects = reopened.git.odb()?;
-        for blob in
-            std::mem::take(&mut self.erasure.blobs).into_iter().filter(|it| objects.exists(*it))
-        {
+        // A remote that refuses to be cleared is named already, and its mirror holds the fact.
+        let is_left = |blob: &Oid| self.erasure.updates.is_empty() && objects.exists(*blob);
+        for blob in std::mem::take(&mut self.erasure.blobs).into_iter().filter(is_left) {
             self.warnings.push(format!(
                 "git still holds a forgotten version, {blob} — look for a linked work tree, a \
                  `.keep` pack or an alternate, then run `git gc --prune=now` in the vault"

@@ -31,7 +31,9 @@ impl Plan {
     pub(super) fn make(repo: &Repo, topics: &[Topic]) -> Result<Self> {
         let history = History::load(repo, &References::read(repo)?.commits(repo))?;
         let is_within = |path: &[u8], topic: &Topic| {
-            tombstone::name_of(path).is_within(&Topic::of_folder(&format!("{FACTS}/{topic}")))
+            let name = tombstone::name_of(path);
+            name.is_within(&Topic::of_folder(&format!("{FACTS}/{topic}")))
+                || (topic.as_str().starts_with("peers/") && name.is_within(topic))
         };
         let is_named = |path: &[u8]| topics.iter().any(|topic| is_within(path, topic));
         let mut earlier = Deleted::new();

@@ -1,28 +1,17 @@
 //! Clears what a fetch brought in, and replaces the remote's history with the outcome.
 
-use std::collections::BTreeMap;
-
 use anyhow::{Context, Result, anyhow};
 use git2::Oid;
 
 use super::tombstone;
 use crate::sync::device::receipts;
 use crate::sync::git::gc;
-use crate::sync::git::repo::{Repo, Upstream};
-use crate::sync::remote::network::{self, BRANCHES, TAGS, Update};
-use crate::sync::{SyncRun, Trigger};
+use crate::sync::git::repo::Upstream;
+use crate::sync::remote::network::{self, Update};
+use crate::sync::{SyncRun, Trigger, encrypted};
 
 /// Exists from when the remote is seen to hold a forgotten fact until it no longer does.
 const UNSENT: &str = "local/forget.unsent";
-
-fn references(repo: &Repo, upstream: &Upstream) -> Result<BTreeMap<String, Oid>> {
-    let mut all = BTreeMap::new();
-    for prefix in [BRANCHES, TAGS] {
-        let found = network::mirrored(repo, upstream, prefix)?.into_iter();
-        all.extend(found.map(|(name, id)| (format!("{prefix}{name}"), id)));
-    }
-    Ok(all)
-}
 
 impl SyncRun {
     /// Call it after each fetch. The mirrors then show the remote as it will be once it is cleared.
@@ -38,9 +27,9 @@ impl SyncRun {
         if due.is_empty() {
             return Ok(());
         }
-        let fetched = references(repo, upstream)?;
+        let fetched = network::branches_and_tags(repo, upstream)?;
         self.erase(due).context("cannot erase a forgotten fact")?;
-        for (name, to) in references(&self.repo, upstream)? {
+        for (name, to) in network::branches_and_tags(&self.repo, upstream)? {
             let from = fetched.get(&name).copied();
             self.erasure.updates.extend((from != Some(to)).then_some(Update {
                 name,
@@ -68,9 +57,14 @@ impl SyncRun {
         refusal: anyhow::Error,
     ) -> Result<anyhow::Error> {
         let repo = &self.repo;
-        if tip != ours && !repo.git.graph_descendant_of(tip, ours)? {
-            let tree = repo.git.find_commit(ours)?.tree_id();
-            let both = repo.write_commit(tree, &[tip, ours], &crate::sync::dated_subject())?;
+        let tree = repo.git.find_commit(ours)?.tree_id();
+        // A device that only serves may send no merge, and has no commit that others need.
+        let (parents, is_there) = match encrypted::serve_only_id(repo)? {
+            Some(_) => (vec![tip], repo.git.find_commit(tip)?.tree_id() == tree),
+            None => (vec![tip, ours], tip == ours || repo.git.graph_descendant_of(tip, ours)?),
+        };
+        if !is_there {
+            let both = repo.write_commit(tree, &parents, &crate::sync::dated_subject())?;
             let update = Update::of_branch(upstream, Some(tip), both);
             network::push(repo, upstream, &[update], &self.timeout).context("push failed")?;
         }

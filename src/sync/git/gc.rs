@@ -3,13 +3,23 @@
 use std::path::Path;
 
 use anyhow::Result;
+use doss_engine::vault::git;
 
 use super::program;
 use super::timeout::Timeout;
 
 /// Packs the objects, if git finds that there are many.
 pub fn when_due(repository: &Path, timeout: &Timeout) -> Result<()> {
-    run(repository, &["gc", "--auto", "--quiet"], timeout)
+    match git::folder(repository).is_none_or(|folder| may_be_due(&folder)) {
+        true => run(repository, &["gc", "--auto", "--quiet"], timeout),
+        false => Ok(()),
+    }
+}
+
+/// Spares most syncs a process. By default git waits for 27 objects in this folder, or 50 packs.
+pub fn may_be_due(git_folder: &Path) -> bool {
+    let count = |folder| git_folder.join(folder).read_dir().map_or(0, Iterator::count);
+    count("objects/17") > 8 || count("objects/pack") > 40 || !git_folder.join("objects").exists()
 }
 
 /// Drops every object that nothing leads to.

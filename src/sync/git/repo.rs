@@ -15,6 +15,7 @@ use doss_gate::names;
 use doss_gate::text::printable;
 use git2::{
     DiffOptions, ErrorCode, Index, IndexEntry, IndexTime, ObjectType, Oid, Repository, Tree,
+    TreeBuilder,
 };
 
 use super::lock::SyncLock;
@@ -192,10 +193,44 @@ impl Repo {
 
     /// Writes the tree that `changes` make of `tree`.
     pub fn edited(&self, tree: Option<&Tree>, changes: &Changes) -> Result<Oid> {
-        let mut index = Index::new()?;
-        tree.map_or(Ok(()), |tree| index.read_tree(tree))?;
-        edit(&mut index, changes)?;
-        Ok(index.write_tree_to(&self.git)?)
+        let changes = Vec::from_iter(changes.iter().map(|(path, version)| (&path[..], *version)));
+        Ok(self.edit_folder(tree, &changes)?.write()?)
+    }
+
+    /// It enters only the folders that change. A name is a file or a folder, never both.
+    fn edit_folder(
+        &self,
+        tree: Option<&Tree>,
+        changes: &[(&[u8], Option<Version>)],
+    ) -> Result<TreeBuilder<'_>> {
+        let mut folder = self.git.treebuilder(tree)?;
+        let mut inner = BTreeMap::<_, Vec<_>>::new();
+        let old =
+            |name: &[u8]| tree?.get_name_bytes(name).map(|it| (it.id(), it.filemode() as u32));
+        for &(path, version) in changes {
+            match (path.iter().position(|&byte| byte == b'/'), version) {
+                (Some(slash), _) => {
+                    inner.entry(&path[..slash]).or_default().push((&path[slash + 1..], version))
+                }
+                (None, Some(Version { id, mode })) => drop(folder.insert(path, id, mode as i32)?),
+                (None, None) if old(path).is_some_and(|(_, mode)| mode != FOLDER) => {
+                    folder.remove(path)?
+                }
+                (None, None) => {}
+            }
+        }
+        for (name, changes) in inner {
+            let kept =
+                folder.get(name)?.filter(|it| it.filemode() as u32 == FOLDER).map(|it| it.id());
+            match self.edit_folder(self.tree(kept)?.as_ref(), &changes)? {
+                edited if !edited.is_empty() => {
+                    drop(folder.insert(name, edited.write()?, FOLDER as i32)?)
+                }
+                _ if kept.is_some() => folder.remove(name)?,
+                _ => {}
+            }
+        }
+        Ok(folder)
     }
 
     /// Two trees that differ by just `changes`. Neither holds a file that is only in the way of
@@ -341,6 +376,12 @@ pub fn may_travel(path: &[u8]) -> bool {
             || name.eq_ignore_ascii_case(b".git")
             || (depth == 0 && name.eq_ignore_ascii_case(LOCAL.as_bytes())))
     })
+}
+
+/// Git refuses a name that some filesystem takes for `.git`, such as `git~1`.
+pub fn is_valid_path(path: &[u8]) -> bool {
+    let file = Changes::from([(path.into(), Some(Version { id: Oid::ZERO_SHA1, mode: FILE }))]);
+    !path.contains(&b'~') || Index::new().and_then(|mut index| edit(&mut index, &file)).is_ok()
 }
 
 /// The part below `self/` of a path that could be served.

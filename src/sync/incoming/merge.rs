@@ -61,7 +61,16 @@ pub fn merge(
         merged.undecided = super::policy::newly_undecided(repo, versions, resolved.version())?;
         merged.add(repo, trees, rules.into(), versions, resolved)?;
     }
-    for path in incoming.into_keys().filter(|path| repo::may_travel(path)) {
+    for (path, version) in super::packages::settle(repo, trees, &incoming)? {
+        incoming.remove(&path);
+        merged.committed.extend(repo::may_travel(&path).then_some((path, version)));
+    }
+    let own = repo.changes(aligned[BASE], aligned[OURS])?;
+    for (path, theirs) in incoming.into_iter().filter(|(path, _)| repo::may_travel(path)) {
+        if !own.contains_key(&path) {
+            merged.committed.insert(path, theirs);
+            continue;
+        }
         let versions = aligned.map(|tree| repo::version_in(tree, &path));
         let resolved = resolve(repo, &path, versions)?;
         merged.add(repo, trees, path, versions, resolved)?;

@@ -4,6 +4,7 @@ pub mod apply;
 pub mod conflict_copy;
 pub mod merge;
 pub mod moves;
+mod packages;
 mod policy;
 pub mod pull;
 pub mod renames;

@@ -11,6 +11,7 @@ use git2::{ObjectType, Oid, Tree};
 use super::apply::Plan;
 use super::merge::{self, Merged};
 use super::rewrite;
+use crate::sync::device::this_device::Deactivated;
 use crate::sync::follow::stale;
 use crate::sync::forget::tombstone;
 use crate::sync::git::repo::{self, Changes, Upstream};
@@ -49,6 +50,9 @@ impl SyncRun {
         let is_quick = self.trigger == Trigger::Background && stale::has_synced_lately(&repo.vault);
         let first = if is_quick { &timeout.at_most(10) } else { timeout };
         let Err(error) = network::fetch(repo, upstream, first) else { return Ok(()) };
+        if error.is::<Deactivated>() {
+            return Err(self.seal(error));
+        }
         if !network::answers(repo, upstream, timeout) {
             timeout.check().with_context(|| format!("cannot reach the remote `{remote}`"))?;
             return Err(error.context(format!("cannot reach the remote `{remote}`")));

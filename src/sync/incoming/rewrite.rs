@@ -213,6 +213,7 @@ impl Retained {
         }
         // A withdrawn edit may have hidden the fact, or been a redaction.
         let mut comes_back = old.is_some() && policies::served(repo, path, old, policy)?.is_none();
+        comes_back |= withhold::undoes_redaction(repo, &policy.reading, [old, old, new])?;
         for version in earlier.iter().flatten() {
             let text = repo.bytes(*version)?;
             comes_back |=

@@ -7,7 +7,7 @@
 //!
 //! The list of what was expected is on disk before the first exchange, so this outlives a kill.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io::{self, Write};
 
 use anyhow::{Context, Result};
@@ -58,6 +58,8 @@ pub struct Stage<'r> {
     drafts: HashMap<(Vec<u8>, Version), String>,
     /// How many names were given out.
     names: usize,
+    /// Without one in its configuration, git too writes each file as it is stored.
+    has_filters: bool,
     /// A sentence for each conflict copy that was made.
     pub copies: Vec<String>,
 }
@@ -72,8 +74,9 @@ impl<'r> Stage<'r> {
                 .with_context(|| format!("{FOLDER}/{LIST} is damaged — see if {FOLDER} holds work of yours, then delete it"))?,
         };
         let names = entries.iter().filter_map(|entry| entry.name.parse().ok()).max().unwrap_or(0);
-        let mut stage =
-            Self { repo, folder, entries, drafts: HashMap::new(), names, copies: Vec::new() };
+        let has_filters = repo.git.config()?.entries(Some(r"^filter\."))?.next().is_some();
+        let (drafts, copies) = Default::default();
+        let mut stage = Self { repo, folder, entries, drafts, names, has_filters, copies };
         stage.keep_unexpected()?;
         let mut left = stage.folder.list()?;
         left.sort_by_key(|(name, _)| name.as_bytes() == LIST.as_bytes());
@@ -116,7 +119,9 @@ impl<'r> Stage<'r> {
 
     fn write_draft(&self, name: &str, step: &Step, version: Version) -> Result<()> {
         let path = &step.path;
-        work_tree::refuse_filter(self.repo, path)?;
+        if self.has_filters {
+            work_tree::refuse_filter(self.repo, path)?;
+        }
         // A sync that was killed before it listed its drafts may have used this name.
         self.folder.remove(name)?;
         if version.mode == repo::LINK {
@@ -164,8 +169,15 @@ impl<'r> Stage<'r> {
         Ok(())
     }
 
-    fn put(&mut self, Entry { name: draft, path, .. }: &Entry) -> io::Result<()> {
+    fn put(&mut self, Entry { name: draft, path, expected, .. }: &Entry) -> io::Result<()> {
         let (parents, name) = folder::split_last(path).unwrap_or((b".", path));
+        // With nothing in the way, this is all that it takes.
+        let add = |folder: &Folder, name: &[u8]| {
+            Ok(fs::renameat_with(&self.folder, draft, folder, name, RenameFlags::NOREPLACE)?)
+        };
+        if expected.is_none() && self.repo.root.at(path, add).is_ok() {
+            return Ok(());
+        }
         let mut folder = self.repo.root.folder(".")?;
         let mut make_way = |folder: &Folder, name: &[u8]| {
             let copy = conflict_copy::keep((folder, name), folder, name)?;
@@ -197,15 +209,14 @@ impl<'r> Stage<'r> {
 
     /// Turns each displaced file that is not as expected into a conflict copy.
     fn keep_unexpected(&mut self) -> Result<()> {
-        // Withholding a fact adds an entry.
-        let mut index = 0;
-        while let Some(entry) = self.entries.get(index).cloned() {
+        let staged =
+            HashSet::<_>::from_iter(self.folder.list()?.into_iter().map(|it| it.0.into_bytes()));
+        for entry in self.entries.clone() {
             for name in [entry.name.clone(), format!("{}{DISPLACED}", entry.name)] {
-                if self.folder.stat(&name).is_ok() {
+                if staged.contains(name.as_bytes()) {
                     self.keep_if_unexpected(&entry, name.as_bytes())?;
                 }
             }
-            index += 1;
         }
         Ok(())
     }

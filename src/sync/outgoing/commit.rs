@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
 use doss_engine::vault::check::{self, Checked};
-use doss_engine::vault::{LOCAL, devices, ledger, records};
+use doss_engine::vault::{LOCAL, Vault, devices, ledger, records};
 use doss_gate::diagnostic::Diagnostic;
 use doss_gate::names;
 use doss_gate::text::printable;
@@ -39,6 +39,13 @@ pub struct Committed {
     pub left: BTreeSet<Vec<u8>>,
 }
 
+/// Commits the sound changes in one folder outside `self/`, and sends nothing.
+pub fn folder(vault: &Vault, folder: &str, subject: &str) -> Result<()> {
+    let mut session = SyncRun::begin(vault, Trigger::Command)?;
+    let selection = session.select_sound(folder)?;
+    session.commit_selection(selection, subject, &mut Committed::default())
+}
+
 impl SyncRun {
     /// Each part is committed whatever became of the one before it.
     pub fn commit(&mut self, scope: Scope, subject: &str) -> Result<Committed> {
@@ -54,7 +61,7 @@ impl SyncRun {
             results.push(self.commit_requests(&mut committed));
         }
         if scope != Scope::Ledger {
-            let records = self.select_records();
+            let records = self.select_sound(devices::FOLDER);
             results.push(records.and_then(|it| self.commit_selection(it, subject, &mut committed)));
         }
         if scope == Scope::Sound {
@@ -63,9 +70,9 @@ impl SyncRun {
         results.into_iter().collect::<Result<()>>().map(|()| committed)
     }
 
-    fn select_records(&self) -> Result<Selection> {
+    fn select_sound(&self, folder: &str) -> Result<Selection> {
         let repo = &self.repo;
-        let paths = changed::candidates(repo, &[devices::FOLDER.as_bytes()])?;
+        let paths = changed::candidates(repo, &[folder.as_bytes()])?;
         if paths.is_empty() {
             return Ok(Selection::default());
         }

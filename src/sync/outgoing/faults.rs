@@ -34,6 +34,11 @@ pub fn before_reading(repo: &Repo, name: &str) -> Option<Diagnostic> {
     if FileType::from_raw_mode(stat.st_mode) == FileType::Symlink && !name.starts_with('.') {
         return Some(Refusal::Special.diagnostic(name));
     }
+    if !repo::is_valid_path(name.as_bytes()) {
+        return Some(
+            Diagnostic::new(name, Code::Layout, "git refuses this name").hint("rename it"),
+        );
+    }
     let size = text::within_limit(name, "the file", stat.st_size as usize, fact::MAX_STORED_BYTES);
     size.err().map(|problem| problem.hint("move it out of the vault"))
 }
@@ -85,8 +90,11 @@ pub fn hide_old_texts(
                 && it.summary.as_ref().is_ok_and(|it| !it.is_tagged())
         });
         if !is_served_whole {
-            let hidden = formats::hidden(repo, inside, old, options)?;
-            selection.changes.insert(path, hidden);
+            // Even with a fault it stays, since it may be all that another device has of a save.
+            let bytes = repo.bytes(old)?;
+            let marked = formats::marked(&bytes).unwrap_or(bytes);
+            let is_withheld = formats::is_withheld(inside, &marked, options);
+            selection.changes.insert(path, is_withheld.then(|| repo.store(&marked)).transpose()?);
         }
     }
     Ok(())

@@ -146,7 +146,10 @@ impl SyncRun {
         facts.retain(|path, version| {
             let version = repo::fact_path(path).zip(*version);
             !version.is_some_and(|(path, it)| {
-                repo.bytes(it).is_ok_and(|it| formats::is_hidden(path, &it, &options))
+                repo.bytes(it).is_ok_and(|it| {
+                    formats::marked(&it).as_ref() == Some(&it)
+                        && formats::is_withheld(path, &it, &options)
+                })
             })
         });
         if facts.is_empty() {

@@ -13,6 +13,7 @@ use super::address::{Address, Slug, Token};
 use super::github::GitHub;
 use super::ssh;
 use crate::sync::device::this_device;
+use crate::sync::encrypted;
 use crate::sync::git::program::{self, Prompts};
 use crate::sync::git::repo::Repo;
 
@@ -66,20 +67,23 @@ impl KeyPair {
 
     /// Makes the pair if there is none, adds it on GitHub, and stores its id in the device's record.
     pub fn install(&self, repo: &Repo, github: &GitHub) -> Result<()> {
-        let (public, id) = (self.private.with_added_extension("pub"), &self.device.id);
+        let public = self.private.with_added_extension("pub");
+        // An id has the machine's name in it, which is nothing for an untrusted host.
+        let id = Some(&self.device.id).filter(|_| !encrypted::is_on(repo));
         if !self.private.exists() {
             let keys = repo.root.make_folder(KEYS, 0o700).map_err(std::io::Error::from)?;
             // The private key gets its name last, so a kill never leaves it without its public half.
             let scratch = Draft::folder(&keys)?;
             let draft = repo.vault.path().join(KEYS).join(&scratch.name).join("key");
-            keygen(&["-q", "-t", "ed25519", "-N", "", "-C", &format!("doss:{id}")], &draft)?;
+            let comment = id.map_or("doss".into(), |id| format!("doss:{id}"));
+            keygen(&["-q", "-t", "ed25519", "-N", "", "-C", &comment], &draft)?;
             fs::rename(draft.with_added_extension("pub"), &public)?;
             fs::rename(draft, &self.private)?;
         }
         let listed = keygen(&["-l", "-E", "sha256"], &public)?;
-        let deploy_key_fingerprint =
+        let deploy_key_fingerprint: String =
             listed.split(' ').nth(1).context("ssh-keygen gave no fingerprint")?.into();
-        let deploy_key_title = format!("doss {id}");
+        let deploy_key_title = format!("doss {}", id.unwrap_or(&deploy_key_fingerprint));
         Device {
             github_repo: self.slug.to_string(),
             deploy_key_id: github.add_key(&self.slug, &deploy_key_title, &self.public()?)?,

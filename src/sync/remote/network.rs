@@ -55,11 +55,24 @@ pub fn mirrored(repo: &Repo, upstream: &Upstream, prefix: &str) -> Result<BTreeM
     Ok(found)
 }
 
+/// As last seen, by their full names.
+pub fn branches_and_tags(repo: &Repo, upstream: &Upstream) -> Result<BTreeMap<String, Oid>> {
+    let mut all = BTreeMap::new();
+    for prefix in [BRANCHES, TAGS] {
+        let found = mirrored(repo, upstream, prefix)?.into_iter();
+        all.extend(found.map(|(name, id)| (format!("{prefix}{name}"), id)));
+    }
+    Ok(all)
+}
+
 /// With a reflog, which is how a rewritten remote is known, and with none of the owner's hooks.
 fn git_in(repo: &Repo) -> Command {
     let mut git = program::git();
     git.current_dir(repo.vault.path());
     git.args(["-c", "core.logAllRefUpdates=true", "-c", "core.hooksPath=/dev/null"]);
+    if encrypted::is_on(repo) {
+        encrypted::allow_transport(&mut git);
+    }
     git
 }
 

@@ -10,11 +10,12 @@ use anyhow::Result;
 use doss_engine::vault::devices;
 use git2::Oid;
 
-use super::network::{self, SIGNALS, Update};
+use super::network::{self, Update};
 use crate::sync::git::repo::{Repo, Upstream};
 use crate::sync::{SyncRun, Trigger};
 
-const WAITING: &str = "waiting/";
+/// Below [`network::SIGNALS`].
+pub const WAITING: &str = "refs/doss/devices/waiting/";
 const POLL: Duration = Duration::from_millis(300);
 
 /// The updates that take down this device's signal, and those of the others.
@@ -26,7 +27,7 @@ pub fn signals(repo: &Repo, upstream: &Upstream) -> Result<(Vec<Update>, Vec<Upd
 }
 
 fn name(device: &str) -> String {
-    format!("{SIGNALS}{WAITING}{device}")
+    format!("{WAITING}{device}")
 }
 
 impl SyncRun {

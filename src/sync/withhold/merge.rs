@@ -7,7 +7,6 @@ use doss_engine::compare::Comparison;
 use doss_engine::vault::holds::recorded::Recorded;
 use doss_engine::vault::{decisions, records};
 use doss_gate::holds::audience::Audience;
-use doss_gate::holds::wording::{Passage, Passages, Phrases};
 use doss_gate::holds::{self, Cause, Hold};
 use doss_gate::policy::Policy;
 use doss_gate::policy::only_for::Tag;
@@ -17,6 +16,7 @@ use jiff::Timestamp;
 
 use super::holds::{from_everyone, record};
 use super::merged_policy::MergedPolicy;
+use super::texts;
 use crate::edit::merge::moves::{BASE, MERGED, OURS};
 use crate::sync::git::repo::{self, Repo, Version};
 use crate::sync::incoming::merge::{Merged, Trees};
@@ -147,9 +147,11 @@ impl<'a> Judge<'a> {
             }
         }
         let base = self.version_at(BASE, (MERGED, path));
+        let ([ours, theirs], reading) = (sides, &self.results[0].reading);
         let is_exposed = match is_conflict {
-            true => self.keeps_redacted_text(base, sides)?,
-            false => is_mixed && self.shows_new_text(result, sides)?,
+            // Other devices go on serving their side of it.
+            true => texts::undoes_redaction(self.repo, reading, [base, ours, theirs])?,
+            false => is_mixed && texts::shows_new_text(self.repo, reading, [result, ours, theirs])?,
         };
         if is_exposed {
             hold(&[]);
@@ -204,42 +206,6 @@ impl<'a> Judge<'a> {
         let seen = served(self.repo, path, version, before)?;
         Ok(seen.as_ref().is_some_and(|seen| seen.tags().any(is_widened))
             || (shows_comments && seen != served(self.repo, path, version, after)?))
-    }
-
-    /// Whether joining two edits uncovers a text that each side hid or lacked, as when one side
-    /// ends a comment, a tagged section or a suggestion in which the other has written.
-    fn shows_new_text(&self, result: Option<Version>, sides: [Option<Version>; 2]) -> Result<bool> {
-        let texts = self.repo.texts([result, sides[0], sides[1]])?;
-        let [result, sides @ ..] = texts.map(|it| Passages::of(&it, &self.results[0].reading));
-        Ok(!result.is_withheld
-            && result.joined().iter().any(|joined| {
-                let earlier = sides.iter().filter(|it| !it.is_withheld).flat_map(|it| &it.passages);
-                let shown = earlier
-                    .filter(|it| it.level <= joined.level && it.tags.is_subset(&joined.tags));
-                let known = Phrases::from_iter(shown.flat_map(|it| it.wording.phrases()));
-                joined.wording.phrases().any(|phrase| !known.contains(&phrase))
-            }))
-    }
-
-    /// Whether their side of a conflict, which other devices go on serving, has text that ours
-    /// deleted or hid.
-    fn keeps_redacted_text(
-        &self,
-        base: Option<Version>,
-        [ours, theirs]: [Option<Version>; 2],
-    ) -> Result<bool> {
-        let texts = self.repo.texts([base, ours, theirs])?;
-        let [base, ours, theirs] = texts.map(|it| Passages::of(&it, &self.results[0].reading));
-        let phrases = |it: &Passage| Phrases::from_iter(it.wording.phrases());
-        let earlier = Phrases::from_iter(base.passages.iter().flat_map(phrases));
-        Ok(theirs.joined().iter().any(|their| {
-            let as_open = ours
-                .passages
-                .iter()
-                .filter(|it| !ours.hides_itself && it.tags.is_subset(&their.tags));
-            let kept = Phrases::from_iter(as_open.flat_map(phrases));
-            their.wording.phrases().any(|it| earlier.contains(&it) && !kept.contains(&it))
-        }))
     }
 
     /// A hold follows its fact to a new name. And what one side wrote in a held fact is not

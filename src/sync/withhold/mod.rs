@@ -9,7 +9,9 @@ mod copies;
 mod holds;
 mod merge;
 mod merged_policy;
+mod texts;
 
 pub use commit::before_commit;
 pub use holds::{from_everyone, know_rules, record};
 pub use merge::after_merge;
+pub use texts::undoes_redaction;

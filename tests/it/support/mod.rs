@@ -37,6 +37,11 @@ pub fn say_skipped(missing: &str) {
     std::io::stderr().write_all(line.as_bytes()).unwrap();
 }
 
+/// `DOSS_TEST_BINARY` names another, such as an optimised one for a long run.
+pub fn binary() -> PathBuf {
+    std::env::var_os("DOSS_TEST_BINARY").map_or(env!("CARGO_BIN_EXE_doss").into(), Into::into)
+}
+
 pub fn has_program(name: &str) -> bool {
     std::env::split_paths(&std::env::var_os("PATH").unwrap()).any(|dir| dir.join(name).is_file())
 }
@@ -110,7 +115,17 @@ pub struct Scratch {
 impl Scratch {
     /// An empty home, with no vault yet.
     pub fn new() -> Self {
-        let folder = tempfile::Builder::new().prefix("doss-test-").tempdir().unwrap();
+        Self::inside(&std::env::temp_dir())
+    }
+
+    /// The same where a flush costs nothing, for a test that saves thousands of files.
+    pub fn in_memory() -> Self {
+        let memory = Path::new("/dev/shm");
+        if memory.is_dir() { Self::inside(memory) } else { Self::new() }
+    }
+
+    fn inside(parent: &Path) -> Self {
+        let folder = tempfile::Builder::new().prefix("doss-test-").tempdir_in(parent).unwrap();
         let home = folder.path().join("home");
         fs::create_dir(&home).unwrap();
         Self { vault: home.join(".doss"), home, folder }
@@ -155,7 +170,7 @@ impl Scratch {
     }
 
     pub fn command(&self, args: &[&str]) -> Command {
-        let mut command = self.program(env!("CARGO_BIN_EXE_doss"));
+        let mut command = self.program(binary());
         command.args(args);
         command
     }

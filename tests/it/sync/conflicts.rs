@@ -174,3 +174,16 @@ fn a_redaction_that_conflicts_is_held_on_the_device_that_still_has_the_text() {
     sync(laptop).succeeds().says("self/work/role.md [W_HELD]");
     assert_eq!(served(laptop), ["profile/address.md"]);
 }
+
+#[test]
+fn a_fact_with_a_fault_stays_on_the_other_device_while_an_edit_of_it_waits() {
+    let pair = Pair::new();
+    pair.laptop.write(ROLE, "---\nsource: ownr\n---\nManager\n");
+    pair.exchange();
+    pair.server.write(ROLE, "<<<<<<< mine\nDirector\n");
+    sync(&pair.server).exits(1);
+    sync(&pair.laptop).succeeds();
+    pair.laptop.write(ROLE, pair.laptop.read(ROLE).replace("ownr", "owner"));
+    assert!(pair.laptop.read(ROLE).ends_with("Manager\n"));
+    assert_eq!(served(&pair.laptop), ["profile/address.md"]);
+}

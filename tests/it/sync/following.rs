@@ -152,6 +152,26 @@ fn a_fetch_that_hangs_holds_up_no_reader_and_ends_with_its_worker() {
 }
 
 #[test]
+fn a_fetch_that_may_ask_on_the_terminal_ends_with_a_killed_sync() {
+    require!(support::has_program("script"), "script");
+    let pair = Pair::new();
+    let noted = pair.server.path("hanging");
+    // It notes git, which is its parent, and kills doss, which is git's.
+    let hang = format!(
+        "echo $PPID > '{}'; kill -9 $(cut -d' ' -f4 /proc/$PPID/stat); exec cat 3>&1 >/dev/null; :",
+        noted.display()
+    );
+    git(&pair.server, &["config", "remote.origin.uploadpack", &hang]);
+    // The terminal stays open, since closing it would end git in any case.
+    let wait = format!(
+        "sync; while grep -qs '(git) [^Z]' /proc/$(cat '{}')/stat; do sleep 0.1; done",
+        noted.display()
+    );
+    on_terminal(&pair.server, &wait, "").succeeds();
+    assert!(is_gone(hanging_process(&noted)));
+}
+
+#[test]
 fn a_view_seals_after_a_day_without_a_sync_unless_the_owner_says_otherwise() {
     let pair = Pair::new();
     let server = &pair.server;

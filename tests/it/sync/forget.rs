@@ -403,6 +403,38 @@ fn a_held_copy_stays_held_once_its_origin_is_forgotten() {
 }
 
 #[test]
+fn a_held_fact_that_took_the_name_elsewhere_stays_held_and_so_does_a_copy_made_there() {
+    const HIDDEN: &str = "I live in the third house past the old mill, by the river";
+    for is_pushed in [false, true] {
+        let pair = with_pay();
+        let Pair { laptop, server, .. } = &pair;
+        server.doss(&["mv", "work/pay", "work/wage"]).succeeds();
+        server.write(ADDRESS, fact("Toronto", HIDDEN));
+        server.write("self/work/copy.md", version(1).replace(SECRET, "a bank"));
+        pair.set_reachable(false);
+        sync(server).fails_with("cannot reach");
+        server.write(PAY, HIDDEN);
+        // This records the hold.
+        sync(server).fails_with("cannot reach");
+        forget(laptop).fails_with("erased here");
+        pair.set_reachable(true);
+        assert_eq!(server.held(), ["work/pay"]);
+        if is_pushed {
+            sync(server).succeeds();
+        }
+        pair.exchange();
+        sync(laptop).succeeds();
+        assert_erased(&pair);
+        for device in [laptop, server] {
+            assert_eq!(served(device), ["profile/address.md", "work/role.md"]);
+        }
+        laptop.approve("work/pay");
+        pair.exchange();
+        assert!(served_text(server).contains("old mill"));
+    }
+}
+
+#[test]
 fn a_device_that_is_too_old_to_follow_stops_a_forget() {
     let pair = formats::with_old_server("format: 2\n");
     pair.laptop.doss(&["forget", "work/role", "--yes"]).fails_with("too old to forget");

@@ -32,11 +32,16 @@ fn assert_finished(pair: &Pair, round: usize) {
     }
     assert_eq!(pair.server.read("policy.yaml"), pair.laptop.read("policy.yaml"));
     assert!(!pair.server.vault.join("local/sync.applying").exists());
+    let names = |folder| {
+        pair.server.vault.join(folder).read_dir().unwrap().map(|it| it.unwrap().file_name())
+    };
+    let mut names = [".", "local", "ledger"].into_iter().flat_map(names);
+    assert_eq!(names.find(|name| name.to_string_lossy().ends_with(".tmp")), None);
 }
 
 #[test]
 fn a_kill_at_any_moment_loses_nothing() {
-    let (pair, mut random) = (Pair::new(), random());
+    let (pair, mut random) = (Pair::of(Scratch::in_memory(), Scratch::in_memory()), random());
     diverge(&pair, 0);
     let started = Instant::now();
     sync(&pair.server).succeeds();
@@ -55,7 +60,7 @@ fn a_kill_at_any_moment_loses_nothing() {
 #[cfg(target_os = "linux")]
 fn a_kill_before_each_step_in_turn_loses_nothing_and_serves_no_half_state() {
     require!(crate::support::has_program("strace"), "strace");
-    let pair = Pair::new();
+    let pair = Pair::of(Scratch::in_memory(), Scratch::in_memory());
     let (mut round, mut sealed) = (0, 0);
     let stride = if rounds(1) > 1 { 1 } else { 3 };
     for (calls, stride) in [("rename", 1), ("unlinkat", 1), ("renameat,renameat2", stride)] {
@@ -67,6 +72,8 @@ fn a_kill_before_each_step_in_turn_loses_nothing_and_serves_no_half_state() {
             strace.args([
                 "-o",
                 "/dev/null",
+                "-e",
+                &format!("trace={calls}"),
                 "-e",
                 &format!("inject={calls}:signal=KILL:when={nth}"),
             ]);
@@ -80,6 +87,10 @@ fn a_kill_before_each_step_in_turn_loses_nothing_and_serves_no_half_state() {
                     .doss(&["view", "--for", "kordi:pedro", "--out", "view"])
                     .fails_with("doss sync");
                 sealed += 1;
+            }
+            // After the first, the next sync need not show again that it waits for a fresh lock.
+            if round > 0 {
+                age_locks(&pair.server.vault.join(".git"));
             }
             assert_finished(&pair, round);
             round += 1;
@@ -100,4 +111,37 @@ fn the_owners_index_lock_is_never_taken_away() {
     fs::remove_file(pair.laptop.vault.join(".git/index.lock")).unwrap();
     sync(&pair.laptop).succeeds();
     assert_eq!((status(&pair.laptop), pair.pushed("notes/a.md")), ("".into(), Some("a\n".into())));
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn what_a_killed_move_leaves_behind_is_cleared_by_the_next_command() {
+    require!(crate::support::has_program("strace"), "strace");
+    let scratch = Scratch::with_rules(&["work/role: full"]);
+    scratch.write(ROLE, "Engineer\n");
+    let drafts = || files_in(&scratch.vault).keys().filter(|path| path.ends_with(".tmp")).count();
+    let mut strace = scratch.program("strace");
+    strace.args(["-o", "/dev/null", "-e", "inject=?renameat,?renameat2:signal=KILL"]);
+    run(strace.arg(support::binary()).args(["mv", "work/role", "work/title"]));
+    assert_eq!(drafts(), 1);
+    scratch.doss(&["mv", "work/role", "work/title"]).succeeds();
+    assert_eq!(drafts(), 0);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_large_pull_obeys_its_revocation_before_it_writes_a_new_fact() {
+    require!(crate::support::has_program("strace"), "strace");
+    let Pair { laptop, server, .. } = &Pair::of(Scratch::in_memory(), Scratch::in_memory());
+    (0..120).for_each(|number| laptop.write(&format!("self/new/{number}.md"), "New\n"));
+    laptop.write("policy.yaml", policy(&REVOKED));
+    sync(laptop).succeeds();
+    let mut strace = server.program("strace");
+    // Each file gets its mode as it is written out.
+    strace.args(["-o", "/dev/null", "-e", "inject=fchmod:signal=KILL:when=60"]);
+    assert_ne!(run(strace.arg(support::binary()).arg("sync")).code, Some(0));
+    assert!(!server.vault.join("self/new").exists());
+    assert_eq!(served(server), ["work/role.md"]);
+    sync(server).succeeds();
+    assert_eq!(files_in(&server.vault.join("self/new")).len(), 120);
 }

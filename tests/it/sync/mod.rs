@@ -56,7 +56,10 @@ struct Pair {
 
 impl Pair {
     fn new() -> Self {
-        let (laptop, server) = (Scratch::new(), Scratch::new());
+        Self::of(Scratch::new(), Scratch::new())
+    }
+
+    fn of(laptop: Scratch, server: Scratch) -> Self {
         let remote = bare(&laptop);
         init(&laptop, &["--remote", remote.to_str().unwrap()]).succeeds();
         laptop.write("policy.yaml", policy(&RULES));
@@ -98,7 +101,22 @@ fn bare(scratch: &Scratch) -> PathBuf {
     let remote = scratch.path("remote.git");
     run(scratch.program("git").args(["init", "-q", "--bare", "-b", "master"]).arg(&remote))
         .succeeds();
+    // It would start two more processes after each push.
+    let mut config = git2::Config::open(&remote.join("config")).unwrap();
+    config.set_bool("receive.autoGc", false).unwrap();
     remote
+}
+
+/// Makes git's lock files look as they would a minute after a kill, which spares the wait for them.
+fn age_locks(path: &std::path::Path) {
+    match path.read_dir() {
+        Ok(entries) => entries.for_each(|entry| age_locks(&entry.unwrap().path())),
+        Err(_) if path.extension().is_some_and(|it| it == "lock") => {
+            let earlier = std::time::SystemTime::now() - std::time::Duration::from_secs(60);
+            fs::File::open(path).unwrap().set_modified(earlier).unwrap();
+        }
+        Err(_) => {}
+    }
 }
 
 #[track_caller]

@@ -67,6 +67,16 @@ fn a_revocation_reaches_a_fact_whose_move_is_not_synced() {
 }
 
 #[test]
+fn a_revocation_reaches_a_moved_fact_whose_old_name_is_taken() {
+    let pair = Pair::new();
+    pair.laptop.doss(&["mv", "work/role", "work/title"]).succeeds();
+    pair.laptop.write(ROLE, "Gardener\n");
+    pair.laptop.doss(&["revoke", PEDRO, "work/title"]).succeeds().says(SENT);
+    sync(&pair.server).succeeds();
+    assert_eq!(served_text(&pair.server), "Toronto\n");
+}
+
+#[test]
 fn a_narrowing_that_cannot_be_sent_holds_here_and_goes_with_the_next_try() {
     for is_refused in [false, true] {
         let pair = Pair::new();

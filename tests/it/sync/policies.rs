@@ -107,6 +107,24 @@ fn a_revocation_and_an_edit_reach_the_fact_that_the_other_device_moved() {
 }
 
 #[test]
+fn a_revocation_and_an_edit_follow_a_fact_whose_name_another_has_taken() {
+    apart(
+        |a, b| {
+            doss(a, "mv work/pay work/salary");
+            doss(a, "mv work/role work/pay");
+            offline(b, "revoke k:bob work/pay");
+            b.write(ROLE, "Engineer\n");
+        },
+        |device| {
+            assert!(!gets(device, "k:bob").contains("salary"));
+            assert!(gets(device, "kordi:pedro").starts_with("work/pay.md work/salary.md"));
+            let texts = ["pay", "salary"].map(|name| device.read(&format!("self/work/{name}.md")));
+            assert_eq!(texts, ["Engineer\n", PAY]);
+        },
+    );
+}
+
+#[test]
 fn a_redaction_reaches_a_fact_that_another_program_moved_and_edited() {
     apart(
         |a, b| {

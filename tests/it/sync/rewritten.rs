@@ -212,3 +212,16 @@ fn an_emptied_remote_is_not_filled_again_unasked_but_a_new_one_is() {
     sync(server).succeeds();
     assert_eq!(git(server, &["rev-parse", "origin/main"]), git(server, &["rev-parse", "HEAD"]));
 }
+
+#[test]
+fn a_withdrawn_tag_goes_on_hiding_its_fact() {
+    let Pair { laptop, server, .. } = &Pair::new();
+    let before = git(server, &["rev-parse", "HEAD"]);
+    laptop.write(ROLE, laptop.read(ROLE) + "#private\n");
+    sync(laptop).succeeds();
+    set_back(server, &before);
+    for device in [laptop, server] {
+        sync(device).succeeds();
+        assert_eq!(served(device), ["profile/address.md"]);
+    }
+}

@@ -216,3 +216,11 @@ fn a_device_that_syncs_as_the_go_tool_does_stays_in_step() {
     assert_eq!(git(server, &["rev-parse", "HEAD"]), git(laptop, &["rev-parse", "HEAD"]));
     assert_eq!(fs::read_dir(server.vault.join("notes")).unwrap().count(), 5);
 }
+
+#[test]
+fn a_name_that_git_refuses_holds_up_nothing_else() {
+    let pair = Pair::new();
+    ["notes/git~1/a.md", "notes/b~1.md"].iter().for_each(|path| pair.laptop.write(path, "Text\n"));
+    sync(&pair.laptop).exits(1).says("git refuses this name");
+    assert!(pair.pushed("notes/b~1.md").is_some());
+}

@@ -115,3 +115,47 @@ fn when_the_policies_merge_only_a_rule_that_the_other_side_lifted_withholds() {
     assert!(outcome.committed[policy::PATH] == Some(rules("work: full, work/plan: no")));
     assert_eq!(outcome.withheld, [PAY]);
 }
+
+#[test]
+fn an_edit_follows_a_move_whose_old_name_is_taken_in_the_same_commit() {
+    const OLD: &str = "self/work/old.md";
+    const TEXT: &str = "SECRET 100\n\nper year\n\nin dollars\n";
+    let (open, redacted) = (rules("work: full"), TEXT.replace("SECRET ", ""));
+    let (base, edit) = ([(policy::PATH, &*open), (PAY, TEXT)], [(PAY, &*redacted)]);
+    let record = r#"{"at":1,"from":"work/pay.md","topic":"work/old.md","rules":[]}"#;
+    let record = ("notes/doss/moves-0123456789abcdef.md", record);
+    // Only the record tells the move of a fact from a copy, if the new one is much like it.
+    let alike = TEXT.replace("SECRET 100", "200");
+    for moved in [&[(OLD, TEXT), (PAY, "A garden\n")][..], &[(OLD, TEXT), (PAY, &alike), record]] {
+        let outcome = merged(&base, &edit, moved);
+        assert_eq!(outcome.committed[OLD].as_ref(), Some(&redacted));
+        assert_eq!(outcome.committed[PAY].as_deref(), Some(moved[1].1));
+        assert!(outcome.conflicts.is_empty() && !outcome.withheld.contains(&OLD.into()));
+        let outcome = merged(&base, moved, &edit);
+        assert_eq!(outcome.committed[OLD].as_ref(), Some(&redacted));
+        assert!(!outcome.committed.contains_key(PAY));
+        assert!(outcome.conflicts.is_empty() && !outcome.withheld.contains(&OLD.into()));
+    }
+}
+
+#[test]
+fn of_two_packages_from_one_sender_the_newer_stays_whole() {
+    const RECORD: &str = "peers/ana/doss-sender.md";
+    let key = crate::keys::Key::generate().unwrap().public();
+    let record =
+        |year| format!(r#"{{"key":"{key}","for":"k:pedro","made":"{year}-01-01T00:00:00Z"}}"#);
+    let note = |year| format!("---\nx-sender: {key}\n---\nIn {year}\n");
+    let ([old_record, new_record], [old, new]) = ([2025, 2026].map(record), [2025, 2026].map(note));
+    let (kept, revoked, own) = ("peers/ana/home.md", "peers/ana/plan.md", "peers/ana/mine.md");
+    let older = [(RECORD, &*old_record), (kept, &old), (revoked, &old), (own, "My own\n")];
+    let newer = [(RECORD, &*new_record), (kept, &new)];
+    let base = [(policy::PATH, &*rules(""))];
+    for (outcome, has_own) in
+        [(merged(&base, &older, &newer), false), (merged(&base, &newer, &older), true)]
+    {
+        let Outcome { committed, conflicts, .. } = outcome;
+        assert!(conflicts.is_empty() && committed.contains_key(own) == has_own);
+        let texts = [RECORD, kept, revoked].map(|path| committed[path].as_ref());
+        assert_eq!(texts, [Some(&new_record), Some(&new), None]);
+    }
+}

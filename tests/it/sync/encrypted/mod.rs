@@ -6,6 +6,7 @@ mod tampering;
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use host::{Host, key_of};
 
@@ -111,6 +112,7 @@ fn devices_stay_in_step_while_the_host_learns_no_word() {
 
     // A note app's own `git push` must not undo it all.
     assert_ne!(laptop.git(&["push", "origin", "main"]).code, Some(0));
+    assert_ne!(laptop.git(&["push", host.0.to_str().unwrap(), "main"]).code, Some(0));
     let head = git(laptop, &["rev-parse", "HEAD"]);
     let words = [
         "SECRET",
@@ -129,7 +131,7 @@ fn devices_stay_in_step_while_the_host_learns_no_word() {
         let text = String::from_utf8_lossy(&object);
         assert!(!words.iter().any(|word| text.contains(word)), "{text}");
     }
-    let listed = git(laptop, &["ls-remote", host.0.to_str().unwrap()]);
+    let listed = git(laptop, &["-c", "protocol.allow=user", "ls-remote", host.0.to_str().unwrap()]);
     assert_eq!(listed, format!("{}\trefs/heads/doss-encrypted", host.tip()));
 }
 
@@ -159,6 +161,11 @@ fn the_recovery_code_restores_the_vault_and_doctor_asks_until_it_is_confirmed() 
 
     let renewed = last_line(laptop.doss(&["remote", "recovery", "--new"]));
     join(&new, &host, &recovery).fails_with("the code does not open it");
+    assert_eq!(
+        git(&laptop, &["--git-dir", host.0.to_str().unwrap(), "rev-list", "--count", "--all"]),
+        "1"
+    );
+    laptop.doss(&["uninstall", "--yes"]).exits(1).says("ends with the device that made it");
     join(&new, &host, &renewed).succeeds();
     assert_eq!(new.read(ADDRESS), laptop.read(ADDRESS));
 }
@@ -302,12 +309,18 @@ fn a_push_costs_what_changed() {
 fn a_plain_vault_moves_over_with_one_command() {
     let (super::Pair { laptop, server, remote }, again) = (super::Pair::new(), Scratch::new());
     let host = Host(bare(&server));
+    git(&server, &["push", "-q", "origin", "HEAD:refs/heads/drafts"]);
     let url = host.0.to_str().unwrap();
     laptop.doss(&["remote", "encrypt", remote.to_str().unwrap(), "--yes"]).fails_with("not empty");
     laptop.doss(&["remote", "encrypt", url]).fails_with(&id(&server));
     let moved = laptop.doss(&["remote", "encrypt", url, "--yes"]);
-    let recovery = last_line(moved.says(&format!("{} still holds every fact", remote.display())));
+    let recovery = last_line(
+        moved
+            .says("keeps heads/drafts")
+            .says(&format!("{} still holds every fact", remote.display())),
+    );
     sync(&server).fails_with("deactivated");
+    git(&laptop, &["rev-parse", "refs/doss/old-remote/heads/drafts"]);
 
     laptop.write("policy.yaml", policy(&REVOKED));
     sync(&laptop).succeeds();
@@ -340,4 +353,48 @@ fn a_terminal_is_offered_encryption_and_the_default_is_yes() {
         .succeeds()
         .says("recommended")
         .says("AGE-SECRET-KEY-1");
+}
+
+#[test]
+fn a_busy_device_lets_a_slow_one_push() {
+    let Devices { laptop, server, host, .. } = &Devices::new(&["--serve-only"]);
+    // Each push of the laptop's takes until the server has pushed again, or three seconds.
+    let tip = format!("git --git-dir '{}' rev-parse doss-encrypted", host.0.display());
+    let wait =
+        format!("was=$({tip}); for _ in $(seq 30); do [ $({tip}) = $was ] && sleep 0.1; done");
+    let url = host.0.to_str().unwrap();
+    super::script(
+        laptop.path("ssh"),
+        &format!("case $2 in git-receive*) {wait};; esac; exec sh -c \"git ${{2#git-}}\""),
+    );
+    git(laptop, &["config", "core.sshCommand", laptop.path("ssh").to_str().unwrap()]);
+    git(laptop, &["config", "ssh.variant", "simple"]);
+    git(laptop, &["remote", "set-url", "origin", &format!("slow.invalid:{url}")]);
+    let is_done = AtomicBool::new(false);
+    let revoked = std::thread::scope(|scope| {
+        scope.spawn(|| {
+            while !is_done.load(Ordering::Relaxed) {
+                record(server, "busy");
+                sync(server).succeeds();
+            }
+        });
+        let revoked = laptop.doss(&["revoke", PEDRO, "work/role"]);
+        is_done.store(true, Ordering::Relaxed);
+        revoked
+    });
+    revoked.succeeds().says("✓ sent");
+    sync(server).succeeds();
+    assert_eq!(served(server), ["profile/address.md"]);
+    assert!(!git(server, &["--git-dir", url, "for-each-ref"]).contains("waiting"));
+}
+
+#[test]
+fn a_push_that_arrives_though_its_answer_is_lost_counts() {
+    let (Devices { laptop, host, .. }, new) = (Devices::new(&[]), Scratch::new());
+    super::script(
+        host.0.join("hooks/reference-transaction"),
+        "[ $1 != committed ] || kill -9 $PPID",
+    );
+    join(&new, &host, &invite(&laptop, &[])).succeeds();
+    assert_eq!(new.read(ADDRESS), laptop.read(ADDRESS));
 }

@@ -55,6 +55,17 @@ fn its_pushes_are_checked_one_by_one_by_a_device_that_joins_later() {
     assert!(state["bundles"].as_array().unwrap().iter().all(|it| it["is_trusted"] == true));
 }
 
+#[test]
+fn it_still_sends_a_revocation_while_the_host_refuses_to_drop_a_forgotten_fact() {
+    let Devices { laptop, server, host, .. } = &Devices::new(&["--serve-only"]);
+    let url = host.0.to_str().unwrap();
+    git(laptop, &["--git-dir", url, "config", "receive.denyNonFastForwards", "true"]);
+    laptop.doss(&["forget", "profile/address", "--yes"]).fails_with("allow force pushes");
+    server.doss(&["revoke", PEDRO, "work/role"]).succeeds().says("allow force pushes");
+    assert!(!sync(laptop).fails_with("allow force pushes").stdout.contains("git still holds"));
+    assert!(laptop.read("policy.yaml").contains("work/role: never"));
+}
+
 /// Commits as a sync would.
 fn commit(device: &Scratch) {
     git(device, &["add", "-A"]);
@@ -67,7 +78,9 @@ fn the_others_accept_nothing_else_from_one_that_skips_its_own_checks() {
     let devices = Devices::new(&["--serve-only"]);
     let Devices { laptop, server, host, recovery } = &devices;
     laptop.write("policy.yaml", policy(&[RULES[0], RULES[1], "health: no"]));
+    record(server, "not to be erased");
     devices.exchange();
+    sync(laptop).succeeds();
     let (sound, head) = (host.tip(), git(server, &["rev-parse", "HEAD"]));
     let force = |edit: Edit| host.force(server, &key_of(server), &devices.readers(), edit);
     let reset = || {
@@ -80,7 +93,9 @@ fn the_others_accept_nothing_else_from_one_that_skips_its_own_checks() {
     for (path, text) in [
         ("policy.yaml", old_policy.replace("rough", "full")),
         ("policy.yaml", old_policy.replace(PEDRO, &format!("{PEDRO}, kordi:eve"))),
+        ("policy.yaml", old_policy.replace("groups:\n", "groups:\n  doctor: [kordi:eve]\n")),
         ("policy.yaml", policy(&RULES)),
+        (&format!("ledger/{}.log", id(server)), "\n".into()),
         (ADDRESS, "Changed\n".into()),
         ("notes/doss/decisions-0123456789abcdef.md", "{}\n".into()),
         (&ledger, String::new()),

@@ -120,3 +120,37 @@ fn a_device_can_be_told_to_distrust_a_long_silence() {
     // With nothing to send, a full device still pushes once a day.
     devices.exchange();
 }
+
+#[test]
+fn a_deactivated_device_cannot_push_over_its_deactivation_for_one_that_has_yet_to_see_it() {
+    let (Devices { laptop, server, host, recovery }, third) = (&Devices::new(&[]), Scratch::new());
+    super::join(&third, host, recovery).succeeds();
+    sync(server).succeeds();
+    sync(laptop).succeeds();
+    laptop.doss(&["deactivate", &super::id(server)]).succeeds().says("take away its access");
+    server.doss(&["remote", "repair", "--force"]).succeeds();
+    refuses(&third, &format!("lacks the deactivation of {}", super::id(server)));
+    third.doss(&["remote", "repair"]).succeeds();
+    sync(&third).succeeds();
+    sync(laptop).succeeds();
+    assert!(host.state(&key_of(server)).is_none());
+}
+
+#[test]
+fn a_forced_repair_frees_a_server_whose_own_push_was_set_back() {
+    let devices = Devices::new(&["--serve-only"]);
+    let Devices { laptop, server, host, .. } = &devices;
+    let before = host.tip();
+    record(server, "lost");
+    sync(server).succeeds();
+    host.set_tip(before);
+    refuses(server, "--force");
+    laptop.doss(&["remote", "repair"]).succeeds().says("--force");
+    laptop.doss(&["remote", "repair", "--force"]).succeeds();
+    sync(server).succeeds();
+    sync(laptop).succeeds();
+    assert_eq!(laptop.ledger()[0]["note"], "lost");
+    // What it replaces may hold a forgotten fact.
+    let kept = git(laptop, &["--git-dir", host.0.to_str().unwrap(), "rev-list", "--all"]);
+    assert!(!kept.contains(&before.to_string()));
+}

@@ -1,8 +1,9 @@
-//! Three real devices, through random edits, commands, open writers, kills and syncs. After each
-//! step the oracle checks G7 and G8; after each history the devices must come to agree.
+//! Three real devices, through random edits, commands, open writers, forgets, kills and syncs.
+//! After each step the oracle checks G7 and G8; after each history the devices must come to agree.
 //!
 //! The remote is out of reach except during a sync, so that each action has only its own effect.
 
+mod forgetting;
 mod oracle;
 mod owner;
 mod vault;
@@ -14,14 +15,16 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
+use forgetting::Forgetting;
 use oracle::{Oracle, Seen};
 use owner::{Device, Dice};
 use vault::{FACTS, Files, POLICY, Policy, READERS};
 
 use super::encrypted::host::Host;
 use super::encrypted::{Remote, attach};
-use super::{bare, sync};
-use crate::support::{Scratch, files_in, random};
+use super::forget::everything_in;
+use super::{age_locks, bare, git, sync};
+use crate::support::{Scratch, binary, files_in, random};
 
 const STEPS_IN_A_HISTORY: usize = 100;
 
@@ -31,6 +34,7 @@ struct World {
     /// Of an encrypted remote.
     recovery: Option<String>,
     oracle: Oracle,
+    forgetting: Forgetting,
     dice: Dice,
     /// How long the last whole sync took.
     duration: Duration,
@@ -51,6 +55,7 @@ fn run_histories(kind: Remote) {
     let steps = if std::env::var_os("DOSS_TEST_LONG").is_some() { 20_000 } else { 300 };
     let steps = std::env::var("DOSS_TEST_STEPS").map_or(steps, |steps| steps.parse().unwrap());
     let first = random().get_seed();
+    let mut erased = 0;
     for seed in (first..).take(steps / STEPS_IN_A_HISTORY) {
         println!("DOSS_TEST_SEED={seed} starts here");
         let mut world = World::new(seed, kind);
@@ -58,13 +63,20 @@ fn run_histories(kind: Remote) {
         world.converge();
         assert!(world.served > 0, "nothing was ever served");
         assert!(world.oracle.narrowings_checked > 0, "no narrowing ever reached another device");
+        erased += world.forgetting.erased().len();
     }
+    assert!(erased > 0 || steps < 300, "nothing was ever forgotten");
+}
+
+fn sync_only_when_told(device: &Scratch) {
+    git(device, &["config", "doss.syncEvery", "off"]);
+    git(device, &["config", "doss.maxStale", "off"]);
 }
 
 impl World {
     fn new(seed: u64, kind: Remote) -> Self {
         let devices = [(); 3].map(|()| Device {
-            scratch: Scratch::new(),
+            scratch: Scratch::in_memory(),
             writer: None,
             served: BTreeSet::new(),
         });
@@ -72,7 +84,10 @@ impl World {
         let dice = Dice { rng: fastrand::Rng::with_seed(seed), tokens: 0 };
         let (oracle, duration) = (Oracle::default(), Duration::ZERO);
         let recovery = kind.found(&devices[0].scratch, remote.to_str().unwrap());
-        let mut world = Self { devices, remote, recovery, oracle, dice, duration, served: 0 };
+        let forgetting = Forgetting::default();
+        sync_only_when_told(&devices[0].scratch);
+        let mut world =
+            Self { devices, remote, recovery, oracle, forgetting, dice, duration, served: 0 };
         let remote = world.remote.to_str().unwrap().to_owned();
         world.devices[0].scratch.write(POLICY, Policy::first().text());
         world.set_reachable(false);
@@ -89,6 +104,7 @@ impl World {
             world.online(index, |scratch| {
                 attach(scratch, &remote, world.recovery.as_deref()).succeeds()
             });
+            sync_only_when_told(&world.devices[index].scratch);
             world.sync(index);
         }
         world
@@ -123,8 +139,9 @@ impl World {
     fn step(&mut self) {
         let device = self.dice.rng.usize(..3);
         match self.dice.rng.usize(..100) {
-            0..42 => self.edit(device, Device::act),
-            42..64 => self.edit(device, Device::command),
+            0..41 => self.edit_by_hand(device, Device::act),
+            41..62 => self.edit(device, Device::command),
+            62..64 => self.forget(device),
             64..92 => _ = self.sync(device),
             92..97 => {
                 println!("{device}: stop hook");
@@ -135,16 +152,72 @@ impl World {
         }
     }
 
+    fn edit_by_hand(
+        &mut self,
+        index: usize,
+        action: impl FnOnce(&mut Device, &mut Dice) -> String,
+    ) {
+        let before = self.devices[index].files();
+        self.edit(index, action);
+        self.forgetting.edited_by_hand(&before, &self.devices[index].files());
+    }
+
+    /// Half the time the remote is out of reach, and later syncs finish the job.
+    fn forget(&mut self, index: usize) {
+        let (topic, is_online) = (self.dice.pick(&FACTS), self.dice.rng.bool());
+        self.edit(index, |device, _| device.finish());
+        // What it would pull, or finish of a killed sync, is no doing of the owner's.
+        let vault = &self.devices[index].scratch.vault;
+        if is_online
+            || ["sync.plan", "forget.unfinished"]
+                .iter()
+                .any(|it| vault.join("local").join(it).exists())
+        {
+            self.sync(index);
+        }
+        let device = &self.devices[index];
+        let (files, served, known) = (device.files(), device.served.clone(), device.tombstones());
+        is_online.then(|| self.set_reachable(true));
+        self.edit(index, |device, _| {
+            let ran = device.scratch.doss(&["forget", topic, "--yes"]);
+            assert!(matches!(ran.code, Some(0 | 1)), "{ran:?}");
+            format!("forget {topic}: {:?}\n{}{}", ran.code, ran.stdout, ran.stderr)
+        });
+        is_online.then(|| self.set_reachable(false));
+        let (device, path) = (&self.devices[index], vault::path_of(topic));
+        assert!(device.served.is_subset(&served), "G7: a forget shows more: {files:#?}");
+        for tombstone in &device.tombstones() - &known {
+            assert!(!device.files().contains_key(&path));
+            self.forgetting.forgot(tombstone, &path, &files);
+        }
+        // The owner saw what would go, which is no more than the fact's kin.
+        for token in &vault::all_tokens(&files) - &vault::all_tokens(&device.files()) {
+            assert!(self.forgetting.may_take(&token), "G8: a forget took {token}: {files:#?}");
+        }
+    }
+
+    /// Tells `forgetting` which tokens are where.
+    fn note_files(&mut self, index: usize) {
+        let device = &self.devices[index];
+        let committed = files_at(&device.scratch.vault.join(".git"), "HEAD").unwrap();
+        self.forgetting.see(&device.files(), &committed, &device.tombstones());
+    }
+
     fn edit(&mut self, index: usize, action: impl FnOnce(&mut Device, &mut Dice) -> String) {
         let device = &mut self.devices[index];
         let (files, served) = (device.files(), device.served.clone());
-        println!("{index}: {}", action(device, &mut self.dice));
+        let done = action(device, &mut self.dice);
+        println!("{index}: {done}");
+        if done == "nothing" {
+            return;
+        }
         device.look();
         let after = Seen { files: &device.files(), served: &device.served };
         self.oracle.edited(index, Seen { files: &files, served: &served }, after);
         let writers = self.devices.iter().flat_map(|device| &device.writer);
         let halves = writers.flat_map(|writer| vault::tokens(&writer.halves[0]));
         self.oracle.unfinished = halves.map(Into::into).collect();
+        self.note_files(index);
     }
 
     /// Whether it had nothing to report.
@@ -167,7 +240,7 @@ impl World {
                     "G7: the remote gives {reader} more of {topic}"
                 );
             }
-            self.oracle.synced(index, &files, &pushed);
+            self.oracle.synced(index, device.writer.as_ref().map(|it| &*it.path), &pushed);
         }
         self.check(index);
 
@@ -185,7 +258,7 @@ impl World {
         println!("{index}: sync, killed");
         // Each git that it started holds the pipe, so its end is the end of them all.
         let mut command = self.devices[index].scratch.program("sh");
-        command.args(["-c", "exec \"$0\" sync 3>&1 >/dev/null 2>&1", env!("CARGO_BIN_EXE_doss")]);
+        command.args(["-c", "exec \"$0\" sync 3>&1 >/dev/null 2>&1"]).arg(binary());
         let delay = self.duration.mul_f64(self.dice.rng.f64());
         self.online(index, |_| {
             let mut syncing = command.stdout(Stdio::piped()).spawn().unwrap();
@@ -194,6 +267,7 @@ impl World {
             syncing.stdout.take().unwrap().read_to_end(&mut Vec::new()).unwrap();
             syncing.wait().unwrap();
         });
+        age_locks(&self.devices[index].scratch.vault.join(".git"));
         self.check(index);
     }
 
@@ -208,7 +282,8 @@ impl World {
         // After a kill, a displaced save may still wait on the stage for the next sync.
         let stage = device.scratch.vault.join("local/sync.staged");
         files.extend(stage.exists().then(|| files_in(&stage)).into_iter().flatten());
-        self.oracle.check_kept(Some(index), &files);
+        self.note_files(index);
+        self.oracle.check_kept(Some(index), &files, &self.forgetting);
     }
 
     /// The owner goes from device to device, and mends what each names.
@@ -223,17 +298,35 @@ impl World {
                 }
                 assert!(attempt < 5, "the device never comes to rest");
                 quiet = 1;
-                self.edit(index, |device, dice| {
+                self.edit_by_hand(index, |device, dice| {
                     device.mend(dice);
                     "mend".into()
                 });
             }
             let files = self.pushed();
             if quiet >= 3 && self.devices.iter().all(|device| device.files() == files) {
-                return self.oracle.check_kept(None, &files);
+                self.oracle.check_kept(None, &files, &self.forgetting);
+                return self.check_erased();
             }
         }
         panic!("the devices do not converge");
+    }
+
+    fn check_erased(&self) {
+        let (erased, scratch) = (self.forgetting.erased(), &self.devices[0].scratch);
+        let vaults = self.devices.iter().map(|device| device.scratch.vault.clone());
+        // A further device shows what an encrypted remote holds.
+        let further = Scratch::in_memory();
+        let remote =
+            self.recovery.as_ref().filter(|_| !erased.is_empty()).map_or(self.away(), |code| {
+                attach(&further, self.away().to_str().unwrap(), Some(code)).succeeds();
+                further.vault.clone()
+            });
+        for place in vaults.chain([remote]).filter(|_| !erased.is_empty()) {
+            let all = everything_in(scratch, &place).replace("\\n", " ");
+            let left = vault::tokens(&all).find(|token| erased.contains(&(*token).to_owned()));
+            assert_eq!(left, None, "a forgotten token is still in {}", place.display());
+        }
     }
 }
 

@@ -2,11 +2,16 @@
 //!
 //! An action of the owner's that shows a token to a reader *releases* it, and one that hides it
 //! *narrows* it. A sync does neither. A device may serve only what was released, and nothing whose
-//! narrowing has reached it. A new member gets what was released to their group.
+//! narrowing has reached it, as it does once both devices have synced. G7 makes two things exact:
+//!
+//! - A text that is released to a group is released to whoever joins it, unless a `never` kept it
+//!   from that person where it was released.
+//! - A save is made when its file is closed, so what is in an open file goes with a later sync.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::vault::{self, Files, POLICY, Pair, Policy};
+use super::forgetting::Forgetting;
+use super::vault::{self, Files, GROUPS, POLICY, Pair, Policy};
 
 /// Something that the owner did on one device, and how far it has spread.
 struct Event {
@@ -59,12 +64,16 @@ impl Oracle {
         };
         let (had, has) = (vault::allowed(before.files), vault::allowed(after.files));
         // An approval or a mended fault shows only in what is served.
+        let shown = BTreeSet::from_iter(after.served.difference(before.served).map(|it| &it.0));
+        let to_joiners =
+            has.iter().filter(|(token, who)| who.contains('+') && shown.contains(token));
+        self.ever_released.extend(to_joiners.cloned());
         for pair in has.difference(&had).chain(after.served.difference(before.served)) {
             self.ever_released.insert(pair.clone());
             self.narrowings.remove(pair);
             self.releases.entry(pair.clone()).or_default().push(event());
         }
-        for pair in had.difference(&has) {
+        for pair in had.difference(&has).filter(|(_, who)| !who.contains('+')) {
             // Nothing orders it after a release that this device has not heard of.
             let unheard = self.releases.entry(pair.clone()).or_default();
             unheard.retain(|release| !release.is_known[device]);
@@ -89,8 +98,8 @@ impl Oracle {
         self.saved.extend(new.into_iter().map(|token| (token, device)));
     }
 
-    /// `device`, which now has `files`, merged and pushed, and left the remote with `pushed`.
-    pub fn synced(&mut self, device: usize, files: &Files, pushed: &Files) {
+    /// `device`, where the file `open` is being saved, has synced and left the remote with `pushed`.
+    pub fn synced(&mut self, device: usize, open: Option<&str>, pushed: &Files) {
         let there = vault::allowed(pushed);
         let spread = |event: &mut Event, is_sent: bool| {
             event.is_pushed |= event.device == device && is_sent;
@@ -100,9 +109,8 @@ impl Oracle {
             events.iter_mut().for_each(|event| spread(event, there.contains(pair)));
         }
         for (pair, events) in &mut self.narrowings {
-            // A fact that has a fault or is open stays on its device, and the sync names it.
             let is_sent =
-                paths_with(&pair.0, pushed).iter().all(|it| files.get(*it) == pushed.get(*it));
+                open.is_none_or(|open| paths_with(&pair.0, pushed).iter().all(|it| *it != open));
             for event in events {
                 spread(event, event.is_by_policy || is_sent);
             }
@@ -116,7 +124,9 @@ impl Oracle {
             let shows = format!("device {device} shows {token} to {reader}");
             assert!(allowed.contains(pair), "{shows}, against its own policy: {files:#?}");
             assert!(!self.unfinished.contains(token), "{shows}, of half a save");
-            let mut known_as = policy.groups_of(reader).into_iter().chain([reader.clone()]);
+            let groups = policy.groups_of(reader);
+            let groups = Vec::from_iter(GROUPS.into_iter().filter(|it| groups.contains(*it)));
+            let mut known_as = vault::with_groups(reader, &groups).into_iter();
             let is_released =
                 known_as.any(|who| self.ever_released.contains(&(token.clone(), who)));
             assert!(is_released, "G7: {shows}, which no device did: {files:#?}");
@@ -128,17 +138,21 @@ impl Oracle {
                     !served.contains(pair),
                     "G7: {device} shows {pair:?}, which {by} hid: {files:#?}"
                 );
-                self.narrowings_checked +=
-                    usize::from(by != device && vault::READERS.contains(&&*pair.1));
+                self.narrowings_checked += usize::from(by != device);
             }
         }
     }
 
     /// G8, and more: no save is merely in a commit. With no `device`, every save must be there.
-    pub fn check_kept(&self, device: Option<usize>, files: &Files) {
+    pub fn check_kept(&mut self, device: Option<usize>, files: &Files, forgetting: &Forgetting) {
         let present = vault::all_tokens(files);
-        for (token, _) in self.saved.iter().filter(|(_, on)| device.is_none_or(|it| it == **on)) {
-            assert!(present.contains(token), "G8: {token} is lost on {device:?}: {files:#?}");
-        }
+        self.saved.retain(|token, on| {
+            let is_lost = device.is_none_or(|it| it == *on) && !present.contains(token);
+            assert!(
+                !is_lost || forgetting.may_take(token),
+                "G8: {token} is lost on {device:?}: {files:#?}"
+            );
+            !is_lost
+        });
     }
 }

@@ -41,7 +41,7 @@ impl Dice {
         format!("t{}", self.tokens)
     }
 
-    fn pick<T: Copy>(&mut self, items: &[T]) -> T {
+    pub fn pick<T: Copy>(&mut self, items: &[T]) -> T {
         items[self.rng.usize(..items.len())]
     }
 
@@ -97,14 +97,24 @@ impl Device {
             return;
         }
         self.served.clear();
+        // The library is the same engine as in every command, and spares three processes a step.
+        let Ok(engine) = doss::Engine::open(&self.scratch.vault) else { return };
         for reader in READERS {
-            let ran =
-                self.scratch.doss(&["view", "--for", reader, "--out", "view", "--sync-every=off"]);
-            let view = Some(self.scratch.path("view/self"))
-                .filter(|it| ran.code == Some(0) && it.exists());
-            let tokens = vault::all_tokens(&view.as_deref().map(files_in).unwrap_or_default());
-            self.served.extend(tokens.into_iter().map(|token| (token, reader.to_owned())));
+            let session = engine.session(reader).unwrap();
+            for fact in session.list().iter().filter_map(|it| session.read(&it.topic).unwrap()) {
+                self.served.extend(vault::tokens(&fact.text).map(|it| (it.into(), reader.into())));
+            }
         }
+        engine.close().unwrap();
+    }
+
+    /// The tombstones that it has wholly obeyed.
+    pub fn tombstones(&self) -> BTreeSet<String> {
+        let vault = &self.scratch.vault;
+        let entries = vault.join("notes/doss").read_dir().into_iter().flatten();
+        let names = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap());
+        let is_finished = !vault.join("local/forget.unfinished").exists();
+        names.filter(|name| is_finished && name.starts_with("forgotten-")).collect()
     }
 
     /// Runs one command at random, which doss may refuse, and says which.
@@ -343,7 +353,7 @@ fn relocate(
 
 /// Keeps both sides of each conflict, takes in each conflict copy, and mends each fault.
 fn mend(files: &mut Files, dice: &mut Dice) {
-    let originals = files.keys().map(|path| path.split(" (").next().unwrap().to_owned());
+    let originals = files.keys().map(|path| vault::original(path).to_owned());
     for path in BTreeSet::from_iter(originals) {
         let is_copy = |name: &String, _: &mut String| name.starts_with(&format!("{path} ("));
         let copies = String::from_iter(files.extract_if(.., is_copy).map(|(_, text)| text));

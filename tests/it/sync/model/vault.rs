@@ -28,7 +28,7 @@ pub const TAGGED: &str = "## Part #pay\n";
 
 /// Contents by path.
 pub type Files = BTreeMap<String, String>;
-/// A token, and a reader or a group.
+/// A token, and a reader. `kordi:mei+friends` is what Mei would be if she joined that group.
 pub type Pair = (String, String);
 
 #[derive(Clone, Default, PartialEq)]
@@ -59,6 +59,11 @@ pub fn topic_of(path: &str) -> Option<&str> {
     path.strip_prefix("self/")?.strip_suffix(".md")
 }
 
+/// The path of the fact of which this may be a conflict copy.
+pub fn original(path: &str) -> &str {
+    path.split(" (").next().unwrap()
+}
+
 pub fn is_conflicted(text: &str) -> bool {
     text.contains("<<<<<<<")
 }
@@ -87,18 +92,28 @@ pub fn fact(rough: &str, body: &[String]) -> String {
     format!("---\nrough: {rough}\n---\nbegin\n{body}")
 }
 
-/// The most that each reader and group may get of these files. A fault or a hold gives them less.
+/// The reader, alone and with each choice of these groups to join.
+pub fn with_groups(reader: &str, groups: &[&str]) -> Vec<String> {
+    let add = |all: Vec<String>, group: &&str| {
+        Vec::from_iter(all.iter().flat_map(|who| [who.clone(), format!("{who}+{group}")]))
+    };
+    groups.iter().fold(vec![reader.to_owned()], add)
+}
+
+/// The most that each reader may get of these files. A fault or a hold gives them less.
 pub fn allowed(files: &Files) -> BTreeSet<Pair> {
     let (policy, mut pairs) = (Policy::read(&files[POLICY]), BTreeSet::new());
-    for who in policy.groups.keys().map(String::as_str).chain(READERS) {
-        let groups = policy.groups_of(who);
+    let facts = files.iter().filter_map(|(path, text)| Some((topic_of(path)?, passages(text))));
+    let facts = Vec::from_iter(facts);
+    for who in READERS.iter().flat_map(|reader| with_groups(reader, &GROUPS)) {
+        let groups = BTreeSet::from_iter(who.split('+').flat_map(|it| policy.groups_of(it)));
         let gets_pay = policy.pay.as_ref().is_none_or(|to| to.iter().any(|it| groups.contains(it)));
-        for (topic, text) in files.iter().filter_map(|(path, text)| Some((topic_of(path)?, text))) {
+        for (topic, passages) in &facts {
             let given = policy.level(&groups, topic);
-            let shown = passages(text).into_iter();
-            let shown =
-                shown.filter(|(_, level, is_tagged)| *level <= given && (gets_pay || !is_tagged));
-            pairs.extend(shown.map(|(token, ..)| (token, who.to_owned())));
+            let shown = passages
+                .iter()
+                .filter(|(_, level, is_tagged)| *level <= given && (gets_pay || !is_tagged));
+            pairs.extend(shown.map(|(token, ..)| (token.clone(), who.clone())));
         }
     }
     pairs
