@@ -1,4 +1,4 @@
-//! Serves each requester a live, filtered, audited view of a personal memory vault.
+//! Serves each person a live, filtered, audited view of a personal memory vault.
 //!
 //! Open an [`Engine`] on a vault, and give the code that talks to a requester a [`Session`]:
 //!

@@ -110,6 +110,13 @@ fn every_command_has_an_example_a_man_page_and_a_completion() {
     );
 }
 
+#[test]
+fn the_manual_stays_within_15_000_words() {
+    let manual = pages().into_iter().filter(|(path, _)| !path.ends_with("llms.txt"));
+    let words: usize = manual.map(|(_, text)| text.split_whitespace().count()).sum();
+    assert!(words <= 15_000, "{words}");
+}
+
 /// The anchors that GitHub gives a page's headings.
 fn anchors(page: &str) -> Vec<String> {
     let prose = page.split("```").step_by(2).flat_map(str::lines);
