@@ -1,5 +1,5 @@
-//! What the format 1 release stored still opens, and what it answered still holds.
-//! `scripts/format1` writes the files in `tests/format1` by running that release.
+//! What earlier releases stored still opens, and what they answered still holds.
+//! `scripts/upgrade` writes the folders in `tests/upgrade` by running those releases.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -13,15 +13,16 @@ use serde_json::{Deserializer, Value};
 use crate::support::mount::has_fuse;
 use crate::support::{Ran, Scratch, files_in, json_file, run};
 
-const RECORDED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/format1");
+const RECORDED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/upgrade");
+const FORMATS: [&str; 2] = ["format1", "format2"];
 const RECORDED_HOME: &str = "/home/you";
 
 /// Keys whose value differs from run to run, or is prose. Only their type is promised.
 const UNPROMISED: &str = "generated_at expires_at pid log score version \
     message hint notice description instructions";
 
-fn recorded<T: DeserializeOwned>(name: &str) -> T {
-    serde_json::from_value(json_file(Path::new(RECORDED).join(name))).unwrap()
+fn recorded<T: DeserializeOwned>(format: &str, name: &str) -> T {
+    serde_json::from_value(json_file(Path::new(RECORDED).join(format).join(name))).unwrap()
 }
 
 /// A file of the stored home, or a folder if it has no content.
@@ -34,10 +35,10 @@ struct Entry {
 }
 
 /// The stored home, moved into a scratch folder.
-fn stored_home() -> Scratch {
+fn stored_home(format: &str) -> Scratch {
     let scratch = Scratch::new();
     let home = scratch.home.to_str().unwrap();
-    for (name, entry) in recorded::<BTreeMap<String, Entry>>("home.json") {
+    for (name, entry) in recorded::<BTreeMap<String, Entry>>(format, "home.json") {
         let path = scratch.home.join(name);
         match (entry.text, entry.hex) {
             (Some(text), _) => fs::write(&path, text.replace(RECORDED_HOME, home)).unwrap(),
@@ -52,7 +53,7 @@ fn stored_home() -> Scratch {
     // The stored references name commits by hash, so `fsck` shows that these are the same.
     let objects = format!(
         "git init -q --bare ../imported
-        git -C ../imported fast-import --quiet < '{RECORDED}/history.txt'
+        git -C ../imported fast-import --quiet < '{RECORDED}/{format}/history.txt'
         for git in .doss/.git remote.git; do cp -r ../imported/objects $git; git -C $git fsck; done
         git -C .doss read-tree HEAD"
     );
@@ -113,30 +114,63 @@ fn has_same_type(a: &Value, b: &Value) -> bool {
 }
 
 #[test]
-fn a_format_1_vault_gives_the_same_views_before_and_after_a_sync() {
+fn nobody_gains_a_fact_by_the_upgrade_or_by_the_commits_and_syncs_after_it() {
     require!(has_fuse(), "FUSE");
-    let scratch = stored_home();
-    let mut views: BTreeMap<String, BTreeMap<String, String>> = recorded("views.json");
-    // Format 1 served comments.
-    for text in views.values_mut().flat_map(BTreeMap::values_mut) {
-        *text = text.replace("%% ask for Ken %%", "").replace("<!-- cash only -->", "");
-    }
-    assert!(views.values().filter(|view| !view.is_empty()).count() > 3);
-    let assert_views = || {
-        for (requester, view) in &views {
-            let mount = scratch.mount_at("mnt", &["--for", requester, "--preview"]);
-            assert_eq!(&files_in(&mount.path.join("self")), view, "{requester}");
+    for format in FORMATS {
+        let mut views: BTreeMap<String, BTreeMap<String, String>> = recorded(format, "views.json");
+        // Both releases served what is tagged `#private`, and the first served comments.
+        views.values_mut().for_each(|view| view.retain(|_, text| !text.starts_with("#private")));
+        for text in views.values_mut().flat_map(BTreeMap::values_mut) {
+            *text = text.replace("%% ask for Ken %%", "").replace("<!-- cash only -->", "");
         }
-    };
-    assert_views();
-    // One stored fact lacks its rough value, which keeps it from no backup.
-    scratch.doss(&["sync"]).succeeds().says("self/work/desk.md");
-    assert_views();
+        assert!(views.values().filter(|view| !view.is_empty()).count() > 3);
+        for first in ["true", "cd .doss; git add self; git commit -qm all"] {
+            let scratch = stored_home(format);
+            let assert_views = || {
+                let mount = scratch.mount_at("mnt", &["--all", "--preview"]);
+                for (requester, view) in &views {
+                    let folder = mount.path.join(requester.replace(':', "/")).join("self");
+                    let served = if folder.exists() { files_in(&folder) } else { BTreeMap::new() };
+                    assert_eq!(&served, view, "{format}, {requester}, after `{first}`");
+                }
+            };
+            shell(&scratch, first).succeeds();
+            assert_views();
+            // One stored fact lacks its rough value, which keeps it from no backup.
+            scratch.doss(&["sync"]).succeeds().says("self/work/desk.md");
+            assert_views();
+        }
+    }
 }
 
 #[test]
-fn a_sync_pushes_the_reads_and_edits_that_format_1_left_and_keeps_the_rest() {
-    let scratch = stored_home();
+fn format_2s_tokens_requests_and_withheld_facts_are_whole() {
+    let scratch = stored_home("format2");
+    let server = scratch.serve(&["--sync-every", "off", "--max-stale", "off"]);
+    let caller = |name: &str| {
+        server
+            .caller(fs::read_to_string(scratch.home.join(format!("token-{name}"))).unwrap().trim())
+    };
+    assert_eq!(caller("live").reads_coffee(), 200);
+    assert_eq!(caller("revoked").reads_coffee(), 401);
+    assert!(caller("host").speaking_for("slack:U042").client().read("work/role").is_some());
+
+    let items = scratch.doss(&["review", "--json"]).succeeds().json();
+    let of = |kind: &str, key: &str| {
+        let items = items.as_array().unwrap().iter().filter(|item| item["kind"] == kind);
+        Vec::from_iter(items.filter_map(|item| item.pointer(key)?.as_str()))
+    };
+    assert_eq!(of("request", "/request/need"), ["your address", "your hours"]);
+    assert_eq!(of("held", "/topic"), ["plans/bank", "trips/secret copy"]);
+    assert!(of("upkeep", "/topic").contains(&"plans/gift"), "{items:#}");
+}
+
+#[test]
+fn a_sync_pushes_the_reads_and_edits_that_were_left_and_keeps_the_rest() {
+    FORMATS.map(stored_home).into_iter().for_each(assert_all_is_pushed);
+}
+
+fn assert_all_is_pushed(scratch: Scratch) {
     let pushed = |path: &str| {
         let git = format!("git -C remote.git grep -h '' main -- {path}");
         shell(&scratch, &git).stdout
@@ -159,14 +193,17 @@ fn a_sync_pushes_the_reads_and_edits_that_format_1_left_and_keeps_the_rest() {
     assert_eq!(shell(&scratch, owners_files).succeeds().stdout, files);
     scratch.git(&["merge-base", "--is-ancestor", head.trim(), "origin/main"]).succeeds();
 
-    // The fact was edited after format 1 recorded this read.
+    // The fact was edited after the earlier release recorded this read.
     let history = scratch.doss(&["history", "profile/dietary", "--json"]).succeeds();
     history.says("\"exact\": true").says("kordi:pedro").says("kiwi");
 }
 
 #[test]
-fn format_1s_wiring_and_its_record_of_a_killed_mount_are_understood() {
-    let scratch = stored_home();
+fn the_wiring_and_the_record_of_a_killed_mount_are_understood() {
+    FORMATS.map(stored_home).into_iter().for_each(assert_records_are_understood);
+}
+
+fn assert_records_are_understood(scratch: Scratch) {
     let records = scratch.home.join(".local/state/doss/mounts");
     assert_eq!(files_in(&records).len(), 1);
     scratch.doss(&["mounts"]).succeeds();
@@ -189,11 +226,11 @@ fn format_1s_wiring_and_its_record_of_a_killed_mount_are_understood() {
 }
 
 #[test]
-fn every_command_and_flag_of_format_1_remains() {
+fn every_command_and_flag_remains() {
     let scratch = Scratch::new();
-    let commands: BTreeMap<String, Vec<String>> = recorded("flags.json");
-    assert!(commands["mount"].contains(&"--for <ID>".to_owned()));
-    for (command, flags) in commands {
+    let commands = FORMATS.map(|it| recorded::<BTreeMap<String, Vec<String>>>(it, "flags.json"));
+    assert!(commands.iter().all(|it| it["mount"].contains(&"--for <ID>".to_owned())));
+    for (command, flags) in commands.into_iter().flatten() {
         let help = shell(&scratch, &format!("doss {command} --help")).succeeds().stdout;
         let declared = help.lines().filter_map(|line| line.trim_start().split("  ").next());
         // A value's name may change, but not whether there is one.
@@ -207,13 +244,22 @@ fn every_command_and_flag_of_format_1_remains() {
 
 #[test]
 fn format_1s_exit_codes_and_json_still_hold() {
+    replay("format1");
+}
+
+#[test]
+fn format_2s_exit_codes_and_json_still_hold() {
+    replay("format2");
+}
+
+fn replay(format: &str) {
     require!(crate::sandbox::has_bubblewrap(), "bubblewrap and user namespaces");
     require!(has_fuse(), "FUSE");
-    let scratch = stored_home();
+    let scratch = stored_home(format);
     // That release synced only when told to, and the steps name the commit that it was at.
     shell(&scratch, "cd .doss; git config doss.syncEvery off; git config doss.maxStale off")
         .succeeds();
-    let steps: Vec<Value> = recorded("steps.json");
+    let steps: Vec<Value> = recorded(format, "steps.json");
     let mut broken = Vec::new();
     for step in &steps {
         let script = step["run"].as_str().unwrap();

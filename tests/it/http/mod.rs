@@ -154,7 +154,7 @@ impl Caller {
 
     /// The status of a read. Text comes with 200, and with no other.
     #[track_caller]
-    fn reads_coffee(&self) -> u16 {
+    pub fn reads_coffee(&self) -> u16 {
         let (status, body) = self.ask("POST", &read_request("profile/coffee"));
         assert_eq!(body.contains("Black"), status == 200, "{status} {body}");
         status

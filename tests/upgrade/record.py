@@ -1,4 +1,4 @@
-"""Records what the format 1 release stores and answers. `scripts/format1` runs this.
+"""Records what an earlier release stores and answers. `scripts/upgrade` runs this.
 
 It needs namespaces of its own, with an empty /home, so that nothing of the machine is recorded.
 """
@@ -14,21 +14,12 @@ from pathlib import Path
 from typing import Any
 
 from device import IDENTITY, Device
+from scenarios import SCENARIOS, Scenario
 
 HERE = Path(__file__).parent
 HOME = Path("/home/you")
 REQUESTERS = ["kordi:amara", "kordi:pedro", "kordi:mei", "slack:U042", "slack:*", "slack:U7"]
 
-# In format 2, `anyone`, `never` and `*` have a meaning. Here they are two names and a literal id.
-MORE_GROUPS = 'groups:\n  anyone: ["slack:*"]\n  never: [kordi:mei]\n'
-MORE_RULES = """\
-  anyone: &trips
-    Trips/: Full
-    trips/secret.md: off
-  never:
-    <<: *trips
-    work/salary: rough
-"""
 MORE_FACTS: dict[str, str] = {
     "self/trips/Café in 東京.md": "Open late. %% ask for Ken %% <!-- cash only -->\n",
     "self/trips/lisbon.md": '---\r\nrough: "007"\r\nx-app: 1\r\n---\r\nIn May.\r\n',
@@ -51,63 +42,6 @@ MCP_CALLS: list[tuple[str, dict[str, Any]]] = [
     ("resources/read", {"uri": "doss://view/self/work/salary.md"}),
 ]
 
-# Run in this order on the stored home. Each one's exit code is kept, and so is its JSON.
-STEPS = [
-    "doss log --json",
-    "doss log --json --who kordi:pedro --topic profile --since 2001-01-01",
-    "doss log -json=true -device=nowhere",
-    "doss check --json",
-    "doss check --changed --quiet",
-    "doss explain --json",
-    "doss explain --json --for kordi:mei",
-    "doss explain --json profile",
-    "doss explain no/such/topic",
-    "doss diff --json",
-    "doss diff HEAD --exit-code",
-    "doss diff --json --policy .doss/policy.yaml --exit-code",
-    "doss view --for kordi:pedro --out views/pedro >&2; cat views/pedro/*.json",
-    "doss view --for kordi:pedro --out .doss/inside",
-    "doss view cleanup --dir views >&2; test ! -e views/expired; test -e views/pedro",
-    "doss mounts --json",
-    "doss mount --for kordi:pedro --preview --ttl 1h pedro >&2; doss mounts --json",
-    "cat pedro/access.json pedro/manifest.json",
-    "doss unmount pedro",
-    "doss unmount pedro",
-    "doss mount --all all >&2; doss mounts --json; cat all/kordi/mei/access.json",
-    "doss unmount --all",
-    "doss mount --for nobody pedro",
-    "doss mount --for kordi:pedro --ttl soon pedro",
-    "doss mount pedro",
-    "doss mount --no-such-flag",
-    "doss run --for kordi:pedro -- sh -c 'cat $DOSS_VIEW/access.json; exit 7'",
-    "doss run --for kordi:pedro -- no-such-program",
-    "doss context --for kordi:pedro --json --limit 1 -- shellfish",
-    "doss context --for kordi:pedro --json xylophone",
-    "doss mcp --for kordi:pedro < calls.jsonl",
-    "doss log --record --to kordi:mei --shared work/role --level rough --note 'by phone'",
-    "doss log --record --to kordi:mei",
-    (
-        """printf '{"tool_input": {"file_path": "%s"}}' ~/.doss/self/work/desk.md """
-        "| doss hook post-edit"
-    ),
-    "doss hook no-such-hook",
-    "doss sync",
-    "rm .doss/self/work/desk.md; doss hook stop",
-    "doss sync --quiet",
-    "doss tidy",
-    "doss devices",
-    "doss deactivate no-such-device",
-    "doss connect",
-    "doss status",
-    "doss init",
-    "doss --vault nowhere check",
-    "doss version",
-    "doss -v",
-    "doss no-such-command",
-    "doss",
-    "doss uninstall --yes",
-]
-
 
 def attach(name: str, binary: Path) -> Device:
     socket.sethostname(name)
@@ -116,13 +50,14 @@ def attach(name: str, binary: Path) -> Device:
     return device
 
 
-def live_in(laptop: Device) -> None:
+def live_in(laptop: Device, scenario: Scenario) -> None:
     """Leaves a home with three devices' history, unsynced work, and a mount that was killed."""
     socket.sethostname("laptop")
     laptop.must("git init -q --bare --template= -b main remote.git")
     laptop.must(f"doss init --sample --remote {HOME}/remote.git {IDENTITY}")
     sample = (laptop.vault / "policy.yaml").read_text()
-    laptop.write("policy.yaml", sample.replace("groups:\n", MORE_GROUPS, 1) + MORE_RULES)
+    policy = sample.replace("groups:\n", "groups:\n" + scenario.groups, 1) + scenario.rules
+    laptop.write("policy.yaml", policy)
     for path, contents in MORE_FACTS.items():
         laptop.write(path, contents)
     laptop.write("local/access.yaml", ACCESS)
@@ -135,9 +70,11 @@ def live_in(laptop: Device) -> None:
         doss sync
     """)
 
-    attach("server", laptop.binary).must("doss context --for 'slack:*' late; doss sync")
+    server = attach("server", laptop.binary)
+    server.must("doss context --for 'slack:*' late; doss sync")
     phone = attach("phone", laptop.binary).must("git -C .doss config doss.device").strip()
     laptop.must(f"doss sync; doss deactivate {phone}")
+    scenario.share(laptop, server)
 
     laptop.must("""
         doss view --for kordi:pedro --out views/pedro
@@ -156,6 +93,7 @@ def live_in(laptop: Device) -> None:
     laptop.write("self/profile/pets.md", "A cat, not yet committed.\n")
     laptop.write("self/trips/oslo.md", "Fjords, then\n\n---\n\nthe train.\n".encode("utf-16"))
     laptop.write("self/work/desk.md", "Granted roughly, with no rough value.\n")
+    scenario.leave(laptop)
     calls = (
         json.dumps({"jsonrpc": "2.0", "id": number, "method": method, "params": params}) + "\n"
         for number, (method, params) in enumerate(MCP_CALLS)
@@ -211,16 +149,16 @@ def save(name: str, value: dict[str, Any] | list[Any]) -> None:
 
 
 def main() -> None:
-    laptop = Device(HOME, Path(sys.argv[1]))
-    live_in(laptop)
+    laptop, scenario = Device(HOME, Path(sys.argv[1])), SCENARIOS[sys.argv[2]]
+    live_in(laptop, scenario)
     save("home.json", entries_of(HOME))
     laptop.must(f"git -C .doss fast-export main > {HERE}/history.txt")
 
-    listed = laptop.must("doss --help").split("Commands:")[1].split("Options:")[0]
+    listed = laptop.must("doss --help").split("Usage:")[1].split("Options:")[0]
     commands = [it for it in re.findall(r"^  (\w+)", listed, re.MULTILINE) if it != "help"]
     save("flags.json", {it: flags_of(laptop, it) for it in [*commands, "status", "view cleanup"]})
     save("views.json", {requester: laptop.view(requester) for requester in REQUESTERS})
-    save("steps.json", [step(laptop, script) for script in STEPS])
+    save("steps.json", [step(laptop, script) for script in scenario.steps])
 
 
 if __name__ == "__main__":
