@@ -97,3 +97,15 @@ pub fn near_miss<T: AsRef<str>>(typed: &str, candidates: impl Iterator<Item = T>
 pub fn sha256_hex(bytes: impl AsRef<[u8]>) -> String {
     hex::encode(Sha256::digest(bytes))
 }
+
+pub(crate) fn is_invisible(c: char) -> bool {
+    c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}'..='\u{200f}' | '\u{2060}')
+}
+
+pub(crate) fn trim(line: &str) -> &str {
+    line.trim_matches(is_invisible)
+}
+
+pub(crate) fn is_blank(text: &str) -> bool {
+    trim(text).is_empty()
+}

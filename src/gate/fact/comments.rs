@@ -7,9 +7,8 @@
 use std::cell::LazyCell;
 use std::ops::Range;
 
-use super::fence::is_blank;
 use super::markdown::{CodeRanges, Dialect, Fences, without_containers};
-use crate::text;
+use crate::text::{self, is_blank};
 
 const MARKERS: [(&str, &str); 2] = [("%%", "%%"), ("<!--", "-->")];
 /// A comment that holds markup has the body read again. This bounds the bytes that one scan reads.
@@ -47,10 +46,15 @@ pub fn all(body: &str) -> Result<Vec<Range<usize>>, TooMany> {
 
 /// `body` with the same offsets, and one long word in place of each of `comments`.
 pub fn masked(body: &str, comments: &[Range<usize>]) -> String {
+    replaced(body, comments, "x")
+}
+
+/// `body` with the one byte of `filler` in place of each byte of `comments`.
+pub fn replaced(body: &str, comments: &[Range<usize>], filler: &str) -> String {
     let mut masked = body.to_owned();
     for comment in comments {
         let length = body[comment.clone()].trim_end_matches(['\r', '\n']).len();
-        masked.replace_range(comment.start..comment.start + length, &"x".repeat(length));
+        masked.replace_range(comment.start..comment.start + length, &filler.repeat(length));
     }
     masked
 }
@@ -210,7 +214,12 @@ fn definition(line: &str, text: &str) -> Option<usize> {
     let closer = match title.and_then(|title| title.trim_start().chars().next()) {
         Some('(') => ')',
         Some(quote @ ('"' | '\'')) => quote,
-        _ => return (label == "//" || label.eq_ignore_ascii_case("comment")).then_some(line.len()),
+        _ => {
+            // With nothing after the colon, the next line is its destination.
+            let lines = text::lines(text).take(if is_blank(rest) { 2 } else { 1 });
+            let is_comment = label == "//" || label.eq_ignore_ascii_case("comment");
+            return is_comment.then(|| lines.map(str::len).sum());
+        }
     };
     let mut length = 0;
     for line in text::lines(text).take_while(|line| !is_blank(line)) {

@@ -2,15 +2,25 @@
 //! Logseq's properties.
 
 use super::body::Body;
-use super::fence::{is_blank, key_of, trim};
+use super::fence::{is_ruled, key_of};
 use super::hiding::{self, Mark};
 use super::markdown::CodeRanges;
+use super::tags;
 use crate::diagnostic::{Code, Diagnostic};
-use crate::text;
+use crate::policy::reading::ReadOptions;
+use crate::text::{self, is_blank, trim};
 
 /// `E_YAML` for a block between `---` lines, outside code, that would keep text from being served.
-pub fn refuse_frontmatter(path: &str, body: &Body) -> Result<(), Diagnostic> {
-    if !body.text.contains("---") {
+/// In the body's first paragraph, the fences may be mistyped and the opening one lost.
+pub fn refuse_frontmatter(
+    path: &str,
+    body: &Body,
+    options: &ReadOptions,
+) -> Result<(), Diagnostic> {
+    let mut lines = text::lines(&body.text).skip_while(|line| is_blank(line)).peekable();
+    let mut opener = lines.peek().copied().filter(|it| is_ruled(it) || key_of(it).is_some());
+    let mut is_leading = opener.is_some();
+    if !is_leading && !body.text.contains("---") {
         return Ok(());
     }
     let is_rule = |line: &str| trim(line).len() >= 3 && trim(line).bytes().all(|it| it == b'-');
@@ -19,13 +29,18 @@ pub fn refuse_frontmatter(path: &str, body: &Body) -> Result<(), Diagnostic> {
         let code = code.get_or_insert_with(|| CodeRanges::all(&body.text));
         code.contains(text::offset_of(&body.text, trim(line)))
     };
-    let (mut opener, mut found) = (None, None);
-    let mut lines = text::lines(&body.text);
+    let mut found = None;
     while let Some(line) = lines.next() {
-        let closes = is_rule(line) || trim(line) == "...";
+        if is_leading && is_blank(line) {
+            is_leading = false;
+            (opener, found) =
+                if opener.is_some_and(is_rule) { (opener, found) } else { (None, None) };
+        }
+        let closes = is_rule(line) || trim(line) == "..." || (is_leading && is_ruled(line));
         if let Some((opener, key)) = opener.zip(found).filter(|_| closes) {
-            let message = format!("this block holds `{key}`, but it is not at the top of the file");
-            let hint = "move it into the frontmatter; to serve it as text, put it in a code fence";
+            let message = format!("this block holds `{key}`, but it is not the file's frontmatter");
+            let hint = "put it at the top, between two lines of exactly `---`; to serve it as text, \
+                        put it in a code fence";
             return Err(Diagnostic::new(path, Code::Yaml, message)
                 .at(body.line_of(opener))
                 .hint(hint));
@@ -33,7 +48,8 @@ pub fn refuse_frontmatter(path: &str, body: &Body) -> Result<(), Diagnostic> {
         if is_rule(line) {
             opener = Some(line);
         } else if opener.is_some() && found.is_none() {
-            let key = withholding_key(line, lines.clone().next().unwrap_or_default());
+            let key = withholding_key(line, lines.clone().next().unwrap_or_default())
+                .or_else(|| restricting_tags(line, lines.clone(), options));
             found = key.filter(|_| !is_code(line) && !opener.is_some_and(&mut is_code));
         }
     }
@@ -54,6 +70,22 @@ fn withholding_key<'a>(line: &'a str, next: &str) -> Option<&'a str> {
             || (can_hide && hiding::was_meant_to_hide(&lower, value));
         withholds.then_some(key)
     })
+}
+
+/// The key on `line`, if it lists a restricted tag there or in the items that follow. A tag with its
+/// `#`, or under Logseq's `tags::`, works wherever it stands.
+fn restricting_tags<'a>(
+    line: &'a str,
+    rest: impl Iterator<Item = &'a str>,
+    options: &ReadOptions,
+) -> Option<&'a str> {
+    const MOST_ITEMS: usize = 200;
+    let key = key_of(line).filter(|key| tags::is_tags_key(key))?;
+    let value =
+        line.split_once([':', '='])?.1.split(" #").next().filter(|it| !it.starts_with(':'))?;
+    let items = rest.take_while(|it| it.starts_with([' ', '\t']) || it.starts_with("- "));
+    let mut names = [value].into_iter().chain(items.take(MOST_ITEMS)).flat_map(tags::listed);
+    names.any(|name| options.restricted(name).next().is_some()).then_some(key)
 }
 
 /// `E_FIELD` for a `key:: value` line that hides the page, among those that lead the body.

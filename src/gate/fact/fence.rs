@@ -4,7 +4,7 @@
 use super::body::Body;
 use super::frontmatter;
 use crate::diagnostic::{Code, Diagnostic};
-use crate::text;
+use crate::text::{self, is_blank, trim};
 
 pub struct Parts<'a> {
     /// The YAML between the fences, and the number of lines above it.
@@ -58,16 +58,18 @@ pub fn refuse_near_miss(path: &str, body: &Body, has_frontmatter: bool) -> Resul
 
 /// Known keys under a mistyped opening fence, or above a closing fence alone.
 fn is_misfenced<'a>(first: &'a str, rest: impl Iterator<Item = &'a str>) -> bool {
-    let is_ruled = |line: &str| {
-        let line = trim(line);
-        line.starts_with("--") || line.starts_with("+++") || line.starts_with(['—', '–'])
-    };
     if is_ruled(first) {
         let keys = rest.skip_while(|line| is_blank(line)).take_while(|line| !is_blank(line));
         return has_known_key(trim(first).trim_start_matches('-'))
             || keys.take_while(|line| !is_ruled(line)).any(has_known_key);
     }
     has_known_key(first) && rest.take_while(|line| !is_blank(line)).any(|line| trim(line) == "---")
+}
+
+/// Whether `line` may have been meant as a fence.
+pub fn is_ruled(line: &str) -> bool {
+    let line = trim(line);
+    line.starts_with("--") || line.starts_with("+++") || line.starts_with(['—', '–'])
 }
 
 /// The opening fence of a block of known keys that stands under a title, a comment or a code fence.
@@ -106,18 +108,6 @@ pub fn key_of(line: &str) -> Option<&str> {
     (is_word && !key.is_empty()).then_some(key)
 }
 
-fn is_invisible(c: char) -> bool {
-    c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}'..='\u{200f}' | '\u{2060}')
-}
-
-pub fn trim(line: &str) -> &str {
-    line.trim_matches(is_invisible)
-}
-
 fn indent(line: &str) -> usize {
     line.len() - line.trim_start_matches(' ').len()
-}
-
-pub fn is_blank(text: &str) -> bool {
-    trim(text).is_empty()
 }

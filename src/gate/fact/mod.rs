@@ -97,7 +97,7 @@ impl Fact {
             Some((yaml, lines_above)) => Frontmatter::parse(path, yaml, lines_above, options)?,
             None => Frontmatter::default(),
         };
-        displaced::refuse_frontmatter(path, &body)?;
+        displaced::refuse_frontmatter(path, &body, options)?;
         if body.text.contains("::") {
             displaced::refuse_properties(path, &body)?;
             // Properties still lead a body when a comment that is served stands above them.
@@ -253,7 +253,7 @@ fn assemble(body: &Body, stretches: &[Stretch], tags: &[Tag], set: usize) -> Str
 }
 
 fn fingerprint(text: &str) -> Fingerprint {
-    if fence::is_blank(text) { Fingerprint::default() } else { Fingerprint::of(text.as_bytes()) }
+    if text::is_blank(text) { Fingerprint::default() } else { Fingerprint::of(text.as_bytes()) }
 }
 
 fn has_conflict_marker(text: &str) -> bool {

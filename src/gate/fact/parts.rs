@@ -11,13 +11,12 @@ use serde::Serialize;
 
 use super::body::Body;
 use super::comments;
-use super::fence::is_blank;
 use super::markdown::{Blocks, CodeRanges, Fences, Heading, without_containers};
 use super::summary::Fingerprint;
 use super::tags::{self, Written};
 use crate::policy::only_for::Tag;
 use crate::policy::reading::ReadOptions;
-use crate::text;
+use crate::text::{self, is_blank};
 
 pub const MAX_PARTS: usize = 1000;
 /// A summary holds a fingerprint for each set of these tags.
@@ -85,8 +84,7 @@ impl Coverage {
             self.parts.get(next).filter(|_| !definitions.is_empty()).cloned()
         {
             let labels = layout.body[range.clone()].split('[').filter_map(|it| it.split_once(']'));
-            for defined in
-                labels.filter_map(|(label, _)| definitions.get(&label.to_lowercase())).flatten()
+            for defined in labels.filter_map(|(typed, _)| definitions.get(&label(typed))).flatten()
             {
                 if !range.contains(&defined.start) && covered.insert((tag.clone(), defined.start)) {
                     self.parts.push(layout.part(tag.clone(), defined.clone(), first_line));
@@ -133,6 +131,7 @@ pub fn tag_names<'t>(body: &'t str, comments: &[Range<usize>]) -> Vec<&'t str> {
 /// The structure of a body, which nothing inside a comment can change.
 struct Layout<'t> {
     body: &'t str,
+    comments: &'t [Range<usize>],
     masked: String,
     code: CodeRanges,
     blocks: Blocks,
@@ -143,7 +142,7 @@ struct Layout<'t> {
 }
 
 impl<'t> Layout<'t> {
-    fn of(body: &'t str, comments: &[Range<usize>]) -> Self {
+    fn of(body: &'t str, comments: &'t [Range<usize>]) -> Self {
         let masked = comments::masked(body, comments);
         let (mut fences, mut lines) = (Fences::default(), Vec::new());
         // Logseq's blocks, and display maths.
@@ -155,7 +154,9 @@ impl<'t> Layout<'t> {
             let content = without_containers(line).trim_end().to_ascii_lowercase();
             match &*content {
                 _ if fences.is_open() => {}
-                "$$" => in_maths = !in_maths,
+                maths if in_maths || maths.starts_with("$$") => {
+                    in_maths ^= maths.matches("$$").count() % 2 == 1;
+                }
                 marker if marker.starts_with("#+begin_") => blocks += 1,
                 marker if marker.starts_with("#+end_") => blocks = blocks.saturating_sub(1),
                 _ => {}
@@ -163,6 +164,7 @@ impl<'t> Layout<'t> {
         }
         Self {
             body,
+            comments,
             code: CodeRanges::beyond_doubt(&masked),
             blocks: Blocks::of(&masked),
             typed_lines: text::lines(body).map(|line| text::offset_of(body, line)).collect(),
@@ -204,17 +206,26 @@ impl<'t> Layout<'t> {
             .filter(|(own, _)| own.range.contains(&at))?;
         let lines =
             |heading: &Heading| text::lines(self.masked[heading.range.clone()].trim()).count();
-        // A rule typed straight under a line makes a heading of it, which is often a slip.
-        let is_ruled = |heading: &Heading| heading.level == 2 && lines(heading) > 1;
+        // Dashes typed straight under a line make a heading of it, which is often a slip: a rule, a
+        // signature, or an outliner's empty bullet. So is a comment that stands for the title.
+        let is_certain = |heading: &Heading| match lines(heading) {
+            1 => true,
+            2 => heading.level == 1 && self.is_as_typed(heading.range.clone()),
+            _ => false,
+        };
         let ends = |next: &&Heading| {
             next.level <= own.level
                 && next.depth <= own.depth
-                && lines(next) <= 2
-                && (is_ruled(own) || !is_ruled(next))
+                && is_certain(next)
                 && !self.line(next.range.start).1
+                && !self.line(next.range.end - 1).1
         };
         let end = later.iter().find(ends).map(|next| self.line(next.range.start).0);
-        (lines(own) <= 2).then(|| self.line(own.range.start).0..end.unwrap_or(self.body.len()))
+        is_certain(own).then(|| self.line(own.range.start).0..end.unwrap_or(self.body.len()))
+    }
+
+    fn is_as_typed(&self, range: Range<usize>) -> bool {
+        self.masked[range.clone()] == self.body[range]
     }
 
     /// The parser's quote, and any later line that is quoted as deeply in the same paragraph.
@@ -222,47 +233,53 @@ impl<'t> Layout<'t> {
         let quote = self.blocks.quotes.iter().rfind(|quote| quote.contains(&at))?;
         let depth = self.masked[self.line(at).0..at].matches('>').count();
         let mut end = self.next_line(self.masked[..quote.end].trim_end().len());
-        let is_heading =
-            |line: &str| line.starts_with('#') && line.trim_start_matches('#').starts_with(' ');
+        let mut runs_on = false;
         for line in
             text::lines(&self.masked[end..]).take_while(|line| !is_blank(line) && !is_heading(line))
         {
             let marks = line.chars().take_while(|c| c.is_whitespace() || *c == '>');
-            if marks.filter(|c| *c == '>').count() >= depth {
+            let marks = marks.filter(|c| *c == '>').count();
+            runs_on = marks >= depth || (runs_on && marks == 0);
+            if runs_on {
                 end = text::offset_of(&self.masked, line) + line.len();
             }
         }
         (depth > 0).then(|| self.line(quote.start).0..end)
     }
 
-    /// The lines of each `[label]: …`, by its label in lower case. A footnote runs on to a blank
-    /// line, and through indented paragraphs.
+    /// The lines of each `[label]: …`, by its [`label`]. One runs on to a blank line, a heading or
+    /// the next of its kind, and through indented paragraphs. In doubt a line is a definition, even
+    /// in code, since that only cuts more.
     fn definitions(&self) -> BTreeMap<String, Vec<Range<usize>>> {
+        let blanked = comments::replaced(self.body, self.comments, " ");
         let mut found = Vec::<(&str, Range<usize>)>::new();
-        let (mut is_open, mut follows_blank) = (false, false);
-        for (line, &(start, is_fenced)) in text::lines(&self.masked).zip(&self.lines) {
-            let label = line.trim_start().strip_prefix('[').and_then(|it| it.split_once("]:"));
-            let runs_on = |label: &str| {
-                line.starts_with([' ', '\t'])
-                    || (label.starts_with('^') && !follows_blank && !line.starts_with('#'))
-            };
-            match (label.filter(|_| !is_fenced), found.last_mut()) {
-                _ if is_blank(line) => {}
-                (Some((label, _)), _) => {
-                    found.push((label, start..start + line.len()));
-                    is_open = true;
-                }
-                (None, Some((label, range))) if is_open && runs_on(label) => {
-                    range.end = start + line.len()
-                }
-                _ => is_open = false,
+        // Positions in `found`. A link's definition may stand inside a footnote.
+        let (mut footnote, mut link, mut follows_blank) = (None, None, false);
+        for line in text::lines(&blanked) {
+            let start = text::offset_of(&blanked, line);
+            if is_blank(line) {
+                follows_blank = true;
+                continue;
             }
-            follows_blank = is_blank(line);
+            if (follows_blank && !line.starts_with([' ', '\t'])) || is_heading(line) {
+                (footnote, link) = (None, None);
+            }
+            let defined =
+                without_containers(line).strip_prefix('[').and_then(|it| it.split_once("]:"));
+            if let Some((label, _)) = defined {
+                (footnote, link) = match label.starts_with('^') {
+                    true => (Some(found.len()), None),
+                    false => (footnote, Some(found.len())),
+                };
+                found.push((label, start..start));
+            }
+            footnote.into_iter().chain(link).for_each(|at| found[at].1.end = start + line.len());
+            follows_blank = false;
         }
         let mut by_label = BTreeMap::<_, Vec<_>>::new();
-        found.into_iter().for_each(|(label, range)| {
-            by_label.entry(label.to_lowercase()).or_default().push(range)
-        });
+        found
+            .into_iter()
+            .for_each(|(typed, range)| by_label.entry(label(typed)).or_default().push(range));
         by_label
     }
 
@@ -277,4 +294,17 @@ impl<'t> Layout<'t> {
             range,
         }
     }
+}
+
+fn is_heading(line: &str) -> bool {
+    line.starts_with('#') && line.trim_start_matches('#').starts_with(' ')
+}
+
+/// As Markdown compares labels, which may be wrapped, also in a quote.
+fn label(typed: &str) -> String {
+    Vec::from_iter(
+        text::lines(typed).flat_map(|it| it.trim_start_matches([' ', '>']).split_whitespace()),
+    )
+    .join(" ")
+    .to_lowercase()
 }

@@ -1,9 +1,9 @@
 //! Finds what is written as a tag, in any app's manner. Whether it restricts anything, and what it
 //! covers, is decided elsewhere.
 
-use super::fence::trim;
 use super::markdown::without_containers;
-use crate::text;
+use crate::policy::only_for::is_punctuation;
+use crate::text::{self, trim};
 use crate::yaml::Node;
 
 pub struct Written<'t> {
@@ -15,18 +15,19 @@ pub struct Written<'t> {
 /// `#pay`, `#[[pay]]`, `tags:: pay` and `> [!pay]`, code or not.
 pub fn in_text(text: &str) -> Vec<Written<'_>> {
     let plain = |name| Written { name, is_callout: false };
-    let signs = memchr::memchr_iter(b'#', text.as_bytes()).filter(|&at| may_start(&text[..at]));
-    let mut found = Vec::from_iter(signs.map(|at| plain(name(&text[at + 1..]))));
+    let signs = text.match_indices('#').chain(text.match_indices('＃'));
+    let signs = signs.filter(|(at, _)| may_start(&text[..*at]));
+    let mut found = Vec::from_iter(signs.map(|(at, sign)| plain(name(&text[at + sign.len()..]))));
     let may_have_more = text.contains("::") || text.contains("[!");
     for line in text::lines(text).take_while(|_| may_have_more) {
         let content = without_containers(line);
         if let Some((key, values)) = content.split_once("::")
-            && is_tags_key(trim(key))
+            && is_tags_key(key.trim_matches(|c: char| !c.is_alphanumeric()))
         {
             found.extend(listed(values).map(plain));
         }
-        if let Some(callout) = content.strip_prefix("[!")
-            && line[..text::offset_of(line, content)].contains('>')
+        if let Some((before, callout)) = line.split_once("[!")
+            && before.contains('>')
         {
             found.push(Written { name: name(callout.trim_start()), is_callout: true });
         }
@@ -52,25 +53,25 @@ pub fn in_value(value: &Node) -> Vec<String> {
 }
 
 /// Each item between commas, and each word of one, since apps differ on which is the tag.
-fn listed(values: &str) -> impl Iterator<Item = &str> {
-    let items = values.split([',', ';', '，', '、']);
-    let names = items.flat_map(|item| item.split([' ', '\t', '\n', '#']).chain([item]));
-    let bare = names.map(|name| name.trim_matches(|c: char| c.is_ascii_punctuation() || c == ' '));
+pub fn listed(values: &str) -> impl Iterator<Item = &str> {
+    let items = values.split([',', ';', ']', '，', '、']);
+    let names =
+        items.flat_map(|item| item.split(|c: char| c.is_whitespace() || c == '#').chain([item]));
+    let bare = names.map(|name| name.trim_matches(|c: char| is_punctuation(c) || c == ' '));
     bare.map(trim).filter(|name| !name.is_empty())
 }
 
-/// Whether a `#` after `before` starts a tag, unlike in `page#pay`, `[[#pay]]` or `[a](#pay)`.
+/// Whether a `#` after `before` starts a tag. It does, except in a word, an address or a link to a
+/// heading, as in `page#pay`, `[[#pay]]` or `[a](#pay)`.
 fn may_start(before: &str) -> bool {
     let word = before.bytes().rev().take(200).take_while(|it| !it.is_ascii_whitespace()).last();
     let follows_tag = word == Some(b'#') && !before.ends_with('#');
-    let before = before.trim_end_matches(['*', '_', '~', '=', '(', '"', '\'']);
-    let separates = |c: char| {
-        c.is_whitespace() || matches!(c, ',' | '|' | '>') || !(c.is_ascii() || c.is_alphanumeric())
-    };
-    before.is_empty()
-        || follows_tag
-        || before.ends_with(separates)
-        || ["%%", "--"].iter().any(|comment_marker| before.ends_with(comment_marker))
+    let is_link = before.ends_with("[[") || before.ends_with("](");
+    // Scripts without letter case mostly put no space between words.
+    let joins =
+        |c: char| c.is_lowercase() || c.is_uppercase() || c.is_ascii_digit() || "/\\&#".contains(c);
+    follows_tag
+        || !(is_link || before.trim_end_matches(['*', '_', '~', '=', '"', '\'']).ends_with(joins))
 }
 
 /// The name that `text` starts with.

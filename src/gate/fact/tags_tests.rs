@@ -57,6 +57,42 @@ fn a_tag_in_any_apps_manner_covers_the_whole_fact() {
 }
 
 #[test]
+fn a_tag_above_dashes_is_in_no_heading_and_so_covers_the_whole_fact() {
+    let texts = "x\n\n#pay\n---\nx\n|# x\nx\n\nTags: #pay\n---\n## x\n|#pay\n---\n# x\nx\n|\
+        - x\n- x #pay\n\t-\n|x\n\n#pay\n--\nx\n";
+    assert_served(&Vec::from_iter(texts.split('|').map(|text| (text, None))));
+}
+
+#[test]
+fn a_tag_counts_beside_any_punctuation() {
+    let texts = "x.#pay|x:#pay|**Tags:**#pay|x [#pay]|x {#pay}|x!#pay|-#pay|(x)#pay|[[x]]#pay|工资#pay|\
+        x ＃pay|tags:: [[a]][[pay]]|**Tags**:: pay|---\ntags: “pay”\n---\nx|---\ntags: [«pay»]\n---\nx|\
+        ---\ntags: 日記\u{3000}pay\n---\nx|---\ntags: a\u{a0}pay\n---\nx";
+    assert_served(&Vec::from_iter(texts.split('|').map(|text| (text, None))));
+    assert_served(&[("a\n## x [#pay]\nx\n", Some("a\n")), ("café#pay", Some("café#pay"))]);
+}
+
+#[test]
+fn frontmatter_that_would_hide_is_refused_wherever_it_stands_and_however_it_is_fenced() {
+    let code = |text: &str| {
+        Fact::parse("a.md", text.as_bytes(), &Default::default()).err().map(|it| it[0].code)
+    };
+    let refused = "a\n\n---\ntags:\n  - private\n---\nx|---\ntitle: a\n---\n# a\n\n---\ntags: [private]\n---\nx|\
+        <%* a %>\n---\ntags:\n- a\n- secret\n---\nx|created: 1\ntags: [private]\n---\nx|\
+        title: a\nstatus: suggested\n---\nx|title: a\nrough: r\n---\nx|private: true\n---\nx|\
+        --\nprivate: true\n--\nx|—\npublish: false\n—\nx|+++\ndraft = true\n+++\nx|\
+        ---\ntitle: a\n---\ntitle: b\nevidence: x\n---\nx";
+    for text in refused.split('|') {
+        assert_eq!(code(text), Some(Code::Yaml), "{text:?}");
+        assert_eq!(code(&text.replace('\n', "\r\n")), Some(Code::Yaml), "{text:?}");
+    }
+    let sound = "a\n\n---\ntags: [home]\n- b\n\n- private\n---\nb|Date: Monday\nMood: secret\n---\nb|\
+        Date: Monday\n\nrough: sea\n---\nb|a\n\n---\nTags: #private\n---\n|a\n\n---\ntags:: private\n---\n|\
+        Date: Monday\nrough: sea\n\nb\n\n---\nc";
+    sound.split('|').for_each(|text| assert_eq!(code(text), None, "{text:?}"));
+}
+
+#[test]
 fn what_only_looks_like_a_restricted_tag_changes_nothing() {
     let texts = "a #payroll #pay-day #pay_2 #a/pay #other|page#pay [[#pay]] [a](#pay) https://a/#pay|\
         # pay\n\\#pay|`#pay` a|```\n#pay\n> [!pay]\ntags:: pay\n```\n|[!pay] a|> [!note]\n> pay";
@@ -82,7 +118,9 @@ fn a_section_ends_only_at_a_heading_that_is_beyond_doubt() {
     assert_served(&[
         ("a\n### x #pay\nx\n# b\n", Some("a\n# b\n")),
         ("a\n## x %% #pay %%\nx\n## b %% x %%\n", Some("a\n## b \n")),
-        ("a\n\nx #pay\n---\nx\n\nb\n---\n", Some("a\n\nb\n---\n")),
+        ("a\n\nx #pay\n===\nx\n\nb\n===\n", Some("a\n\nb\n===\n")),
+        ("a\n## x #pay\nx\n\n$$ x\n=\nx $$\n## b\n", Some("a\n## b\n")),
+        ("a\n## x #pay\n%% x %%\n===\nx\n", Some("a\n")),
         ("- a\n- ## x #pay\n\t- x\n\t- # x\n- ## b\n", Some("- a\n- ## b\n")),
         ("a\n## x #pay\n- x\n  ```\n# x\n  ```\n", Some("a\n")),
         ("a\n## x #pay\nx\n```\n## x\n", Some("a\n")),
@@ -98,6 +136,10 @@ fn a_callout_is_cut_with_all_that_any_app_would_show_in_it() {
         ("> [!note]\n> a\n> > [!pay]\n> > x\n>\n> b\n", Some("> [!note]\n> a\n>\n> b\n")),
         ("- a\n- > [!pay]\n  > x\n- b\n", Some("- a\n- b\n")),
         ("a\n\n> x\n> [!pay]\n> x", Some("a\n\n")),
+        ("a\n\n> [!pay]\n>\n> [//]: # (x)\n>\n> x\nx\n", Some("a\n\n")),
+        ("a\n\n> %% x %% [!pay]\n> x\n", Some("a\n\n")),
+        ("a\n\n- [ ] > [!pay]\n  > x\n", None),
+        ("a\n\n[//]:\n  x\nb\n", Some("a\n\nb\n")),
     ]);
 }
 
@@ -106,6 +148,19 @@ fn footnotes_and_link_definitions_go_with_the_part_that_uses_them() {
     let text = "a[^1]\n# x #pay\nx[^2] [x][X]\n# b\n\n[^1]: c\n[^2]: x[^3]\nx\n\n    x\n[x]: /x\n[^3]: x\n\nd\n";
     assert_served(&[(text, Some("a[^1]\n# b\n\n[^1]: c\n\nd\n")), ("|a|#pay|", None)]);
     assert_eq!(served(&["k:ana"], text).unwrap(), text);
+}
+
+#[test]
+fn a_definition_goes_with_its_part_wherever_it_stands_and_however_far_it_runs() {
+    let definitions = "$$\na=b$$\n\n[^1]: Z\n|~~~~\n\n[^1]: Z\n|- [^1]: Z\n|> [!note]\n> [^1]: Z\n|\
+        [^1]: c\n#2 Z\n|[^1]: c\n[Bob]: Z\n|[^1]: c\n\n%% c %%\n\n    Z\n|%% c %%[^1]: Z\n|\
+        [my slip]:\n/Z\n";
+    for defined in definitions.split('|') {
+        let text = format!("a\n## x #pay\nx[^1] [My\nslip]\n## b\n\n{defined}\nlast\n");
+        let left = served(&["k:bob"], &text).unwrap();
+        assert!(!left.contains('Z') && left.ends_with("last\n"), "{left:?}");
+        assert!(served(&["k:ana"], &text).unwrap().contains('Z'));
+    }
 }
 
 #[test]
@@ -152,7 +207,7 @@ fn a_rule_on_a_tag_that_would_not_work_as_meant_is_refused() {
         Policy::parse(format!("groups: {{g: []}}\nonly-for:\n  {rules}\n").as_bytes())
     };
     for rules in "pay: g|pay: [h]|pay: [[g]]|pay: {g: full}|pay: [k:a]|pay*: [g]|a, b: []|'': []|\
-                  #pay: [g]|Pay: []\n  '#pay': [g]"
+                  #pay: [g]|#pay, #health: [g]|“pay”: [g]|＃pay: [g]|pay\u{200b}: [g]|Pay: []\n  '#pay': [g]"
         .split('|')
     {
         assert_eq!(parse(rules).unwrap_err()[0].code, Code::Policy, "{rules}");

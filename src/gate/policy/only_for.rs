@@ -48,13 +48,22 @@ impl Tag {
     }
 }
 
+/// With what phones and other keyboards put in place of quotes and `#`.
+pub fn is_punctuation(c: char) -> bool {
+    c.is_ascii_punctuation() || "“”„‘’‚«»‹›「」＃".contains(c)
+}
+
 /// Reads a tag as the owner types it in the policy or in a command.
 impl FromStr for Tag {
     type Err = &'static str;
 
     fn from_str(typed: &str) -> Result<Self, Self::Err> {
         let name = typed.trim().trim_start_matches('#');
-        let is_foreign = |c: char| c.is_control() || c.is_ascii_punctuation() && !"-_/".contains(c);
+        let is_foreign = |c: char| {
+            c.is_control()
+                || text::is_invisible(c) && c != ' ' && c != '\u{200d}'
+                || is_punctuation(c) && !"-_/".contains(c)
+        };
         match Self::all_in(name).last() {
             _ if name.len() > MAX_BYTES => Err("a tag is at most 200 bytes long"),
             Some(tag) if !name.contains(is_foreign) => Ok(tag),
@@ -134,11 +143,14 @@ pub(super) fn parse(
 
 /// A line such as `#pay: [partner]` in the section, which YAML would silently take for a comment.
 fn commented_out(yaml: &str) -> Option<Diagnostic> {
-    let lines = text::lines(yaml).zip(1..).skip_while(|(line, _)| !line.starts_with(SECTION));
-    let inside = lines.skip(1).take_while(|(line, _)| line.starts_with([' ', '#', '\r', '\n']));
+    let is_title = |line: &str| line.trim_start_matches(['"', '\'']).starts_with(SECTION);
+    let lines = text::lines(yaml).zip(1..).skip_while(|(line, _)| !is_title(line));
+    let inside =
+        lines.skip(1).take_while(|(line, _)| line.starts_with([' ', '\t', '#', '\r', '\n']));
     let (tag, line) =
-        inside.filter(|(line, _)| line.starts_with(' ')).find_map(|(line, number)| {
+        inside.filter(|(line, _)| line.starts_with([' ', '\t'])).find_map(|(line, number)| {
             let (key, _) = line.trim_start().strip_prefix('#')?.split_once(':')?;
+            let key = key.split(',').next()?;
             Some((key.parse::<Tag>().ok().filter(|_| !key.starts_with([' ', '#']))?, number))
         })?;
     let message = format!("YAML takes `{tag}` for a comment, so this rule would do nothing");

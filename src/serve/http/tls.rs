@@ -91,6 +91,7 @@ fn contents(chain_path: &Path, key_path: &Path) -> Option<[Vec<u8>; 2]> {
 }
 
 fn read(path: &Path) -> Result<Vec<u8>> {
+    #[expect(clippy::disallowed_methods, reason = "the owner names the certificate and its key")]
     let bytes = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
     Ok(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_owned())
 }
