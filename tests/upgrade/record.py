@@ -85,7 +85,11 @@ def live_in(laptop: Device, scenario: Scenario) -> None:
         doss mount --for kordi:pedro --sync-every 1h pedro
         cat pedro/self/profile/address.md pedro/self/profile/birthday.md
     """)
-    os.kill(laptop.json("doss mounts --json")[0]["pid"], signal.SIGKILL)
+    # Both are stopped first, since either would tidy up after the other.
+    mount = laptop.json("doss mounts --json")[0]
+    for sent in (signal.SIGSTOP, signal.SIGKILL):
+        for pid in {mount["pid"], mount.get("worker_pid", mount["pid"])}:
+            os.kill(pid, sent)
     time.sleep(2)
     laptop.must("umount -l pedro; rm -rf .doss/.git/hooks .local/state/doss/mounts/*.sock")
     assert (laptop.vault / "local/journal/reads.log").read_text().count("\n") == 2
