@@ -18,7 +18,7 @@ const FORMATS: [&str; 2] = ["format1", "format2"];
 const RECORDED_HOME: &str = "/home/you";
 
 /// Keys whose value differs from run to run, or is prose. Only their type is promised.
-const UNPROMISED: &str = "generated_at expires_at pid log score version \
+const UNPROMISED: &str = "generated_at expires_at pid worker_pid log score version \
     message hint notice description instructions";
 
 fn recorded<T: DeserializeOwned>(format: &str, name: &str) -> T {
@@ -92,8 +92,9 @@ fn breaks(at: &str, old: &Value, new: &Value) -> Vec<String> {
                     && old.iter().all(|known| known["code"] != it["code"])
             };
             let new = Vec::from_iter(new.iter().filter(|it| !is_new_warning(it)));
-            // That warning was about the Go tool, and is gone.
-            let old = Vec::from_iter(old.iter().filter(|it| it["code"] != "W_PORTABLE"));
+            // The changelog names these as gone.
+            let is_gone = |it: &Value| it["code"] == "W_PORTABLE" || it["code"] == "W_WITHHELD";
+            let old = Vec::from_iter(old.iter().filter(|it| !is_gone(it)));
             if old.len() != new.len() {
                 return vec![format!("{at} was {old:?}, and is {new:?}")];
             }
@@ -151,7 +152,7 @@ fn format_2s_tokens_requests_and_withheld_facts_are_whole() {
         server
             .caller(fs::read_to_string(scratch.home.join(format!("token-{name}"))).unwrap().trim())
     };
-    assert_eq!(caller("live").reads_coffee(), 200);
+    assert!(caller("live").client().read("profile/dietary").is_some());
     assert_eq!(caller("revoked").reads_coffee(), 401);
     assert!(caller("host").speaking_for("slack:U042").client().read("work/role").is_some());
 

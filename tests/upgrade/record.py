@@ -125,7 +125,7 @@ def entries_of(home: Path) -> dict[str, Any]:
 def flags_of(device: Device, command: str) -> list[str]:
     """Each flag as the help declares it, such as `--for <ID>`."""
     help_text = device.must(f"doss {command} --help")
-    return re.findall(r"^ {2,6}((?:-\w, )?--[\w-]+(?: <\w+>)?)", help_text, re.MULTILINE)
+    return re.findall(r"^ {2,6}((?:-\w, )?--[\w-]+(?: <[^>]+>)?)", help_text, re.MULTILINE)
 
 
 def json_values(text: str) -> list[Any]:

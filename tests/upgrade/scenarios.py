@@ -95,7 +95,6 @@ def share_in_format_2(laptop: Device, server: Device) -> None:
     laptop.write("self/plans/party.md", "A party for Mei, on the roof, in June.\n")
     laptop.write("self/plans/gift.md", "A bicycle, which the shop keeps until the day itself.\n")
     laptop.write("self/plans/loan.md", "We owe the bank 12,000, and repay it over five years.\n")
-    laptop.write("self/plans/move.md", "#private\n\nWe may move to Ottawa.\n")
     laptop.must("""
         mkdir notes
         printf '%s\\n' --- 'private: true' --- 'I may quit in May.' > notes/diary.md
@@ -121,6 +120,7 @@ def share_in_format_2(laptop: Device, server: Device) -> None:
 
 def leave_in_format_2(laptop: Device) -> None:
     """Leaves a move and a copy, which that release withholds and keeps from every commit."""
+    laptop.write("self/plans/move.md", "#private\n\nWe may move to Ottawa.\n")
     laptop.must("""
         doss requests add --for kordi:mei -- 'your hours'
         cd .doss/self
@@ -152,21 +152,22 @@ reading:
   comments: hide
 """,
     steps=[
+        # These are held or hidden now, which the other tests show.
+        "cd .doss/self; mv plans/bank.md plans/loan.md; rm plans/move.md 'trips/secret copy.md'",
         "doss requests --json",
         "doss token list --json",
         "doss log --summary --json",
         "doss history profile/dietary --json",
-        "doss context --for kordi:pedro --with slack:U042 --all --json",
         "doss explain --json --for slack:U042 --with kordi:mei work",
-        # What that release withheld is put back, since it is reported in other words now.
-        "cd .doss/self; mv plans/bank.md plans/loan.md; rm plans/move.md 'trips/secret copy.md'",
         "doss grant kordi:mei health full --until 7d --dry-run",
         "doss revoke slack:U042 work/hours --dry-run",
         "doss group add friends kordi:ana --dry-run",
         "doss mv plans/loan money/loan --dry-run",
         "doss grant friends work sometimes",
         "doss restart --all",
-        *COMMON_STEPS,
+        *COMMON_STEPS[:-1],
+        "doss context --for kordi:pedro --with slack:U042 --all --json",
+        COMMON_STEPS[-1],
     ],
     share=share_in_format_2,
     leave=leave_in_format_2,
