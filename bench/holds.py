@@ -11,6 +11,7 @@ from lab import CAT, Vault, fact_path, medians, seconds, shell
 
 Row = tuple[str, int, str, str, bool]
 HELD = 1_000
+COMMANDS = ("check", "revoke", "sync")
 SHARED = fact_path(0)
 
 
@@ -82,8 +83,8 @@ def in_a_large_vault(vault: Vault) -> Iterator[Row]:
     yield "Warm cat, 1,000 holds", size, f"{slower:.2f}× with none", "≤ 1.1×", slower <= 1.1
 
 
-def check_after_move(vault: Vault, groups: int) -> float:
-    """With an uncommitted `doss mv` of 20 facts."""
+def around_a_move(vault: Vault, groups: int) -> list[list[float]]:
+    """The time of each of `COMMANDS`, before and after an uncommitted `doss mv` of 20 facts."""
     members = "".join(f"  g{index}: [kordi:user{index}]\n" for index in range(groups))
     levels = enumerate(("no", "full") * (groups // 2))
     rules = "".join(f"  g{index}: {{area0: full, area0/old: {it}}}\n" for index, it in levels)
@@ -92,16 +93,28 @@ def check_after_move(vault: Vault, groups: int) -> float:
     for number in range(20):
         (vault.path / f"self/area0/old/{number}.md").write_text(secret(groups + number))
     vault.doss("sync")
+
+    def costs(group: str) -> list[float]:
+        def run(*args: str) -> float:
+            return seconds(lambda: vault.doss(*args))
+
+        check = medians(lambda: run("check"), runs=3)[0]
+        return [check, run("revoke", group, "area0/group0"), run("sync")]
+
+    before = costs("g0")
     vault.doss("mv", "area0/old", "area0/new")
-    took = medians(lambda: seconds(lambda: vault.doss("check")))[0]
+    after = costs("g1")
     shutil.rmtree(vault.path / "self/area0/new")
-    return took
+    return [before, after]
 
 
 def measures(beside: Vault, size: int) -> Iterator[Row]:
     """In vaults of their own, since a sync changes what later parts would measure."""
     small = Vault(beside.doss_path, beside.home.parent / "groups", beside.size)
-    few, many = (check_after_move(small, groups) for groups in (1_000, 3_000))
-    result = f"{many:.2f} s, {many / few:.1f}× that of 1,000"
-    yield "`check` after `mv`, 3,000 groups", small.size, result, "≤ 3.5×", many <= 3.5 * few
+    (before, after), (_, most) = (around_a_move(small, groups) for groups in (1_000, 10_000))
+    for name, still, few, many in zip(COMMANDS, before, after, most):
+        result = f"{few:.2f} s, {few / still:.1f}× that before"
+        yield f"`{name}` after `mv`, 1,000 groups", small.size, result, "≤ 2×", few <= 2 * still
+        result = f"{many:.2f} s, {many / few:.1f}× that of 1,000"
+        yield f"`{name}` after `mv`, 10,000 groups", small.size, result, "≤ 12×", many <= 12 * few
     yield from in_a_large_vault(Vault(beside.doss_path, beside.home.parent / "holds", size))

@@ -23,6 +23,7 @@ import search as searching
 import serving
 from lab import CAT, REQUESTER, Vault, fact_path, fact_text, medians, seconds, shell
 from ledgers import FACTS, Timing, measures
+from mounts import measures as mount_measures
 from notes import import_and_copy
 from policies import measures as policy_measures
 from proxy import first_bytes
@@ -317,6 +318,11 @@ def policies(vaults: Vaults) -> None:
         row(*measure)
 
 
+def mounts(vaults: Vaults) -> None:
+    for measure in mount_measures(vaults(SIZES[0]), vaults(SIZES[2])):
+        row(*measure)
+
+
 def holds(vaults: Vaults) -> None:
     for measure in holding.measures(vaults(SIZES[0]), SIZES[2]):
         row(*measure)
@@ -360,6 +366,7 @@ def main() -> None:
         notes,
         search,
         recall,
+        mounts,
         holds,
         remotes,
         pull,

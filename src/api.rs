@@ -129,7 +129,7 @@ impl Engine {
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
         let vault = vault::locate(Some(path.as_ref().to_owned())).and_then(|it| Vault::open(&it));
         let vault = vault.map_err(for_owner)?;
-        let start = || live::Engine::start(&vault, Some("library"));
+        let start = || live::Engine::start(&vault, "library");
         let (engine, _following) = Schedule::of(&vault, None, None)
             .and_then(|schedule| follow::serve(&vault, schedule, follow::FIRST_SYNC, start))
             .map_err(for_owner)?;

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fuser::{Config, MountOption, Session, SessionACL};
+use rustix::event::{PollFd, PollFlags, poll};
 
 use crate::handshake::{Greeter, Handshake};
 use crate::inodes::{Kind, ROOT};
@@ -85,6 +86,18 @@ impl Connection {
 
     pub fn point(&self) -> &MountPoint {
         &self.device.point
+    }
+
+    /// Calls `then` once a request waits that no server has taken, unless the result is dropped first.
+    pub fn on_waiting_request(&self, then: impl FnOnce() + Send + 'static) -> io::Result<OwnedFd> {
+        let (device, (dropped, guard)) = (self.device.file.try_clone()?, io::pipe()?);
+        std::thread::Builder::new().spawn(move || {
+            let mut ready =
+                [PollFd::new(&device, PollFlags::IN), PollFd::new(&dropped, PollFlags::IN)];
+            let _ = rustix::io::retry_on_intr(|| poll(&mut ready, None));
+            ready[1].revents().is_empty().then(then);
+        })?;
+        Ok(guard.into())
     }
 
     /// The descriptors that one process passes to [`Server::resume`]. Call [`Self::recover`] before

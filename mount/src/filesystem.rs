@@ -62,6 +62,7 @@ impl Handler {
         operation: impl Fn(&mut Operations, WaitFor) -> Result<T, Failure> + Send + 'static,
         reply: impl FnOnce(&mut Operations, Result<T, Failure>) + Send + 'static,
     ) {
+        self.waker.activity.note();
         let (operations, waker, mut reply) =
             (self.operations.clone(), self.waker.clone(), Some(reply));
         let mut attempt = move |wait_for, is_last: bool| {

@@ -10,6 +10,7 @@
 //! Empty on systems other than Linux.
 #![cfg(target_os = "linux")]
 
+mod activity;
 mod connection;
 mod filesystem;
 mod handshake;

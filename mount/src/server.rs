@@ -98,6 +98,13 @@ impl Server {
         let _ = self.operations.lock().tree.generation();
     }
 
+    /// Whether no file is open, and no request or change has come since the last call. `on_next` is
+    /// called when one does, and must not block.
+    pub fn is_idle(&self, on_next: impl FnOnce() + Send + 'static) -> bool {
+        !self.waker.activity.take(on_next)
+            && self.operations.lock().open_files.iter().next().is_none()
+    }
+
     /// Takes no further request until the result is dropped, so that the process can exit with none
     /// half answered: before Linux 6.9 such a one fails. It works once.
     #[must_use]

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, MutexGuard};
 
+use crate::activity::Activity;
 use crate::inodes::{Ino, ROOT, Stale};
 use crate::kernel::{Invalidation, Invalidator, Kernel};
 use crate::open_files::Key;
@@ -27,10 +28,12 @@ const NAME_DELAY: Duration = Duration::from_millis(5);
 pub struct Waker {
     upkeep: SyncSender<()>,
     waiting: SyncSender<()>,
+    pub(crate) activity: Activity,
 }
 
 impl Waker {
     pub fn wake(&self) {
+        self.activity.note();
         self.wake_upkeep();
         let _ = self.waiting.try_send(());
     }
@@ -42,7 +45,7 @@ impl Waker {
 
     pub(crate) fn new(waiting: SyncSender<()>) -> (Self, Receiver<()>) {
         let (upkeep, woken) = mpsc::sync_channel(1);
-        (Self { upkeep, waiting }, woken)
+        (Self { upkeep, waiting, activity: Activity::default() }, woken)
     }
 }
 

@@ -48,6 +48,7 @@ impl Keeper {
         detached: Option<&Detached>,
     ) -> Result<Option<Self>> {
         let launcher = Launcher::new(Assignment {
+            may_idle: true,
             vault: vault.path().to_owned(),
             path: place.path().to_owned(),
             expires: options.expires.map(Timestamp::as_nanosecond),

@@ -11,6 +11,8 @@ use super::messages::{Assignment, Start, Status};
 
 pub enum Event {
     End(&'static str),
+    /// A request waits for a worker that is idle.
+    Asked,
     Query(UnixStream),
     Restart(UnixStream, Program),
     Worker(u32, News),
@@ -54,7 +56,8 @@ impl Launcher {
         }
     }
 
-    pub fn next_event(&self, deadline: Instant) -> Option<Event> {
+    pub fn next_event(&self, deadline: Option<Instant>) -> Option<Event> {
+        let Some(deadline) = deadline else { return self.events.recv().ok() };
         self.events.recv_timeout(deadline.checked_duration_since(Instant::now())?).ok()
     }
 
@@ -66,7 +69,7 @@ impl Launcher {
         pick: impl Fn(News) -> Option<T>,
     ) -> Option<T> {
         let deadline = Instant::now() + time;
-        std::iter::from_fn(|| self.next_event(deadline)).find_map(|event| match event {
+        std::iter::from_fn(|| self.next_event(Some(deadline))).find_map(|event| match event {
             Event::Worker(from, news) if from == pid => pick(news),
             _ => None,
         })

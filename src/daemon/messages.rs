@@ -34,6 +34,8 @@ pub enum Order {
     Yield,
     /// The worker fails the open files, says `Ended`, moves the journal and exits.
     End,
+    /// A worker that is idle takes up its heartbeat again.
+    Wake,
 }
 
 /// From the worker.
@@ -48,6 +50,8 @@ pub enum Status {
     },
     /// Once in every [`HEARTBEAT`](super::worker::HEARTBEAT).
     Alive,
+    /// In place of a heartbeat: there are no more until there is work, or an [`Order::Wake`].
+    Idle,
     /// The mount is unmounted, and nothing holds it any more.
     Disconnected,
     Ended,
@@ -61,6 +65,9 @@ pub struct Assignment {
     /// Nanoseconds since the epoch.
     pub expires: Option<i128>,
     pub keys: Keys,
+    /// Whether the keeper knows [`Status::Idle`].
+    #[serde(default)]
+    pub may_idle: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

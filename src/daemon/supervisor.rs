@@ -3,6 +3,9 @@
 //! A worker is `next` while it starts, and `current` once it has the connection. The connection
 //! goes to the next only when the current one is gone and the kernel has been told to trust nothing
 //! that it cached. For a restart the next starts first, so that its failure changes nothing.
+//!
+//! A worker that hangs stops its heartbeat. So does one with no open file and nothing to do, after
+//! saying so. It is then watched for a request that it leaves waiting.
 
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
@@ -18,7 +21,7 @@ use super::calls::{self, Restarted};
 use super::child::{Child, News, Program};
 use super::launcher::{Event, Launcher};
 use super::messages::{Order, Start, Status};
-use super::worker::HEARTBEAT;
+use super::worker::{HEARTBEAT, STEADY};
 
 /// The heartbeats that a worker may miss. They are counted, not timed, so that a suspend or a
 /// stopped keeper does not make a hang of it.
@@ -28,8 +31,6 @@ const MAX_STARTING: u32 = 30;
 const MAX_FAILED_STARTS: u32 = 5;
 /// After this many crashes in a row, a request is taken to be their cause, and is not sent again.
 const MAX_CRASHES: u32 = 3;
-/// The heartbeats after which a crash starts a new row.
-const STEADY: u32 = 5;
 /// How long a worker gets to fail the open files at the end, and then to move the journal.
 const STOP_TIME: Duration = Duration::from_secs(2);
 const MOVE_TIME: Duration = Duration::from_secs(60);
@@ -58,6 +59,8 @@ struct Worker {
     /// The `doss restart` that waits for it to serve.
     caller: Option<UnixStream>,
     failure: Option<String>,
+    /// While it is idle, the watch for a waiting request.
+    idle: Option<OwnedFd>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -79,7 +82,7 @@ struct Gap {
 
 impl Worker {
     fn new(child: Child, caller: Option<UnixStream>) -> Self {
-        Self { child, stage: Stage::Starting, silence: 0, caller, failure: None }
+        Self { child, stage: Stage::Starting, silence: 0, caller, failure: None, idle: None }
     }
 
     fn kill(&mut self, failure: String) {
@@ -140,7 +143,10 @@ impl Supervisor {
         }
         let retry_at = self.gap.as_ref().and_then(|gap| gap.retry_at);
         let wake = retry_at.map_or(self.next_tick, |retry_at| retry_at.min(self.next_tick));
-        match self.launcher.next_event(wake) {
+        let is_idle =
+            self.next.is_none() && self.current.as_ref().is_some_and(|it| it.idle.is_some());
+        match self.launcher.next_event((!is_idle).then_some(wake)) {
+            Some(Event::Asked) => self.wake(),
             Some(Event::End(why)) => self.ending = Some(Ok(why)),
             Some(Event::Query(caller)) => self.pass_on(caller),
             Some(Event::Restart(caller, program)) => self.restart(caller, &program),
@@ -159,7 +165,7 @@ impl Supervisor {
         });
         match (&mut self.current, self.next.as_ref().map(|next| next.stage)) {
             (Some(current @ Worker { stage: Stage::Serving { .. }, .. }), Some(Stage::Ready)) => {
-                current.stage = Stage::Yielding;
+                (current.stage, current.idle) = (Stage::Yielding, None);
                 current.child.order(Order::Yield, &[]);
             }
             (None, Some(Stage::Ready)) => self.hand_over(),
@@ -186,7 +192,17 @@ impl Supervisor {
         self.current = Some(worker);
     }
 
+    /// From now on the worker's silence counts.
+    fn wake(&mut self) {
+        if let Some(worker) = &mut self.current
+            && worker.idle.take().is_some()
+        {
+            worker.child.order(Order::Wake, &[]);
+        }
+    }
+
     fn restart(&mut self, caller: UnixStream, program: &Program) {
+        self.wake();
         let started = match self.next.is_some() || self.gap.is_some() {
             true => Err(anyhow!("another worker is starting — try again in a moment")),
             false => self.launcher.start(program, Start::Restart),
@@ -198,6 +214,7 @@ impl Supervisor {
     }
 
     fn pass_on(&mut self, query: UnixStream) {
+        self.wake();
         match (&mut self.gap, &self.current) {
             (Some(gap), _) => gap.queries.push(query),
             (None, Some(worker)) => worker.child.order(Order::Query, &[query.as_fd()]),
@@ -220,7 +237,15 @@ impl Supervisor {
                 let queries = self.gap.take().into_iter().flat_map(|gap| gap.queries);
                 queries.for_each(|query| self.pass_on(query));
             }
+            (Status::Idle, Stage::Serving { .. }) => {
+                let events = self.launcher.events();
+                let watch =
+                    self.connection.on_waiting_request(move || _ = events.send(Event::Asked));
+                worker.idle = watch.inspect_err(|_| worker.child.order(Order::Wake, &[])).ok();
+                worker.silence = 0;
+            }
             (Status::Alive, Stage::Serving { heartbeats }) => {
+                worker.idle = None;
                 (*heartbeats, worker.silence) = (heartbeats.saturating_add(1), 0);
                 if *heartbeats >= STEADY {
                     self.crashes = 0;
@@ -294,7 +319,7 @@ impl Supervisor {
                 next.kill(format!("it was not ready in {MAX_STARTING} s"));
             }
         }
-        let Some(current) = &mut self.current else { return };
+        let Some(current) = self.current.as_mut().filter(|it| it.idle.is_none()) else { return };
         current.silence += 1;
         let pid = current.child.pid;
         if current.silence == MAX_SILENCE {

@@ -10,7 +10,7 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
-use doss_engine::live::{self, Audience, Engine, Listening, Owner, Roster};
+use doss_engine::live::{self, Audience, Engine, Listening, Mode, Owner, Roster};
 use doss_engine::vault::Sealed;
 use doss_mount::Server;
 use doss_serve::fuse::{Views, wake_on_progress};
@@ -26,6 +26,8 @@ use super::messages::{self, Assignment, Order, Start, Status};
 /// Holds the keeper's process id.
 pub(super) const KEEPER: &str = "DOSS_KEEPER";
 pub(super) const HEARTBEAT: Duration = Duration::from_secs(1);
+/// The heartbeats after which a crash starts a new row.
+pub(super) const STEADY: u32 = 5;
 /// How long a worker may outlive its keeper, even if it hangs.
 const ORPHAN_TIME: Duration = Duration::from_secs(3);
 /// A service manager signals both processes, and the keeper's order should come first.
@@ -42,9 +44,9 @@ pub struct Worker {
 }
 
 /// A worker that has the connection.
-pub struct Serving {
+pub struct Serving<M> {
     worker: Worker,
-    roster: Roster,
+    roster: Roster<M>,
     server: Server,
     queries: Sender<UnixStream>,
     log: Option<File>,
@@ -103,8 +105,8 @@ impl Worker {
     }
 
     /// Waits for the connection, and starts to serve on it.
-    pub fn take_over(self, engine: &Engine, options: &Options) -> Result<Serving> {
-        let Options { audience, preview, .. } = options;
+    pub fn take_over<M: Mode>(self, engine: &Engine<M>, options: &Options) -> Result<Serving<M>> {
+        let Options { audience, .. } = options;
         say(&self.keeper, Status::Ready);
         let (Order::Serve, mut files) = self.events.recv()? else {
             return Err(anyhow!("the mount ended before it was served"));
@@ -119,12 +121,8 @@ impl Worker {
         };
         let (files, keeper) = ([device, requests, state], self.keeper.clone());
         let disconnected = move || say(&keeper, Status::Disconnected);
-        let resumed = if *preview {
-            let views = Views::new(engine.preview(&roster), room);
-            Server::resume(views, files, live::TIMEOUT, disconnected)
-        } else {
-            Server::resume(Views::new(roster.clone(), room), files, live::TIMEOUT, disconnected)
-        };
+        let resumed =
+            Server::resume(Views::new(roster.clone(), room), files, live::TIMEOUT, disconnected);
         let server = self.report(resumed.context("cannot take over the mount"))?;
         let _listening = wake_on_progress(&roster, server.waker());
         let events = self.sender.clone();
@@ -142,21 +140,24 @@ impl Worker {
     }
 }
 
-impl Serving {
+impl<M: Mode> Serving<M> {
     /// Lets go of the terminal, if the mount is in the background. Says whether it is.
     pub fn switch_to_log(&mut self) -> io::Result<bool> {
         Ok(self.log.take().as_ref().map(detach::print_to).transpose()?.is_some())
     }
 
     /// Serves until it is told to stop. `syncing` is dropped before the process exits.
-    pub fn run(self, engine: Engine, mut syncing: Option<impl Sized>) -> Result<()> {
-        let Self { worker: Worker { keeper, events, .. }, roster, server, .. } = self;
+    pub fn run(self, engine: Engine<M>, mut syncing: Option<impl Sized>) -> Result<()> {
+        let Self {
+            worker: Worker { keeper, events, sender, assignment, .. }, roster, server, ..
+        } = self;
         // The exit closes it, with the connection.
         std::mem::forget(self.listener);
         say(&keeper, Status::Serving { version: VERSION.into() });
-        let mut heartbeat = Instant::now() + HEARTBEAT;
+        let (mut heartbeat, mut heartbeats) = (Some(Instant::now() + HEARTBEAT), 0);
         loop {
-            match events.recv_timeout(heartbeat.saturating_duration_since(Instant::now())) {
+            let left = heartbeat.map(|at| at.saturating_duration_since(Instant::now()));
+            match events.recv_timeout(left.unwrap_or(Duration::MAX)) {
                 Ok((Order::Query, callers)) => {
                     callers.into_iter().try_for_each(|caller| self.queries.send(caller.into()))?;
                 }
@@ -171,15 +172,24 @@ impl Serving {
                     std::process::exit(0);
                 }
                 Ok((Order::End, _)) => break,
-                Ok((Order::Start(..) | Order::Serve, _)) => {}
+                Ok((Order::Wake, _)) if heartbeat.is_none() => {
+                    say(&keeper, Status::Alive);
+                    heartbeat = Some(Instant::now() + HEARTBEAT);
+                }
+                Ok((Order::Start(..) | Order::Serve | Order::Wake, _)) => {}
                 Err(_) => {
                     server.ping();
                     // A keeper that is stopped, as by Ctrl-Z, does not end it at its expiry.
                     if roster.is_over() {
                         server.stop();
                     }
-                    say(&keeper, Status::Alive);
-                    heartbeat = Instant::now() + HEARTBEAT;
+                    heartbeats += 1_u64;
+                    let sender = sender.clone();
+                    let is_idle = assignment.may_idle
+                        && server.is_idle(move || _ = sender.send((Order::Wake, Vec::new())))
+                        && heartbeats > STEADY.into();
+                    say(&keeper, if is_idle { Status::Idle } else { Status::Alive });
+                    heartbeat = (!is_idle).then(|| Instant::now() + HEARTBEAT);
                 }
             }
         }

@@ -20,6 +20,7 @@ pub mod keys;
 pub mod names;
 pub mod policy;
 pub mod requester;
+mod rulings;
 pub mod text;
 pub mod topic;
 pub mod yaml;

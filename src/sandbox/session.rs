@@ -21,7 +21,7 @@ pub fn run(vault: &Vault, request: Request, log: Log) -> Result<Outcome> {
     namespace::enter()?;
     super::check_fuse_device()?;
     let audience = Audience::One(request.room.clone());
-    let engine = Engine::start(vault, Some("run"))?;
+    let engine = Engine::start(vault, "run")?;
     let _sealing = stale::keep_sealing(vault, engine.owner(), request.max_stale);
     let first = engine.owner().first_report(audience);
     if first.report.stranger.is_some() {

@@ -35,7 +35,7 @@ pub struct Views<M> {
 }
 
 /// Has a mount ask its waiting questions again whenever one may have an answer.
-pub fn wake_on_progress(roster: &Roster, waker: Waker) -> Listening {
+pub fn wake_on_progress(roster: &Roster<impl Mode>, waker: Waker) -> Listening {
     let at_once = waker.clone();
     let listening = roster.on_progress(move || waker.wake());
     // For what happened before there was a listener.

@@ -50,9 +50,15 @@
 //! }
 //! ```
 //!
-//! ```compile_fail,E0624
+//! ```compile_fail,E0599
 //! fn unrecorded(roster: doss_session::Roster) {
 //!     let _ = roster.preview();
+//! }
+//! ```
+//!
+//! ```compile_fail,E0599
+//! fn guess(offer: doss_session::Offer) -> bool {
+//!     offer.redeem_from_end(b"Toronto\n").is_some()
 //! }
 //! ```
 //!

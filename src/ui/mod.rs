@@ -24,7 +24,7 @@ use crate::owner::update::delivery::Delivery;
 struct Ui {
     vault: Vault,
     /// It records no read.
-    engine: Engine,
+    engine: Engine<Preview>,
     previews: Roster<Preview>,
     guard: guard::Guard,
     /// What the last edit did, until a page has shown it.
@@ -40,8 +40,8 @@ struct Notice {
 impl Ui {
     fn new(vault: Vault, port: u16) -> Result<Self> {
         // A sealed vault is when the owner most needs to look.
-        let engine = Engine::resume(&vault, None)?;
-        let previews = engine.preview(&engine.roster(None));
+        let engine = Engine::resume(&vault)?;
+        let previews = engine.roster(None);
         let guard = guard::Guard::new(port)?;
         Ok(Self { vault, engine, previews, guard, notice: Mutex::default() })
     }

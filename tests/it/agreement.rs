@@ -79,9 +79,11 @@ impl Layout {
 
     fn save(&self, scratch: &Scratch) {
         scratch.write("policy.yaml", self.policy());
-        for path in PATHS {
+        for (number, path) in PATHS.into_iter().enumerate() {
+            // No text is to pass for a copy of another.
+            let word = format!("text{number}");
             match self.facts.get(path) {
-                Some(text) => scratch.write(&format!("self/{path}"), text.replace("PATH", path)),
+                Some(text) => scratch.write(&format!("self/{path}"), text.replace("PATH", &word)),
                 None => drop(fs::remove_file(scratch.vault.join("self").join(path))),
             }
         }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{PEDRO, Scratch, fact, files_in};
+use crate::support::{PEDRO, Scratch, fact};
 
 const POLICY: &str = "\
 groups:
@@ -156,13 +156,13 @@ fn a_sealed_vault_is_shown_to_serve_nothing() {
 #[test]
 fn the_owners_reports_change_nothing_in_the_vault() {
     let scratch = vault();
-    let before = files_in(&scratch.vault);
+    let before = scratch.files();
     let policy = scratch.vault.join("policy.yaml");
     let draft = ["diff", "--policy", policy.to_str().unwrap()];
     for args in [&["explain"][..], &["explain", "work"], &["explain", "--for", PEDRO], &draft] {
         scratch.doss(args).succeeds();
     }
-    assert_eq!(files_in(&scratch.vault), before);
+    assert_eq!(scratch.files(), before);
 }
 
 #[cfg(target_os = "linux")]

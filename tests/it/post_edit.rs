@@ -96,8 +96,8 @@ fn the_agent_is_told_of_an_unmatched_rule_only_where_it_narrows_a_grant() {
     assert_silent(edited(&scratch, "policy.yaml"));
 
     let work = scratch.vault.join("self/work");
-    fs::rename(work.join("salary.md"), work.join("pay.md")).unwrap();
-    for path in ["policy.yaml", "self/work/pay.md", "self/work/salary.md"] {
+    fs::rename(work.join("salary.md"), work.join("../pay.md")).unwrap();
+    for path in ["policy.yaml", "self/work/salary.md"] {
         let ran = edited(&scratch, path).succeeds();
         assert!(ran.stderr.starts_with("policy.yaml:6 [W_UNMATCHED]"), "{ran:?}");
         assert_eq!(ran.stderr.lines().count(), 1);

@@ -244,10 +244,10 @@ fn a_dry_run_prints_the_same_changes_and_writes_nothing() {
         ["grant bob bio full", "revoke kordi:mei", "group remove friends bob", "mv work job"]
     {
         let (scratch, words) = (vault(POLICY), Vec::from_iter(line.split(' ')));
-        let before = files_in(&scratch.vault);
+        let before = scratch.files();
         let dry =
             scratch.doss(&[&words[..], &["--dry-run"]].concat()).succeeds().says("dry run").stdout;
-        assert_eq!(files_in(&scratch.vault), before, "{line}");
+        assert_eq!(scratch.files(), before, "{line}");
         let real = scratch.doss(&words).succeeds().stdout;
         assert_eq!(
             dry.trim().rsplit_once('\n').unwrap().0,

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::time::{Duration, SystemTime};
 
-use crate::support::{Scratch, files_in, run};
+use crate::support::{Scratch, run};
 
 const SUGGESTED: &str = "---\nstatus: suggested\n---\nA guess.\n";
 
@@ -41,7 +41,7 @@ fn each_chore_is_listed_in_order_with_topics_as_the_policy_spells_them() {
     scratch.write("self/a.md", "---\nverify_by: 2021-03-04\n---\nDue.\n");
     scratch.write("self/b.md", "---\nverify_by: 2020-01-02T10:00:00Z\n---\nLong due.\n");
     write_many(&scratch, "notes", 50, "A note.\n");
-    let before = files_in(&scratch.vault);
+    let before = scratch.files();
 
     let report = scratch.doss(&["tidy"]).succeeds().stdout;
     let headings: Vec<_> = report.split("\n\n").filter_map(|it| it.split(" (").next()).collect();
@@ -53,7 +53,7 @@ fn each_chore_is_listed_in_order_with_topics_as_the_policy_spells_them() {
     assert_eq!(listed(&scratch, "missing rough"), ["profile/v1.2"]);
     assert_eq!(listed(&scratch, "suggested"), ["work/café", "peers/kordi-mei/plans"]);
     assert_eq!(listed(&scratch, "past verify_by"), ["b (2020-01-02)", "a (2021-03-04)"]);
-    assert_eq!(files_in(&scratch.vault), before);
+    assert_eq!(scratch.files(), before);
 }
 
 #[test]

@@ -60,7 +60,7 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
     let mut draft = Draft::file(&parent, 0o600).with_context(cannot_write)?;
     let key = Key::read_or_make(&vault.root()?, packages::KEY)?;
 
-    let engine = args.syncing.read(&vault, || Engine::start(&vault, Some("share")))?;
+    let engine = args.syncing.read(&vault, || Engine::start(&vault, "share"))?;
     owner_log::tell_report(&engine.owner().report(&Audience::One(room.clone())));
     let package = Package::of(&engine.session(room, Some(until)), until);
     engine.owner().require_open()?;

@@ -50,7 +50,7 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
         return for_owner(&vault, query.as_ref(), args.json).map(|()| ExitCode::SUCCESS);
     }
     let room = args.listeners.room()?;
-    let engine = args.syncing.read(&vault, || Engine::start(&vault, Some("context")))?;
+    let engine = args.syncing.read(&vault, || Engine::start(&vault, "context"))?;
     owner_log::enable();
     let session = engine.session(room.clone(), None);
     let found = with_changing_progress("searching", |progress| match &query {

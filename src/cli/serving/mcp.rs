@@ -55,7 +55,7 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
     let room = args.listeners.room()?;
     let audience = Audience::One(room.clone());
     owner_log::enable();
-    let (engine, _syncing) = args.syncing.serve(&vault, || Engine::start(&vault, Some("mcp")))?;
+    let (engine, _syncing) = args.syncing.serve(&vault, || Engine::start(&vault, "mcp"))?;
     owner_log::start(&engine, audience)?;
     let inbox = args.requests.then(|| Inbox::of(&vault));
     let (session, searcher) = (engine.session(room.clone(), expires), Searcher::new(&vault));

@@ -50,7 +50,7 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
     let options = options(&args, &vault)?;
     let listener = Listener::bind(address(&args.listen)?, protection(&args)?)?;
     owner_log::enable();
-    let (engine, _syncing) = args.syncing.serve(&vault, || Engine::start(&vault, Some("http")))?;
+    let (engine, _syncing) = args.syncing.serve(&vault, || Engine::start(&vault, "http"))?;
     owner_log::start(&engine, Audience::Everyone)?;
     if options.tokens.list()?.is_empty() {
         tell!(

@@ -53,7 +53,7 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
     let real = vault.keep_apart(&out)?;
     export::check_place(&real)?;
     let (report, copy) = terminal::with_progress("copying the view", || -> Result<_> {
-        let engine = args.syncing.read(&vault, || Engine::start(&vault, Some("view")))?;
+        let engine = args.syncing.read(&vault, || Engine::start(&vault, "view"))?;
         let report = engine.owner().report(&Audience::One(room.clone()));
         let copy = Copy::take(&engine.session(room.clone(), expires))?;
         engine.owner().require_open()?;

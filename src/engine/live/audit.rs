@@ -3,6 +3,7 @@
 
 use std::io;
 use std::ops::Deref;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
@@ -32,9 +33,9 @@ pub trait Mode: private::Sealed + Clone + Send + Sync + 'static {
     type Text: Deref<Target = Disclosed>;
 }
 
-/// The mode of every session that serves a requester.
-#[derive(Clone, Copy)]
-pub struct Recorded;
+/// The mode of every session that serves a requester. There is none without a journal.
+#[derive(Clone)]
+pub struct Recorded(pub(super) Arc<Audit>);
 
 /// The mode in which the owner looks at what a requester would get.
 #[derive(Clone, Copy)]
@@ -52,19 +53,19 @@ mod private {
     use super::*;
 
     pub trait Sealed {
-        fn release(shared: &Shared, root: &Folder, read: &Read) -> Released<Self>
+        fn release(&self, shared: &Shared, root: &Folder, read: &Read) -> Released<Self>
         where
             Self: Mode;
     }
 
     impl Sealed for Recorded {
-        fn release(shared: &Shared, root: &Folder, read: &Read) -> Released<Self> {
-            record(shared, root, read)
+        fn release(&self, shared: &Shared, root: &Folder, read: &Read) -> Released<Self> {
+            record(&self.0, shared, root, read)
         }
     }
 
     impl Sealed for Preview {
-        fn release(_: &Shared, _: &Folder, read: &Read) -> Released<Self> {
+        fn release(&self, _: &Shared, _: &Folder, read: &Read) -> Released<Self> {
             Ok(Ok(Previewed(read.disclosed.clone())))
         }
     }
@@ -124,10 +125,12 @@ impl Audit {
 }
 
 /// Never waits: while another process holds the journal's lock, the read is pending.
-fn record(shared: &Shared, root: &Folder, read: &Read) -> Result<io::Result<Audited>, Pending> {
-    let Some(audit) = shared.audit.get() else {
-        return Ok(Err(io::Error::other("this engine records no reads")));
-    };
+fn record(
+    audit: &Audit,
+    shared: &Shared,
+    root: &Folder,
+    read: &Read,
+) -> Result<io::Result<Audited>, Pending> {
     match audit.recorder.record(root, Timestamp::now(), read, Duration::ZERO) {
         Ok(false) => {}
         Ok(true) => {

@@ -11,7 +11,7 @@ use super::core::{Answer, Pending, Snapshot, WaitFor};
 use super::disk::Disk;
 use super::problem_log::FirstReport;
 use super::report::{self, Audience, Report};
-use super::shared::{Shared, now};
+use super::shared::{Listening, News, Shared, now};
 use crate::vault::{Sealed, Vault, status};
 
 /// A vault with more files than this is served before they are counted.
@@ -34,6 +34,11 @@ impl Owner {
     /// A number that moves when a fact or a rule may have changed. `None` once the engine has stopped.
     pub fn generation(&self) -> Option<u64> {
         (!self.shared.is_stopped()).then(|| self.shared.with_core(|core| core.generation()))
+    }
+
+    /// Calls `listener` when git's configuration or branch may have changed. It must return at once.
+    pub fn on_git_settings(&self, listener: impl Fn() + Send + 'static) -> Listening {
+        self.shared.listen(News::GitSettings, listener)
     }
 
     /// Why the vault is sealed, if it is.

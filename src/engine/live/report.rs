@@ -167,16 +167,12 @@ fn on_facts(
     let mut widest = WidestGate::among(&gates);
     for path in paths {
         let topic = Topic::of_file(path);
-        let Some(gate) = widest.on(&topic) else { continue };
+        let Some(gate) = widest.on(&topic).filter(|it| it.level(&topic) > Level::No) else {
+            continue;
+        };
         match answers.take(now.judge(gate, path)).unwrap_or(Verdict::Denied) {
             Verdict::Served(_) => report.served += 1,
-            // A refused folder or link has no `.md`, so the gate denies it as it does an attachment.
-            Verdict::Denied if gate.level(&topic) > Level::No => {
-                let problems = now.facts.problems(path);
-                report.withheld += usize::from(!problems.is_empty());
-                report.problems.extend(problems);
-            }
-            Verdict::Denied | Verdict::Suggested | Verdict::Empty | Verdict::Tagged => {}
+            Verdict::Suggested | Verdict::Empty | Verdict::Tagged => {}
             Verdict::MissingRough => {
                 let listener = gate.listeners().find(|it| it.level(&topic) == Level::Rough);
                 let ruling = listener.and_then(|listener| listener.ruling(&topic));
@@ -190,12 +186,11 @@ fn on_facts(
                     |(hold, by): (&Hold, Ruling)| holds::warning(path, &by.group.name, &hold.why());
                 report.problems.extend(held.map(warn));
             }
-            Verdict::Withheld(_) => {
-                report.withheld += 1;
-                match decision::clash(FACTS, &now.facts.catalog, path, &topic) {
-                    Some(problem) => report.problems.push(problem),
-                    None => report.problems.extend(now.facts.problems(path)),
-                }
+            Verdict::Denied | Verdict::Withheld(_) => {
+                let clash = decision::clash(FACTS, &now.facts.catalog, path, &topic);
+                let problems = clash.map_or_else(|| now.facts.problems(path), Into::into);
+                report.withheld += usize::from(!problems.is_empty());
+                report.problems.extend(problems);
             }
         }
     }

@@ -1,6 +1,5 @@
 //! The sessions of one front end. They expire and end together.
 
-use std::marker::PhantomData;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -10,14 +9,14 @@ use jiff::Timestamp;
 
 use super::core::{Answer, Changes, Pending};
 use super::shared::{Listening, News, Shared};
-use super::{Mode, Preview, Recorded, Session};
+use super::{Mode, Recorded, Session};
 
 /// What a front end gets that serves many requesters: who they are, and a session for each.
 #[derive(Clone)]
 pub struct Roster<M = Recorded> {
     shared: Arc<Shared>,
     term: Term,
-    mode: PhantomData<M>,
+    mode: M,
 }
 
 /// Who is in any of the policy's groups. It tells nothing of their rules.
@@ -54,19 +53,13 @@ impl Term {
     }
 }
 
-impl Roster {
-    pub(super) fn new(shared: Arc<Shared>, expires: Option<Timestamp>) -> Self {
-        Self { shared, term: Term { expires, ended: Arc::default() }, mode: PhantomData }
-    }
-
-    pub(super) fn preview(&self) -> Roster<Preview> {
-        Roster { shared: self.shared.clone(), term: self.term.clone(), mode: PhantomData }
-    }
-}
-
 impl<M: Mode> Roster<M> {
+    pub(super) fn new(shared: Arc<Shared>, expires: Option<Timestamp>, mode: M) -> Self {
+        Self { shared, term: Term { expires, ended: Arc::default() }, mode }
+    }
+
     pub fn session(&self, room: impl Into<Room>) -> Session<M> {
-        Session::new(self.shared.clone(), room.into(), self.term.clone())
+        Session::new(self.shared.clone(), room.into(), self.term.clone(), self.mode.clone())
     }
 
     /// `None` while the vault is sealed.

@@ -5,7 +5,6 @@
 
 use std::collections::BTreeSet;
 use std::io;
-use std::marker::PhantomData;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Instant;
@@ -34,7 +33,7 @@ pub struct Session<M = Recorded> {
     term: Term,
     token: Option<Arc<str>>,
     manifest: Arc<ManifestCache>,
-    mode: PhantomData<M>,
+    mode: M,
 }
 
 /// The files that pass the gate by their names, in path order. Some may hold nothing that is served,
@@ -57,8 +56,8 @@ enum Access {
 }
 
 impl<M: Mode> Session<M> {
-    pub(super) fn new(shared: Arc<Shared>, room: Room, term: Term) -> Self {
-        Self { shared, room, term, token: None, manifest: Arc::default(), mode: PhantomData }
+    pub(super) fn new(shared: Arc<Shared>, room: Room, term: Term, mode: M) -> Self {
+        Self { shared, room, term, token: None, manifest: Arc::default(), mode }
     }
 
     /// Has each record name the bearer token that asked.
@@ -176,7 +175,7 @@ impl<M: Mode> Session<M> {
         let (to, policy_hash, token) = (self.room.listeners(), &policy.hash, self.token.as_deref());
         let read =
             ledger::Read { to, uid, path, disclosed, part: part.as_ref(), policy_hash, token };
-        let recorded = M::release(&self.shared, root, &read);
+        let recorded = self.mode.release(&self.shared, root, &read);
         wait_for.or(recorded.map(|audited| audited.map(Some)), Err(io::ErrorKind::TimedOut.into()))
     }
 

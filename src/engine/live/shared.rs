@@ -2,17 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
+use doss_gate::policy::Policy;
 use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
 
 use super::alarm::Waker;
-use super::audit::Audit;
 use super::core::{Answer, Core, Now, Pending, Snapshot, WaitFor};
 use super::disk::Disk;
 use super::signal::Signal;
+use crate::vault::holds::Evidence;
 use crate::vault::{Vault, save};
 
 /// How long one call waits for saves. A little over one save's wait, so that runs out first.
@@ -23,8 +24,6 @@ const WORK_TIMEOUT: Duration = Duration::from_secs(30);
 pub struct Shared {
     pub vault: Vault,
     pub started: Timestamp,
-    /// Empty in an engine that only previews. A requester's read then fails.
-    pub audit: OnceLock<Audit>,
     /// Raised when a pending question may have an answer.
     pub progress: Signal,
     /// Raised when the core has a job.
@@ -39,11 +38,12 @@ pub struct Shared {
 }
 
 /// What a listener is called for.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum News {
     Progress,
     /// Also counts as progress.
     Change,
+    GitSettings,
 }
 
 type Listener = (News, Box<dyn Fn() + Send>);
@@ -58,14 +58,12 @@ pub fn now() -> Now {
 
 impl Shared {
     pub fn new(vault: &Vault, disk: Disk, watcher: Waker) -> Self {
-        let (audit, progress, jobs, changes, listeners, next_listener, stopped) =
-            Default::default();
+        let (progress, jobs, changes, listeners, next_listener, stopped) = Default::default();
         let (vault, started, core) =
             (vault.clone(), Timestamp::now(), Core::new(disk, now()).into());
         Self {
             vault,
             started,
-            audit,
             progress,
             jobs,
             changes,
@@ -82,6 +80,11 @@ impl Shared {
         question: impl FnMut(&mut Snapshot<Disk>) -> Result<T, Pending>,
     ) -> Answer<T> {
         self.with_core(|core| core.ask(now(), question))
+    }
+
+    /// What facts are traced by. `None` while the vault is sealed or unsettled.
+    pub fn evidence(&self) -> Option<(Evidence, Arc<Policy>)> {
+        self.ask(|now| Ok(now.facts.evidence())).ready()
     }
 
     pub fn try_generation(&self) -> Result<u64, Pending> {
@@ -140,18 +143,15 @@ impl Shared {
             self.changes.raise();
         }
         let listeners = self.listeners.lock();
-        listeners.values().filter(|(wanted, _)| *wanted <= news).for_each(|(_, call)| call());
+        let is_wanted = |(wanted, _): &&Listener| [news, News::Progress].contains(wanted);
+        listeners.values().filter(is_wanted).for_each(|(_, call)| call());
     }
 
     /// Stops serving, at once and for good, and lets every thread end.
     pub fn stop(&self) {
         self.stopped.store(true, Ordering::SeqCst);
         self.announce(News::Change);
-        let flushes = self.audit.get().map(|audit| &audit.unflushed);
-        [&self.progress, &self.jobs, &self.changes]
-            .into_iter()
-            .chain(flushes)
-            .for_each(Signal::close);
+        [&self.progress, &self.jobs, &self.changes].into_iter().for_each(Signal::close);
         self.watcher.wake();
     }
 

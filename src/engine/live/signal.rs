@@ -56,7 +56,7 @@ impl Signal {
     }
 
     /// False if it is closed.
-    fn pause(&self, delay: Duration) -> bool {
+    pub fn pause(&self, delay: Duration) -> bool {
         let mut state = self.state.lock();
         self.closed.wait_while_for(&mut state, |state| !state.is_closed, delay);
         !state.is_closed

@@ -37,7 +37,7 @@ fn with_the_portable_watcher_a_view_follows_saves_seals_and_revocations() {
     write("self/work/role.md", "Engineer\n");
     let vault = Vault::open(folder.path()).unwrap();
     let watcher = Box::new(Portable::new(vault.path()).unwrap());
-    let engine = Engine::start_with(&vault, Some("mcp"), watcher).unwrap();
+    let engine = Engine::preview_with(&vault, watcher).unwrap().record("mcp").unwrap();
     let session = engine.session(&"kordi:pedro".parse().unwrap(), None);
     eventually(&session, "work/role.md", Some("Engineer\n"));
 

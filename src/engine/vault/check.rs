@@ -149,6 +149,7 @@ pub fn paths(vault: &Vault, paths: &[impl AsRef<[u8]>]) -> Result<Vec<Diagnostic
             problems.extend(root_entry(top));
         }
     }
+    finder.finish();
     if paths.iter().any(|path| path.as_ref().starts_with(ledger::FOLDER.as_bytes())) {
         problems.extend(ledger::dropped(vault, &root, named));
     }

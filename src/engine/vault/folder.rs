@@ -170,6 +170,15 @@ impl Folder {
 
     /// Replaces the file at `path` atomically and durably. It keeps its mode and owner.
     pub fn replace(&self, path: impl AsRef<[u8]>, bytes: &[u8]) -> io::Result<()> {
+        self.replace_with(path, |file| file.write_all(bytes))
+    }
+
+    /// The same, with what `write` writes.
+    pub fn replace_with(
+        &self,
+        path: impl AsRef<[u8]>,
+        write: impl FnOnce(&mut File) -> io::Result<()>,
+    ) -> io::Result<()> {
         Ok(self.at(path.as_ref(), |parent, name| {
             let old = parent.stat(name).ok();
             let old = old.filter(|old| FileType::from_raw_mode(old.st_mode).is_file());
@@ -179,7 +188,7 @@ impl Folder {
                 let _ = std::os::unix::fs::fchown(&draft.file, Some(old.st_uid), Some(old.st_gid));
                 fs::fchmod(&draft.file, Mode::from_raw_mode(old.st_mode))?;
             }
-            draft.file.write_all(bytes)?;
+            write(&mut draft.file)?;
             draft.file.sync_all()?;
             draft.finish(name)?;
             Ok(fs::fsync(parent)?)

@@ -12,9 +12,15 @@ use super::folder::Folder;
 pub const CACHE: &str = "local/cache";
 
 pub fn save_cache(root: &Folder, name: &str, bytes: &[u8]) {
-    // A folder that root made in someone's vault would lock them out of it.
-    if root.stat(".").is_ok_and(|it| it.st_uid == rustix::process::geteuid().as_raw()) {
-        let _ = ignored_folder(root, CACHE, 0o700).and_then(|folder| folder.replace(name, bytes));
+    let _ = private_folder(root, CACHE).and_then(|folder| folder.replace(name, bytes));
+}
+
+/// For what a command keeps in passing. A folder that root made in someone's vault would lock them
+/// out of it, so only the vault's owner gets one.
+pub fn private_folder(root: &Folder, path: &str) -> io::Result<Folder> {
+    match root.stat(".")?.st_uid == rustix::process::geteuid().as_raw() {
+        true => ignored_folder(root, path, 0o700),
+        false => Err(io::ErrorKind::PermissionDenied.into()),
     }
 }
 

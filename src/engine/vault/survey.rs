@@ -156,7 +156,7 @@ impl Survey {
         let copies =
             listing.conflict_copies.iter().map(|path| conflict_copy(&format!("{area}/{path}")));
         problems.extend(copies);
-        Self { files: files.collect(), problems, evidence: finder.evidence }
+        Self { files: files.collect(), problems, evidence: finder.finish() }
     }
 
     /// Withholds each fact in a survey of `self/` that a program has open for writing, as every view

@@ -1,6 +1,7 @@
 use std::convert::Infallible;
 
 use super::*;
+use crate::policy::Policy;
 use crate::policy::random_policy::{self as random, parse};
 
 const FACT: &str = "---\nrough: ROUGH\n---\nFULL\n";

@@ -233,6 +233,17 @@ pub fn tags_in(bytes: &[u8]) -> BTreeSet<Tag> {
     in_body.into_iter().chain(above.iter().map(|name| &**name)).flat_map(Tag::all_in).collect()
 }
 
+/// False only if no tag of [`tags_in`] is `wanted`. It parses neither Markdown nor YAML.
+pub fn may_have_tag(bytes: &[u8], wanted: impl Fn(&Tag) -> bool) -> bool {
+    let text = text::decode("", bytes).unwrap_or_default();
+    let Ok(fence::Parts { frontmatter, body }) = fence::split("", &text) else { return false };
+    let yaml = frontmatter.map_or("", |(yaml, _)| yaml);
+    let has_key = yaml.as_bytes().windows(3).any(|word| word.eq_ignore_ascii_case(b"tag"));
+    let above = tags::listed(if has_key { yaml } else { "" });
+    let written = [yaml, body].into_iter().flat_map(tags::in_text).map(|tag| tag.name);
+    written.chain(above).flat_map(Tag::all_in).any(|tag| wanted(&tag))
+}
+
 fn tagging(coverage: &Coverage, body: &Body, stretches: &[Stretch]) -> Tagging {
     let of_parts = Vec::from_iter(coverage.part_tags().into_iter().cloned());
     let is_untagged = coverage.whole.is_empty() && of_parts.is_empty();

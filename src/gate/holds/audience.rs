@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::decision::{Gate, Ruling};
 use crate::policy::terms::Schedule;
 use crate::policy::{Level, Policy};
+use crate::rulings::{Gate, Ruling};
 use crate::topic::Topic;
 
 /// By default, nobody. It names groups, so a new member gets what their group does.

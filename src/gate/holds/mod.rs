@@ -6,6 +6,7 @@
 
 pub mod audience;
 pub mod names;
+pub mod tags;
 pub mod wording;
 
 use std::collections::BTreeSet;
@@ -14,8 +15,8 @@ use std::sync::Arc;
 use audience::Audience;
 use serde::{Deserialize, Serialize};
 
-use crate::decision::{Gate, Ruling};
 use crate::policy::{Level, Policy};
+use crate::rulings::{Gate, Ruling};
 use crate::text;
 use crate::topic::Topic;
 
@@ -28,7 +29,7 @@ pub enum Cause {
     Deletion,
     /// It is new, and named like a copy of something hidden.
     Name,
-    /// A narrowing rule that matches nothing is a near miss of its topic.
+    /// A narrowing rule that matches nothing is a near miss of its topic, or a tag is misspelt.
     Typo,
     /// A sync would have shown text that no device showed.
     Sync,
@@ -83,6 +84,12 @@ impl Hold {
         Self { allowed, rules, ..Self::new(topic, level, self.cause, &self.from, &self.id) }
     }
 
+    /// The same hold, named so that a decision on it covers no other `version` of the file.
+    pub fn on_version(self, version: u32) -> Self {
+        let (topic, evidence) = (Topic::of_folder(&self.topic), version.to_string());
+        Self { id: Self::new(&topic, self.level, self.cause, &self.from, &evidence).id, ..self }
+    }
+
     /// Whether `gate` must not serve the fact at `level`. In a room, any listener can be the reason.
     pub fn stops(&self, gate: &Gate, level: Level) -> bool {
         let is_cut = |tag: &String| {
@@ -115,6 +122,9 @@ impl Hold {
             Cause::Text => format!("it carries text of {from}"),
             Cause::Deletion => format!("it came when {from} went, and may be that fact reworded"),
             Cause::Name => format!("it is named like a copy of {from}"),
+            Cause::Typo if self.from.starts_with('#') => {
+                format!("a tag in it is nearly {from}, so one of the two may be misspelt")
+            }
             Cause::Typo => format!("the rule on {from} matches nothing, and may be meant for it"),
             Cause::Sync => "a sync would have shown text of it that no device showed".into(),
             Cause::Unchecked => "the vault's history cannot be read (`git fsck` says why)".into(),

@@ -3,12 +3,14 @@
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
+use unicode_normalization::UnicodeNormalization;
+use unicode_normalization::char::is_combining_mark;
 
 use super::audience::{self, Audience, Grant};
 use super::{Cause, Hold, wording};
 use crate::catalog;
-use crate::decision::Ruling;
 use crate::policy::{Level, Policy};
+use crate::rulings::Ruling;
 use crate::topic::{self, Topic};
 
 /// The topics of the rules that take something away.
@@ -106,21 +108,33 @@ pub fn inner_names(name: &str) -> impl Iterator<Item = &str> {
 
 /// The fact or folder in `topic` that a rule on `typed` may be a slip for.
 pub fn meant_by<'t>(typed: &Topic, topic: &'t Topic) -> Option<&'t str> {
-    let typed = typed.as_str();
-    fn digits(text: &str) -> impl Iterator<Item = char> {
-        text.chars().filter(|c| c.is_numeric())
-    }
-    let slips = match typed.rsplit('/').next().unwrap_or(typed).chars().count() {
+    topic.lineage().find(|scope| is_slip(typed.as_str(), scope, usual_slips(typed.as_str())))
+}
+
+/// How many letters may be wrong in a name of this length.
+pub(super) fn usual_slips(typed: &str) -> usize {
+    match typed.rsplit('/').next().unwrap_or(typed).chars().count() {
         0..3 => 0,
         3..5 => 1,
         _ => 2,
-    };
-    topic.lineage().find(|scope| {
-        scope.len().abs_diff(typed.len()) <= 4 * slips
-            // Another number is another day or part, not a slip.
-            && digits(scope).eq(digits(typed))
-            && strsim::osa_distance(scope, typed) <= slips
-    })
+    }
+}
+
+pub(super) fn is_slip(typed: &str, meant: &str, slips: usize) -> bool {
+    fn digits(text: &str) -> impl Iterator<Item = char> {
+        text.chars().filter(|c| c.is_numeric())
+    }
+    if !(typed.is_ascii() && meant.is_ascii()) {
+        // Wide letters, accents and the dot that `İ` leaves are no further from a name than none.
+        let plain = |text: &str| String::from_iter(text.nfkd().filter(|c| !is_combining_mark(*c)));
+        if plain(typed) == plain(meant) {
+            return true;
+        }
+    }
+    meant.len().abs_diff(typed.len()) <= 4 * slips
+        // Another number is another day or part, not a slip.
+        && digits(meant).eq(digits(typed))
+        && strsim::osa_distance(meant, typed) <= slips
 }
 
 /// The holds on `topic` if the rules on `typed`, which match nothing, may have been meant for it.

@@ -101,6 +101,8 @@ fn a_rule_that_matches_nothing_holds_its_near_miss() {
         ("w/salry", "w/salary", true),
         ("w/helth", "w/health/knee", true),
         ("v/salary", "w/salary", true),
+        ("w/pay", "w/ｐａｙ", true),
+        ("w/iş", "w/İş", true),
         ("w/salry", "w/role", false),
         ("w/2026-03-04", "w/2026-03-05", false),
     ] {
@@ -142,4 +144,22 @@ fn turns_of_speech_headings_and_known_text_are_not_carried() {
     let [tea, biopsy] = ["Tea", "Biopsy"].map(|entry| format!("{prompt}{entry}\n"));
     assert!(!carries(&tea, &biopsy, prompt) && carries(&biopsy, &biopsy, prompt));
     assert!(!carries("", PAY, ""));
+}
+
+#[test]
+fn a_tag_is_suspect_if_it_is_nearly_a_restricted_one() {
+    let policy = Policy::parse(b"only-for: {health: [], pay: []}").unwrap();
+    for (text, found) in [
+        ("## Knee #helth", Some(("health", true))),
+        ("---\r\ntags:\r\n  - Helth\r\n---\r\nKnee", Some(("health", true))),
+        ("---\ntags: [a, heatlh/knee]\n---\nKnee", Some(("health", true))),
+        ("> [!privte]\n> Knee", Some(("private", true))),
+        ("#wealth", Some(("health", false))),
+        ("#play", Some(("pay", false))),
+        ("#health #pay #payroll #secrets #pirate helth `#helth`", None),
+    ] {
+        let near = tags::near_misses(&policy, text.as_bytes());
+        let near = Vec::from_iter(near.iter().map(|it| (it.tag.as_str(), it.is_clear)));
+        assert_eq!(near, Vec::from_iter(found), "{text}");
+    }
 }

@@ -7,6 +7,7 @@
 use std::collections::{BTreeSet, HashSet};
 use std::hash::Hasher;
 
+use serde::{Deserialize, Serialize};
 use siphasher::sip::SipHasher13;
 use unicode_normalization::UnicodeNormalization;
 
@@ -31,12 +32,12 @@ const PARAGRAPH: usize = 100;
 pub type Phrases = HashSet<u64>;
 
 /// A text as hashes, which can be compared and not read.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Wording {
     sentences: Vec<Sentence>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 struct Sentence {
     /// Of each word, in bytes.
     lengths: Vec<usize>,
@@ -57,6 +58,7 @@ pub struct Carried {
 }
 
 /// A stretch of a fact that its readers get or miss as a whole.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Passage {
     /// `Rough` for the rough value.
     pub level: Level,
@@ -65,6 +67,7 @@ pub struct Passage {
 }
 
 /// One version of a fact, ready to be compared.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Passages {
     pub passages: Vec<Passage>,
     /// No grant serves it: it hides itself, is suggested, or has a fault.
@@ -100,6 +103,38 @@ impl Passages {
         }
         let (is_withheld, hides_itself) = (fact.summary.is_suggested(), fact.hides_itself);
         Self { passages, is_withheld, hides_itself }
+    }
+
+    /// Without the tags that restricted it when it was read, and no longer do.
+    pub fn under(mut self, options: &ReadOptions) -> Self {
+        let restricts = |tag: &String| {
+            options.tags.contains(&**tag) || (tag == COMMENTS && !options.shows_comments)
+        };
+        self.passages.iter_mut().for_each(|passage| passage.tags.retain(restricts));
+        self
+    }
+
+    pub fn phrases(&self) -> impl Iterator<Item = u64> {
+        self.passages.iter().flat_map(|passage| passage.wording.phrases())
+    }
+
+    /// What it shows to everyone who would get `passage` of another version.
+    pub fn shown_with(&self, passage: &Passage) -> Phrases {
+        let is_shown =
+            |it: &&Passage| it.level <= passage.level && it.tags.is_subset(&passage.tags);
+        self.passages.iter().filter(is_shown).flat_map(|it| it.wording.phrases()).collect()
+    }
+
+    /// Whether `later` has all but a few words of it, and hides them no less.
+    pub fn lives_on_in(&self, later: &Self) -> bool {
+        self.passages.iter().all(|own| {
+            let hides = |it: &&Passage| it.level >= own.level && it.tags.is_superset(&own.tags);
+            let kept = later.passages.iter().filter(hides).flat_map(|it| it.wording.phrases());
+            let (kept, none) = (Phrases::from_iter(kept), Phrases::new());
+            let shares = own.wording.sentences.iter().map(|it| it.share_in(&kept, &none));
+            let lost: usize = shares.map(|(shared, whole)| whole - shared).sum();
+            lost < SENTENCE && 2 * lost <= own.wording.size()
+        })
     }
 
     /// The tags that cover all of it.

@@ -8,11 +8,11 @@ pub mod stale;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
-use std::thread::{self, JoinHandle};
+use std::thread::{self, JoinHandle, Thread};
 use std::time::Duration;
 
 use anyhow::Result;
-use doss_engine::live::Engine;
+use doss_engine::live::{Engine, Listening, Mode};
 use doss_engine::vault::Vault;
 pub use schedule::{MaxStale, Schedule};
 
@@ -28,6 +28,7 @@ const LAST_ATTEMPT: &str = "local/sync.tried";
 /// Keep it for as long as the engine serves.
 pub struct Following {
     _threads: [Option<Repeating>; 2],
+    _listening: Listening,
 }
 
 /// A thread that repeats a job. Dropping it ends a wait for the remote, and lets a change to the
@@ -42,16 +43,23 @@ pub fn has_remote(vault: &Vault) -> bool {
 }
 
 /// Starts a server's engine once the first sync has ended, or after `first_sync`.
-pub fn serve(
+pub fn serve<M: Mode>(
     vault: &Vault,
     schedule: Schedule,
     first_sync: Duration,
-    start: impl FnOnce() -> Result<Engine>,
-) -> Result<(Engine, Following)> {
+    start: impl FnOnce() -> Result<Engine<M>>,
+) -> Result<(Engine<M>, Following)> {
     let syncing = schedule.every.and_then(|every| keep_syncing(vault, every, first_sync));
     let engine = start()?;
     let sealing = stale::keep_sealing(vault, engine.owner(), schedule.max_stale);
-    Ok((engine, Following { _threads: [syncing, sealing] }))
+    // Without a remote both sleep, until one is added.
+    let threads = [&syncing, &sealing].into_iter().flatten().filter_map(|it| it.thread.as_ref());
+    let threads = Vec::from_iter(threads.map(|it| it.thread().clone()));
+    let wake = move || threads.iter().for_each(Thread::unpark);
+    let _listening = engine.owner().on_git_settings(wake.clone());
+    // For one that was added before there was a listener.
+    wake();
+    Ok((engine, Following { _threads: [syncing, sealing], _listening }))
 }
 
 /// Syncs now, and again `every` after each one, whenever the vault has a remote.
@@ -60,7 +68,8 @@ pub fn keep_syncing(vault: &Vault, every: Duration, first_sync: Duration) -> Opt
     let (mut ended, mut report, own) = (Some(ended), Report::default(), vault.clone());
     let repeating = Repeating::start(vault, "doss-sync", move |stop| {
         let lately = (every / 3).min(FIRST_SYNC);
-        if has_remote(&own) && (ended.is_some() || !was_tried_within(&own, lately)) {
+        let has_remote = has_remote(&own);
+        if has_remote && (ended.is_some() || !was_tried_within(&own, lately)) {
             report.tell(super::run_within(
                 &own,
                 Trigger::Background,
@@ -69,7 +78,7 @@ pub fn keep_syncing(vault: &Vault, every: Duration, first_sync: Duration) -> Opt
             note_attempt(&own);
         }
         ended.take().map(|ended| ended.send(()));
-        every
+        if has_remote { every } else { Duration::MAX }
     });
     _ = first.recv_timeout(first_sync);
     repeating

@@ -85,6 +85,7 @@ pub fn keep_sealing(vault: &Vault, owner: Owner, max_stale: MaxStale) -> Option<
     Repeating::start(vault, "doss-stale", move |_| {
         let left = Timestamp::now().duration_until(plan_seal(&own, &owner, max_stale));
         match Duration::try_from(left) {
+            _ if !super::has_remote(&own) => Duration::MAX,
             Ok(left) => (left / 2).clamp(Duration::from_millis(50), Duration::from_secs(5)),
             Err(_) => Duration::from_millis(500),
         }

@@ -8,7 +8,7 @@ use std::{fs, io};
 
 use anyhow::{Context, Result};
 use doss_engine::vault::folder::{self, Failure, Kind};
-use doss_engine::vault::holds::recorded;
+use doss_engine::vault::holds::{recorded, seen};
 use doss_engine::vault::ledger::{self, texts};
 use doss_engine::vault::{decisions, drafts, records};
 use doss_gate::names;
@@ -22,8 +22,8 @@ use crate::sync::git::repo::{self, Repo};
 
 const IMPORTS: &str = "local/import";
 /// The files in these folders say what each of their entries is about.
-const FOLDERS: [&str; 5] =
-    [ledger::FOLDER, texts::FOLDERS[0], texts::FOLDERS[1], records::FOLDER, IMPORTS];
+const FOLDERS: [&str; 6] =
+    [ledger::FOLDER, texts::FOLDERS[0], texts::FOLDERS[1], records::FOLDER, IMPORTS, seen::FOLDER];
 /// These are made again when they are needed.
 const CACHES: [&str; 4] = ["local/search", "local/cache", "local/review", "local/sync.index"];
 /// In git's own folder: the last commits and messages that it dealt with, and settled conflicts.

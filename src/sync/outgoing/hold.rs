@@ -14,6 +14,22 @@ use crate::sync::git::repo::{self, Repo};
 /// Adds every record that bears on a hold to `selection`, even if git ignores or has lost it. Says
 /// whether every fact in the resulting commit was judged.
 pub fn record(repo: &Repo, checked: &Checked, selection: &mut Selection) -> Result<bool> {
+    let is_judged = add_records(repo, checked, selection)?;
+    let head = repo.tree(repo.head()?)?;
+    let is_committed = |path: &str, blob| {
+        let path = format!("{FACTS}/{path}").into_bytes();
+        let changed = selection.changes.get(&path).copied();
+        changed
+            .unwrap_or_else(|| repo::version_in(head.as_ref(), &path))
+            .is_some_and(|it| it.id == blob)
+    };
+    if is_judged {
+        checked.surveys[0].evidence.settle(is_committed);
+    }
+    Ok(is_judged)
+}
+
+fn add_records(repo: &Repo, checked: &Checked, selection: &mut Selection) -> Result<bool> {
     let facts = &checked.surveys[0];
     let Some(policy) = checked.policy.as_ref().filter(|_| facts.evidence.is_read()) else {
         return Ok(false);
@@ -65,5 +81,5 @@ pub fn record(repo: &Repo, checked: &Checked, selection: &mut Selection) -> Resu
             && new.is_some()
             && !repo::same(old, new)
     };
-    Ok(tip == Some(history.head) && !selection.left.iter().any(is_unjudged))
+    Ok(tip == history.checked_out && !selection.left.iter().any(is_unjudged))
 }

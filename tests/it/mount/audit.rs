@@ -110,11 +110,11 @@ fn ids_and_topics_outside_the_go_alphabet_are_folded_and_also_kept_exactly() {
 fn a_preview_records_nothing_and_writes_nothing() {
     require!(has_fuse(), "FUSE");
     let scratch = vault();
-    let before = files_in(&scratch.vault);
+    let before = scratch.files();
     let mount = scratch.mount(&["--preview"]);
     assert!(mount.started.stdout.contains("nothing is recorded") && mount.read(ROLE).is_some());
     mount.unmount();
-    assert_eq!(files_in(&scratch.vault), before);
+    assert_eq!(scratch.files(), before);
 }
 
 #[test]

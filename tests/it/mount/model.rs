@@ -224,14 +224,20 @@ fn a_live_mount_agrees_with_a_naive_model_after_every_change() {
         let expected = model.view();
         ever_served.extend(expected.keys().cloned());
         // A listing refreshes the kernel's names, so opens go first on every other step.
-        for path in ever_served.iter().filter(|_| serial % 2 == 0) {
-            assert_eq!(
-                mount.read(&format!("self/{path}")).as_ref(),
-                expected.get(path),
-                "{done}: {path}"
-            );
+        let opened = ever_served.iter().filter(|_| serial % 2 == 0);
+        let opened = opened.filter_map(|it| Some((it.clone(), mount.read(&format!("self/{it}"))?)));
+        let opened = (serial % 2 == 0).then(|| BTreeMap::from_iter(opened));
+        let listed = files_in(&mount.path.join("self"));
+        assert!(opened.is_none_or(|opened| opened == listed), "{done}: {listed:?}");
+        // The model moves hidden text about, which the owner is asked to approve.
+        if listed != expected {
+            let (held, mut unheld) = (scratch.held(), expected.clone());
+            let is_held = |path: &str| held.contains(&path.to_lowercase().replace(".md", ""));
+            unheld.retain(|path, _| listed.contains_key(path) || !is_held(path));
+            assert_eq!(listed, unheld, "{done}");
+            scratch.doss(&["review", "approve", "--all", "held"]).succeeds();
+            assert_eq!(files_in(&mount.path.join("self")), expected, "{done}");
         }
-        assert_eq!(files_in(&mount.path.join("self")), expected, "{done}");
         let tops: BTreeSet<_> =
             expected.keys().map(|path| path.split('/').next().unwrap().to_owned()).collect();
         assert_eq!(BTreeSet::from_iter(mount.list("self")), tops, "{done}");

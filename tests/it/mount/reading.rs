@@ -176,16 +176,17 @@ fn a_text_that_has_left_the_cache_is_made_again() {
 }
 
 #[test]
-fn an_idle_mount_does_no_work_but_its_heartbeat() {
+fn an_idle_mount_never_wakes_and_a_worker_that_hangs_meanwhile_is_still_replaced() {
     require!(has_fuse(), "FUSE");
     let scratch = vault();
+    scratch.commit("first");
     let mount = scratch.mount(&[]);
     mount.read(ROLE).unwrap();
-    let worker = mount.first_worker.as_raw_pid().to_string();
+    let keeper = scratch.doss(&["mounts", "--json"]).succeeds().json()[0]["pid"].to_string();
+    let processes = [keeper, mount.first_worker.as_raw_pid().to_string()];
     let switches = || -> u64 {
-        let tasks = fs::read_dir(format!("/proc/{worker}/task")).unwrap();
-        // The main thread sends the heartbeat.
-        let tasks = tasks.filter(|task| task.as_ref().is_ok_and(|it| it.file_name() != *worker));
+        let tasks =
+            processes.iter().flat_map(|it| fs::read_dir(format!("/proc/{it}/task")).unwrap());
         let statuses =
             tasks.filter_map(|task| fs::read_to_string(task.ok()?.path().join("status")).ok());
         let counts = |status: String| -> u64 {
@@ -199,4 +200,6 @@ fn an_idle_mount_does_no_work_but_its_heartbeat() {
         std::thread::sleep(Duration::from_secs(2));
         switches() == before
     });
+    super::restart::stop(mount.first_worker);
+    assert!(mount.read(ROLE).is_some() && mount.log().contains("has not answered"));
 }

@@ -32,7 +32,7 @@ fn executable_of(process: Pid) -> u64 {
 }
 
 /// Waits for every thread, or one may yet take a request, which fails before Linux 6.9.
-fn stop(process: Pid) {
+pub fn stop(process: Pid) {
     rustix::process::kill_process(process, Signal::STOP).unwrap();
     eventually("it has stopped", || {
         let threads = fs::read_dir(format!("/proc/{}/task", process.as_raw_pid())).unwrap();

@@ -122,9 +122,11 @@ impl Owner {
         let vault = Vault::open(&self.scratch.vault).unwrap();
         let (root, now) = (vault.root().unwrap(), jiff::Timestamp::now());
         let policy = rules::policy(&root).unwrap();
-        let evidence = Evidence::read(vault.path(), &root, &policy).unwrap();
-        let (_, holds) =
-            evidence.trace((&policy, now), (path, text.as_bytes()), Pace::Patient).unwrap();
+        let mut evidence = Evidence::read(vault.path(), &root, &policy).unwrap();
+        evidence.note_save(path, path);
+        evidence.look_at_saves(&policy);
+        let traced = evidence.trace((&policy, now), (path, text.as_bytes()), Pace::Patient);
+        let holds = traced.unwrap().holds;
         let exposure = Exposure::new(&policy, now);
         let stopping = holds.0.iter().find(|hold| exposure.is_ever_stopped_by(hold));
         stopping.inspect(|hold| println!("{path}: {}", hold.why()));

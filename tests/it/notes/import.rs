@@ -132,12 +132,12 @@ fn the_folders_of_logseq_basic_memory_and_claude_code_import_and_serve() {
 #[test]
 fn nothing_changes_without_consent() {
     let scratch = with_notes(&OBSIDIAN);
-    let before = files_in(&scratch.vault);
+    let before = scratch.files();
     let import = ["import", "app", "--into", "app"];
     scratch.doss(&import).fails_with("--yes").says("Books/Dune.md");
     scratch.doss(&[&import[..], &["--dry-run", "--yes"]].concat()).succeeds().says("Diary.md");
     assert!(on_terminal(&scratch, &import, "\n").contains("nothing was changed"));
-    assert_eq!(files_in(&scratch.vault), before);
+    assert_eq!(scratch.files(), before);
     assert!(
         on_terminal(&scratch, &import, "y\n").contains("imported 5 note(s) and 1 attachment(s)")
     );

@@ -173,6 +173,164 @@ fn text_whose_commit_was_amended_away_or_is_on_another_branch_is_held() {
     }
 }
 
+const LEASE: &str = "SECRET: the lease on the flat ends in June.\n";
+
+/// Each way in which doss learns of a version without a sync.
+const LOOKS: [Action; 3] =
+    [|it| _ = held(it, &[]), |it| _ = served(it), |it| it.commit("a note app's own commit")];
+
+#[test]
+fn text_that_was_hidden_between_two_syncs_is_held_when_its_old_version_is_restored() {
+    let hide: [Action; 2] = [
+        |it| it.write("self/work/flat.md", format!("{LEASE}#private\n")),
+        |it| {
+            it.write("self/money/flat.md", LEASE);
+            it.write("self/work/flat.md", "Moved\n");
+        },
+    ];
+    for (hide, look) in hide.into_iter().flat_map(|hide| LOOKS.map(|look| (hide, look))) {
+        let scratch = vault();
+        scratch.write("self/work/flat.md", LEASE);
+        sync(&scratch);
+        hide(&scratch);
+        look(&scratch);
+        scratch.write("self/work/flat.md", LEASE);
+        assert_holds_only(&scratch, "work/flat.md");
+        sync(&scratch);
+        assert_holds_only(&scratch, "work/flat.md");
+        scratch.approve("work/flat");
+        sync(&scratch);
+        scratch.write("self/work/flat.md", LEASE.replace("June", "July"));
+        assert!(served(&scratch).contains_key("work/flat.md"));
+    }
+}
+
+#[test]
+fn hidden_text_that_was_seen_and_never_committed_is_held_with_or_without_a_history() {
+    let new = || {
+        let scratch = Scratch::with_rules(&RULES);
+        scratch.write("self/work/role.md", "Engineer\n");
+        scratch
+    };
+    for (scratch, look) in [(vault(), LOOKS[0]), (vault(), LOOKS[1]), (new(), LOOKS[0])] {
+        scratch.write("self/money/lease.md", LEASE);
+        look(&scratch);
+        rename(&scratch, "money/lease.md", "work/x.md");
+        assert_holds_only(&scratch, "work/x.md");
+        scratch.commit("a note app's own commit");
+        assert_holds_only(&scratch, "work/x.md");
+        assert!(!scratch.read("local/seen/versions").contains("SECRET"));
+    }
+}
+
+#[test]
+fn what_was_only_seen_outlasts_a_sync_and_a_line_that_was_cut_short() {
+    let scratch = vault();
+    scratch.write("local/seen/versions", "{\"topic\":\"mon");
+    scratch.write("self/money/lease.md", LEASE);
+    held(&scratch, &[]);
+    remove(&scratch, "money/lease.md");
+    scratch.write("self/work/role.md", "Staff engineer\n");
+    sync(&scratch);
+    scratch.write("self/work/x.md", LEASE);
+    assert_holds_only(&scratch, "work/x.md");
+}
+
+#[test]
+fn an_uncommitted_fact_is_not_hidden_by_a_later_quotation() {
+    let scratch = vault();
+    scratch.write("self/work/flat.md", LEASE);
+    served(&scratch);
+    scratch.write("self/money/diary.md", format!("> {LEASE}"));
+    served(&scratch);
+    scratch.write("self/work/flat.md", format!("{LEASE}We will look for another.\n"));
+    assert!(served(&scratch).contains_key("work/flat.md"));
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_mount_holds_what_was_hidden_for_only_a_moment() {
+    require!(crate::support::mount::has_fuse(), "FUSE");
+    let scratch = vault();
+    scratch.write("self/work/flat.md", LEASE);
+    sync(&scratch);
+    let mount = scratch.mount(&[]);
+    scratch.write("self/work/flat.md", format!("{LEASE}#private\n"));
+    assert_eq!(mount.read("self/work/flat.md"), None);
+    scratch.write("self/work/flat.md", LEASE);
+    // It gets no chance to read these under their first names.
+    mount.while_stopped(|| {
+        scratch.write("self/money/a.md", "SECRET: the code of the safe is 4471.\n");
+        rename(&scratch, "money/a.md", "work/a.md");
+        scratch.write("self/money/new/b.md", "SECRET: the spare key is under the pot.\n");
+        rename(&scratch, "money/new", "work/new");
+    });
+    let topics = ["work/a", "work/flat", "work/new/b"];
+    assert_eq!(topics.map(|it| mount.read(&format!("self/{it}.md"))), [None, None, None]);
+    assert_eq!(scratch.held(), topics);
+    scratch.approve("work/a");
+    assert!(mount.read("self/work/a.md").is_some());
+}
+
+#[test]
+fn a_branch_that_starts_afresh_keeps_the_history_that_holds_rest_on() {
+    let scratch = vault();
+    let branch = scratch.git(&["branch", "--show-current"]).stdout;
+    rename(&scratch, "money/savings.md", "work/x.md");
+    scratch.git(&["checkout", "--orphan", "fresh"]).succeeds();
+    assert_holds_only(&scratch, "work/x.md");
+    scratch.commit("fresh");
+    scratch.git(&["branch", "-M", branch.trim()]).succeeds();
+    assert_holds_only(&scratch, "work/x.md");
+    sync(&scratch);
+    scratch.git(&["reflog", "expire", "--expire=now", "--all"]).succeeds();
+    assert_holds_only(&scratch, "work/x.md");
+}
+
+#[test]
+fn an_approval_of_a_name_or_a_slip_covers_one_text_and_a_rejection_every_one() {
+    for (rule, topic) in [("work/old: no", "work/pay2"), ("work/salry: no", "work/salary")] {
+        let (scratch, path) = (vault(), format!("{topic}.md"));
+        scratch.write("policy.yaml", policy(&[&RULES[..], &[rule]].concat()));
+        scratch.write(&format!("self/{path}"), "Harmless\n");
+        scratch.approve(topic);
+        assert!(served(&scratch).contains_key(&path));
+        scratch.write(&format!("self/{path}"), "SECRET, retyped\n");
+        assert_holds_only(&scratch, &path);
+        scratch.reject(topic);
+        scratch.write(&format!("self/{path}"), "SECRET, once more\n");
+        assert!(scratch.held().is_empty() && !served(&scratch).contains_key(&path));
+    }
+}
+
+#[test]
+fn a_name_that_doss_mv_gave_is_no_sign_of_a_copy_through_edits() {
+    let scratch = vault();
+    scratch.doss(&["mv", "work/role", "work/pay grade"]).succeeds();
+    scratch.write("self/work/pay grade.md", "Engineer\nSince 2020\n");
+    assert!(served(&scratch).contains_key("work/pay grade.md"));
+}
+
+#[test]
+fn a_misspelt_tag_holds_its_fact_from_those_who_would_not_get_the_right_one() {
+    let scratch = vault();
+    let only_for =
+        |rule| scratch.write("policy.yaml", policy(&RULES) + &format!("only-for: {{{rule}}}\n"));
+    scratch.write("self/work/knee.md", "SECRET #health\n");
+    sync(&scratch);
+    for rule in ["helth: []", "hlth: []"] {
+        only_for(rule);
+        assert_holds_only(&scratch, "work/knee.md");
+    }
+    // A rule that is in use means its own word.
+    scratch.write("self/money/fund.md", "#hlth\n");
+    assert!(served(&scratch).contains_key("work/knee.md"));
+    only_for("helth: [friends]");
+    assert!(served(&scratch).contains_key("work/knee.md"));
+    scratch.write("self/work/knee.md", "SECRET #privte\n");
+    assert_holds_only(&scratch, "work/knee.md");
+}
+
 #[test]
 fn a_body_that_is_copied_into_its_rough_value_is_held() {
     let scratch = vault();

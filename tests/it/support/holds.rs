@@ -1,8 +1,17 @@
 //! The facts that are held, and the owner's decisions on them.
 
-use super::Scratch;
+use std::collections::BTreeMap;
+
+use super::{Scratch, files_in};
 
 impl Scratch {
+    /// The vault's files, without doss's memory of the uncommitted versions that it has read.
+    pub fn files(&self) -> BTreeMap<String, String> {
+        let mut files = files_in(&self.vault);
+        files.retain(|path, _| !path.starts_with("local/seen/"));
+        files
+    }
+
     /// The topic and id of each held fact in `doss review`.
     #[track_caller]
     fn holds(&self) -> Vec<(String, String)> {

@@ -31,7 +31,7 @@ pub fn install(name: &str, args: &Args, vault: &Path, options: &Options) -> Resu
         MountFolder::check(&vault, folder)?;
     }
     daemon::prerequisites()?;
-    let report = Engine::start(&vault, None)?.owner().first_report(options.audience.clone()).report;
+    let report = Engine::preview(&vault)?.owner().first_report(options.audience.clone()).report;
 
     if let Some(earlier) = service.install(&flags(args, options.expires))?.replaced {
         say!("replaced the service {name}, which served at {}", earlier.folder.display());

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
-use doss_engine::live::{Audience, Engine, Report};
+use doss_engine::live::{Audience, Engine, Mode, Preview, Report};
 use doss_engine::vault::Vault;
 use doss_engine::view::rfc3339;
 
@@ -18,17 +18,27 @@ use crate::sync::follow::{self, FIRST_SYNC};
 use crate::terminal;
 
 pub fn run(worker: Worker, args: &Args) -> Result<ExitCode> {
+    match args.preview {
+        true => run_as(worker, args, Ok),
+        false => run_as(worker, args, |engine| engine.record("mount")),
+    }
+}
+
+fn run_as<M: Mode>(
+    worker: Worker,
+    args: &Args,
+    mode: fn(Engine<Preview>) -> Result<Engine<M>>,
+) -> Result<ExitCode> {
     owner_log::enable();
     let (occasion, path) = (worker.occasion, worker.path().to_owned());
     let start = || -> Result<_> {
         let options = super::linux::options(args, worker.expires)?;
         let vault = Vault::reopen(worker.vault())?;
-        let via = (!options.preview).then_some("mount");
-        let start = if occasion == Start::Gap { Engine::resume } else { Engine::start };
+        let start = if occasion == Start::Gap { Engine::resume } else { Engine::preview };
         // Readers are waiting for any worker but the first.
         let wait = if occasion == Start::First { FIRST_SYNC } else { Duration::ZERO };
         let (engine, syncing) =
-            follow::serve(&vault, args.syncing.schedule(&vault)?, wait, || start(&vault, via))?;
+            follow::serve(&vault, args.syncing.schedule(&vault)?, wait, || mode(start(&vault)?))?;
         let first = match occasion {
             Start::First => engine.owner().first_report(options.audience.clone()),
             _ => engine.owner().empty_report(options.audience.clone()),

@@ -7,7 +7,7 @@ use std::cell::Cell;
 use std::collections::{BTreeSet, HashMap};
 
 use doss_gate::catalog::Catalog;
-use doss_gate::decision::{Disclosed, Gate, Offer, Verdict};
+use doss_gate::decision::{self, Disclosed, Gate, Offer, Verdict};
 use doss_gate::diagnostic::{Code, Diagnostic};
 use doss_gate::fact::{Fact, Summary};
 use doss_gate::holds::{Cause, Holds};
@@ -24,7 +24,7 @@ use super::tracing::Tracing;
 use super::{Context, Pending, Reads, Source};
 use crate::vault::FACTS;
 use crate::vault::folder::{Contents, Stamp};
-use crate::vault::holds::{Age, Evidence, Pace};
+use crate::vault::holds::{Age, Evidence, Pace, Traced};
 use crate::vault::save::{QUIET, Read};
 use crate::vault::status::being_written;
 use crate::vault::watch::Change;
@@ -41,7 +41,8 @@ pub enum Slot {
     Unread(Close),
     /// A job is reading it. An event makes it unread again, and the job's result is then dropped.
     Loading(Close),
-    Read(Stamp, Result<Summary, Code>, Age),
+    /// With [`Traced::version`].
+    Read(Stamp, Result<Summary, Code>, u32, Age),
 }
 
 impl Slot {
@@ -105,7 +106,7 @@ pub(super) struct Reader {
 }
 
 /// What a job found in one file.
-pub struct Summarized(Stamp, Result<Summary, Vec<Diagnostic>>, (Age, Holds));
+pub struct Summarized(Stamp, Result<Summary, Vec<Diagnostic>>, Traced);
 
 impl Summarized {
     /// `None` for anything in doubt, which is left for a question to wait for or explain.
@@ -245,15 +246,14 @@ impl Facts {
         self.reader.latest.take().and_then(|fact| offer.redeem(&fact)).or_else(|| {
             // No lease is needed: only the version that was seen whole will match the offer.
             let bytes = source.reread_fact(path)?;
-            offer
-                .redeem_from_end(&bytes)
+            decision::redeem_from_end(offer, &bytes)
                 .or_else(|| offer.redeem(&parse(path, &bytes, &self.reader.options).ok()?))
         })
     }
 
     /// Of the file at `path`, if it was read and is sound.
     pub(super) fn summary(&self, path: &str) -> Option<Summary> {
-        if let Slot::Read(_, summary, _) = self.catalog.get(path)?.get() {
+        if let Slot::Read(_, summary, ..) = self.catalog.get(path)?.get() {
             summary.ok()
         } else {
             None
@@ -277,7 +277,7 @@ impl Facts {
     /// The holds on the fact at `path` that wait for the owner, if it was read.
     pub fn waiting_holds(&self, path: &str, now: Timestamp) -> Holds {
         let tracing = &self.reader.tracing;
-        tracing.evidence.recorded.waiting(&tracing.on(path, now))
+        tracing.evidence.recorded.waiting(&tracing.on(path, self.catalog.get(path), now))
     }
 
     pub(super) fn can_load(&self) -> bool {
@@ -304,8 +304,8 @@ impl Facts {
         let Some(slot) = self.catalog.get(path) else { return };
         let Slot::Loading(close) = slot.get() else { return };
         let outdated = self.reader.tracing.outdated_in_job;
-        let found =
-            found.filter(|Summarized(.., (age, _))| outdated.is_none_or(|from| *age < from));
+        let found = found
+            .filter(|Summarized(.., Traced { age, .. })| outdated.is_none_or(|from| *age < from));
         match found.filter(|_| !context.saves.is_open(Area::Facts, path)) {
             Some(found) => _ = self.reader.store((path, slot), found, context),
             None => slot.set(Slot::Unread(close)),
@@ -333,7 +333,7 @@ impl Reader {
             self.unlisted.require_above(path)?;
             self.tracing.require_rules_matched(path, &mut self.unlisted)?;
             let summary = match slot.get() {
-                Slot::Read(_, summary, _) => summary,
+                Slot::Read(_, summary, ..) => summary,
                 Slot::Refused(refusal) => Err(refusal.diagnostic(path).code),
                 Slot::Unread(_) | Slot::Loading(_) if context.reads_left == 0 => {
                     return Err(self.leave_to_a_job(path));
@@ -342,7 +342,8 @@ impl Reader {
                     self.read((path, slot), close, context)?
                 }
             };
-            Ok(summary.map(|summary| (summary, self.tracing.on(path, context.now.wall))))
+            Ok(summary
+                .map(|summary| (summary, self.tracing.on(path, Some(slot), context.now.wall))))
         })
     }
 
@@ -386,7 +387,8 @@ impl Reader {
         let Tracing { evidence, policy, .. } = &self.tracing;
         let traced = evidence.trace((policy, context.now.wall), (path, &bytes), Pace::Quick);
         let Some(traced) = traced else { return Err(self.leave_to_a_job(path)) };
-        if traced.0 >= Age::Changed {
+        self.tracing.traced.extend((traced.age > Age::Judged).then(|| path.into()));
+        if traced.age >= Age::Changed {
             context.reads_left = context.reads_left.saturating_sub(TRACE_COST);
         }
         let summary = summarize(path, &bytes, &self.options, &mut self.latest);
@@ -396,7 +398,7 @@ impl Reader {
     fn store(
         &mut self,
         (path, slot): (&str, &SlotCell),
-        Summarized(stamp, summary, (age, holds)): Summarized,
+        Summarized(stamp, summary, Traced { age, holds, version, .. }): Summarized,
         context: &mut Context<impl Source>,
     ) -> Result<Summary, Code> {
         if self.problems.remove(path).is_some() {
@@ -411,7 +413,7 @@ impl Reader {
         }
         self.newest_age = self.newest_age.max(Some(age));
         let summary = summary.map_err(|problems| self.withhold(path, problems));
-        slot.set(Slot::Read(stamp, summary.clone(), age));
+        slot.set(Slot::Read(stamp, summary.clone(), version, age));
         summary
     }
 

@@ -1,7 +1,8 @@
 //! Keeps up with the vault, and answers each question from one whole state of it.
 //!
-//! The core has no threads, clock or I/O of its own: the time is an argument, and all else comes
-//! from a [`Source`]. [`Core::ask`] is the only way to an answer, and keeps two guarantees.
+//! The core has no threads or clock: the time is an argument, and the vault comes from a [`Source`].
+//! Its only other I/O is the tracing of a fact's holds, which leaves anything slow to a job.
+//! [`Core::ask`] is the only way to an answer, and keeps two guarantees.
 //!
 //! - **G1.** It first drains the events, so it obeys every save that finished before the question.
 //! - **G2.** What it then reads from disk may be newer than those events: a secret saved after the
@@ -148,6 +149,8 @@ pub struct Core<S> {
     logged: Option<(Status, Option<Timestamp>)>,
     /// The moment from which the vault is sealed, and why.
     pub seal_at: Option<(Timestamp, Diagnostic)>,
+    /// How often git's configuration or branch may have changed.
+    pub git_settings: u64,
     steps: u64,
 }
 
@@ -161,6 +164,7 @@ impl<S: Source> Core<S> {
             texts: Texts::new(),
             logged: None,
             seal_at: None,
+            git_settings: 0,
             steps: 0,
         }
     }
@@ -214,7 +218,7 @@ impl<S: Source> Core<S> {
 
     /// Changes whenever a pending question may have an answer, or a view may have changed.
     pub fn progress(&self) -> u64 {
-        self.steps + self.generation()
+        self.steps + self.generation() + self.git_settings
     }
 
     pub fn generation(&self) -> u64 {
@@ -354,6 +358,7 @@ impl<S: Source> Core<S> {
         let open = Open { control, facts, coverage: Coverage::Partial, is_recovering };
         self.state = Phase::Open(open.into());
         self.context.saves = Saves::default();
+        self.git_settings += 1;
         self.context.log.add("");
     }
 
@@ -406,6 +411,7 @@ impl<S: Source> Core<S> {
         }
         if let Phase::Open(open) = &mut self.state {
             open.facts.reader.unconfirmed.clear();
+            open.facts.reader.tracing.end_drain();
             if open.facts.reader.unlisted.is_empty() {
                 open.coverage = Coverage::Complete;
             }
@@ -416,9 +422,9 @@ impl<S: Source> Core<S> {
     }
 
     fn apply(&mut self, event: Event) -> Changed {
-        let (open, place, name, change, is_folder) = match (&mut self.state, event) {
-            (Phase::Open(open), Event::Entry { place, name, change, is_folder }) => {
-                (open, place, name, change, is_folder)
+        let (open, place, name, change, is_folder, moved_to) = match (&mut self.state, event) {
+            (Phase::Open(open), Event::Entry { place, name, change, is_folder, moved_to }) => {
+                (open, place, name, change, is_folder, moved_to)
             }
             (Phase::Open(_), Event::Lost) => {
                 self.state = Phase::Closed;
@@ -437,19 +443,21 @@ impl<S: Source> Core<S> {
                 open.control.apply((folder, &text), change, context) || bears_on_holds
             }
             WatchTarget::Git => {
+                self.git_settings += u64::from(matches!(&*text, "config" | "HEAD"));
                 open.facts.reader.tracing.note_git_change();
                 open.control.apply_in_git(&text, change, open.coverage, context)
             }
             WatchTarget::Facts(_) if doss_gate::names::is_ignored(&text) => false,
             WatchTarget::Facts(folder) => {
-                let path = doss_gate::catalog::prefix(&folder) + &text;
-                let outdates_holds = open.facts.reader.tracing.note_event(&path, change, is_folder);
+                let path = catalog::prefix(&folder) + &text;
+                let tracing = &mut open.facts.reader.tracing;
+                let outdates_holds = tracing.note_event(&path, change, is_folder)
+                    | tracing.note_save((&path, moved_to), change, is_folder);
                 open.facts.apply((&folder, &name), (change, is_folder), context);
                 if !open.facts.reader.unlisted.is_empty() {
                     open.coverage = Coverage::Partial;
                 }
                 // A name of the same topic withholds a fact, just as a rule does.
-                let path = catalog::prefix(&folder) + &text;
                 let may_clash =
                     is_folder || open.facts.catalog.twin(&path, &Topic::of_file(&path)).is_some();
                 if !open.control.note_served_change() && !outdates_holds && !may_clash {

@@ -140,7 +140,7 @@ impl<'s, S: Source> Snapshot<'s, S> {
         let mut answers = Answers::new(wait_for);
         files.retain(|(path, _)| {
             let held = Verdict::Withheld(Code::WarnHeld);
-            self.facts.reader.tracing.on(path, gate.now()).is_empty()
+            self.facts.reader.tracing.on(path, self.facts.catalog.get(path), gate.now()).is_empty()
                 || answers.take(self.judge(gate, path)).is_some_and(|it| it != held)
         });
         answers.finish(files)

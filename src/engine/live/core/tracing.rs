@@ -10,11 +10,12 @@ use std::sync::Arc;
 use doss_gate::catalog::{self, Catalog};
 use doss_gate::diagnostic::Diagnostic;
 use doss_gate::holds::{Holds, names};
+use doss_gate::names::is_attachment;
 use doss_gate::policy::Policy;
 use doss_gate::topic::{self, Topic};
 use jiff::Timestamp;
 
-use super::facts::{self, Facts, Slot};
+use super::facts::{self, Facts, Slot, SlotCell};
 use super::names::Unlisted;
 use super::saves::Close;
 use super::{Context, Pending, Reads, Source};
@@ -53,6 +54,10 @@ pub struct Tracing {
     /// The denied topics that no known fact has.
     unmatched: Vec<Topic>,
     due: Due,
+    /// The facts that were traced since the last drain, and are not as they were judged.
+    pub traced: Vec<Box<str>>,
+    /// Of the saves in this drain, the first.
+    first_save: Option<String>,
 }
 
 /// What the next question must see to.
@@ -69,9 +74,10 @@ struct Due {
 
 impl Default for Tracing {
     fn default() -> Self {
-        let (evidence, policy, found, outdated_in_job, unmatched) = Default::default();
+        let (evidence, policy, found, outdated_in_job, unmatched, traced, first_save) =
+            Default::default();
         let due = Due { records: true, ..Due::default() };
-        Self { evidence, policy, found, outdated_in_job, unmatched, due }
+        Self { evidence, policy, found, outdated_in_job, unmatched, due, traced, first_save }
     }
 }
 
@@ -124,15 +130,47 @@ impl Tracing {
         is_draft || has_gone || may_explain
     }
 
+    /// Has the same event's file looked at, if it is a save or a rename. True if that file was just
+    /// traced, and so may have been read before its origin was seen.
+    pub fn note_save(
+        &mut self,
+        (path, moved_to): (&str, Option<String>),
+        change: Change,
+        is_folder: bool,
+    ) -> bool {
+        let is_save = matches!(change, Change::Closed | Change::MovedIn)
+            || (is_folder && change == Change::Created);
+        let at = moved_to.as_deref().or(is_save.then_some(path));
+        let Some(at) = at.filter(|_| is_folder || !is_attachment(path)) else { return false };
+        self.evidence.note_save(path, at);
+        self.due.held_facts |= self.evidence.outdate_unused_tags();
+        self.first_save.get_or_insert_with(|| path.into()) != path
+            && self.traced.iter().any(|it| **it == *path)
+    }
+
+    pub fn end_drain(&mut self) {
+        self.traced.clear();
+        self.first_save = None;
+    }
+
     fn outdate(&mut self, from: Age) {
         self.due.facts_from = lower(self.due.facts_from, Some(from));
         self.outdated_in_job = lower(self.outdated_in_job, Some(from));
     }
 
-    /// All the holds on the fact at `path`, which has been read.
-    pub fn on(&self, path: &str, now: Timestamp) -> Holds {
+    /// All the holds on the fact at `path`, as far as they are known before it is read.
+    pub fn on(&self, path: &str, slot: Option<&SlotCell>, now: Timestamp) -> Holds {
+        let version = match slot.map(SlotCell::get) {
+            Some(Slot::Read(_, _, version, _)) => Some(version),
+            _ => None,
+        };
         let mut holds = self.found.get(path).cloned().unwrap_or_default();
-        self.evidence.add_standing(&mut holds, (&self.policy, now), &self.unmatched, path);
+        self.evidence.add_standing(
+            &mut holds,
+            (&self.policy, now),
+            &self.unmatched,
+            (path, version),
+        );
         holds
     }
 
@@ -172,6 +210,10 @@ fn lower(one: Option<Age>, other: Option<Age>) -> Option<Age> {
 }
 
 impl Facts {
+    pub fn evidence(&self) -> (Evidence, Arc<Policy>) {
+        (self.reader.tracing.evidence.clone(), self.reader.tracing.policy.clone())
+    }
+
     /// Of a fact that was just judged.
     pub fn clearance(&self, path: &str) -> Clearance {
         let tracing = &self.reader.tracing;
@@ -205,7 +247,7 @@ impl Facts {
         if has_changed {
             tracing.policy = policy.clone();
             tracing.evidence.follow_policy(policy);
-            tracing.due.unmatched = true;
+            (tracing.due.unmatched, tracing.due.held_facts) = (true, true);
             let has_narrowings = had_narrowings || !tracing.evidence.narrowings.topics.is_empty();
             tracing.outdate(if has_narrowings { Age::Unjudged } else { Age::Changed });
         }

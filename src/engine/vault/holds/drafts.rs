@@ -10,7 +10,6 @@ use doss_gate::holds::names::Narrowings;
 use doss_gate::holds::wording::Wording;
 use doss_gate::topic::Topic;
 use doss_gate::{catalog, text};
-use git2::{ObjectType, Oid};
 
 use super::history::{History, Trust};
 use crate::vault::folder::{Folder, Stamp};
@@ -54,7 +53,7 @@ impl Drafts {
                     drafts.add(&path, same.clone());
                 } else if let Some(file) = super::read_on_disk(facts, &path, fact::MAX_BYTES)? {
                     let accepted = ordered.map(|it| it.accepted_blob(&path)).transpose()?.flatten();
-                    let is_draft = accepted != Oid::hash_object(ObjectType::Blob, &file.bytes).ok();
+                    let is_draft = accepted != Some(super::blob_of(&file.bytes));
                     let sample = is_draft.then(|| Wording::of_file(&file.bytes).sample());
                     let phrases = sample.into_iter().flatten().map(|phrase| phrase as u32);
                     drafts.add(&path, (file.stamp, phrases.collect(), file.bytes.len()));

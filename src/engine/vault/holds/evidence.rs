@@ -9,6 +9,7 @@ use doss_gate::diagnostic::Diagnostic;
 use doss_gate::holds::names::{self, Narrowings};
 use doss_gate::holds::{Hold, Holds};
 use doss_gate::policy::Policy;
+use doss_gate::policy::only_for::Tag;
 use doss_gate::topic::Topic;
 use git2::Oid;
 use jiff::Timestamp;
@@ -17,6 +18,7 @@ use parking_lot::Mutex;
 use super::drafts::Drafts;
 use super::history::History;
 use super::index::Index;
+use super::looks::Memory;
 use super::recorded::{self, Recorded};
 use super::tracer::Loss;
 use crate::vault::FACTS;
@@ -36,7 +38,18 @@ pub struct Evidence {
     pub(super) drafts: Arc<Lazy<Drafts>>,
     /// An earlier result, whose unchanged files need not be read again.
     pub(super) known_drafts: Arc<Lazy<Drafts>>,
+    /// Sorted by the hash of the topic.
+    pub(super) edits: Arc<Lazy<Vec<(u64, Edit)>>>,
+    /// Whether any fact has the tag.
+    pub(super) tags_in_use: Arc<Mutex<HashMap<Tag, Arc<Lazy<bool>>>>>,
+    /// Unlike the rest, this goes on growing in every clone.
+    pub(super) memory: Arc<Memory>,
+    /// How many saves it has been told of.
+    pub(super) saves: u64,
 }
+
+/// A fact's blob before a commit since the accepted one, and after it unless it was deleted.
+pub(super) type Edit = (Oid, Option<Oid>);
 
 pub(super) struct Past {
     pub index: Index,
@@ -91,10 +104,15 @@ impl Evidence {
             return Ok(None);
         }
         let recorded = Arc::new(Recorded::read(&folders[0], history.as_deref())?);
-        Ok(match is_same {
-            true => (recorded != self.recorded).then(|| Self { recorded, ..self.clone() }),
-            false => Some(Self { folders: Some(folders), history, recorded, ..Self::default() }),
-        })
+        if is_same {
+            return Ok((recorded != self.recorded).then(|| Self { recorded, ..self.clone() }));
+        }
+        let (folders, memory, saves) = (Some(folders), self.memory.clone(), self.saves);
+        let new = Self { folders, history, recorded, memory, saves, ..Self::default() };
+        if !self.is_read() {
+            new.load_seen();
+        }
+        Ok(Some(new))
     }
 
     /// False if this is the default, which finds nothing.
@@ -109,7 +127,7 @@ impl Evidence {
             self.narrowings = narrowings.into();
             self.outdate_drafts();
         }
-        self.commits = Arc::default();
+        (self.commits, self.tags_in_use) = Default::default();
         self.outdate_work_tree();
     }
 
@@ -126,6 +144,12 @@ impl Evidence {
         self.work_tree = Arc::default();
     }
 
+    /// Call this after a save, which may be the first with some tag. True if that would matter.
+    pub fn outdate_unused_tags(&mut self) -> bool {
+        let unused = self.tags_in_use.lock().extract_if(|_, it| it.get() != Some(&true)).count();
+        unused > 0
+    }
+
     /// Whether a new fact may have been traced by what went and came in the work tree.
     pub fn has_step(&self) -> bool {
         self.work_tree.get().is_some()
@@ -137,19 +161,20 @@ impl Evidence {
     }
 
     /// Adds the holds that do not depend on the fact's text: those on record, and those of the
-    /// `unmatched` rules that may have been meant for it.
+    /// `unmatched` rules that may have been meant for it. Those are approved for one `version`.
     pub fn add_standing(
         &self,
         holds: &mut Holds,
         (policy, now): (&Policy, Timestamp),
         unmatched: &[Topic],
-        path: &str,
+        (path, version): (&str, Option<u32>),
     ) {
         if unmatched.is_empty() && self.recorded.is_empty() {
             return;
         }
         let topic = &Topic::of_file(path);
         let typos = unmatched.iter().flat_map(|it| names::on_near_miss(policy, it, topic, now));
+        let typos = typos.map(|hold| hold.on_version(version.unwrap_or_default()));
         let typos = typos.filter(|hold: &Hold| !self.recorded.is_approved(hold)).map(Arc::new);
         holds.0.extend(self.recorded.on(topic).iter().cloned().chain(typos));
     }

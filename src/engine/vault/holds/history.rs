@@ -4,6 +4,7 @@
 //! A sync that has recorded every hold says so in its commit's message. That line names the commit's
 //! tree, so it does not survive an amend or a rebase.
 
+use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -28,7 +29,9 @@ pub enum Trust {
 
 pub struct History {
     pub(super) repository: Repository,
+    /// The last commit of the history: the one that is checked out, unless that has none behind it.
     pub head: Oid,
+    pub checked_out: Option<Oid>,
     pub(super) head_facts: Arc<FactTree>,
     pub accepted: Oid,
     pub(super) accepted_facts: Arc<FactTree>,
@@ -66,20 +69,23 @@ impl History {
             // Unless the repository is gone, this may be a lack of descriptors.
             return Ok(known.filter(|_| git::state::nearest_folder(vault).is_some()).cloned());
         };
-        let head = repository.with(|git| unless_absent(git.refname_to_id("HEAD")))?;
-        let Some(head) = head else { return Ok(None) };
-        if let Some(known) = known.filter(|known| known.head == head) {
+        let checked_out = repository.with(|git| unless_absent(git.refname_to_id("HEAD")))?;
+        if let Some(known) = known.filter(|known| Some(known.head) == checked_out) {
             return Ok(Some(known.clone()));
         }
-        let Some((accepted, trust)) = find_accepted(&repository, head)? else { return Ok(None) };
+        let Some((head, (accepted, trust))) = find_head(&repository, checked_out)? else {
+            return Ok(None);
+        };
         let head_facts = Arc::new(FactTree::new(repository.facts(Some(head))?));
         let accepted_facts = match repository.facts(Some(accepted))? {
             id if id == head_facts.id => head_facts.clone(),
             id => Arc::new(FactTree::new(id)),
         };
-        let history = Self { repository, head, head_facts, accepted, accepted_facts, trust };
+        let history =
+            Self { repository, head, checked_out, head_facts, accepted, accepted_facts, trust };
         let is_same = |known: &&Arc<Self>| {
-            history.repository.with(|git| git.graph_descendant_of(head, known.head)) == Ok(true)
+            let follows = |git: &git2::Repository| git.graph_descendant_of(head, known.head);
+            (head == known.head || history.repository.with(follows) == Ok(true))
                 && known.outline().is_ok_and(|known| Ok(known) == history.outline())
         };
         Ok(Some(known.filter(is_same).cloned().unwrap_or_else(|| history.into())))
@@ -100,6 +106,34 @@ impl History {
     pub fn committed_blob(&self, path: &str) -> Result<Option<Oid>> {
         self.head_facts.blob(&self.repository, path)
     }
+}
+
+/// The last commit of the history, and its accepted one. A branch that starts afresh, as after
+/// `git checkout --orphan`, has judged nothing, so the history that it left behind still counts.
+fn find_head(
+    repository: &Repository,
+    checked_out: Option<Oid>,
+) -> Result<Option<(Oid, (Oid, Trust))>> {
+    let of = |head| find_accepted(repository, head).map(|found| found.map(|it| (head, it)));
+    let mut best = checked_out.map_or(Ok(None), of)?;
+    if best.is_some_and(|(_, (_, trust))| trust != Trust::Unordered) {
+        return Ok(best);
+    }
+    let mut passed = HashSet::new();
+    for stray in repository.strays(checked_out, &["HEAD"])? {
+        let is_tip = !passed.contains(&stray);
+        passed.extend(repository.parents(stray)?);
+        let Some(found @ (_, (accepted, trust))) = is_tip.then(|| of(stray)).transpose()?.flatten()
+        else {
+            continue;
+        };
+        if trust != Trust::Unordered {
+            return Ok(Some(found));
+        } else if best.is_none_or(|(_, (first, _))| first != accepted) {
+            best = Some(found);
+        }
+    }
+    Ok(best)
 }
 
 /// Follows first parents. A judged commit wins over a later one of an earlier release, which may

@@ -8,7 +8,7 @@
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::io;
+use std::io::{self, BufWriter, Write};
 use std::os::unix::fs::FileExt;
 
 use anyhow::{Context, Result, ensure};
@@ -31,10 +31,13 @@ const VERSION: usize = 3 * ID + 2;
 const PAIR: usize = 8;
 const BLOCK: usize = 256;
 const FOOTER: usize = MAGIC.len() + ID + 8;
-/// A smaller index is made again more quickly than it is saved.
-const WORTH_KEEPING: usize = 16 << 10;
+/// An index of fewer versions is made again more quickly than it is saved.
+const WORTH_KEEPING: usize = 64;
+/// Fewer versions than this are not worth a thread.
+const PER_THREAD: usize = 512;
 /// A phrase in more versions than this is looked for in only so many, spread over all of history.
 const MOST_PER_PHRASE: usize = 64;
+const MOST_BLOCKS: usize = 4;
 
 pub struct Version {
     pub path: String,
@@ -70,7 +73,8 @@ struct Builder {
     versions: Vec<u8>,
     /// By the hash of a path and a blob.
     offsets: HashMap<u64, u32>,
-    pairs: Vec<(u32, u32)>,
+    /// The versions whose phrases are still to be read, each with its offset.
+    unread: Vec<(Oid, u32)>,
 }
 
 impl Index {
@@ -90,29 +94,39 @@ impl Index {
                 changing.push(commit);
             }
         }
-        let mut builder = match kept {
-            Some(kept) if changing.is_empty() => return Ok(kept),
-            Some(kept) => kept.reopen()?,
-            None => Builder::default(),
+        if changing.is_empty()
+            && let Some(kept) = kept
+        {
+            return Ok(kept);
+        }
+        let build = || Builder::new(&repository, kept.as_ref(), &changing);
+        let write = |builder: Builder, out: &mut dyn Write| {
+            builder.write(&repository, kept.as_ref(), history.head, out)
         };
-        changing.into_iter().try_for_each(|commit| builder.add(&repository, commit))?;
-        let bytes = builder.finish(history.head)?;
-        if bytes.len() >= WORTH_KEEPING {
-            local::save_cache(root, NAME, &bytes);
+        let mut builder = build()?;
+        if builder.offsets.len() >= WORTH_KEEPING
+            && let Ok(cache) = local::private_folder(root, local::CACHE)
+        {
+            let _ = cache.replace_with(NAME, |file| write(builder, file).map_err(io::Error::other));
+            match Self::kept(root) {
+                Ok(saved) if saved.footer.tip == history.head => return Ok(saved),
+                _ => builder = build()?,
+            }
         }
-        match Self::kept(root) {
-            Ok(kept) if kept.footer.tip == history.head => Ok(kept),
-            _ => Self::new(bytes.len(), Bytes::Made(bytes)),
-        }
+        Self::made(|bytes| write(builder, bytes))
     }
 
     /// Of the commits beside the branch. There are few, so it is not kept.
     pub fn of_strays(history: &History) -> Result<Self> {
-        let (repository, mut builder) = (history.repository.another_handle()?, Builder::default());
-        for commit in repository.strays(history.head)? {
-            builder.add(&repository, commit)?;
-        }
-        let bytes = builder.finish(history.head)?;
+        let repository = history.repository.another_handle()?;
+        let strays = repository.strays(Some(history.head), &["HEAD", "refs/stash"])?;
+        let builder = Builder::new(&repository, None, &strays)?;
+        Self::made(|bytes| builder.write(&repository, None, history.head, bytes))
+    }
+
+    fn made(write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<Self> {
+        let mut bytes = Vec::new();
+        write(&mut bytes)?;
         Self::new(bytes.len(), Bytes::Made(bytes))
     }
 
@@ -141,10 +155,10 @@ impl Index {
     ) -> Result<impl Iterator<Item = Result<Version>>> {
         let mut scores = HashMap::<u32, usize>::new();
         for phrase in phrases {
-            let offsets = self.versions_with(phrase as u32)?;
+            let (offsets, count) = self.versions_with(phrase as u32)?;
             let spread = offsets.iter().step_by(offsets.len().div_ceil(MOST_PER_PHRASE).max(1));
             for offset in spread.chain(offsets.last()) {
-                *scores.entry(*offset).or_default() += (1 << 20) / offsets.len();
+                *scores.entry(*offset).or_default() += (1 << 20) / count;
             }
         }
         let mut ranked = Vec::from_iter(scores);
@@ -152,14 +166,21 @@ impl Index {
         Ok(ranked.into_iter().map(|(offset, _)| self.version(offset as usize)))
     }
 
-    fn versions_with(&self, phrase: u32) -> Result<Vec<u32>> {
-        let first = self.blocks.partition_point(|&start| start < phrase).saturating_sub(1) * BLOCK;
-        let end = self.blocks.partition_point(|&start| start <= phrase) * BLOCK;
-        let pairs = self.pairs(first, end.min(self.footer.pairs) - first)?;
-        Ok(pairs.filter(|pair| pair.0 == phrase).map(|pair| pair.1).collect())
+    /// Those that have `phrase`, or some of them if there are very many, and about how many there are.
+    fn versions_with(&self, phrase: u32) -> Result<(Vec<u32>, usize)> {
+        let first = self.blocks.partition_point(|&start| start < phrase).saturating_sub(1);
+        let blocks = first..self.blocks.partition_point(|&start| start <= phrase);
+        let (mut offsets, step) = (Vec::new(), blocks.len().div_ceil(MOST_BLOCKS).max(1));
+        for block in blocks.rev().step_by(step).rev() {
+            offsets.extend(self.block(block)?.filter(|pair| pair.0 == phrase).map(|pair| pair.1));
+        }
+        let count = offsets.len() * step;
+        Ok((offsets, count))
     }
 
-    fn pairs(&self, first: usize, count: usize) -> Result<impl Iterator<Item = (u32, u32)>> {
+    fn block(&self, block: usize) -> Result<impl Iterator<Item = (u32, u32)>> {
+        let first = block * BLOCK;
+        let count = BLOCK.min(self.footer.pairs - first);
         let bytes = self.bytes.read(self.footer.pairs_start + first * PAIR, count * PAIR)?;
         Ok((0..count).map(move |at| (number(&bytes[at * PAIR..]), number(&bytes[at * PAIR + 4..]))))
     }
@@ -177,22 +198,6 @@ impl Index {
             ended_by,
         })
     }
-
-    fn reopen(self) -> Result<Builder> {
-        let Footer { pairs_start, pairs, .. } = self.footer;
-        let mut builder =
-            Builder { versions: self.bytes.read(0, pairs_start)?, ..Builder::default() };
-        let mut offset = 0;
-        while offset < pairs_start {
-            let Version { path, blob, .. } = self.version(offset)?;
-            builder.offsets.insert(super::hash((&*path, blob)), offset as u32);
-            offset += VERSION + path.len();
-        }
-        for first in (0..pairs).step_by(BLOCK) {
-            builder.pairs.extend(self.pairs(first, BLOCK.min(pairs - first))?);
-        }
-        Ok(builder)
-    }
 }
 
 impl Bytes {
@@ -209,6 +214,24 @@ impl Bytes {
 }
 
 impl Builder {
+    /// The versions of `kept`, and those that `commits` bring.
+    fn new(repository: &Repository, kept: Option<&Index>, commits: &[Oid]) -> Result<Self> {
+        let mut builder = Self::default();
+        if let Some(kept) = kept {
+            builder.versions = kept.bytes.read(0, kept.footer.pairs_start)?;
+        }
+        let mut offset = 0;
+        while let Some(fixed) = builder.versions.get(offset..offset + VERSION) {
+            let path = builder.versions.get(offset + VERSION..offset + VERSION + path_len(fixed));
+            let path = str::from_utf8(path.context("the index is damaged")?)?;
+            let key = super::hash((path, Oid::from_bytes(&fixed[..ID])?));
+            builder.offsets.insert(key, offset as u32);
+            offset += VERSION + path.len();
+        }
+        commits.iter().try_for_each(|&commit| builder.add(repository, commit))?;
+        Ok(builder)
+    }
+
     fn add(&mut self, repository: &Repository, commit: Oid) -> Result<(), git2::Error> {
         // A merge repeats what its other parent's commits did, which knew the policy better.
         let is_merge = repository.parents(commit)?.len() > 1;
@@ -232,31 +255,70 @@ impl Builder {
             let ids = [blob, commit, Oid::ZERO_SHA1];
             self.versions.extend(ids.iter().flat_map(Oid::as_bytes));
             self.versions.extend(len.to_le_bytes().into_iter().chain(path.bytes()));
-            let bytes = repository.blob(blob)?;
-            let sample = Wording::of_file(&bytes[..bytes.len().min(8 * fact::MAX_BYTES)]).sample();
-            self.pairs.extend(sample.into_iter().map(|phrase| (phrase as u32, offset)));
+            self.unread.push((blob, offset));
             Ok(())
         })
     }
 
-    fn finish(self, tip: Oid) -> Result<Vec<u8>> {
-        let Self { versions: mut bytes, mut pairs, offsets } = self;
-        drop(offsets);
-        let counts = [u32::try_from(bytes.len())?, u32::try_from(pairs.len())?];
-        pairs.sort_unstable_by(|a, b| b.cmp(a));
-        let blocks = Vec::from_iter(pairs.iter().rev().step_by(BLOCK).map(|pair| pair.0));
-        // Taken from the end, so that the pairs are never in memory twice.
-        while let Some((phrase, offset)) = pairs.pop() {
-            bytes.extend([phrase, offset].into_iter().flat_map(u32::to_le_bytes));
-            if pairs.len() % (1 << 16) == 0 {
-                pairs.shrink_to_fit();
+    /// The versions, the new pairs and those of `kept` are never in memory together.
+    fn write(
+        self,
+        repository: &Repository,
+        kept: Option<&Index>,
+        tip: Oid,
+        out: &mut dyn Write,
+    ) -> Result<()> {
+        let (Self { versions, offsets, unread }, mut out) = (self, BufWriter::new(out));
+        let pairs_start = u32::try_from(versions.len())?;
+        out.write_all(&versions)?;
+        drop((versions, offsets));
+        let mut runs = read_pairs(repository, &unread)?;
+        let (mut blocks, mut count) = (Vec::new(), 0);
+        let mut put = |(phrase, offset): (u32, u32)| {
+            blocks.extend((count % BLOCK == 0).then_some(phrase));
+            count += 1;
+            out.write_all([phrase, offset].map(u32::to_le_bytes).as_flattened())
+        };
+        let mut next_below = |limit| {
+            let run =
+                runs.iter_mut().filter(|run| !run.is_empty()).min_by_key(|run| run[run.len() - 1]);
+            run?.pop_if(|pair| *pair < limit)
+        };
+        for (kept, block) in kept.iter().flat_map(|it| (0..it.blocks.len()).map(move |at| (it, at)))
+        {
+            for pair in kept.block(block)? {
+                std::iter::from_fn(|| next_below(pair)).chain([pair]).try_for_each(&mut put)?;
             }
         }
-        bytes.extend(blocks.into_iter().flat_map(u32::to_le_bytes));
-        bytes.extend(MAGIC.iter().chain(tip.as_bytes()));
-        bytes.extend(counts.into_iter().flat_map(u32::to_le_bytes));
-        Ok(bytes)
+        std::iter::from_fn(|| next_below((u32::MAX, u32::MAX))).try_for_each(&mut put)?;
+        out.write_all(&Vec::from_iter(blocks.into_iter().flat_map(u32::to_le_bytes)))?;
+        out.write_all(&[MAGIC, tip.as_bytes()].concat())?;
+        out.write_all([pairs_start, count.try_into()?].map(u32::to_le_bytes).as_flattened())?;
+        Ok(out.flush()?)
     }
+}
+
+/// The pairs of `versions`, in runs that are each sorted backwards. The threads are its own: a
+/// pool's would take up other facts meanwhile, and wait for this very index.
+fn read_pairs(repository: &Repository, versions: &[(Oid, u32)]) -> Result<Vec<Vec<(u32, u32)>>> {
+    let run = |versions: &[(Oid, u32)]| {
+        let (repository, mut pairs) = (repository.another_handle()?, Vec::new());
+        for &(blob, offset) in versions {
+            let bytes = repository.blob(blob)?;
+            let sample = Wording::of_file(&bytes[..bytes.len().min(8 * fact::MAX_BYTES)]).sample();
+            pairs.extend(sample.into_iter().map(|phrase| (phrase as u32, offset)));
+        }
+        pairs.sort_unstable_by(|a, b| b.cmp(a));
+        Ok(pairs)
+    };
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let mut shares = versions.chunks(versions.len().div_ceil(cores).max(PER_THREAD));
+    std::thread::scope(|scope| {
+        let own = shares.next();
+        let others = Vec::from_iter(shares.map(|share| scope.spawn(|| run(share))));
+        let others = others.into_iter().map(|it| it.join().expect("it does not panic"));
+        own.map(run).into_iter().chain(others).collect()
+    })
 }
 
 fn number(bytes: &[u8]) -> u32 {

@@ -1,15 +1,18 @@
 //! Finds the holds that the gate obeys (G9), and keeps them until the owner decides.
 //!
 //! A fact that differs from the accepted commit ([`history`]) is traced to the texts that it may
-//! have come from. A sync records what that finds ([`recorded`]), and only then accepts its commit.
+//! have come from: committed ones, and those that were only [`seen`]. A sync records what that finds
+//! ([`recorded`]), and only then accepts its commit.
 
 mod drafts;
 mod evidence;
 pub mod history;
 mod index;
+mod looks;
 mod origins;
 pub mod recorded;
 mod repository;
+pub mod seen;
 pub mod steps;
 mod tracer;
 
@@ -20,15 +23,19 @@ use std::io;
 use std::sync::Arc;
 
 use anyhow::Result;
-use doss_gate::catalog::Catalog;
+use doss_gate::catalog::{self, Catalog};
 use doss_gate::diagnostic::{Code, Diagnostic};
 use doss_gate::holds::{Cause, Hold};
 use doss_gate::policy::Policy;
 use doss_gate::text;
 use doss_gate::topic::Topic;
 pub use evidence::{Evidence, Pace};
+use git2::Oid;
 use jiff::Timestamp;
-pub use tracer::Age;
+use looks::Look;
+use parking_lot::Mutex;
+use sha1::{Digest, Sha1};
+pub use tracer::{Age, Traced};
 
 use super::decisions::{self, Choice, Decision};
 use super::folder::{Contents, Failure, Folder};
@@ -56,6 +63,7 @@ pub struct Finder<'p> {
     pub evidence: Evidence,
     policy: Option<&'p Policy>,
     unmatched: Vec<Topic>,
+    look: Mutex<Look>,
 }
 
 impl<'p> Finder<'p> {
@@ -69,7 +77,7 @@ impl<'p> Finder<'p> {
         let denied = evidence.narrowings.denied.iter().filter(|topic| is_of_interest(topic));
         let names = LazyCell::new(names);
         let unmatched = denied.filter(|topic| !names.covers(topic)).cloned().collect();
-        Self { evidence, policy: Some(policy), unmatched }
+        Self { evidence, policy: Some(policy), unmatched, look: Mutex::default() }
     }
 
     /// `reading` with the holds on the fact at `path` in `self/`, which it was made of.
@@ -77,13 +85,21 @@ impl<'p> Finder<'p> {
         let Some(policy) = self.policy else { return reading };
         let rules = (policy, Timestamp::now());
         let traced = self.evidence.trace(rules, (path, bytes), Pace::Patient);
-        let mut holds = traced.expect("a patient caller gets an answer").1;
-        self.evidence.add_standing(&mut holds, rules, &self.unmatched, path);
+        let Traced { mut holds, version, unaccepted, .. } =
+            traced.expect("a patient caller gets an answer");
+        unaccepted.inspect(|&blob| self.look.lock().add(path, blob, bytes));
+        self.evidence.add_standing(&mut holds, rules, &self.unmatched, (path, Some(version)));
         if holds.is_empty() {
             return reading;
         }
         let waiting = self.evidence.recorded.waiting(&holds);
         Reading { holds, waiting, ..reading }
+    }
+
+    /// Remembers the uncommitted versions that it was shown.
+    pub fn finish(self) -> Evidence {
+        self.policy.inspect(|policy| self.evidence.remember(policy, self.look.into_inner()));
+        self.evidence
     }
 }
 
@@ -173,6 +189,32 @@ fn names_on_disk(facts: &Folder, folder: &str) -> io::Result<Vec<(String, bool)>
         Some((name.into_string().ok()?, is_folder))
     });
     Ok(names.collect())
+}
+
+/// Whether `is_it` holds for the path of any fact in `folder`, at any depth.
+fn any_on_disk(
+    facts: &Folder,
+    folder: &str,
+    mut is_it: impl FnMut(&str) -> Result<bool>,
+) -> Result<bool> {
+    let mut folders = vec![folder.to_owned()];
+    while let Some(folder) = folders.pop() {
+        for (name, is_folder) in names_on_disk(facts, &folder)? {
+            let path = catalog::prefix(&folder) + &name;
+            if is_folder {
+                folders.push(path);
+            } else if is_it(&path)? {
+                return Ok(true);
+            }
+        }
+    }
+    Ok(false)
+}
+
+/// The id that git would give a file with these bytes.
+fn blob_of(bytes: &[u8]) -> Oid {
+    let hash = Sha1::new_with_prefix(format!("blob {}\0", bytes.len())).chain_update(bytes);
+    Oid::from_bytes(&hash.finalize()).expect("it has the length of an id")
 }
 
 fn read_on_disk(facts: &Folder, path: &str, limit: usize) -> io::Result<Option<Contents>> {

@@ -3,24 +3,28 @@
 use std::collections::{BTreeMap, HashMap};
 
 use anyhow::Result;
-use doss_gate::holds::audience::Audience;
+use doss_gate::holds::audience::{Audience, Presence};
 use doss_gate::holds::wording::{Passage, Passages, Phrases, SENTENCE, Wording};
 use doss_gate::holds::{Cause, Hold};
-use doss_gate::policy::Level;
+use doss_gate::policy::{Level, Policy};
 use doss_gate::topic::Topic;
+use git2::Oid;
 
 use super::history::{History, Trust};
 use super::index::Version;
 use super::repository::OUTSIDE;
+use super::seen::Sighting;
 use super::tracer::Tracer;
 
 /// How many versions are looked up, and how many of them are read: of one topic, and in all among
 /// those that the rules hide and among the rest. One origin is enough for a hold.
 const MOST_FOUND: usize = 2048;
+const MOST_SEEN: usize = 64;
 const MOST_OF_A_TOPIC: usize = 3;
 const MOST_READ: usize = 12;
 
 /// A passage of another version, which the fact may have taken.
+#[derive(Clone)]
 struct Origin {
     topic: Topic,
     level: Level,
@@ -30,6 +34,8 @@ struct Origin {
     step: usize,
     /// Whether its audience can already read it, so that a copy shows them nothing new.
     is_out: bool,
+    /// The phrases that its readers were seen to have no later than this version did.
+    quoted: Phrases,
 }
 
 impl Tracer<'_> {
@@ -66,30 +72,47 @@ impl Tracer<'_> {
         !(covers(Level::Full) && covers(Level::Rough))
     }
 
-    pub fn by_text(&self, history: &History, fact: &Passages) -> Result<Vec<Hold>> {
-        let before = history.accepted_blob(self.path)?.map(|id| history.repository.blob(id));
-        let before = before.transpose()?.map(|bytes| Passages::of(&bytes, &self.policy.reading));
+    /// Without `history`, only what was seen is an origin.
+    pub fn by_text(&self, history: Option<&History>, fact: &Passages) -> Result<Vec<Hold>> {
+        let (mut before, mut edits) = (None, Vec::new());
+        if let Some(history) = history {
+            before =
+                history.accepted_blob(self.path)?.map(|it| self.read(history, it)).transpose()?;
+            edits = self.changes_since(history, &self.topic, before.as_ref())?;
+        }
+        let mut own = Vec::new();
+        for (_, later) in edits.iter().filter(|(earlier, later)| later.hides_more_than(earlier)) {
+            let audience = |level| Ok(self.audience(&self.topic, level));
+            own.extend(self.passages(fact, (&self.topic, later.clone()), audience)?);
+        }
         let mut holds = Vec::new();
         for passage in fact.joined() {
             let readers = self.audience(&self.topic, passage.level).with_tags(&passage.tags);
             // What the fact said when it was accepted was judged then, for those who got that part.
-            let earlier = before.iter().flat_map(|before| &before.passages);
-            let shown =
-                earlier.filter(|it| it.level <= passage.level && it.tags.is_subset(&passage.tags));
-            let mut known = Phrases::from_iter(shown.flat_map(|it| it.wording.phrases()));
+            // That lasts until the text is hidden or taken out: its return is then like any arrival.
+            let withdrawn = Phrases::from_iter(edits.iter().flat_map(|(earlier, later)| {
+                &earlier.shown_with(&passage) - &later.shown_with(&passage)
+            }));
+            let shown = before.as_ref().map(|it| it.shown_with(&passage)).unwrap_or_default();
+            let mut known = &shown - &withdrawn;
             if readers.is_nobody() || passage.wording.phrases().all(|it| known.contains(&it)) {
                 continue;
             }
             let find = |known: &Phrases| {
-                let origins = self.origins(history, fact, known, false)?;
-                self.on_passage(history, (&passage, &readers), &origins, known)
+                let committed =
+                    history.map(|it| self.origins(it, fact, known, false)).transpose()?;
+                let mut origins = committed.unwrap_or_default();
+                origins.extend(
+                    self.seen_origins(fact, &readers, known)?.into_iter().chain(own.clone()),
+                );
+                self.on_passage(history, (&passage, &readers), &origins, [known, &withdrawn])
             };
             if find(&known)?.is_empty() {
                 continue;
             }
             // These readers may have the text anyway, as with a template. The closest facts crowd
             // out those that share only a line, so what they leave is looked up once more.
-            for _ in 0..2 {
+            for history in [history; 2].into_iter().flatten() {
                 let origins = self.origins(history, fact, &known, true)?;
                 for open in origins.iter().filter(|it| it.is_out && it.audience.covers(&readers)) {
                     known.extend(open.wording.phrases());
@@ -100,12 +123,102 @@ impl Tracer<'_> {
         Ok(holds)
     }
 
-    fn on_passage(
+    fn read(&self, history: &History, blob: Oid) -> Result<Passages> {
+        Ok(Passages::of(&self.spend_on(history.repository.blob(blob)?)?, &self.policy.reading))
+    }
+
+    /// Each version of a fact that was committed or seen since the `accepted` one, with one before it.
+    fn changes_since(
         &self,
         history: &History,
+        topic: &Topic,
+        accepted: Option<&Passages>,
+    ) -> Result<Vec<(Passages, Passages)>> {
+        let mut changes = Vec::new();
+        for (old, new) in self.edits(history, topic)? {
+            let nothing = || Ok(Passages::of(&[], &self.policy.reading));
+            changes.push((
+                self.read(history, old)?,
+                new.map_or_else(nothing, |it| self.read(history, it))?,
+            ));
+        }
+        let seen = self.evidence.seen(self.policy, self.pace)?;
+        let later = seen.of(topic).filter(|it| !it.is_judged);
+        let later = later.map(|it| it.fact.clone().under(&self.policy.reading));
+        changes.extend(accepted.into_iter().cycle().cloned().zip(later));
+        Ok(changes)
+    }
+
+    /// The passages of the versions that were only seen, and that are hidden from some of `readers`.
+    fn seen_origins(
+        &self,
+        fact: &Passages,
+        readers: &Audience,
+        known: &Phrases,
+    ) -> Result<Vec<Origin>> {
+        let seen = self.evidence.seen(self.policy, self.pace)?;
+        let phrases = Phrases::from_iter(fact.phrases().filter(|it| !known.contains(it)));
+        // Since when these readers have had each phrase, in this fact or in another that is still there.
+        let own = seen.of(&self.topic).next_back().into_iter().flat_map(Sighting::since);
+        let mut first = HashMap::<_, _>::from_iter(own);
+        let mut hidden = Vec::new();
+        for sighting in seen.find(&phrases).take(MOST_SEEN) {
+            let topic = Topic::of_file(&sighting.path);
+            let is_there = topic != self.topic && self.facts.stamp(&sighting.path).is_some();
+            let then = seen.policy_of(sighting);
+            let audience = |level| Ok(self.audience_of_seen((sighting, &then), is_there, level));
+            let version = sighting.fact.clone().under(&self.policy.reading);
+            let passages = self.passages(fact, (&topic, version), audience)?.into_iter();
+            let (open, closed): (Vec<_>, Vec<_>) =
+                passages.partition(|it| it.audience.covers(readers));
+            let open = Phrases::from_iter(open.iter().flat_map(|it| it.wording.phrases()));
+            if is_there && seen.of(&topic).next_back().is_some_and(|it| std::ptr::eq(it, sighting))
+            {
+                for (phrase, since) in sighting.since().filter(|it| open.contains(&it.0)) {
+                    first.entry(phrase).and_modify(|it| *it = since.min(*it)).or_insert(since);
+                }
+            }
+            hidden.extend((!closed.is_empty()).then_some((sighting, closed, open)));
+        }
+        let mut origins = Vec::new();
+        for (sighting, closed, mut quoted) in hidden {
+            let was_here =
+                |(phrase, since): &(u64, u32)| first.get(phrase).is_some_and(|it| it <= since);
+            let others = sighting.since().filter(|_| closed[0].topic != self.topic);
+            quoted.extend(others.filter(was_here).map(|(phrase, _)| phrase));
+            if sighting.fact.phrases().any(|it| phrases.contains(&it) && !quoted.contains(&it)) {
+                origins.push(
+                    closed.into_iter().map(move |it| Origin { quoted: quoted.clone(), ..it }),
+                );
+            }
+        }
+        Ok(origins.into_iter().take(MOST_READ).flatten().collect())
+    }
+
+    fn audience_of_seen(
+        &self,
+        (sighting, then): (&Sighting, &Policy),
+        is_there: bool,
+        level: Level,
+    ) -> Audience {
+        let topic = Topic::of_file(&sighting.path);
+        let presence = match sighting.is_judged {
+            _ if self.is_template(&topic) => return self.audience(&self.topic, Level::Rough),
+            // A rule on this very fact was the owner's word on all that it has said lately.
+            false if topic == self.topic => return self.audience(&topic, level),
+            _ if is_there => Presence::Present,
+            true => Presence::LongGone,
+            false => Presence::JustGone,
+        };
+        Audience::through(&[then, self.policy], presence, (&topic, level), self.now)
+    }
+
+    fn on_passage(
+        &self,
+        history: Option<&History>,
         (passage, readers): (&Passage, &Audience),
         origins: &[Origin],
-        known: &Phrases,
+        [known, withdrawn]: [&Phrases; 2],
     ) -> Result<Vec<Hold>> {
         let mut found = BTreeMap::<_, Phrases>::new();
         let mut inherited = BTreeMap::new();
@@ -118,7 +231,9 @@ impl Tracer<'_> {
             // Text that was here first is quoted there.
             let own = origins.iter().filter(|it| it.topic == self.topic && !is_own);
             let first = own.filter(|own| (1..=origin.step).contains(&own.step));
-            let known = known.iter().copied().chain(first.flat_map(|it| it.wording.phrases()));
+            let first =
+                first.flat_map(|it| it.wording.phrases()).chain(origin.quoted.iter().copied());
+            let known = known.iter().copied().chain(first.filter(|it| !withdrawn.contains(it)));
             let carried = passage.wording.carries(&origin.wording, &known.collect());
             if !carried.is_much() {
                 continue;
@@ -165,8 +280,7 @@ impl Tracer<'_> {
         only_open: bool,
     ) -> Result<Vec<Origin>> {
         let past = self.past(history)?;
-        let all = fact.passages.iter().flat_map(|passage| passage.wording.phrases());
-        let phrases = Phrases::from_iter(all.filter(|phrase| !known.contains(phrase)));
+        let phrases = Phrases::from_iter(fact.phrases().filter(|phrase| !known.contains(phrase)));
         // Facts under one rule fare alike, and a policy may have thousands of groups.
         let mut by_rule = HashMap::new();
         let mut is_narrower = |path: &str, topic: &Topic| {
@@ -255,8 +369,13 @@ impl Tracer<'_> {
         let now =
             now.filter(|now| now != bytes).map(|now| Passages::of(&now, &self.policy.reading));
         let hidden_since = now.filter(|now| now.hides_more_than(&committed));
-        let is_out =
-            is_accepted && hidden_since.is_none() && self.evidence.recorded.on(&topic).is_empty();
+        let is_kept = |(earlier, later): &(Passages, Passages)| {
+            topic != self.topic && !later.hides_more_than(earlier)
+        };
+        let is_out = is_accepted
+            && hidden_since.is_none()
+            && self.evidence.recorded.on(&topic).is_empty()
+            && self.changes_since(history, &topic, Some(&committed))?.iter().all(is_kept);
         let mut origins = Vec::new();
         for passages in [committed].into_iter().chain(hidden_since) {
             origins.extend(self.passages(fact, (&topic, passages), audience)?);
@@ -283,7 +402,8 @@ impl Tracer<'_> {
             |it: &Passage| it.level == Level::Full || shares_body || it.wording.size() >= SENTENCE;
         let origin = |Passage { level, tags, wording }| {
             let audience = audiences[usize::from(level == Level::Rough)].clone().with_tags(&tags);
-            Origin { topic: topic.clone(), level, wording, audience, step: 0, is_out: false }
+            let (topic, quoted) = (topic.clone(), Phrases::new());
+            Origin { topic, level, wording, audience, step: 0, is_out: false, quoted }
         };
         Ok(other.passages.into_iter().filter(counts).map(origin).collect())
     }

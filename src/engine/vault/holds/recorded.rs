@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use doss_gate::diagnostic::{Code, Diagnostic};
-use doss_gate::holds::{Hold, Holds};
+use doss_gate::holds::{Cause, Hold, Holds};
 use doss_gate::topic::Topic;
 use serde::de::DeserializeOwned;
 
@@ -94,10 +94,17 @@ impl Recorded {
         self.decisions.get(&hold.id) == Some(Choice::Approved)
     }
 
-    /// Those of `holds` that the owner has not rejected.
+    /// Those of `holds` that the owner has not rejected. A rejected name stays so through edits.
     pub fn waiting(&self, holds: &Holds) -> Holds {
         let is_rejected = |hold: &Hold| self.decisions.get(&hold.id) == Some(Choice::Rejected);
-        Holds(holds.0.iter().filter(|hold| !is_rejected(hold)).cloned().collect())
+        let is_settled = |hold: &Hold| {
+            let is_alike = |old: &Hold| (old.cause, &old.from) == (hold.cause, &hold.from);
+            let mut recorded = self.on(&Topic::of_folder(&hold.topic)).iter();
+            is_rejected(hold)
+                || (matches!(hold.cause, Cause::Name | Cause::Typo | Cause::Deletion)
+                    && recorded.any(|old| is_alike(old) && is_rejected(old)))
+        };
+        Holds(holds.0.iter().filter(|hold| !is_settled(hold)).cloned().collect())
     }
 
     /// The rules that `doss mv` may have put on the fact at `path` since the accepted commit.

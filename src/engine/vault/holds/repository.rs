@@ -134,17 +134,18 @@ impl Repository {
         })
     }
 
-    /// The newest commits that `head` does not lead to: on other branches, in the stash, or left
-    /// behind by an amend or a reset.
-    pub fn strays(&self, head: Oid) -> Result<Vec<Oid>> {
+    /// The newest commits that `head` does not lead to: on other branches, or in these reflogs, as
+    /// after an amend or a reset.
+    pub fn strays(&self, head: Option<Oid>, logs: &[&str]) -> Result<Vec<Oid>> {
         self.with(|git| {
             let mut walk = git.revwalk()?;
+            walk.set_sorting(git2::Sort::TOPOLOGICAL | git2::Sort::TIME)?;
             walk.push_glob("refs/heads/*")?;
-            for log in [git.reflog("HEAD")?, git.reflog("refs/stash")?] {
+            for log in logs.iter().filter(|log| git.reference_has_log(log) == Ok(true)) {
                 // A reflog can name a commit that has been pruned.
-                log.iter().take(MOST_STRAYS).for_each(|entry| _ = walk.push(entry.id_new()));
+                git.reflog(log)?.iter().take(MOST_STRAYS).for_each(|it| _ = walk.push(it.id_new()));
             }
-            walk.hide(head)?;
+            head.map_or(Ok(()), |head| walk.hide(head))?;
             walk.take(MOST_STRAYS).collect()
         })
     }

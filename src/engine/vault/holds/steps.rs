@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 use anyhow::Result;
 use doss_gate::holds::wording::{Phrases, Wording};
 use doss_gate::{catalog, fact};
-use git2::{ObjectType, Oid};
+use git2::Oid;
 
 use super::history::History;
 use super::index::Version;
@@ -134,7 +134,7 @@ impl Step {
         };
         let mut came = Vec::new();
         for path in new_paths.into_iter().take_while(|_| !gone.is_empty()) {
-            let blob = Oid::hash_object(ObjectType::Blob, &read(&path)?)?;
+            let blob = super::blob_of(&read(&path)?);
             came.push((path, blob));
         }
         Self::new(&repository, gone, &came, |new| read(&came[new].0))

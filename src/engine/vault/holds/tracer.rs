@@ -7,15 +7,16 @@ use std::sync::Arc;
 use anyhow::Result;
 use doss_gate::holds::audience::{Audience, Presence};
 use doss_gate::holds::wording::Passages;
-use doss_gate::holds::{self, Cause, Hold, Holds, names};
+use doss_gate::holds::{self, Cause, Hold, Holds, names, tags};
+use doss_gate::policy::only_for::Tag;
 use doss_gate::policy::{Level, Policy};
 use doss_gate::topic::Topic;
 use doss_gate::{catalog, fact};
-use git2::{ObjectType, Oid};
+use git2::Oid;
 use jiff::Timestamp;
 
 use super::drafts::Drafts;
-use super::evidence::{Evidence, NotGathered, Pace, Past};
+use super::evidence::{Edit, Evidence, NotGathered, Pace, Past};
 use super::history::{History, Trust};
 use super::index::{Index, Version};
 use super::steps::Step;
@@ -31,8 +32,19 @@ pub enum Age {
     Judged,
     /// As old as history, and never judged. Narrowing rules can hold it too.
     Unjudged,
+    /// It differs, or has differed since.
     Changed,
     New,
+}
+
+/// What tracing one version of a fact has found.
+pub struct Traced {
+    pub age: Age,
+    pub holds: Holds,
+    /// Tells it from other versions of the file, on any device.
+    pub version: u32,
+    /// Its blob, unless the accepted commit has that.
+    pub(super) unaccepted: Option<Oid>,
 }
 
 /// The hidden facts that one step lost, and the new facts that may be them.
@@ -53,6 +65,7 @@ pub(super) struct Tracer<'e> {
     pub pace: Pace,
     pub path: &'e str,
     pub topic: Topic,
+    pub blob: Oid,
     /// How many bytes of facts have been compared.
     spent: Cell<usize>,
 }
@@ -65,53 +78,155 @@ impl Evidence {
         (policy, now): (&Policy, Timestamp),
         (path, bytes): (&str, &[u8]),
         pace: Pace,
-    ) -> Option<(Age, Holds)> {
+    ) -> Option<Traced> {
         // An attachment is served only by a rule that names it, which is the owner's decision.
         let is_fact = !doss_gate::names::is_attachment(path);
+        let blob = super::blob_of(if is_fact { bytes } else { &[] });
+        let version = blob.as_bytes().first_chunk().copied().map_or(0, u32::from_le_bytes);
+        let mut traced =
+            Traced { age: Age::Judged, holds: Holds::default(), version, unaccepted: None };
         let Some([root, facts]) = self.folders.as_ref().filter(|_| is_fact) else {
-            return Some((Age::Judged, Holds::default()));
+            return Some(traced);
         };
-        let found = self.age(path, bytes).and_then(|age| {
-            if age == Age::Judged || (age == Age::Unjudged && self.narrowings.topics.is_empty()) {
-                return Ok((age, Vec::new()));
-            }
-            let topic = Topic::of_file(path);
-            let spent = Cell::new(bytes.len());
-            let tracer =
-                Tracer { evidence: self, root, facts, policy, now, pace, path, topic, spent };
-            Ok((age, tracer.holds(age, bytes)?))
-        });
-        let (age, mut holds) = match found {
-            Ok(found) => found,
+        let (topic, spent) = (Topic::of_file(path), Cell::new(bytes.len()));
+        let tracer =
+            Tracer { evidence: self, root, facts, policy, now, pace, path, topic, blob, spent };
+        let mut find = || -> Result<_> {
+            let accepted = self.history.as_ref().map_or(Ok(None), |it| it.accepted_blob(path))?;
+            traced.unaccepted = (accepted != Some(blob)).then_some(blob);
+            traced.age = tracer.age(accepted)?;
+            Ok([tracer.holds(traced.age, bytes)?, tracer.by_tags(bytes)?].concat())
+        };
+        let holds = match find() {
+            Ok(holds) => holds,
             Err(error) if error.is::<NotGathered>() => return None,
             Err(error) => {
                 log::debug!("self/{path} cannot be traced: {error:#}");
-                let (topic, nobody) = (Topic::of_file(path), |_| Vec::new());
-                (Age::New, names::at_both_levels(&topic, Cause::Unchecked, "", nobody).into())
+                traced.age = Age::New;
+                names::at_both_levels(&tracer.topic, Cause::Unchecked, "", |_| Vec::new()).into()
             }
         };
-        holds.retain(|hold| hold.cause == Cause::Unchecked || !self.recorded.is_approved(hold));
-        Some((age, Holds(holds.into_iter().map(Arc::new).collect())))
+        // A hold by text names the text. Any other is approved for the file as it is.
+        let named = |it: Hold| if it.cause == Cause::Text { it } else { it.on_version(version) };
+        let stands = |it: &Hold| it.cause == Cause::Unchecked || !self.recorded.is_approved(it);
+        traced.holds = Holds(holds.into_iter().map(named).filter(stands).map(Arc::new).collect());
+        Some(traced)
     }
 
-    fn age(&self, path: &str, bytes: &[u8]) -> Result<Age> {
-        let Some(history) = &self.history else { return Ok(Age::Unjudged) };
-        Ok(match history.accepted_blob(path)? {
-            None => Age::New,
-            Some(blob) if blob != Oid::hash_object(ObjectType::Blob, bytes)? => Age::Changed,
-            Some(_) if history.trust == Trust::Judged => Age::Judged,
-            Some(_) => Age::Unjudged,
+    /// Spares the first edit of a large vault the wait for its index.
+    pub fn gather_past(&self) {
+        if let Some((history, [root, _])) = self.history.as_ref().zip(self.folders.as_ref()) {
+            let _ = self.past(history, root, Pace::Patient);
+        }
+    }
+
+    fn past(&self, history: &History, root: &Folder, pace: Pace) -> Result<&Past> {
+        self.past.or_gather(pace, || {
+            let recent = history.repository.commits(Some(history.accepted), history.head)?;
+            let recent = recent.into_iter().zip(1..).collect();
+            Ok(Past {
+                index: Index::of(history, root)?,
+                strays: Index::of_strays(history)?,
+                recent,
+            })
         })
     }
 }
 
 impl Tracer<'_> {
+    fn age(&self, accepted: Option<Oid>) -> Result<Age> {
+        let Some(history) = &self.evidence.history else { return Ok(Age::Unjudged) };
+        let was_seen_changed = || -> Result<bool> {
+            Ok(self.evidence.memory.may_know(self.path) && {
+                let seen = self.evidence.seen(self.policy, self.pace)?;
+                seen.of(&self.topic).any(|it| !it.is_judged && it.blob != self.blob.to_string())
+            })
+        };
+        Ok(match accepted {
+            None => Age::New,
+            Some(blob) if blob != self.blob => Age::Changed,
+            Some(_) if !self.edits(history, &self.topic)?.is_empty() => Age::Changed,
+            Some(_) if was_seen_changed()? => Age::Changed,
+            Some(_) if history.trust == Trust::Judged => Age::Judged,
+            Some(_) => Age::Unjudged,
+        })
+    }
+
+    /// What the commits since the accepted one did to a fact that was there before them.
+    pub fn edits(&self, history: &History, topic: &Topic) -> Result<Vec<Edit>> {
+        if history.head == history.accepted {
+            return Ok(Vec::new());
+        }
+        let all = self.evidence.edits.or_gather(self.pace, || {
+            let (repository, mut all) = (history.repository.another_handle()?, Vec::new());
+            for commit in repository.commits(Some(history.accepted), history.head)? {
+                repository.changes(commit, &mut |(path, old, new)| {
+                    all.extend(old.map(|old| (super::hash(Topic::of_file(&path)), (old, new))));
+                    Ok(())
+                })?;
+            }
+            all.sort_unstable();
+            Ok(all)
+        })?;
+        let key = super::hash(topic);
+        let from = &all[all.partition_point(|it| it.0 < key)..];
+        Ok(from.iter().take_while(|it| it.0 == key).map(|it| it.1).collect())
+    }
+
+    /// For a tag that is nearly a restricted one.
+    fn by_tags(&self, bytes: &[u8]) -> Result<Vec<Hold>> {
+        let mut holds = Vec::new();
+        for near in tags::near_misses(self.policy, bytes) {
+            if near.is_clear || !self.is_in_use(near.tag)? {
+                holds.extend(near.holds(self.policy, &self.topic, self.now));
+            }
+        }
+        Ok(holds)
+    }
+
+    fn is_in_use(&self, tag: &Tag) -> Result<bool> {
+        let has_it = |path: &str| {
+            let file = super::read_on_disk(self.facts, path, fact::MAX_BYTES)?;
+            Ok(file.is_some_and(|it| {
+                fact::may_have_tag(&it.bytes, |it| it == tag)
+                    && fact::tags_in(&it.bytes).contains(tag)
+            }))
+        };
+        let known = self.evidence.tags_in_use.lock().entry(tag.clone()).or_default().clone();
+        known.or_gather(self.pace, || super::any_on_disk(self.facts, "", has_it)).copied()
+    }
+
+    /// Whether `doss mv` gave the fact its name since the last sync, which is then no sign of a copy.
+    fn was_named_by_owner(&self) -> Result<bool> {
+        for moved in &self.evidence.recorded.moves {
+            let origin = self.path.strip_prefix(&catalog::prefix(&moved.topic));
+            let origin = origin.map(|rest| catalog::prefix(&moved.from) + rest);
+            let committed = self.evidence.history.as_ref().zip(origin);
+            if moved.topic == self.path
+                || committed.map_or(Ok(None), |(it, origin)| it.committed_blob(&origin))?.is_some()
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     fn holds(&self, age: Age, bytes: &[u8]) -> Result<Vec<Hold>> {
+        let Evidence { history, memory, narrowings, .. } = self.evidence;
+        // The first facts can only have come from what was seen before them.
+        let may_follow_seen = age == Age::Unjudged
+            && (history.is_none() || memory.precedes_history())
+            && !self.evidence.seen(self.policy, self.pace)?.is_among_first(&self.topic, self.blob);
+        if age == Age::Judged
+            || (age == Age::Unjudged && !may_follow_seen && narrowings.topics.is_empty())
+        {
+            return Ok(Vec::new());
+        }
         let readers = [Level::Full, Level::Rough].map(|level| self.audience(&self.topic, level));
         if readers[1].is_nobody() {
             return Ok(Vec::new());
         }
-        let history = self.evidence.history.as_deref();
+        let history = history.as_deref();
         let trust = history.map_or(Trust::Unordered, |history| history.trust);
         let fact = LazyCell::new(|| Passages::of(bytes, &self.policy.reading));
         let mut holds = Vec::new();
@@ -122,6 +237,9 @@ impl Tracer<'_> {
             holds.extend(self.by_neighbours(history)?);
             holds.extend(self.by_losses(history)?);
         }
+        if !holds.is_empty() && self.was_named_by_owner()? {
+            holds.retain(|hold| hold.cause != Cause::Name);
+        }
         holds.retain(|hold| {
             let readers = readers[usize::from(hold.level == Level::Rough)].clone();
             let readers = &readers.with_tags(&fact.tags());
@@ -130,8 +248,8 @@ impl Tracer<'_> {
         if trust == Trust::Unordered && self.drafts()?.may_have_duplicate(bytes) {
             holds.extend(self.by_duplicates(&fact)?);
         }
-        if let (Age::Changed | Age::New, Some(history)) = (age, history) {
-            holds.extend(self.by_text(history, &fact)?);
+        if age >= Age::Changed || may_follow_seen {
+            holds.extend(self.by_text(history.filter(|_| age >= Age::Changed), &fact)?);
         }
         Ok(holds)
     }
@@ -141,9 +259,9 @@ impl Tracer<'_> {
     }
 
     /// The rules on this fact that were not written for the text that has come since.
-    pub fn older_rules(&self, history: &History) -> Result<BTreeSet<String>> {
-        let accepted = history.repository.policy(history.accepted)?;
-        let mut rules = holds::rules_on(&accepted, &self.topic);
+    pub fn older_rules(&self, history: Option<&History>) -> Result<BTreeSet<String>> {
+        let accepted = history.map(|it| it.repository.policy(it.accepted)).transpose()?;
+        let mut rules = holds::rules_on(&accepted.unwrap_or_default(), &self.topic);
         rules.extend(self.evidence.recorded.moved_rules(self.path));
         Ok(rules)
     }
@@ -181,15 +299,7 @@ impl Tracer<'_> {
     }
 
     pub fn past(&self, history: &History) -> Result<&Past> {
-        self.evidence.past.or_gather(self.pace, || {
-            let recent = history.repository.commits(Some(history.accepted), history.head)?;
-            let recent = recent.into_iter().zip(1..).collect();
-            Ok(Past {
-                index: Index::of(history, self.root)?,
-                strays: Index::of_strays(history)?,
-                recent,
-            })
-        })
+        self.evidence.past(history, self.root, self.pace)
     }
 
     pub fn drafts(&self) -> Result<&Drafts> {

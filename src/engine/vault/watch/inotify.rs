@@ -50,11 +50,13 @@ impl Inotify {
     }
 
     /// What a drained event means, unless its folder is no longer watched.
-    fn resolve(&self, Queued { watch, flags, name, to_backup, .. }: Queued) -> Option<Event> {
+    fn resolve(&self, Queued { watch, flags, name, to, .. }: Queued) -> Option<Event> {
         if flags.contains(ReadFlags::QUEUE_OVERFLOW) {
             return Some(Event::Lost);
         }
         let place = self.places.get(&watch)?.clone();
+        let to = to.map(|(watch, name)| (self.places.get(&watch), name));
+        let to_backup = to.as_ref().is_some_and(|(_, name)| names::is_backup(name));
         let change = match flags - ReadFlags::ISDIR {
             ReadFlags::UNMOUNT | ReadFlags::MOVE_SELF => return Some(Event::Lost),
             _ if name.is_empty() => return None,
@@ -68,7 +70,14 @@ impl Inotify {
             both if both.contains(ReadFlags::MODIFY) => Change::Written,
             _ => Change::Touched,
         };
-        Some(Event::Entry { place, name, change, is_folder: flags.contains(ReadFlags::ISDIR) })
+        let moved_to = match to {
+            Some((Some(WatchTarget::Facts(folder)), name)) if !names::is_ignored(&name) => {
+                Some(catalog::prefix(folder) + &name)
+            }
+            _ => None,
+        };
+        let is_folder = flags.contains(ReadFlags::ISDIR);
+        Some(Event::Entry { place, name, change, is_folder, moved_to })
     }
 }
 
@@ -130,14 +139,14 @@ impl Watcher for Inotify {
             if let Some(from) =
                 queued.back_mut().filter(|from| cookie != 0 && from.cookie == cookie)
             {
-                from.to_backup = names::is_backup(&String::from_utf8_lossy(name));
+                from.to = Some((event.wd(), String::from_utf8_lossy(name).into()));
             }
             queued.push_back(Queued {
                 watch: event.wd(),
                 flags,
                 cookie,
                 name: name.into(),
-                to_backup: false,
+                to: None,
             });
         }
     }
@@ -157,17 +166,13 @@ struct Queued {
     flags: ReadFlags,
     cookie: u32,
     name: Vec<u8>,
-    to_backup: bool,
+    /// The watch and the name that it was renamed to.
+    to: Option<(i32, String)>,
 }
 
 impl Queued {
-    const LOST: Self = Self {
-        watch: -1,
-        flags: ReadFlags::QUEUE_OVERFLOW,
-        cookie: 0,
-        name: Vec::new(),
-        to_backup: false,
-    };
+    const LOST: Self =
+        Self { watch: -1, flags: ReadFlags::QUEUE_OVERFLOW, cookie: 0, name: Vec::new(), to: None };
 }
 
 fn failure(errno: Errno) -> Diagnostic {

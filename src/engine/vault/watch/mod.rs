@@ -84,6 +84,8 @@ pub enum Event {
         name: Vec<u8>,
         change: Change,
         is_folder: bool,
+        /// For a rename inside `self/`, the new path.
+        moved_to: Option<String>,
     },
     /// Anything may have changed, and the watches must be made again.
     Lost,

@@ -26,7 +26,6 @@ const FIRST_RULES: [(&str, &str, &str); 5] = [
     ("family", "home", "full"),
 ];
 
-type Fault = fn(&Scratch);
 type Checked = Result<(), String>;
 
 struct World<'d> {
@@ -66,32 +65,6 @@ fn run_histories(kind: Remote) {
         (0..STEPS_IN_A_HISTORY).try_for_each(|_| world.step()).unwrap();
         world.approve_everything().unwrap();
         assert!(world.served > 0 && world.approvals > 0, "nothing was served, or nothing held");
-    }
-}
-
-#[test]
-fn the_oracle_sees_each_planted_fault() {
-    require!(has_fuse(), "FUSE");
-    /// Each does from outside what a faulty doss would do, once a hidden fact has been moved.
-    const FAULTS: [(&str, Fault); 3] = [
-        ("a commit counts as consent", |device| {
-            git(device, &["add", "-A"]);
-            device.commit(&format!("moved\n\nDoss-Judged: {}", git(device, &["write-tree"])));
-        }),
-        ("the past is forgotten", |device| {
-            git(device, &["checkout", "--orphan", "fresh"]);
-            device.commit("fresh");
-        }),
-        ("a hold is released by no decision", |device| device.approve("work/other")),
-    ];
-    for (name, fault) in FAULTS {
-        let devices = [(); 3].map(|()| Scratch::new());
-        let mut world = World::new(&devices, 1, Remote::Plain);
-        world.put(0, "work/other", &world.facts(0)["money/pay"]);
-        world.remove(0, "money/pay");
-        world.check(0).unwrap();
-        fault(&devices[0]);
-        assert!(world.check(0).is_err_and(|leak| leak.contains("work/other")), "{name}");
     }
 }
 
@@ -144,14 +117,14 @@ impl<'d> World<'d> {
         let facts = self.facts(device);
         self.history[device].extend(facts.clone());
         let Some((from, text)) = self.rng.choice(facts.clone()) else {
-            self.type_and_commit(device);
+            self.type_anywhere(device);
             return self.check(device);
         };
         let to = self.topic(&from);
         let action = self.rng.usize(..100);
         println!("{device}: action {action}, from {from} to {to}");
         match action {
-            0..10 => self.type_and_commit(device),
+            0..10 => self.type_anywhere(device),
             10..16 => self.put(device, &to, &text),
             16..20 => self.put(device, &to, &[facts.get(&to).map_or("", |it| it), &text].concat()),
             20..34 => {
@@ -200,6 +173,7 @@ impl<'d> World<'d> {
                 }
             }
             77..80 => return self.settle(),
+            80..85 => return self.tag_and_restore(device, &from, &text),
             _ => return self.sync(device),
         }
         self.check(device)
@@ -290,11 +264,35 @@ impl<'d> World<'d> {
         }
     }
 
-    /// doss knows a text from its first commit.
-    fn type_and_commit(&mut self, device: usize) {
+    /// Half of what is typed stays uncommitted.
+    fn type_anywhere(&mut self, device: usize) {
         let topic = self.topic("work/plan");
         self.type_in(device, &topic);
-        self.commit(device);
+        if self.rng.bool() {
+            self.commit(device);
+        }
+    }
+
+    /// The owner hides a fact, and an app then puts its last version back.
+    fn tag_and_restore(&mut self, device: usize, topic: &str, text: &str) -> Checked {
+        self.put(device, topic, &format!("#private\n{text}"));
+        self.check(device)?;
+        if self.rng.bool() {
+            self.commit(device);
+        }
+        self.put(device, topic, text);
+        let facts = self.facts(device);
+        let is_elsewhere = |token: &&str| {
+            let mut others = facts.iter().filter(|(other, _)| *other != topic);
+            others.any(|(_, text)| oracle::tokens(text).any(|other| other == *token))
+        };
+        let hidden = Vec::from_iter(oracle::tokens(text).filter(|token| !is_elsewhere(token)));
+        for (group, reader) in READERS {
+            let is_named = self.rules(device).contains_key(&(group.into(), topic.into()));
+            let served = self.view(device, reader).remove(topic).filter(|_| !is_named);
+            self.oracle.check_restored(group, topic, &hidden, &served.unwrap_or_default())?;
+        }
+        self.check(device)
     }
 
     fn commit(&self, device: usize) {

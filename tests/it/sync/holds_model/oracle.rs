@@ -71,6 +71,21 @@ impl Oracle {
             .retain(|(token, group)| !present.contains(&**token) || granted[group].contains(token));
     }
 
+    /// The owner has just `hidden` these tokens on one device, and that has `served` their fact since.
+    pub fn check_restored(
+        &self,
+        group: &str,
+        topic: &str,
+        hidden: &[&str],
+        served: &str,
+    ) -> Result<(), String> {
+        let is_approved = |token: &str| self.approved.contains(&(token.into(), topic.into()));
+        match tokens(served).find(|token| hidden.contains(token) && !is_approved(token)) {
+            Some(token) => Err(format!("G9: {group} gets {token} again in {topic}")),
+            None => Ok(()),
+        }
+    }
+
     /// How many tokens `group` was rightly served, or the first that it gained by no decision.
     pub fn check(&mut self, group: &'static str, served: &Facts) -> Result<usize, String> {
         let all = served.iter().flat_map(|(topic, text)| tokens(text).map(move |it| (it, topic)));

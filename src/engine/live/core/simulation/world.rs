@@ -347,6 +347,7 @@ impl Fake {
         }
         if self.watched.contains(&place) {
             self.queued.push_back(Event::Entry {
+                moved_to: None,
                 place,
                 name: name.into(),
                 change,

@@ -1,0 +1,206 @@
+//! Takes the looks whose findings [`Seen`] remembers: over many facts at once, or after each save.
+//! Paths are relative to `self/`.
+
+use std::collections::{HashSet, VecDeque};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use anyhow::Result;
+use doss_gate::policy::Policy;
+use doss_gate::topic::Topic;
+use doss_gate::{catalog, fact, names};
+use git2::Oid;
+use parking_lot::{Mutex, MutexGuard};
+
+use super::evidence::{Evidence, NotGathered, Pace};
+use super::seen::{self, Found, Seen};
+use crate::vault::folder::Kind;
+
+/// More saves than this at once are a checkout or an import.
+const MOST_WAITING: usize = 1024;
+/// How many saves a caller who cannot wait looks at, and how long it waits for another to finish.
+const QUICK_SAVES: usize = 4;
+const QUICK_WAIT: Duration = Duration::from_millis(5);
+
+#[derive(Default)]
+pub(super) struct Memory {
+    seen: Mutex<Seen>,
+    /// Someone has held `seen` for too long to be waited for again.
+    is_busy: AtomicBool,
+    saves: Mutex<VecDeque<Save>>,
+    /// The hash of each topic that may have a version in `seen`, so that no other waits for its lock.
+    topics: Mutex<HashSet<u64>>,
+    precedes_history: AtomicBool,
+}
+
+/// A file or folder that has not been looked at since it changed.
+struct Save {
+    number: u64,
+    path: String,
+    /// Where it is by now.
+    at: String,
+}
+
+/// What one look finds. One that finds more than can be remembered is dropped whole, since half of
+/// it would make a false order.
+#[derive(Default)]
+pub struct Look {
+    found: Vec<Found>,
+    bytes: usize,
+}
+
+impl Look {
+    fn is_full(&self) -> bool {
+        self.bytes > seen::MOST_BYTES
+    }
+
+    /// Takes a version that the accepted commit does not have.
+    pub fn add(&mut self, path: &str, blob: Oid, bytes: &[u8]) {
+        // A file is empty for a moment in each save.
+        if bytes.is_empty() || bytes.len() > fact::MAX_BYTES {
+            return;
+        }
+        self.bytes += bytes.len() + seen::OVERHEAD;
+        match self.is_full() {
+            true => self.found = Vec::new(),
+            false => self.found.push(Found { path: path.into(), blob, bytes: bytes.into() }),
+        }
+    }
+}
+
+impl Memory {
+    fn lock(&self, pace: Pace) -> Result<MutexGuard<'_, Seen>> {
+        let seen = match pace {
+            Pace::Quick if self.is_busy.load(Ordering::Relaxed) => self.seen.try_lock(),
+            Pace::Quick => self.seen.try_lock_for(QUICK_WAIT),
+            Pace::Patient => Some(self.seen.lock()),
+        };
+        self.is_busy.store(seen.is_none(), Ordering::Relaxed);
+        seen.ok_or_else(|| anyhow::anyhow!(NotGathered))
+    }
+
+    fn publish(&self, seen: &mut Seen) {
+        let mut topics = self.topics.lock();
+        if topics.len() > 2 * seen::MOST_BYTES / seen::OVERHEAD {
+            *topics = seen.unjudged().map(|it| super::hash(Topic::of_file(&it.path))).collect();
+        }
+        topics.extend(seen.news.drain(..).map(super::hash));
+        self.precedes_history.store(seen.precedes_history(), Ordering::SeqCst);
+    }
+
+    pub fn may_know(&self, path: &str) -> bool {
+        let topics = self.topics.lock();
+        !topics.is_empty() && topics.contains(&super::hash(Topic::of_file(path)))
+    }
+
+    /// As [`Seen::precedes_history`].
+    pub fn precedes_history(&self) -> bool {
+        self.precedes_history.load(Ordering::SeqCst)
+    }
+}
+
+impl Evidence {
+    /// Call this when a file is saved or a folder appears, with `at` the same as `path`, and when
+    /// either is renamed from `path` to `at`.
+    pub fn note_save(&mut self, path: &str, at: &str) {
+        let mut saves = self.memory.saves.lock();
+        if saves.len() == MOST_WAITING {
+            return;
+        }
+        for save in saves.iter_mut().take_while(|_| path != at) {
+            let rest = save.at.strip_prefix(path).filter(|it| it.is_empty() || it.starts_with('/'));
+            if let Some(rest) = rest {
+                save.at = [at, rest].concat();
+            }
+        }
+        // It will be read as its last save left it.
+        saves.retain(|save| save.path != path || save.at != at);
+        self.saves += 1;
+        saves.push_back(Save { number: self.saves, path: path.into(), at: at.into() });
+    }
+
+    /// What has been seen, once the saves that this evidence knows of have been looked at.
+    pub(super) fn seen(&self, policy: &Policy, pace: Pace) -> Result<MutexGuard<'_, Seen>> {
+        let mut seen = self.memory.lock(pace)?;
+        let Some([root, facts]) = &self.folders else { return Ok(seen) };
+        seen.refresh(root);
+        self.memory.publish(&mut seen);
+        loop {
+            let mut saves = self.memory.saves.lock();
+            let Some(next) = saves.front().filter(|it| it.number <= self.saves) else { break };
+            let is_folder = facts.kind(&next.at).is_ok_and(|kind| kind == Kind::Folder);
+            let is_quick = !is_folder && saves.len() <= QUICK_SAVES;
+            anyhow::ensure!(is_quick || pace == Pace::Patient, NotGathered);
+            let Some(Save { path, at, .. }) = saves.pop_front() else { break };
+            drop(saves);
+            self.memory.topics.lock().insert(super::hash(Topic::of_file(&path)));
+            let look = self.look((&path, &at), is_folder, &|| false)?;
+            seen.add(root, (policy, self.history.is_none()), look.found, pace);
+            self.memory.publish(&mut seen);
+        }
+        Ok(seen)
+    }
+
+    pub(super) fn load_seen(&self) {
+        if let Some([root, _]) = &self.folders {
+            let mut seen = self.memory.seen.lock();
+            seen.refresh(root);
+            self.memory.publish(&mut seen);
+        }
+    }
+
+    pub fn look_at_saves(&self, policy: &Policy) {
+        if let (Ok(mut seen), Some([root, _])) = (self.seen(policy, Pace::Patient), &self.folders) {
+            seen.compact(root);
+        }
+    }
+
+    /// Reads every fact, hidden or not.
+    pub fn look_at_all(&self, policy: &Policy, is_stopped: &dyn Fn() -> bool) {
+        self.remember(policy, self.look(("", ""), true, is_stopped).unwrap_or_default());
+    }
+
+    pub fn remember(&self, policy: &Policy, look: Look) {
+        if let Some([root, _]) = self.folders.as_ref().filter(|_| !look.found.is_empty()) {
+            let mut seen = self.memory.seen.lock();
+            seen.add(root, (policy, self.history.is_none()), look.found, Pace::Patient);
+            seen.compact(root);
+            self.memory.publish(&mut seen);
+        }
+    }
+
+    /// For a sync that has recorded every hold, and whose commit will have what `is_committed`.
+    pub fn settle(&self, is_committed: impl Fn(&str, Oid) -> bool) {
+        if let Some([root, _]) = &self.folders {
+            self.memory.seen.lock().settle(root, is_committed);
+        }
+    }
+
+    fn look(
+        &self,
+        (path, at): (&str, &str),
+        is_folder: bool,
+        is_stopped: &dyn Fn() -> bool,
+    ) -> Result<Look> {
+        let mut look = Look::default();
+        let Some([_, facts]) = &self.folders else { return Ok(look) };
+        let mut read = |path: &str, at: &str| {
+            if let Some(file) = super::read_on_disk(facts, at, fact::MAX_BYTES)? {
+                let blob = super::blob_of(&file.bytes);
+                if self.history.as_ref().map_or(Ok(None), |it| it.accepted_blob(path))?
+                    != Some(blob)
+                {
+                    look.add(path, blob, &file.bytes);
+                }
+            }
+            Ok(look.is_full() || is_stopped())
+        };
+        if is_folder {
+            let inside = catalog::prefix(at).len();
+            super::any_on_disk(facts, at, |it| read(&(catalog::prefix(path) + &it[inside..]), it))?;
+        } else if !names::is_attachment(path) {
+            read(path, at)?;
+        }
+        Ok(if is_stopped() { Look::default() } else { look })
+    }
+}
