@@ -1,6 +1,7 @@
 //! Who could read a text, said so that it stays true when the rules on that text are deleted.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -14,7 +15,7 @@ use crate::topic::Topic;
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Audience {
     /// A reader is in one of these, before its grant ends (in milliseconds since 1970),
-    pub groups: BTreeMap<String, i64>,
+    pub groups: Arc<BTreeMap<String, i64>>,
     /// is in none of these,
     pub never: BTreeSet<String>,
     /// and may read each of these tags.
@@ -106,7 +107,7 @@ impl Audience {
             } else if schedule.level_at(now) >= level {
                 let end = schedule.ends(now).find(|&end| schedule.level_at(end) < level);
                 let end = end.unwrap_or(Timestamp::MAX);
-                audience.groups.insert(group.into(), end.as_millisecond());
+                Arc::make_mut(&mut audience.groups).insert(group.into(), end.as_millisecond());
             }
         }
         audience
@@ -124,7 +125,7 @@ impl Audience {
     pub fn covers(&self, other: &Self) -> bool {
         let lasts = |(group, end)| self.groups.get(group).is_some_and(|own| own >= end);
         other.is_nobody()
-            || (other.groups.iter().all(lasts)
+            || ((self.groups == other.groups || other.groups.iter().all(lasts))
                 && self.never.is_subset(&other.never)
                 && self.tags.is_subset(&other.tags))
     }

@@ -1,6 +1,7 @@
 //! Holds what a merge would show to someone whom neither side showed it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use anyhow::Result;
 use doss_engine::compare::Comparison;
@@ -177,9 +178,7 @@ impl<'a> Judge<'a> {
             // A hold names groups, so it cannot tell a group's old members from its new ones.
             let is_denied_still =
                 audience.never.iter().all(|it| members(seen, it) == members(result, it));
-            audience
-                .groups
-                .retain(|it, _| is_denied_still && members(seen, it) == members(result, it));
+            Arc::make_mut(&mut audience.groups).retain(|it, _| is_denied_still && members(seen, it) == members(result, it));
             audience
         };
         // A file that only one side kept has its text on disk alone.

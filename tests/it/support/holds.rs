@@ -17,6 +17,8 @@ impl Scratch {
     fn holds(&self) -> Vec<(String, String)> {
         let items = self.doss(&["review", "--json"]).succeeds().json();
         let held = items.as_array().unwrap().iter().filter(|item| item["kind"] == "held");
+        // An unknown property is held too, and has no topic.
+        let held = held.filter(|item| item["topic"].is_string());
         held.map(|item| ["topic", "id"].map(|key| item[key].as_str().unwrap().into()).into())
             .collect()
     }

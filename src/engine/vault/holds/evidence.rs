@@ -6,6 +6,7 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use doss_gate::diagnostic::Diagnostic;
+use doss_gate::holds::audience::Audience;
 use doss_gate::holds::names::{self, Narrowings};
 use doss_gate::holds::{Hold, Holds};
 use doss_gate::policy::Policy;
@@ -42,6 +43,8 @@ pub struct Evidence {
     pub(super) edits: Arc<Lazy<Vec<(u64, Edit)>>>,
     /// Whether any fact has the tag.
     pub(super) tags_in_use: Arc<Mutex<HashMap<Tag, Arc<Lazy<bool>>>>>,
+    /// By the hash of all that each depends on.
+    pub(super) audiences: Arc<Mutex<HashMap<u64, Arc<Audience>>>>,
     /// Unlike the rest, this goes on growing in every clone.
     pub(super) memory: Arc<Memory>,
     /// How many saves it has been told of.

@@ -165,8 +165,8 @@ impl Tracer<'_> {
         for sighting in seen.find(&phrases).take(MOST_SEEN) {
             let topic = Topic::of_file(&sighting.path);
             let is_there = topic != self.topic && self.facts.stamp(&sighting.path).is_some();
-            let then = seen.policy_of(sighting);
-            let audience = |level| Ok(self.audience_of_seen((sighting, &then), is_there, level));
+            let then = seen.policy_of(sighting, self.policy);
+            let audience = |level| Ok(self.audience_of_seen((sighting, then), is_there, level));
             let version = sighting.fact.clone().under(&self.policy.reading);
             let passages = self.passages(fact, (&topic, version), audience)?.into_iter();
             let (open, closed): (Vec<_>, Vec<_>) =
@@ -210,7 +210,7 @@ impl Tracer<'_> {
             true => Presence::LongGone,
             false => Presence::JustGone,
         };
-        Audience::through(&[then, self.policy], presence, (&topic, level), self.now)
+        self.audience_through(&[then, self.policy], presence, (&topic, level))
     }
 
     fn on_passage(

@@ -7,7 +7,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
-use std::sync::{Arc, OnceLock};
+use std::sync::{LazyLock, OnceLock};
 use std::time::Duration;
 
 use doss_gate::holds::wording::{Passages, Phrases};
@@ -68,7 +68,7 @@ pub struct Seen {
     sightings: BTreeMap<u32, Sighting>,
     by_topic: HashMap<Topic, Vec<u32>>,
     by_phrase: BTreeSet<(u32, u32)>,
-    policies: HashMap<String, (String, OnceLock<Arc<Policy>>)>,
+    policies: HashMap<String, (String, OnceLock<Policy>)>,
     last_look: u32,
     /// The size of all versions in the log, and of those that are still remembered.
     logged: usize,
@@ -289,11 +289,13 @@ impl Seen {
     }
 
     /// Empty if its line is lost.
-    pub fn policy_of(&self, sighting: &Sighting) -> Arc<Policy> {
-        let Some((text, parsed)) = self.policies.get(&sighting.policy) else {
-            return Arc::default();
-        };
-        parsed.get_or_init(|| Policy::parse(text.as_bytes()).unwrap_or_default().into()).clone()
+    pub fn policy_of<'s>(&'s self, sighting: &Sighting, present: &'s Policy) -> &'s Policy {
+        static EMPTY: LazyLock<Policy> = LazyLock::new(Policy::default);
+        match self.policies.get(&sighting.policy) {
+            _ if sighting.policy == present.hash => present,
+            Some((text, parsed)) => parsed.get_or_init(|| Policy::parse(text.as_bytes()).unwrap_or_default()),
+            None => &EMPTY,
+        }
     }
 }
 

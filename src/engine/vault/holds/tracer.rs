@@ -24,6 +24,7 @@ use crate::vault::folder::Folder;
 
 /// Comparing more than this is left to a caller who can wait.
 const QUICK_BYTES: usize = 32 << 10;
+const AUDIENCES_KEPT: usize = 32;
 
 /// How a version stands to the accepted commit, which says what can change its holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -255,7 +256,26 @@ impl Tracer<'_> {
     }
 
     pub fn audience(&self, topic: &Topic, level: Level) -> Audience {
-        Audience::of(self.policy, topic, level, self.now)
+        self.audience_through(&[self.policy], Presence::Present, (topic, level))
+    }
+
+    /// As [`Audience::through`]. Facts under one rule fare alike, and a policy may have thousands of
+    /// groups, so it is worked out once for them all.
+    pub fn audience_through(&self, policies: &[&Policy], presence: Presence, (topic, level): (&Topic, Level)) -> Audience {
+        let ruled = |it: &Policy| topic.lineage().find(|scope| it.has_rule_on(scope));
+        let rules = Vec::from_iter(policies.iter().map(|it| (&it.hash, ruled(it))));
+        let key = super::hash((rules, presence as u8, level as u8, self.now.as_second()));
+        let known = self.evidence.audiences.lock().get(&key).cloned();
+        let audience = known.unwrap_or_else(|| {
+            let audience = Arc::new(Audience::through(policies, presence, (topic, level), self.now));
+            let mut all = self.evidence.audiences.lock();
+            if all.len() == AUDIENCES_KEPT {
+                all.clear();
+            }
+            all.insert(key, audience.clone());
+            audience
+        });
+        Audience::clone(&audience)
     }
 
     /// The rules on this fact that were not written for the text that has come since.
@@ -290,12 +310,7 @@ impl Tracer<'_> {
         let earlier = commits.into_iter().map(|commit| repository.policy(commit));
         let earlier = earlier.collect::<Result<Vec<_>, _>>()?;
         let policies = Vec::from_iter(earlier.iter().map(|it| &**it).chain([self.policy]));
-        Ok(Audience::through(
-            &policies,
-            presence,
-            (&Topic::of_file(&version.path), level),
-            self.now,
-        ))
+        Ok(self.audience_through(&policies, presence, (&Topic::of_file(&version.path), level)))
     }
 
     pub fn past(&self, history: &History) -> Result<&Past> {
