@@ -178,7 +178,8 @@ impl<'a> Judge<'a> {
             // A hold names groups, so it cannot tell a group's old members from its new ones.
             let is_denied_still =
                 audience.never.iter().all(|it| members(seen, it) == members(result, it));
-            Arc::make_mut(&mut audience.groups).retain(|it, _| is_denied_still && members(seen, it) == members(result, it));
+            Arc::make_mut(&mut audience.groups)
+                .retain(|it, _| is_denied_still && members(seen, it) == members(result, it));
             audience
         };
         // A file that only one side kept has its text on disk alone.

@@ -136,7 +136,7 @@ impl Owner {
     /// Syncs, and approves what is held. Returns how many saves there were, and how many were held
     /// at once or later in the day.
     fn end_day(&mut self) -> [usize; 2] {
-        self.scratch.doss(&["sync"]).succeeds();
+        print!("{}", self.scratch.doss(&["sync"]).succeeds().stderr);
         let held = BTreeSet::from_iter(self.scratch.held());
         held.iter().for_each(|topic| self.scratch.approve(topic));
         let saves = std::mem::take(&mut self.today);

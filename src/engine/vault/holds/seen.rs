@@ -293,7 +293,9 @@ impl Seen {
         static EMPTY: LazyLock<Policy> = LazyLock::new(Policy::default);
         match self.policies.get(&sighting.policy) {
             _ if sighting.policy == present.hash => present,
-            Some((text, parsed)) => parsed.get_or_init(|| Policy::parse(text.as_bytes()).unwrap_or_default()),
+            Some((text, parsed)) => {
+                parsed.get_or_init(|| Policy::parse(text.as_bytes()).unwrap_or_default())
+            }
             None => &EMPTY,
         }
     }

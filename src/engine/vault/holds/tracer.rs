@@ -261,13 +261,19 @@ impl Tracer<'_> {
 
     /// As [`Audience::through`]. Facts under one rule fare alike, and a policy may have thousands of
     /// groups, so it is worked out once for them all.
-    pub fn audience_through(&self, policies: &[&Policy], presence: Presence, (topic, level): (&Topic, Level)) -> Audience {
+    pub fn audience_through(
+        &self,
+        policies: &[&Policy],
+        presence: Presence,
+        (topic, level): (&Topic, Level),
+    ) -> Audience {
         let ruled = |it: &Policy| topic.lineage().find(|scope| it.has_rule_on(scope));
         let rules = Vec::from_iter(policies.iter().map(|it| (&it.hash, ruled(it))));
         let key = super::hash((rules, presence as u8, level as u8, self.now.as_second()));
         let known = self.evidence.audiences.lock().get(&key).cloned();
         let audience = known.unwrap_or_else(|| {
-            let audience = Arc::new(Audience::through(policies, presence, (topic, level), self.now));
+            let audience =
+                Arc::new(Audience::through(policies, presence, (topic, level), self.now));
             let mut all = self.evidence.audiences.lock();
             if all.len() == AUDIENCES_KEPT {
                 all.clear();
