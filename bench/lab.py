@@ -123,10 +123,10 @@ class Vault:
                 ledger.unlink()
 
     @contextmanager
-    def passed_through(self) -> Iterator[Path]:
-        point = self.home / "bindfs"
+    def passed_through(self, *flags: str) -> Iterator[Path]:
+        point = self.home / f"bindfs{len(flags)}"
         point.mkdir(exist_ok=True)
-        self.run("bindfs", "-r", "--no-allow-other", self.export(), point)
+        self.run("bindfs", "-r", "--no-allow-other", *flags, self.export(), point)
         try:
             yield point
         finally:

@@ -34,6 +34,8 @@ Vaults = Callable[[int], Vault]
 SIZES = (1_000, 10_000, 100_000)
 RG = "rg -c 'piano river' self"
 FIRST = fact_path(0)
+# With these, bindfs too answers only opens and closes, and it judges and records nothing.
+ALL_CACHED = "kernel_cache,entry_timeout=9999,attr_timeout=9999"
 
 
 def span(duration: float) -> str:
@@ -57,7 +59,11 @@ def ratio(
 
 def reading(vaults: Vaults) -> None:
     for vault in map(vaults, SIZES):
-        with vault.mounted() as ours, vault.passed_through() as bindfs:
+        with (
+            vault.mounted() as ours,
+            vault.passed_through() as bindfs,
+            vault.passed_through("-o", ALL_CACHED) as cached,
+        ):
             for name, script, against_bindfs in (
                 ("cat", f"{CAT} >/dev/null", True),
                 ("rg", RG, True),
@@ -65,12 +71,12 @@ def reading(vaults: Vaults) -> None:
                 ("find", "find self", False),
                 ("stat", "find self -type f -print0 | xargs -0 stat -c %s", False),
             ):
-                trials = [shell(script, root) for root in (ours, bindfs, vault.export())]
+                trials = [shell(script, root) for root in (ours, bindfs, cached, vault.export())]
                 medians(*trials, runs=1)
-                mount, passthrough, disk = medians(*trials)
+                mount, passthrough, floor, disk = medians(*trials)
                 if against_bindfs:
-                    also = f", {mount / disk:.2g}× disk"
-                    ratio(f"Warm {name}", vault.size, mount, passthrough, "bindfs", 0.7, also)
+                    also = f", {mount / disk:.2g}× disk; floor {floor / passthrough:.2g}× bindfs"
+                    ratio(f"Warm {name}", vault.size, mount, passthrough, "bindfs", 0.4, also)
                 else:
                     ratio(f"Warm {name}", vault.size, mount, disk, "disk", 1.3)
 
