@@ -74,21 +74,25 @@ pub(super) fn with_own_group(file: &PolicyFile, who: &Member) -> Result<(PolicyF
         _ => {
             let ambiguous = *who == Member::Anyone && file.policy.group(&who.to_string()).is_some();
             ensure!(!ambiguous, "`anyone` is also a group's name — rename that group first");
-            let is_own = |group: &&Group| {
-                group.members.iter().eq([who])
-                    && (is_own_name(&group.name, who) || !matches!(who, Member::Id(_)))
-            };
-            let own = file.policy.groups.iter().find(is_own);
+            let own = file.policy.groups.iter().find(|group| is_own(group, who));
             own.map_or_else(|| editor.add_group(&own_name(who), [who]), |group| group.name.clone())
         }
     };
     Ok((editor.finish()?, name))
 }
 
+/// Whether `group` holds the rules that are made for `who`.
+pub fn is_own(group: &Group, who: &Member) -> bool {
+    match who {
+        Member::Group(name) => group.name == *name,
+        Member::Id(_) => group.members.iter().eq([who]) && is_own_name(&group.name, who),
+        _ => group.members.iter().eq([who]),
+    }
+}
+
 /// The id that `group` is the own group of, if any.
 pub fn made_for(group: &Group) -> Option<&Requester> {
-    let only = group.members.first().filter(|_| group.members.len() == 1)?;
-    only.id().filter(|_| is_own_name(&group.name, only))
+    group.members.first().filter(|first| is_own(group, first))?.id()
 }
 
 /// `name`, or else `name-2` and so on.

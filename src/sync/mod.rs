@@ -21,6 +21,7 @@ mod withhold;
 use anyhow::{Result, anyhow, bail};
 use device::{formats, membership};
 use doss_engine::vault::check::{self, Checked};
+use doss_engine::vault::lint::exposure;
 use doss_engine::vault::{Vault, drafts, sync_markers};
 use doss_gate::diagnostic::{Code, Diagnostic};
 use git::lock::SyncLock;
@@ -75,6 +76,14 @@ impl Outcome {
     pub fn faults(&self) -> Vec<&Diagnostic> {
         let problems = self.checked.iter().flat_map(|checked| &checked.problems);
         problems.filter(|problem| problem.is_error()).collect()
+    }
+
+    /// Its own, and those about the vault as it now stands.
+    pub fn all_warnings(&self) -> Vec<String> {
+        let mut all = self.warnings.clone();
+        all.extend(self.checked.iter().flat_map(lost_folder_grants));
+        all.extend(self.checked.iter().flat_map(|it| exposure::possible_leaks(&it.problems)));
+        all
     }
 }
 

@@ -1,7 +1,10 @@
 //! Opens the owner's browser, without showing the secret address in the list of processes.
 
 use std::env;
+use std::fs::DirBuilder;
 use std::io::Write;
+use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
@@ -22,13 +25,16 @@ pub fn open(address: &str) -> Result<Option<NamedTempFile>> {
     };
     // No sandbox can see this folder.
     let folder = BaseDir::state()?.current;
-    std::fs::create_dir_all(&folder)?;
+    DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
     let mut file = tempfile::Builder::new().prefix("ui-").suffix(".html").tempfile_in(folder)?;
     file.write_all(layout::forward(address).0.as_bytes())?;
-    let mut command = Command::new(&program);
+    // By custom `BROWSER` is a list of commands, in which `%s` stands for the address.
+    let words = shlex::split(program.split(':').next().unwrap_or_default()).unwrap_or_default();
+    let mut command = Command::new(words.first().unwrap_or(&program));
+    command.args(words.iter().skip(1).filter(|word| *word != "%s"));
     command.arg(file.path()).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
     // In a group of its own, so that Ctrl-C does not close the owner's browser.
-    std::os::unix::process::CommandExt::process_group(&mut command, 0);
+    command.process_group(0);
     let mut browser = command.spawn().with_context(|| format!("cannot run {program}"))?;
     std::thread::spawn(move || browser.wait());
     Ok(Some(file))

@@ -4,8 +4,9 @@ use doss_engine::vault::Sealed;
 use maud::{DOCTYPE, Markup, html};
 
 use super::pages::{self, Page};
-use super::widgets::{callout, prose, some_of};
+use super::widgets::{callout, hidden, prose, some_of};
 use super::{Notice, Ui};
+use crate::sync::outgoing::narrowing;
 
 /// A page with a `stamp` follows the vault.
 pub fn page(ui: &Ui, page: &Page, stamp: Option<&str>, notice: Notice, body: Markup) -> Markup {
@@ -36,6 +37,13 @@ pub fn page(ui: &Ui, page: &Page, stamp: Option<&str>, notice: Notice, body: Mar
                     (some_of(&causes, 5, |cause| html! { p { (prose(&cause.to_string())) } }))
                 }
             }
+            @if narrowing::is_unsent(&ui.vault).unwrap_or(false) {
+                form.callout.warning.actions method="post" action="devices" {
+                    (hidden([("token", &*ui.guard.form_token), ("back", "devices")]))
+                    "A revocation has not been sent, so other devices do not obey it yet."
+                    button name="send" value="yes" { "Send it now" }
+                }
+            }
             (body)
         }
     };
@@ -44,11 +52,13 @@ pub fn page(ui: &Ui, page: &Page, stamp: Option<&str>, notice: Notice, body: Mar
 
 /// `back` leads to the page on which an edit was refused.
 pub fn failure(error: &anyhow::Error, back: Option<&str>) -> Markup {
+    // A field has the name of the flag that it stands for.
+    let message = format!("{error:#}").replace("--since", "Since").replace("--until", "Until");
     html! {
         div.callout.warning role="alert" {
             @match error.downcast_ref() {
-                Some(Sealed(_)) => p { "This needs a policy without faults. Mend it first." },
-                None => p { (prose(&format!("{error:#}"))) },
+                Some(Sealed(_)) => p { "This page comes back once that is mended." },
+                None => p { (prose(&message)) },
             }
         }
         @if let Some(back) = back { p { a.button href=(back) { "Look at it again" } } }
@@ -60,6 +70,7 @@ pub fn locked() -> Markup {
         main #locked .empty {
             h1 { "This page is locked" }
             p { (prose("The address that `doss ui` prints lets in one browser, once.")) }
+            p { "If you have not opened it before, someone else may have." }
             p { (prose("Stop it with Ctrl-C and run `doss ui` again for a new address.")) }
         }
     };

@@ -22,7 +22,7 @@ pub fn stamp(ui: &Ui, follows_reads: bool) -> String {
         folders.extend([ledger::FOLDER, ledger::JOURNALS]);
     }
     let mounts = BaseDir::state().map(|state| state.current.join("mounts"));
-    // No file in these is edited, but for the journal.
+    // A folder changes when a file comes, goes or is replaced. Only the journal grows in place.
     let places = folders.into_iter().map(|folder| ui.vault.path().join(folder)).chain(mounts);
     let journal = follows_reads.then(|| ui.vault.path().join(ledger::JOURNAL));
     places.chain(journal).for_each(|place| last_change(&place).hash(&mut hasher));

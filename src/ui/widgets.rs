@@ -4,8 +4,8 @@ use doss_engine::vault::requests::escape;
 use doss_gate::policy::Level;
 use doss_gate::requester::Requester;
 use doss_gate::topic::Topic;
-use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp, civil};
 use maud::{Markup, html};
 
 use super::Ui;
@@ -75,7 +75,8 @@ pub fn people<T: ToString>(ids: &[T]) -> Markup {
 
 /// Leads to the fact's versions and readers.
 pub fn fact(topic: &str) -> Markup {
-    html! { a href=(link("fact", [("topic", topic)])) { (name(topic)) } }
+    let typed = Topic::of_folder(topic).as_rule();
+    html! { a href=(link("fact", [("topic", &*typed)])) { (name(topic)) } }
 }
 
 pub fn scope(topic: &Topic) -> Markup {
@@ -124,6 +125,20 @@ pub fn count(count: usize, one: &str, many: &str) -> String {
 pub fn time(instant: Timestamp) -> Markup {
     let local = instant.to_zoned_datetime(TimeZone::system());
     html! { time datetime=(instant) { (local.strftime("%-d %b %Y, %H:%M")) } }
+}
+
+/// When something ends. Midnight is told as the day that it closes.
+pub fn end(instant: Timestamp) -> Markup {
+    match instant.to_zoned_datetime(TimeZone::system()).time() == civil::Time::midnight() {
+        true => html! { "the end of " time { (last_day(instant).strftime("%-d %b %Y")) } },
+        false => time(instant),
+    }
+}
+
+/// Of something that ends at `instant`.
+pub fn last_day(instant: Timestamp) -> civil::Date {
+    let last = instant.checked_sub(SignedDuration::from_secs(1)).unwrap_or(instant);
+    TimeZone::system().to_datetime(last).date()
 }
 
 pub fn hidden<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> Markup {

@@ -48,11 +48,15 @@ const screens = {
     assert.match(read("self/profile/dietary.md"), /Vegan since May/);
 
     await card(page, "kordi:mei").press("j");
+    doss(["requests", "add", "--for", "kordi:mei", "--", "Another."]);
+    await sees(page, "Another.");
     for (const key of "xjx") await page.keyboard.press(key);
     assert.ok(await page.getByRole("button", { name: "Reject selected" }).isDisabled());
     await press(page, "Approve selected");
     await sees(page, "✓ seen: profile/music, profile/pets");
 
+    await page.locator(".card", { hasText: "Another." }).press("r");
+    await sees(page, "✓ dropped");
     await follow(page, "Grant something");
     await page.getByLabel("A fact or a folder").fill("profile/address");
     await page.getByRole("radio", { name: /^full/ }).check();
@@ -80,7 +84,9 @@ const screens = {
     assert.equal(await page.locator(".theirs strong").innerText(), "Bold");
     assert.equal(await page.locator(".panes :is(img, a)").count(), 0);
 
+    write("self/work/raise.md", "Due in April. #pay\n");
     await follow(page, "Does not get");
+    await card(page, "work/raise").getByText("cut: #pay is only for family").waitFor();
     assert.match(
       await card(page, "work/salary").innerText(),
       /work\/salary: no.*Nothing.*182,000/s,
@@ -109,15 +115,23 @@ const screens = {
     assert.equal(await cell("friends: work").innerText(), "2 rough");
     await cell(`${PEDRO}: work/hours`).click();
     await page.getByRole("radio", { name: /^full/ }).check();
-    await page.getByLabel("Last day").fill("2099-01-31");
+    await page.getByLabel("Until").fill("2099-01-31");
     await page
-      .locator(".gains", { hasText: /pedro.*rough.*full until 1 Feb 2099.*hours/ })
+      .locator(".gains", { hasText: /pedro.*rough.*full until the end of 31 Jan 2099.*hours/ })
       .waitFor();
     assert.equal(level(PEDRO, "work/hours"), "rough");
     await press(page, "Save");
     await sees(page, "✓ saved policy.yaml");
     assert.match(await cell(`${PEDRO}: work/hours`).first().innerText(), /full\s+until/);
-    assert.match(read("policy.yaml"), /work\/hours: full until 2099-02-01T00:00:00Z/);
+    assert.match(read("policy.yaml"), /work\/hours: full until 2099-01-31/);
+
+    for (const word of ["never", "full", "no"]) {
+      await cell("colleagues: work/hours").click();
+      await page.locator(`[name=level][value=${word}][type=radio]`).check();
+      assert.equal(await page.getByLabel("Until").isVisible(), word === "full");
+      await press(page, "Save");
+      await cell("colleagues: work/hours").getByText(word, { exact: true }).waitFor();
+    }
 
     await cell("colleagues: #pay").click();
     await page.getByRole("checkbox", { name: "colleagues" }).check();
@@ -177,6 +191,10 @@ const screens = {
     await press(page, "Ask the remote now");
     await sees(page, "✓ asked the remote");
     assert.equal(await page.getByText("Has the latest revocation").count(), 2);
+
+    write("self/work/desk.md", "By the window.\n");
+    await press(page, "Sync this device");
+    await sees(page, "✓ synced");
 
     doss(["token", "create", "--for", PEDRO]);
     doss(["mount", "--for", PEDRO, view]);

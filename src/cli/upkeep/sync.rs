@@ -3,7 +3,6 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use doss_engine::vault::Vault;
-use doss_engine::vault::lint::exposure;
 
 use crate::owner::review::news;
 use crate::sync::{self, Outcome, Trigger, follow};
@@ -44,10 +43,8 @@ pub fn run(args: Args, place: &Path) -> Result<ExitCode> {
             withheld.len()
         );
     }
-    let Outcome { committed, has_remote, left_behind, exchange, mut warnings, checked, .. } =
-        outcome;
-    warnings.extend(checked.iter().flat_map(sync::lost_folder_grants));
-    warnings.extend(checked.iter().flat_map(|checked| exposure::possible_leaks(&checked.problems)));
+    let warnings = outcome.all_warnings();
+    let Outcome { committed, has_remote, left_behind, exchange, checked, .. } = outcome;
     let news = checked.map(|checked| news::after_sync(&vault, checked)).unwrap_or_default();
     let synced = exchange.and_then(|()| {
         ensure!(faults == 0, "{faults} problem(s) found — changes to those files stay on this device until mended; the rest is synced");

@@ -2,6 +2,7 @@
 
 use doss_engine::vault::{FACTS, Vault};
 use doss_gate::decision::Gate;
+use doss_gate::diagnostic::Code;
 use doss_gate::fact::owners_copy::{OwnersCopy, Piece};
 use doss_gate::fact::{self, Fact};
 use doss_gate::names;
@@ -9,6 +10,7 @@ use doss_gate::policy::Level;
 use doss_gate::topic::Topic;
 
 use super::VaultState;
+use super::explain::{Explanation, Reason};
 use super::pieces::TagRuling;
 
 pub struct Marked {
@@ -25,7 +27,10 @@ impl VaultState {
         let (body, explanation) = (OwnersCopy::of(&file).text?, self.explain(gate, topic));
         let fact = Fact::parse(path, &file, &self.policy.reading).ok();
         let Some(fact) = fact.filter(|_| explanation.served_level() == Level::Full) else {
-            return Some(vec![Marked { text: body, cut_by: Some(explanation.why()) }]);
+            return Some(vec![Marked {
+                text: body,
+                cut_by: Some(self.why_not_all(topic, &explanation)),
+            }]);
         };
         let mark = |Piece { text, is_comment, tags }| {
             let refused = Vec::from_iter(tags.into_iter().filter(|tag| !gate.allows(tag)).cloned());
@@ -42,5 +47,21 @@ impl VaultState {
             is_alike
         });
         Some(marked)
+    }
+
+    /// Why a reader gets none of the body.
+    fn why_not_all(&self, topic: &Topic, explanation: &Explanation) -> String {
+        let mut faults = self.reading(topic).into_iter().flat_map(|it| &it.problems);
+        let refused = explanation.tags.iter().filter(|it| !it.allowed).map(ToString::to_string);
+        match explanation.reason {
+            Reason::Granted => "the rule gives only the rough value".into(),
+            Reason::Denied | Reason::Never => "the rule gives nothing".into(),
+            Reason::Tagged => Vec::from_iter(refused).join("; "),
+            Reason::Withheld(Code::WarnHeld) => "it is held until you review it".into(),
+            reason => match faults.find(|it| reason == Reason::Withheld(it.code)) {
+                Some(fault) => fault.to_string(),
+                None => reason.to_string(),
+            },
+        }
     }
 }

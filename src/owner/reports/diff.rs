@@ -3,7 +3,8 @@
 //! There may be a change for each requester and fact, so changes are held by cohort and class, and
 //! spelt out one requester at a time.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
 use anyhow::Result;
 use doss_engine::compare::{Cohort, Comparison, Someone};
@@ -61,6 +62,8 @@ pub struct Batch<'d> {
     pub who: Vec<&'d Someone>,
     classes: &'d [Vec<&'d Topic>],
     shifts: &'d [Shift<'d>],
+    /// Of its facts and of how each changes.
+    digest: u64,
 }
 
 /// What changes for one cohort in one class.
@@ -170,15 +173,33 @@ impl<'s> Diff<'s> {
 
     /// The same in short: it costs no more for many people and facts than for few.
     pub fn batches(&self, direction: Direction) -> Vec<Batch<'_>> {
-        let shifts = self.shifts.iter().map(|shifts| &shifts[direction as usize]);
-        let mut batches = Vec::from_iter(shifts.map(|shifts| Batch {
-            who: Vec::new(),
-            classes: &self.classes,
-            shifts,
-        }));
-        self.requesters.iter().for_each(|(who, cohort)| batches[*cohort].who.push(who));
-        batches.retain(|batch| !batch.shifts.is_empty());
+        let classes = Vec::from_iter(self.classes.iter().map(hash));
+        let digest = |Shift { class, difference, until, pieces, without }: &Shift| {
+            let Difference { from, to, starts } = difference;
+            let cut = Vec::from_iter(without.iter().map(|it| (it.first_line, it.last_line)));
+            hash((classes[*class], from, to, starts, until, pieces.to_string(), cut))
+        };
+        let of_cohort = |shifts: &[Vec<Shift>; 2]| {
+            hash(BTreeSet::from_iter(shifts[direction as usize].iter().map(digest)))
+        };
+        let digests = Vec::from_iter(self.shifts.iter().map(of_cohort));
+        let mut batches = BTreeMap::new();
+        for (who, cohort) in &self.requesters {
+            let (shifts, digest) = (&self.shifts[*cohort][direction as usize], digests[*cohort]);
+            let new = || Batch { who: Vec::new(), classes: &self.classes, shifts, digest };
+            batches.entry(digest).or_insert_with(new).who.push(who);
+        }
+        let mut batches = Vec::from_iter(batches.into_values().filter(|it| !it.shifts.is_empty()));
+        batches.sort_by_key(|batch| batch.who[0]);
         batches
+    }
+
+    /// Tells this list of changes from any other, within one program. 0 if it is empty.
+    pub fn digest(&self, direction: Direction) -> u64 {
+        let batches = self.batches(direction);
+        let all =
+            batches.iter().flat_map(|it| it.who.iter().map(|who| (who.id().as_str(), it.digest)));
+        if batches.is_empty() { 0 } else { hash(Vec::from_iter(all)) }
     }
 
     /// Everyone who gains or loses something.
@@ -211,6 +232,10 @@ impl<'s> Shift<'s> {
         let (pieces, without) = (self.pieces.clone(), self.without.clone());
         Change { requester, topic, from, to, starts, until, pieces, without }
     }
+}
+
+fn hash(value: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
 }
 
 /// Two gates with the same list decide alike.

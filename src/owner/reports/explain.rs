@@ -113,16 +113,6 @@ impl Explanation<'_> {
         if self.served { self.level } else { Level::No }
     }
 
-    /// The rule that decides, and what else keeps the fact back.
-    pub fn why(&self) -> String {
-        let rule = self.ruling.map_or(self.reason.to_string(), |by| by.to_string());
-        match self.reason {
-            reason if self.is_held_back() => format!("{reason}, despite {rule}"),
-            Reason::Lapsed => format!("lapsed: {rule}"),
-            _ => rule,
-        }
-    }
-
     /// The policy grants the fact, and something else keeps it back.
     pub fn is_held_back(&self) -> bool {
         self.level > Level::No && !self.served

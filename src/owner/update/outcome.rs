@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 use doss_engine::vault::Vault;
-use doss_gate::diagnostic::Diagnostic;
+use doss_gate::diagnostic::{Code, Diagnostic};
 use doss_gate::policy::{self, Policy};
 use jiff::Timestamp;
 
@@ -50,10 +50,10 @@ impl Effect {
 
     /// What `doss check` says now, and did not before.
     pub fn new_problems(&self) -> Vec<Diagnostic> {
-        // Lines move in an edit, and some messages name one.
+        // Lines move in an edit, and some messages name one. A hold names its readers, who change.
         let gist = |problem: &Diagnostic| {
             let message = problem.message.split(policy::PATH).next().map(str::to_owned);
-            (problem.code, problem.path.clone(), message)
+            (problem.code, problem.path.clone(), message.filter(|_| problem.code != Code::WarnHeld))
         };
         let known: HashSet<_> = self.before.problems(self.now).iter().map(gist).collect();
         let mut problems = self.after.problems(self.now);

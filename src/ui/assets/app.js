@@ -6,6 +6,8 @@ const POLL_MS = 1000;
 
 /** The page as the server last sent it. */
 let shown = document.querySelector("main")?.innerHTML;
+/** @type {HTMLElement | null} A newer page that waits until this one is no longer in use. */
+let newer = null;
 
 /** @type {(selector: string, root?: ParentNode) => HTMLElement[]} */
 const all = (selector, root = document) => Array.from(root.querySelectorAll(selector));
@@ -44,17 +46,20 @@ function isInUse() {
 function replace(main, next) {
   const [before, focusable] = [itemIds(), "a, button, input, summary, article"];
   const focused = all(focusable, main).findIndex((element) => element.matches(":focus"));
+  const card = document.activeElement?.closest("[data-item]")?.id;
   const hasOtherItems = itemIds(next).join() !== before.join();
   for (const item of all("[data-item]", next)) {
     item.classList.toggle("arrived", !before.includes(item.id));
   }
   main.replaceChildren(...Array.from(next.childNodes));
-  if (hasOtherItems) {
-    main.inert = true;
-    setTimeout(() => main.removeAttribute("inert"), SETTLING_MS);
-  } else {
-    all(focusable, main)[focused]?.focus({ preventScroll: true });
+  for (const button of hasOtherItems ? inputs("[data-item] button") : []) {
+    button.disabled = true;
+    setTimeout(() => button.removeAttribute("disabled"), SETTLING_MS);
   }
+  const same = hasOtherItems
+    ? card && document.getElementById(card)
+    : all(focusable, main)[focused];
+  if (same) same.focus({ preventScroll: !hasOtherItems });
   showSelection();
 }
 
@@ -72,15 +77,16 @@ async function follow(main) {
     const next = hasStopped || response.status === 204 ? null : await mainOf(response);
     // A page that is slow to make is made less often.
     pause = Math.max(POLL_MS, 3 * (performance.now() - started));
-    if (!next || address !== location.href) continue;
-    main.dataset.stamp = next.dataset.stamp;
-    if (next.innerHTML === shown) continue;
-    const mustWait = isInUse();
-    show("changed", mustWait);
-    if (!mustWait) {
-      shown = next.innerHTML;
-      replace(main, next);
+    if (next && address === location.href) {
+      main.dataset.stamp = next.dataset.stamp;
+      newer = next.innerHTML === shown ? null : next;
     }
+    if (newer && !isInUse()) {
+      shown = newer.innerHTML;
+      replace(main, newer);
+      newer = null;
+    }
+    show("changed", newer !== null);
   }
 }
 
@@ -98,7 +104,7 @@ async function preview(form) {
   const address = location.href;
   const next = await mainOf(await fetch(address, { headers: { "doss-stamp": "none" } }));
   if (!next || address !== location.href) return;
-  shown = next.innerHTML;
+  [shown, newer] = [next.innerHTML, null];
   show("changed", false);
   place?.replaceChildren(...Array.from(next.querySelector("#preview")?.childNodes ?? []));
 }
@@ -154,6 +160,10 @@ if (main?.id === "locked") {
   localStorage.page = new URL("review", location.href).pathname;
   if (main.dataset.stamp) follow(main);
   document.addEventListener("keydown", onKey);
+  // Saving a revocation waits for the remote.
+  document.addEventListener("submit", (event) =>
+    event.submitter?.setAttribute("aria-busy", "true"),
+  );
   document.addEventListener("click", (event) => {
     // The second click of a pair would fall on whatever the first one brought up.
     const isRepeat = event.detail > 1 && event.target instanceof HTMLButtonElement;

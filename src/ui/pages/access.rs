@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use doss_engine::vault::Sealed;
 use doss_gate::decision::Gate;
 use doss_gate::policy::member::Member;
 use doss_gate::policy::{Level, Policy};
@@ -51,18 +52,16 @@ pub fn show(ui: &Ui, params: &Params) -> Result<Markup> {
     let state = VaultState::served_now(&ui.vault)?;
     let (policy, topics) = (&state.policy, state.topics(None));
     if policy.groups.is_empty() {
+        ensure!(state.seal.is_empty(), Sealed(state.seal.clone()));
         return Ok(html! {
             (tabs("access"))
-            @if state.seal.is_empty() {
-                p.empty {
-                    "There are no groups, so nobody gets anything. " a href="groups" {
-                        "Make the first one."
-                    }
-                }
+            p.empty {
+                "There are no groups, so nobody gets anything. "
+                a href="groups" { "Make the first one." }
             }
         });
     }
-    let (rows, everyone) = (rows(&topics, params), who(policy, params));
+    let (rows, everyone) = (rows(&state, &topics, params), who(policy, params));
     let (across, down) =
         (params.window("column", COLUMNS, everyone.len()), params.window("from", ROWS, rows.len()));
     let now = Timestamp::now();
@@ -70,7 +69,10 @@ pub fn show(ui: &Ui, params: &Params) -> Result<Markup> {
         Vec::from_iter(across.of(&everyone).iter().filter_map(|it| column(policy, it, now)));
     let tags = tags::uses(policy, tags::counts(&ui.vault)?);
     let of_tags = params.window("tags", TAGS, tags.len());
-    let back = params.here();
+    let (back, unfolded) = (params.here(), policy.group(params.text("group")));
+    let is_member = |Column { who, .. }: &Column| {
+        unfolded.zip(who.id()).is_some_and(|(group, id)| policy.is_in(id, group))
+    };
     Ok(html! {
         (tabs("access"))
         form.toolbar action="access" {
@@ -78,8 +80,11 @@ pub fn show(ui: &Ui, params: &Params) -> Result<Markup> {
             (field(params, "who", "Groups or people named", "any"))
             button { "Filter" }
         }
+        @if columns.is_empty() { (widgets::empty("No group or person matches.")) }
+        @if rows.is_empty() { (widgets::empty("No fact matches.")) }
         (across.pager("Columns"))
-        div.sheet { table.matrix {
+        div.sheet hidden[columns.is_empty()] { table.matrix {
+            colgroup { col; @for column in &columns { col.member[is_member(column)]; } }
             thead { tr {
                 th scope="col" { "Facts" }
                 @for column in &columns { th scope="col" { (column_head(policy, column, params)) } }
@@ -114,8 +119,8 @@ pub fn show(ui: &Ui, params: &Params) -> Result<Markup> {
     })
 }
 
-/// The unfolded tree, or else the facts that match the filter.
-fn rows<'s>(topics: &'s [&'s Topic], params: &Params) -> Vec<Row<'s>> {
+/// The unfolded tree and the rules that wait for a fact, or else the facts that match the filter.
+fn rows<'s>(state: &VaultState, topics: &'s [&'s Topic], params: &Params) -> Vec<Row<'s>> {
     if let Some(wanted) = params.get("find").map(Topic::of_folder) {
         let found = topics.chunks(1).filter(|it| it[0].as_str().contains(wanted.as_str()));
         return found
@@ -124,6 +129,9 @@ fn rows<'s>(topics: &'s [&'s Topic], params: &Params) -> Vec<Row<'s>> {
     }
     let mut rows = vec![Row { topic: Topic::everything(), facts: topics, depth: 0, is_open: None }];
     unfold(topics, 0, &params.all("open").collect(), &mut rows);
+    let ruled = BTreeSet::from_iter(state.policy.rules().map(|(_, topic, _)| topic));
+    let waiting = ruled.into_iter().filter(|it| !it.is_everything() && !state.covers(it));
+    rows.extend(waiting.map(|it| Row { topic: it.clone(), facts: &[], depth: 0, is_open: None }));
     rows
 }
 
@@ -158,14 +166,22 @@ fn who(policy: &Policy, params: &Params) -> Vec<Member> {
     if let Some(wanted) = params.get("who").map(str::to_lowercase) {
         let groups = groups.filter(|who| who.id().is_none());
         let all = groups.chain(policy.requesters().cloned().map(Member::Id));
-        return all.filter(|who| who.to_string().to_lowercase().contains(&wanted)).collect();
+        let mut found =
+            Vec::from_iter(all.filter(|who| who.to_string().to_lowercase().contains(&wanted)));
+        // Someone whom no group lists can be given something too.
+        found.extend(params.text("who").parse().ok().filter(|_| found.is_empty()).map(Member::Id));
+        return found;
     }
-    let with_people = |who: Member| {
-        let unfolded = policy.group(&who.to_string()).filter(|it| it.name == params.text("group"));
-        let people = unfolded.into_iter().flat_map(|group| policy.members_of(group));
-        [who].into_iter().chain(people.filter(|member| member.id().is_some()).cloned())
-    };
-    groups.flat_map(with_people).collect()
+    let unfolded = policy.group(params.text("group"));
+    let mut people = unfolded.map(|group| policy.members_of(group)).unwrap_or_default();
+    people.retain(|member| member.id().is_some());
+    let mut columns = Vec::new();
+    for who in groups.filter(|who| !people.contains(who)) {
+        let is_unfolded = who.to_string() == params.text("group");
+        columns.push(who);
+        columns.extend(people.iter().filter(|_| is_unfolded).copied().cloned());
+    }
+    columns
 }
 
 fn column<'s>(policy: &'s Policy, who: &Member, now: Timestamp) -> Option<Column<'s>> {
@@ -204,7 +220,8 @@ fn row_head(Row { topic, facts, is_open, .. }: &Row, params: &Params) -> Markup 
             None if topic.is_everything() => {
                 "Everything " small { (count(facts.len(), "fact", "facts")) }
             }
-            None => a.leaf href=(link("fact", [("topic", own)])) { (name(label)) },
+            None if facts.is_empty() => { (name(topic)) " " small { "no fact yet" } }
+            None => a href=(link("fact", [("topic", &*topic.as_rule())])) { (name(label)) },
             Some(is_open) => {
                 @let others = params.pairs().filter(|pair| *pair != ("open", own));
                 @let toggled = link("access", others.chain((!is_open).then_some(("open", own))));
@@ -228,10 +245,9 @@ fn cell(state: &VaultState, row: &Row, column: &Column, tally: [usize; 3], back:
         [(level, _)] => Some(level.as_str()),
         _ => None,
     };
-    let own_rule = explanation.ruling.filter(|by| {
-        by.topic == topic && (by.group.name == who || by.group.members.iter().eq([&column.who]))
-    });
-    let scope = if topic.is_everything() { "*" } else { topic.as_str() };
+    let own_rule =
+        explanation.ruling.filter(|by| by.topic == topic && group::is_own(by.group, &column.who));
+    let scope = &*topic.as_rule();
     let cut =
         BTreeSet::from_iter(explanation.tags.iter().filter(|it| !it.allowed).map(|it| &it.tag));
     html! {
@@ -251,7 +267,7 @@ fn cell(state: &VaultState, row: &Row, column: &Column, tally: [usize; 3], back:
             @for tag in cut.iter().filter(|_| explanation.served) {
                 small { "without " (name(tag)) }
             }
-            @if let Some(end) = explanation.until { small { "until " (widgets::time(end)) } }
+            @if let Some(end) = explanation.until { small { "until " (widgets::end(end)) } }
         }
     }
 }

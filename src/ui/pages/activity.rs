@@ -97,7 +97,7 @@ fn reads(Activity { days, people, latest, earlier }: &Activity, params: &Params)
             }
             (window.pager("People"))
         }
-        div.sheet { table {
+        div.sheet { table.list {
             thead { tr { th { "When" } th { "Who" } th { "Fact" } th { "Level" } th { "Device" } } }
             @for read in latest {
                 tr {
@@ -132,7 +132,7 @@ pub fn outdated(ui: &Ui, params: &Params) -> Result<Markup> {
         @if items.is_empty() {
             (widgets::empty("✓ Nobody's last read is of a text that has changed since."))
         } @else {
-            div.sheet { table {
+            div.sheet { table.list {
                 thead {
                     tr {
                         th { "Changed or gone since it was read" }

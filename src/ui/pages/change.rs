@@ -11,13 +11,15 @@ use doss_engine::vault::requests::{self, Request};
 use doss_engine::vault::{Sealed, rules};
 use doss_gate::decision::Gate;
 use doss_gate::policy::member::Member;
-use doss_gate::policy::{self, Policy};
+use doss_gate::policy::terms::Terms;
+use doss_gate::policy::{self, Level, Policy};
 use doss_gate::text;
 use jiff::Timestamp;
 use maud::{Markup, html};
 
 use super::effect;
 use crate::edit::grant::Grant;
+use crate::edit::group;
 use crate::owner::assistant::recall::Recall;
 use crate::owner::reports::diff::Direction;
 use crate::owner::reports::lines;
@@ -25,14 +27,12 @@ use crate::owner::update::change::{Change, Draft};
 use crate::owner::update::outcome::{Effect, Outcome};
 use crate::owner::update::typed;
 use crate::ui::params::Params;
-use crate::ui::widgets::{self, badge, callout, field, heading, hidden, name, prose};
+use crate::ui::widgets::{self, badge, callout, field, heading, hidden, name};
 use crate::ui::{Notice, Ui, layout};
 
 /// The keys that describe a change.
-const KEYS: [&str; 12] = [
-    "who", "topic", "level", "until", "lift", "tag", "rule", "only", "group", "add", "remove",
-    "request",
-];
+const KEYS: [&str; 11] =
+    ["who", "topic", "level", "until", "tag", "rule", "only", "group", "add", "remove", "request"];
 const MOST_OFFERED: usize = 40;
 const STALE: &str = "Nothing was saved, since the vault has changed since this page showed it.";
 
@@ -63,11 +63,11 @@ pub fn show(ui: &Ui, params: &Params) -> Result<Markup> {
 pub fn save(ui: &Ui, form: &Params) -> Result<Notice> {
     let request = request(ui, form)?;
     let Some(change) = described(ui, form, request.as_ref())? else { bail!(STALE) };
-    // New facts make a grant give more than was shown. A revocation does not wait for this.
+    // Other facts make a grant give what was not shown. A revocation does not wait for this.
     if form.text("gains") != "0" {
         let Outcome { old, new, now, .. } = change.make(&ui.vault, true, |_| Ok(()))?;
         let gains =
-            Effect::of(&ui.vault, old.policy, new.policy, now)?.diff().count(Direction::Widening);
+            Effect::of(&ui.vault, old.policy, new.policy, now)?.diff().digest(Direction::Widening);
         ensure!(gains.to_string() == form.text("gains"), STALE);
     }
     let outcome = change.make(&ui.vault, false, |draft| {
@@ -126,8 +126,9 @@ fn described(ui: &Ui, params: &Params, request: Option<&Request>) -> Result<Opti
         Some("never") => Change::Revoke { who, topic },
         Some("unset") => Change::Unset { who, topic },
         Some(level) => {
-            let lift_never = params.get("lift").is_some();
-            Change::Grant(Grant { who, topic, terms: terms(level)?, lift_never })
+            let terms = if level == "no" { Terms::Always(Level::No) } else { terms(level)? };
+            // The page says that this undoes their revocation, and shows who gains by it.
+            Change::Grant(Grant { who, topic, terms, lift_never: true })
         }
     }))
 }
@@ -143,6 +144,7 @@ fn preview(ui: &Ui, params: &Params, change: &Change) -> Result<Markup> {
     let edit = lines::compare(Some(&before?), &after?)?;
     let effect = Effect::of(&ui.vault, old.policy, new.policy, now)?;
     let (diff, back) = (effect.diff(), params.address("back"));
+    let gains = diff.digest(Direction::Widening).to_string();
     let mut warnings = slips.clone();
     warnings.extend(effect.new_problems().iter().map(ToString::to_string));
     Ok(html! {
@@ -156,9 +158,9 @@ fn preview(ui: &Ui, params: &Params, change: &Change) -> Result<Markup> {
         } @else {
             p { code { (policy::PATH) } " already says so." }
         }
-        form.actions method="post" action="change" data-item #{ "change-" (shown) } {
+        form.actions method="post" action="change" data-item #{ (shown) "-" (gains) } {
             (widgets::edit_fields(ui, params, &back)) (params.carry(&KEYS))
-            (hidden([("shown", &*shown), ("gains", &diff.count(Direction::Widening).to_string())]))
+            (hidden([("shown", &*shown), ("gains", &*gains)]))
             @if is_changed || params.get("request").is_some() {
                 @if slips.is_empty() {
                     button.primary { "Save" }
@@ -191,11 +193,14 @@ fn grant_options(params: &Params) -> Markup {
     }
 }
 
-fn end_field(params: &Params) -> Markup {
+/// Until the owner has chosen, it shows the `present` end, so that none is dropped unawares.
+fn end_field(params: &Params, present: Option<Timestamp>) -> Markup {
+    let present = present.filter(|end| params.get("level").is_none() && *end > Timestamp::now());
+    let day = present.map_or(params.text("until").into(), |end| widgets::last_day(end).to_string());
     html! {
         label.field {
-            span { "Last day of the grant, if it ends" }
-            input type="date" name="until" value=(params.text("until"));
+            span { "Until (its last day), if it ends" }
+            input type="date" name="until" value=(day);
         }
     }
 }
@@ -226,17 +231,26 @@ fn rule_choices(policy: &Policy, params: &Params) -> Result<Markup> {
             gate.as_ref().map_or("", |_| "No rule applies now, so they get nothing of it.").into()
         }
     };
-    let has_rule =
-        gate.iter().flat_map(|gate| gate.groups()).any(|it| it.rules.contains_key(&topic));
+    let mut own = policy.groups.iter().filter(|it| group::is_own(it, &who));
+    let has_rule = own.any(|it| it.rules.contains_key(&topic));
     let fields = html! {
         fieldset.options aria-label="Level" {
             (grant_options(params))
+            @if matches!(who, Member::Group(_)) {
+                (option(
+                    params,
+                    "level",
+                    "no",
+                    badge("no"),
+                    "Nothing, unless another group gives it",
+                ))
+            }
             (option(
                 params,
                 "level",
                 "never",
                 badge("never"),
-                "Nothing, whatever their other groups give",
+                "Nothing from now on, whatever other groups give",
             ))
             @if has_rule {
                 (option(
@@ -248,12 +262,9 @@ fn rule_choices(policy: &Policy, params: &Params) -> Result<Markup> {
                 ))
             }
         }
-        (end_field(params))
-        @if ruling.is_some_and(|by| by.is_never()) {
-            label.check {
-                input type="checkbox" name="lift" checked[params.get("lift").is_some()];
-                (prose("Undo their revocation (`--lift-never`)"))
-            }
+        (end_field(params, ruling.and_then(|by| by.rule.terms.end())))
+        @if ruling.is_some_and(|by| by.is_never() && group::is_own(by.group, &who)) {
+            p.bad { "Any other choice than never undoes their revocation." }
         }
     };
     Ok(html! {
@@ -338,7 +349,7 @@ fn answer_choices(ui: &Ui, request: &Request, params: &Params) -> Result<Markup>
             }
         }
         fieldset.options aria-label="Level" { (grant_options(params)) }
-        (end_field(params))
+        (end_field(params, None))
     };
     Ok(html! {
         (heading(

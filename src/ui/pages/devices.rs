@@ -12,8 +12,7 @@ use crate::sync::device::overview::{self, Row};
 use crate::sync::device::receipts::Standing;
 use crate::sync::device::{formats, membership};
 use crate::sync::encrypted::roster::Role;
-use crate::sync::follow;
-use crate::sync::outgoing::narrowing;
+use crate::sync::{self, Trigger, follow};
 use crate::ui::params::Params;
 use crate::ui::widgets::{self, callout, empty, name, prose, time};
 use crate::ui::{Notice, Ui, layout};
@@ -45,6 +44,11 @@ pub fn act(ui: &Ui, form: &Params) -> Result<Notice> {
         mounts::end(ui, pid)
     } else if form.get("send").is_some() {
         Ok(Delivery::send(&ui.vault).into())
+    } else if form.get("sync").is_some() {
+        let outcome = sync::sync_restoring_key(&ui.vault, Trigger::Command)?;
+        let mut warnings = outcome.all_warnings();
+        warnings.extend(outcome.blocking.iter().map(|fault| format!("not synced: {fault}")));
+        outcome.exchange.map(|()| Notice { warnings, ..Notice::of("✓ synced") })
     } else if form.get("fetch").is_some() {
         follow::catch_up(&ui.vault, Duration::ZERO).map(|()| Notice::of("✓ asked the remote"))
     } else {
@@ -70,13 +74,6 @@ fn devices(ui: &Ui, params: &Params) -> Result<Markup> {
     let window = params.window("devices", PAGE_SIZE, rows.len());
     Ok(html! {
         (callout("warning", &Vec::from_iter(problems.iter().map(ToString::to_string))))
-        @if narrowing::is_unsent(&ui.vault)? {
-            form.callout.warning.actions method="post" action="devices" {
-                (widgets::edit_fields(ui, params, &params.here()))
-                "A revocation has not been sent, so other devices still serve what it takes away."
-                button name="send" value="yes" { "Send it now" }
-            }
-        }
         @if !rows.is_empty() {
             div.sheet { table.list {
                 @for row @ Row { device, is_this, member, .. } in window.of(&rows) {
@@ -107,13 +104,14 @@ fn devices(ui: &Ui, params: &Params) -> Result<Markup> {
         @if follow::has_remote(&ui.vault) {
             form.actions method="post" action="devices" {
                 (widgets::edit_fields(ui, params, &params.here()))
+                button name="sync" value="yes" { "Sync this device" }
                 button name="fetch" value="yes" { "Ask the remote now" }
-                span.faint { "This is as last fetched." }
+                span.faint { "The list is as last fetched." }
             }
         } @else {
             p.faint {
                 (prose(
-                    "The vault has no remote, so no other device serves it. `doss remote` adds one.",
+                    "The vault has no remote, so only this device serves it. See `doss remote`.",
                 ))
             }
         }

@@ -66,9 +66,9 @@ fn batch(batch: &Batch) -> Markup {
 fn levels(Change { from, to, starts, until, pieces, without, .. }: Change) -> Markup {
     let without = Pieces { parts: without, comments: false };
     html! {
-        @if pieces.is_empty() { (level(from)) " → " (level(to)) } @else { (name(&pieces)) " of" }
+        @if pieces.is_empty() { (level(from)) " → " (level(to)) } @else { (name(&pieces)) }
         @if let Some(starts) = starts { " from " (time(starts)) }
-        @if let Some(until) = until { " until " (time(until)) }
+        @if let Some(until) = until { " until " (widgets::end(until)) }
         @if !without.is_empty() { ", without " (name(&without)) }
     }
 }

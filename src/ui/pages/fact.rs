@@ -25,7 +25,7 @@ pub fn show(ui: &Ui, params: &Params) -> Result<Markup> {
         ))
         p.actions {
             a.button href=(link("access", [("find", topic.as_str())])) { "Who gets it" }
-            a.button href=(link("activity", [("topic", topic.as_str())])) { "Every read" }
+            a.button href=(link("activity", [("topic", &*topic.as_rule())])) { "Every read" }
         }
         @for at in window.range.clone() { (card(&versions[at], at == 0)?) }
         @if versions.is_empty() {

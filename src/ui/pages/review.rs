@@ -2,6 +2,7 @@
 
 use anyhow::{Result, bail, ensure};
 use doss_engine::vault::acknowledged::item_id;
+use doss_gate::topic::Topic;
 use maud::{Markup, html};
 
 use crate::owner::reports::{VaultState, lines};
@@ -42,10 +43,6 @@ pub fn show(ui: &Ui, params: &Params) -> Result<Markup> {
             (bulk(&fields, Some(items).filter(|_| chosen.is_some() || kinds.len() == 1)))
             @for item in window.of(items) { (card(&review, item, params, &fields)) }
             (window.pager("Items"))
-            p.keys {
-                kbd { "j" } kbd { "k" } " move " kbd { "x" } " select "
-                kbd { "a" } " approve " kbd { "r" } " reject"
-            }
         }
     })
 }
@@ -130,6 +127,10 @@ fn bulk(fields: &Markup, of_one_kind: Option<&[Item]>) -> Markup {
                 button name="decision" value="approve" { "Approve selected" }
                 button name="decision" value="reject" { "Reject selected" }
             }
+            p.keys {
+                kbd { "j" } kbd { "k" } " move " kbd { "x" } " select "
+                kbd { "a" } " approve " kbd { "r" } " reject"
+            }
             @if let Some(items @ [first, _, ..]) = of_one_kind {
                 details.confirm {
                     summary { "Decide all " (widgets::number(items.len())) "…" }
@@ -149,7 +150,8 @@ fn bulk(fields: &Markup, of_one_kind: Option<&[Item]>) -> Markup {
 }
 
 fn card(review: &Review, item: &Item, params: &Params, fields: &Markup) -> Markup {
-    let passages = review.passages(item).and_then(|all| all.iter().map(passage).collect());
+    let passages =
+        review.passages(item).and_then(|all| all.iter().map(|it| passage(item, it)).collect());
     let passages: Result<Vec<_>> = passages;
     let fitting = Vec::from_iter(decisions(item).map(|(value, _)| value)).join(" ");
     let topic = item.topic.as_deref().unwrap_or_default();
@@ -164,6 +166,7 @@ fn card(review: &Review, item: &Item, params: &Params, fields: &Markup) -> Marku
                     @match &item.subject {
                         Subject::Visible { .. } => (widgets::fact(topic)),
                         Subject::Request { request, .. } => (widgets::name(&request.requester)),
+                        Subject::Property { property, .. } => { (widgets::name(property)) ":" }
                         _ => (widgets::name(topic)),
                     }
                 }
@@ -197,7 +200,7 @@ fn card(review: &Review, item: &Item, params: &Params, fields: &Markup) -> Marku
 
 /// A decision that needs a change to the policy leads to that.
 fn buttons(item: &Item, back: &str) -> Markup {
-    let topic = item.topic.as_deref().unwrap_or_default();
+    let topic = &*Topic::of_folder(item.topic.as_deref().unwrap_or_default()).as_rule();
     html! {
         @if item.kind == Kind::Request {
             @let answer = [("request", &*item.id), ("back", back)];
@@ -229,11 +232,17 @@ fn who_they_are(kind: Kind) -> &'static str {
     }
 }
 
-fn passage(Passage { level, readers, before, after }: &Passage) -> Result<Markup> {
+fn passage(item: &Item, Passage { level, readers, before, after }: &Passage) -> Result<Markup> {
     Ok(html! {
         div.label {
-            (widgets::level(*level))
-            @if !readers.is_empty() { " for " (widgets::name(name_some(readers))) }
+            @if matches!(item.subject, Subject::Property { .. }) {
+                "The note as you typed it. Each reader would get what their rules give."
+            } @else {
+                (widgets::level(*level))
+                @if !readers.is_empty() && *readers != item.readers {
+                    " for " (widgets::name(name_some(readers)))
+                }
+            }
         }
         (widgets::lines(&lines::compare(before.as_deref(), after)?))
     })

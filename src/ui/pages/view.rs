@@ -5,11 +5,13 @@
 use std::collections::{BTreeMap, HashSet};
 
 use anyhow::{Result, anyhow};
+use doss_engine::compare;
 use doss_engine::live::{Preview, Session};
 use doss_engine::progress::Progress;
 use doss_engine::search::{self, Query};
+use doss_engine::vault::Sealed;
 use doss_gate::decision::Gate;
-use doss_gate::policy::Level;
+use doss_gate::policy::{Group, Level, Policy, Rule};
 use doss_gate::requester::{Requester, Room};
 use doss_gate::topic::Topic;
 use jiff::Timestamp;
@@ -35,11 +37,14 @@ struct Viewer<'v> {
 
 pub fn show(ui: &Ui, params: &Params) -> Result<Markup> {
     let state = VaultState::served_now(&ui.vault)?;
-    let body = match params.get("for").map(|typed| room(typed, params.text("with"))) {
-        None => choice_of_people(&state, params),
-        Some(room) => room
+    if !state.seal.is_empty() {
+        return Err(Sealed(state.seal).into());
+    }
+    let body = match params.get("for") {
+        Some(typed) if state.policy.group(typed).is_none() => room(&state.policy, typed, params)
             .and_then(|room| view(ui, params, &state, room))
             .unwrap_or_else(|error| layout::failure(&error, None)),
+        group => choice_of_people(&state, group.and_then(|it| state.policy.group(it)), params),
     };
     Ok(html! {
         (widgets::heading(
@@ -63,18 +68,26 @@ pub fn show(ui: &Ui, params: &Params) -> Result<Markup> {
     })
 }
 
-fn room(id: &str, others: &str) -> Result<Room> {
-    let others = others.split_whitespace().map(|other| other.trim_end_matches(',').parse());
-    Ok(Room::new(id.parse()?, others.collect::<Result<Vec<Requester>, _>>()?))
+/// A pattern or `anyone` stands for someone whom it alone covers.
+fn room(policy: &Policy, typed: &str, params: &Params) -> Result<Room> {
+    let first = typed.parse().or_else(|malformed| {
+        let mut everyone = compare::everyone(&[policy], Rule::is_never).into_iter();
+        everyone.find(|it| it.to_string() == typed).map(|it| it.id().clone()).ok_or(malformed)
+    })?;
+    let others = params.text("with").split_whitespace().map(|id| id.trim_end_matches(',').parse());
+    Ok(Room::new(first, others.collect::<Result<Vec<Requester>, _>>()?))
 }
 
-fn choice_of_people(state: &VaultState, params: &Params) -> Markup {
+/// All who get anything, or those of them in `group`.
+fn choice_of_people(state: &VaultState, group: Option<&Group>, params: &Params) -> Markup {
     let shares = state.shares(Timestamp::now());
-    let rows = Vec::from_iter(shares.iter().flat_map(|it| it.who.iter().map(move |who| (who, it))));
+    let mut rows =
+        Vec::from_iter(shares.iter().flat_map(|it| it.who.iter().map(move |who| (who, it))));
+    rows.retain(|(who, _)| group.is_none_or(|group| state.policy.is_in(who.id(), group)));
     let window = params.window("from", 50, rows.len());
     html! {
         @if rows.is_empty() {
-            p.empty { "Nobody gets anything yet. " a href="access" { "Choose who gets what." } }
+            p.empty { "Nobody here gets anything. " a href="access" { "Choose who gets what." } }
         } @else {
             div.sheet { table {
                 thead { tr {
@@ -83,7 +96,7 @@ fn choice_of_people(state: &VaultState, params: &Params) -> Markup {
                 } }
                 @for (who, share) in window.of(&rows) {
                     tr {
-                        td { a href=(link("view", [("for", who.id().as_str())])) { (name(who)) } }
+                        td { a href=(link("view", [("for", &*who.to_string())])) { (name(who)) } }
                         @for facts in [share.full, share.in_part, share.rough] {
                             td.number { (widgets::number(facts)) }
                         }
@@ -98,23 +111,32 @@ fn choice_of_people(state: &VaultState, params: &Params) -> Markup {
 fn view(ui: &Ui, params: &Params, state: &VaultState, room: Room) -> Result<Markup> {
     let gate = Gate::at(&state.policy, room.requester(), Timestamp::now()).with(room.others());
     let viewer = Viewer { ui, params, state, gate, session: ui.previews.session(room.clone()) };
+    let grants = viewer.session.grants().unwrap_or_default();
+    let folders = Vec::from_iter(grants.folders().into_keys());
     let body = match params.get("q") {
         Some(typed) => viewer.found(typed)?,
         None => viewer.browse(),
     };
     Ok(html! {
         p.faint {
-            (widgets::some_of(room.listeners(), 8, |id| membership(state, id)))
+            (membership(state, params.text("for"), room.requester())) " "
+            (widgets::some_of(room.others(), 8, |id| membership(state, id.as_str(), id)))
             @if !room.others().is_empty() { "A room gets only what each of them may." }
+        }
+        @if !folders.is_empty() {
+            p.faint {
+                (prose("Under `doss run` they also get these folders of this machine: "))
+                (widgets::some_of(&folders, 20, |folder| html! { code { (name(folder)) } }))
+            }
         }
         (body)
     })
 }
 
-fn membership(state: &VaultState, id: &Requester) -> Markup {
+fn membership(state: &VaultState, shown_as: &str, id: &Requester) -> Markup {
     let groups = Vec::from_iter(state.policy.groups_of(id).map(|group| group.name.clone()));
     html! {
-        (name(id))
+        (name(shown_as))
         @if groups.is_empty() {
             " is in no group."
             @if let Some(near) = state.nearest_requester(id.as_str()) {
@@ -205,14 +227,14 @@ impl Viewer<'_> {
         let topic = Topic::of_file(path);
         let served = self.session.read(path, 0).ok().flatten();
         let explanation = self.state.explain(&self.gate, &topic);
-        let (who, back) = (self.session.requester().as_str(), self.params.here());
-        let change = [("who", who), ("topic", topic.as_str()), ("back", &*back)];
+        let (who, back) = (self.params.text("for"), self.params.here());
+        let change = [("who", who), ("topic", &*topic.as_rule()), ("back", &*back)];
         html! {
             article.card {
                 div.head {
                     h2 { (widgets::fact(topic.as_str())) }
                     (widgets::level(served.as_ref().map_or(Level::No, |it| it.offer().level())))
-                    span.why { (prose(&explanation.why())) }
+                    @if let Some(by) = explanation.ruling { span.why { (prose(&by.to_string())) } }
                     a.aside href=(link("change", change)) { "Change…" }
                 }
                 div.panes {

@@ -80,7 +80,11 @@ fn a_change_is_refused_once_the_policy_or_what_it_would_give_has_changed() {
     let form = ui.get(joining).form("Save");
     scratch.write("self/work/leave.md", "Off until May.\n");
     ui.post("change", &form).is(409, "Nothing was saved");
-    ui.post("change", &ui.get(joining).is(200, "work/leave").form("Save")).is(303, "");
+    let form = ui.get(joining).is(200, "work/leave").form("Save");
+    fs::remove_file(scratch.vault.join("self/work/leave.md")).unwrap();
+    scratch.write("self/work/therapy.md", "On Tuesdays.\n");
+    ui.post("change", &form).is(409, "Nothing was saved");
+    ui.post("change", &ui.get(joining).is(200, "work/therapy").form("Save")).is(303, "");
     assert!(scratch.read("policy.yaml").contains("kordi:mei"));
 }
 

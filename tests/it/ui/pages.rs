@@ -102,3 +102,36 @@ fn names_and_texts_stay_text_and_hide_no_character() {
     }
     ui.get("review").is(200, "left\\u{202e}right");
 }
+
+#[test]
+fn a_cell_changes_its_own_fact_whatever_that_is_named() {
+    let scratch = Scratch::with_rules(&["'*': full", "plans: never"]);
+    scratch.write("self/pay.md", "One.\n");
+    scratch.write("self/pay.md.md", "Two.\n");
+    scratch.commit("start");
+    let ui = Ui::entered(&scratch);
+    ui.get("access").is(200, "friends: plans").is(200, "no fact yet");
+    let matrix = ui.get("access?find=pay.md").body;
+    let cell = between(&matrix, "href=\"change?", "\"").replace("&amp;", "&");
+    ui.post("change", &ui.get(&format!("change?{cell}&level=never")).form("Save")).is(303, "");
+    let served = scratch.doss(&["context", "--for", "kordi:pedro", "--all", "--json"]).json();
+    assert_eq!(served["results"].as_array().unwrap().len(), 1);
+    assert_eq!(served["results"][0]["topic"], "pay");
+}
+
+#[test]
+fn a_revocation_that_is_not_sent_is_told_on_every_page_until_it_is() {
+    let scratch = vault();
+    let remote = scratch.path("remote.git");
+    scratch.git(&["init", "-q", "--bare", remote.to_str().unwrap()]).succeeds();
+    scratch.git(&["remote", "add", "origin", remote.to_str().unwrap()]).succeeds();
+    scratch.doss(&["sync"]).succeeds();
+    let (ui, away) = (Ui::entered(&scratch), scratch.path("away"));
+    std::fs::rename(&remote, &away).unwrap();
+    ui.post("change", &ui.get("change?who=friends&topic=work&level=never").form("Save"))
+        .is(303, "");
+    ui.get("access").is(200, "NOT SENT");
+    std::fs::rename(&away, &remote).unwrap();
+    ui.post("devices", &(ui.get("review").form("Send it now") + "&send=yes")).is(303, "");
+    assert!(!ui.get("review").is(200, "sent to the remote").body.contains("Send it now"));
+}

@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use crate::cli::args::audience::Listeners;
 use crate::cli::args::values;
 use crate::cli::table::{ALERT, Cell, FAINT};
-use crate::owner::reports::explain::Explanation;
+use crate::owner::reports::explain::{Explanation, Reason};
 use crate::owner::reports::{VaultState, reads};
 use crate::terminal;
 
@@ -57,7 +57,12 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
 
 /// `label`, the level that is served, and why.
 fn explanation_row(label: String, explanation: &Explanation) -> Vec<Cell> {
-    let mut why = explanation.why();
+    let mut why = explanation.ruling.map_or(explanation.reason.to_string(), |by| by.to_string());
+    if explanation.is_held_back() {
+        why = format!("{}, despite {why}", explanation.reason);
+    } else if explanation.reason == Reason::Lapsed {
+        why = format!("lapsed: {why}");
+    }
     why.extend(explanation.until.map(|end| format!("; ends at {end}")));
     why.extend(explanation.overrides.iter().map(|beaten| format!("; overrides {beaten}")));
     why.extend(explanation.tags.iter().map(|ruling| format!("; {ruling}")));
