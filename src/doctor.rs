@@ -20,6 +20,7 @@ use crate::agents::wiring::{Wiring, WiringState};
 use crate::owner::review::{Effort, Item, Review, upkeep};
 use crate::sync::device::{formats, membership, rule_files};
 use crate::sync::follow::{self, Schedule, stale};
+use crate::sync::outgoing::narrowing;
 use crate::sync::{self, RemoteStatus, encrypted};
 
 const FIX: &str = "run `doss doctor --fix`";
@@ -168,6 +169,10 @@ impl Diagnosis {
     }
 
     fn sync(&mut self, vault: &Vault) {
+        if narrowing::is_unsent(vault).unwrap_or(false) {
+            let problem = "other devices still serve what you took away here — run `doss sync`";
+            self.problems.push(problem.into());
+        }
         match encrypted::upkeep::status(vault) {
             Ok(None) => {}
             Ok(Some(status)) => {

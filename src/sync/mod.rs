@@ -203,10 +203,12 @@ impl SyncRun {
 
     /// Pulls and pushes, if there is a remote. It also fails if a merge needs the owner.
     fn exchange(&mut self) -> Result<()> {
+        let devices = encrypted::upkeep::device_ids(&self.repo);
         let exchanged = match self.repo.upstream() {
             None => Ok(self.repo.root.remove(sync_markers::BLOCKED)?),
             Some(upstream) => self.pull_and_push(&upstream),
         };
+        self.name_new_devices(&devices);
         let exchanged = exchanged.and(self.clear_stage()).and(self.prune());
         self.warnings.extend(std::mem::take(&mut self.for_owner.warnings));
         let mut messages = std::mem::take(&mut self.for_owner).messages().into_iter();

@@ -71,7 +71,21 @@ fn last_push(pin: &Pin, device: &str) -> Option<Timestamp> {
     Timestamp::from_second(pin.state()?.last_pushes.get(device)?.time).ok()
 }
 
+/// The ids on the roster, as last fetched.
+pub fn device_ids(repo: &Repo) -> Vec<String> {
+    let pin = super::is_on(repo).then(|| Pin::read(&repo.root).ok()).flatten().unwrap_or_default();
+    pin.roster.devices().map(|(_, id, _)| id.into()).collect()
+}
+
 impl SyncRun {
+    /// Whoever finds an unused invitation can join, so the owner hears of each new device.
+    pub(in crate::sync) fn name_new_devices(&mut self, known: &[String]) {
+        let new = device_ids(&self.repo).into_iter().filter(|id| !known.contains(id));
+        self.warnings.extend(new.map(|id| {
+            format!("{id} has joined — if it is not yours, run `doss deactivate {id}`")
+        }));
+    }
+
     /// Comes after a sync's push. It fails if the host may be hiding the other devices' pushes.
     pub(in crate::sync) fn keep_up_encrypted(&mut self, upstream: &Upstream) -> Result<()> {
         if !super::is_on(&self.repo) {

@@ -41,7 +41,15 @@ pub fn run(command: &mut Command, timeout: Duration, prompts: Prompts) -> Result
 /// Returns the first 64 KiB of the program's output. A failure carries its standard error, without
 /// credentials.
 pub fn run_within(command: &mut Command, timeout: &Timeout) -> Result<String> {
-    run_between(command, Stdio::null(), tempfile::tempfile()?, timeout)
+    let stdout = tempfile::tempfile()?;
+    run_between(command, Stdio::null(), stdout.try_clone()?, timeout)?;
+    Ok(text(stdout)?)
+}
+
+fn text(mut file: File) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    file.rewind().and_then(|()| file.take(1 << 16).read_to_end(&mut bytes))?;
+    Ok(String::from_utf8_lossy(&bytes).trim().to_owned())
 }
 
 /// The same with an input, and a file that takes all of the output.
@@ -50,12 +58,12 @@ pub fn run_between(
     stdin: Stdio,
     stdout: File,
     timeout: &Timeout,
-) -> Result<String> {
+) -> Result<()> {
     timeout.check()?;
     let name = command.get_program().to_string_lossy().into_owned();
     // Files, not pipes: a child that outlives it, such as an ssh master, would hold a pipe open.
     let stderr = tempfile::tempfile()?;
-    command.stdin(stdin).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
+    command.stdin(stdin).stdout(stdout).stderr(stderr.try_clone()?);
     if timeout.prompts == Prompts::Never {
         command.env("GIT_TERMINAL_PROMPT", "0").env("SSH_ASKPASS_REQUIRE", "never");
     }
@@ -78,13 +86,8 @@ pub fn run_between(
         timeout.check()
     };
     let status = wait(&mut child, in_time).inspect_err(|_| end(&mut child, group))?;
-    let text = |mut file: File| -> io::Result<String> {
-        let mut bytes = Vec::new();
-        file.rewind().and_then(|()| file.take(1 << 16).read_to_end(&mut bytes))?;
-        Ok(String::from_utf8_lossy(&bytes).trim().to_owned())
-    };
     match text(stderr)? {
-        _ if status.success() => Ok(text(stdout)?),
+        _ if status.success() => Ok(()),
         message if message.is_empty() => bail!("{name} ended with {status}"),
         message => bail!("{}", address::redact(&message)),
     }

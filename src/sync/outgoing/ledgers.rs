@@ -167,5 +167,5 @@ pub fn write_large(repo: &Repo, version: Version, file: &std::fs::File) -> Resul
     let mut git = program::git();
     git.current_dir(repo.vault.path()).args(["cat-file", "blob", &version.id.to_string()]);
     let timeout = Timeout::of(Trigger::Command);
-    program::run_between(&mut git, Stdio::null(), file.try_clone()?, &timeout).map(drop)
+    program::run_between(&mut git, Stdio::null(), file.try_clone()?, &timeout)
 }

@@ -78,6 +78,7 @@ fn a_revocation_reaches_a_moved_fact_whose_old_name_is_taken() {
 
 #[test]
 fn a_narrowing_that_cannot_be_sent_holds_here_and_goes_with_the_next_try() {
+    const UNSENT: &str = "other devices still serve";
     for is_refused in [false, true] {
         let pair = Pair::new();
         let hook = pair.remote.join("hooks/pre-receive");
@@ -90,11 +91,13 @@ fn a_narrowing_that_cannot_be_sent_holds_here_and_goes_with_the_next_try() {
         assert_eq!(served(&pair.laptop), ["profile/address.md"]);
         assert_eq!(standing(&pair.laptop, &pair.laptop)["current"], true);
         assert_eq!(standing(&pair.laptop, &pair.server)["current"], false);
+        pair.laptop.doss(&["doctor"]).exits(1).says(UNSENT);
         match is_refused {
             true => fs::remove_file(hook).unwrap(),
             false => pair.set_reachable(true),
         }
         revoke_role(&pair.laptop).says(SENT);
+        assert!(!format!("{:?}", pair.laptop.doss(&["doctor"])).contains(UNSENT));
         assert_eq!(pair.pushed("policy.yaml").unwrap(), pair.laptop.read("policy.yaml"));
     }
 }

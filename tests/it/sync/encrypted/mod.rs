@@ -80,7 +80,7 @@ impl Devices {
         laptop.write(ROLE, "Engineer\n");
         sync(&laptop).succeeds();
         join(&server, &host, &invite(&laptop, flags)).succeeds();
-        sync(&laptop).succeeds();
+        sync(&laptop).succeeds().says(&format!("{} has joined", id(&server)));
         Self { laptop, server, host, recovery }
     }
 
