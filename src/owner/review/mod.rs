@@ -31,6 +31,9 @@ use upkeep::Chore;
 use super::reports::VaultState;
 use crate::edit::undecided::Change;
 
+use crate::sync::encrypted;
+use crate::sync::git::repo::Repo;
+
 /// In the order of the list.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -184,6 +187,11 @@ impl Review {
         items.iter().try_for_each(|item| item.admits(decision))?;
         if decision == Decision::Approve {
             proposal::refuse_rivals(items)?;
+            let releases = items.iter().any(|item| matches!(item.subject, Subject::Held(_)));
+            if let Some(repo) = releases.then(|| Repo::inspect_history(&self.vault).ok()).flatten()
+            {
+                encrypted::refuse_if_serve_only(&repo)?;
+            }
         }
         let (root, mut seen, mut acknowledged) = (self.vault.root()?, Vec::new(), Vec::new());
         let (mut held, mut saved) = (Vec::new(), Vec::new());

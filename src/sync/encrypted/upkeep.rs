@@ -81,9 +81,11 @@ impl SyncRun {
     /// Whoever finds an unused invitation can join, so the owner hears of each new device.
     pub(in crate::sync) fn name_new_devices(&mut self, known: &[String]) {
         let new = device_ids(&self.repo).into_iter().filter(|id| !known.contains(id));
-        self.warnings.extend(new.map(|id| {
-            format!("{id} has joined — if it is not yours, run `doss deactivate {id}`")
-        }));
+        self.warnings.extend(
+            new.map(|id| {
+                format!("{id} has joined — if it is not yours, run `doss deactivate {id}`")
+            }),
+        );
     }
 
     /// Comes after a sync's push. It fails if the host may be hiding the other devices' pushes.

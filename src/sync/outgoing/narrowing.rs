@@ -16,7 +16,7 @@ use crate::sync::git::repo::{self, Changes, Repo, Version};
 use crate::sync::git::{changed, work_tree};
 use crate::sync::incoming::renames;
 use crate::sync::policies::POLICY;
-use crate::sync::{SyncRun, Trigger, follow, policies};
+use crate::sync::{SyncRun, Trigger, encrypted, follow, policies};
 
 pub struct Sent {
     /// The policy also has changes that take nothing away, and those stay here.
@@ -50,6 +50,10 @@ pub fn send(vault: &Vault) -> Result<Sent> {
         }
         session.warnings.push(format!("{error:#}"));
     }
+    ensure!(
+        encrypted::serve_only_id(&session.repo)?.is_none() || !is_unsent(vault)?,
+        "this device only serves, and the others would refuse it — make the change on another one"
+    );
     Ok(Sent { is_partial, warnings: session.warnings })
 }
 

@@ -66,6 +66,16 @@ fn it_still_sends_a_revocation_while_the_host_refuses_to_drop_a_forgotten_fact()
     assert!(laptop.read("policy.yaml").contains("work/role: never"));
 }
 
+#[test]
+fn it_releases_no_held_fact() {
+    let Devices { server, .. } = &Devices::new(&["--serve-only"]);
+    server.write("self/work/copy.md", server.read(ADDRESS));
+    let items = server.doss(&["review", "--json"]).succeeds().json();
+    let held = items.as_array().unwrap().iter().find(|item| item["kind"] == "held").unwrap();
+    server.doss(&["review", "approve", held["id"].as_str().unwrap()]).fails_with("only serves");
+    assert_eq!(served(server), ["profile/address.md", "work/role.md"]);
+}
+
 /// Commits as a sync would.
 fn commit(device: &Scratch) {
     git(device, &["add", "-A"]);
