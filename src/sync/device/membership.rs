@@ -2,13 +2,12 @@
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use doss_engine::vault::devices::{self, Device, Registry};
-use doss_engine::vault::{Vault, git, ledger};
+use doss_engine::vault::{Vault, git};
 use doss_engine::view::rfc3339;
 use git2::Oid;
 use jiff::Timestamp;
 
 use super::this_device::{self, Deactivated};
-use crate::sync::git::changed;
 use crate::sync::git::repo::{self, Repo};
 use crate::sync::outgoing::commit::Scope;
 use crate::sync::remote::keys;
@@ -66,9 +65,6 @@ pub fn deactivate(vault: &Vault, id: &str) -> Result<bool> {
     encrypted::refuse_if_serve_only(&session.repo)?;
     if devices::known_id(vault.path(), &session.repo.root).as_deref() == Some(id) {
         bail!("{id} is this device — to retire it, run `doss uninstall`");
-    }
-    if !changed::candidates(&session.repo, &[])?.iter().all(|path| ledger::is_ledger_path(path)) {
-        bail!("the vault has changes that are not synced — run `doss sync` first");
     }
     // Only the remote knows whether this device may still act, and which key the other one has.
     if let Some(upstream) = session.repo.upstream() {

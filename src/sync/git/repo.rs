@@ -17,6 +17,7 @@ use git2::{
     DiffOptions, ErrorCode, Index, IndexEntry, IndexTime, ObjectType, Oid, Repository, Tree,
     TreeBuilder,
 };
+use rustix::fs::FileType;
 
 use super::lock::SyncLock;
 
@@ -34,6 +35,9 @@ pub const MOST_LISTED: usize = 20;
 const NEVER_IGNORED: &str = "/ledger\n!/ledger\n/devices\n!/devices\n/policy.yaml\n!/policy.yaml\n\
                              /ledger.log\n!/ledger.log\n!/ledger/**\n!/devices/**\n\
                              /.texts\n!/.texts\n!/.texts/**";
+
+/// So many files take long to write, and to note in the index.
+pub const MANY: usize = 100;
 
 /// An editor's `git status` holds the index for a moment.
 const INDEX_TIMEOUT: Duration = Duration::from_secs(3);
@@ -300,7 +304,15 @@ impl Repo {
             index.read(true)?;
             edit(&mut index, changes)?;
             index.write()?;
-            // Notes each file's size and times, so that the next status need not read it.
+            // Notes each file's size and times, so that the next status need not read it. libgit2
+            // would look up the attributes of each, which takes longer than reading it.
+            if changes.len() > MANY {
+                for (path, version) in changes {
+                    let entry = version.and_then(|version| self.entry_if_on_disk(path, version));
+                    entry.iter().try_for_each(|entry| index.add(entry))?;
+                }
+                index.write()?;
+            }
             let mut options = DiffOptions::new();
             self.git.diff_index_to_workdir(Some(&index), Some(options.update_index(true))).map(drop)
         };
@@ -318,6 +330,24 @@ impl Repo {
                 written => return Ok(written?),
             }
         }
+    }
+
+    /// With the file's size and times, if it is a small one that has just these bytes.
+    fn entry_if_on_disk(&self, path: &[u8], version: Version) -> Option<IndexEntry> {
+        // First, so that a save from here on makes the entry stale.
+        let stat =
+            self.root.stat(path).ok().filter(|it| FileType::from_raw_mode(it.st_mode).is_file())?;
+        let bytes = self.root.read_listed(path, 1 << 20).ok()?.bytes;
+        (Oid::hash_object(ObjectType::Blob, &bytes) == Ok(version.id)).then(|| IndexEntry {
+            ctime: IndexTime::new(stat.st_ctime as i32, stat.st_ctime_nsec as u32),
+            mtime: IndexTime::new(stat.st_mtime as i32, stat.st_mtime_nsec as u32),
+            dev: stat.st_dev as u32,
+            ino: stat.st_ino as u32,
+            uid: stat.st_uid,
+            gid: stat.st_gid,
+            file_size: stat.st_size as u32,
+            ..entry(path, version)
+        })
     }
 
     pub fn bytes(&self, version: Version) -> Result<Vec<u8>> {
@@ -424,29 +454,34 @@ fn edit(index: &mut Index, changes: &Changes) -> Result<(), git2::Error> {
     for (path, _) in changes.iter().filter(|(_, version)| version.is_none()) {
         index.remove_path(as_path(path))?;
     }
-    let never = IndexTime::new(0, 0);
     for (path, version) in changes {
-        let Some(Version { id, mode }) = *version else { continue };
+        let Some(version) = *version else { continue };
         // A name is a file or a folder, never both.
         index.remove_dir(as_path(path), 0)?;
         let mut folders = as_path(path).ancestors().skip(1).filter(|it| it.file_name().is_some());
         folders.try_for_each(|folder| index.remove_path(folder))?;
-        index.add(&IndexEntry {
-            ctime: never,
-            mtime: never,
-            dev: 0,
-            ino: 0,
-            mode,
-            uid: 0,
-            gid: 0,
-            file_size: 0,
-            id,
-            flags: 0,
-            flags_extended: 0,
-            path: path.clone(),
-        })?;
+        index.add(&entry(path, version))?;
     }
     Ok(())
+}
+
+/// With no size or times, so that git reads the file.
+fn entry(path: &[u8], Version { id, mode }: Version) -> IndexEntry {
+    let never = IndexTime::new(0, 0);
+    IndexEntry {
+        ctime: never,
+        mtime: never,
+        dev: 0,
+        ino: 0,
+        mode,
+        uid: 0,
+        gid: 0,
+        file_size: 0,
+        id,
+        flags: 0,
+        flags_extended: 0,
+        path: path.into(),
+    }
 }
 
 impl fmt::Display for Unsettled {

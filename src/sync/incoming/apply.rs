@@ -24,8 +24,6 @@ const PLAN: &str = "local/sync.plan";
 /// A save that is under way gets this many pauses to finish, so that it can be merged.
 const PAUSES: usize = 10;
 const PAUSE: Duration = Duration::from_millis(50);
-/// So many new facts take long to write, and a revocation does not wait for them.
-const MANY: usize = 100;
 
 #[derive(Clone, Copy)]
 pub struct Plan {
@@ -103,7 +101,8 @@ impl SyncRun {
                 Some(&snapshot.being_written),
             )?;
             let mut steps = steps(on_disk.as_ref(), &merged);
-            let are_many = steps.iter().filter(|step| step.adds_fact()).count() > MANY;
+            // These come last, so that a revocation does not wait for them.
+            let are_many = steps.iter().filter(|step| step.adds_fact()).count() > repo::MANY;
             let new_facts = Vec::from_iter(steps.extract_if(.., |it| are_many && it.adds_fact()));
             stage.prepare(&steps)?;
             let meets_writer = steps.iter().any(|step| snapshot.being_written.contains(&step.path));

@@ -8,6 +8,7 @@
 //! The list of what was expected is on disk before the first exchange, so this outlives a kill.
 
 use std::collections::{HashMap, HashSet};
+use std::fs::File;
 use std::io::{self, Write};
 
 use anyhow::{Context, Result};
@@ -122,13 +123,12 @@ impl<'r> Stage<'r> {
         if self.has_filters {
             work_tree::refuse_filter(self.repo, path)?;
         }
-        // A sync that was killed before it listed its drafts may have used this name.
-        self.folder.remove(name)?;
         if version.mode == repo::LINK {
             return Ok(fs::symlinkat(self.repo.bytes(version)?, &self.folder, name)?);
         }
+        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
         let mut file =
-            self.folder.open(name, OFlags::WRONLY | OFlags::CREATE).map_err(io::Error::from)?;
+            File::from(fs::openat(&self.folder, name, flags, Mode::from_raw_mode(0o644))?);
         match ledgers::is_large_blob(self.repo, path, version) {
             true => ledgers::write_large(self.repo, version, &file)?,
             false => file.write_all(&self.repo.bytes(version)?)?,

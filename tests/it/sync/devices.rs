@@ -20,7 +20,7 @@ fn devices_lists_each_one_and_marks_this_one() {
 }
 
 #[test]
-fn deactivate_refuses_what_it_should_but_never_for_the_ledger() {
+fn deactivate_refuses_what_it_should_but_never_for_unsynced_work() {
     let pair = Pair::new();
     let (laptop, other) = (&pair.laptop, &*id(&pair.server));
     laptop.doss(&["deactivate"]).fails_with("name one device");
@@ -28,9 +28,6 @@ fn deactivate_refuses_what_it_should_but_never_for_the_ledger() {
     laptop.doss(&["deactivate", &id(laptop)]).fails_with("this device");
     laptop.doss(&["deactivate", "../policy"]).fails_with("no device");
     laptop.write("notes/a.md", "a\n");
-    laptop.doss(&["deactivate", other]).fails_with("doss sync");
-    fs::remove_file(laptop.vault.join("notes/a.md")).unwrap();
-
     record(laptop, "pending");
     let done = laptop.doss(&["deactivate", other]).succeeds().says("1 active / 2 total");
     assert!(done.stdout.starts_with("warning:"), "{done:?}");
@@ -43,6 +40,7 @@ fn deactivate_refuses_what_it_should_but_never_for_the_ledger() {
         record.contains("status: deactivated\n") && record.contains("deactivated_at: \"2"),
         "{record}"
     );
+    assert_eq!((pair.pushed("notes/a.md"), status(laptop)), (None, "?? notes/a.md".into()));
     laptop.doss(&["deactivate", other]).fails_with("already");
 }
 

@@ -144,4 +144,6 @@ fn a_large_pull_obeys_its_revocation_before_it_writes_a_new_fact() {
     assert_eq!(served(server), ["work/role.md"]);
     sync(server).succeeds();
     assert_eq!(files_in(&server.vault.join("self/new")).len(), 120);
+    server.write("self/new/7.md", "Now\n");
+    assert_eq!(status(server), " M self/new/7.md");
 }
