@@ -1,4 +1,7 @@
-"""Each page of `doss ui` against the command that gives the same answer."""
+"""Each page of `doss ui` against the command that gives the same answer.
+
+A page is loaded once before it is timed, as when the owner moves about an unchanged vault.
+"""
 
 import http.cookiejar
 import re

@@ -8,15 +8,16 @@ use doss_engine::vault::{devices, ledger, records, requests, tokens};
 use jiff::Timestamp;
 
 use super::Ui;
+use super::pages::Page;
 
 /// In which a page names the stamp that it has.
 pub const HEADER: &str = "doss-stamp";
 
-/// Changes when a page may have, and each minute for what ends with time. It costs no more in a
-/// large vault.
-pub fn stamp(ui: &Ui, follows_reads: bool) -> String {
+/// Changes when the page may have. It costs no more in a large vault.
+pub fn stamp(ui: &Ui, &Page { follows_reads, refresh_seconds, .. }: &Page) -> String {
     let mut hasher = DefaultHasher::new();
-    (ui.engine.owner().generation(), Timestamp::now().as_second() / 60).hash(&mut hasher);
+    (ui.engine.owner().generation(), Timestamp::now().as_second() / refresh_seconds)
+        .hash(&mut hasher);
     let mut folders = vec![records::FOLDER, requests::FOLDER, devices::FOLDER, tokens::FOLDER];
     if follows_reads {
         folders.extend([ledger::FOLDER, ledger::JOURNALS]);

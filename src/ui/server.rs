@@ -139,7 +139,7 @@ async fn show(
 ) -> Response {
     on_a_worker(move || {
         let Some(page) = pages::find(&name) else { return no_such_page() };
-        let stamp = live::stamp(&ui, page.follows_reads);
+        let stamp = live::stamp(&ui, page);
         let known = headers.get(live::HEADER);
         if known.is_some_and(|known| *known == stamp) {
             return StatusCode::NO_CONTENT.into_response();

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::{Result, ensure};
 use doss_engine::vault::Sealed;
 use doss_gate::decision::Gate;
+use doss_gate::diagnostic::Code;
 use doss_gate::policy::member::Member;
 use doss_gate::policy::{Level, Policy};
 use doss_gate::topic::Topic;
@@ -13,6 +14,7 @@ use maud::{Markup, html};
 
 use crate::edit::group;
 use crate::owner::reports::VaultState;
+use crate::owner::reports::explain::Reason;
 use crate::owner::reports::tags::{self, TagUse};
 use crate::ui::Ui;
 use crate::ui::params::{Params, link};
@@ -49,7 +51,7 @@ pub fn tabs(shown: &str) -> Markup {
 }
 
 pub fn show(ui: &Ui, params: &Params) -> Result<Markup> {
-    let state = VaultState::served_now(&ui.vault)?;
+    let state = ui.state()?;
     let (policy, topics) = (&state.policy, state.topics(None));
     if policy.groups.is_empty() {
         ensure!(state.seal.is_empty(), Sealed(state.seal.clone()));
@@ -259,7 +261,9 @@ fn cell(state: &VaultState, row: &Row, column: &Column, tally: [usize; 3], back:
                     span.level.(level).some { (number(*facts)) " " (level) }
                 },
             }
-            @if is_fact && explanation.is_held_back() {
+            @if explanation.reason == Reason::Withheld(Code::WarnHeld) {
+                small { "held for review" }
+            } @else if is_fact && explanation.is_held_back() {
                 small { (explanation.reason) }
             } @else if word == Some("no") && explanation.level > Level::No {
                 small { "granted " (explanation.level) ", none served" }

@@ -31,6 +31,8 @@ pub struct Page {
     pub edit: Option<Edit>,
     /// Whether it is loaded again when someone reads a fact.
     pub follows_reads: bool,
+    /// How often it is loaded again in any case, for what changes without a sign.
+    pub refresh_seconds: i64,
 }
 
 static ALL: [Page; 9] = [
@@ -42,11 +44,15 @@ static ALL: [Page; 9] = [
     Page { follows_reads: true, ..page("activity", "Activity", "activity", activity::show) },
     Page { follows_reads: true, ..page("outdated", "Outdated", "activity", activity::outdated) },
     Page { follows_reads: true, ..page("fact", "Versions", "activity", fact::show) },
-    Page { edit: Some(devices::act), ..page("devices", "Devices", "devices", devices::show) },
+    Page {
+        edit: Some(devices::act),
+        refresh_seconds: 10,
+        ..page("devices", "Devices", "devices", devices::show)
+    },
 ];
 
 const fn page(name: &'static str, title: &'static str, tab: &'static str, show: Show) -> Page {
-    Page { name, title, tab, show, edit: None, follows_reads: false }
+    Page { name, title, tab, show, edit: None, follows_reads: false, refresh_seconds: 600 }
 }
 
 pub fn find(name: &str) -> Option<&'static Page> {

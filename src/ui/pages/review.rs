@@ -2,11 +2,14 @@
 
 use anyhow::{Result, bail, ensure};
 use doss_engine::vault::acknowledged::item_id;
+use doss_engine::vault::check;
 use doss_gate::topic::Topic;
 use maud::{Markup, html};
 
 use crate::owner::reports::{VaultState, lines};
-use crate::owner::review::{Decision, Item, Kind, Passage, Review, Subject, name_some, proposal};
+use crate::owner::review::{
+    Decision, Effort, Item, Kind, Passage, Review, Subject, name_some, proposal,
+};
 use crate::ui::params::{Params, link};
 use crate::ui::widgets::{self, count, hidden, people, prose};
 use crate::ui::{Notice, Ui};
@@ -53,15 +56,12 @@ pub fn decide(ui: &Ui, form: &Params) -> Result<Notice> {
         "reject" => Decision::Reject,
         _ => bail!("Nothing was decided: choose to approve or to reject."),
     };
-    let review = Review::of(&ui.vault)?;
-    let items = match form.get("all") {
-        Some(shown) => {
-            let mut kinds = review.items.chunk_by(|a, b| a.kind == b.kind);
-            kinds.find(|items| id_of_all(items) == shown).map(Vec::from_iter)
-        }
-        None => review.find(&Vec::from_iter(form.all("id").map(Into::into))).ok(),
-    };
-    let Some(items) = items else { bail!(STALE) };
+    // Only some upkeep needs a pass over the history and the ledger.
+    let mut review = Review::of_checked(&ui.vault, check::everything(&ui.vault)?, Effort::Quick)?;
+    if chosen(&review, form).is_none() {
+        review = Review::of(&ui.vault)?;
+    }
+    let Some(items) = chosen(&review, form) else { bail!(STALE) };
     ensure!(!items.is_empty(), "Nothing was decided: select some items first.");
     if decision == Decision::Approve && form.get("replace").is_none() {
         proposal::refuse_outdated(&items)?;
@@ -81,6 +81,15 @@ pub fn decide(ui: &Ui, form: &Params) -> Result<Notice> {
         news: items.chunk_by(|a, b| a.kind == b.kind).map(done).collect(),
         warnings: held.into_iter().map(still_held).collect(),
     })
+}
+
+/// `None` unless all of them wait, just as they were shown.
+fn chosen<'r>(review: &'r Review, form: &Params) -> Option<Vec<&'r Item>> {
+    let mut kinds = review.items.chunk_by(|a, b| a.kind == b.kind);
+    match form.get("all") {
+        Some(shown) => kinds.find(|items| id_of_all(items) == shown).map(Vec::from_iter),
+        None => review.find(&Vec::from_iter(form.all("id").map(Into::into))).ok(),
+    }
 }
 
 /// Names exactly these items, so that "all" never covers one that came later.

@@ -36,9 +36,9 @@ struct Viewer<'v> {
 }
 
 pub fn show(ui: &Ui, params: &Params) -> Result<Markup> {
-    let state = VaultState::served_now(&ui.vault)?;
+    let state = ui.state()?;
     if !state.seal.is_empty() {
-        return Err(Sealed(state.seal).into());
+        return Err(Sealed(state.seal.clone()).into());
     }
     let body = match params.get("for") {
         Some(typed) if state.policy.group(typed).is_none() => room(&state.policy, typed, params)
