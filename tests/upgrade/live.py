@@ -28,9 +28,9 @@ def a_running_mount_is_named_and_then_restarted(old: Device, new: Device) -> Non
 
 
 def an_old_device_is_named_and_sent_nothing_to_misread(laptop: Device, server: Device) -> None:
-    laptop.write("self/work/desk.md", "By the window.\n")
+    laptop.write("self/work/desk.md", "---\nrough: Indoors\n---\nBy the window.\n")
     laptop.write("self/work/wage.md", (laptop.vault / "self/work/salary.md").read_text())
-    laptop.write("self/work/boss.md", "Kind. %% and often late %%\n")
+    laptop.write("self/work/boss.md", "---\nrough: Kind\n---\nKind. %% and often late %%\n")
     ran = laptop.run("doss sync")
     assert "too old" in ran.stdout + ran.stderr and "server" in laptop.run("doss").stdout, ran
     laptop.must("doss revoke slack:U042 work/hours")
