@@ -20,8 +20,7 @@ can-see:
     work: full
     work/salary: no
 
-# More that a policy can say. Each of these needs format 2, which the Go doss refuses.
-# Try one with --dry-run:
+# More that a policy can say. Try one with --dry-run:
 #   doss revoke kordi:mei profile/birthday                   writes `never`: friends, except Mei
 #   doss grant slack:U042 profile/address full --until 7d    writes `full until …`
 #   doss grant anyone profile/languages full                 adds the group `public: [anyone]`

@@ -13,17 +13,20 @@ use doss_engine::vault::devices::{self, Registry};
 use doss_engine::vault::lint::exposure;
 use doss_engine::view::rfc3339;
 use doss_gate::diagnostic::Diagnostic;
+use doss_gate::text::printable;
 use jiff::Timestamp;
 
 use crate::agents::locations::{Kind, Target};
 use crate::agents::wiring::{Wiring, WiringState};
-use crate::owner::review::{Effort, Item, Review, upkeep};
+use crate::owner::review::{Effort, Review, upkeep};
 use crate::sync::device::{formats, membership, rule_files};
 use crate::sync::follow::{self, Schedule, stale};
 use crate::sync::outgoing::narrowing;
 use crate::sync::{self, RemoteStatus, encrypted};
 
-const FIX: &str = "run `doss doctor --fix`";
+const FIX: &str = "run `doss connect`";
+/// More faults than this in the files are counted, not named.
+const MOST_NAMED: usize = 3;
 
 #[derive(Default)]
 pub struct Diagnosis {
@@ -50,7 +53,7 @@ impl Diagnosis {
                 found.line("vault:", vault_path.display());
                 found.contents(&checked);
                 found.remote(vault);
-                found.add(Self::beyond_files(vault, &mut checked)?);
+                found.add(Self::of_vault(vault, &mut checked)?);
                 found.review(vault, checked);
             }
             Err(error) => {
@@ -61,6 +64,18 @@ impl Diagnosis {
         }
         found.search();
         found.machine(vault.as_ref().ok());
+        Ok(found)
+    }
+
+    pub fn of_vault(vault: &Vault, checked: &mut Checked) -> Result<Self> {
+        let mut found = Self::default();
+        let errors = Vec::from_iter(checked.problems.iter().filter(|it| it.is_error()));
+        match errors.len() {
+            ..=MOST_NAMED => found.problems.extend(errors.iter().map(ToString::to_string)),
+            _ => found.problems.extend(faulty_files(&checked.problems)),
+        }
+        found.possible_leaks.extend(exposure::possible_leaks(&checked.problems));
+        found.add(Self::beyond_files(vault, checked)?);
         Ok(found)
     }
 
@@ -79,9 +94,10 @@ impl Diagnosis {
         Ok(found)
     }
 
-    /// The problems and the possible leaks.
-    pub fn troubles(&self) -> impl Iterator<Item = &String> {
-        self.problems.iter().chain(&self.possible_leaks)
+    /// The problems, each after a `!`, and the possible leaks, each after a `?`.
+    pub fn troubles(&self) -> impl Iterator<Item = String> {
+        let problems = self.problems.iter().map(|it| format!("! {}", printable(it)));
+        problems.chain(self.possible_leaks.iter().map(|it| format!("? {}", printable(it))))
     }
 
     fn add(&mut self, other: Self) {
@@ -134,8 +150,9 @@ impl Diagnosis {
         self.lines.push((label, text.to_string()));
     }
 
-    fn contents(&mut self, Checked { problems, surveys, .. }: &Checked) {
-        let [facts, peers, notes] = surveys.each_ref().map(|survey| survey.files.iter().count());
+    fn contents(&mut self, checked: &Checked) {
+        let (problems, notes) = (&checked.problems, upkeep::notes(checked));
+        let [facts, peers, _] = checked.surveys.each_ref().map(|it| it.files.iter().count());
         self.line("facts:", format!("{facts} self, {peers} peers, {notes} notes"));
         let errors = problems.iter().filter(|problem| problem.is_error()).count();
         let verdict = if errors == 0 { "clean".to_owned() } else { format!("{errors} problem(s)") };
@@ -143,21 +160,17 @@ impl Diagnosis {
             0 => self.line("check:", verdict),
             warnings => self.line("check:", format!("{verdict}, {warnings} warning(s)")),
         }
-        self.possible_leaks.extend(exposure::possible_leaks(problems));
-        self.problems.extend(faulty_files(problems));
     }
 
     fn review(&mut self, vault: &Vault, checked: Checked) {
         let due = upkeep::due(vault, &checked);
         let review = Review::of_checked(vault, checked, Effort::Full);
-        let items = review.iter().flat_map(|review| &review.items);
-        let chores = items.filter_map(Item::chore).count();
-        let due = due.or((chores > 0).then(|| format!("{chores} item(s), none pressing")));
         let summary =
             review.map_or_else(|why| Some(format!("unavailable: {why:#}")), |it| it.summary());
         self.is_waiting = summary.is_some();
         self.line("review:", summary.unwrap_or("nothing waits".into()));
-        self.line("tidy:", due.map_or("nothing due".into(), |due| due + "  (doss tidy)"));
+        let otherwise = if self.is_waiting { "nothing pressing" } else { "nothing due" };
+        self.line("tidy:", due.map_or(otherwise.into(), |due| due + "  (doss tidy)"));
     }
 
     fn remote(&mut self, vault: &Vault) {
@@ -294,7 +307,7 @@ pub fn faulty_files(problems: &[Diagnostic]) -> Option<String> {
     (errors > 0).then(|| format!("the vault has {errors} problem(s) — run `doss check`"))
 }
 
-pub fn describe(RemoteStatus { remote, uncommitted, ahead, behind }: RemoteStatus) -> String {
+fn describe(RemoteStatus { remote, uncommitted, ahead, behind }: RemoteStatus) -> String {
     let work_tree = match uncommitted {
         0 => "clean".to_owned(),
         files => format!("dirty ({files} uncommitted file(s))"),

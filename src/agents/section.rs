@@ -24,8 +24,8 @@ pub fn for_vault(vault: &Path, is_default_path: bool) -> String {
         "{BEGIN}\n## The owner's memory (doss)\n\n\
          What is known about your owner is kept in the vault at `{vault}`.{flag} Read \
          `{vault}/{router}` before you use it. After an edit there, run `doss check --changed` and \
-         then `doss sync`. Tell other people only what `policy.yaml` allows them, and record it \
-         with `doss log --record`.\n{END}\n"
+         then `doss sync`. Tell other people only what `doss context --for THEIR_ID` \
+         gives you.\n{END}\n"
     )
 }
 

@@ -15,19 +15,19 @@ use super::{Cli, USAGE};
 /// What `doss --help` lists, in the order in which a new owner needs them.
 const EVERYDAY: [(&str, &[&str]); 4] = [
     ("Keep facts", &["init", "import", "sync", "forget"]),
-    ("Decide who sees what", &["grant", "revoke", "tag", "review"]),
+    ("Decide who sees what", &["group", "grant", "revoke", "tag", "review"]),
     ("See for yourself", &["ui", "explain", "log"]),
     ("Let someone's agent read", &["mount", "run"]),
 ];
 
 /// Every command belongs to exactly one group. `doss help --all` lists them in this order.
 const GROUPS: [(&str, &[&str]); 9] = [
-    ("Keep facts", &["init", "import", "mv", "forget", "model", "uninstall"]),
+    ("Keep facts", &["init", "import", "sync", "mv", "forget"]),
     ("Decide who sees what", &["grant", "revoke", "unset", "tag", "group", "review", "requests"]),
     ("See for yourself", &["ui", "explain", "diff", "log", "history", "check", "doctor"]),
     ("Let someone's agent read", &["mount", "run", "mcp", "serve", "context", "view"]),
     ("Manage what is being served", &["mounts", "restart", "unmount", "token"]),
-    ("Keep devices in step", &["sync", "devices", "deactivate", "remote"]),
+    ("Manage devices", &["devices", "deactivate", "remote", "model", "uninstall"]),
     ("Exchange facts with another vault", &["share", "receive"]),
     ("Work with your own agents", &["connect", "remember", "hook", "tidy"]),
     ("About doss", &["completions", "man", "version", "help"]),
@@ -39,7 +39,7 @@ const MORE: &str =
 /// What other tools call a command.
 const SYNONYMS: [(&str, &str); 8] = [
     ("stop", "unmount"),
-    ("list", "mounts"),
+    ("list", "explain"),
     ("search", "context"),
     ("allow", "grant"),
     ("deny", "revoke"),
@@ -65,14 +65,15 @@ pub fn print_all() -> ExitCode {
     ExitCode::SUCCESS
 }
 
-/// Most errors end with what to do, after a dash. Any other gets the two places to look.
+/// Most errors end with what to do, after a dash. Any other is told where to look.
 pub fn with_next_step(words: &[OsString], error: anyhow::Error) -> anyhow::Error {
     let (text, doss) = (format!("{error:#}"), Cli::command());
     let command = words.iter().skip(1).find_map(|word| doss.find_subcommand(word));
     match command.map(Command::get_name) {
         _ if text.contains(" — ") || text.contains("`doss ") || error.is::<Sealed>() => error,
-        Some("doctor") | None => anyhow!("{text} — see `doss --help`"),
-        Some(name) => anyhow!("{text} — see `doss {name} --help`, or run `doss doctor`"),
+        None => anyhow!("{text} — run `doss doctor`"),
+        Some("sync") => anyhow!("{text} — your changes are safe here; mend that, and sync again"),
+        Some(name) => anyhow!("{text} — see `doss {name} --help`"),
     }
 }
 

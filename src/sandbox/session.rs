@@ -35,7 +35,7 @@ pub fn run(vault: &Vault, request: Request, log: Log) -> Result<Outcome> {
     }
     let warn_of_problems = move |report: &Report| {
         if !report.problems.is_empty() {
-            warn("some facts are withheld from this view — `doss review` says why");
+            warn("something about this person's facts waits for you — run `doss review`");
         }
     };
     warn_of_problems(&first.report);

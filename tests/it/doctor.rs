@@ -68,7 +68,7 @@ fn broken_wiring_is_a_problem_until_fix_mends_it() {
 #[test]
 fn a_fault_in_a_fact_or_whatever_seals_the_vault_is_a_problem() {
     for (path, problem) in [
-        ("self/empty.md", "  ! the vault has 1 problem(s)"),
+        ("self/empty.md", "  ! self/empty.md:1 [E_YAML]"),
         ("devices/other.yaml", "  ! devices/other.yaml [E_DEVICE]"),
         ("local/sync.blocked", "  ! local/sync.blocked [E_SYNC]"),
         (".git/rebase-merge/head-name", "  ! .git/rebase-merge [E_UNSETTLED]"),
@@ -125,8 +125,8 @@ fn what_a_mount_or_a_sandbox_lacks_is_named_and_is_no_problem() {
         && fs::File::options().write(true).open("/dev/fuse").is_ok();
     assert_eq!(line(&ran, "mount:") == "ready", needs_no_helper, "{ran:#?}");
     assert!(!ran.stdout.contains("looks good"), "{ran:#?}");
-    assert!(line(&ran, "  ! ").contains("`doss run` cannot work"), "{ran:#?}");
-    assert_eq!(line(&ran, "  ! ").contains("`doss mount`"), !needs_no_helper, "{ran:#?}");
+    assert!(line(&ran, "  ? ").contains("`doss run` cannot work"), "{ran:#?}");
+    assert_eq!(line(&ran, "  ? ").contains("`doss mount`"), !needs_no_helper, "{ran:#?}");
     let limit = fs::read_to_string("/proc/sys/fs/inotify/max_user_watches").unwrap();
     assert_eq!(line(&ran, "watches:"), format!("a mount needs 9 of {}", limit.trim()));
 }

@@ -104,7 +104,7 @@ fn words_that_the_go_tool_ignores_are_named_where_that_is_harmless() {
         ran.says("✓ check passed").says(&format!("warning: ignored `{stop} --quiet --bogus`"));
     }
     let ran = scratch.doss(&["tidy", "--bogus", "-x=1", "word"]).succeeds();
-    ran.says("newly visible (1)").says("`--bogus`").says("`word`");
+    ran.says("visible (1)").says("`--bogus`").says("`word`");
     scratch.doss(&["hook", "stop", "now"]).succeeds().says("ignored `now`");
     scratch.doss(&["sync", "now"]).says("ignored `now`");
     scratch.doss(&["log", "--to", PEDRO]).succeeds().says("`--to`, which has no effect without");
@@ -160,8 +160,8 @@ fn the_help_shows_the_everyday_commands_and_the_way_to_the_rest() {
     let scratch = Scratch::new();
     for args in ["help", "--help", "-h"] {
         let usage = scratch.doss(&[args]).succeeds().says("doss help --all").stdout;
-        assert!(usage.contains("Usage: doss") && listed_in(&usage).len() <= 13, "{usage}");
-        assert!(usage.contains("\n\nDecide who sees what:\n  grant "), "{usage}");
+        assert!(usage.contains("Usage: doss") && listed_in(&usage).len() <= 14, "{usage}");
+        assert!(usage.contains("\n\nDecide who sees what:\n  group "), "{usage}");
     }
     let all = scratch.doss(&["help", "--all"]).succeeds().stdout;
     assert!(all.contains("\n\nWork with your own agents:\n  connect "), "{all}");

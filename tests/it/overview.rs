@@ -32,7 +32,12 @@ fn the_next_step_leads_from_no_vault_to_one_in_order() {
     scratch.doss(&["sync"]).succeeds();
     assert!(assert_next(&scratch, "nothing").contains("with 2 fact(s)"));
     scratch.write("policy.yaml", "groups: [");
-    assert!(assert_next(&scratch, "doss doctor").contains("since the vault is sealed"));
+    scratch.write("self/me/tea.md", "---\nrating: 5\n---\nOolong.\n");
+    let screen = assert_next(&scratch, "mend");
+    assert!(screen.contains("since the vault is sealed") && screen.contains("! policy.yaml:1"));
+    assert!(!screen.contains("rating"), "the policy may list that key: {screen}");
+    scratch.git(&["checkout", "policy.yaml"]).succeeds();
+    assert!(assert_next(&scratch, "").contains("rating"));
 }
 
 #[test]
@@ -76,6 +81,7 @@ fn check_tidy_doctor_and_the_first_screen_agree() {
         let (check, doctor) = (scratch.doss(&["check"]), scratch.doss(&["doctor"]));
         assert_eq!(is_content(&scratch), [false; 3], "{doctor:#?}");
         assert!(!doctor.stdout.contains("looks good"), "{doctor:#?}");
+        assert!(!scratch.doss(&["review"]).stdout.contains("nothing waits"), "{doctor:#?}");
         let check_objects = check.code != Some(0) || check.stderr.contains("run `doss doctor`");
         assert_eq!((check_objects, doctor.code != Some(0)), (is_problem, is_problem), "{check:#?}");
     }

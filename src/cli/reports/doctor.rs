@@ -31,10 +31,10 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
     let Diagnosis { lines, problems, possible_leaks, unavailable, is_waiting } = &found;
     lines.iter().for_each(|(label, text)| say!("{label:<9}{}", printable(text)));
     say!("");
-    found.troubles().for_each(|problem| say!("  ! {}", printable(problem)));
+    found.troubles().for_each(|trouble| say!("  {trouble}"));
     if !unavailable.is_empty() {
         say!(
-            "  ! {} cannot work on this machine, for the reason above — `doss mcp`, `doss serve` \
+            "  ? {} cannot work on this machine, for the reason above — `doss mcp`, `doss serve` \
              and `doss view` do",
             unavailable.join(" and ")
         );

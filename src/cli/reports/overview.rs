@@ -9,7 +9,7 @@ use doss_gate::text::printable;
 use jiff::Timestamp;
 
 use crate::cli::table::{self, ALERT, Cell, FAINT, HEADING};
-use crate::doctor::{self, Diagnosis};
+use crate::doctor::Diagnosis;
 use crate::owner::reports::shares::Share;
 use crate::owner::review::Review;
 use crate::sync::{self, RemoteStatus};
@@ -34,9 +34,7 @@ pub fn run(vault_path: &Path) -> Result<ExitCode> {
     let vault = Vault::open(vault_path)?;
     let (troubles, is_sealed, review) = terminal::with_progress("reading the vault", || {
         let mut checked = check::everything(&vault)?;
-        let others = Diagnosis::beyond_files(&vault, &mut checked)?;
-        let faulty = doctor::faulty_files(&checked.problems);
-        let troubles = Vec::from_iter(faulty.into_iter().chain(others.troubles().cloned()));
+        let troubles = Vec::from_iter(Diagnosis::of_vault(&vault, &mut checked)?.troubles());
         let is_sealed = !check::other_seal_causes(&vault, &[]).is_empty();
         anyhow::Ok((troubles, is_sealed, Review::in_passing(&vault, checked)?))
     })?;
@@ -45,17 +43,19 @@ pub fn run(vault_path: &Path) -> Result<ExitCode> {
     let (remote, waiting) = (sync::status(&vault).ok(), review.summary());
 
     let next = match &remote {
-        _ if !troubles.is_empty() => "doss doctor, once you have done what each `!` says",
+        _ if !troubles.is_empty() => command_in(&troubles[0]).unwrap_or("mend what is named above"),
         _ if waiting.is_some() => "doss review",
         _ if facts == 0 => "doss import FOLDER --into TOPIC, to bring in your notes",
-        _ if shares.is_empty() => "doss grant PERSON TOPIC full, to share something",
+        _ if review.state().policy.groups.is_empty() => {
+            "doss grant PERSON TOPIC full, to share something"
+        }
         Some(RemoteStatus { uncommitted: 1.., .. }) => "doss sync",
         Some(it) if it.remote.is_some() && it.ahead + it.behind > 0 => "doss sync",
         _ => "nothing needs you; `doss --help` shows what you can do",
     };
     let row = |label, text: String| vec![Cell::new(label, HEADING), Cell::plain(text)];
     let mut rows = vec![row("Vault", format!("{}, with {facts} fact(s)", vault_path.display()))];
-    rows.extend(remote.map(|status| row("Sync", doctor::describe(status))));
+    rows.extend(remote.map(|status| row("Sync", describe(status))));
     rows.extend(mounts(&vault).into_iter().map(|mount| row("Mount", mount)));
     rows.push(row("Review", waiting.unwrap_or("nothing waits".into())));
     table::print(&rows);
@@ -63,12 +63,26 @@ pub fn run(vault_path: &Path) -> Result<ExitCode> {
     table::print(&who_sees(&shares, is_sealed));
     if !troubles.is_empty() {
         say!("");
-        table::print(&Vec::from_iter(
-            troubles.iter().map(|it| vec![Cell::new(format!("! {it}"), ALERT)]),
-        ));
+        table::print(&Vec::from_iter(troubles.iter().map(|it| vec![Cell::new(it, ALERT)])));
     }
     say!("\nNext: {next}");
     Ok(ExitCode::SUCCESS)
+}
+
+/// The last command that a message names, which is its remedy.
+fn command_in(message: &str) -> Option<&str> {
+    let start = message.rfind("`doss ")? + 1;
+    message[start..].split('`').next()
+}
+
+fn describe(RemoteStatus { remote, uncommitted, ahead, behind }: RemoteStatus) -> String {
+    let is_behind = uncommitted > 0 || (remote.is_some() && ahead + behind > 0);
+    match (remote, is_behind) {
+        (None, false) => "on this device only".into(),
+        (None, true) => "on this device only, with changes not yet committed".into(),
+        (Some(remote), false) => format!("in step with {remote}, as last seen"),
+        (Some(remote), true) => format!("some changes are not yet synced with {remote}"),
+    }
 }
 
 fn who_sees(shares: &[Share], is_sealed: bool) -> Vec<Vec<Cell>> {

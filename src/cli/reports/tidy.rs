@@ -35,19 +35,19 @@ pub fn run(Args {}: Args, vault_path: &Path) -> Result<ExitCode> {
     let lapsed_advice = "renew them, or write `no`, since deleting one uncovers any grant above it";
     // An error that was acknowledged, or that waits as a question, still fails `check`.
     let faulty = faulty.filter(|_| of(&[Chore::Error, Chore::MissingRough]).is_empty());
-    let others = Vec::from_iter(others.troubles().chain(&faulty).map(|it| printable(it)));
+    let others = Vec::from_iter(others.troubles().chain(faulty.map(|it| format!("! {it}"))));
     let sections = [
         counted("other problems", others.len(), "as `doss doctor` finds them")
             .map(|title| format!("{title}\n  {}", others.join("\n  "))),
         section("check problems", "mend them", &of(&[Chore::Error, Chore::Warning])),
         section("missing rough", "ask the owner for the words", &of(&[Chore::MissingRough])),
         counted(
-            "decisions",
+            "held, choices and proposals",
             count(&[Kind::Held, Kind::Choice, Kind::Proposal]),
             "the owner's: doss review",
         ),
         counted("requests", count(&[Kind::Request]), "have the owner answer them: doss requests"),
-        counted("newly visible", count(&[Kind::Visible]), "the owner's: doss review"),
+        counted("visible", count(&[Kind::Visible]), "the owner's: doss review"),
         section("suggested", "have the owner confirm or drop them", &of(&[Chore::Suggested])),
         section("past verify_by", "ask the owner, then move the date", &of(&[Chore::PastVerifyBy])),
         section("lapsed rules", lapsed_advice, &of(&[Chore::Lapsed])),

@@ -9,9 +9,10 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use doss_engine::vault::Vault;
+use doss_engine::vault::{Vault, check};
 
-use crate::owner::review::{Decision, Item, Kind, Review, notify, proposal};
+use crate::doctor::Diagnosis;
+use crate::owner::review::{Decision, Effort, Item, Kind, Review, notify, proposal};
 use crate::terminal;
 
 /// Go through what waits for you: held facts, proposals, requests, newly visible facts and upkeep
@@ -78,13 +79,21 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
     let read = || terminal::with_progress("reviewing", || Review::of(&vault));
     match args.action {
         None => {
-            let review = read()?;
+            let (others, review) = terminal::with_progress("reviewing", || {
+                let mut checked = check::everything(&vault)?;
+                let others = Diagnosis::beyond_files(&vault, &mut checked)?;
+                anyhow::Ok((others, Review::of_checked(&vault, checked, Effort::Full)?))
+            })?;
             review.note_summary(&[]);
+            others.troubles().for_each(|trouble| tell!("{trouble}"));
             let is_attended = io::stdin().is_terminal() && io::stdout().is_terminal();
             if args.json {
                 display::json(&review.items)?;
             } else if review.items.is_empty() {
-                say!("✓ nothing waits for you");
+                match others.troubles().next() {
+                    None => say!("✓ nothing waits for you"),
+                    Some(_) => say!("nothing else needs you"),
+                }
             } else if is_attended && !args.list {
                 walk::through(&vault, &review)?;
             } else {

@@ -75,9 +75,19 @@ pub fn everything(vault: &Vault) -> Result<Checked> {
     }
     if let Some(policy) = &policy {
         problems.extend(of_policy(&Exposure::new(policy, Timestamp::now()), &surveys[0].files));
+    } else {
+        drop_doubtful(&mut problems);
     }
     super::acknowledged::drop_warnings(&root, &mut problems);
     Ok(Checked { problems: sorted(problems), surveys, policy })
+}
+
+/// While the policy is faulty, nobody knows which frontmatter keys it lists.
+fn drop_doubtful(problems: &mut Vec<Diagnostic>) {
+    let is_of_key = |it: &Diagnostic| matches!(it.code, Code::Field | Code::Value);
+    let is_in_note =
+        |it: &Diagnostic| it.path.split('/').next().is_some_and(|it| AREAS.contains(&it));
+    problems.retain(|it| !(is_of_key(it) && is_in_note(it)));
 }
 
 /// Where the policy disagrees with itself or with `facts`.
@@ -153,7 +163,10 @@ pub fn paths(vault: &Vault, paths: &[impl AsRef<[u8]>]) -> Result<Vec<Diagnostic
     if paths.iter().any(|path| path.as_ref().starts_with(ledger::FOLDER.as_bytes())) {
         problems.extend(ledger::dropped(vault, &root, named));
     }
-    let Some(policy) = policy else { return Ok(sorted(problems)) };
+    let Some(policy) = policy else {
+        drop_doubtful(&mut problems);
+        return Ok(sorted(problems));
+    };
     let exposure = Exposure::new(&policy, Timestamp::now());
     problems.extend(some_facts(&root, &exposure, &named_facts));
     if named(policy::PATH) || fact_is_gone {

@@ -1,8 +1,8 @@
 //! Which records of the ledger the owner asks for.
 
 use anyhow::{Result, ensure};
-use doss_engine::vault::Vault;
 use doss_engine::vault::ledger::Entry;
+use doss_engine::vault::{Vault, rules};
 use doss_gate::topic::Topic;
 use jiff::Timestamp;
 
@@ -40,6 +40,7 @@ impl<'t> Filter<'t> {
         );
         let group = asked.who.filter(|who| !who.contains(':')).map(|name| Who::group(vault, name));
         let warning = group.as_ref().and_then(|group| Some(group.as_ref().err()?.to_string()));
+        let warning = warning.or_else(|| misspelt(vault, asked.who?));
         let who = group.and_then(Result::ok).or(asked.who.map(|id| Who::Id(id.into())));
         Ok(Self { who, device: asked.device, topic, since, until, warning })
     }
@@ -51,4 +52,11 @@ impl<'t> Filter<'t> {
             && self.since.is_none_or(|since| entry.instant >= since)
             && self.until.is_none_or(|until| entry.instant <= until)
     }
+}
+
+/// No match for a misspelt id would read as if they had read nothing.
+fn misspelt(vault: &Vault, typed: &str) -> Option<String> {
+    let (id, policy) = (typed.parse().ok()?, rules::policy(&vault.root().ok()?).ok()?);
+    let near = policy.near_requester(&id).filter(|_| policy.groups_of(&id).next().is_none())?;
+    Some(format!("{id} is in no group — did you mean {near}?"))
 }

@@ -59,7 +59,7 @@ impl Author {
 pub fn refuse_existing(folder: &Path) -> Result<()> {
     ensure!(
         !Vault::exists_at(folder),
-        "a vault already exists at {} — name another folder with --dir",
+        "a vault already exists at {} — `doss` shows how it stands; for a second one, add --dir",
         folder.display()
     );
     Ok(())

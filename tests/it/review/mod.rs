@@ -162,7 +162,7 @@ fn requests_are_listed_as_data_and_denied_in_bulk() {
         json!(["k:c", "k:d"])
     );
     scratch.doss(&["requests", "deny", id(&left[0]), id(&left[1])]).succeeds();
-    scratch.doss(&["review"]).succeeds().says("nothing waits");
+    assert_eq!(scratch.doss(&["review", "--json"]).succeeds().json(), json!([]));
 }
 
 #[test]

@@ -109,7 +109,9 @@ fn print(report: &RequesterJson, lists_all: bool) {
         rows.extend([Vec::new(), heading("and does not get".into())]);
         rows.extend(tree(&hidden));
     }
-    let folded = format!("  {unruled} fact(s) that no rule gives; name a folder to list them");
+    let folded = format!(
+        "  {unruled} fact(s) that no rule gives; `doss explain --for {requester} FOLDER` lists them"
+    );
     rows.extend(is_folded.then(|| vec![Cell::new(folded, FAINT)]));
     table::print(&rows);
     if !exceptions.is_empty() {

@@ -129,12 +129,12 @@ pub fn describe_unmatched<T>(rules: &[Unmatched], facts: &Catalog<T>) -> Vec<Dia
         let mut message =
             format!("the rule on `{}` for `{}` matches no fact", rule.typed, group.name);
         if let Some(wider) = narrows {
-            message += &format!("; what it was meant for is `{wider}`, unless it is held");
+            message += &format!(", so a fact that it was meant to hide may be served at `{wider}`");
         }
         let candidates = topics.iter().take_while(|_| index < SUGGESTIONS);
         let hint = match suggest::nearest_topic(topic, candidates) {
-            Some(near) => format!("the nearest topic is `{near}`"),
-            None => "correct or delete it".to_owned(),
+            Some(near) => format!("the nearest topic is `{near}`; `doss unset` removes the rule"),
+            None => "correct it, or remove it with `doss unset`".to_owned(),
         };
         let warning = Diagnostic::new(policy::PATH, Code::WarnUnmatched, message);
         Diagnostic { may_leak: narrows.is_some(), ..warning.at(rule.line).hint(hint) }
