@@ -125,7 +125,12 @@ fn a_rooms_read_is_one_line_and_every_report_names_each_listener() {
     let one = json(&["log", "--who", "k:+1"]);
     assert_eq!([&one[0]["to"], &one[0]["to_exact"]], ["k:x_1", "k:+1"]);
     assert!(one[1].is_null() && one[0].get("with").is_none(), "{one}");
-    scratch.doss(&["log", "--who", "acme"]).says("e:jo@acme").says("1 disclosure(s)");
+    scratch
+        .doss(&["log", "--who", "acme"])
+        .says("e:jo@acme")
+        .says("1 disclosure(s)")
+        .says("with 3 more");
+    assert_eq!(one[0]["others"], 3);
 }
 
 #[test]

@@ -92,7 +92,11 @@ fn show(version: &Version, asked: &Topic) -> Result<()> {
         let served = parts.iter().position(|part| Some(*part) == read.text.as_ref());
         let served = served.map_or(String::new(), |at| format!("  (served {})", at + 1));
         let part = if read.part { "  (a part)" } else { "" };
-        let by_hand = if read.exact { "" } else { "  (recorded by hand)" };
+        let by_hand = match read.exact {
+            true => "",
+            false if read.forgotten => "  (its text is forgotten)",
+            false => "  (recorded by hand)",
+        };
         Ok(format!(
             "{label}{}  {:<5} {}{served}{part}{by_hand}",
             read.ts, read.level, read.requester

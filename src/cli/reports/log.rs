@@ -193,9 +193,11 @@ fn row(entry: &Entry, outdated: &Outdated) -> String {
     let Entry { ts, device, to, level, topic, note, .. } = entry;
     let note = if note.is_empty() { String::new() } else { format!("  ({note})") };
     let part = entry.part().map(|part| format!("  [part: bytes {part}]")).unwrap_or_default();
+    let others = Some(entry.others()).filter(|others| *others > 0);
+    let room = others.map(|others| format!("  [in a room with {others} more]")).unwrap_or_default();
     let token = entry.token().map(|id| format!("  [token {id}]")).unwrap_or_default();
     let mark = if outdated.is_outdated(entry) == Some(true) { "  [changed since]" } else { "" };
-    format!("{ts}  {device:<12} {to:<16} {level:<5} {topic}{note}{part}{token}{mark}")
+    format!("{ts}  {device:<12} {to:<16} {level:<5} {topic}{note}{part}{room}{token}{mark}")
 }
 
 /// Prints a row for each person, and returns how many records there were.

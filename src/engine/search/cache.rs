@@ -3,7 +3,7 @@
 //! The file is [`HEADER`], the SHA-256 of the rest, and the records in postcard's format.
 
 use std::io;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use doss_gate::policy::Level;
@@ -23,7 +23,7 @@ pub const FOLDER: &str = "local/search";
 const FILE: &str = "index";
 const LOCK: &str = "lock";
 /// Raise the number with any change to the format, the terms, the passages or the model.
-pub const HEADER: &str = "doss search index 4\n";
+const HEADER: &str = "doss search index 5\n";
 const MAX_BYTES: usize = 1 << 30;
 
 #[derive(Serialize, Deserialize)]
@@ -34,11 +34,9 @@ struct Stored<'a> {
     version: Option<Version>,
     clearance: Clearance,
     digest: [u8; 32],
+    /// Each one's key, postings and vector, which may be empty.
     #[serde(borrow)]
-    postings: Vec<&'a [u8]>,
-    /// One for each passage, or none.
-    #[serde(borrow)]
-    vectors: Vec<&'a [u8]>,
+    passages: Vec<[&'a [u8]; 3]>,
 }
 
 /// The cache, which no other process writes to while this is held.
@@ -86,7 +84,7 @@ impl Locked {
 
 pub fn encode(records: &Records) -> io::Result<Vec<u8>> {
     let stored = records.iter().map(|(path, record)| {
-        let Document { digest, passages, vectors } = &*record.document;
+        let Document { digest, passages } = &*record.document;
         Stored {
             path,
             is_rough: record.variant.level == Level::Rough,
@@ -94,12 +92,21 @@ pub fn encode(records: &Records) -> io::Result<Vec<u8>> {
             version: record.version,
             clearance: record.clearance,
             digest: *digest,
-            postings: passages.iter().map(|passage| passage.postings.as_flattened()).collect(),
-            vectors: vectors.get().into_iter().flatten().map(|vector| &vector.0[..]).collect(),
+            passages: passages.iter().map(parts).collect(),
         }
     });
     let body = postcard::to_allocvec(&Vec::from_iter(stored)).map_err(io::Error::other)?;
     Ok([HEADER.as_bytes(), &Sha256::digest(&body), &body].concat())
+}
+
+fn parts(Passage { key, postings, vector }: &Passage) -> [&[u8]; 3] {
+    [key, postings.as_flattened(), vector.get().map_or(&[], |vector| &vector.0)]
+}
+
+fn of_parts([key, postings, vector]: [&[u8]; 3]) -> Option<Passage> {
+    let vector = <[u8; DIMENSIONS]>::try_from(vector).map(|it| Box::new(Vector(it)).into());
+    let (key, postings) = (key.try_into().ok()?, postings.as_chunks().0.into());
+    Some(Passage { key, postings, vector: vector.unwrap_or_default() })
 }
 
 fn decode(bytes: &[u8]) -> Option<Records> {
@@ -109,15 +116,9 @@ fn decode(bytes: &[u8]) -> Option<Records> {
     }
     let all: Vec<Stored> = postcard::from_bytes(body).ok()?;
     let mut records = Records::with_capacity(all.len());
-    for Stored { path, is_rough, tags, version, clearance, digest, postings, vectors } in all {
-        let vector = |bytes: &&[u8]| <[u8; DIMENSIONS]>::try_from(*bytes).ok().map(Vector);
-        let vectors = match vectors.len() == postings.len() {
-            true => OnceLock::from(vectors.iter().map(vector).collect::<Option<Box<_>>>()?),
-            false => OnceLock::new(),
-        };
-        let passages =
-            postings.iter().map(|bytes| Passage { postings: bytes.as_chunks().0.into() });
-        let document = Arc::new(Document { digest, passages: passages.collect(), vectors });
+    for Stored { path, is_rough, tags, version, clearance, digest, passages } in all {
+        let passages = passages.into_iter().map(of_parts).collect::<Option<_>>()?;
+        let document = Arc::new(Document { digest, passages });
         let level = if is_rough { Level::Rough } else { Level::Full };
         let variant = Variant { level, tags };
         records.insert(path, Record { variant, document, version, clearance, is_checked: false });

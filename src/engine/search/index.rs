@@ -64,7 +64,7 @@ impl Indexed {
     }
 
     pub fn lacks_vectors(&self) -> bool {
-        self.document.vectors.get().is_none()
+        self.document.unread_count() > 0
     }
 }
 
@@ -171,14 +171,11 @@ impl Index {
             session.peek(path).filter(|(text, ..)| text.offer().level() == level)?;
         let (variant, digest) =
             (Variant { level, tags: tags.into() }, document::digest(text.text()));
-        let same = self
-            .state()
-            .records
-            .of(path)
-            .iter()
-            .map(|it| it.document.clone())
-            .find(|it| it.digest == digest);
+        let known =
+            Vec::from_iter(self.state().records.of(path).iter().map(|it| it.document.clone()));
+        let same = known.iter().find(|known| known.digest == digest).cloned();
         let document = same.unwrap_or_else(|| Arc::new(Document::new(path, text.text())));
+        known.iter().for_each(|known| document.inherit(known));
         let record =
             Record { variant, document: document.clone(), version, clearance, is_checked: true };
         let mut state = self.state();
@@ -209,31 +206,22 @@ impl Index {
         mut facts: &'f [&'f Indexed],
         is_cancelled: impl Fn() -> bool,
     ) -> Result<&'f [&'f Indexed]> {
-        let (mut inputs, mut documents) = (Vec::new(), Vec::new());
-        while inputs.len() < BATCH
+        let mut unread = Vec::new();
+        while unread.len() < BATCH
             && let Some(fact) = facts.split_off_first()
         {
             match session.peek(&fact.path).filter(|(text, ..)| fact.is_of(text.text())) {
-                Some((text, ..)) => {
-                    inputs.extend(Document::model_inputs(&fact.path, text.text()));
-                    documents.push(&fact.document);
-                }
+                Some((text, ..)) => unread.extend(fact.document.unread(&fact.path, text.text())),
                 None => self.views.lock().clear(),
             }
         }
-        let mut vectors = Vec::new();
-        for batch in inputs.chunks(2 * BATCH) {
+        for batch in unread.chunks(2 * BATCH) {
             if is_cancelled() {
                 return Ok(&[]);
             }
-            vectors.extend(encoder.passages(batch)?);
+            document::embed(encoder, batch)?;
+            self.state().is_saved = false;
         }
-        let mut vectors = vectors.into_iter();
-        for document in &documents {
-            // Another thread may have set them, to the same values.
-            _ = document.vectors.set(vectors.by_ref().take(document.passages.len()).collect());
-        }
-        self.state().is_saved &= documents.is_empty();
         Ok(facts)
     }
 

@@ -1,7 +1,7 @@
 //! The owner's search, over whatever texts they give it: comments, private parts and all. It shares
 //! no index with requesters' searches, and keeps only vectors between runs.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Instant;
@@ -10,22 +10,19 @@ use anyhow::Result;
 use parking_lot::Mutex;
 use rayon::prelude::*;
 
-use super::document::{self, Document};
+use super::document::{self, Document, Unread};
 use super::model::{self, DIMENSIONS, Encoder, Vector};
 use super::searcher::{MODEL_FAILED, PASSAGES_WITHIN_A_SEARCH, SAVE_EVERY};
 use super::{Query, cache, rank};
 use crate::progress::Progress;
 use crate::vault::{Vault, local};
 
-/// It holds each key with one of its vectors.
+/// Its name changes with the model. It holds each passage's key and vector.
 const FILE: &str = "vectors-1";
-const BATCH: usize = 32;
+const BATCH: usize = 64;
 
-/// Of the index's format, a name and a text.
+/// Of a name and a text, or of a passage.
 type Key = [u8; 32];
-
-/// A document that the model has yet to read, and what it reads.
-type Unread = (Arc<Document>, Vec<String>);
 
 pub struct OwnerSearch {
     vault: Vault,
@@ -53,11 +50,9 @@ impl OwnerSearch {
     ) -> Vec<(usize, f32)> {
         let (documents, has_changed) = self.documents_of(notes);
         let encoder = self.encoder.as_ref().filter(|encoder| {
-            let unread = documents.iter().zip(notes).filter(|(it, _)| it.vectors.get().is_none());
-            let inputs = |(it, (name, text)): (&Arc<Document>, &(&str, &str))| {
-                (it.clone(), Document::model_inputs(name, text))
-            };
-            self.index(encoder, unread.map(inputs).collect(), has_changed, progress)
+            let unread = documents.iter().zip(notes).filter(|(it, _)| it.unread_count() > 0);
+            let unread = unread.flat_map(|(it, (name, text))| it.unread(name, text));
+            self.index(encoder, unread.collect(), has_changed, progress)
         });
         let asked = encoder.filter(|_| !question.sentence.is_empty());
         let meaning = asked.and_then(|it| or_warn(it.query(&question.sentence)));
@@ -72,16 +67,20 @@ impl OwnerSearch {
         let mut known = self.documents.lock();
         let mut stored = if known.is_empty() { self.load() } else { HashMap::new() };
         let keyed = notes.par_iter().map(|(name, text)| {
-            let key = document::digest(&format!("{}{name}\0{text}", cache::HEADER));
+            let key = document::digest(&format!("{name}\0{text}"));
             (key, known.get(&key).cloned().unwrap_or_else(|| Document::new(name, text).into()))
         });
         let keyed: Vec<(Key, Arc<Document>)> = keyed.collect();
-        for (key, document) in &keyed {
-            known.remove(key);
-            let vectors = stored.remove(key).filter(|it| it.len() == document.passages.len());
-            vectors.map(|vectors| document.vectors.set(vectors.into()));
+        keyed.iter().for_each(|(key, _)| drop(known.remove(key)));
+        stored.extend(
+            known.values().flat_map(|gone| gone.vectors()).map(|(key, it)| (key, it.clone())),
+        );
+        let mut unused = HashSet::<_>::from_iter(stored.keys());
+        for (_, document) in keyed.iter().filter(|_| !stored.is_empty()) {
+            document.fill(|key| stored.get(key));
+            document.passages.iter().for_each(|passage| _ = unused.remove(&passage.key));
         }
-        let has_changed = !known.is_empty() || !stored.is_empty();
+        let has_changed = !unused.is_empty();
         *known = keyed.iter().cloned().collect();
         (keyed.into_iter().map(|(_, document)| document).collect(), has_changed)
     }
@@ -97,13 +96,13 @@ impl OwnerSearch {
         if unread.is_empty() && !has_changed {
             return true;
         }
-        let passages: usize = unread.iter().map(|(_, inputs)| inputs.len()).sum();
+        let passages = unread.len();
         let (encoder, vault, all) = (encoder.clone(), self.vault.clone(), self.documents.clone());
         let embed = move |progress: &Progress| {
             let mut saved = Instant::now();
             for (number, batch) in unread.chunks(BATCH).enumerate() {
-                progress.set(format!("indexing: {} of {} notes", number * BATCH, unread.len()));
-                or_warn(embed(&encoder, batch))?;
+                progress.set(format!("indexing: {} of {} passages", number * BATCH, unread.len()));
+                or_warn(document::embed(&encoder, batch))?;
                 if saved.elapsed() > SAVE_EVERY {
                     saved = Instant::now();
                     save(&vault, &all);
@@ -122,14 +121,14 @@ impl OwnerSearch {
         false
     }
 
-    fn load(&self) -> HashMap<Key, Vec<Vector>> {
+    fn load(&self) -> HashMap<Key, Vector> {
         let path = format!("{}/{FILE}", folder());
         let read = || self.vault.root().ok()?.read(path, 1 << 30).ok();
         let bytes = self.encoder.as_ref().and_then(|_| read()).map(|it| it.bytes);
-        let mut stored = HashMap::<_, Vec<_>>::new();
+        let mut stored = HashMap::new();
         for record in bytes.unwrap_or_default().as_chunks::<{ 32 + DIMENSIONS }>().0 {
             if let (Some(key), Some(vector)) = (record.first_chunk(), record.last_chunk()) {
-                stored.entry(*key).or_default().push(Vector(*vector));
+                stored.insert(*key, Vector(*vector));
             }
         }
         stored
@@ -140,26 +139,10 @@ fn folder() -> String {
     format!("{}/owner", cache::FOLDER)
 }
 
-fn embed(encoder: &Encoder, unread: &[Unread]) -> Result<()> {
-    let inputs = Vec::from_iter(unread.iter().flat_map(|(_, inputs)| inputs.iter().cloned()));
-    let mut vectors = Vec::new();
-    for batch in inputs.chunks(2 * BATCH) {
-        vectors.extend(encoder.passages(batch)?);
-    }
-    let mut vectors = vectors.into_iter();
-    for (document, inputs) in unread {
-        // Another thread may have set them, to the same values.
-        _ = document.vectors.set(vectors.by_ref().take(inputs.len()).collect());
-    }
-    Ok(())
-}
-
 fn save(vault: &Vault, documents: &Mutex<HashMap<Key, Arc<Document>>>) {
     let mut bytes = Vec::new();
-    for (key, document) in &*documents.lock() {
-        for vector in document.vectors.get().into_iter().flatten() {
-            bytes.extend(key.iter().chain(&vector.0));
-        }
+    for (key, vector) in documents.lock().values().flat_map(|document| document.vectors()) {
+        bytes.extend(key.iter().chain(&vector.0));
     }
     let write = || -> Result<()> {
         Ok(local::ignored_folder(&vault.root()?, &folder(), 0o700)?.replace(FILE, &bytes)?)

@@ -12,7 +12,7 @@ use crate::vault::ledger::Excerpt;
 const WHOLE_BYTES: usize = 1000;
 /// About three sentences.
 const MAX_BYTES: usize = 320;
-/// A paragraph that is shorter stays with what follows it.
+/// A paragraph that is shorter, and no sentence, stays with what follows it.
 const MIN_BYTES: usize = 40;
 
 /// What is sent of `text` for its passage at `place`. `None` for all of it.
@@ -26,7 +26,8 @@ pub fn texts(text: &str) -> Vec<String> {
     split(text).iter().map(|passage| passage.of(text).unwrap_or_default()).collect()
 }
 
-/// At least one. Each is the headings that it stands under, and then its own sentences.
+/// At least one. Each is the headings and the lead-in that it stands under, and then its own
+/// sentences.
 fn split(text: &str) -> Vec<Excerpt> {
     let mut headings = if text.len() > MAX_BYTES { Blocks::of(text).headings } else { Vec::new() };
     // A long paragraph above a line of dashes is no title, and is not sent with what follows.
@@ -34,14 +35,20 @@ fn split(text: &str) -> Vec<Excerpt> {
     let (mut passages, mut above, mut start) = (Vec::new(), Vec::<(usize, Range<usize>)>::new(), 0);
     for next in headings.iter().map(Some).chain([None]) {
         let title = next.map_or(text.len()..text.len(), |it| whole_lines(text, &it.range, start));
-        let mut bodies = cut(text, start..title.start);
+        let (mut bodies, leads) = (cut(text, start..title.start), leads(text, start..title.start));
         // A heading with nothing under it can still be found.
         let is_parent = |(level, _): &(usize, _)| next.is_some_and(|next| *level < next.level);
         if bodies.is_empty() && above.last().is_some_and(|last| !is_parent(last)) {
             bodies.push(start..start);
         }
         let titles = above.iter().map(|(_, title)| title.clone());
-        passages.extend(bodies.into_iter().map(|body| joined(titles.clone().chain([body]))));
+        passages.extend(bodies.into_iter().map(|body| {
+            let own = leads[..leads.partition_point(|(line, _)| *line <= body.start)].last();
+            let own = own.into_iter().flat_map(|(_, leads)| leads.iter().flatten());
+            let before =
+                own.map(|lead| lead.start..lead.end.min(body.start)).filter(|it| !it.is_empty());
+            joined(titles.clone().chain(before).chain([body.clone()]))
+        }));
         above.retain(is_parent);
         start = title.end;
         above.extend(next.map(|next| (next.level, title)));
@@ -50,6 +57,29 @@ fn split(text: &str) -> Vec<Excerpt> {
         passages.push(joined(std::iter::once(0..text.len())));
     }
     passages
+}
+
+/// What gives a line of a list or a table its sense: a line that ends in a colon, and a header row.
+type Leads = [Option<Range<usize>>; 2];
+
+/// The start of each line of a section, and its leads.
+fn leads(text: &str, section: Range<usize>) -> Vec<(usize, Leads)> {
+    let (mut all, mut start) = (Vec::new(), section.start);
+    let (mut colon, mut header) = (None, None);
+    for line in doss_gate::text::lines(&text[section]) {
+        let (own, words) = (start..start + line.len(), line.trim());
+        let if_short = Some(own.clone()).filter(|own| own.len() <= MAX_BYTES);
+        let marker = words.trim_start_matches(|c: char| c.is_ascii_digit());
+        let is_item = line.starts_with(char::is_whitespace)
+            || ["- ", "* ", "+ ", ". ", ") "].iter().any(|mark| marker.starts_with(mark));
+        header = words.starts_with('|').then(|| header.unwrap_or(if_short.clone()));
+        if header.is_none() && !is_item {
+            colon = if_short.filter(|_| words.ends_with([':', '：']));
+        }
+        all.push((start, [colon.clone(), header.clone().flatten()]));
+        start = own.end;
+    }
+    all
 }
 
 fn joined(ranges: impl Iterator<Item = Range<usize>>) -> Excerpt {
@@ -82,11 +112,15 @@ fn cut(text: &str, section: Range<usize>) -> Vec<Range<usize>> {
     let (mut start, mut end, mut after_blank_line) = (0, 0, false);
     for piece in own.split_sentence_bounds().flat_map(within_limit) {
         let (is_blank, size) = (piece.trim().is_empty(), end - start + piece.len());
-        // "3. April" and "555 0100" stay together, within reason.
-        let is_in_number = own[start..end].trim_end_matches([' ', '.']).ends_with(char::is_numeric);
-        let is_full = size > if is_in_number { 2 * MAX_BYTES } else { MAX_BYTES };
+        let so_far = own[start..end].trim_end_matches(' ');
+        // "3. April", "555 0100" and "Dr. Oh" stay together, within reason.
+        let last = so_far.rsplit(' ').next().unwrap_or_default();
+        let goes_on = last.trim_end_matches('.').ends_with(char::is_numeric)
+            || (last.len() <= 4 && last.ends_with('.') && last.starts_with(char::is_uppercase));
+        let is_full = size > if goes_on { 2 * MAX_BYTES } else { MAX_BYTES };
         let is_due = is_full || (after_blank_line && text.len() > MAX_BYTES);
-        if !is_blank && is_due && own[start..end].trim().len() >= MIN_BYTES {
+        let is_enough = |it: &str| it.len() >= MIN_BYTES || it.ends_with(['.', '!', '?', '。']);
+        if !is_blank && is_due && is_enough(so_far.trim()) {
             bodies.push(start..end);
             start = end;
         }
@@ -112,12 +146,21 @@ fn unwrapped(text: &str) -> String {
 }
 
 /// Cuts a long sentence between words. A run without spaces is cut after a mark such as a comma,
-/// or else left whole, so that no term is lost.
+/// or else wherever it is full.
 fn within_limit(sentence: &str) -> Vec<&str> {
     if sentence.len() <= MAX_BYTES {
         return vec![sentence];
     }
-    sentence.split_inclusive(|c: char| c.is_whitespace() || ",;，、；".contains(c)).collect()
+    let mut pieces = Vec::new();
+    for mut word in sentence.split_inclusive(|c: char| c.is_whitespace() || ",;，、；".contains(c))
+    {
+        while !word.is_empty() {
+            let piece;
+            (piece, word) = word.split_at(word.floor_char_boundary(MAX_BYTES));
+            pieces.push(piece);
+        }
+    }
+    pieces
 }
 
 #[cfg(test)]
@@ -159,6 +202,21 @@ mod tests {
                 expected.map(|it| it.replace('\n', newline))
             );
         }
+    }
+
+    #[test]
+    fn an_item_has_its_lead_in_a_row_its_header_and_no_passage_is_long() {
+        let (items, rows) = ("- some food\n".repeat(60), "| Al | 555 |\n".repeat(60));
+        let text = format!(
+            "Never eat:\n\n{items}- peanuts\n\nThe locker is green.\n\n| Name | Phone |\n|--|--|\n{rows}| Zelda | 9 |\n\n{}",
+            "护照".repeat(500)
+        );
+        let passages = texts(&text);
+        let with = |word| passages.iter().find(|it| it.contains(word)).expect("a passage");
+        assert!(with("peanuts").starts_with("Never eat:\n- some food\n"), "{passages:?}");
+        assert!(with("Zelda").starts_with("| Name | Phone |\n| Al"), "{passages:?}");
+        assert_eq!(with("locker"), "The locker is green.\n\n");
+        assert!(passages.iter().all(|it| it.len() <= 2 * MAX_BYTES), "{passages:?}");
     }
 
     #[test]

@@ -3,10 +3,12 @@
 //! A score depends on the question and one document alone. A word's rarity in the view would rank a
 //! little better, but would tell a requester of facts that were not returned, and so not recorded.
 
-use super::document::{Document, Passage};
+use std::sync::LazyLock;
+
+use super::document::{Document, Passage, TermId};
 use super::model::Vector;
 use super::question::{Form, Kind, Question};
-use super::terms::PARTLY;
+use super::terms::{self, PARTLY};
 
 /// BM25's constant for how soon a repeated word stops counting.
 const SATURATION: f32 = 0.5;
@@ -21,6 +23,8 @@ const WORDS_WEIGHT: f32 = 0.35;
 const FLOOR: f32 = 0.225;
 /// A result is also at least this share as relevant as the best.
 const SHARE_OF_BEST: f32 = 0.5;
+
+static OWN_DATE: LazyLock<TermId> = LazyLock::new(|| TermId::of(terms::OWN_DATE));
 
 #[derive(Debug, PartialEq)]
 pub struct Ranked {
@@ -46,9 +50,10 @@ struct Match {
 /// Best first, and of equals the first. With a `meaning`, every document must have its vectors.
 pub fn rank(documents: &[&Document], question: &Question, meaning: Option<&Vector>) -> Vec<Ranked> {
     let passages = documents.iter().enumerate().flat_map(|(at, document)| {
-        let cosine = move |place| Some(meaning?.dot(document.vectors.get()?.get(place)?));
-        let passages = document.passages.iter().enumerate();
-        passages.filter_map(move |(place, it)| Match::of((at, place), it, question, cosine(place)))
+        document.passages.iter().enumerate().filter_map(move |(place, passage)| {
+            let cosine = meaning.zip(passage.vector.get()).map(|(a, b)| a.dot(b));
+            Match::of((at, place), passage, question, cosine)
+        })
     });
     let matches = Vec::from_iter(passages);
 
@@ -105,8 +110,11 @@ impl Match {
         // Each word counts by its best form.
         found.sort_by(|a, b| a.0.cmp(&b.0).then(b.1.total_cmp(&a.1)));
         found.dedup_by_key(|(word, ..)| *word);
-        let is_dated = question.date_marks.iter().any(|mark| passage.count(*mark).is_some());
-        if is_dated && !found.iter().any(|(word, ..)| question.words[*word] == Kind::Date) {
+        let has = |mark: &TermId| passage.count(*mark).is_some();
+        let is_of_another_date = question.date_marks.iter().any(has)
+            && !found.iter().any(|(word, ..)| question.words[*word] == Kind::Date);
+        // One that only mentions a date may still be the answer, if it has several of the words.
+        if is_of_another_date && (found.len() < 2 || has(&OWN_DATE)) {
             return None;
         }
         let asked = question.words.len().max(1) as f32;
@@ -192,6 +200,8 @@ mod tests {
         assert_eq!(by_words(&texts, "dentist on 3 April 2026 for lunch"), [1, 2]);
         assert_eq!(by_words(&texts, "2026-04-03"), [1]);
         assert_eq!(by_words(&texts, "lunch on 2026-04-05"), [0; 0]);
+        let texts = ["2026-03-04: dentist, card", "Dentist: bring the card. Last on 5 March 2024."];
+        assert_eq!(by_words(&texts, "dentist card 3 April"), [1]);
     }
 
     #[test]

@@ -108,9 +108,7 @@ impl Records {
         for (path, theirs) in others.iter() {
             match self.get(path, &theirs.variant) {
                 Some(ours) if ours.document.digest == theirs.document.digest => {
-                    if let Some(vectors) = theirs.document.vectors.get() {
-                        ours.document.vectors.get_or_init(|| vectors.clone());
-                    }
+                    ours.document.inherit(&theirs.document);
                 }
                 Some(ours) if ours.is_checked => is_current = false,
                 _ => drop(self.insert(path, theirs.clone())),

@@ -63,8 +63,7 @@ impl Searcher {
     /// The best matches, each one recorded. Fails, giving none, if a record cannot be written.
     pub fn search(&self, session: &Session, query: &Query) -> io::Result<Vec<Hit>> {
         let (view, mut encoder) = (self.shared.index.view(session), self.shared.encoder());
-        let new = view.iter().filter(|fact| fact.lacks_vectors());
-        let new_passages: usize = new.map(|fact| fact.document.passages.len()).sum();
+        let new_passages: usize = view.iter().map(|fact| fact.document.unread_count()).sum();
         if encoder.take_if(|_| new_passages > PASSAGES_WITHIN_A_SEARCH).is_some() {
             self.background.index(session);
         }

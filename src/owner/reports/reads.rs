@@ -57,24 +57,29 @@ pub struct Reads {
     pub last: String,
     /// Whether the text changed after the last, if that is known.
     pub changed: Option<bool>,
+    /// Whether each was of a passage alone.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub part: bool,
 }
 
 /// Who has had the facts at or under `scope`, deleted ones included. By topic and requester.
 pub fn reads(vault: &Vault, scope: &Topic) -> Result<Rows<Reads>> {
     let outdated = Outdated::new(vault)?;
-    let mut tally = Tally::new(|(sum, changed): &mut (Count, _), (count, later)| {
-        *changed = if sum.latest <= count.latest { later } else { *changed };
-        sum.add(count);
-    });
+    let mut tally =
+        Tally::new(|(sum, changed, all_parts): &mut (Count, _, bool), (count, later, part)| {
+            *all_parts &= part;
+            *changed = if sum.latest <= count.latest { later } else { *changed };
+            sum.add(count);
+        });
     ledger::Snapshot::take(vault)?.each(|entry| {
         let topic = Topic::of_folder(&entry.topic);
         if topic.is_within(scope) {
             let key = (topic.to_string(), entry.to.to_string(), entry.level);
-            tally.add(key, (Count::of(entry), outdated.is_outdated(entry)));
+            tally.add(key, (Count::of(entry), outdated.is_outdated(entry), entry.part().is_some()));
         }
     })?;
     Spool::default().store(tally.sorted()?.map(|row| {
-        let ((topic, requester, level), (Count { reads: count, last, .. }, changed)) = row?;
-        Ok(Reads { requester, topic, level, count, last, changed })
+        let ((topic, requester, level), (Count { reads: count, last, .. }, changed, part)) = row?;
+        Ok(Reads { requester, topic, level, count, last, changed, part })
     }))
 }

@@ -139,7 +139,7 @@ fn a_warm_server_obeys_each_change_at_its_next_search() {
         (&|| {}, &[]),
         (&|| scratch.write("self/profile/pet.md", "A zebra.\n"), &["profile/pet"]),
         (&|| scratch.write("self/profile/pet.md", "A horse.\n"), &[]),
-        (&|| scratch.write("self/work/logo.md", "A zebra.\n"), &[]),
+        (&|| scratch.write("self/work/logo.md", "Striped like a zebra, in blue.\n"), &[]),
         (&|| scratch.write("policy.yaml", policy(&["work: full"])), &["work/logo"]),
     ];
     for (change, expected) in changes {

@@ -54,6 +54,7 @@ fn the_ledger_and_the_history_say_which_passage_was_sent() {
         let mut client = scratch.mcp(&[]);
         let sent =
             ["spare key", "neighbour", "boiler"].map(|it| client.results(it)[0]["text"].take());
+        scratch.doss(&["explain", "home/notes"]).says("2 time(s) in part");
         client.read("home/notes");
         drop(client);
         let (ledger, start) = (scratch.ledger(), note().find("## Keys").unwrap());

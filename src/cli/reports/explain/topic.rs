@@ -104,11 +104,12 @@ fn readers<'s>(state: &VaultState, cohorts: &'s [Cohort], topic: &Topic) -> Vec<
 
 fn show_reads(reads: &Rows<Reads>) -> Result<()> {
     let row = |read: Reads| {
+        let in_part = if read.part { " in part" } else { "" };
         [
             Cell::plain(format!("  {}", read.requester)),
             Cell::level(read.level),
             Cell::plain(&read.topic),
-            Cell::plain(format!("{} time(s), last {}", read.count, read.last)),
+            Cell::plain(format!("{} time(s){in_part}, last {}", read.count, read.last)),
             Cell::new(if read.changed == Some(true) { "[changed since]" } else { "" }, ALERT),
         ]
     };

@@ -34,6 +34,12 @@ fn link(a: &Run, b: &Run) -> Link {
         _ if kinds.contains(&Kind::Unspaced) => Link::None,
         (None, _) => Link::Tight,
         (Some(mark), None) if is_dash(mark) || matches!(mark, '.' | '_') => Link::Tight,
+        // As in O'Brien.
+        (Some('\'' | '’'), None)
+            if a.typed.len() == 1 && b.typed.starts_with(char::is_uppercase) =>
+        {
+            Link::Tight
+        }
         (Some(',' | ':' | '\'' | '/'), None) if kinds == [Kind::Digits; 2] => Link::Tight,
         _ if is_code && b.gap.len() <= 3 && b.gap.chars().all(|c| " ()/-".contains(c)) => {
             Link::Loose
@@ -62,7 +68,17 @@ pub fn of_text(runs: &[Run]) -> Vec<String> {
     for linked in runs.chunk_by(|a, b| link(a, b) > Link::None) {
         for start in 0..linked.len() {
             let ends = start + 2..=linked.len().min(start + MOST_RUNS);
-            terms.extend(ends.filter_map(|end| joined(&linked[start..end])));
+            // A few digits from the middle of a number would be found by chance.
+            let is_inner = |end: &usize| {
+                let (own, next) = (&linked[start..*end], linked.get(*end));
+                next.is_some_and(|next| {
+                    next.kind == Kind::Digits && next.gap == linked[end - 1].gap
+                }) && is_number(own)
+                    && letters(own).len() < *PHONE_DIGITS.start()
+            };
+            terms.extend(
+                ends.filter(|end| !is_inner(end)).filter_map(|end| joined(&linked[start..end])),
+            );
         }
         let words = linked.chunk_by(|a, b| link(a, b) == Link::Tight);
         terms.extend(words.filter(|word| word.len() > MOST_RUNS).filter_map(joined));

@@ -35,10 +35,10 @@ pub struct Date {
     /// How many runs it takes.
     pub runs: usize,
     year: Option<u16>,
-    /// A month and perhaps a day. `3/4/2026` has two readings.
+    /// A month and perhaps a day. `3/4/2026` has two readings, and `3-7 June` five.
     readings: Vec<(u16, Option<u16>)>,
-    /// Its numbers in the order of writing, if it has no word.
-    digits: Option<String>,
+    /// If it has no word: its numbers in the order of writing, also with the year in full.
+    digits: Vec<String>,
 }
 
 #[derive(Clone, Copy)]
@@ -70,7 +70,7 @@ impl Date {
             let is_near = run.gap.chars().count() <= 2
                 && run.gap.chars().all(|c| " .,/_".contains(c) || is_dash(c));
             match Field::of(run) {
-                _ if !is_near || fields.len() == 3 => break,
+                _ if !is_near || fields.len() == 4 => break,
                 Some(field) => fields.push((field, place)),
                 None if FILLERS.contains(&&*run.folded) => {}
                 None => break,
@@ -84,7 +84,7 @@ impl Date {
         let digits = Some(&run.folded).filter(|it| run.kind == Kind::Digits && it.len() == 8)?;
         let [year, month, day] = [0..4, 4..6, 6..8].map(|at| digits[at].parse().unwrap_or(0));
         let readings = vec![(month, Some(day))];
-        let date = Self { runs: 1, year: Some(year), readings, digits: Some(digits.clone()) };
+        let date = Self { runs: 1, year: Some(year), readings, digits: vec![digits.clone()] };
         date.if_valid().filter(|_| (1900..2100).contains(&year))
     }
 
@@ -102,12 +102,26 @@ impl Date {
         };
         let is_alone =
             is_numeric && mark.trim() == mark && !goes_on(start, mark) && !goes_on(end, mark);
+        let is_range = fields.windows(2).any(|pair| {
+            matches!(pair, [(Small(_), _), (Small(_), at)] if runs[*at].gap.starts_with(is_dash))
+        });
         let either = |a, b| match mark.starts_with('.') {
             true => vec![(b, Some(a))],
             false => vec![(b, Some(a)), (a, Some(b))],
         };
         let (year, readings) = match *Vec::from_iter(fields.iter().map(|(field, _)| *field)) {
             _ if goes_on(end, ":") || (is_numeric && !is_marked) => return None,
+            [Small(first), Small(last), Month(month), ref rest @ ..]
+            | [Month(month), Small(first), Small(last), ref rest @ ..]
+                if first < last && is_range =>
+            {
+                let year = match rest {
+                    [Year(year)] => Some(*year),
+                    [] => None,
+                    _ => return None,
+                };
+                (year, (first..=last).map(|day| (month, Some(day))).collect())
+            }
             [Year(year), Small(month) | Month(month), Small(day)]
             | [Small(day), Month(month), Year(year)]
             | [Month(month), Small(day), Year(year)] => (Some(year), vec![(month, Some(day))]),
@@ -132,12 +146,16 @@ impl Date {
             _ => return None,
         };
         let padded = own.iter().map(|run| format!("{:0>2}", run.folded));
+        let mut digits = Vec::from_iter(is_numeric.then(|| padded.collect::<String>()));
+        if let ([(Small(a), _), (Small(b), _), (Small(_), _)], Some(year)) = (fields, year) {
+            digits.push(format!("{a:02}{b:02}{year}"));
+        }
         // The "rd" of "April 3rd" belongs to it.
         let has_tail = runs.get(end).is_some_and(|run| {
             run.gap.is_empty() && (FILLERS.contains(&&*run.folded) || run.folded == "日")
         });
         let runs = own.len() + usize::from(has_tail);
-        Self { runs, year, readings, digits: is_numeric.then(|| padded.collect()) }.if_valid()
+        Self { runs, year, readings, digits }.if_valid()
     }
 
     fn if_valid(mut self) -> Option<Self> {
@@ -149,12 +167,12 @@ impl Date {
     }
 
     pub fn is_numeric(&self) -> bool {
-        self.digits.is_some()
+        !self.digits.is_empty()
     }
 
     /// A text's date is found by its day, its month or its year.
     pub fn of_text(&self) -> Vec<String> {
-        let mut terms = Vec::from_iter(self.digits.clone());
+        let mut terms = self.digits.clone();
         for &(month, day) in &self.readings {
             terms.extend(day.map(|_| term(None, month, day)));
             terms.extend(day.filter(|_| self.year.is_none()).map(|_| yearless(month, day)));
@@ -171,8 +189,9 @@ impl Date {
 
     /// A date that has two readings finds only what is written alike, since one of them is wrong.
     pub fn of_query(&self) -> Vec<Form> {
-        let mut forms = Vec::from_iter(self.digits.clone().map(Form::exact));
-        if let [(month, day)] = *self.readings {
+        let mut forms = Vec::from_iter(self.digits.iter().cloned().map(Form::exact));
+        let is_clear = self.readings.len() == 1 || !self.is_numeric();
+        for &(month, day) in self.readings.iter().filter(|_| is_clear) {
             forms.push(Form::exact(term(self.year, month, day)));
             forms.push(Form { terms: vec![yearless(month, day)], credit: ANY_YEAR });
         }

@@ -20,6 +20,9 @@ use unicode_segmentation::UnicodeSegmentation;
 
 /// What one word of a hyphenated one counts for.
 pub const PARTLY: f32 = 0.5;
+/// The term of a text that is of a date, as a daily note is: one stands in its first line, which is
+/// its topic, or starts a line.
+pub const OWN_DATE: &str = "@own";
 
 /// One thing that a query names: a word, a code or a date.
 pub struct Asked {
@@ -55,8 +58,12 @@ pub fn words(text: &str) -> Vec<String> {
 pub fn of_text(text: &str) -> Vec<(String, usize)> {
     let text = normalize(text);
     let runs = runs::split(&text);
+    let first_line = text.find('\n').unwrap_or(text.len());
     let (mut terms, mut words) = (Vec::new(), HashMap::<&str, (&Run, usize)>::new());
     for (stretch, date) in stretches(&runs) {
+        let is_own =
+            |first: &Run| first.bytes.start < first_line || first.gap.contains(['\n', '\r']);
+        terms.extend((date.is_some() && is_own(&stretch[0])).then(|| OWN_DATE.to_owned()));
         terms.extend(date.as_ref().map_or_else(|| codes::of_text(stretch), Date::of_text));
         for run in stretch.iter().filter(|_| !date.as_ref().is_some_and(Date::is_numeric)) {
             match run.kind {

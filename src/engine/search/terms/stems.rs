@@ -3,6 +3,9 @@
 //! A short fact seldom shows its language, so a word that may not be English gets the stems of
 //! every language of its script.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
+
 use rust_stemmers::Algorithm::{self, *};
 use rust_stemmers::Stemmer;
 
@@ -10,6 +13,8 @@ use super::runs::{Run, fold};
 
 /// The fewest letters of a stem.
 const SHORTEST: usize = 3;
+/// How many words keep their stems, in about 1 MiB.
+const REMEMBERED: usize = 4096;
 const LATIN: [Algorithm; 13] = [
     Danish, Dutch, Finnish, French, German, Hungarian, Italian, Norwegian, Portuguese, Romanian,
     Spanish, Swedish, Turkish,
@@ -49,6 +54,19 @@ pub fn english(folded: &str) -> String {
 
 /// The word itself and each stem that it may have, folded.
 pub fn all(word: &Run) -> Vec<String> {
+    thread_local! {
+        /// Most words of a vault are repeats, and each costs a run of every algorithm.
+        static KNOWN: RefCell<HashMap<String, Vec<String>>> = RefCell::default();
+    }
+    KNOWN.with_borrow_mut(|known| {
+        if known.len() >= REMEMBERED {
+            known.clear();
+        }
+        known.entry(word.typed.into()).or_insert_with(|| work_out(word)).clone()
+    })
+}
+
+fn work_out(word: &Run) -> Vec<String> {
     let (algorithms, affixes): (&[_], _) = match word.folded.chars().next().unwrap_or_default() {
         ..='\u{24f}' => (&LATIN, OTHER_LATIN),
         '\u{370}'..='\u{3ff}' => (&[], GREEK),

@@ -48,7 +48,7 @@ fn a_different_word_does_not_match() {
 fn codes_numbers_and_hyphenated_words_match_however_they_are_punctuated() {
     check(
         true,
-        "wifi = Wi-Fi; wi fi = wi\u{2011}fi; wi fi > WiFi; emails = e-mail; covid = COVID-19;
+        "obrien = O'Brien; wifi = Wi-Fi; wi fi = wi\u{2011}fi; wi fi > WiFi; emails = e-mail; covid = COVID-19;
         well-known = well known; gluten-free = no gluten; 4471 > AF4471; AF4471 = AF 4471;
         af-4471 = AF4471; sw1a1aa = SW1A 1AA; 182000 = 182,000; 182 000 > 182,000; 9am = 9 am;
         5550104477 = +1 (555) 010-4477; 555.010.4477 = 15550104477; 010-4477 > 5550104477;
@@ -58,7 +58,7 @@ fn codes_numbers_and_hyphenated_words_match_however_they_are_punctuated() {
     );
     check(
         false,
-        "555-010-9999 = +1 (555) 010-4477; (555) 010 9999 = 555 010 4477; AF4471 = BA4471;
+        "1234 > 06.12.34.56.78; 555-010-9999 = +1 (555) 010-4477; (555) 010 9999 = 555 010 4477; AF4471 = BA4471;
         416 555 0100 = 647 555 0100; INV-2231 = INV-2232; 35 = 3.5; A1 > a table for 1; 447 > AF4471",
     );
 }
@@ -78,10 +78,14 @@ fn a_date_matches_that_date_in_any_form_and_no_other() {
     }
     check(
         true,
-        "April 2026 > 2026-04-03; 2026-04 > 3 April 2026; 2026 > 2026-04-03; 3 April = 2026-04-03;
+        "2026-06-03 = 3-7 June 2026; 2026-06-12 = June 10–14, 2026; 03/04/2026 = 03.04.26;
+        April 2026 > 2026-04-03; 2026-04 > 3 April 2026; 2026 > 2026-04-03; 3 April = 2026-04-03;
         april > 3 April; 4/3/2026 = 04-03-2026; 4/13/2026 = 13.4.2026; 1.2.10 > v1.2.10",
     );
-    check(false, "3/4/2026 > 2026-04-03 and 2026-03-04; 2026-03 > 2026-04-03; 04 > 2026-04-03");
+    check(
+        false,
+        "2026-03 > 2026-04-03; 3/4/2026 > 2026-04-03 and 2026-03-04; 2026-06-08 > 3-7 June 2026; 04 > 2026-04-03",
+    );
 }
 
 #[test]

@@ -40,6 +40,7 @@ struct Extras {
     sha256: Value,
     part: Value,
     token: Value,
+    via: Value,
 }
 
 impl<'a> Entry<'a> {
@@ -103,12 +104,23 @@ impl<'a> Entry<'a> {
         Excerpt::parse(self.extra("\"part\"", |it| &it.part)?)
     }
 
+    /// Whether doss served it, and its text has been forgotten since.
+    pub fn is_forgotten(&self) -> bool {
+        self.sha256().is_none() && self.extra("\"via\"", |it| &it.via).is_some()
+    }
+
+    /// How many others heard it in the same read.
+    pub fn others(&self) -> usize {
+        self.with.as_ref().map_or(0, |with| memchr::memchr_iter(b' ', with.as_bytes()).count() + 1)
+    }
+
     /// The id of the bearer token that it was served to, if any.
     pub fn token(&self) -> Option<String> {
         self.extra("token", |it| &it.token).map(Into::into)
     }
 
-    /// Every key of the line, as it would stand in the ledger had this person been alone.
+    /// Every key of the line, as it stands in the ledger. In a room's, `to` is this person, and
+    /// `others` counts the rest, since their names in each row would be the room's size squared.
     pub fn keys(&self) -> Map<String, Value> {
         let parse = || serde_json::from_slice(self.line).unwrap_or_default();
         let Some(to) = self.with.as_ref().and_then(|_| self.to.split_once(':')) else {
@@ -117,6 +129,7 @@ impl<'a> Entry<'a> {
         let shared = self.keys.get_or_init(|| {
             let mut keys = parse();
             keys.retain(|key, _| key != "with" && key != "to_exact");
+            keys.insert("others".into(), self.others().into());
             keys
         });
         let (mut keys, folded) = (shared.clone(), alphabet::fold_requester(to));

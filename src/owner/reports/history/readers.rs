@@ -20,6 +20,9 @@ pub struct Read {
     pub device: String,
     /// False for a record made by hand, which has no hash and is placed by its time.
     pub exact: bool,
+    /// Whether it is not exact because `doss forget` erased its hash.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub forgotten: bool,
     /// Whether a search sent only a passage.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub part: bool,
@@ -103,6 +106,7 @@ impl Sorter {
             ts: entry.ts.to_string(),
             device: entry.device.to_owned(),
             exact: hash.is_some(),
+            forgotten: entry.is_forgotten(),
             part: part.is_some(),
             text: None,
         };
