@@ -4,6 +4,7 @@ mod attachments;
 mod false_holds;
 mod import;
 mod import_again;
+mod mounted;
 mod moves;
 mod properties;
 mod slips;

@@ -79,6 +79,22 @@ fn a_repeated_read_is_recorded_again_on_each_utc_day() {
 }
 
 #[test]
+fn the_same_text_under_another_topic_or_token_is_another_read() {
+    let (served, to, text) = (Recording::new(), ["k:p".parse().expect("an id")], disclosed("one"));
+    let read = |path, token| {
+        let read =
+            Read { to: &to, uid: 0, path, disclosed: &text, part: None, policy_hash: "", token };
+        served
+            .recorder
+            .record(&served.vault.root, time(NOON), &read, Duration::ZERO)
+            .expect("recorded")
+    };
+    let reads = [("a.md", None), ("b.md", None), ("a.md", Some("t1")), ("a.md", Some("t2"))];
+    assert_eq!(reads.map(|(path, token)| read(path, token)), [true; 4]);
+    assert_eq!(reads.map(|(path, token)| read(path, token)), [false; 4]);
+}
+
+#[test]
 fn the_listeners_who_had_not_heard_it_share_one_line() {
     let served = Recording::new();
     served.read("one");
