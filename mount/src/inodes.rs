@@ -66,7 +66,8 @@ pub enum Stale {
 pub struct Inodes {
     nodes: ByIno<Node>,
     names: Names,
-    started: u64,
+    /// The time of all that has not changed since.
+    pub started: u64,
     pub stale: Vec<Stale>,
 }
 

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use lru::LruCache;
 
-use crate::inodes::{Ino, Inodes, Kind, Node, Stale};
+use crate::inodes::{Ino, Inodes, Kind, Node, ROOT, Stale};
 use crate::open_files::{Handle, OpenFiles};
 use crate::rewinds::Rewinds;
 use crate::state_log::{Record, StateLog};
@@ -57,6 +57,8 @@ pub struct Operations {
     pub log: Option<StateLog>,
     /// The inherited nodes that have not been compared with the tree.
     pub unjudged: BTreeSet<Ino>,
+    /// The files whose path has changed in the tree, and may not have been compared with it yet.
+    pub doubted: BTreeSet<Ino>,
     retries: LruCache<u32, Retry>,
     /// When a thread's retry found a name absent. The kernel then looks once more, and may open
     /// what has come back since, with no retry left.
@@ -73,6 +75,7 @@ impl Operations {
             rewinds: Rewinds::default(),
             log: None,
             unjudged: BTreeSet::new(),
+            doubted: BTreeSet::new(),
             retries,
             missed,
         }
@@ -135,6 +138,7 @@ impl Operations {
     /// Brings what `stat` shows of a node up to date, where the kernel is not told when to ask.
     pub fn refresh(&mut self, ino: Ino, caller: Caller, wait_for: WaitFor) -> Result<(), Failure> {
         self.judge(ino, wait_for)?;
+        self.settle_doubt(ino, wait_for)?;
         let node = self.inodes.get(ino).ok_or(Failure::Stale)?;
         match node.kind {
             Kind::File { revoked, .. } if revoked || !node.attached => {
@@ -155,12 +159,30 @@ impl Operations {
         }
     }
 
+    /// The file at `path`, if the kernel may answer a `stat` of it that an `open` would contradict.
+    pub fn doubt(&mut self, path: &str) -> Option<Ino> {
+        let ino = path.split('/').try_fold(ROOT, |parent, name| self.inodes.child(parent, name))?;
+        let is_file = matches!(self.inodes.get(ino)?.kind, Kind::File { .. });
+        (is_file && !self.open_files.has(path, ino))
+            .then_some(ino)
+            .inspect(|&it| _ = self.doubted.insert(it))
+    }
+
+    fn settle_doubt(&mut self, ino: Ino, wait_for: WaitFor) -> Result<(), Unsettled> {
+        let node = self.inodes.get(ino).filter(|it| it.attached && self.doubted.contains(&ino));
+        if let Some((node, path)) = node.zip(node.and_then(|_| self.inodes.path(ino))) {
+            let entry = self.tree.find(&path, wait_for)?;
+            self.inodes.observe(node.parent, &node.name.clone(), entry);
+            self.doubted.remove(&ino);
+        }
+        Ok(())
+    }
+
     /// Whether this version of a file has only just appeared. More saves may follow, so the kernel
     /// is not to cache its name, and `stat` then agrees with an `open` straight after each.
     pub fn is_being_edited(&self, node: &Node) -> bool {
         let appeared = UNIX_EPOCH + Duration::from_nanos(node.modified);
-        self.inodes.folder(node.parent).is_some_and(|folder| folder.changes > 0)
-            && appeared.elapsed().is_ok_and(|age| age < EDITING)
+        node.modified != self.inodes.started && appeared.elapsed().is_ok_and(|age| age < EDITING)
     }
 
     fn confirm_folder(&mut self, ino: Ino, wait_for: WaitFor) -> Result<(), Failure> {

@@ -107,7 +107,9 @@ impl Upkeep {
             }
             loop {
                 // News goes first, so that a long job delays no revocation.
-                for path in self.tree.take_changes() {
+                let changes = self.tree.take_changes();
+                self.doubt(&changes);
+                for path in changes {
                     let check = Job::open_files(&path);
                     if jobs.open_files.back() != Some(&check) {
                         jobs.open_files.push_back(check);
@@ -123,7 +125,18 @@ impl Upkeep {
                 MutexGuard::unlock_fair(operations);
                 self.notify();
             }
+            if jobs.unsettled.is_empty() {
+                self.operations.lock().doubted.clear();
+            }
             self.notify();
+        }
+    }
+
+    /// Has `stat` ask about these files at once, since the tree may take a while to judge them.
+    fn doubt(&self, paths: &[String]) {
+        for path in paths.iter().take(AT_ONCE) {
+            let doubted = self.operations.lock().doubt(path);
+            doubted.inspect(|ino| self.kernel.expire_attributes(*ino));
         }
     }
 

@@ -176,6 +176,22 @@ fn a_text_that_has_left_the_cache_is_made_again() {
 }
 
 #[test]
+fn a_stat_in_a_mounts_first_second_moves_on_to_the_saved_version() {
+    use std::os::unix::fs::MetadataExt;
+
+    require!(has_fuse(), "FUSE");
+    let scratch = vault();
+    let mount = scratch.mount(&[]);
+    let path = mount.path.join(ROLE);
+    let first = fs::metadata(&path).unwrap().ino();
+    scratch.write(ROLE, "Retired\n");
+    // As `cp` compares them.
+    eventually("`stat` shows the save", || fs::metadata(&path).unwrap().ino() != first);
+    let opened = fs::File::open(&path).unwrap().metadata().unwrap().ino();
+    assert_eq!(fs::metadata(&path).unwrap().ino(), opened);
+}
+
+#[test]
 fn an_idle_mount_never_wakes_and_a_worker_that_hangs_meanwhile_is_still_replaced() {
     require!(has_fuse(), "FUSE");
     let scratch = vault();
