@@ -165,7 +165,15 @@ impl Tracer<'_> {
         for sighting in seen.find(&phrases).take(MOST_SEEN) {
             let topic = Topic::of_file(&sighting.path);
             let is_there = topic != self.topic && self.facts.stamp(&sighting.path).is_some();
-            let then = seen.policy_of(sighting, self.policy);
+            let mut then = seen.policy_of(sighting, self.policy);
+            // The next look will find it under the present policy, and must not change the answer.
+            if is_there && !sighting.is_judged && then.hash != self.policy.hash {
+                let blob =
+                    self.on_disk(&sighting.path)?.map(|bytes| super::blob_of(&bytes).to_string());
+                if blob.is_some_and(|blob| blob == sighting.blob) {
+                    then = self.policy;
+                }
+            }
             let audience = |level| Ok(self.audience_of_seen((sighting, then), is_there, level));
             let version = sighting.fact.clone().under(&self.policy.reading);
             let passages = self.passages(fact, (&topic, version), audience)?.into_iter();
