@@ -112,7 +112,7 @@ fn readers(vault: &Vault, plan: &Plan) -> Result<Vec<String>> {
 fn out_of_reach(vault: &Vault, plan: &Plan) -> Result<Vec<String>> {
     let root = vault.root()?;
     let mut lines =
-        vec!["what readers remember, copies made by `doss view`, and your backups".into()];
+        vec!["what readers remember, copies made by `doss view`, and your backups: a text that you restore from one is not held".into()];
     if follow::has_remote(vault) {
         lines.push(
             "the copies that the remote's host keeps: GitHub, for one, purges them only on request"

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 
 use super::holds::from_everyone;
 use super::merge::Judge;
+use super::texts;
 use crate::edit::merge::moves::{BASE, MERGED, OURS};
 use crate::sync::git::repo::{self, Changes, Version};
 use crate::sync::incoming::merge::Merged;
@@ -21,7 +22,7 @@ impl Judge<'_> {
         let [base_tree, tree, other_tree] = [BASE, at, other_at].map(|it| self.trees[it]);
         let mut changes = repo.changes(base_tree, tree)?;
         changes.retain(|path, _| repo::fact_path(path).is_some());
-        if changes.len() < 2 {
+        if changes.is_empty() {
             return Ok(());
         }
         let (other, result, nothing) =
@@ -36,14 +37,40 @@ impl Judge<'_> {
         let is_narrowed = |old: &[u8]| gains(&narrowing, self.path_at(other_at, (BASE, old)), old);
         let sources = changes.keys().filter(|old| repo::version_in(base_tree, old).is_some());
         let sources = Vec::from_iter(sources.filter(|old| is_edited(old) || is_narrowed(old)));
+        // Those that this side left alone matter only if the other side hid some of them.
+        let mut hidden = repo.changes(base_tree, other_tree)?;
+        if other.hash != self.base.hash {
+            let all = repo.changes(base_tree, None)?.into_iter();
+            hidden.extend(all.filter(|(old, _)| is_narrowed(old)));
+        }
+        hidden.retain(|old, _| {
+            repo::fact_path(old).is_some()
+                && !changes.contains_key(old)
+                && repo::version_in(base_tree, old).is_some()
+        });
+        let sources = Vec::from_iter(sources.into_iter().chain(hidden.keys()));
         for (old, new) in self.copied(at, &sources, &changes)? {
             let (there, path) =
                 (self.path_at(other_at, (BASE, old)), self.path_at(MERGED, (at, new)));
             let [before, here, theirs] =
                 [base_tree, tree, other_tree].map(|it| repo::version_in(it, new));
+            let versions =
+                [repo::version_in(base_tree, old), repo::version_in(other_tree, there), here];
+            let is_redacted = match hidden.contains_key(old) {
+                true => texts::undoes_redaction(repo, &result.reading, versions)?,
+                false => is_edited(old),
+            };
+            // A fact that had the text before is no copy of it.
+            let had_it = hidden.contains_key(old) && before.is_some() && {
+                let [earlier, ..] = versions;
+                !texts::undoes_redaction(repo, &result.reading, [earlier, before, here])?
+            };
+            if had_it {
+                continue;
+            }
             if theirs.is_some() && (before.is_none() || repo::same(here, theirs)) {
                 // Both sides put it there.
-            } else if is_edited(old) && gains(&readers, there, path) {
+            } else if is_redacted && gains(&readers, there, path) {
                 merged.holds.extend(from_everyone(path, here));
             } else if gains(&escape, there, path) {
                 merged.holds.extend(self.as_seen(&[1 - side], [there; 2], path, here));
@@ -74,7 +101,7 @@ impl Judge<'_> {
             Vec::from_iter(pairs.into_iter().map(|(old, new)| (&**sources[old], &**written[new])));
 
         let is_lost = |old: &&&Vec<u8>| {
-            changes[**old].is_none()
+            changes.get(**old) == Some(&None)
                 && self.path_at(at, (BASE, old)) == ***old
                 && pairs.iter().all(|(from, _)| from != **old)
         };

@@ -154,7 +154,14 @@ impl<'a> Judge<'a> {
             true => texts::undoes_redaction(self.repo, reading, [base, ours, theirs])?,
             false => is_mixed && texts::shows_new_text(self.repo, reading, [result, ours, theirs])?,
         };
-        if is_exposed {
+        // One side may have taken a tag off the text, while the other kept that tag from someone.
+        let mut has_lost_tag = false;
+        for side in (0..2).filter(|&side| self.sides[side].reading.tags != reading.tags) {
+            let shows =
+                |options| texts::undoes_redaction(self.repo, options, [base, base, sides[side]]);
+            has_lost_tag |= shows(reading)? && !shows(&self.sides[side].reading)?;
+        }
+        if is_exposed || has_lost_tag {
             hold(&[]);
         }
         Ok(())

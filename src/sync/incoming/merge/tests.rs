@@ -159,3 +159,31 @@ fn of_two_packages_from_one_sender_the_newer_stays_whole() {
         assert_eq!(texts, [Some(&new_record), Some(&new), None]);
     }
 }
+
+#[test]
+fn a_copy_or_a_new_tag_does_not_escape_what_the_other_side_hid_meanwhile() {
+    const COPY: &str = "self/work/copy.md";
+    const TEXT: &str =
+        "A trip to Lisbon in May.\n\n## Hotel #pay\nThe Heron palace, room twelve.\n";
+    let open = rules("work: full");
+    let base = [(policy::PATH, &*open), (PAY, TEXT)];
+    let [redacted, added] = [
+        TEXT.replace("The Heron palace, room twelve.", "Booked."),
+        format!("{TEXT}\nBack on Sunday.\n"),
+    ];
+    let (revoked, tagged) =
+        (rules("work: full, work/pay: no"), open.clone() + "only-for: {pay: []}\n");
+    let retagged = TEXT.replace("#pay", "#money");
+    for (one, other, held) in [
+        ((PAY, &*redacted), (COPY, TEXT), Some(COPY)),
+        ((policy::PATH, &revoked), (COPY, TEXT), Some(COPY)),
+        ((policy::PATH, &tagged), (PAY, &retagged), Some(PAY)),
+        ((PAY, &added), (COPY, TEXT), None),
+        ((policy::PATH, &tagged), (PAY, &added), None),
+    ] {
+        for (ours, theirs) in [(one, other), (other, one)] {
+            let withheld = merged(&base, &[ours], &[theirs]).withheld;
+            assert_eq!(withheld.first().map(String::as_str), held, "{ours:?} and {theirs:?}");
+        }
+    }
+}
