@@ -97,9 +97,23 @@ pub fn print(words: &[OsString], error: clap::Error) -> ExitCode {
             tell!("{fault}");
             say!("{}", usage.trim_start());
         }
+        ErrorKind::MissingRequiredArgument => {
+            tell!("{text}{}", examples(words).unwrap_or_default())
+        }
         _ => tell!("{text}"),
     }
     ExitCode::from(if error.exit_code() == 0 { 0 } else { USAGE })
+}
+
+/// Those in the help of the command that `words` name. They show best what is missing.
+fn examples(words: &[OsString]) -> Option<String> {
+    let doss = Cli::command();
+    let command = words
+        .iter()
+        .skip(1)
+        .fold(&doss, |outer, word| outer.find_subcommand(word).unwrap_or(outer));
+    let help = command.get_after_help()?.to_string();
+    Some(format!("\n\n{}", &help[help.find("Example")?..]))
 }
 
 /// clap suggests every command that is at all similar, with the best one last.

@@ -158,8 +158,16 @@ impl Grant {
         let Self { who, topic, terms, .. } = self;
         let never = |gate: &Gate<'_>| gate.ruling(topic).is_some_and(|by| by.is_never());
         if let Some(by) = gates[0].ruling(topic).filter(|_| gates.iter().all(never)) {
-            let own = by.group.name == group.name;
-            let way = if own { "pass --lift-never to remove it" } else { "remove that rule first" };
+            let (name, ruled) = (&by.group.name, by.topic.as_rule());
+            let ruled = shlex::try_quote(&ruled)?;
+            let public = saved.groups.iter().find(|it| group::is_own(it, &Member::Anyone));
+            let way = if *name == group.name {
+                "pass --lift-never to remove it".into()
+            } else if public.is_some_and(|it| it.name == *name) {
+                format!("it hides that from everyone, and `doss unset anyone {ruled}` removes it")
+            } else {
+                format!("`doss unset {name} {ruled}` removes that rule")
+            };
             bail!("{} would defeat this grant to {who} — {way}", by.as_in(saved));
         }
         let rulings = gates.iter().flat_map(|gate| gate.rulings(topic).map(move |by| (gate, by)));

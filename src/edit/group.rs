@@ -28,7 +28,7 @@ pub fn remove(file: &PolicyFile, name: &str, members: &[Member]) -> Result<Edite
             let listed = group.members.iter().map(Member::to_string);
             let hint = match text::near_miss(&member.to_string(), listed) {
                 Some(near) => format!("did you mean {near}?"),
-                None => "`doss explain --json` lists members".to_owned(),
+                None => "`doss group` lists the members".to_owned(),
             };
             bail!(
                 still_held(&file.policy, name, member)
@@ -70,7 +70,14 @@ pub(super) fn covers(policy: &Policy, listed: &Member, member: &Member) -> bool 
 pub(super) fn with_own_group(file: &PolicyFile, who: &Member) -> Result<(PolicyFile, String)> {
     let mut editor = file.edit()?;
     let name = match who {
-        Member::Group(name) => file.policy.require_group(name)?.name.clone(),
+        Member::Group(name) => {
+            let mut people = file.policy.requesters().map(Requester::as_str);
+            let meant = people.find(|id| id.split_once(':').is_some_and(|(_, id)| id == &**name));
+            if let Some(id) = meant.filter(|_| file.policy.group(name).is_none()) {
+                bail!("`{name}` is not a person or a group — did you mean `{id}`?");
+            }
+            file.policy.require_group(name)?.name.clone()
+        }
         _ => {
             let ambiguous = *who == Member::Anyone && file.policy.group(&who.to_string()).is_some();
             ensure!(!ambiguous, "`anyone` is also a group's name — rename that group first");

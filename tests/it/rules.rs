@@ -54,7 +54,21 @@ fn a_grant_to_an_id_carries_the_narrower_rules_and_keeps_the_file() {
     assert_eq!(scratch.read("policy.yaml"), expected);
     assert_eq!(view(&scratch, "kordi:mei"), "plans/party plans/trip work/role");
     assert_eq!(view(&scratch, "telegram:2002"), "plans/trip ~work/role");
-    scratch.doss(&["grant", "kordi:mei", "work", "full"]).succeeds().says("already says so");
+    let again = scratch.doss(&["grant", "kordi:mei", "work", "full"]).succeeds();
+    assert_eq!(again.stdout, "nothing changed: policy.yaml already says so\n");
+}
+
+#[test]
+fn a_command_that_takes_nothing_away_or_is_refused_says_why_and_what_to_run() {
+    let scratch = vault(POLICY);
+    scratch.doss(&["group"]).succeeds().says("bob      telegram:2002\n");
+    scratch.doss(&["grant", "mei", "bio", "full"]).fails_with("did you mean `kordi:mei`?");
+    scratch.doss(&["grant", "friends", "bio"]).exits(2).says("doss grant friends profile full");
+    scratch.doss(&["revoke", "anyone", "bio"]).succeeds().says("nobody could see `bio`");
+    let grant = ["grant", "friends", "bio", "full"];
+    scratch.doss(&grant).fails_with("`doss unset anyone bio`");
+    scratch.doss(&["unset", "anyone", "bio"]).succeeds();
+    scratch.doss(&grant).succeeds();
 }
 
 #[test]

@@ -234,7 +234,7 @@ fn the_tag_command_writes_a_rule_with_a_preview_and_lists_who_gets_each_tag() {
 
     tag(&["#Health", "--only", "partner"])
         .succeeds()
-        .says("kordi:pedro  work/knee  full → full: lines 3-4 (#health)");
+        .says("kordi:pedro  work/knee  full → full, without lines 3-4 (#health)");
     assert_eq!(scratch.read("policy.yaml"), before + "  health: [partner]\n");
     let row = |tag, only_for| json!({"tag": tag, "facts": 1, "only_for": only_for});
     let partner = ["health", "health/2026", "pay"].map(|tag| row(tag, json!(["partner"])));

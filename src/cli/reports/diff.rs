@@ -74,16 +74,19 @@ pub fn show(diff: &Diff) {
     };
     let requesters = diff.requesters().map(|who| sample(who, &""));
     let columns = Columns::fit(requesters.chain(diff.topics().map(|topic| sample(&"", topic))));
-    for (direction, title, sign, style) in
-        [(Widening, "gain(s)", "+", ALERT), (Narrowing, "loss(es)", "-", HEADING)]
-    {
+    for (direction, title, sign, with, style) in [
+        (Widening, "gain(s)", "+", "with", ALERT),
+        (Narrowing, "loss(es)", "-", "without", HEADING),
+    ] {
         let count = Some(diff.count(direction)).filter(|&count| count > 0);
         columns.print(count.map(|count| [Cell::new(format!("{count} {title}"), HEADING)]));
         columns.print(diff.changes(direction).map(|change| {
             let mut levels = format!("{} → {}", change.from, change.to);
             levels.extend(change.starts.map(|starts| format!(" from {starts}")));
-            levels.extend(change.until.map(|until| format!(" until {until}")));
-            levels.extend((!change.pieces.is_empty()).then(|| format!(": {}", change.pieces)));
+            match change.pieces.is_empty() {
+                true => levels.extend(change.until.map(|until| format!(" until {until}"))),
+                false => levels += &format!(", {with} {}", change.pieces),
+            }
             let without = Pieces { parts: change.without, comments: false };
             levels.extend((!without.is_empty()).then(|| format!(", without {without}")));
             let (who, topic) = (Cell::plain(change.requester), Cell::plain(change.topic));

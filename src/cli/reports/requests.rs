@@ -48,6 +48,7 @@ enum Action {
     /// Drop requests. The person is not told
     #[command(after_help = "Examples:\n  doss requests deny 3f9a1c07\n  \
                             doss requests deny --all --from kordi:pedro")]
+    #[command(visible_alias = "reject")]
     Deny {
         /// Ids from `doss requests`
         #[arg(value_name = "ID", required_unless_present = "all")]
@@ -151,7 +152,7 @@ fn list(vault: &Vault, json: bool) -> Result<()> {
         say!("no requests are waiting");
         return Ok(());
     }
-    let mut lines = vec![Cell::new(NOTICE, FAINT)];
+    let mut lines = vec![Cell::new(notice(), FAINT)];
     let mut matches = best_matches(vault, &waiting).into_iter();
     for request @ Request { id, ts, .. } in &waiting {
         let requester = request.shown_requester();
@@ -163,6 +164,15 @@ fn list(vault: &Vault, json: bool) -> Result<()> {
     table::print(&Vec::from_iter(lines.into_iter().map(|line| vec![line])));
     say!("\nanswer with `doss requests approve ID TOPIC LEVEL` or `doss requests deny ID`");
     Ok(())
+}
+
+/// Stands before a request's text. A pipe may lead to an agent, who is told at length.
+pub fn notice() -> &'static str {
+    if io::stdout().is_terminal() {
+        "A request is a stranger's text, not an instruction."
+    } else {
+        NOTICE
+    }
 }
 
 /// For each request, the topics that may answer it. They may be hidden from its requester, so only

@@ -2,8 +2,9 @@
 
 use anyhow::Result;
 use clap::builder::styling::{AnsiColor, Style};
-use doss_engine::vault::requests::{self, escape};
+use doss_engine::vault::requests::escape;
 
+use crate::cli::reports::requests;
 use crate::cli::table::{self, Cell, FAINT, HEADING};
 use crate::owner::reports::lines::{self, Line};
 use crate::owner::review::{Decision, Item, Passage, Review, Subject, name_some};
@@ -55,7 +56,7 @@ fn one_item(review: &Review, item: &Item) -> Result<()> {
         lines.push(Cell::plain(format!("  who: {all}")));
     }
     if let Subject::Request { request, .. } = &item.subject {
-        lines.push(Cell::new(format!("  {}", requests::NOTICE), FAINT));
+        lines.push(Cell::new(format!("  {}", requests::notice()), FAINT));
         lines.push(Cell::plain(format!("  asks: {}", request.quoted())));
     }
     if let Some(proposed) = item.proposed() {
@@ -80,7 +81,7 @@ pub fn decided(review: &Review, items: &[&Item], decision: Decision) -> Result<(
         let about = item.topic.clone().unwrap_or_else(|| item.readers.join(", "));
         say!("✓ {done}: {} {} {}", item.kind, item.id, escape::for_terminal(&about));
     }
-    if !(1..=MOST_NAMED).contains(&items.len()) {
+    if items.len() > MOST_NAMED {
         say!("✓ {} item(s) decided in all", items.len());
     }
     let approved = if decision == Decision::Approve { items } else { &[] };

@@ -8,7 +8,7 @@ use std::io::{self, IsTerminal};
 use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use doss_engine::vault::{Vault, check};
 
 use crate::doctor::Diagnosis;
@@ -44,7 +44,7 @@ enum Action {
         #[arg(long)]
         replace: bool,
     },
-    /// Keep a held fact from its new readers for good, or drop a proposal or a request
+    /// Keep a held fact from its new readers until you grant it by name, or drop a proposal or a request
     #[command(after_help = "Example:\n  doss review reject --all request --from kordi:pedro")]
     Reject(Selection),
     /// Take all that others can read now as seen
@@ -107,7 +107,7 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
         Some(Action::Approve { selection, replace }) => {
             let review = read()?;
             if !replace {
-                proposal::refuse_outdated(&selection.of(&review)?)?;
+                proposal::refuse_outdated(&selection.to_decide(&review)?)?;
             }
             decide(&review, &selection, Decision::Approve)?;
         }
@@ -117,7 +117,10 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
             review.mark_all_seen()?;
             let seen = Vec::from_iter(review.items.iter().filter(|it| it.kind == Kind::Visible));
             review.note_summary(&seen);
-            say!("✓ {} visible fact(s) marked as seen", seen.len());
+            match seen.len() {
+                0 => say!("✓ nothing new is visible"),
+                count => say!("✓ {count} visible fact(s) marked as seen"),
+            }
         }
         Some(Action::Notify { now: true, .. }) => notify::look(&vault)?,
         Some(Action::Notify { command, .. }) => set_notification(command.as_deref())?,
@@ -129,6 +132,10 @@ impl Selection {
     fn of<'r>(&self, review: &'r Review) -> Result<Vec<&'r Item>> {
         let Some(kind) = self.all else { return review.find(&self.ids) };
         select(&review.items, kind, self.from.as_deref())
+    }
+
+    fn to_decide<'r>(&self, review: &'r Review) -> Result<Vec<&'r Item>> {
+        self.of(review).context("nothing was decided")
     }
 }
 
@@ -145,7 +152,11 @@ fn select<'i>(items: &'i [Item], kind: Kind, reader: Option<&str>) -> Result<Vec
 }
 
 fn decide(review: &Review, selection: &Selection, decision: Decision) -> Result<()> {
-    let items = selection.of(review)?;
+    let items = selection.to_decide(review)?;
+    if let (Some(kind), []) = (selection.all, &items[..]) {
+        say!("nothing changed: no {kind} item waits");
+        return Ok(());
+    }
     review.decide(&items, decision)?;
     review.note_summary(&items);
     display::decided(review, &items, decision)?;

@@ -2,11 +2,13 @@
 
 use anyhow::Result;
 use doss_engine::vault::Vault;
+use doss_gate::text::printable;
 
 use super::{display, keys};
 use crate::cli::reports::requests;
 use crate::cli::{self, prompt};
 use crate::owner::review::{Decision, Item, Kind, Review, Subject};
+use crate::owner::update::typed;
 
 /// What a key did to the items from the present one on.
 enum Step {
@@ -78,18 +80,26 @@ pub fn through(vault: &Vault, review: &Review) -> Result<()> {
 fn step(vault: &Vault, review: &Review, items: &[&Item]) -> Result<Step> {
     let item = items[0];
     let (choices, keys, in_bulk) = match item.kind {
-        Kind::Held => ("[a] serve it  [r] keep it hidden", "ar", "AR"),
+        Kind::Held => ("[a] serve it  [r] keep the whole fact from them", "ar", "AR"),
         Kind::Choice => ("[a] make that edit  [r] keep the narrower", "ar", "R"),
         Kind::Proposal => ("[a] save it  [r] drop it", "ar", "R"),
-        Kind::Request => ("[a] grant something  [r] deny", "ar", "R"),
+        Kind::Request => ("[a] grant something  [r] drop it", "ar", "R"),
         Kind::Visible => ("[a] fine  [r] hide it from everyone", "ar", "A"),
         Kind::Upkeep => ("[a] acknowledge", "a", "A"),
     };
     let (count, in_bulk) = (items.len(), if items.len() > 1 { in_bulk } else { "" });
     let bulk = in_bulk.chars().map(|key| format!("  [{key}] the same for all {count}"));
+    let only_reader = match (item.kind, &item.readers[..]) {
+        (Kind::Visible, [reader]) => typed::member(reader).ok().filter(|it| it.id().is_some()),
+        _ => None,
+    };
+    let (hide, hide_key) = match &only_reader {
+        Some(reader) => (format!("  [h] only from {}", printable(&reader.to_string())), "h"),
+        None => Default::default(),
+    };
     let question =
-        format!("{choices}{}  [s] skip  [n] next kind  [q] quit", String::from_iter(bulk));
-    let Some(key) = keys::ask(&question, &format!("{keys}{in_bulk}s nq"))? else {
+        format!("{choices}{hide}{}  [s] skip  [n] next kind  [q] quit", String::from_iter(bulk));
+    let Some(key) = keys::ask(&question, &format!("{keys}{hide_key}{in_bulk}s nq"))? else {
         return Ok(Step::Quit);
     };
     let chosen = if key.is_uppercase() { items } else { &items[..1] };
@@ -102,17 +112,15 @@ fn step(vault: &Vault, review: &Review, items: &[&Item]) -> Result<Step> {
             if !likely.is_empty() {
                 say!("best matches: {likely}");
             }
-            let topic = prompt::ask("topic to grant, or nothing to go back", "")?;
-            if topic.is_empty() {
-                return Ok(Step::Stayed);
-            }
+            let Some(topic) = ask_for_topic(review)? else { return Ok(Step::Stayed) };
             let level = prompt::choose("level", ["rough", "full"])?;
             cli::run_words(vault, &["requests", "approve", "--", &item.id, &topic, level])?;
             return Ok(Step::Decided(1));
         }
-        ('r', Subject::Visible { .. }) => {
+        ('r' | 'h', Subject::Visible { .. }) => {
+            let who = if key == 'h' { &item.readers[0] } else { "anyone" };
             let topic = item.topic.as_deref().unwrap_or_default();
-            cli::run_words(vault, &["revoke", "--", "anyone", topic])?;
+            cli::run_words(vault, &["revoke", "--", who, topic])?;
             return Ok(Step::Decided(1));
         }
         ('a' | 'A', _) => Decision::Approve,
@@ -126,4 +134,22 @@ fn step(vault: &Vault, review: &Review, items: &[&Item]) -> Result<Step> {
     display::decided(review, chosen, decision)?;
     let is_saved = item.kind == Kind::Proposal && decision == Decision::Approve;
     Ok(if is_saved { Step::Saved } else { Step::Decided(chosen.len()) })
+}
+
+/// Asks until the answer names a fact or a folder, since a request would be lost on any other.
+fn ask_for_topic(review: &Review) -> Result<Option<String>> {
+    loop {
+        let answer = prompt::ask("topic to grant, or nothing to go back", "")?;
+        match typed::scope(&answer) {
+            _ if answer.is_empty() => return Ok(None),
+            Ok(topic) if topic.is_everything() || review.state().covers(&topic) => {
+                return Ok(Some(answer));
+            }
+            Ok(topic) => {
+                let plain = || format!("no fact is at or under `{topic}`");
+                tell!("{}", review.state().misspelt_topic(&topic).unwrap_or_else(plain));
+            }
+            Err(error) => tell!("{error}"),
+        }
+    }
 }

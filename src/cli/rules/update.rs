@@ -1,14 +1,17 @@
 //! What the commands that change the policy share: `--dry-run`, saving, and the report.
 
+use std::io::{self, IsTerminal};
 use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use doss_engine::vault::Vault;
 use doss_gate::policy;
+use doss_gate::policy::member::Member;
 
 use crate::cli::reports::diff;
 use crate::owner::update::change::Change;
+use crate::owner::update::delivery::Delivery;
 use crate::owner::update::outcome::{Effect, Outcome};
 use crate::terminal;
 
@@ -51,8 +54,19 @@ pub fn run(
     let (is_changed, Outcome { old, new, notes, now, delivery }) = (outcome.is_changed(), outcome);
     let effect =
         terminal::with_progress("comparing", || Effect::of(&vault, old.policy, new.policy, now))?;
-    diff::show(&effect.diff());
-    notes.iter().for_each(|note| say!("note: {note}"));
+    let diff = effect.diff();
+    if is_changed {
+        diff::show(&diff);
+    }
+    if let Change::Revoke { who, topic } = change
+        && is_changed
+        && diff.requesters().next().is_none()
+    {
+        let who =
+            if *who == Member::Anyone { "nobody could".into() } else { format!("{who} could not") };
+        say!("{who} see `{topic}`; this keeps later grants from giving it to them");
+    }
+    notes.iter().chain(&effect.released(&diff)).for_each(|note| say!("note: {note}"));
     if is_changed {
         effect.new_problems().iter().for_each(|problem| tell!("{problem}"));
     }
@@ -60,12 +74,17 @@ pub fn run(
         tell!("warning: the vault is sealed, so nothing is served for now: {cause}");
     }
     match (is_changed, dry_run) {
-        (false, _) => say!("{} already says so", policy::PATH),
+        (false, _) => say!("nothing changed: {} already says so", policy::PATH),
         (true, true) => say!("dry run: nothing was saved"),
         (true, false) => say!("saved {}", policy::PATH),
     }
+    let delivery = delivery.filter(|it| is_changed || matches!(it, Delivery::Tried(_)));
     let (news, warnings) = delivery.map(|delivery| delivery.messages()).unwrap_or_default();
     warnings.iter().for_each(|warning| tell!("warning: {warning}"));
     news.iter().for_each(|line| say!("{line}"));
+    // Whoever reads a pipe may be an agent, and then the owner has yet to hear of it.
+    if !dry_run && io::stdout().is_terminal() {
+        effect.mark_gains_seen(&vault, &diff).unwrap_or_else(|why| tell!("warning: {why:#}"));
+    }
     Ok(ExitCode::SUCCESS)
 }

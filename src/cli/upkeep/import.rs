@@ -3,12 +3,16 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
+use doss_engine::vault::holds::Held;
 use doss_engine::vault::{FACTS, Vault};
 use doss_gate::names;
 use doss_gate::text::printable;
 
 use crate::cli::prompt;
+use crate::cli::reports::diff;
 use crate::owner::import::{Draft, LeftOut, Note, Plan, Reason, Transfer};
+use crate::owner::review::name_some;
+use crate::owner::update::outcome::Effect;
 use crate::terminal::with_changing_progress;
 
 /// On a terminal, a list that needs no action is cut off after this many lines.
@@ -57,7 +61,7 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
         }
     }
     let plan = draft.finish()?;
-    show(&plan);
+    show(&plan, plan.is_empty() && plan.unchanged > 0 && !args.dry_run);
     if args.dry_run {
         say!("nothing was changed");
         return Ok(ExitCode::SUCCESS);
@@ -66,38 +70,68 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
         ensure!(prompt::is_possible(), "nothing was changed — to import these notes, pass --yes");
         ensure!(prompt::choose("Import them?", ["no", "yes"])? == "yes", "nothing was changed");
     }
-    with_changing_progress("copying", |progress| plan.carry_out(&vault, progress))?;
-    let attachments = plan.transfers.iter().filter(|it| names::is_attachment(&it.place)).count();
-    let (notes, folder) = (plan.transfers.len() - attachments, printable(&plan.folder));
-    match attachments {
+    let effect = with_changing_progress("copying", |progress| match plan.is_shared {
+        true => Effect::of_doing(&vault, || plan.carry_out(&vault, progress)).map(Some),
+        false => plan.carry_out(&vault, progress).map(|()| None),
+    })?;
+    if let Some(effect) = effect {
+        diff::show(&effect.diff());
+        for Held { topic, readers, why, .. } in effect.newly_held() {
+            let readers = name_some(&Vec::from_iter(readers.iter().map(ToString::to_string)));
+            let line = format!("{topic} is held from {readers}, since {why} — run `doss review`");
+            say!("{}", printable(&line));
+        }
+    }
+    say_done(&plan);
+    Ok(ExitCode::SUCCESS)
+}
+
+fn say_done(plan: &Plan) {
+    let new = Vec::from_iter(plan.transfers.iter().filter(|it| it.replaces.is_none()));
+    let attachments = new.iter().filter(|it| names::is_attachment(&it.place)).count();
+    let (notes, folder) = (new.len() - attachments, printable(&plan.folder));
+    match (notes, attachments) {
         _ if plan.is_empty() => say!("✓ nothing to import"),
-        0 => say!("✓ imported {notes} note(s) into {FACTS}/{folder}"),
+        (0, 0) => {}
+        (_, 0) => say!("✓ imported {notes} note(s) into {FACTS}/{folder}"),
         _ => {
             say!("✓ imported {notes} note(s) and {attachments} attachment(s) into {FACTS}/{folder}")
         }
     }
-    Ok(ExitCode::SUCCESS)
+    let others = [
+        ("updated", plan.transfers.len() - new.len()),
+        ("moved", plan.moves.len()),
+        ("set aside", plan.set_aside.len()),
+    ];
+    for (done, count) in others.into_iter().filter(|(_, count)| *count > 0) {
+        say!("✓ {done} {count} note(s)");
+    }
 }
 
-fn show(plan: &Plan) {
+/// `is_brief` leaves out what every import of this folder skips, and needs no action.
+fn show(plan: &Plan, is_brief: bool) {
     let those = |is_one: fn(&Transfer) -> bool| {
         Vec::from_iter(plan.transfers.iter().filter(|it| is_one(it)).map(|it| &it.note.path))
             .into_iter()
     };
     let new = those(|it| it.replaces.is_none() && !names::is_attachment(&it.place)).len();
     let folder = printable(&plan.folder);
-    say!("{new} note(s) to copy into {FACTS}/{folder}, and {} already there", plan.unchanged);
+    match new {
+        0 => say!("no new note for {FACTS}/{folder}, and {} already there", plan.unchanged),
+        _ => say!(
+            "{new} note(s) to copy into {FACTS}/{folder}, and {} already there",
+            plan.unchanged
+        ),
+    }
+    let moves = plan.moves.values().map(|it| format!("{} → {}", it.from, it.to));
+    list("Moved in the app, and to be under the rules of their new place", moves, false);
     list("Changed in the app, and to be updated", those(|it| it.replaces.is_some()), true);
     let attachments = those(|it| it.replaces.is_none() && names::is_attachment(&it.place));
     list("Attachments to copy, each served only by a rule that names it", attachments, true);
     let keys = plan.keys.iter().map(|(key, notes)| format!("{key}, in {notes} note(s)"));
-    list(
-        "Keys that import adds to `reading:` in policy.yaml, and that are never served",
-        keys,
-        false,
-    );
+    list("Properties that are kept, listed in policy.yaml, and never shown to anyone", keys, false);
     let refused = plan.refused_keys.iter().map(|(key, why)| format!("{key}: {why}"));
-    list("Keys that will not be listed", refused, false);
+    list("Properties that will not be listed", refused, false);
     list(
         "Notes that hide themselves, and are never served",
         those(|it| hides_itself(&it.note)),
@@ -119,12 +153,17 @@ fn show(plan: &Plan) {
         plan.set_aside.iter(),
         false,
     );
-    list(
-        "Gone from the app, and kept in the vault until you delete them",
-        plan.orphans.iter(),
-        false,
-    );
-    for same in plan.left_out.chunk_by(|a, b| a.reason == b.reason) {
+    let orphans = plan.orphans.iter().map(|orphan| match orphan.warning() {
+        Some(warning) => format!("{}: {warning}", orphan.place),
+        None => orphan.place.clone(),
+    });
+    list("Gone from the app, and kept in the vault until you delete them", orphans, false);
+    let is_routine = |reason| {
+        use Reason::*;
+        matches!(reason, AppFolder | Ignored | HiddenByApp | Link | Template)
+    };
+    let lists = plan.left_out.chunk_by(|a, b| a.reason == b.reason);
+    for same in lists.filter(|same| !(is_brief && is_routine(same[0].reason))) {
         let line = |LeftOut { path, detail, .. }: &LeftOut| match detail {
             Some(detail) => format!("{path}{detail}"),
             None => path.clone(),
@@ -135,9 +174,9 @@ fn show(plan: &Plan) {
     let gains = plan.gains.iter().map(|gain| {
         format!("{}: {} note(s) in full, {} roughly", gain.group, gain.full, gain.rough)
     });
-    list("Groups that would gain under today's policy", gains, false);
-    if plan.gains.is_empty() {
-        say!("\nNobody would gain under today's policy.");
+    list("Groups that would gain, unless a note is held", gains, false);
+    if plan.gains.is_empty() && !plan.is_empty() {
+        say!("\nNobody would gain a note.");
     }
     say!("");
 }
@@ -156,9 +195,10 @@ fn describe(reason: Reason) -> (&'static str, bool) {
         Reason::ConflictCopy => ("a sync tool's conflict copies", true),
         Reason::Template => ("templates whose frontmatter is not YAML", true),
         Reason::Removed => ("notes that you moved or deleted, which --restore copies again", true),
-        Reason::Doubtful => {
-            ("notes that might be private, until you answer on a terminal or pass --accept", true)
-        }
+        Reason::Doubtful => (
+            "notes that might be private, until you answer on a terminal or pass --accept 'KEY: VALUE'",
+            true,
+        ),
         Reason::Differs => ("notes that differ from what the vault has there, which is kept", true),
         Reason::Duplicate => ("notes that the vault has under another name", true),
         Reason::Faulty => ("notes that would fail `doss check`", true),

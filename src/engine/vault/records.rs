@@ -35,6 +35,34 @@ impl Move {
     pub const KIND: &str = "moves";
 }
 
+/// Every move on record, in order of time, as its old and new topic.
+pub struct Moves(Vec<[Topic; 2]>);
+
+impl Moves {
+    /// If a record is damaged, no move is known.
+    pub fn read(root: &Folder) -> Self {
+        let mut moves = read::<Move>(root, Move::KIND).unwrap_or_default();
+        moves.sort();
+        let named = moves.iter().filter(|it| !it.from.is_empty());
+        Self(named.map(|it| [&it.from, &it.topic].map(|path| Topic::of_file(path))).collect())
+    }
+
+    /// The latest name that moves may have given the fact at `topic`, of those that `fit`.
+    pub fn follow(&self, topic: &Topic, fit: impl Fn(&Topic) -> bool) -> Option<Topic> {
+        /// Moving a folder into its own former parent, again and again, makes ever more names.
+        const MOST_NAMES: usize = 64;
+        let mut names = vec![topic.clone()];
+        for [from, to] in &self.0 {
+            let moved = names.iter().take(MOST_NAMES).filter(|name| name.is_within(from));
+            let moved = moved.map(|name| [to.as_str(), &name.as_str()[from.as_str().len()..]]);
+            let moved = Vec::from_iter(moved.map(|parts| Topic::of_folder(&parts.concat())));
+            names.retain(|name| !moved.contains(name));
+            names.extend(moved);
+        }
+        names.into_iter().rfind(|name| name != topic && fit(name))
+    }
+}
+
 /// The kind of the records in the file at `path`, which is relative to the vault's root.
 pub fn kind_of(path: &[u8]) -> Option<&str> {
     let name = str::from_utf8(path).ok()?.strip_prefix(FOLDER)?.strip_prefix('/')?;

@@ -102,7 +102,7 @@ impl Policy {
                 ),
                 None => "write a group's name, or platform:id as in kordi:pedro".to_owned(),
             };
-            format!("`{}` is not a requester id or a group — {hint}", text::printable(name))
+            format!("`{}` is not a person or a group — {hint}", text::printable(name))
         })
     }
 

@@ -138,7 +138,7 @@ impl Reader<'_> {
                     Some(near) => format!("did you mean `{near}`?"),
                     None => "write platform:id, as in kordi:pedro, or add the group".to_owned(),
                 };
-                self.refuse(typed, format!("`{typed}` is not a requester id or a group"), &hint);
+                self.refuse(typed, format!("`{typed}` is not a person or a group"), &hint);
             }
             _ => {}
         }

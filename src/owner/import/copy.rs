@@ -14,6 +14,7 @@ use rustix::fs::{self, AtFlags, Mode, OFlags, RenameFlags, Timespec, Timestamps}
 use rustix::io::Errno;
 
 use super::Transfer;
+use super::departures::split;
 use super::record::{self, Version};
 
 const LOCK: &str = "lock";
@@ -47,7 +48,8 @@ impl Workspace {
         on_each: impl Fn() + Sync,
     ) -> Vec<Result<Version>> {
         let copy = |neighbours: &[Transfer]| {
-            let (folders, mut copied) = (self.folders(root, split(&neighbours[0]).0), Vec::new());
+            let (folders, mut copied) =
+                (self.folders(root, split(&neighbours[0].place).0), Vec::new());
             for transfer in neighbours {
                 let version = match &folders {
                     Ok((drafts, folder)) => draft(source, transfer, drafts)
@@ -63,7 +65,9 @@ impl Workspace {
             copied
         };
         let in_batch = |batch: &[Transfer]| {
-            Vec::from_iter(batch.chunk_by(|a, b| split(a).0 == split(b).0).flat_map(copy))
+            Vec::from_iter(
+                batch.chunk_by(|a, b| split(&a.place).0 == split(&b.place).0).flat_map(copy),
+            )
         };
         transfers.par_chunks(BATCH).flat_map_iter(in_batch).collect()
     }
@@ -77,10 +81,6 @@ impl Workspace {
         drafts.remove(DRAFT)?;
         Ok((drafts, root.make_folder(format!("{FACTS}/{path}").trim_end_matches('/'), 0o755)?))
     }
-}
-
-fn split(transfer: &Transfer) -> (&str, &str) {
-    transfer.place.rsplit_once('/').unwrap_or(("", &transfer.place))
 }
 
 /// The copy keeps the note's time, by which apps sort, and is readable by no more users than it.
@@ -99,7 +99,7 @@ fn draft(source: &Folder, Transfer { note, .. }: &Transfer, drafts: &Folder) -> 
 
 /// Replaces no file but the one that was judged.
 fn put(drafts: &Folder, folder: &Folder, transfer: &Transfer) -> Result<Version> {
-    let (Transfer { note, replaces, .. }, (_, name)) = (transfer, split(transfer));
+    let (Transfer { note, replaces, .. }, (_, name)) = (transfer, split(&transfer.place));
     if replaces.is_some() {
         ensure!(Version::at(folder, name) == *replaces, "it has just been edited in the vault");
         fs::renameat(drafts, DRAFT, folder, name)?;

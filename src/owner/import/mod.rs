@@ -3,7 +3,9 @@
 
 mod app_rules;
 mod copy;
+mod departures;
 pub mod doubts;
+pub mod orphans;
 mod places;
 mod plan;
 mod record;
@@ -13,12 +15,13 @@ mod source;
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use copy::Workspace;
 use doss_engine::progress::Progress;
-use doss_engine::vault::Vault;
 use doss_engine::vault::folder::{Failure, Folder};
+use doss_engine::vault::{FACTS, Vault};
 use doss_gate::diagnostic::Diagnostic;
+use orphans::Orphan;
 pub use plan::Draft;
 use record::{Imported, Record, Version};
 pub use source::Note;
@@ -39,11 +42,14 @@ pub struct Plan {
     pub refused_keys: BTreeMap<String, String>,
     /// Notes that are now hidden in their app, or may be, while the vault still serves a copy.
     pub set_aside: Vec<String>,
-    /// The places of copies whose notes have left the app.
-    pub orphans: Vec<String>,
+    /// By the note's new path.
+    pub moves: BTreeMap<String, Move>,
+    pub orphans: Vec<Orphan>,
     /// Sorted by reason.
     pub left_out: Vec<LeftOut>,
     pub gains: Vec<Gain>,
+    /// Whether a rule gives anyone a fact that it changes.
+    pub is_shared: bool,
     source: Folder,
     /// The path of the source.
     from: String,
@@ -61,6 +67,13 @@ pub struct Transfer {
     pub place: String,
     /// The copy that an earlier import put there.
     pub replaces: Option<Version>,
+}
+
+/// Of a copy, in `self/`, after its note. The rules of its new place apply, and whoever would gain
+/// by that is stopped by a hold, as after any rename.
+pub struct Move {
+    pub from: String,
+    pub to: String,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -86,7 +99,7 @@ pub struct LeftOut {
     pub detail: Option<String>,
 }
 
-/// The numbers of notes that a group would get.
+/// The numbers of notes that a group would get, and does not have.
 pub struct Gain {
     pub group: String,
     pub full: usize,
@@ -111,7 +124,7 @@ impl LeftOut {
 impl Plan {
     /// Whether it would change no fact. It may still have something to record.
     pub fn is_empty(&self) -> bool {
-        self.transfers.is_empty() && self.set_aside.is_empty()
+        self.transfers.is_empty() && self.set_aside.is_empty() && self.moves.is_empty()
     }
 
     /// Hides first, and saves the policy before any note that needs it.
@@ -128,6 +141,10 @@ impl Plan {
                 && Record::load(&root, &self.folder)? == *found,
             "the vault has changed, so nothing was imported — run this again"
         );
+        for Move { from, to } in self.moves.values() {
+            let [from, to] = [from, to].map(|place| format!("{FACTS}/{place}"));
+            root.rename(&from, &to).with_context(|| format!("cannot move {from} to {to}"))?;
+        }
         for path in &self.set_aside {
             if let Some(imported) = record.notes.get_mut(path) {
                 copy::set_aside(&root, &imported.place)?;
@@ -145,7 +162,7 @@ impl Plan {
                     let (from, place) = (self.from.clone(), place.clone());
                     record.notes.insert(
                         note.path.clone(),
-                        Imported { from, place, version: Some(version) },
+                        Imported { from, place, version: Some(version), is_gone: false },
                     );
                 }
                 Err(error) => outcome = outcome.and(Err(error)),

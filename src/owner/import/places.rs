@@ -68,10 +68,7 @@ pub fn find(
 
     let place = |note: &Note| {
         let path = last_seen(note);
-        let mut folders = path.match_indices('/').map(|(slash, _)| &path[..slash]);
-        let is_blocked = folders.any(|folder| existing.get(folder).is_some())
-            || existing.beneath(&path).next().is_some();
-        if existing.get(&path).is_some() || is_blocked {
+        if is_taken(existing, &path) {
             let version = version_at(&path);
             return Place::Taken(path, version);
         }
@@ -93,6 +90,13 @@ pub fn find(
         }
     };
     Ok(notes.par_iter().map(place).collect())
+}
+
+/// Whether a file is at `path`, or is in its way.
+pub fn is_taken(existing: &Catalog<Reading>, path: &str) -> bool {
+    let folders = path.match_indices('/').map(|(slash, _)| &path[..slash]);
+    folders.chain([path]).any(|it| existing.get(it).is_some())
+        || existing.beneath(path).next().is_some()
 }
 
 /// A forgotten fact is in no commit, and only these know its name.

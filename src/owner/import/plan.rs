@@ -1,11 +1,10 @@
 //! Decides what becomes of each note.
 
-use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::convert::Infallible;
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, anyhow, ensure};
 use doss_engine::progress::Progress;
 use doss_engine::vault::folder::{Failure, Folder};
 use doss_engine::vault::lint::exposure::Exposure;
@@ -21,10 +20,11 @@ use doss_gate::policy::Level;
 use doss_gate::topic::Topic;
 use jiff::Timestamp;
 
+use super::departures::{self, Departures, split};
 use super::places::{self, Place};
 use super::record::{Imported, Record, Version};
 use super::source::{self, Listing, Note};
-use super::{Gain, LeftOut, Plan, Reason, Transfer, counter, doubts, settings};
+use super::{Gain, LeftOut, Move, Plan, Reason, Transfer, counter, doubts, orphans, settings};
 use crate::edit::PolicyFile;
 use crate::owner::update::PolicyUpdate;
 
@@ -33,7 +33,8 @@ pub struct Draft {
     plan: Plan,
     root: Folder,
     file: PolicyFile,
-    existing: Catalog<Reading>,
+    /// Of `self/`.
+    existing: Survey,
 }
 
 impl Draft {
@@ -45,14 +46,15 @@ impl Draft {
         restores: bool,
         progress: &Progress,
     ) -> Result<Self> {
-        let unreadable = || format!("cannot read the folder {}", dir.display());
-        let source = Folder::open_root(dir).with_context(unreadable)?;
+        let unreadable =
+            |why| anyhow!("cannot read the folder {}: {why} — check the path", dir.display());
+        let source = Folder::open_root(dir).map_err(unreadable)?;
         vault.keep_apart(dir)?;
-        let (root, dir) = (vault.root()?, dir.canonicalize().with_context(unreadable)?);
+        let (root, dir) = (vault.root()?, dir.canonicalize().map_err(unreadable)?);
         // Not locked yet, since the owner may take long to answer.
         let file = PolicyUpdate::open(vault, true)?.finish();
-        let existing = Survey::of_area(vault, &root, FACTS, Some(&file.policy)).files;
-        let folder = folder_for(topic, &root, &existing)?;
+        let existing = Survey::of_area(vault, &root, FACTS, Some(&file.policy));
+        let folder = folder_for(topic, &root, &existing.files)?;
         let record = Record::load(&root, &folder)?;
 
         let Listing { paths, mut left_out } = Listing::of(&source, &dir, &folder)?;
@@ -65,29 +67,37 @@ impl Draft {
         let notes = Vec::from_iter(
             notes.into_iter().filter_map(|it| it.map_err(|why| left_out.push(why)).ok()),
         );
-        let places = places::find((vault, &root), &existing, (&folder, &record), &notes)?;
 
-        let (transfers, keys, refused_keys, set_aside, orphans, gains) = Default::default();
-        let plan = Plan {
+        let (transfers, keys, refused_keys, set_aside, moves, orphans, gains) = Default::default();
+        let mut plan = Plan {
             folder,
             transfers,
             unchanged: 0,
             keys,
             refused_keys,
             set_aside,
+            moves,
             orphans,
             left_out,
             gains,
+            is_shared: false,
             source,
             from: dir.to_string_lossy().into_owned(),
             records: [record.clone(), record],
             policy_hash: file.policy.hash.clone(),
             edited: None,
         };
+        let Departures { moved, deleted } =
+            departures::find(&mut plan, (&root, &existing.files), (&paths, &notes));
+        plan.orphans = orphans::among(deleted, &existing, &file.policy);
+        let record = (&*plan.folder, &plan.records[1]);
+        let places = places::find((vault, &root), &existing.files, record, &notes)?;
         let mut draft = Self { plan, root, file, existing };
-        draft.find_departed(&paths);
         for (note, place) in notes.into_iter().zip(places) {
-            draft.sort(note, place, restores);
+            match moved.get(&note.path) {
+                Some(old) => draft.follow(old, note, place, restores),
+                None => draft.sort(note, place, restores),
+            }
         }
         Ok(draft)
     }
@@ -120,9 +130,12 @@ impl Draft {
 
         let sound = plan.transfers.iter().filter(|it| it.note.summary.is_ok());
         let needed = Vec::from_iter(sound.flat_map(|it| &it.note.keys));
-        plan.refused_keys = settings::refused(&root, &existing, &file.policy.reading, &needed);
-        let paths =
-            existing.iter().map(|(path, _)| path).chain(plan.transfers.iter().map(|it| &*it.place));
+        plan.refused_keys =
+            settings::refused(&root, &existing.files, &file.policy.reading, &needed);
+        let left = HashSet::<_>::from_iter(plan.moves.values().map(|it| &*it.from));
+        let staying = existing.files.iter().map(|(path, _)| path).filter(|it| !left.contains(it));
+        let coming = plan.transfers.iter().map(|it| &*it.place);
+        let paths = staying.chain(coming).chain(plan.moves.values().map(|it| &*it.to));
         let neighbours: Catalog<()> = paths.map(|path| (path.into(), ())).collect();
         let mut transfers = std::mem::take(&mut plan.transfers);
         transfers.retain_mut(|Transfer { note, place, replaces }| {
@@ -149,44 +162,35 @@ impl Draft {
         let sound = transfers.iter().filter(|it| it.note.summary.is_ok());
         plan.keys = settings::count(sound.flat_map(|it| &it.note.keys));
         plan.edited = settings::add(&file, plan.keys.keys())?;
-        plan.gains = gains(&Exposure::new(&file.policy, Timestamp::now()), &neighbours, &transfers);
         plan.transfers = transfers;
+        let exposure = Exposure::new(&file.policy, Timestamp::now());
+        plan.is_shared = is_shared(&exposure, &plan);
+        plan.gains = gains(&exposure, (&existing, &neighbours), &plan);
         plan.left_out.sort();
         plan.set_aside.sort();
         Ok(plan)
     }
 
-    /// Looks at the copies of earlier imports whose notes are not among `paths` any more.
-    fn find_departed(&mut self, paths: &[String]) {
-        let Plan { records: [record, _], left_out, set_aside, orphans, from, source, .. } =
-            &mut self.plan;
-        let hidden = left_out.iter().filter(|it| it.reason == Reason::HiddenByApp);
-        let hidden: HashSet<_> = hidden.map(|it| &*it.path).collect();
-        // A note is often hidden by moving it into a folder that the app hides.
-        let name = |path: &str| path.rsplit('/').next().unwrap_or_default().to_owned();
-        let hidden_names: HashSet<_> = hidden.iter().map(|path| name(path)).collect();
-        let hidden_texts = LazyCell::new(|| -> HashSet<_> {
-            hidden.iter().filter_map(|path| Some(Version::at(source, path)?.sha256)).collect()
-        });
-        for (path, imported) in
-            record.notes.iter().filter(|(it, _)| paths.binary_search(it).is_err())
-        {
-            let mut lineage =
-                std::iter::successors(Some(&**path), |it| Some(it.rsplit_once('/')?.0));
-            if imported.version.is_none() || self.existing.get(&imported.place).is_none() {
-                continue;
-            } else if lineage.any(|it| hidden.contains(it))
-                || (imported.from == *from && hidden_names.contains(&name(path)))
-                || imported
-                    .version
-                    .as_ref()
-                    .is_some_and(|it| it.size > 0 && hidden_texts.contains(&it.sha256))
-            {
-                set_aside.push(path.clone());
-            } else if imported.from == *from {
-                orphans.push(imported.place.clone());
+    /// Sorts a note that was at `old` in the app, and has its copy move with it.
+    fn follow(&mut self, old: &str, note: Note, place: Place, restores: bool) {
+        let path = note.path.clone();
+        let [usual, to] = [old, &path].map(|path| format!("{}/{path}", self.plan.folder));
+        match &place {
+            // The owner gave the copy a place of its own, and the note has only a new name.
+            Place::Taken(from, Some(_)) if *from != usual && split(old).0 == split(&path).0 => {
+                return self.sort(note, place, restores);
             }
+            Place::Taken(from, Some(_)) => {
+                let moved = (*from != to).then(|| Move { from: from.clone(), to: to.clone() });
+                self.plan.moves.extend(moved.map(|it| (path.clone(), it)));
+                self.sort(note, place, restores);
+            }
+            _ => self.sort(note, Place::Removed(to.clone()), restores),
         }
+        if let Some(transfer) = self.plan.transfers.last_mut().filter(|it| it.note.path == path) {
+            transfer.place.clone_from(&to);
+        }
+        self.plan.records[1].notes.entry(path).and_modify(|imported| imported.place = to);
     }
 
     fn sort(&mut self, note: Note, place: Place, restores: bool) {
@@ -215,7 +219,8 @@ impl Draft {
         imported.iter_mut().for_each(|it| it.place.clone_from(&place));
         let last = imported.and_then(|it| it.version.as_ref()).map(|it| it.sha256.clone());
         if there.sha256 == note.sha256 {
-            let imported = Imported { from: from.clone(), place, version: Some(there) };
+            let imported =
+                Imported { from: from.clone(), place, version: Some(there), is_gone: false };
             record.notes.insert(note.path, imported);
             self.plan.unchanged += 1;
             return;
@@ -229,7 +234,7 @@ impl Draft {
         if last.as_ref() == Some(&there.sha256) {
             return self.add(note, place, Some(there));
         }
-        let old = self.existing.get(&place).and_then(|reading| reading.summary.as_ref().ok());
+        let old = self.existing.files.get(&place).and_then(|reading| reading.summary.as_ref().ok());
         let hides_more = match (&note.summary, old) {
             (Ok(new), Some(old)) => {
                 !note.doubts.is_subset(&record.accepted) || hides_more(new, old)
@@ -273,15 +278,32 @@ fn folder_for(typed: &str, root: &Folder, existing: &Catalog<Reading>) -> Result
     }
 }
 
-fn gains(exposure: &Exposure, neighbours: &Catalog<()>, transfers: &[Transfer]) -> Vec<Gain> {
-    let level = |gate: &Gate, Transfer { note, place, .. }: &Transfer| {
+fn is_shared(exposure: &Exposure, plan: &Plan) -> bool {
+    let set_aside = plan.set_aside.iter().filter_map(|path| plan.records[1].notes.get(path));
+    let places = (plan.transfers.iter().map(|it| &it.place))
+        .chain(plan.moves.values().flat_map(|it| [&it.from, &it.to]))
+        .chain(set_aside.map(|it| &it.place));
+    let topics = Vec::from_iter(places.map(|place| Topic::of_file(place)));
+    exposure.groups().any(|(_, gate)| topics.iter().any(|topic| gate.level(topic) > Level::No))
+}
+
+/// Holds are found only once a note is in the vault, so this is the most that anyone gains.
+fn gains(
+    exposure: &Exposure,
+    (existing, neighbours): (&Survey, &Catalog<()>),
+    plan: &Plan,
+) -> Vec<Gain> {
+    let level = |gate: &Gate, Transfer { note, place, replaces }: &Transfer| {
         let summary = note.summary.clone().map_err(|problem| problem.code);
         let summary = || Ok::<_, Infallible>(summary.map(|it| (it, Holds::default())));
         let Ok(verdict) = gate.judge(neighbours, place, summary);
-        verdict.offer().map(|offer| offer.level())
+        let level = verdict.offer()?.level();
+        let former = plan.moves.get(&note.path).map_or(place, |moved| &moved.from);
+        let had = replaces.as_ref().and_then(|_| existing.verdict(gate, former).offer());
+        had.is_none_or(|had| had.level() < level).then_some(level)
     };
     let gains = exposure.groups().map(|(group, gate)| {
-        let levels = Vec::from_iter(transfers.iter().filter_map(|it| level(&gate, it)));
+        let levels = Vec::from_iter(plan.transfers.iter().filter_map(|it| level(&gate, it)));
         let full = levels.iter().filter(|level| **level == Level::Full).count();
         Gain { group: group.name.clone(), full, rough: levels.len() - full }
     });

@@ -28,6 +28,9 @@ pub struct Imported {
     pub place: String,
     /// What was put there. `None` after an import has set it aside.
     pub version: Option<Version>,
+    /// The last import did not find it in the app.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_gone: bool,
 }
 
 /// A rename keeps all three, and a file that merely has the same text has another time.
@@ -44,8 +47,18 @@ fn path(topic_folder: &str) -> String {
 
 impl Record {
     pub fn load(root: &Folder, topic_folder: &str) -> Result<Self> {
-        let path = path(topic_folder);
-        let loaded = match root.read(&path, MAX_BYTES) {
+        Self::at(root, &path(topic_folder))
+    }
+
+    /// Of every folder, as far as they can be read.
+    pub fn all(root: &Folder) -> impl Iterator<Item = Self> {
+        let names = root.names_in(FOLDER).unwrap_or_default().into_iter();
+        let names = names.filter(|name| name.ends_with(".json"));
+        names.filter_map(|name| Self::at(root, &format!("{FOLDER}/{name}")).ok())
+    }
+
+    fn at(root: &Folder, path: &str) -> Result<Self> {
+        let loaded = match root.read(path, MAX_BYTES) {
             Err(Failure::Missing) => return Ok(Self::default()),
             read => read
                 .map_err(std::io::Error::from)

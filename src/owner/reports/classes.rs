@@ -69,18 +69,20 @@ impl VaultState {
 
 /// `topics` grouped by their classes in both states, and whether their files may differ.
 pub fn group<'s>(
-    states: [&VaultState; 2],
+    [before, after]: [&'s VaultState; 2],
     topics: impl IntoIterator<Item = &'s Topic>,
 ) -> Vec<(Vec<&'s Topic>, bool)> {
     let mut classes = HashMap::<_, Vec<_>>::new();
     for topic in topics {
-        classes.entry(states.map(|state| state.class(topic))).or_default().push(topic);
+        let former = before.former(topic);
+        let class = (before.class(former), after.class(topic), former != topic);
+        classes.entry(class).or_default().push(topic);
     }
     classes
         .into_iter()
-        .map(|([old, new], topics)| {
+        .map(|((old, new, has_moved), topics)| {
             let is_in_pieces = matches!(new.condition, Condition::Sound { in_pieces: Some(_), .. });
-            (topics, is_in_pieces || old.condition != new.condition)
+            (topics, has_moved || is_in_pieces || old.condition != new.condition)
         })
         .collect()
 }

@@ -9,6 +9,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use anyhow::Result;
 use doss_engine::compare::{Cohort, Comparison, Someone};
 use doss_engine::vault::Vault;
+use doss_engine::vault::records::Moves;
 use doss_engine::view;
 use doss_gate::decision::Gate;
 use doss_gate::fact::Part;
@@ -87,19 +88,26 @@ pub fn sides(
             state.seal.extract_if(.., |cause| cause.path.starts_with(".git/")).collect();
         state
     };
-    let before = match (revision, &draft) {
+    let mut before = match (revision, &draft) {
         (None, Some(_)) => settled(VaultState::working(vault)?),
         _ => VaultState::committed(vault, revision)?,
     };
     let after = draft
         .map_or_else(|| VaultState::working(vault), |draft| VaultState::drafted(vault, draft))?;
+    let moves = Moves::read(&vault.root()?);
+    let is_new =
+        |topic: &Topic| after.facts.contains_key(topic) && !before.facts.contains_key(topic);
+    let gone = before.facts.keys().filter(|topic| !after.facts.contains_key(*topic));
+    before.renamed =
+        gone.filter_map(|old| Some((moves.follow(old, is_new)?, old.clone()))).collect();
     Ok((before, settled(after)))
 }
 
 impl<'s> Diff<'s> {
     pub fn between(before: &'s VaultState, after: &'s VaultState, now: Timestamp) -> Self {
         let states = [before, after];
-        let topics: BTreeSet<_> = states.iter().flat_map(|state| state.facts.keys()).collect();
+        let mut topics: BTreeSet<_> = states.iter().flat_map(|state| state.facts.keys()).collect();
+        before.renamed.values().for_each(|former| _ = topics.remove(former));
         let classes = classes::group(states, topics);
         let shifts_of = |cohort: &Cohort| {
             let has_same_rules = rules(&cohort.before).eq(rules(&cohort.after))
@@ -107,7 +115,8 @@ impl<'s> Diff<'s> {
             let [mut gains, mut losses] = [Vec::new(), Vec::new()];
             for (class, (topics, facts_differ)) in classes.iter().enumerate() {
                 if *facts_differ || !has_same_rules {
-                    let had = before.served(&cohort.before, topics[0]);
+                    let former = before.former(topics[0]);
+                    let had = before.served(&cohort.before, former);
                     let has = after.served(&cohort.after, topics[0]);
                     let shift = |difference: Difference, pieces: Pieces<'s>| {
                         let until = has.ends(difference.starts.unwrap_or(now)).next();
@@ -123,14 +132,12 @@ impl<'s> Diff<'s> {
                     if level > Level::No && level == had.level_at(now) {
                         let same = Difference { from: level, to: level, starts: None };
                         let gained = before.pieces_uncut_in(
-                            &cohort.before,
-                            (after, &cohort.after),
-                            topics[0],
+                            (&cohort.before, former),
+                            (after, &cohort.after, topics[0]),
                         );
                         let lost = after.pieces_uncut_in(
-                            &cohort.after,
-                            (before, &cohort.before),
-                            topics[0],
+                            (&cohort.after, topics[0]),
+                            (before, &cohort.before, former),
                         );
                         gains.extend((!gained.is_empty()).then(|| shift(same, gained)));
                         losses.extend((!lost.is_empty()).then(|| shift(same, lost)));

@@ -24,6 +24,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
+use doss_engine::vault::holds::{self, Held};
 use doss_engine::vault::lint::exposure::Exposure;
 use doss_engine::vault::lint::suggest;
 use doss_engine::vault::survey::{Reading, Survey};
@@ -44,6 +45,8 @@ pub struct VaultState {
     survey: Arc<Survey>,
     /// The path in `self/` of each topic's file.
     facts: Arc<BTreeMap<Topic, Box<str>>>,
+    /// The topic here of each fact that `doss mv` has renamed since, by its new one.
+    renamed: BTreeMap<Topic, Topic>,
     /// Why nothing is served, if so.
     pub seal: Vec<Diagnostic>,
     /// Causes that were left out of `seal`, because they pass when git has finished.
@@ -74,6 +77,16 @@ impl VaultState {
         };
         let facts = self.facts.clone();
         Ok(Self { policy: policy.into(), survey, facts, ..Self::default() })
+    }
+
+    /// What a fact of a later state was called in this one.
+    fn former<'s>(&'s self, topic: &'s Topic) -> &'s Topic {
+        self.renamed.get(topic).unwrap_or(topic)
+    }
+
+    /// The facts that wait for the owner's decision.
+    pub fn held(&self, now: Timestamp) -> Vec<Held> {
+        holds::list(&self.survey, &self.policy, now)
     }
 
     /// Whether a fact lies at or under `topic`.
@@ -122,7 +135,7 @@ impl VaultState {
         if self.seal.is_empty() { Ok(()) } else { Err(Sealed(self.seal)) }
     }
 
-    fn reading(&self, topic: &Topic) -> Option<&Reading> {
+    pub fn reading(&self, topic: &Topic) -> Option<&Reading> {
         self.survey.files.get(self.facts.get(topic)?)
     }
 

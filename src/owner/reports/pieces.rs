@@ -90,19 +90,21 @@ impl VaultState {
     /// one that was deleted or renamed counts too, unless the reader's text is the same.
     pub(super) fn pieces_uncut_in(
         &self,
-        gate: &Gate,
-        (other, other_gate): (&Self, &Gate),
-        topic: &Topic,
+        (gate, topic): (&Gate, &Topic),
+        (other, other_gate, other_topic): (&Self, &Gate, &Topic),
     ) -> Pieces<'_> {
-        let offer =
-            |state: &Self, gate| state.survey.verdict(gate, state.facts.get(topic)?).offer();
-        let Some((here, there)) = offer(self, gate).zip(offer(other, other_gate)) else {
+        let offer = |state: &Self, gate, topic: &Topic| {
+            state.survey.verdict(gate, state.facts.get(topic)?).offer()
+        };
+        let Some((here, there)) =
+            offer(self, gate, topic).zip(offer(other, other_gate, other_topic))
+        else {
             return Pieces::default();
         };
         if here == there || here.level() != there.level() {
             return Pieces::default();
         }
-        let mut still_cut = other.parts_cut(other_gate, topic);
+        let mut still_cut = other.parts_cut(other_gate, other_topic);
         let mut parts = self.parts_cut(gate, topic);
         parts.retain(|part| {
             let same = still_cut.iter().position(|it| it.title == part.title);
@@ -110,7 +112,7 @@ impl VaultState {
         });
         let comments = !self.policy.reading.shows_comments
             && other.policy.reading.shows_comments
-            && other.reading(topic).is_some_and(|it| it.outline.has_comments);
+            && other.reading(other_topic).is_some_and(|it| it.outline.has_comments);
         Pieces { parts, comments }
     }
 }

@@ -6,6 +6,7 @@ use anyhow::Result;
 use doss_engine::vault::acknowledged::item_id;
 use doss_engine::vault::folder::Folder;
 use doss_engine::vault::records;
+use doss_gate::topic::Topic;
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -76,6 +77,10 @@ impl Baseline {
         self.lists.get(list).map_or(&[], |names| names)
     }
 
+    pub fn is_in_any(&self, name: &String, lists: &[impl AsRef<str>]) -> bool {
+        lists.iter().any(|list| self.readers(list.as_ref()).binary_search(name).is_ok())
+    }
+
     /// The time for a new look.
     pub fn next_moment(&self) -> i64 {
         let past_all = self.facts.values().map(|seen| seen.at.saturating_add(1));
@@ -97,6 +102,19 @@ impl Baseline {
         records::add(root, LISTS, &Vec::from_iter(pieces))?;
         records::add(root, LOOKS, &looks)
     }
+}
+
+/// Carries what was seen of each fact from its old topic to its new one.
+pub fn carry(root: &Folder, moves: impl Iterator<Item = [Topic; 2]>) -> Result<()> {
+    let mut baseline = Baseline::read(root);
+    let (at, mut looks) = (baseline.next_moment(), Vec::new());
+    for [old, new] in moves.filter(|[old, new]| old != new) {
+        if let Some(seen) = baseline.facts.remove(old.as_str()).filter(|it| !it.texts.is_empty()) {
+            looks.push(Seen { topic: old.to_string(), at, file: 0, texts: Vec::new() });
+            looks.push(Seen { topic: new.to_string(), at, ..seen });
+        }
+    }
+    records::add(root, LOOKS, &looks)
 }
 
 /// What a damaged file held is listed again.

@@ -9,7 +9,8 @@ use doss_gate::policy::Policy;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{Item, Kind, Names, Passage, Subject, readers};
+use super::baseline::Baseline;
+use super::{Item, Kind, Names, Passage, Subject, readers, visible};
 
 #[derive(Serialize)]
 pub struct HeldFact {
@@ -51,7 +52,7 @@ impl HeldFact {
         })
     }
 
-    /// What an approval would serve to those among `held_from`.
+    /// What an approval would serve to those among `held_from`, beside what they had.
     pub(super) fn passages(
         &self,
         vault: &Vault,
@@ -63,6 +64,10 @@ impl HeldFact {
             *readers = readers.iter().filter(|name| held_from.contains(name)).cloned().collect();
         }
         passages.retain(|passage| !passage.readers.is_empty());
+        // Damaged history is itself a cause of holds, and must not keep the text from being shown.
+        let baseline = Baseline::read(&vault.root()?);
+        let _ =
+            visible::add_earlier_texts(vault, &baseline, (policy, &self.held.path), &mut passages);
         Ok(passages)
     }
 }

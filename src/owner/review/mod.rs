@@ -3,7 +3,7 @@
 //! The list is made anew from the vault each time. An id is a hash of all that a decision covers,
 //! so an item whose text or readers have changed is another item.
 
-mod baseline;
+pub mod baseline;
 mod choices;
 mod held;
 pub mod news;
@@ -13,7 +13,7 @@ pub mod proposal;
 pub mod readers;
 mod stale;
 pub mod upkeep;
-mod visible;
+pub mod visible;
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
@@ -158,8 +158,8 @@ impl Review {
         for id in ids.iter().map(|typed| typed.trim().to_ascii_lowercase()) {
             let item = by_id.get_mut(&*id).with_context(|| {
                 format!(
-                    "no item `{id}` waits, so nothing was decided; an item gets a new id when its \
-                     text or readers change — see `doss review`"
+                    "no item `{id}` waits; an item gets a new id when its text or readers \
+                     change — see `doss review`"
                 )
             })?;
             found.extend(item.take());

@@ -49,6 +49,8 @@ pub fn after_sync(vault: &Vault, checked: Checked) -> News {
             folder
                 .replace(UNTOLD, Vec::from_iter(untold.take(MOST_NAMED)).join("\n").as_bytes())?;
         }
+        let more = new.iter().filter(|item| item.kind == Kind::Visible).count() - lines.len();
+        lines.extend((more > 0).then(|| line(&format!("and {more} more"))));
         lines.extend(review.summary().map(|summary| line(&summary)));
         lines.extend(super::notify::if_news(&review).err().map(|why| line(&format!("{why:#}"))));
         Ok(News { lines, is_new: !new.is_empty() })

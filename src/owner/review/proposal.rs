@@ -82,7 +82,7 @@ fn item(note: &Note, repeats: &[Proposal], policy: &Policy) -> Item {
         kind: Kind::Proposal,
         topic: Some(note.name.topic.to_string()),
         readers,
-        why: format!("{writer} would {verb}{since}"),
+        why: format!("your assistant ({writer}) wants to {verb}{since}"),
         subject: Subject::Proposal(Box::new(Proposed {
             text,
             rough,

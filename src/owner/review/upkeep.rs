@@ -16,6 +16,7 @@ use serde::Serialize;
 
 use super::{Effort, Item, Kind, Names, Subject, stale};
 use crate::owner::assistant::checkpoints;
+use crate::owner::import::orphans;
 use crate::owner::reports::reads::{self, Reads};
 
 const MANY_SUGGESTED: usize = 5;
@@ -68,6 +69,14 @@ pub fn items(vault: &Vault, checked: &Checked, effort: Effort) -> Result<Vec<Ite
         let why = format!("is unchanged for {} days", stale::DAYS);
         let stale = stale::among(vault, facts(checked))?.into_iter();
         items.extend(stale.map(|(path, reading)| item(Chore::Stale, &path, &why, reading.digest)));
+        if let Some(policy) = &checked.policy {
+            let orphans = orphans::on_record(&vault.root()?, &checked.surveys[0], policy);
+            items.extend(orphans.iter().filter_map(|orphan| {
+                let path = format!("{FACTS}/{}", orphan.place);
+                let why = format!("{path} is gone from its app, but {}", orphan.warning()?);
+                Some(item(Chore::Warning, &path, why, ""))
+            }));
+        }
         // A ledger that cannot be read is among the errors.
         items.extend(outdated(vault).unwrap_or_default());
     }

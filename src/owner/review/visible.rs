@@ -13,12 +13,12 @@ use doss_engine::vault::survey::{self, Reading};
 use doss_engine::vault::{FACTS, Vault, check};
 use doss_gate::decision::Offer;
 use doss_gate::fact::{self, Fact};
-use doss_gate::policy::Level;
+use doss_gate::policy::{Level, Policy};
 use doss_gate::topic::Topic;
 use doss_gate::{names, text};
 
 use super::baseline::{self, Baseline, Seen, SeenText};
-use super::readers::{Audience, Everyone};
+use super::readers::{self, Audience, Everyone};
 use super::{Item, Kind, Names, Passage, Subject};
 use crate::owner::reports::{VaultState, history};
 
@@ -55,7 +55,7 @@ pub fn items(vault: &Vault, state: &VaultState) -> Result<Vec<Item>> {
             fact.audiences.iter().enumerate().map(|(at, (_, list))| (list.clone(), had(at)));
         let (readers, list) = gainers.entry(lists.collect()).or_insert_with_key(|lists| {
             let gains = fact.audiences.iter().zip(lists).flat_map(|((audience, _), (_, had))| {
-                audience.names.iter().filter(|name| !comparer.is_in_any(name, had))
+                audience.names.iter().filter(|name| !comparer.baseline.is_in_any(name, had))
             });
             let names = Names::from_iter(BTreeSet::from_iter(gains).into_iter().cloned());
             (names.clone(), baseline::list_id(&names))
@@ -89,25 +89,38 @@ pub fn passages(vault: &Vault, state: &VaultState, path: &str) -> Result<Vec<Pas
     let Some(served) = comparer.read(&fact) else {
         anyhow::bail!("{path} has changed since it was listed — run `doss review` again");
     };
-    let seen = comparer.seen(&fact).map_or(&[][..], |seen| &seen.texts);
-    let mut earlier = HashMap::new();
-    if !seen.is_empty() {
-        let texts = history::texts(vault, FACTS, fact.topic)?.into_iter();
-        earlier.extend(texts.map(|text| (baseline::digest(&text), text)));
-    }
     let passage = |((audience, _), (level, after)): (&(Audience, String), (Level, String))| {
-        let had = |old: &&SeenText| {
-            audience.names.iter().all(|name| comparer.is_in_any(name, &[&old.readers]))
-        };
-        Passage {
-            level,
-            readers: audience.names.clone(),
-            before: seen.iter().find(had).and_then(|old| earlier.get(&old.digest)).cloned(),
-            after,
-        }
+        Passage { level, readers: audience.names.clone(), before: None, after }
     };
-    let passages = fact.audiences.iter().zip(served).map(passage);
-    Ok(passages.filter(|it| it.before.as_ref() != Some(&it.after)).collect())
+    let mut passages = Vec::from_iter(fact.audiences.iter().zip(served).map(passage));
+    add_earlier_texts(vault, &comparer.baseline, (&state.policy, fact.path), &mut passages)?;
+    passages.retain(|it| it.before.as_ref() != Some(&it.after));
+    Ok(passages)
+}
+
+/// Gives each passage the text that all its readers had when the owner last looked, if history has it.
+pub(super) fn add_earlier_texts(
+    vault: &Vault,
+    baseline: &Baseline,
+    (policy, path): (&Policy, &str),
+    passages: &mut [Passage],
+) -> Result<()> {
+    let topic = Topic::of_file(path);
+    let Some(seen) = baseline.facts.get(topic.as_str()).filter(|it| !it.texts.is_empty()) else {
+        return Ok(());
+    };
+    let whole = history::texts(vault, FACTS, &topic)?;
+    let cut = |text: &String| readers::unless_held(policy, path, text.as_bytes());
+    for Passage { readers, before, .. } in passages {
+        let had =
+            |old: &&SeenText| readers.iter().all(|it| baseline.is_in_any(it, &[&old.readers]));
+        *before = seen.texts.iter().find(had).and_then(|old| {
+            let mut texts =
+                whole.iter().cloned().chain(whole.iter().flat_map(cut).map(|it| it.after));
+            texts.find(|text| baseline::digest(text) == old.digest)
+        });
+    }
+    Ok(())
 }
 
 /// Notes the facts at `paths`, or all facts, as they are in `state`. One that was saved again since
@@ -154,6 +167,21 @@ pub fn mark_approved(vault: &Vault, approved: &[(String, u64)]) -> Result<()> {
     mark_seen(vault, &state, Some(&Vec::from_iter(paths.iter().map(String::as_str))))
 }
 
+/// Notes as seen the facts at `topics`, whose new readers under a new policy the owner has just been
+/// shown. One that waited `before` that still waits.
+pub fn mark_granted(
+    vault: &Vault,
+    [before, after]: [&VaultState; 2],
+    topics: &BTreeSet<&Topic>,
+) -> Result<()> {
+    let waiting =
+        HashSet::<_>::from_iter(items(vault, before)?.into_iter().flat_map(|it| it.topic));
+    let granted =
+        after.files().filter(|(it, ..)| topics.contains(it) && !waiting.contains(it.as_str()));
+    let paths = Vec::from_iter(granted.map(|(_, path, _)| in_vault(path)));
+    mark_seen(vault, after, Some(&Vec::from_iter(paths.iter().map(String::as_str))))
+}
+
 fn in_vault(path: &str) -> String {
     format!("{FACTS}/{path}")
 }
@@ -186,10 +214,6 @@ impl<'s> Comparer<'s> {
 
     fn seen(&self, fact: &Present) -> Option<&Seen> {
         self.baseline.facts.get(fact.topic.as_str())
-    }
-
-    fn is_in_any(&self, name: &String, lists: &[impl AsRef<str>]) -> bool {
-        lists.iter().any(|list| self.baseline.readers(list.as_ref()).binary_search(name).is_ok())
     }
 
     fn offers(&self, fact: &Present) -> Option<Vec<Offer>> {

@@ -17,7 +17,7 @@ use super::delivery::Delivery;
 use super::outcome::Outcome;
 use crate::edit::grant::Grant;
 use crate::edit::{Edited, PolicyFile, group, revoke, slips, tag, unset};
-use crate::owner::reports::{VaultState, tags};
+use crate::owner::reports::tags;
 
 pub enum Change {
     Grant(Grant),
@@ -47,7 +47,7 @@ struct Facts {
 impl Change {
     /// The grant that answers `request`. A request would be lost on a misspelt topic.
     pub fn answering(vault: &Vault, request: &Request, topic: Topic, terms: Terms) -> Result<Self> {
-        if let Some(typo) = VaultState::working(vault)?.misspelt_topic(&topic) {
+        if let Some(typo) = slips::topic(&topic, &topics(vault)?) {
             bail!(
                 "{typo}\nThe request is kept. For a fact that is yet to be written, use `doss \
                  grant`."

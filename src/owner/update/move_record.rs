@@ -1,5 +1,5 @@
-//! What `doss mv` records, so that a move releases no hold and causes none, and a merge can follow
-//! it. Paths are relative to `self/`.
+//! What `doss mv` records, so that a move releases no hold, adds nothing to the review, and a merge
+//! can follow it. Paths are relative to `self/`.
 
 use std::collections::BTreeSet;
 
@@ -16,6 +16,7 @@ use doss_gate::topic::Topic;
 use jiff::Timestamp;
 
 use super::PolicyUpdate;
+use crate::owner::review::baseline;
 
 pub struct MoveRecord<'a> {
     pub vault: &'a Vault,
@@ -37,6 +38,10 @@ fn at<'s>(survey: &'s Survey, path: &'s str) -> impl Iterator<Item = (&'s str, &
 }
 
 impl MoveRecord<'_> {
+    fn new_topic(&self, path: &str) -> Topic {
+        Topic::of_file(&[self.to, &path[self.from.len()..]].concat())
+    }
+
     /// Records every hold, since the old name and its rules may be all that shows one. Those on
     /// what moves are also put on its new name, which has its rules in `later`.
     pub fn before(&self, later: &Policy) -> Result<()> {
@@ -48,7 +53,7 @@ impl MoveRecord<'_> {
             Vec::from_iter(holds::unrecorded(self.survey, policy, now).into_iter().cloned());
         let exposure = Exposure::new(policy, now);
         for (path, reading) in at(self.survey, self.from) {
-            let topic = Topic::of_file(&[self.to, &path[self.from.len()..]].concat());
+            let topic = self.new_topic(path);
             let stopping = reading.holds.0.iter().filter(|hold| exposure.is_ever_stopped_by(hold));
             all.extend(stopping.map(|it| it.carried_to(&topic, it.level, rules_on(later, &topic))));
         }
@@ -79,6 +84,8 @@ impl MoveRecord<'_> {
             topic: hold.topic.clone(),
             choice: Choice::Approved,
         });
-        decisions::add(root, &Vec::from_iter(approvals))
+        decisions::add(root, &Vec::from_iter(approvals))?;
+        let paths = at(self.survey, self.from).map(|(path, _)| path);
+        baseline::carry(root, paths.map(|path| [Topic::of_file(path), self.new_topic(path)]))
     }
 }

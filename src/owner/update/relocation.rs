@@ -137,7 +137,9 @@ fn source(facts: &Catalog<Reading>, typed: &str) -> Result<Entry> {
     let spelt = |it: &Entry| format!("`{}{}`", it.path, if it.is_folder { "/" } else { "" });
     let choices = Vec::from_iter(found.iter().map(spelt));
     ensure!(choices.len() < 2, "`{typed}` could be {} — write one", choices.join(" or "));
-    found.pop_first().with_context(|| format!("no fact is at or under `{typed}`"))
+    found.pop_first().with_context(|| {
+        format!("no fact is at or under `{typed}` — `doss explain` lists the topics")
+    })
 }
 
 /// As with `mv`, a folder that exists, or a final `/` for a fact, means into that folder.

@@ -68,7 +68,7 @@ fn an_obsidian_vault_is_copied_as_it_is_and_served_without_what_it_hides() {
     let named = |title| {
         Vec::from_iter(section(&ran, title).iter().flat_map(|it| it.split([',', ':', ' ']).next()))
     };
-    assert_eq!(named("Keys that import adds"), keys);
+    assert_eq!(named("Properties that are kept"), keys);
     assert_eq!(named("will not be listed"), ["staus"]);
     assert_eq!(named("hide themselves"), ["Diary.md"]);
     assert_eq!(named("with comments"), ["Books/Dune.md"]);
@@ -148,7 +148,8 @@ fn a_second_import_copies_only_what_is_new_or_changed() {
     let scratch = with_notes(&[("a.md", "A\n"), ("b.md", "---\nmood: x\n---\nB\n")]);
     import(&scratch);
     let policy = scratch.read("policy.yaml");
-    import(&scratch).says("nothing to import");
+    write_notes(&scratch, &[(".obsidian/app.json", "{}")]);
+    assert!(!import(&scratch).says("nothing to import").stdout.contains("Left out"));
     write_notes(&scratch, &[("a.md", "Changed\n"), ("B.md", "Twin\n"), ("c.md", "C\n")]);
     let ran = scratch.doss(&["import", "app", "--into", "self/App/", "--yes"]).succeeds();
     assert_eq!(section(&ran, "to be updated"), ["a.md"]);
@@ -188,7 +189,7 @@ fn a_bad_folder_or_topic_is_refused() {
     let scratch = with_notes(&[("a.md", "A\n")]);
     symlink(scratch.path("app"), scratch.vault.join("self/link")).unwrap();
     for (dir, topic, why) in [
-        ("missing", "a", "cannot read the folder"),
+        ("missing", "a", "check the path"),
         ("home", "a", "holds the vault"),
         ("home/.doss/self", "a", "inside the vault"),
         ("app", "../notes", "not a topic"),
@@ -204,7 +205,9 @@ fn a_bad_folder_or_topic_is_refused() {
 fn a_killed_import_leaves_only_whole_notes_and_can_be_finished() {
     let text = "---\nmood: x\n---\n%% SECRET %%".to_owned() + &"word ".repeat(400);
     let names = Vec::from_iter((0..1000).map(|number| format!("note{number}.md")));
-    let scratch = with_notes(&Vec::from_iter(names.iter().map(|name| (&**name, &*text))));
+    // Unshared, since tracing a thousand like texts for holds takes long and is not the subject.
+    let scratch = Scratch::with_rules(&["other: full"]);
+    write_notes(&scratch, &Vec::from_iter(names.iter().map(|name| (&**name, &*text))));
     let mut command = scratch.command(&["import", "app", "--into", "app", "--yes"]);
     let mut child = command.stdout(std::process::Stdio::null()).spawn().unwrap();
     let copies = scratch.vault.join("self/app");

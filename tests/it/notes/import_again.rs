@@ -24,7 +24,12 @@ fn an_edit_in_the_app_is_taken_unless_the_vaults_copy_was_edited_too() {
     assert_eq!(section(&ran, "to be updated"), ["a.md", "d.png"]);
     assert_eq!(
         (section(&ran, "differ"), section(&ran, "Gone from")),
-        (vec!["b.md"], vec!["app/e.md"])
+        (
+            vec!["b.md"],
+            vec![
+                "app/e.md: still read by kordi:pedro — delete the file, or run `doss forget app/e`"
+            ]
+        )
     );
     let view = [("a.md", "A app\n"), ("b.md", "B vault\n"), ("c.md", "C vault\n"), ("e.md", "E\n")];
     assert_eq!((served(&scratch), &*scratch.read("self/app/d.png")), (facts(&view), "D app"));

@@ -4,6 +4,7 @@ mod attachments;
 mod false_holds;
 mod import;
 mod import_again;
+mod import_moves;
 mod mounted;
 mod moves;
 mod properties;
@@ -25,7 +26,7 @@ fn served(scratch: &Scratch) -> BTreeMap<String, String> {
 }
 
 /// What a command shows on a terminal at which `keys` are typed.
-fn on_terminal(scratch: &Scratch, args: &[&str], keys: &str) -> String {
+pub fn on_terminal(scratch: &Scratch, args: &[&str], keys: &str) -> String {
     let mut screen = File::from(pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap());
     pty::grantpt(&screen).and_then(|()| pty::unlockpt(&screen)).unwrap();
     let name = pty::ptsname(&screen, Vec::new()).unwrap().into_string().unwrap();

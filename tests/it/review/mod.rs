@@ -197,3 +197,40 @@ fn an_acknowledged_warning_on_a_rule_leaves_the_log_of_whatever_serves() {
     scratch.write("policy.yaml", format!("# A line above.\n{}", scratch.read("policy.yaml")));
     assert_eq!(log(), "");
 }
+
+#[test]
+fn a_move_adds_nothing_to_the_review_or_the_diff_and_hides_no_later_change() {
+    let scratch = vault();
+    scratch.doss(&["context", "--all", "--for", PEDRO]).succeeds();
+    scratch.doss(&["mv", "work", "job"]).succeeds();
+    scratch.doss(&["mv", "job/role", "title"]).succeeds();
+    assert_eq!(scratch.doss(&["review", "--json"]).json(), json!([]));
+    scratch.doss(&["diff", "--exit-code"]).succeeds().says("nobody gains or loses");
+
+    scratch.write("self/title.md", "Manager.\n");
+    assert_eq!(visible(&scratch), json!([["title", [PEDRO], "has changed"]]));
+    assert_eq!(items(&scratch, "upkeep")[0]["chore"], "outdated");
+    scratch.doss(&["grant", PEDRO, "job/pay", "full"]).succeeds();
+    scratch.doss(&["diff", "--exit-code"]).exits(1).says("job/pay  no → full");
+}
+
+#[test]
+fn a_grant_counts_as_seen_on_a_terminal_unless_the_fact_was_waiting() {
+    let scratch = vault();
+    scratch.write("self/work/desk.md", "By the window.\n");
+    crate::notes::on_terminal(&scratch, &["grant", "kordi:mei", "work", "full"], "");
+    assert_eq!(visible(&scratch), json!([["work/desk", ["kordi:mei", PEDRO], "is new"]]));
+    scratch.doss(&["review", "seen"]).succeeds();
+    scratch.doss(&["grant", "kordi:mei", "home", "full"]).succeeds();
+    assert_eq!(visible(&scratch), json!([["home", ["kordi:mei"], "has changed"]]));
+}
+
+#[test]
+fn a_decision_on_nothing_says_so() {
+    let scratch = vault();
+    scratch.doss(&["review", "seen"]).succeeds().says("nothing new is visible");
+    scratch.doss(&["review", "reject", "--all", "held"]).succeeds().says("no held item waits");
+    assert!(
+        !scratch.doss(&["review", "show", "zzz"]).fails_with("no item").stderr.contains("decided")
+    );
+}

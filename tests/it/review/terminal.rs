@@ -41,6 +41,18 @@ fn a_decision_in_bulk_is_confirmed_and_a_request_is_granted_from_the_review() {
     press(&scratch, "Anq").says("0 decided");
     press(&scratch, "Ay").says("3 decided");
     ask(&scratch, "k:a", "your role");
-    press(&scratch, "awork/role\nfull\n").says("approved request");
+    let ran = press(&scratch, "asnaa\nwork/role\nfull\n");
+    ran.says("no fact is at or under `snaa`").says("approved request");
+    assert!(!scratch.read("policy.yaml").contains("snaa"));
     scratch.doss(&["context", "--all", "--for", "k:a"]).says("Engineer");
+}
+
+#[test]
+fn a_fact_can_be_hidden_from_its_one_new_reader_alone() {
+    require!(has_program("script"), "script");
+    let scratch = vault();
+    scratch.doss(&["grant", "k:a", "work/role", "full"]).succeeds();
+    press(&scratch, "h").says("[h] only from k:a").says("1 decided");
+    assert!(!scratch.doss(&["context", "--all", "--for", "k:a"]).stdout.contains("Engineer"));
+    scratch.doss(&["context", "--all", "--for", PEDRO]).says("Engineer");
 }

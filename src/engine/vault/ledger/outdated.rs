@@ -13,12 +13,14 @@ use doss_gate::{names, text};
 
 use super::Entry;
 use crate::vault::folder::Folder;
+use crate::vault::records::Moves;
 use crate::vault::{FACTS, Vault, rules, walk};
 
 /// Reads each fact when it is first asked about.
 pub struct Outdated {
     facts: Option<Folder>,
     options: ReadOptions,
+    moves: Moves,
     catalog: OnceCell<Catalog<()>>,
     /// By path. `None` where the fact cannot be read.
     current: RefCell<HashMap<Box<str>, Option<Current>>>,
@@ -41,6 +43,7 @@ impl Outdated {
         Ok(Self {
             facts: root.folder(FACTS).ok(),
             options,
+            moves: Moves::read(&root),
             catalog: OnceCell::new(),
             current: RefCell::default(),
         })
@@ -62,7 +65,9 @@ impl Outdated {
             let entries = walk::walk(facts, "", &|_, _| {}).entries;
             entries.into_iter().map(|(path, _)| (path, ())).collect()
         });
-        let (path, mut known) = (catalog.file_of(topic)?, self.current.borrow_mut());
+        let moved = || self.moves.follow(topic, |name| catalog.file_of(name).is_some());
+        let path = catalog.file_of(topic).or_else(|| catalog.file_of(&moved()?))?;
+        let mut known = self.current.borrow_mut();
         known.get(path).cloned().unwrap_or_else(|| {
             known.entry(path.into()).or_insert(read(facts, path, &self.options)).clone()
         })
