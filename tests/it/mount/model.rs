@@ -235,10 +235,7 @@ fn a_live_mount_agrees_with_a_naive_model_after_every_change() {
             let is_held = |path: &str| held.contains(&path.to_lowercase().replace(".md", ""));
             unheld.retain(|path, _| listed.contains_key(path) || !is_held(path));
             assert_eq!(listed, unheld, "{done}");
-            // Two spellings of a name have one topic, and may share a hold.
-            for _ in &held {
-                scratch.held().first().inspect(|topic| scratch.approve(topic));
-            }
+            scratch.approve_all();
             assert_eq!(files_in(&mount.path.join("self")), expected, "{done}");
         }
         let tops: BTreeSet<_> =

@@ -35,6 +35,13 @@ impl Scratch {
     }
 
     #[track_caller]
+    pub fn approve_all(&self) {
+        let ids = Vec::from_iter(self.holds().into_iter().map(|(_, id)| id));
+        let ids = ids.iter().map(String::as_str);
+        self.doss(&Vec::from_iter(["review", "approve"].into_iter().chain(ids))).succeeds();
+    }
+
+    #[track_caller]
     pub fn reject(&self, topic: &str) {
         self.decide("reject", topic);
     }

@@ -165,17 +165,19 @@ impl Tracer<'_> {
         for sighting in seen.find(&phrases).take(MOST_SEEN) {
             let topic = Topic::of_file(&sighting.path);
             let is_there = topic != self.topic && self.facts.stamp(&sighting.path).is_some();
-            let mut then = seen.policy_of(sighting, self.policy);
-            // The next look will find it under the present policy, and must not change the answer.
-            if is_there && !sighting.is_judged && then.hash != self.policy.hash {
-                let blob =
-                    self.on_disk(&sighting.path)?.map(|bytes| super::blob_of(&bytes).to_string());
-                if blob.is_some_and(|blob| blob == sighting.blob) {
-                    then = self.policy;
+            // The next look will read it under the present policy, and must not change the answer.
+            let is_stale = is_there && !sighting.is_judged && !sighting.stood_under(self.policy);
+            let bytes = if is_stale { self.on_disk(&sighting.path)? } else { None };
+            let reading = &self.policy.reading;
+            let (then, version) = match bytes
+                .filter(|it| super::blob_of(it).to_string() == sighting.blob)
+            {
+                Some(bytes) => (self.policy, Passages::of(&bytes, reading)),
+                None => {
+                    (seen.policy_of(sighting, self.policy), sighting.fact.clone().under(reading))
                 }
-            }
+            };
             let audience = |level| Ok(self.audience_of_seen((sighting, then), is_there, level));
-            let version = sighting.fact.clone().under(&self.policy.reading);
             let passages = self.passages(fact, (&topic, version), audience)?.into_iter();
             let (open, closed): (Vec<_>, Vec<_>) =
                 passages.partition(|it| it.audience.covers(readers));

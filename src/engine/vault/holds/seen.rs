@@ -80,6 +80,10 @@ pub struct Seen {
 }
 
 impl Sighting {
+    pub fn stood_under(&self, policy: &Policy) -> bool {
+        self.policy == policy.hash
+    }
+
     /// Each phrase, with the look since which the file has had it.
     pub fn since(&self) -> impl Iterator<Item = (u64, u32)> {
         self.fact.phrases().zip(self.since.iter().copied())
@@ -292,7 +296,7 @@ impl Seen {
     pub fn policy_of<'s>(&'s self, sighting: &Sighting, present: &'s Policy) -> &'s Policy {
         static EMPTY: LazyLock<Policy> = LazyLock::new(Policy::default);
         match self.policies.get(&sighting.policy) {
-            _ if sighting.policy == present.hash => present,
+            _ if sighting.stood_under(present) => present,
             Some((text, parsed)) => {
                 parsed.get_or_init(|| Policy::parse(text.as_bytes()).unwrap_or_default())
             }

@@ -174,6 +174,13 @@ impl<'d> World<'d> {
             }
             77..80 => return self.settle(),
             80..85 => return self.tag_and_restore(device, &from, &text),
+            // No commit ever has this text under its first name.
+            85..89 if from != to => {
+                self.type_in(device, &from);
+                self.check(device)?;
+                self.put(device, &to, &self.facts(device)[&from]);
+                self.remove(device, &from);
+            }
             _ => return self.sync(device),
         }
         self.check(device)
