@@ -27,3 +27,5 @@ pub mod yaml;
 
 #[cfg(test)]
 mod properties;
+#[cfg(test)]
+mod refusals;

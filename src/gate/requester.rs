@@ -86,7 +86,7 @@ impl fmt::Display for MalformedRequester {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(
             f,
-            "`{}` is not a requester id — write platform:id, as in kordi:pedro, with the \
+            "`{}` is not a person's id — write platform:id, as in kordi:pedro, with the \
              platform in lower case and an ASCII id that has no space, `/` or leading dot",
             text::printable(&self.0)
         )

@@ -71,9 +71,9 @@ fn a_listener_who_is_unknown_empties_the_room_and_a_malformed_one_is_refused() {
     let view = |other| scratch.doss(&["view", "--out", "out", "--for", "k:a", "--with", other]);
     view("k:z").succeeds().says("k:z is in no group");
     assert!(files_in(&scratch.path("out/self")).is_empty());
-    view("bob").fails_with("is not a requester id");
+    view("bob").fails_with("is not a person's id");
     // A script's empty variable must not leave a listener out.
-    view("").fails_with("is not a requester id");
+    view("").fails_with("is not a person's id");
     scratch.doss(&["explain", "--with", "k:a"]).fails_with("--with needs --for");
 }
 

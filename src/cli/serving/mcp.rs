@@ -51,7 +51,7 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
         let has_expired = expires.map(|end| move || jiff::Timestamp::now() >= end);
         return mcp::stdio::serve_handler(assistant, has_expired).map(|()| ExitCode::SUCCESS);
     }
-    ensure!(!args.write, "a requester can never write — --write goes only with --owner");
+    ensure!(!args.write, "other people can never write — --write goes only with --owner");
     let room = args.listeners.room()?;
     let audience = Audience::One(room.clone());
     owner_log::enable();

@@ -41,7 +41,7 @@ impl Pattern {
             None => Err("it has no `*`; for one id, leave out `any`"),
             Some((_, suffix)) if suffix.contains('*') => Err("it may hold only one `*`"),
             Some((prefix, _)) if !prefix.contains(':') => {
-                Err("the platform takes no `*`; for every requester, write `anyone`")
+                Err("the platform takes no `*`; for everyone, write `anyone`")
             }
             Some(_) if typed.parse::<Requester>().is_err() => Err(
                 "write any platform:pattern, as in any email:*@acme.example, with the platform in \

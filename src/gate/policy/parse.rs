@@ -130,7 +130,7 @@ impl Reader<'_> {
             }
             Member::Anyone if self.positions.contains_key(ANYONE) => self.refuse(
                 typed,
-                format!("`{typed}` could mean every requester, or the group of that name"),
+                format!("`{typed}` could mean everyone, or the group of that name"),
                 "rename the group",
             ),
             Member::Group(name) if !self.positions.contains_key(&**name) => {

@@ -32,7 +32,7 @@ fn a_token_is_printed_alone_and_only_its_hash_is_kept_out_of_git() {
     assert_eq!(listed(&scratch), json!([]));
     for (flags, cause) in [
         (&[][..], "--for is missing"),
-        (&["--for", "pedro"], "not a requester id"),
+        (&["--for", "pedro"], "not a person's id"),
         (&["--platform", "Telegram"], "not a platform"),
         (&["--platform", "kordi:pedro"], "not a platform"),
         (&["--platform", "kordi", "--for", PEDRO], "exclude each other"),

@@ -21,7 +21,7 @@ fn each_member_has_a_folder_with_their_own_view_and_their_own_records() {
     let scratch = vault();
     scratch.write("policy.yaml", policy("kordi:pedro"));
     let mount = scratch.mount_at("mnt", &["--all"]);
-    assert!(mount.started.stdout.contains("to 2 requester(s)"));
+    assert!(mount.started.stdout.contains("to 2 person(s)"));
     assert_eq!(mount.list("matrix"), ["@a%3Ax%25y"]);
     assert_eq!(mount.read(&format!("kordi/pedro/{ROLE}")).unwrap(), "engineer\n");
     assert_eq!(mount.read(&format!("matrix/@a%3Ax%25y/{ROLE}")).unwrap(), "Staff engineer\n");

@@ -76,7 +76,7 @@ fn run_as<M: Mode>(
 pub fn headline(options: &Options, report: &Report, path: &Path) -> String {
     let to = match &options.audience {
         Audience::One(room) => room.to_string(),
-        Audience::Everyone => format!("{} requester(s)", report.requesters),
+        Audience::Everyone => format!("{} person(s)", report.requesters),
     };
     let until =
         options.expires.map_or(String::new(), |expiry| format!(" until {}", rfc3339(expiry)));
