@@ -138,8 +138,10 @@ pub fn run(mut args: Args, vault_path: &Path) -> Result<ExitCode> {
     if *folder != vault::locate(None)? {
         tell!("note: set DOSS_HOME to {}, so that other commands find it", folder.display());
     }
-    recovery.iter().for_each(remote::show_recovery_code);
-    say!("\nNext: run `doss`, which shows how the vault stands and what to do");
+    match &recovery {
+        Some(code) => remote::show_recovery_code(code),
+        None => say!("\nNext: run `doss`, which shows how the vault stands and what to do"),
+    }
     Ok(ExitCode::SUCCESS)
 }
 

@@ -8,7 +8,9 @@ impl Scratch {
     /// The vault's files, without doss's memory of the uncommitted versions that it has read.
     pub fn files(&self) -> BTreeMap<String, String> {
         let mut files = files_in(&self.vault);
-        files.retain(|path, _| !path.starts_with("local/seen/"));
+        files.retain(|path, _| {
+            !path.starts_with("local/seen/") && !path.starts_with("local/cache/")
+        });
         files
     }
 

@@ -2,6 +2,7 @@
 //! Paths are relative to `self/`.
 
 use std::collections::{HashSet, VecDeque};
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
@@ -15,7 +16,10 @@ use parking_lot::{Mutex, MutexGuard};
 use super::evidence::{Evidence, NotGathered, Pace};
 use super::seen::{self, Found, Seen};
 use crate::vault::folder::Kind;
+use crate::vault::local;
 
+/// A cache: the hash of every fact's name and stamp at the last look over all of them.
+const LOOKED: &str = "looked";
 /// More saves than this at once are a checkout or an import.
 const MOST_WAITING: usize = 1024;
 /// How many saves a caller who cannot wait looks at, and how long it waits for another to finish.
@@ -155,9 +159,25 @@ impl Evidence {
         }
     }
 
-    /// Reads every fact, hidden or not.
+    /// Reads every fact, hidden or not, unless none has changed since it last did.
     pub fn look_at_all(&self, policy: &Policy, is_stopped: &dyn Fn() -> bool) {
-        self.remember(policy, self.look(("", ""), true, is_stopped).unwrap_or_default());
+        let Some([root, facts]) = &self.folders else { return };
+        let mut stamps = DefaultHasher::new();
+        let is_cut_short = super::any_on_disk(facts, "", |path| {
+            (path, facts.stamp(path)).hash(&mut stamps);
+            Ok(is_stopped())
+        });
+        let stamps = stamps.finish().to_le_bytes();
+        let last = root.read(format!("{}/{LOOKED}", local::CACHE), stamps.len());
+        if is_cut_short.is_ok() && last.is_ok_and(|last| last.bytes == stamps) {
+            return;
+        }
+        if let Ok(look) = self.look(("", ""), true, is_stopped) {
+            self.remember(policy, look);
+            if !is_stopped() {
+                local::save_cache(root, LOOKED, &stamps);
+            }
+        }
     }
 
     pub fn remember(&self, policy: &Policy, look: Look) {
