@@ -10,7 +10,7 @@ use std::ops::Range;
 use super::markdown::{CodeRanges, Dialect, Fences, without_containers};
 use crate::text::{self, is_blank};
 
-const MARKERS: [(&str, &str); 2] = [("%%", "%%"), ("<!--", "-->")];
+pub const MARKERS: [(&str, &str); 2] = [("%%", "%%"), ("<!--", "-->")];
 /// A comment that holds markup has the body read again. This bounds the bytes that one scan reads.
 const MAX_READ: usize = 32 << 20;
 

@@ -15,6 +15,7 @@ mod summary;
 mod tags;
 #[cfg(test)]
 mod tags_tests;
+mod unfinished;
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -29,6 +30,7 @@ use parts::{Coverage, MAX_PART_TAGS, MAX_PARTS, Stretch};
 use sha2::{Digest, Sha256};
 pub use summary::{Fingerprint, Summary};
 use summary::{Tagging, Uncut};
+pub use unfinished::without_open_marker;
 
 use crate::diagnostic::{Code, Diagnostic};
 use crate::policy::Level;

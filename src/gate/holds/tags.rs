@@ -20,15 +20,17 @@ pub struct NearMiss<'p> {
 }
 
 pub fn near_misses<'p>(policy: &'p Policy, file: &[u8]) -> Vec<NearMiss<'p>> {
+    let is_covered = |written: &str| policy.reading.restricted(written).next().is_some();
     let near = |written: &Tag| {
         let others = policy.reading.tags.iter().filter(|_| !policy.reading.tags.contains(written));
         Vec::from_iter(others.filter_map(|tag| {
             let (listed, written) = (tag.as_str(), written.as_str());
-            let is_clear = is_clear_slip(listed, written);
+            let is_built_in = !policy.only_for.contains_key(tag);
+            let is_clear = is_clear_slip(listed, written)
+                || (is_built_in && !is_covered(written) && has_word(written, listed));
             let slips = || names::usual_slips(listed).max(names::usual_slips(written));
             let is_near = || names::is_slip(listed, written, slips());
-            (is_clear || (policy.only_for.contains_key(tag) && is_near()))
-                .then_some(NearMiss { tag, is_clear })
+            (is_clear || (!is_built_in && is_near())).then_some(NearMiss { tag, is_clear })
         }))
     };
     match fact::may_have_tag(file, |written| !near(written).is_empty()) {
@@ -43,6 +45,11 @@ fn is_clear_slip(listed: &str, written: &str) -> bool {
         && listed.chars().count().max(written.chars().count()) >= LONG
         && !written.starts_with(listed)
         && names::is_slip(listed, written, 1)
+}
+
+/// `secret` is a word of `secrets`, `top-secret` and `work/secret`, and not of `secretary`.
+fn has_word(written: &str, word: &str) -> bool {
+    written.split(['/', '-', '_']).any(|it| matches!(it.strip_prefix(word), Some("" | "s")))
 }
 
 impl NearMiss<'_> {

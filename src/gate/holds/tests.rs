@@ -156,7 +156,11 @@ fn a_tag_is_suspect_if_it_is_nearly_a_restricted_one() {
         ("> [!privte]\n> Knee", Some(("private", true))),
         ("#wealth", Some(("health", false))),
         ("#play", Some(("pay", false))),
-        ("#health #pay #payroll #secrets #pirate helth `#helth`", None),
+        ("#secrets", Some(("secret", true))),
+        ("#private-notes", Some(("private", true))),
+        ("#work/private", Some(("private", true))),
+        ("#private/2026 #secretary #pay-day", None),
+        ("#health #pay #payroll #privateer #pirate helth `#helth`", None),
     ] {
         let near = tags::near_misses(&policy, text.as_bytes());
         let near = Vec::from_iter(near.iter().map(|it| (it.tag.as_str(), it.is_clear)));

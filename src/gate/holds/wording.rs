@@ -35,6 +35,9 @@ pub type Phrases = HashSet<u64>;
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Wording {
     sentences: Vec<Sentence>,
+    /// Its headings once more, without their tags.
+    #[serde(default)]
+    titles: Vec<Sentence>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -125,6 +128,32 @@ impl Passages {
         self.passages.iter().filter(is_shown).flat_map(|it| it.wording.phrases()).collect()
     }
 
+    /// The headings that `passage` shows and that a tag hid in an `earlier` version, by the tags
+    /// that hid them. Elsewhere a heading counts as layout, but this is the very one that was tagged.
+    pub fn untagged_titles<'e>(
+        &self,
+        passage: &Passage,
+        earlier: &'e Self,
+    ) -> Vec<(&'e BTreeSet<String>, Phrases)> {
+        let is_cut = |it: &&Passage| !it.tags.is_subset(&passage.tags);
+        let titles =
+            |it: &Passage| Wording { sentences: it.wording.titles.clone(), titles: vec![] };
+        let (cut, shown): (Vec<_>, Vec<_>) = earlier.passages.iter().partition(is_cut);
+        // A second heading with the same words is another one.
+        let others = shown.into_iter().chain(self.passages.iter().filter(is_cut));
+        let known = others.flat_map(|it| &it.wording.titles).flat_map(|it| &it.phrases).copied();
+        let (known, now) = (known.collect(), titles(passage));
+        let cut = cut.into_iter().filter(|it| !it.wording.titles.is_empty());
+        let each = cut.map(|it| (&it.tags, now.carries(&titles(it), &known).phrases));
+        each.filter(|(_, phrases)| !phrases.is_empty()).collect()
+    }
+
+    /// The phrases of the body that no tag or comment cuts.
+    pub fn uncut(&self) -> impl Iterator<Item = u64> {
+        let body = self.passages.iter().filter(|it| !self.is_withheld && it.level == Level::Full);
+        body.filter(|it| it.tags.is_empty()).flat_map(|it| it.wording.phrases())
+    }
+
     /// Whether `later` has all but a few words of it, and hides them no less.
     pub fn lives_on_in(&self, later: &Self) -> bool {
         self.passages.iter().all(|own| {
@@ -165,7 +194,10 @@ impl Passages {
         let served = self.passages.iter().filter(|it| !it.tags.contains(COMMENTS));
         for Passage { level, tags, wording } in served {
             match joined.iter_mut().find(|it| it.level == *level && it.tags == *tags) {
-                Some(same) => same.wording.sentences.extend_from_slice(&wording.sentences),
+                Some(same) => {
+                    same.wording.sentences.extend_from_slice(&wording.sentences);
+                    same.wording.titles.extend_from_slice(&wording.titles);
+                }
                 None => joined.push(Passage {
                     level: *level,
                     tags: tags.clone(),
@@ -189,12 +221,16 @@ impl Wording {
             false => text.to_lowercase().nfkc().collect(),
         };
         let lines = Vec::from_iter(text::lines(&folded).filter(|line| !line.trim().is_empty()));
-        let mut sentences = Vec::new();
+        let (mut sentences, mut titles) = (Vec::new(), Vec::new());
         for line in &lines {
             let content = line.trim_start_matches([' ', '\t', '>', '-', '*']);
             let is_heading =
                 content.starts_with('#') && content.trim_start_matches('#').starts_with(' ');
             let is_layout = is_heading || content.starts_with("![") || content.starts_with("```");
+            if is_heading {
+                let words = content.split_whitespace().filter(|word| !word.starts_with('#'));
+                titles.extend(Sentence::of(&Vec::from_iter(words).join(" "), false));
+            }
             for sentence in sentences_of(content) {
                 let is_number =
                     sentence.trim().strip_suffix('.').is_some_and(|it| it.parse::<u8>().is_ok());
@@ -202,18 +238,19 @@ impl Wording {
                     .extend(Sentence::of(sentence, (is_layout || is_number) && lines.len() > 1));
             }
         }
-        Self { sentences }
+        Self { sentences, titles }
     }
 
     /// Of all that a file says, however a policy would read it.
     pub fn of_file(bytes: &[u8]) -> Self {
         let OwnersCopy { text, rough, .. } = OwnersCopy::of(bytes);
         let each = [text, rough].into_iter().flatten().flat_map(|text| Self::of(&text).sentences);
-        Self { sentences: each.collect() }
+        Self { sentences: each.collect(), titles: Vec::new() }
     }
 
     pub fn joined<'w>(texts: impl Iterator<Item = &'w Self>) -> Self {
-        Self { sentences: texts.flat_map(|text| text.sentences.iter().cloned()).collect() }
+        let sentences = texts.flat_map(|text| text.sentences.iter().cloned()).collect();
+        Self { sentences, titles: Vec::new() }
     }
 
     /// In bytes of its words.

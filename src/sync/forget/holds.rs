@@ -29,6 +29,8 @@ pub fn record_others(repo: &Repo, lineage: &Lineage) -> Result<()> {
     let Checked { surveys, policy, .. } = check::everything(&repo.vault)?;
     let Some(policy) = policy else { return Ok(()) };
     let own = names_on_disk(lineage);
+    let goes = |topic: &Topic| own.iter().any(|it| it.is_within(&name(topic.as_str())));
+    surveys[0].evidence.record_emptied_rules(&repo.root, goes)?;
     let mut unrecorded = holds::unrecorded(&surveys[0], &policy, Timestamp::now());
     unrecorded.retain(|hold| !own.contains(&name(&hold.topic)));
     records::add(&repo.root, recorded::KIND, &unrecorded)

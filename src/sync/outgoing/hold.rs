@@ -44,6 +44,7 @@ fn add_records(repo: &Repo, checked: &Checked, selection: &mut Selection) -> Res
         })
     });
     records::add(&repo.root, recorded::KIND, &new)?;
+    facts.evidence.record_emptied_rules(&repo.root, |topic| !facts.files.covers(topic))?;
 
     let history = facts.evidence.history.as_deref();
     let failed = |problem| anyhow::anyhow!("{problem}");

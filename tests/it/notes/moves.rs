@@ -140,6 +140,80 @@ fn text_that_a_tag_cut_is_held_when_it_loses_the_tag() {
 }
 
 #[test]
+fn a_heading_that_loses_its_tag_is_held() {
+    for is_synced in [true, false] {
+        let scratch = vault();
+        scratch.write("self/work/x.md", "## SECRET #private\n\n## Hours\nNine to five.\n");
+        assert!(served(&scratch).contains_key("work/x.md"));
+        if is_synced {
+            sync(&scratch);
+        }
+        scratch.write("self/work/x.md", "## SECRET\n\n## Hours\nNine to five.\n");
+        assert_holds_only(&scratch, "work/x.md");
+    }
+}
+
+#[test]
+fn a_template_frees_only_the_text_that_it_had_first() {
+    let scratch = vault();
+    let prompt = "Write down three things that went well today.\n";
+    scratch.write("self/templates/day.md", prompt);
+    copy(&scratch, "work/pay.md", "templates/pay.md");
+    sync(&scratch);
+    scratch.write("self/money/day.md", format!("{prompt}{LEASE}"));
+    sync(&scratch);
+    scratch.write("self/templates/day.md", format!("{prompt}And one that did not.\n"));
+    sync(&scratch);
+    copy(&scratch, "templates/day.md", "work/today.md");
+    copy(&scratch, "templates/pay.md", "work/x.md");
+    assert_holds_only(&scratch, "work/x.md");
+}
+
+#[test]
+fn a_marker_that_was_open_for_a_save_hides_only_what_was_typed_after_it() {
+    let rest = "The launch is planned for the second week of June.\n\n## Aside #private\nTea\n";
+    for (open, closed, is_synced) in [
+        ("%% SECRET to do", "%% SECRET to do %%", true),
+        ("%% SECRET to do", "%% SECRET to do %%", false),
+        ("```", "```\nls\n```", true),
+        ("```", "```\nls\n```", false),
+    ] {
+        let scratch = vault();
+        let save = |line: &str| {
+            scratch.write("self/work/x.md", format!("Hello.\n\n{line}\n\n{rest}"));
+            served(&scratch).remove("work/x.md").unwrap_or_default()
+        };
+        save("");
+        if is_synced {
+            sync(&scratch);
+        }
+        assert!(!save(open).contains("launch") && !save(&format!("{open} ")).contains("launch"));
+        assert!(save(closed).contains("launch"), "{open} {is_synced}");
+        if open.contains("SECRET") {
+            assert_eq!(save("SECRET to do"), "");
+        }
+    }
+}
+
+#[test]
+fn a_rule_whose_fact_has_gone_is_not_taken_for_misspelt() {
+    let ways: [Action; 2] = [
+        |it| remove(it, "work/pay.md"),
+        |it| _ = it.doss(&["forget", "work/pay", "--yes"]).succeeds(),
+    ];
+    for way in ways {
+        let scratch = vault();
+        scratch.write("self/work/day.md", "Stand-up at nine.\n");
+        sync(&scratch);
+        way(&scratch);
+        for _ in 0..2 {
+            assert!(served(&scratch).contains_key("work/day.md"));
+            sync(&scratch);
+        }
+    }
+}
+
+#[test]
 fn text_from_a_note_a_peer_or_a_comment_is_held() {
     const TEXT: &str = "SECRET: the lease on the flat ends in June.";
     for (path, text) in [

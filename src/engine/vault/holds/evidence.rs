@@ -23,6 +23,7 @@ use super::looks::Memory;
 use super::recorded::{self, Recorded};
 use super::tracer::Loss;
 use crate::vault::FACTS;
+use crate::vault::decisions::{self, Choice, Decision};
 use crate::vault::folder::Folder;
 
 /// A clone shares what has been gathered, and is not affected when a part is outdated later.
@@ -163,6 +164,26 @@ impl Evidence {
         self.history.is_some() && self.work_tree.get().is_none_or(|loss| loss.has_gone)
     }
 
+    /// Whether a rule on `topic` matched a fact of the accepted commit, and so is not misspelt.
+    fn matched(&self, topic: &Topic) -> bool {
+        self.history.as_ref().is_some_and(|it| it.accepted_has(topic) == Ok(true))
+    }
+
+    fn is_known_to_have_matched(&self, topic: &Topic) -> bool {
+        self.recorded.decisions.get(&spelling(topic).id) == Some(Choice::Approved)
+    }
+
+    /// Records that the rules whose facts have gone are not misspelt, since history will not say so.
+    pub fn record_emptied_rules(
+        &self,
+        root: &Folder,
+        has_gone: impl Fn(&Topic) -> bool,
+    ) -> anyhow::Result<()> {
+        let emptied = self.narrowings.denied.iter().filter(|it| has_gone(it));
+        let new = emptied.filter(|it| !self.is_known_to_have_matched(it) && self.matched(it));
+        decisions::add(root, &Vec::from_iter(new.map(spelling)))
+    }
+
     /// Adds the holds that do not depend on the fact's text: those on record, and those of the
     /// `unmatched` rules that may have been meant for it. Those are approved for one `version`.
     pub fn add_standing(
@@ -176,11 +197,20 @@ impl Evidence {
             return;
         }
         let topic = &Topic::of_file(path);
-        let typos = unmatched.iter().flat_map(|it| names::on_near_miss(policy, it, topic, now));
+        let near = unmatched.iter().filter(|it| names::meant_by(it, topic).is_some());
+        let near = near.filter(|it| !self.is_known_to_have_matched(it) && !self.matched(it));
+        let typos = near.flat_map(|it| names::on_near_miss(policy, it, topic, now));
         let typos = typos.map(|hold| hold.on_version(version.unwrap_or_default()));
         let typos = typos.filter(|hold: &Hold| !self.recorded.is_approved(hold)).map(Arc::new);
         holds.0.extend(self.recorded.on(topic).iter().cloned().chain(typos));
     }
+}
+
+/// Says that the rules on `topic` are spelt as they were meant. It outlasts a `forget`, as they do.
+fn spelling(topic: &Topic) -> Decision {
+    let mut id = doss_gate::text::sha256_hex(format!("spelling\n{topic}"));
+    id.truncate(32);
+    Decision { id, topic: String::new(), choice: Choice::Approved }
 }
 
 impl<T> Default for Lazy<T> {

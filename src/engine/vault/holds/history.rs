@@ -8,10 +8,11 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
+use doss_gate::topic::Topic;
 use git2::{Commit, Oid};
 
 use super::repository::{FactTree, Repository, Result, unless_absent};
-use crate::vault::git;
+use crate::vault::{FACTS, git};
 
 const TRAILER: &str = "Doss-Judged: ";
 /// How earlier releases and the Go tool begin the subject of a sync.
@@ -101,6 +102,14 @@ impl History {
 
     pub fn accepted_blob(&self, path: &str) -> Result<Option<Oid>> {
         self.accepted_facts.blob(&self.repository, path)
+    }
+
+    /// Whether the accepted commit has a fact at `topic`, or a folder there that is not empty.
+    pub fn accepted_has(&self, topic: &Topic) -> Result<bool> {
+        Ok(self.accepted_blob(&format!("{}.md", topic.as_str()))?.is_some() || {
+            let folder = format!("{FACTS}/{}", topic.as_str());
+            !self.repository.names(self.repository.entry(self.accepted, &folder)?)?.is_empty()
+        })
     }
 
     pub fn committed_blob(&self, path: &str) -> Result<Option<Oid>> {

@@ -10,6 +10,7 @@ use doss_gate::policy::{Level, Policy};
 use doss_gate::topic::Topic;
 use git2::Oid;
 
+use super::evidence::{NotGathered, Pace};
 use super::history::{History, Trust};
 use super::index::Version;
 use super::repository::OUTSIDE;
@@ -32,6 +33,8 @@ struct Origin {
     audience: Audience,
     /// 0 if it was there at the accepted commit, or is a draft. Else the number of its commit.
     step: usize,
+    /// The commit that brought it, if any did.
+    commit: Option<Oid>,
     /// Whether its audience can already read it, so that a copy shows them nothing new.
     is_out: bool,
     /// The phrases that its readers were seen to have no later than this version did.
@@ -85,9 +88,20 @@ impl Tracer<'_> {
             let audience = |level| Ok(self.audience(&self.topic, level));
             own.extend(self.passages(fact, (&self.topic, later.clone()), audience)?);
         }
+        let mut earlier =
+            Vec::from_iter(before.iter().chain(edits.iter().map(|it| &it.1)).cloned());
+        {
+            let seen = self.evidence.seen(self.policy, self.pace)?;
+            let unjudged = seen.of(&self.topic).filter(|it| !it.is_judged && before.is_none());
+            earlier.extend(unjudged.map(|it| it.as_meant().clone().under(&self.policy.reading)));
+        }
+        earlier.extend(edits.iter().map(|it| it.0.clone()).filter(|_| before.is_none()));
         let mut holds = Vec::new();
         for passage in fact.joined() {
             let readers = self.audience(&self.topic, passage.level).with_tags(&passage.tags);
+            if !readers.is_nobody() {
+                holds.extend(self.by_titles(history, (fact, &passage), &earlier)?);
+            }
             // What the fact said when it was accepted was judged then, for those who got that part.
             // That lasts until the text is hidden or taken out: its return is then like any arrival.
             let withdrawn = Phrases::from_iter(edits.iter().flat_map(|(earlier, later)| {
@@ -115,12 +129,73 @@ impl Tracer<'_> {
             for history in [history; 2].into_iter().flatten() {
                 let origins = self.origins(history, fact, &known, true)?;
                 for open in origins.iter().filter(|it| it.is_out && it.audience.covers(&readers)) {
-                    known.extend(open.wording.phrases());
+                    if self.is_template(&open.topic) {
+                        let others = self.origins(history, fact, &known, false)?;
+                        known.extend(self.own_text_of(history, open, (&others, &readers))?);
+                    } else {
+                        known.extend(open.wording.phrases());
+                    }
                 }
             }
             holds.extend(find(&known)?);
         }
         Ok(holds)
+    }
+
+    /// For a heading that has lost its tag since one of this fact's `earlier` versions.
+    fn by_titles(
+        &self,
+        history: Option<&History>,
+        (fact, passage): (&Passages, &Passage),
+        earlier: &[Passages],
+    ) -> Result<Vec<Hold>> {
+        let (topic, level, mut holds) = (&self.topic, passage.level, Vec::new());
+        for (tags, phrases) in earlier.iter().flat_map(|it| fact.untagged_titles(passage, it)) {
+            holds.push(Hold {
+                allowed: vec![self.audience(topic, level).with_tags(tags)],
+                rules: self.older_rules(history)?,
+                tags: passage.tags.clone(),
+                ..Hold::new(topic, level, Cause::Text, topic.as_str(), &digest(&phrases))
+            });
+        }
+        Ok(holds)
+    }
+
+    /// The phrases of an open `template`, less those that a hidden text among `others` had before any
+    /// template did. Saving a note as a template is no decision to show it.
+    fn own_text_of(
+        &self,
+        history: &History,
+        template: &Origin,
+        (others, readers): (&[Origin], &Audience),
+    ) -> Result<Phrases> {
+        let mut phrases = Phrases::from_iter(template.wording.phrases());
+        let (templates, others): (Vec<_>, Vec<_>) =
+            others.iter().chain([template]).partition(|it| self.is_template(&it.topic));
+        for hidden in others.into_iter().filter(|it| !it.audience.covers(readers)) {
+            let Some(commit) = hidden.commit else { continue };
+            let mut taken = &phrases & &hidden.wording.phrases().collect();
+            for version in &templates {
+                let came_first = match version.commit.filter(|_| !taken.is_empty()) {
+                    None => false,
+                    // Within one commit, only a narrowing rule marks the original.
+                    Some(same) if same == commit => {
+                        let carried = version.wording.carries(&hidden.wording, &Phrases::new());
+                        !(self.evidence.narrowings.apply_to(&hidden.topic)
+                            && carried.is_nearly_all())
+                    }
+                    Some(other) => {
+                        anyhow::ensure!(self.pace == Pace::Patient, NotGathered);
+                        history.repository.with(|git| git.graph_descendant_of(commit, other))?
+                    }
+                };
+                if came_first {
+                    taken = &taken - &version.wording.phrases().collect();
+                }
+            }
+            phrases = &phrases - &taken;
+        }
+        Ok(phrases)
     }
 
     fn read(&self, history: &History, blob: Oid) -> Result<Passages> {
@@ -144,7 +219,7 @@ impl Tracer<'_> {
         }
         let seen = self.evidence.seen(self.policy, self.pace)?;
         let later = seen.of(topic).filter(|it| !it.is_judged);
-        let later = later.map(|it| it.fact.clone().under(&self.policy.reading));
+        let later = later.map(|it| it.as_meant().clone().under(&self.policy.reading));
         changes.extend(accepted.into_iter().cycle().cloned().zip(later));
         Ok(changes)
     }
@@ -196,6 +271,7 @@ impl Tracer<'_> {
                 |(phrase, since): &(u64, u32)| first.get(phrase).is_some_and(|it| it <= since);
             let others = sighting.since().filter(|_| closed[0].topic != self.topic);
             quoted.extend(others.filter(was_here).map(|(phrase, _)| phrase));
+            quoted.extend(sighting.spared().filter(|_| closed[0].topic == self.topic));
             if sighting.fact.phrases().any(|it| phrases.contains(&it) && !quoted.contains(&it)) {
                 origins.push(
                     closed.into_iter().map(move |it| Origin { quoted: quoted.clone(), ..it }),
@@ -251,7 +327,9 @@ impl Tracer<'_> {
             let recorded = recorded.iter().filter(|hold| hold.level == origin.level);
             inherited.extend(recorded.map(|hold| (&hold.id, hold)));
             let has_it = |other: &&Origin| {
-                other.is_out && carried.phrases.is_subset(&other.wording.phrases().collect())
+                other.is_out
+                    && !self.is_template(&other.topic)
+                    && carried.phrases.is_subset(&other.wording.phrases().collect())
             };
             let others = origins.iter().filter(has_it).chain([origin]);
             let mut allowed = Vec::from_iter(others.map(|it| it.audience.clone()));
@@ -390,7 +468,9 @@ impl Tracer<'_> {
         for passages in [committed].into_iter().chain(hidden_since) {
             origins.extend(self.passages(fact, (&topic, passages), audience)?);
         }
-        origins.iter_mut().for_each(|origin| (origin.step, origin.is_out) = (step, is_out));
+        for origin in &mut origins {
+            (origin.step, origin.is_out, origin.commit) = (step, is_out, Some(version.added_by));
+        }
         Ok(origins)
     }
 
@@ -413,7 +493,7 @@ impl Tracer<'_> {
         let origin = |Passage { level, tags, wording }| {
             let audience = audiences[usize::from(level == Level::Rough)].clone().with_tags(&tags);
             let (topic, quoted) = (topic.clone(), Phrases::new());
-            Origin { topic, level, wording, audience, step: 0, is_out: false, quoted }
+            Origin { topic, level, wording, audience, step: 0, commit: None, is_out: false, quoted }
         };
         Ok(other.passages.into_iter().filter(counts).map(origin).collect())
     }

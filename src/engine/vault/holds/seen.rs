@@ -40,6 +40,8 @@ pub struct Sighting {
     /// The hash of the policy that it stood under.
     policy: String,
     pub fact: Passages,
+    #[serde(default)]
+    unfinished: Option<Unfinished>,
     /// Looks are numbered. What one look found has no order.
     look: u32,
     /// For each of its phrases, the look since which the file has had it.
@@ -48,6 +50,14 @@ pub struct Sighting {
     is_before_history: bool,
     /// A sync has recorded the holds that followed from it then.
     pub is_judged: bool,
+}
+
+/// An app saves while a comment or a block of code is still open. What the open marker cuts for that
+/// moment was not hidden by the owner, if it was shown just before.
+#[derive(Clone, Serialize, Deserialize)]
+struct Unfinished {
+    without_marker: Passages,
+    spared: Phrases,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -82,6 +92,16 @@ pub struct Seen {
 impl Sighting {
     pub fn stood_under(&self, policy: &Policy) -> bool {
         self.policy == policy.hash
+    }
+
+    /// Without the effect of a marker that was left open.
+    pub fn as_meant(&self) -> &Passages {
+        self.unfinished.as_ref().map_or(&self.fact, |it| &it.without_marker)
+    }
+
+    /// The phrases that the version before showed, and that at most an open marker cuts.
+    pub fn spared(&self) -> impl Iterator<Item = u64> {
+        self.unfinished.iter().flat_map(|it| it.spared.iter().copied())
     }
 
     /// Each phrase, with the look since which the file has had it.
@@ -130,7 +150,11 @@ impl Seen {
         let number = self.sightings.last_key_value().map_or(0, |(last, _)| last + 1);
         // An app saves every few keys, and each save has nearly all of the last.
         let last = self.by_topic.get(&topic).and_then(|numbers| numbers.last().copied());
-        let is_replaced = |old: &Sighting| !old.is_judged && old.fact.lives_on_in(&new.fact);
+        let is_replaced = |old: &Sighting| {
+            !old.is_judged
+                && old.fact.lives_on_in(&new.fact)
+                && (new.unfinished.is_none() || old.as_meant().lives_on_in(new.as_meant()))
+        };
         if let Some(last) = last.filter(|last| is_replaced(&self.sightings[last])) {
             self.remove(last);
         }
@@ -188,7 +212,15 @@ impl Seen {
             let last = self.of(&Topic::of_file(&path)).last();
             let had = HashMap::<_, _>::from_iter(last.into_iter().flat_map(Sighting::since));
             let fact = Passages::of(&bytes, &policy.reading);
+            let unfinished = doss_gate::fact::without_open_marker(&bytes).map(|text| {
+                let without_marker = Passages::of(text.as_bytes(), &policy.reading);
+                let shown = last.into_iter().flat_map(|it| it.fact.uncut().chain(it.spared()));
+                let shown = Phrases::from_iter(shown);
+                let spared = without_marker.uncut().filter(|it| shown.contains(it)).collect();
+                Unfinished { without_marker, spared }
+            });
             lines.extend(line(&Sighting {
+                unfinished,
                 since: fact.phrases().map(|it| had.get(&it).copied().unwrap_or(look)).collect(),
                 size: bytes.len() + OVERHEAD,
                 blob: blob.to_string(),
