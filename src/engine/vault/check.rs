@@ -75,11 +75,23 @@ pub fn everything(vault: &Vault) -> Result<Checked> {
     }
     if let Some(policy) = &policy {
         problems.extend(of_policy(&Exposure::new(policy, Timestamp::now()), &surveys[0].files));
+        calm_emptied_rules(policy, &surveys[0], &mut problems);
     } else {
         drop_doubtful(&mut problems);
     }
     super::acknowledged::drop_warnings(&root, &mut problems);
     Ok(Checked { problems: sorted(problems), surveys, policy })
+}
+
+/// A rule whose fact has gone is not misspelt, and holds follow that fact's text, so it is no leak.
+fn calm_emptied_rules(policy: &Policy, facts: &Survey, problems: &mut [Diagnostic]) {
+    let emptied = lint::unmatched(policy, |topic| {
+        facts.files.covers(topic) || !facts.evidence.is_known_to_have_matched(topic)
+    });
+    let emptied = lint::describe_unmatched(&emptied, &Catalog::<()>::default());
+    for problem in problems.iter_mut().filter(|it| it.code == Code::WarnUnmatched) {
+        problem.may_leak &= emptied.iter().all(|it| it.message != problem.message);
+    }
 }
 
 /// While the policy is faulty, nobody knows which frontmatter keys it lists.

@@ -210,6 +210,9 @@ fn a_rule_whose_fact_has_gone_is_not_taken_for_misspelt() {
             assert!(served(&scratch).contains_key("work/day.md"));
             sync(&scratch);
         }
+        assert!(!scratch.doss(&["sync"]).succeeds().stderr.contains("leak"));
+        scratch.write("policy.yaml", policy(&[&RULES[..], &["work/salry: no"]].concat()));
+        scratch.doss(&["sync"]).succeeds().says("leak").says("(1 W_UNMATCHED)");
     }
 }
 

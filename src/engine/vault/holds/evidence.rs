@@ -169,7 +169,8 @@ impl Evidence {
         self.history.as_ref().is_some_and(|it| it.accepted_has(topic) == Ok(true))
     }
 
-    fn is_known_to_have_matched(&self, topic: &Topic) -> bool {
+    /// Whether a sync or a `forget` has seen the last fact of a rule on `topic` go.
+    pub fn is_known_to_have_matched(&self, topic: &Topic) -> bool {
         self.recorded.decisions.get(&spelling(topic).id) == Some(Choice::Approved)
     }
 
