@@ -127,3 +127,13 @@ fn as_a_pre_commit_hook_it_stops_widenings_and_nothing_else() {
     scratch.write("policy.yaml", policy(&["salary: full"]));
     scratch.git(&["commit", "-am", "widen"]).fails_with("no → full");
 }
+
+#[test]
+fn taking_away_a_misspelt_rule_is_a_gain_of_the_fact_that_it_held() {
+    let scratch = Scratch::with_rules(&["work: full", "work/salry: no"]);
+    scratch.write("self/work/salary.md", "90,000 a year.\n");
+    scratch.commit("first");
+    scratch.doss(&["diff", "--exit-code"]).succeeds();
+    scratch.write("policy.yaml", crate::support::policy(&["work: full"]));
+    scratch.doss(&["diff", "--exit-code"]).exits(1).says("work/salary  no → full");
+}

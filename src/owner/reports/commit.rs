@@ -14,11 +14,13 @@ use doss_engine::vault::walk::{self, Classified};
 use doss_engine::vault::{FACTS, LOCAL, Vault, devices, ledger, rules};
 use doss_gate::catalog::Catalog;
 use doss_gate::diagnostic::{Code, Diagnostic};
+use doss_gate::holds::Cause;
 use doss_gate::policy::access::Access;
-use doss_gate::policy::reading::ReadOptions;
 use doss_gate::policy::{self, Policy};
 use doss_gate::{catalog, names};
-use git2::{ErrorCode, FileMode, ObjectType, Oid, Repository, Tree, TreeEntry};
+use git2::{
+    ErrorCode, FileMode, ObjectType, Oid, Repository, Tree, TreeEntry, TreeWalkMode, TreeWalkResult,
+};
 
 use super::VaultState;
 
@@ -40,7 +42,7 @@ impl VaultState {
         })?;
         let device = devices::known_id(vault.path(), &vault.root()?);
         Commit { repository: &repository, tree, device }
-            .state()
+            .state((revision == "HEAD").then_some(vault))
             .with_context(|| format!("cannot read the vault at {revision}"))
     }
 }
@@ -52,7 +54,8 @@ struct Commit<'r> {
 }
 
 impl Commit<'_> {
-    fn state(mut self) -> Result<VaultState> {
+    /// `vault` is given if this is its last commit, which no sync may have judged yet.
+    fn state(mut self, vault: Option<&Vault>) -> Result<VaultState> {
         let seal = status::status(&mut self).err().unwrap_or_default();
         let policy = rules::parse_policy(&self.contents(policy::PATH));
         let options = policy.as_ref().map(|policy| policy.reading.clone()).unwrap_or_default();
@@ -60,8 +63,23 @@ impl Commit<'_> {
         let finder =
             policy.as_ref().map(|it| Finder::new(evidence, it, |_| false, Catalog::default));
         let (finder, mut readings) = (finder.unwrap_or_default(), Vec::new());
+        let by_name = vault.zip(policy.as_ref().ok()).and_then(|(vault, policy)| {
+            let evidence = Evidence::read(vault.path(), &vault.root().ok()?, policy).ok()?;
+            Some(Finder::new(evidence, policy, |_| true, || self.fact_names()))
+        });
+        let by_name = by_name.unwrap_or_default();
+        let read = |path: &str, bytes: &[u8]| {
+            let reading = Reading::of(&format!("{FACTS}/{path}"), bytes, &options);
+            let mut reading = by_name.attach(path, bytes, reading);
+            // The other causes may lie in changes that came after the commit.
+            let mut unrecorded = std::mem::take(&mut reading.holds).0;
+            unrecorded.retain(|hold| matches!(hold.cause, Cause::Name | Cause::Typo));
+            let mut reading = finder.attach(path, bytes, reading);
+            reading.holds.0.extend(unrecorded);
+            reading
+        };
         match self.folder(FACTS) {
-            Ok(facts) => self.read_facts(&facts, "", (&options, &finder), &mut readings)?,
+            Ok(facts) => self.read_facts(&facts, "", &read, &mut readings)?,
             Err(Failure::Io(error)) if error.kind() == io::ErrorKind::Other => {
                 return Err(error.into());
             }
@@ -69,15 +87,30 @@ impl Commit<'_> {
             Err(_) => {}
         }
         let survey = Survey { files: readings.into_iter().collect(), ..Survey::default() };
-        drop(finder);
+        drop((finder, by_name));
         Ok(VaultState::new(policy.map(Into::into), survey, seal))
+    }
+
+    fn fact_names(&self) -> Catalog<()> {
+        let mut paths = Vec::new();
+        // A folder that cannot be read fails the reading of the facts.
+        let _ = self.folder(FACTS).map(|facts| {
+            facts.walk(TreeWalkMode::PreOrder, |folder, entry| {
+                let path = folder.to_owned() + &name_of(entry);
+                if kind_of(entry) != Kind::Folder && !path.split('/').any(names::is_ignored) {
+                    paths.push((path.into(), ()));
+                }
+                TreeWalkResult::Ok
+            })
+        });
+        paths.into_iter().collect()
     }
 
     fn read_facts(
         &self,
         tree: &Tree,
         folder: &str,
-        (options, finder): (&ReadOptions, &Finder),
+        read: &dyn Fn(&str, &[u8]) -> Reading,
         readings: &mut Vec<(Box<str>, Reading)>,
     ) -> Result<()> {
         for entry in tree {
@@ -89,7 +122,7 @@ impl Commit<'_> {
                     self.read_facts(
                         &self.repository.find_tree(entry.id())?,
                         &path,
-                        (options, finder),
+                        read,
                         readings,
                     )?;
                     continue;
@@ -102,12 +135,7 @@ impl Commit<'_> {
                     Reading::refused(refusal.diagnostic(&from_root).into())
                 }
                 Classified::Entry(None) => {
-                    let blob = self.repository.find_blob(entry.id())?;
-                    finder.attach(
-                        &path,
-                        blob.content(),
-                        Reading::of(&from_root, blob.content(), options),
-                    )
+                    read(&path, self.repository.find_blob(entry.id())?.content())
                 }
             };
             readings.push((path.into(), reading));
