@@ -167,7 +167,7 @@ impl Evidence {
             (path, facts.stamp(path)).hash(&mut stamps);
             Ok(is_stopped())
         });
-        let stamps = stamps.finish().to_le_bytes();
+        let stamps = format!("{:016x}\n", stamps.finish()).into_bytes();
         let last = root.read(format!("{}/{LOOKED}", local::CACHE), stamps.len());
         if is_cut_short.is_ok() && last.is_ok_and(|last| last.bytes == stamps) {
             return;
