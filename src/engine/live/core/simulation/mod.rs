@@ -394,7 +394,7 @@ fn each_planted_fault_has_one_place_in_the_core() {
         let [fault, file, right, _] = Vec::from_iter(line.split('\t'))[..] else {
             panic!("{line}")
         };
-        let source = std::fs::read_to_string(engine.join("live/core").join(file)).unwrap();
+        let source = std::fs::read_to_string(engine.join(file)).unwrap();
         assert_eq!(source.matches(right).count(), 1, "{fault}");
     }
     assert!(faults.lines().count() >= 20);
