@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 const SLOW_SAVE: Duration = Duration::from_millis(50);
 /// A little under its wait for anything at all.
 const SLOW_READ: Duration = Duration::from_millis(240);
+const FEWEST_HITS: usize = 50;
 
 #[derive(Default)]
 pub struct Flicker {
@@ -37,6 +38,10 @@ impl Flicker {
         found
     }
 
+    pub fn has_enough_hits(&self) -> bool {
+        self.hits.load(Ordering::Relaxed) >= FEWEST_HITS
+    }
+
     #[track_caller]
     pub fn assert_none(self) {
         let saves = self.slow_saves.into_inner().unwrap();
@@ -47,6 +52,10 @@ impl Flicker {
         assert_eq!(quick.len(), 0, "readers missed a fact during quick saves");
         // A stalled machine can spend a reader's whole wait, but not as a rule.
         let hits = self.hits.into_inner();
-        assert!(hits >= 50 && slow.len() <= hits / 50, "{hits} hits, {} slow misses", slow.len());
+        assert!(
+            hits >= FEWEST_HITS && slow.len() <= hits / 50,
+            "{hits} hits, {} slow misses",
+            slow.len()
+        );
     }
 }

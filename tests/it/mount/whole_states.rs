@@ -275,7 +275,10 @@ fn eight_readers_against_constant_edits_never_hang_or_see_mixed_content() {
     };
     let mut random = random();
     while_busy(8, reader, || {
-        for _ in 0..rounds(1500) {
+        // Each read traces a new text, which is slow in a debug build. So the edits go on, with no
+        // pause, until enough reads have got through them.
+        let is_wanted = |round: &usize| *round < rounds(1500) || !flicker.has_enough_hits();
+        for _ in (0..20 * rounds(1500)).take_while(is_wanted) {
             let text = fact("r", &version(random.u8(b'a'..=b'z')));
             flicker.save(|| Save::ALL[random.usize(..4)].write(&scratch, ROLE, &text));
             sleep(Duration::from_micros(random.u64(..1000)));
