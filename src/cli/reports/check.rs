@@ -42,8 +42,11 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
         None => {
             let mut checked = terminal::with_progress("checking", || check::everything(&vault))?;
             let nudge = news::nudge(&vault, &checked);
-            others =
-                Diagnosis::beyond_files(&vault, &mut checked).map_or(1, |it| it.troubles().count());
+            // Only the line for success tells of these, and they take a look at every mount.
+            if !args.quiet && !args.json {
+                others = Diagnosis::beyond_files(&vault, &mut checked)
+                    .map_or(1, |it| it.troubles().count());
+            }
             (checked.problems, nudge)
         }
     };

@@ -4,14 +4,14 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use doss_engine::vault::{Vault, check};
+use doss_engine::vault::{Vault, check, status};
 use doss_gate::text::printable;
 use jiff::Timestamp;
 
 use crate::cli::table::{self, ALERT, Cell, FAINT, HEADING};
 use crate::doctor::Diagnosis;
 use crate::owner::reports::shares::Share;
-use crate::owner::review::Review;
+use crate::owner::review::{Review, name_first};
 use crate::sync::{self, RemoteStatus};
 use crate::terminal;
 
@@ -35,7 +35,7 @@ pub fn run(vault_path: &Path) -> Result<ExitCode> {
     let (troubles, is_sealed, review) = terminal::with_progress("reading the vault", || {
         let mut checked = check::everything(&vault)?;
         let troubles = Vec::from_iter(Diagnosis::of_vault(&vault, &mut checked)?.troubles());
-        let is_sealed = !check::other_seal_causes(&vault, &[]).is_empty();
+        let is_sealed = !status::seal(&vault).is_empty();
         anyhow::Ok((troubles, is_sealed, Review::in_passing(&vault, checked)?))
     })?;
     let facts = review.state().files().count();
@@ -49,8 +49,7 @@ pub fn run(vault_path: &Path) -> Result<ExitCode> {
         _ if review.state().policy.groups.is_empty() => {
             "doss grant PERSON TOPIC full, to share something"
         }
-        Some(RemoteStatus { uncommitted: 1.., .. }) => "doss sync",
-        Some(it) if it.remote.is_some() && it.ahead + it.behind > 0 => "doss sync",
+        Some(it) if needs_sync(it) => "doss sync",
         _ => "nothing needs you; `doss --help` shows what you can do",
     };
     let row = |label, text: String| vec![Cell::new(label, HEADING), Cell::plain(text)];
@@ -75,9 +74,12 @@ fn command_in(message: &str) -> Option<&str> {
     message[start..].split('`').next()
 }
 
-fn describe(RemoteStatus { remote, uncommitted, ahead, behind }: RemoteStatus) -> String {
-    let is_behind = uncommitted > 0 || (remote.is_some() && ahead + behind > 0);
-    match (remote, is_behind) {
+fn needs_sync(RemoteStatus { remote, uncommitted, ahead, behind }: &RemoteStatus) -> bool {
+    *uncommitted > 0 || (remote.is_some() && ahead + behind > 0)
+}
+
+fn describe(status: RemoteStatus) -> String {
+    match (&status.remote, needs_sync(&status)) {
         (None, false) => "on this device only".into(),
         (None, true) => "on this device only, with changes not yet committed".into(),
         (Some(remote), false) => format!("in step with {remote}, as last seen"),
@@ -88,11 +90,7 @@ fn describe(RemoteStatus { remote, uncommitted, ahead, behind }: RemoteStatus) -
 fn who_sees(shares: &[Share], is_sealed: bool) -> Vec<Vec<Cell>> {
     let mut rows = vec![vec![Cell::new("Who sees how much", HEADING)]];
     for Share { who, full, in_part, rough } in shares.iter().take(MOST_ROWS) {
-        let mut names =
-            Vec::from_iter(who.iter().take(MOST_NAMED).map(ToString::to_string)).join(", ");
-        names.extend(
-            (who.len() > MOST_NAMED).then(|| format!(" and {} more", who.len() - MOST_NAMED)),
-        );
+        let names = name_first(&Vec::from_iter(who.iter().map(ToString::to_string)), MOST_NAMED);
         let counts = [(full, "in full"), (in_part, "in part"), (rough, "roughly")];
         let counts = counts.iter().filter(|(count, _)| **count > 0);
         let counts = Vec::from_iter(counts.map(|(count, how)| format!("{count} {how}")));

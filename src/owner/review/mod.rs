@@ -301,7 +301,11 @@ pub fn request_items(vault: &Vault) -> Result<Vec<Item>> {
 /// The first few, and how many more.
 pub fn name_some(names: &[String]) -> String {
     const MOST_NAMED: usize = 6;
-    match names.split_at_checked(MOST_NAMED) {
+    name_first(names, MOST_NAMED)
+}
+
+pub fn name_first(names: &[String], most: usize) -> String {
+    match names.split_at_checked(most) {
         _ if names.is_empty() => "nobody".into(),
         Some((first, rest)) if !rest.is_empty() => {
             format!("{} and {} more", first.join(", "), rest.len())
