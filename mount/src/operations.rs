@@ -48,6 +48,14 @@ struct Retry {
     taken: Option<(Ino, Opened)>,
 }
 
+/// A retry that found its name absent. The kernel then looks once more, and opens what has come back
+/// since, with no retry left. Only the lookup tells that open from the thread's next one.
+struct Miss {
+    path: String,
+    at: Instant,
+    came_back: Option<Ino>,
+}
+
 pub struct Operations {
     pub tree: Arc<dyn Tree>,
     pub inodes: Inodes,
@@ -60,9 +68,7 @@ pub struct Operations {
     /// The files whose path has changed in the tree, and may not have been compared with it yet.
     pub doubted: BTreeSet<Ino>,
     retries: LruCache<u32, Retry>,
-    /// When a thread's retry found a name absent. The kernel then looks once more, and may open
-    /// what has come back since, with no retry left.
-    missed: LruCache<u32, (String, Instant)>,
+    missed: LruCache<u32, Miss>,
 }
 
 impl Operations {
@@ -91,13 +97,19 @@ impl Operations {
         let found = self.look_up(parent, name, caller, wait_for);
         match found {
             Ok(ino) => {
+                if let Some(miss) = self.missed.get_mut(&caller.thread)
+                    && self.inodes.path(ino).is_some_and(|path| path == miss.path)
+                {
+                    miss.came_back = Some(ino);
+                }
                 self.remember(ino);
                 self.save();
             }
             Err(Failure::Unsettled) => {}
             Err(_) => {
-                if let Some(retry) = self.retries.pop(&caller.thread) {
-                    self.missed.put(caller.thread, (retry.path, Instant::now()));
+                if let Some(Retry { path, .. }) = self.retries.pop(&caller.thread) {
+                    let miss = Miss { path, at: Instant::now(), came_back: None };
+                    self.missed.put(caller.thread, miss);
                 }
             }
         }
@@ -214,7 +226,8 @@ impl Operations {
         }
         let is_retry = self.retries.pop(&caller.thread).is_some();
         let (path, missed) = (self.inodes.path(ino), self.missed.pop(&caller.thread));
-        let was_absent = missed.is_some_and(|(it, at)| Some(it) == path && at.elapsed() < EDITING);
+        let was_absent =
+            missed.is_some_and(|it| it.came_back == Some(ino) && it.at.elapsed() < EDITING);
         match (outcome, path) {
             (Err(Failure::Stale | Failure::Absent), _) if was_absent && !is_retry => {
                 Err(Failure::Absent)

@@ -210,6 +210,20 @@ fn a_reader_gets_the_fact_or_nothing_while_it_is_revoked_and_granted_in_turn() {
 }
 
 #[test]
+fn a_fact_that_was_just_missed_is_found_through_the_name_that_an_open_file_pins() {
+    require!(has_fuse(), "FUSE");
+    let scratch = vault();
+    let mount = scratch.mount(&[]);
+    for _ in 0..rounds(50) {
+        let _pinning = File::open(mount.path.join(ROLE)).unwrap();
+        Save::RenameOver.write(&scratch, "policy.yaml", &policy(&[]));
+        assert_eq!(mount.read(ROLE), None);
+        Save::RenameOver.write(&scratch, "policy.yaml", &policy(&RULES));
+        assert!(mount.read(ROLE).is_some());
+    }
+}
+
+#[test]
 fn a_recorded_fact_is_read_while_a_first_read_waits_for_the_journal() {
     require!(has_fuse(), "FUSE");
     let scratch = vault();
