@@ -15,11 +15,19 @@ use crate::inodes::{Kind, ROOT};
 use crate::kernel::{Invalidation, Kernel};
 use crate::operations::Operations;
 use crate::server::Server;
-use crate::session::Settings;
 use crate::state_log::{Saved, StateLog};
 use crate::sys;
 use crate::table::MountPoint;
 use crate::tree::Empty;
+
+pub struct Settings<'a> {
+    /// The source and subtype in the mount table.
+    pub name: &'a str,
+    /// Whether other users than the one mounting get in.
+    pub allow_other: bool,
+    /// How long a request waits for the tree to settle.
+    pub wait_for: Duration,
+}
 
 /// A mount's connection to the kernel, held by a process that answers no request itself. While no
 /// [`Server`] has it, requests wait.

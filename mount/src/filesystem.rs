@@ -79,7 +79,7 @@ impl Handler {
             !must_wait
         };
         let deferred = self.operations.lock().rewinds.deferred.take();
-        if !attempt(WaitFor::Changes, false) {
+        if !attempt(WaitFor::Everything, false) {
             self.waiting.admit(attempt);
         }
         self.expire_if_open(deferred);

@@ -30,9 +30,9 @@ mod tree;
 mod upkeep;
 mod waiting;
 
-pub use connection::{Connection, Unanswered};
+pub use connection::{Connection, Settings, Unanswered};
 pub use server::Server;
-pub use session::{Mounted, Settings, mount};
+pub use session::{Mounted, mount};
 pub use table::MountPoint;
 pub use tree::{Empty, Entry, Opened, Tree, Unsettled, Version, WaitFor};
 pub use upkeep::Waker;

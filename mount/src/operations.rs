@@ -266,7 +266,7 @@ impl Operations {
             && *taken_ino == ino
         {
             // An unsettled path is judged again, as every open handle's is, when it has settled.
-            let found = self.tree.find(path, WaitFor::Changes);
+            let found = self.tree.find(path, WaitFor::Everything);
             let permits =
                 found.and_then(|entry| self.permits((path, entry), ino, Some(&taken.content)));
             let is_gone = revoked || permits == Ok(false);
@@ -337,7 +337,7 @@ impl Operations {
     /// Makes the folder's children those that the tree has now.
     pub fn list(&mut self, ino: Ino, wait_for: WaitFor) -> Result<(), Failure> {
         let generation = match self.tree.generation() {
-            Err(Unsettled) if wait_for == WaitFor::Nothing => None,
+            Err(Unsettled) if wait_for == WaitFor::WorkOnly => None,
             generation => Some(generation?),
         };
         let folder = self.inodes.folder(ino).ok_or(Failure::Absent)?;
@@ -350,7 +350,7 @@ impl Operations {
         }
         self.inodes.observe_all(ino, &entries);
         let folder = self.inodes.folder_mut(ino).ok_or(Failure::Absent)?;
-        folder.checked = generation.filter(|_| wait_for == WaitFor::Changes);
+        folder.checked = generation.filter(|_| wait_for == WaitFor::Everything);
         Ok(())
     }
 

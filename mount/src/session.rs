@@ -4,9 +4,8 @@ use std::io;
 use std::os::fd::AsFd;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
-use crate::connection::Device;
+use crate::connection::{Device, Settings};
 use crate::kernel::Kernel;
 use crate::operations::Operations;
 use crate::server::Server;
@@ -14,15 +13,6 @@ use crate::sys;
 use crate::table::MountPoint;
 use crate::tree::Tree;
 use crate::upkeep::Waker;
-
-pub struct Settings<'a> {
-    /// The source and subtype in the mount table.
-    pub name: &'a str,
-    /// Whether other users than the one mounting get in.
-    pub allow_other: bool,
-    /// How long a request waits for the tree to settle.
-    pub wait_for: Duration,
-}
 
 pub struct Mounted {
     server: Server,

@@ -9,12 +9,12 @@ use std::sync::Arc;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Unsettled;
 
-/// Whether the asker can still be told [`Unsettled`].
+/// What the asker can still be told [`Unsettled`] for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WaitFor {
-    Changes,
-    /// What is still unsettled counts as absent.
-    Nothing,
+    Everything,
+    /// Only the tree's own work. What another program has left unsettled counts as absent.
+    WorkOnly,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

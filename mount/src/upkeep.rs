@@ -213,7 +213,7 @@ fn work(operations: &mut Operations, job: Job, jobs: &mut Jobs) {
 /// Judges the next few inherited nodes. Those that are unsettled get another pass.
 fn judge_inherited(operations: &mut Operations, first: Ino, jobs: &mut Jobs) {
     let next = Vec::from_iter(operations.unjudged.range(first..).take(AT_ONCE).copied());
-    next.iter().for_each(|ino| _ = operations.judge(*ino, WaitFor::Changes));
+    next.iter().for_each(|ino| _ = operations.judge(*ino, WaitFor::Everything));
     match next.last() {
         Some(last) => jobs.names.push_back(Job::Inherited(last + 1)),
         None if operations.unjudged.is_empty() => {}
@@ -231,7 +231,7 @@ fn check_open_files(
     let next: Vec<_> = next.map(|(key, ino)| (key.clone(), ino)).collect();
     for on_one_path in next.chunk_by(|(a, _), (b, _)| a.0 == b.0) {
         let ((path, _), _) = &on_one_path[0];
-        let Ok(entry) = operations.tree.find(path, WaitFor::Changes) else {
+        let Ok(entry) = operations.tree.find(path, WaitFor::Everything) else {
             unsettled.push(Job::open_files(path));
             continue;
         };
@@ -269,14 +269,14 @@ fn check_name(
     name: &str,
 ) -> Result<Option<Ino>, Unsettled> {
     let Some(path) = operations.inodes.path_in(parent, name) else { return Ok(None) };
-    let entry = operations.tree.find(&path, WaitFor::Changes)?;
+    let entry = operations.tree.find(&path, WaitFor::Everything)?;
     Ok(operations.inodes.observe(parent, name, entry))
 }
 
 fn check_folder(operations: &mut Operations, ino: Ino) -> Result<(), Unsettled> {
     let Some(folder) = operations.inodes.folder(ino) else { return Ok(()) };
     let was_listed = folder.is_listed;
-    if was_listed && operations.list(ino, WaitFor::Changes) != Err(Failure::Unsettled) {
+    if was_listed && operations.list(ino, WaitFor::Everything) != Err(Failure::Unsettled) {
         return Ok(());
     }
     // One name at a time, so that an unsettled one holds up no other.

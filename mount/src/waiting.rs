@@ -46,7 +46,7 @@ impl Attendant {
                 let now = Instant::now();
                 waiting.retain_mut(|(since, attempt)| {
                     let is_spent = now - *since >= self.wait_for;
-                    let wait_for = if is_spent { WaitFor::Nothing } else { WaitFor::Changes };
+                    let wait_for = if is_spent { WaitFor::WorkOnly } else { WaitFor::Everything };
                     !attempt(wait_for, now - *since >= limit)
                 });
                 let turns =

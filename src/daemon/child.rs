@@ -10,7 +10,6 @@ use rustix::fs::{Mode, OFlags};
 use rustix::process::{Pid, PidfdFlags, Signal};
 
 use super::messages::{self, Assignment, Order, Start, Status};
-use super::worker;
 
 /// An executable, held open so that an upgrade on disk changes nothing until `doss restart`.
 #[derive(Clone)]
@@ -52,7 +51,7 @@ impl Child {
         let mut child = Command::new(format!("/proc/self/fd/{}", program.0.as_raw_fd()))
             .arg0(words.next().unwrap_or_default())
             .args(words)
-            .env(worker::KEEPER, std::process::id().to_string())
+            .env(messages::KEEPER, std::process::id().to_string())
             .env_remove("NOTIFY_SOCKET")
             .current_dir("/")
             .stdin(its_end)

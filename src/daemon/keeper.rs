@@ -6,7 +6,7 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use std::sync::mpsc::Sender;
 
 use anyhow::{Context, Result};
-use doss_engine::live::Audience;
+use doss_engine::live::Viewers;
 use doss_engine::vault::Vault;
 use doss_engine::view::rfc3339;
 use doss_gate::keys::Keys;
@@ -15,6 +15,7 @@ use doss_serve::signals;
 use jiff::Timestamp;
 use rustix::thread::{ClockId, Timespec, clock_nanosleep_absolute};
 
+use super::Options;
 use super::calls::Request;
 use super::child::Program;
 use super::detach::Detached;
@@ -23,14 +24,6 @@ use super::messages::Assignment;
 use super::mount_point::MountFolder;
 use super::registry::{self, MountEntry, Record};
 use super::supervisor::Supervisor;
-
-pub struct Options {
-    pub audience: Audience,
-    pub expires: Option<Timestamp>,
-    /// Nothing is recorded.
-    pub preview: bool,
-    pub allow_other: bool,
-}
 
 pub struct Keeper {
     supervisor: Supervisor,
@@ -67,8 +60,8 @@ impl Keeper {
         let record = Record {
             path: place.path().to_owned(),
             requester: match &options.audience {
-                Audience::One(room) => Some(room.requester().to_string()),
-                Audience::Everyone => None,
+                Viewers::One(room) => Some(room.requester().to_string()),
+                Viewers::Everyone => None,
             },
             pid: std::process::id(),
             vault: vault.path().to_owned(),

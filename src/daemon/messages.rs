@@ -7,6 +7,7 @@ use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::PathBuf;
+use std::time::Duration;
 
 use doss_gate::keys::Keys;
 use rustix::net::{
@@ -15,6 +16,12 @@ use rustix::net::{
 };
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+
+/// Holds the keeper's process id.
+pub const KEEPER: &str = "DOSS_KEEPER";
+pub const HEARTBEAT: Duration = Duration::from_secs(1);
+/// The heartbeats after which a crash starts a new row.
+pub const STEADY: u32 = 5;
 
 /// Room for two paths of the greatest length, even if every byte is escaped.
 const MAX_BYTES: usize = 64 << 10;
@@ -48,7 +55,7 @@ pub enum Status {
     Serving {
         version: String,
     },
-    /// Once in every [`HEARTBEAT`](super::worker::HEARTBEAT).
+    /// Once in every [`HEARTBEAT`].
     Alive,
     /// In place of a heartbeat: there are no more until there is work, or an [`Order::Wake`].
     Idle,

@@ -18,18 +18,30 @@ pub mod worker;
 
 use std::io;
 use std::path::Path;
+use std::sync::mpsc;
+use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
-use doss_engine::live::{self, Listening, Roster};
+use doss_engine::live::{self, Listening, Roster, Viewers};
 use doss_gate::requester::Room;
 use doss_mount::{MountPoint, Mounted, Settings};
 use doss_serve::fuse::{Views, wake_on_progress};
+use jiff::Timestamp;
 pub use messages::Start;
+use rustix::io::Errno;
 
 /// How the mount table names our mounts.
 const NAME: &str = "doss";
 const APPARMOR: &str =
     "AppArmor may allow mounts only under your home, /mnt, /media, /tmp and /run/user";
+
+pub struct Options {
+    pub audience: Viewers,
+    pub expires: Option<Timestamp>,
+    /// Nothing is recorded.
+    pub preview: bool,
+    pub allow_other: bool,
+}
 
 /// A mount that this process both holds and serves.
 pub struct Mount {
@@ -96,6 +108,16 @@ pub fn probe() -> Result<String> {
 /// Whether this is a view, anyone's, or a bind of one.
 pub fn is_view(mount: &MountPoint) -> bool {
     mount.filesystem.starts_with("fuse") && mount.source == NAME
+}
+
+/// Whether the process behind a mount is gone. One that does not answer is not.
+fn is_dead(mount: &MountPoint) -> bool {
+    let (path, (answer, answered)) = (mount.path.clone(), mpsc::channel());
+    std::thread::spawn(move || answer.send(rustix::fs::statfs(&path).map(drop)));
+    matches!(
+        answered.recv_timeout(Duration::from_secs(2)),
+        Ok(Err(Errno::NOTCONN | Errno::CONNABORTED))
+    )
 }
 
 /// Fails, naming the fix, if this user cannot mount here.

@@ -4,14 +4,12 @@ use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::mpsc;
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use doss_engine::vault::Vault;
 use doss_mount::MountPoint;
 
-use super::{is_view, registry};
+use super::{is_dead, is_view, registry};
 
 /// NFS, SMB, CIFS, SMB2, 9P, Ceph, AFS, kAFS and FUSE, by the numbers that `statfs` gives them.
 const REMOTE_FILESYSTEMS: [u32; 9] = [
@@ -128,17 +126,6 @@ pub(super) fn is_ours(mount: &MountPoint) -> bool {
 
 fn is_our_dead_view(mount: &MountPoint) -> bool {
     is_ours(mount) && is_dead(mount)
-}
-
-/// Whether the process behind a mount is gone. One that does not answer is not.
-pub(super) fn is_dead(mount: &MountPoint) -> bool {
-    let (path, (answer, answered)) = (mount.path.clone(), mpsc::channel());
-    std::thread::spawn(move || answer.send(rustix::fs::statfs(&path).map(drop)));
-    use rustix::io::Errno;
-    matches!(
-        answered.recv_timeout(Duration::from_secs(2)),
-        Ok(Err(Errno::NOTCONN | Errno::CONNABORTED))
-    )
 }
 
 /// Whether another machine could change the vault without this kernel hearing of it.

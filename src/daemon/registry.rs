@@ -18,7 +18,7 @@ use rustix::process::{PidfdFlags, Signal};
 use serde::{Deserialize, Serialize};
 
 use super::calls::{self, Health};
-use super::{is_view, mount_point};
+use super::{is_dead, is_view};
 
 const EXIT_TIME: Timespec = Timespec { tv_sec: 5, tv_nsec: 0 };
 
@@ -96,9 +96,7 @@ pub fn list() -> Result<Vec<MountEntry>> {
             continue;
         };
         let listed = MountEntry { record, folder: entry.path().with_file_name(""), key };
-        match listed.connect().is_ok()
-            || listed.attachment().is_some_and(|mount| mount_point::is_dead(&mount))
-        {
+        match listed.connect().is_ok() || listed.attachment().is_some_and(|mount| is_dead(&mount)) {
             true => all.push(listed),
             false => listed.forget(),
         }
@@ -121,7 +119,7 @@ pub fn end_at(path: &Path) -> Result<()> {
                     "cannot end the mount at {shown} — run `doss unmount` as the user, and with the HOME and XDG_STATE_HOME, that mounted it"
                 )
             };
-            if !mount_point::is_dead(&mount) {
+            if !is_dead(&mount) {
                 mount.abort().with_context(elsewhere)?;
             }
             mount.detach().with_context(elsewhere)
@@ -170,7 +168,7 @@ impl MountEntry {
             // A worker may have outlived its keeper.
             calls::hangs_up(self.connect());
         }
-        if let Some(mount) = self.attachment().filter(mount_point::is_dead) {
+        if let Some(mount) = self.attachment().filter(is_dead) {
             mount.detach()?;
         }
         self.forget();

@@ -20,8 +20,7 @@ use rustix::process::Signal;
 use super::calls::{self, Restarted};
 use super::child::{Child, News, Program};
 use super::launcher::{Event, Launcher};
-use super::messages::{Order, Start, Status};
-use super::worker::{HEARTBEAT, STEADY};
+use super::messages::{HEARTBEAT, Order, STEADY, Start, Status};
 
 /// The heartbeats that a worker may miss. They are counted, not timed, so that a suspend or a
 /// stopped keeper does not make a hang of it.

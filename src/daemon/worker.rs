@@ -10,7 +10,7 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
-use doss_engine::live::{self, Audience, Engine, Listening, Mode, Owner, Roster};
+use doss_engine::live::{self, Engine, Listening, Mode, Owner, Roster, Viewers};
 use doss_engine::vault::Sealed;
 use doss_mount::Server;
 use doss_serve::fuse::{Views, wake_on_progress};
@@ -18,16 +18,11 @@ use doss_serve::signals;
 use jiff::Timestamp;
 use rustix::process::Signal;
 
+use super::Options;
 use super::calls::{self, Health, MountState};
 use super::detach;
-use super::keeper::Options;
-use super::messages::{self, Assignment, Order, Start, Status};
+use super::messages::{self, Assignment, HEARTBEAT, KEEPER, Order, STEADY, Start, Status};
 
-/// Holds the keeper's process id.
-pub(super) const KEEPER: &str = "DOSS_KEEPER";
-pub(super) const HEARTBEAT: Duration = Duration::from_secs(1);
-/// The heartbeats after which a crash starts a new row.
-pub(super) const STEADY: u32 = 5;
 /// How long a worker may outlive its keeper, even if it hangs.
 const ORPHAN_TIME: Duration = Duration::from_secs(3);
 /// A service manager signals both processes, and the keeper's order should come first.
@@ -116,8 +111,8 @@ impl Worker {
             files.try_into().ok().context("the mount's connection did not arrive")?;
         let roster = engine.roster(self.expires);
         let room = match audience {
-            Audience::One(room) => Some(room.clone()),
-            Audience::Everyone => None,
+            Viewers::One(room) => Some(room.clone()),
+            Viewers::Everyone => None,
         };
         let (files, keeper) = ([device, requests, state], self.keeper.clone());
         let disconnected = move || say(&keeper, Status::Disconnected);
@@ -215,7 +210,7 @@ fn take_orders(keeper: &OwnedFd, events: &Sender<Event>) {
     std::process::exit(1);
 }
 
-fn health(owner: &Owner, audience: &Audience) -> Health {
+fn health(owner: &Owner, audience: &Viewers) -> Health {
     let (state, cause, facts) = match owner.seal() {
         None => (MountState::Open, None, owner.report(audience).served),
         Some(problems) => (MountState::Sealed, problems.first().map(ToString::to_string), 0),

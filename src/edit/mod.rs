@@ -25,7 +25,7 @@ use doss_gate::policy::member::Member;
 use doss_gate::policy::terms::Terms;
 use doss_gate::policy::{Group, Level, PATH, Policy, rule_file};
 use doss_gate::topic::Topic;
-use doss_gate::yaml::Source;
+use doss_gate::yaml::YamlText;
 use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
 use jiff::Timestamp;
 use tree::{Child, Value};
@@ -63,7 +63,7 @@ impl PolicyFile {
 
     pub fn edit(&self) -> Result<Editor<'_>> {
         let text = self.text()?;
-        let tree = Source::new(PATH, &text, 0).parse().map_err(invalid)?;
+        let tree = YamlText::new(PATH, &text, 0).parse().map_err(invalid)?;
         let wanted = Value::from(&tree);
         Ok(Editor { file: self, text, wanted })
     }

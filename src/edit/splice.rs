@@ -7,14 +7,14 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use doss_gate::text;
-use doss_gate::yaml::{Node, Source};
+use doss_gate::yaml::{Node, YamlText};
 
 use super::layout::{Layout, Part, parts};
 use super::tree::{Child, Style, Value};
 
 /// `None` if that cannot be done in place, as when an alias would carry a change elsewhere.
 pub fn rewrite(text: &str, wanted: &Value) -> Option<String> {
-    let (tree, layout) = (Source::new("", text, 0).parse().ok()?, Layout { text });
+    let (tree, layout) = (YamlText::new("", text, 0).parse().ok()?, Layout { text });
     let mut splicer = Splicer { style: style_of(&layout, &tree), layout, splices: Vec::new() };
     splicer.document(&tree, wanted)?;
     splicer.splices.sort_by_key(|(range, _)| (range.start, range.end));
@@ -25,7 +25,7 @@ pub fn rewrite(text: &str, wanted: &Value) -> Option<String> {
         done = range.end;
     }
     result += &text[done..];
-    let is_right = wanted.equals(&Source::new("", &result, 0).parse().ok()?);
+    let is_right = wanted.equals(&YamlText::new("", &result, 0).parse().ok()?);
     is_right.then_some(result)
 }
 

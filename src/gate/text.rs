@@ -7,6 +7,11 @@ use sha2::{Digest, Sha256};
 use crate::diagnostic::{Code, Diagnostic};
 pub use crate::escape::{acts_on_terminals, printable};
 
+/// Whether `line` starts as a Markdown heading does.
+pub(crate) fn is_heading(line: &str) -> bool {
+    line.starts_with('#') && line.trim_start_matches('#').starts_with(' ')
+}
+
 /// Reads UTF-8, or UTF-16 with a byte-order mark.
 pub fn decode<'a>(path: &str, bytes: &'a [u8]) -> Result<Cow<'a, str>, Diagnostic> {
     let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);

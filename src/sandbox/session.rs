@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use doss_engine::live::{Audience, Engine, Owner, Report, Session};
+use doss_engine::live::{Engine, Owner, Report, Session, Viewers};
 use doss_engine::vault::{Sealed, Vault};
 
 use super::egress::Proxy;
@@ -20,7 +20,7 @@ pub fn run(vault: &Vault, request: Request, log: Log) -> Result<Outcome> {
     let warn = log.warn;
     namespace::enter()?;
     super::check_fuse_device()?;
-    let audience = Audience::One(request.room.clone());
+    let audience = Viewers::One(request.room.clone());
     let engine = Engine::start(vault, "run")?;
     let _sealing = stale::keep_sealing(vault, engine.owner(), request.max_stale);
     let first = engine.owner().first_report(audience);

@@ -61,7 +61,7 @@ impl<M: Mode> Views<M> {
         let views = Self { roster, only, changes, views, last_members: Mutex::default() };
         if views.only.is_none() {
             // So that the members are known if the vault is sealed before the first request.
-            let _ = views.members(WaitFor::Nothing);
+            let _ = views.members(WaitFor::WorkOnly);
         }
         views
     }
@@ -202,7 +202,7 @@ impl<M: Mode> Tree for Views<M> {
     }
 
     fn may_keep(&self, path: &str, content: Option<&[u8]>) -> Result<bool, Unsettled> {
-        match self.place(path, WaitFor::Changes)? {
+        match self.place(path, WaitFor::Everything)? {
             Location::Fact(view, path) => view.try_may_keep(path, content).map_err(unsettled),
             _ => Ok(false),
         }
@@ -252,8 +252,8 @@ fn file(offer: Offer) -> Entry {
 
 fn ours(wait_for: WaitFor) -> doss_session::WaitFor {
     match wait_for {
-        WaitFor::Changes => doss_session::WaitFor::Everything,
-        WaitFor::Nothing => doss_session::WaitFor::WorkOnly,
+        WaitFor::Everything => doss_session::WaitFor::Everything,
+        WaitFor::WorkOnly => doss_session::WaitFor::WorkOnly,
     }
 }
 

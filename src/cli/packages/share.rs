@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
-use doss_engine::live::{Audience, Engine};
+use doss_engine::live::{Engine, Viewers};
 use doss_engine::vault::Vault;
 use doss_engine::vault::drafts::{self, Draft};
 use doss_engine::vault::folder::Folder;
@@ -61,7 +61,7 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
     let key = Key::read_or_make(&vault.root()?, packages::KEY)?;
 
     let engine = args.syncing.read(&vault, || Engine::start(&vault, "share"))?;
-    owner_log::tell_report(&engine.owner().report(&Audience::One(room.clone())));
+    owner_log::tell_report(&engine.owner().report(&Viewers::One(room.clone())));
     let package = Package::of(&engine.session(room, Some(until)), until);
     engine.owner().require_open()?;
     let (package, attachments) = package?;

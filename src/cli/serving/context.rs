@@ -3,7 +3,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow};
-use doss_engine::live::{Audience, Engine};
+use doss_engine::live::{Engine, Viewers};
 use doss_engine::search::{self, NOTICE, Query, RecordedFact};
 use doss_engine::vault::{Sealed, Vault};
 use doss_gate::text::{self, printable};
@@ -58,7 +58,7 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
             .map(|hits| (json!(hits), hits.into_iter().map(|hit| hit.fact).collect())),
         None => search::read_all(&session).map(|facts| (json!(facts), facts)),
     });
-    owner_log::tell_report(&engine.owner().report_so_far(&Audience::One(room.clone())));
+    owner_log::tell_report(&engine.owner().report_so_far(&Viewers::One(room.clone())));
     let seal = engine.owner().seal();
     // The records are safe in the journal, so the search has not failed.
     engine.close().unwrap_or_else(|error| tell!("warning: {error:#}"));

@@ -2,7 +2,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use doss_engine::live::{Audience, Engine};
+use doss_engine::live::{Engine, Viewers};
 use doss_engine::search::Searcher;
 use doss_engine::vault::Vault;
 use doss_engine::vault::requests::Inbox;
@@ -53,7 +53,7 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
     }
     ensure!(!args.write, "other people can never write — --write goes only with --owner");
     let room = args.listeners.room()?;
-    let audience = Audience::One(room.clone());
+    let audience = Viewers::One(room.clone());
     owner_log::enable();
     let (engine, _syncing) = args.syncing.serve(&vault, || Engine::start(&vault, "mcp"))?;
     owner_log::start(&engine, audience)?;

@@ -55,7 +55,7 @@ pub use linux::run;
 #[cfg(target_os = "linux")]
 mod linux {
     use anyhow::{Context, bail, ensure};
-    use doss_engine::live::Audience;
+    use doss_engine::live::Viewers;
     use doss_engine::vault::Vault;
     use jiff::Timestamp;
 
@@ -63,10 +63,10 @@ mod linux {
     use crate::cli::args::values;
     use crate::cli::serving::owner_log;
     use crate::daemon::detach::{self, Detached};
-    use crate::daemon::keeper::{Keeper, Options};
+    use crate::daemon::keeper::Keeper;
     use crate::daemon::mount_point::{self, MountFolder};
     use crate::daemon::worker::Worker;
-    use crate::daemon::{self};
+    use crate::daemon::{self, Options};
     use crate::owner::review::news;
     use crate::sys;
 
@@ -126,8 +126,8 @@ mod linux {
     pub fn options(args: &Args, expires: Option<Timestamp>) -> Result<Options> {
         let audience = match (args.all, args.listeners.is_empty()) {
             (true, false) => bail!("--all and --for exclude each other — give one"),
-            (true, true) => Audience::Everyone,
-            (false, _) => Audience::One(args.listeners.room()?),
+            (true, true) => Viewers::Everyone,
+            (false, _) => Viewers::One(args.listeners.room()?),
         };
         ensure!(
             !(args.preview && args.allow_other),

@@ -3,14 +3,14 @@
 use std::io::Write;
 
 use anyhow::Result;
-use doss_engine::live::{Audience, Engine, Report};
+use doss_engine::live::{Engine, Report, Viewers};
 use doss_engine::view::rfc3339;
 use doss_gate::text::printable;
 
 const MAX_LINES: usize = 50;
 
 /// Says what is withheld now, and from then on what changes.
-pub fn start(engine: &Engine, audience: Audience) -> Result<()> {
+pub fn start(engine: &Engine, audience: Viewers) -> Result<()> {
     enable();
     crate::owner::review::notify::keep_looking(engine.owner());
     let first = engine.owner().first_report(audience);

@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use doss_engine::live::{Audience, Engine};
+use doss_engine::live::{Engine, Viewers};
 use doss_engine::search::Searcher;
 use doss_engine::vault::Vault;
 use doss_engine::vault::requests::Inbox;
@@ -51,7 +51,7 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
     let listener = Listener::bind(address(&args.listen)?, protection(&args)?)?;
     owner_log::enable();
     let (engine, _syncing) = args.syncing.serve(&vault, || Engine::start(&vault, "http"))?;
-    owner_log::start(&engine, Audience::Everyone)?;
+    owner_log::start(&engine, Viewers::Everyone)?;
     if options.tokens.list()?.is_empty() {
         tell!(
             "warning: nobody has a token yet — run `doss token invite --for ID` or `doss token create --for ID`"

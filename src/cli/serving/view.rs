@@ -2,7 +2,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use doss_engine::live::{Audience, Engine};
+use doss_engine::live::{Engine, Viewers};
 use doss_engine::vault::Vault;
 
 use super::owner_log;
@@ -54,7 +54,7 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
     export::check_place(&real)?;
     let (report, copy) = terminal::with_progress("copying the view", || -> Result<_> {
         let engine = args.syncing.read(&vault, || Engine::start(&vault, "view"))?;
-        let report = engine.owner().report(&Audience::One(room.clone()));
+        let report = engine.owner().report(&Viewers::One(room.clone()));
         let copy = Copy::take(&engine.session(room.clone(), expires))?;
         engine.owner().require_open()?;
         let copy = copy.context(

@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use doss_engine::vault::holds::Held;
+use doss_engine::vault::held_facts::Held;
 use doss_engine::vault::{FACTS, Vault};
 use doss_gate::names;
 use doss_gate::text::printable;

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use anyhow::Result;
 use doss_gate::text;
-use doss_gate::yaml::{Node, Source};
+use doss_gate::yaml::{Node, YamlText};
 
 use crate::edit::{PolicyFile, encode_like, invalid};
 
@@ -60,7 +60,7 @@ pub fn restore(merged: PolicyFile, [base, ours, theirs]: [&PolicyFile; 3]) -> Re
 impl Outline {
     fn of(file: &PolicyFile) -> Result<Self> {
         let text = file.text()?;
-        let tree = Source::new("", &text, 0).parse().map_err(invalid)?;
+        let tree = YamlText::new("", &text, 0).parse().map_err(invalid)?;
         let mut outline =
             Self { text: text.clone(), scalars: BTreeMap::new(), comments: Vec::new() };
         outline.visit(&tree, &[]);

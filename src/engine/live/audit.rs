@@ -15,7 +15,7 @@ use super::core::Pending;
 use super::shared::Shared;
 use super::signal::Signal;
 use crate::vault::folder::Folder;
-use crate::vault::ledger::{Read, Recorder};
+use crate::vault::ledger::{Disclosure, Recorder};
 
 /// How long a read waits for the journal's lock. Others hold it for one write or one rename.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(1);
@@ -53,19 +53,19 @@ mod private {
     use super::*;
 
     pub trait Sealed {
-        fn release(&self, shared: &Shared, root: &Folder, read: &Read) -> Released<Self>
+        fn release(&self, shared: &Shared, root: &Folder, read: &Disclosure) -> Released<Self>
         where
             Self: Mode;
     }
 
     impl Sealed for Recorded {
-        fn release(&self, shared: &Shared, root: &Folder, read: &Read) -> Released<Self> {
+        fn release(&self, shared: &Shared, root: &Folder, read: &Disclosure) -> Released<Self> {
             record(&self.0, shared, root, read)
         }
     }
 
     impl Sealed for Preview {
-        fn release(&self, _: &Shared, _: &Folder, read: &Read) -> Released<Self> {
+        fn release(&self, _: &Shared, _: &Folder, read: &Disclosure) -> Released<Self> {
             Ok(Ok(Previewed(read.disclosed.clone())))
         }
     }
@@ -129,7 +129,7 @@ fn record(
     audit: &Audit,
     shared: &Shared,
     root: &Folder,
-    read: &Read,
+    read: &Disclosure,
 ) -> Result<io::Result<Audited>, Pending> {
     match audit.recorder.record(root, Timestamp::now(), read, Duration::ZERO) {
         Ok(false) => {}

@@ -208,7 +208,7 @@ impl Files for Disk {
 
     fn parse_access(
         &mut self,
-        read: &rules::Read,
+        read: &rules::Loaded,
         policy: &Policy,
     ) -> Result<Access, Vec<Diagnostic>> {
         self.tree.parse_access(read, policy)

@@ -33,14 +33,14 @@ impl ManifestCache {
         &self,
         subject: &Subject,
         gate: &Gate,
-        now: &mut Snapshot<Disk>,
+        state: &mut Snapshot<Disk>,
         wait_for: WaitFor,
     ) -> Result<Manifest, Pending> {
-        let (mut cached, generation) = (self.0.lock(), now.generation());
+        let (mut cached, generation) = (self.0.lock(), state.generation());
         if let Some((_, manifest)) = cached.as_ref().filter(|(made, _)| *made == generation) {
             return Ok(manifest.clone());
         }
-        let manifest = subject.open(gate, now, wait_for)?;
+        let manifest = subject.open(gate, state, wait_for)?;
         // After a shorter wait it may lack a fact that is about to be back.
         *cached = (wait_for == WaitFor::Everything).then(|| (generation, manifest.clone()));
         Ok(manifest)
@@ -51,11 +51,11 @@ impl Subject<'_> {
     fn open(
         &self,
         gate: &Gate,
-        now: &mut Snapshot<Disk>,
+        state: &mut Snapshot<Disk>,
         wait_for: WaitFor,
     ) -> Result<Manifest, Pending> {
         let (mut token, mut blocked) = (self.keyed_hash(), Vec::new());
-        now.judge_all(gate, wait_for, |path, verdict| match verdict {
+        state.judge_all(gate, wait_for, |path, verdict| match verdict {
             Verdict::Served(offer) => {
                 token.update(path);
                 token.update([0]);
@@ -65,8 +65,8 @@ impl Subject<'_> {
             _ => {}
         })?;
         Ok(Manifest {
-            policy_hash: now.rules.policy.hash.clone(),
-            local_access_hash: now.rules.access.hash.clone(),
+            policy_hash: state.rules.policy.hash.clone(),
+            local_access_hash: state.rules.access.hash.clone(),
             self_tree_hash: hex::encode(token.finalize()),
             blocked,
             state: ViewState::Open,

@@ -31,7 +31,7 @@ mod threads;
 pub use audit::{Audited, Mode, Preview, Previewed, Recorded};
 pub use engine::Engine;
 pub use owner::Owner;
-pub use report::{Audience, Report};
+pub use report::{Report, Viewers};
 pub use roster::{Members, Roster};
 pub(crate) use session::Granted;
 pub use session::Session;

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use super::core::{Answer, Pending, Snapshot, WaitFor};
 use super::disk::Disk;
 use super::problem_log::FirstReport;
-use super::report::{self, Audience, Report};
+use super::report::{self, Priority, Report, Viewers};
 use super::shared::{Listening, News, Shared, now};
 use crate::vault::{Sealed, Vault, status};
 
@@ -66,23 +66,23 @@ impl Owner {
 
     /// The folder rules of all groups. `None` while the vault is sealed.
     pub fn grants_of_everyone(&self) -> Option<Grants> {
-        self.ask(|now, _| Ok(now.rules.access.of_everyone())).ready()
+        self.ask(|state, _| Ok(state.rules.access.of_everyone())).ready()
     }
 
     /// Looks at every granted fact. Empty while the vault is sealed.
-    pub fn report(&self, audience: &Audience) -> Report {
-        report::on(self, audience, &["".into()].into())
+    pub fn report(&self, audience: &Viewers) -> Report {
+        report::on(self, audience, &["".into()].into(), Priority::Foreground)
     }
 
     /// The report on the facts that need no more reading. After a search, those are all that are
     /// withheld.
-    pub fn report_so_far(&self, audience: &Audience) -> Report {
-        let paths = self.ask(|now, _| Ok(now.known_paths()));
-        report::on(self, audience, &paths.ready().unwrap_or_default())
+    pub fn report_so_far(&self, audience: &Viewers) -> Report {
+        let paths = self.ask(|state, _| Ok(state.known_paths()));
+        report::on(self, audience, &paths.ready().unwrap_or_default(), Priority::Foreground)
     }
 
     /// The whole report on a small vault. On a large one, only the part that needs no fact.
-    pub fn first_report(&self, audience: Audience) -> FirstReport {
+    pub fn first_report(&self, audience: Viewers) -> FirstReport {
         let changes = self.shared.with_core(|core| core.follow_changes());
         let report = match self.is_small() {
             true => self.report(&audience),
@@ -93,7 +93,7 @@ impl Owner {
 
     /// A partial report that waits for nothing, for a process that readers are waiting for.
     #[cfg(target_os = "linux")]
-    pub fn empty_report(&self, audience: Audience) -> FirstReport {
+    pub fn empty_report(&self, audience: Viewers) -> FirstReport {
         let changes = self.shared.with_core(|core| core.follow_changes());
         FirstReport { report: Report { is_partial: true, ..Report::default() }, audience, changes }
     }
@@ -121,7 +121,7 @@ impl Owner {
             if self.shared.is_stopped() {
                 return Ok(Answer::Pending(Pending::Work));
             }
-            match self.shared.ask(|now| question(now, wait_for)) {
+            match self.shared.ask(|state| question(state, wait_for)) {
                 Answer::Pending(pending) => wait_for.or(Err(pending), Answer::Pending(pending)),
                 answer => Ok(answer),
             }

@@ -9,7 +9,7 @@ use doss_gate::diagnostic::Diagnostic;
 
 use super::Owner;
 use super::core::{Changes, Paths};
-use super::report::{self, Audience, Report};
+use super::report::{self, Priority, Report, Viewers};
 use super::shared::Shared;
 use crate::vault::FACTS;
 
@@ -19,7 +19,7 @@ const DELAY: Duration = Duration::from_millis(200);
 /// What the owner is told at the start, and the changes since.
 pub struct FirstReport {
     pub report: Report,
-    pub(super) audience: Audience,
+    pub(super) audience: Viewers,
     pub(super) changes: Changes,
 }
 
@@ -27,7 +27,7 @@ pub fn run(shared: &Arc<Shared>, first: FirstReport, complete: impl FnOnce(&Repo
     let (owner, FirstReport { mut report, audience, changes }) =
         (Owner::new(shared.clone()), first);
     if report.is_partial {
-        report = owner.report(&audience);
+        report = report::on(&owner, &audience, &["".into()].into(), Priority::Background);
         if shared.is_stopped() {
             return;
         }
@@ -38,7 +38,7 @@ pub fn run(shared: &Arc<Shared>, first: FirstReport, complete: impl FnOnce(&Repo
         shared.changes.after_each(DELAY, || {
             let paths = changes.take();
             if !paths.is_empty() {
-                log.tell_news(&report::on(&owner, &audience, &paths), &paths);
+                log.tell_news(&report::on(&owner, &audience, &paths, Priority::Background), &paths);
             }
         });
     }

@@ -14,12 +14,27 @@ use super::core::{Answers, Paths, Pending, Snapshot, WaitFor};
 use super::disk::Disk;
 use crate::vault::{FACTS, holds, lint};
 
-/// How many facts are looked at before readers get a turn.
-const BATCH: usize = 2048;
+/// Whether someone is waiting for a report.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Priority {
+    Foreground,
+    /// It takes steps so short that one core does the reading, and no reader notices them.
+    Background,
+}
+
+impl Priority {
+    /// How many facts are looked at before readers get a turn.
+    fn batch(self) -> usize {
+        match self {
+            Self::Foreground => 2048,
+            Self::Background => 256,
+        }
+    }
+}
 
 /// Whose facts a report is about.
 #[derive(Clone)]
-pub enum Audience {
+pub enum Viewers {
     One(Room),
     /// Every member of every group.
     Everyone,
@@ -40,15 +55,15 @@ pub struct Report {
     pub is_partial: bool,
 }
 
-impl Audience {
+impl Viewers {
     /// For everyone, a gate for each group: one gate of all groups would obey all their `never`s.
-    fn gates<'s>(&self, now: &Snapshot<'s, Disk>) -> Vec<Gate<'s>> {
-        let policy = &*now.rules.policy;
+    fn gates<'s>(&self, state: &Snapshot<'s, Disk>) -> Vec<Gate<'s>> {
+        let policy = &*state.rules.policy;
         match self {
-            Self::One(room) => vec![now.gate(room.requester()).with(room.others())],
+            Self::One(room) => vec![state.gate(room.requester()).with(room.others())],
             Self::Everyone => (policy.groups.iter())
                 .filter(|group| !group.members.is_empty() && !group.rules.is_empty())
-                .map(|group| Gate::of_group(policy, group, now.wall_clock()))
+                .map(|group| Gate::of_group(policy, group, state.wall_clock()))
                 .collect(),
         }
     }
@@ -96,8 +111,8 @@ impl<'g, 'p> WidestGate<'g, 'p> {
     }
 }
 
-pub fn partial(owner: &Owner, audience: &Audience) -> Report {
-    let report = owner.ask(|now, _| Ok(audience.report(&now.rules.policy)));
+pub fn partial(owner: &Owner, audience: &Viewers) -> Report {
+    let report = owner.ask(|state, _| Ok(audience.report(&state.rules.policy)));
     Report { is_partial: true, ..report.ready().unwrap_or_default() }
 }
 
@@ -108,10 +123,10 @@ pub fn covers(paths: &Paths, path: &str) -> bool {
 }
 
 /// Covers the policy, and the facts at and below `paths`.
-pub fn on(owner: &Owner, audience: &Audience, paths: &Paths) -> Report {
-    let report = owner.ask(|now, wait_for| {
-        now.require_names(wait_for)?;
-        let (policy, facts) = (&now.rules.policy, &now.facts.catalog);
+pub fn on(owner: &Owner, audience: &Viewers, paths: &Paths, priority: Priority) -> Report {
+    let report = owner.ask(|state, wait_for| {
+        state.require_names(wait_for)?;
+        let (policy, facts) = (&state.rules.policy, &state.facts.catalog);
         let mut unmatched = lint::unmatched(policy, |topic| facts.covers(topic));
         unmatched.retain(|rule| rule.narrows.is_some());
         Ok(Report {
@@ -125,10 +140,13 @@ pub fn on(owner: &Owner, audience: &Audience, paths: &Paths) -> Report {
     }
     let mut after: Option<Box<str>> = None;
     loop {
-        let part = owner.ask(|now, wait_for| {
-            now.require_names(wait_for)?;
-            let batch = next_batch(now, paths, after.as_deref());
-            Ok((on_facts(now, audience, &batch, wait_for)?, batch.last().cloned()))
+        let part = owner.ask(|state, wait_for| {
+            state.require_names(wait_for)?;
+            if priority == Priority::Background {
+                state.read_little();
+            }
+            let batch = next_batch(state, (paths, after.as_deref()), priority.batch());
+            Ok((on_facts(state, audience, &batch, wait_for)?, batch.last().cloned()))
         });
         let Some((part, Some(last))) = part.ready() else { return report };
         after = Some(last);
@@ -139,10 +157,14 @@ pub fn on(owner: &Owner, audience: &Audience, paths: &Paths) -> Report {
 }
 
 /// The next files that `paths` cover, in order.
-fn next_batch(now: &Snapshot<Disk>, paths: &Paths, after: Option<&str>) -> Vec<Box<str>> {
-    let facts = &now.facts.catalog;
+fn next_batch(
+    state: &Snapshot<Disk>,
+    (paths, after): (&Paths, Option<&str>),
+    most: usize,
+) -> Vec<Box<str>> {
+    let facts = &state.facts.catalog;
     if paths.contains("") {
-        return facts.paths_after(after).take(BATCH).map(Box::from).collect();
+        return facts.paths_after(after).take(most).map(Box::from).collect();
     }
     let mut batch = std::collections::BTreeSet::new();
     for path in paths {
@@ -150,19 +172,19 @@ fn next_batch(now: &Snapshot<Disk>, paths: &Paths, after: Option<&str>) -> Vec<B
         let prefix = format!("{path}/");
         let beneath = facts.paths_after(after.max(Some(&prefix)));
         batch.extend(
-            own.into_iter().chain(beneath.take_while(|it| it.starts_with(&prefix)).take(BATCH)),
+            own.into_iter().chain(beneath.take_while(|it| it.starts_with(&prefix)).take(most)),
         );
     }
-    batch.into_iter().take(BATCH).map(Box::from).collect()
+    batch.into_iter().take(most).map(Box::from).collect()
 }
 
 fn on_facts(
-    now: &mut Snapshot<Disk>,
-    audience: &Audience,
+    state: &mut Snapshot<Disk>,
+    audience: &Viewers,
     paths: &[Box<str>],
     wait_for: WaitFor,
 ) -> Result<Report, Pending> {
-    let gates = audience.gates(now);
+    let gates = audience.gates(state);
     let (mut report, mut answers) = (Report::default(), Answers::new(wait_for));
     let mut widest = WidestGate::among(&gates);
     for path in paths {
@@ -170,7 +192,7 @@ fn on_facts(
         let Some(gate) = widest.on(&topic).filter(|it| it.level(&topic) > Level::No) else {
             continue;
         };
-        match answers.take(now.judge(gate, path)).unwrap_or(Verdict::Denied) {
+        match answers.take(state.judge(gate, path)).unwrap_or(Verdict::Denied) {
             Verdict::Served(_) => report.served += 1,
             Verdict::Suggested | Verdict::Empty | Verdict::Tagged => {}
             Verdict::MissingRough => {
@@ -180,15 +202,15 @@ fn on_facts(
             }
             Verdict::Withheld(Code::WarnHeld) => {
                 report.withheld += 1;
-                let waiting = now.facts.waiting_holds(path, gate.now());
+                let waiting = state.facts.waiting_holds(path, gate.now());
                 let held = waiting.stopping(gate, gate.level(&topic)).zip(gate.ruling(&topic));
                 let warn =
                     |(hold, by): (&Hold, Ruling)| holds::warning(path, &by.group.name, &hold.why());
                 report.problems.extend(held.map(warn));
             }
             Verdict::Denied | Verdict::Withheld(_) => {
-                let clash = decision::clash(FACTS, &now.facts.catalog, path, &topic);
-                let problems = clash.map_or_else(|| now.facts.problems(path), Into::into);
+                let clash = decision::clash(FACTS, &state.facts.catalog, path, &topic);
+                let problems = clash.map_or_else(|| state.facts.problems(path), Into::into);
                 report.withheld += usize::from(!problems.is_empty());
                 report.problems.extend(problems);
             }

@@ -64,7 +64,7 @@ impl<M: Mode> Roster<M> {
 
     /// `None` while the vault is sealed.
     pub fn try_members(&self) -> Result<Option<Members>, Pending> {
-        match self.shared.ask(|now| Ok(now.rules.policy.clone())) {
+        match self.shared.ask(|state| Ok(state.rules.policy.clone())) {
             Answer::Ready(policy) => Ok(Some(Members(policy))),
             Answer::Sealed(_) => Ok(None),
             Answer::Pending(pending) => Err(pending),

@@ -50,7 +50,7 @@ type Peeked = (Disclosed, Vec<(Tag, bool)>, super::Clearance);
 /// Whether a question also checks the access file for a change that raised no event. That costs a
 /// `stat`, so lookups and listings do not.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Access {
+enum AccessCheck {
     Cached,
     Revalidated,
 }
@@ -91,15 +91,15 @@ impl<M: Mode> Session<M> {
     /// is sealed or over; the causes of a seal stop here.
     fn ask<T>(
         &self,
-        (access, wait_for): (Access, WaitFor),
+        (access, wait_for): (AccessCheck, WaitFor),
         mut question: impl FnMut(&Gate, &mut Snapshot<Disk>) -> Result<T, Pending>,
     ) -> Result<Option<T>, Pending> {
         let ask = |core: &mut Core<Disk>| {
-            if access == Access::Revalidated {
+            if access == AccessCheck::Revalidated {
                 core.revalidate_access();
             }
-            core.ask(now(), |now| {
-                question(&now.gate(self.requester()).with(self.room.others()), now)
+            core.ask(now(), |state| {
+                question(&state.gate(self.requester()).with(self.room.others()), state)
             })
         };
         match self.shared.with_core(ask) {
@@ -111,22 +111,23 @@ impl<M: Mode> Session<M> {
     }
 
     pub fn try_find(&self, path: &str, wait_for: WaitFor) -> Result<Option<Found>, Pending> {
-        self.ask((Access::Cached, wait_for), |gate, now| now.find(gate, path)).map(Option::flatten)
+        self.ask((AccessCheck::Cached, wait_for), |gate, state| state.find(gate, path))
+            .map(Option::flatten)
     }
 
     /// Empty for a folder that is not in the view.
     pub fn try_list(&self, folder: &str, wait_for: WaitFor) -> Result<Listing, Pending> {
-        let listing =
-            self.ask((Access::Cached, wait_for), |gate, now| now.list(gate, folder, wait_for));
+        let listing = self
+            .ask((AccessCheck::Cached, wait_for), |gate, state| state.list(gate, folder, wait_for));
         listing.map(Option::unwrap_or_default)
     }
 
     /// Every served fact, in path order.
     pub fn facts(&self) -> Vec<(String, Offer)> {
         let facts = self.shared.waiting(|wait_for| {
-            self.ask((Access::Cached, wait_for), |gate, now| {
+            self.ask((AccessCheck::Cached, wait_for), |gate, state| {
                 let mut facts = Vec::new();
-                now.judge_all(gate, wait_for, |path, verdict| {
+                state.judge_all(gate, wait_for, |path, verdict| {
                     facts.extend(verdict.offer().map(|offer| (path.to_owned(), offer)));
                 })?;
                 Ok(facts)
@@ -138,10 +139,10 @@ impl<M: Mode> Session<M> {
     /// For a search, which has most texts in its index already. `None` while the view is sealed.
     pub(crate) fn granted(&self) -> Option<Granted> {
         self.shared.waiting(|wait_for| {
-            self.ask((Access::Cached, wait_for), |gate, now| {
+            self.ask((AccessCheck::Cached, wait_for), |gate, state| {
                 Ok(Granted {
-                    files: now.granted(gate, wait_for)?,
-                    policy: now.rules.policy.clone(),
+                    files: state.granted(gate, wait_for)?,
+                    policy: state.rules.policy.clone(),
                     tags: gate.allowed_tags().cloned().collect(),
                 })
             })
@@ -166,15 +167,22 @@ impl<M: Mode> Session<M> {
         wait_for: WaitFor,
         choose: impl FnOnce(&Disclosed) -> Option<Option<Excerpt>>,
     ) -> Result<io::Result<Option<M::Text>>, Pending> {
-        let granted = self.ask((Access::Revalidated, wait_for), |gate, now| {
-            let text = now.text(gate, path)?;
-            Ok(text.map(|text| (text, now.source().root(), now.rules.policy.clone())))
+        let granted = self.ask((AccessCheck::Revalidated, wait_for), |gate, state| {
+            let text = state.text(gate, path)?;
+            Ok(text.map(|text| (text, state.source().root(), state.rules.policy.clone())))
         })?;
         let Some((disclosed, root, policy)) = &granted.flatten() else { return Ok(Ok(None)) };
         let Some(part) = choose(disclosed) else { return Ok(Ok(None)) };
         let (to, policy_hash, token) = (self.room.listeners(), &policy.hash, self.token.as_deref());
-        let read =
-            ledger::Read { to, uid, path, disclosed, part: part.as_ref(), policy_hash, token };
+        let read = ledger::Disclosure {
+            to,
+            uid,
+            path,
+            disclosed,
+            part: part.as_ref(),
+            policy_hash,
+            token,
+        };
         let recorded = self.mode.release(&self.shared, root, &read);
         wait_for.or(recorded.map(|audited| audited.map(Some)), Err(io::ErrorKind::TimedOut.into()))
     }
@@ -206,18 +214,18 @@ impl<M: Mode> Session<M> {
 
     /// Whether an open file may go on giving `old`, now that the fact at `path` has another text.
     pub fn try_may_keep(&self, path: &str, old: Option<&[u8]>) -> Result<bool, Pending> {
-        let asking = (Access::Cached, WaitFor::Everything);
-        Ok(self.ask(asking, |gate, now| now.may_keep(gate, path, old))? == Some(true))
+        let asking = (AccessCheck::Cached, WaitFor::Everything);
+        Ok(self.ask(asking, |gate, state| state.may_keep(gate, path, old))? == Some(true))
     }
 
     /// The fact's text with no record, for ranking it, and what the gate says of each of its tags.
     pub(crate) fn peek(&self, path: &str) -> Option<Peeked> {
         let text = self.shared.waiting(|wait_for| {
-            self.ask((Access::Revalidated, wait_for), |gate, now| {
+            self.ask((AccessCheck::Revalidated, wait_for), |gate, state| {
                 let answers =
                     |it: Summary| it.tags().map(|tag| (tag.clone(), gate.allows(tag))).collect();
-                let found = now.text(gate, path)?.zip(now.summary(path).map(answers));
-                Ok(found.map(|(text, tags)| (text, tags, now.facts.clearance(path))))
+                let found = state.text(gate, path)?.zip(state.summary(path).map(answers));
+                Ok(found.map(|(text, tags)| (text, tags, state.facts.clearance(path))))
             })
         });
         text.flatten()
@@ -226,9 +234,9 @@ impl<M: Mode> Session<M> {
     /// When the first of these facts will be lowered by the end of its grant.
     pub fn first_end<'p>(&self, paths: impl Iterator<Item = &'p str> + Clone) -> Option<Timestamp> {
         let end = self.shared.waiting(|wait_for| {
-            self.ask((Access::Cached, wait_for), |gate, now| {
+            self.ask((AccessCheck::Cached, wait_for), |gate, state| {
                 let schedules =
-                    paths.clone().map(|path| gate.schedule_of(&now.facts.catalog, path));
+                    paths.clone().map(|path| gate.schedule_of(&state.facts.catalog, path));
                 Ok(schedules.flat_map(|schedule| schedule.ends(gate.now())).min())
             })
         });
@@ -241,9 +249,9 @@ impl<M: Mode> Session<M> {
     }
 
     fn try_grants(&self, wait_for: WaitFor) -> Result<Option<Grants>, Pending> {
-        self.ask((Access::Revalidated, wait_for), |_, now| {
+        self.ask((AccessCheck::Revalidated, wait_for), |_, state| {
             Ok(match self.room.others() {
-                [] => now.rules.access.grants(&now.rules.policy, self.requester()),
+                [] => state.rules.access.grants(&state.rules.policy, self.requester()),
                 _ => Grants::default(),
             })
         })
@@ -264,8 +272,8 @@ impl<M: Mode> Session<M> {
             requester: self.requester(),
             expires: self.term.expires,
         };
-        let open = self.ask((Access::Cached, wait_for), |gate, now| {
-            self.manifest.get_or_make(&subject, gate, now, wait_for)
+        let open = self.ask((AccessCheck::Cached, wait_for), |gate, state| {
+            self.manifest.get_or_make(&subject, gate, state, wait_for)
         })?;
         Ok(subject.dated(open.unwrap_or_else(|| subject.sealed())))
     }

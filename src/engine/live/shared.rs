@@ -84,7 +84,7 @@ impl Shared {
 
     /// What facts are traced by. `None` while the vault is sealed or unsettled.
     pub fn evidence(&self) -> Option<(Evidence, Arc<Policy>)> {
-        self.ask(|now| Ok(now.facts.evidence())).ready()
+        self.ask(|state| Ok(state.facts.evidence())).ready()
     }
 
     pub fn try_generation(&self) -> Result<u64, Pending> {

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 
-use super::searcher::{MODEL_FAILED, SAVE_EVERY, Shared};
+use super::retriever::{MODEL_FAILED, Retriever, SAVE_EVERY};
 use crate::live::{Listening, Session};
 
 const TURN: Duration = Duration::from_secs(1);
@@ -16,7 +16,7 @@ const TURN: Duration = Duration::from_secs(1);
 const SAVE_DELAY: Duration = Duration::from_secs(1);
 
 pub struct Background {
-    shared: Arc<Shared>,
+    retriever: Arc<Retriever>,
     queue: Arc<Queue>,
     running: Mutex<Option<(JoinHandle<()>, Listening)>>,
 }
@@ -64,8 +64,8 @@ impl Queue {
 }
 
 impl Background {
-    pub(super) fn new(shared: Arc<Shared>) -> Self {
-        Self { shared, queue: Arc::default(), running: Mutex::default() }
+    pub(super) fn new(retriever: Arc<Retriever>) -> Self {
+        Self { retriever, queue: Arc::default(), running: Mutex::default() }
     }
 
     pub fn index(&self, session: &Session) {
@@ -91,9 +91,9 @@ impl Background {
         if running.is_some() {
             return;
         }
-        let (shared, queue) = (self.shared.clone(), self.queue.clone());
+        let (retriever, queue) = (self.retriever.clone(), self.queue.clone());
         let thread = std::thread::Builder::new().name("doss-index".into());
-        let thread = thread.spawn(move || run(&shared, &queue)).map_err(Into::into);
+        let thread = thread.spawn(move || run(&retriever, &queue)).map_err(Into::into);
         let queue = self.queue.clone();
         let note_change = move || {
             queue.post(|work| {
@@ -101,7 +101,7 @@ impl Background {
                 work.save_soon();
             });
         };
-        let thread = self.shared.or_warn("indexing cannot start", thread);
+        let thread = self.retriever.or_warn("indexing cannot start", thread);
         *running = thread.map(|thread| (thread, session.on_change(note_change)));
     }
 }
@@ -112,7 +112,7 @@ impl Drop for Background {
     }
 }
 
-fn run(shared: &Shared, queue: &Queue) {
+fn run(retriever: &Retriever, queue: &Queue) {
     loop {
         let mut work = queue.work.lock();
         if work.is_ending || work.save_at.is_some_and(|at| at <= Instant::now()) {
@@ -121,15 +121,15 @@ fn run(shared: &Shared, queue: &Queue) {
             work.save_at = None;
             drop(work);
             if vault_changed || is_ending {
-                shared.index.note_vault_changed();
+                retriever.index.note_vault_changed();
             }
-            shared.save();
+            retriever.save();
             if is_ending {
                 return;
             }
         } else if let Some(session) = work.views.front().cloned() {
             drop(work);
-            let has_more = take_turn(shared, queue, &session);
+            let has_more = take_turn(retriever, queue, &session);
             let mut work = queue.work.lock();
             let latest = work.views.pop_front();
             work.views.extend(latest.filter(|_| has_more));
@@ -143,15 +143,15 @@ fn run(shared: &Shared, queue: &Queue) {
 }
 
 /// Whether some of the view is left for another turn.
-fn take_turn(shared: &Shared, queue: &Queue, session: &Session) -> bool {
-    let Some(encoder) = shared.encoder() else { return false };
-    let view = shared.index.view(session);
+fn take_turn(retriever: &Retriever, queue: &Queue, session: &Session) -> bool {
+    let Some(encoder) = retriever.encoder() else { return false };
+    let view = retriever.index.view(session);
     let all = Vec::from_iter(view.iter().filter(|fact| fact.lacks_vectors()));
     let (mut rest, started) = (&all[..], Instant::now());
     while !rest.is_empty() && started.elapsed() < TURN {
         let embedded =
-            shared.index.embed_some((session, &encoder), rest, || queue.work.lock().is_ending);
-        rest = shared.or_warn(MODEL_FAILED, embedded).unwrap_or_default();
+            retriever.index.embed_some((session, &encoder), rest, || queue.work.lock().is_ending);
+        rest = retriever.or_warn(MODEL_FAILED, embedded).unwrap_or_default();
     }
     !rest.is_empty()
 }

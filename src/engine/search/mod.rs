@@ -14,6 +14,7 @@ mod passages;
 mod question;
 mod rank;
 mod records;
+mod retriever;
 mod searcher;
 mod terms;
 

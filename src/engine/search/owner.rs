@@ -12,7 +12,7 @@ use rayon::prelude::*;
 
 use super::document::{self, Document, Unread};
 use super::model::{self, DIMENSIONS, Encoder, Vector};
-use super::searcher::{MODEL_FAILED, PASSAGES_WITHIN_A_SEARCH, SAVE_EVERY};
+use super::retriever::{MODEL_FAILED, PASSAGES_WITHIN_A_SEARCH, SAVE_EVERY};
 use super::{Query, cache, rank};
 use crate::progress::Progress;
 use crate::vault::{Vault, local};

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use doss_gate::diagnostic::{Code, Diagnostic};
-use doss_gate::yaml::Source;
+use doss_gate::yaml::YamlText;
 use doss_gate::{names, text};
 use rustix::fs::OFlags;
 
@@ -56,7 +56,7 @@ impl Device {
         text::within_limit(&path, "the file", bytes.len(), MAX_BYTES)?;
         let text = text::decode(&path, bytes)?;
         text::refuse_conflict_markers(&path, &text)?;
-        let source = Source::new(&path, &text, 0);
+        let source = YamlText::new(&path, &text, 0);
         let tree = source.parse()?;
         let entries = tree.entries().ok_or_else(|| {
             Diagnostic::new(&path, Code::Yaml, "a device record is a map of keys to values")
@@ -194,7 +194,7 @@ pub fn path_of(id: &str) -> String {
 
 /// `text` as YAML: bare where that reads back the same, and otherwise quoted.
 fn scalar(text: &str) -> String {
-    let bare = Source::new("", text, 0).parse().is_ok_and(|read| read.scalar() == Some(text));
+    let bare = YamlText::new("", text, 0).parse().is_ok_and(|read| read.scalar() == Some(text));
     if bare { text.to_owned() } else { serde_json::Value::from(text).to_string() }
 }
 

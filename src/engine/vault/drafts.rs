@@ -1,11 +1,11 @@
-//! Files and folders that doss has not finished. Each is locked for as long as its process lives,
+//! How doss saves a file: as a draft, which is then renamed. A draft is locked while its process lives,
 //! so what a killed command left behind can be told from work in progress, and cleared.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, Write};
 
 use doss_gate::names;
-use rustix::fs::{self, AtFlags, FlockOperation, Mode, OFlags, RawMode, RenameFlags};
+use rustix::fs::{self, AtFlags, FileType, FlockOperation, Mode, OFlags, RawMode, RenameFlags};
 use rustix::io::Errno;
 
 use super::folder::{Folder, Kind};
@@ -19,6 +19,35 @@ pub struct Draft<'p> {
     /// Empty once it is finished.
     pub name: String,
     pub file: File,
+}
+
+impl Folder {
+    /// Replaces the file at `path` atomically and durably. It keeps its mode and owner.
+    pub fn replace(&self, path: impl AsRef<[u8]>, bytes: &[u8]) -> io::Result<()> {
+        self.replace_with(path, |file| file.write_all(bytes))
+    }
+
+    /// The same, with what `write` writes.
+    pub fn replace_with(
+        &self,
+        path: impl AsRef<[u8]>,
+        write: impl FnOnce(&mut File) -> io::Result<()>,
+    ) -> io::Result<()> {
+        Ok(self.at(path.as_ref(), |parent, name| {
+            let old = parent.stat(name).ok();
+            let old = old.filter(|old| FileType::from_raw_mode(old.st_mode).is_file());
+            let mut draft = Draft::file(parent, if old.is_some() { 0o600 } else { 0o644 })?;
+            if let Some(old) = old {
+                // Refused only where the user could not have made such a file either.
+                let _ = std::os::unix::fs::fchown(&draft.file, Some(old.st_uid), Some(old.st_gid));
+                fs::fchmod(&draft.file, Mode::from_raw_mode(old.st_mode))?;
+            }
+            write(&mut draft.file)?;
+            draft.file.sync_all()?;
+            draft.finish(name)?;
+            Ok(fs::fsync(parent)?)
+        })?)
+    }
 }
 
 impl<'p> Draft<'p> {

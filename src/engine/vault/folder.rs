@@ -3,7 +3,7 @@
 use std::ffi::{CStr, CString};
 use std::fs::File;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 
@@ -11,8 +11,6 @@ use doss_gate::diagnostic::{Code, Diagnostic};
 use doss_gate::names::{self, Refusal};
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, Stat};
 use rustix::io::Errno;
-
-use super::drafts::Draft;
 
 const FOLDER: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
 // NONBLOCK and NOCTTY are for a special file that is swapped in after its type was looked at.
@@ -166,33 +164,6 @@ impl Folder {
 
     pub fn stamp(&self, path: impl AsRef<[u8]>) -> Option<Stamp> {
         self.stat(path).ok().as_ref().map(Stamp::from)
-    }
-
-    /// Replaces the file at `path` atomically and durably. It keeps its mode and owner.
-    pub fn replace(&self, path: impl AsRef<[u8]>, bytes: &[u8]) -> io::Result<()> {
-        self.replace_with(path, |file| file.write_all(bytes))
-    }
-
-    /// The same, with what `write` writes.
-    pub fn replace_with(
-        &self,
-        path: impl AsRef<[u8]>,
-        write: impl FnOnce(&mut File) -> io::Result<()>,
-    ) -> io::Result<()> {
-        Ok(self.at(path.as_ref(), |parent, name| {
-            let old = parent.stat(name).ok();
-            let old = old.filter(|old| FileType::from_raw_mode(old.st_mode).is_file());
-            let mut draft = Draft::file(parent, if old.is_some() { 0o600 } else { 0o644 })?;
-            if let Some(old) = old {
-                // Refused only where the user could not have made such a file either.
-                let _ = std::os::unix::fs::fchown(&draft.file, Some(old.st_uid), Some(old.st_gid));
-                fs::fchmod(&draft.file, Mode::from_raw_mode(old.st_mode))?;
-            }
-            write(&mut draft.file)?;
-            draft.file.sync_all()?;
-            draft.finish(name)?;
-            Ok(fs::fsync(parent)?)
-        })?)
     }
 
     /// Removes a file, if it is there.

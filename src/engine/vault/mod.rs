@@ -7,6 +7,7 @@ pub mod devices;
 pub mod drafts;
 pub mod folder;
 pub mod git;
+pub mod held_facts;
 pub mod holds;
 pub mod ledger;
 pub mod lint;

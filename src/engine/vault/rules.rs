@@ -9,18 +9,22 @@ use doss_gate::policy::{self, Policy};
 use super::folder::{Contents, Failure, Folder};
 use super::removed_groups;
 
-pub type Read = Result<Contents, Failure>;
+pub type Loaded = Result<Contents, Failure>;
 
-pub fn read(root: &Folder, path: &str) -> Read {
+pub fn read(root: &Folder, path: &str) -> Loaded {
     root.read(path, policy::MAX_BYTES)
 }
 
-pub fn parse_policy(read: &Read) -> Result<Policy, Vec<Diagnostic>> {
+pub fn parse_policy(read: &Loaded) -> Result<Policy, Vec<Diagnostic>> {
     Policy::parse(&read.as_ref().map_err(|failure| failure.diagnostic(policy::PATH))?.bytes)
 }
 
 /// Reads git's history of `vault`, but only if the file names a group that the policy lacks.
-pub fn parse_access(read: &Read, policy: &Policy, vault: &Path) -> Result<Access, Vec<Diagnostic>> {
+pub fn parse_access(
+    read: &Loaded,
+    policy: &Policy,
+    vault: &Path,
+) -> Result<Access, Vec<Diagnostic>> {
     match read {
         Ok(contents) => {
             Access::parse(&contents.bytes, policy, |names| removed_groups::among(vault, names))

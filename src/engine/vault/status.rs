@@ -43,13 +43,13 @@ pub trait Files {
 
     fn device_id(&mut self) -> Option<String>;
 
-    fn parse_policy(&mut self, read: &rules::Read) -> ParsedPolicy {
+    fn parse_policy(&mut self, read: &rules::Loaded) -> ParsedPolicy {
         rules::parse_policy(read).map(Arc::new)
     }
 
     fn parse_access(
         &mut self,
-        read: &rules::Read,
+        read: &rules::Loaded,
         policy: &Policy,
     ) -> Result<Access, Vec<Diagnostic>>;
 }
@@ -91,7 +91,7 @@ fn finished_save(
     files: &mut impl Files,
     path: &str,
     limit: usize,
-) -> Result<rules::Read, Diagnostic> {
+) -> Result<rules::Loaded, Diagnostic> {
     match files.read(path, limit) {
         Read::Whole(contents) | Read::Unproven { contents, .. } => Ok(Ok(contents)),
         Read::BeingWritten => Err(being_written(path)),
@@ -226,7 +226,7 @@ impl Files for WorkTree {
 
     fn parse_access(
         &mut self,
-        read: &rules::Read,
+        read: &rules::Loaded,
         policy: &Policy,
     ) -> Result<Access, Vec<Diagnostic>> {
         rules::parse_access(read, policy, &self.path)

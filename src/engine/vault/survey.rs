@@ -103,9 +103,15 @@ impl Reading {
         };
         let reading = Self::of(path, bytes, options);
         match path.split_once('/') {
-            Some((FACTS, path)) => finder.attach(path, bytes, reading),
+            Some((FACTS, path)) => reading.with_holds(finder, path, bytes),
             _ => reading,
         }
+    }
+
+    /// `path` is relative to `self/`, and `bytes` are what this was made of.
+    pub fn with_holds(self, finder: &Finder, path: &str, bytes: &[u8]) -> Self {
+        let holds = finder.holds_on(path, bytes);
+        Self { waiting: finder.evidence.recorded.waiting(&holds), holds, ..self }
     }
 }
 

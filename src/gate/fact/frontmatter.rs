@@ -3,7 +3,7 @@
 mod other_keys;
 
 use jiff::civil::Date;
-pub use other_keys::{Unlisted, keys_to_list};
+pub use other_keys::{UnlistedKeys, keys_to_list};
 use other_keys::{near_miss, unknown_key};
 
 use super::hiding::{self, Mark};
@@ -11,7 +11,7 @@ use super::tags;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::policy::reading::ReadOptions;
 use crate::text;
-use crate::yaml::{Entry, Node, Source};
+use crate::yaml::{Entry, Node, YamlText};
 
 pub const MAX_BYTES: usize = 8 << 10;
 
@@ -49,7 +49,7 @@ impl Frontmatter {
         options: &ReadOptions,
     ) -> Result<Self, Vec<Diagnostic>> {
         text::within_limit(path, "the frontmatter", yaml.len(), MAX_BYTES)?;
-        let source = Source::new(path, yaml, lines_above);
+        let source = YamlText::new(path, yaml, lines_above);
         let tree = source.parse()?;
         let entries = tree.entries().ok_or_else(|| {
             Diagnostic::new(path, Code::Yaml, "the frontmatter is not a map of keys to values")
@@ -81,7 +81,12 @@ impl Frontmatter {
     }
 
     /// As [`Self::read`], for a key that is listed under `reading:`.
-    fn read_listed(&mut self, source: &Source, key: &str, entry: &Entry) -> Result<(), Diagnostic> {
+    fn read_listed(
+        &mut self,
+        source: &YamlText,
+        key: &str,
+        entry: &Entry,
+    ) -> Result<(), Diagnostic> {
         let refuse = |message: String, hint: String| {
             Err(source.problem(&entry.key, Code::Value, message).hint(hint))
         };
@@ -116,7 +121,7 @@ impl Frontmatter {
         Ok(())
     }
 
-    fn read(&mut self, source: &Source, key: &str, entry: &Entry) -> Result<(), Diagnostic> {
+    fn read(&mut self, source: &YamlText, key: &str, entry: &Entry) -> Result<(), Diagnostic> {
         if key.starts_with("x-") || NOTE_APP_KEYS.contains(&key) {
             return Ok(());
         }
@@ -170,7 +175,7 @@ impl Frontmatter {
 }
 
 pub(super) fn tags_in(yaml: &str) -> Vec<String> {
-    let tree = Source::new("", if yaml.len() <= MAX_BYTES { yaml } else { "" }, 0).parse();
+    let tree = YamlText::new("", if yaml.len() <= MAX_BYTES { yaml } else { "" }, 0).parse();
     tags_of(yaml, tree.as_ref().ok().and_then(Node::entries).unwrap_or_default())
 }
 

@@ -7,6 +7,7 @@ pub mod fence;
 pub mod frontmatter;
 mod hiding;
 mod markdown;
+mod misfenced;
 #[cfg(test)]
 mod notes_tests;
 pub mod owners_copy;
@@ -94,7 +95,7 @@ impl Fact {
         if conflict.is_err() && [above, &body.text].into_iter().any(has_conflict_marker) {
             conflict?;
         }
-        fence::refuse_near_miss(path, &body, parts.frontmatter.is_some())?;
+        misfenced::refuse(path, &body, parts.frontmatter.is_some())?;
         let front = match parts.frontmatter {
             Some((yaml, lines_above)) => Frontmatter::parse(path, yaml, lines_above, options)?,
             None => Frontmatter::default(),

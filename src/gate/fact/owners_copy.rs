@@ -8,7 +8,7 @@ use super::{Fact, comments, fence, frontmatter};
 use crate::policy::Level;
 use crate::policy::only_for::Tag;
 use crate::text;
-use crate::yaml::{Node, Source};
+use crate::yaml::{Node, YamlText};
 
 #[derive(Clone, Default, PartialEq, Serialize)]
 pub struct OwnersCopy {
@@ -25,7 +25,7 @@ impl OwnersCopy {
         let parts = fence::split("", &whole).ok();
         let yaml = parts.as_ref().and_then(|parts| parts.frontmatter).map_or("", |(yaml, _)| yaml);
         let source =
-            Source::new("", if yaml.len() <= frontmatter::MAX_BYTES { yaml } else { "" }, 0);
+            YamlText::new("", if yaml.len() <= frontmatter::MAX_BYTES { yaml } else { "" }, 0);
         let tree = source.parse().ok();
         let entries = tree.as_ref().and_then(Node::entries).unwrap_or_default();
         let value = |key: &str| {

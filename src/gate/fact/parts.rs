@@ -16,7 +16,7 @@ use super::summary::Fingerprint;
 use super::tags::{self, Written};
 use crate::policy::only_for::Tag;
 use crate::policy::reading::ReadOptions;
-use crate::text::{self, is_blank};
+use crate::text::{self, is_blank, is_heading};
 
 pub const MAX_PARTS: usize = 1000;
 /// A summary holds a fingerprint for each set of these tags.
@@ -294,10 +294,6 @@ impl<'t> Layout<'t> {
             range,
         }
     }
-}
-
-fn is_heading(line: &str) -> bool {
-    line.starts_with('#') && line.trim_start_matches('#').starts_with(' ')
 }
 
 /// As Markdown compares labels, which may be wrapped, also in a quote.

@@ -42,7 +42,7 @@ pub(super) struct Grant<'p> {
     is_never: bool,
 }
 
-pub(super) type Grants<'p> = BTreeMap<&'p str, Grant<'p>>;
+pub(super) type GroupGrants<'p> = BTreeMap<&'p str, Grant<'p>>;
 
 impl<'p> Grant<'p> {
     pub(super) fn of(by: Ruling<'p>) -> Self {
@@ -55,7 +55,7 @@ impl<'p> Grant<'p> {
     }
 }
 
-pub(super) fn grants<'p>(policy: &'p Policy, topic: &Topic) -> Grants<'p> {
+pub(super) fn grants<'p>(policy: &'p Policy, topic: &Topic) -> GroupGrants<'p> {
     let rulings = policy.groups.iter().filter_map(|group| group.ruling(topic));
     rulings.map(|by| (&*by.group.name, Grant::of(by))).collect()
 }
@@ -99,7 +99,7 @@ impl Audience {
         Self::of_grants(&known, level, now)
     }
 
-    pub(super) fn of_grants(grants: &Grants, level: Level, now: Timestamp) -> Self {
+    pub(super) fn of_grants(grants: &GroupGrants, level: Level, now: Timestamp) -> Self {
         let mut audience = Self::default();
         for (&group, Grant { schedule, is_never, .. }) in grants {
             if *is_never {

@@ -224,8 +224,7 @@ impl Wording {
         let (mut sentences, mut titles) = (Vec::new(), Vec::new());
         for line in &lines {
             let content = line.trim_start_matches([' ', '\t', '>', '-', '*']);
-            let is_heading =
-                content.starts_with('#') && content.trim_start_matches('#').starts_with(' ');
+            let is_heading = text::is_heading(content);
             let is_layout = is_heading || content.starts_with("![") || content.starts_with("```");
             if is_heading {
                 let words = content.split_whitespace().filter(|word| !word.starts_with('#'));

@@ -9,7 +9,7 @@ use super::{Group, Policy, rule_file};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::requester::Requester;
 use crate::text;
-use crate::yaml::{Entry, Source};
+use crate::yaml::{Entry, YamlText};
 
 pub const PATH: &str = "local/access.yaml";
 
@@ -46,7 +46,7 @@ impl Access {
         removed_among: impl FnOnce(&BTreeSet<&str>) -> BTreeSet<String>,
     ) -> Result<Self, Vec<Diagnostic>> {
         let text = rule_file::decode(PATH, bytes)?;
-        let source = Source::new(PATH, &text, 0);
+        let source = YamlText::new(PATH, &text, 0);
         let tree = source.parse()?;
         let [grants] = rule_file::sections(&source, &tree, ["grants"], Code::Access)?;
         let defined: BTreeSet<_> = policy.groups.iter().map(|group| group.name.as_str()).collect();
@@ -95,7 +95,7 @@ impl Access {
     }
 }
 
-fn read_rules(source: &Source, group: &Entry, problems: &mut Vec<Diagnostic>) -> FolderRules {
+fn read_rules(source: &YamlText, group: &Entry, problems: &mut Vec<Diagnostic>) -> FolderRules {
     let Some(entries) = group.value.entries() else {
         let message = format!("the grants of `{}` must be a map", group.key);
         let hint = "put each on an indented line of its own, as `folder: level`";
@@ -120,7 +120,7 @@ fn read_rules(source: &Source, group: &Entry, problems: &mut Vec<Diagnostic>) ->
     rules
 }
 
-fn read_level(source: &Source, rule: &Entry) -> Result<FolderLevel, Diagnostic> {
+fn read_level(source: &YamlText, rule: &Entry) -> Result<FolderLevel, Diagnostic> {
     match &*rule.value.scalar().unwrap_or_default().trim().to_ascii_lowercase() {
         "full" => Ok(FolderLevel::Full),
         "read" => Ok(FolderLevel::Read),

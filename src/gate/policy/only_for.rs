@@ -13,7 +13,7 @@ use super::{Group, PATH, rule_file};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::text;
 use crate::topic::Topic;
-use crate::yaml::{Entry, Node, Source};
+use crate::yaml::{Entry, Node, YamlText};
 
 pub const SECTION: &str = "only-for";
 /// These reach nobody, unless the section lists them.
@@ -100,7 +100,7 @@ impl<'de> Deserialize<'de> for Tag {
 
 /// Gives each of `groups` its tags. Returns the listed tags, each with its key as it was typed.
 pub(super) fn parse(
-    (source, yaml): (&Source, &str),
+    (source, yaml): (&YamlText, &str),
     entries: &[Entry],
     groups: &mut [Group],
 ) -> Result<BTreeMap<Tag, String>, Vec<Diagnostic>> {

@@ -10,7 +10,7 @@ use crate::policy::reading::{self, ReadOptions};
 use crate::policy::rule_file;
 use crate::policy::terms::Terms;
 use crate::topic::Topic;
-use crate::yaml::{Entry, Scalar, Source};
+use crate::yaml::{Entry, Scalar, YamlText};
 use crate::{names, text};
 
 /// A hint costs a pass over the groups, so only this many problems get one.
@@ -20,7 +20,7 @@ impl Policy {
     /// One bad rule fails the whole: skipping it would let its parent's grant apply.
     pub fn parse(bytes: &[u8]) -> Result<Self, Vec<Diagnostic>> {
         let text = rule_file::decode(PATH, bytes)?;
-        let source = Source::new(PATH, &text, 0);
+        let source = YamlText::new(PATH, &text, 0);
         let tree = source.parse()?;
         let [listed, grants, tags, settings] = rule_file::sections(
             &source,
@@ -76,7 +76,7 @@ impl Policy {
 }
 
 struct Reader<'s> {
-    source: &'s Source<'s>,
+    source: &'s YamlText<'s>,
     /// Of each group in the file, by name.
     positions: BTreeMap<&'s str, usize>,
     remarks: Vec<Diagnostic>,

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::only_for::Tag;
 use crate::diagnostic::{Code, Diagnostic};
-use crate::yaml::{Entry, Scalar, Source};
+use crate::yaml::{Entry, Scalar, YamlText};
 
 pub const SECTION: &str = "reading";
 pub const OTHER_KEYS: &str = "other-keys";
@@ -28,7 +28,7 @@ impl Default for ReadOptions {
 }
 
 impl ReadOptions {
-    pub fn parse(source: &Source, entries: &[Entry]) -> Result<Self, Vec<Diagnostic>> {
+    pub fn parse(source: &YamlText, entries: &[Entry]) -> Result<Self, Vec<Diagnostic>> {
         let mut options = Self::default();
         let mut problems = Vec::new();
         let mut refuse = |near: &Scalar, message: String, hint: &str| {

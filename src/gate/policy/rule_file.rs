@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use crate::diagnostic::{Code, Diagnostic};
 use crate::text;
-use crate::yaml::{Entry, Node, Scalar, Source};
+use crate::yaml::{Entry, Node, Scalar, YamlText};
 
 pub const MAX_BYTES: usize = 1 << 20;
 
@@ -17,7 +17,7 @@ pub fn decode<'a>(path: &str, bytes: &'a [u8]) -> Result<Cow<'a, str>, Diagnosti
 
 /// The entries under each of the top-level keys `names`. Another key is an error with `code`.
 pub fn sections<'t, const N: usize>(
-    source: &Source,
+    source: &YamlText,
     tree: &'t Node,
     names: [&str; N],
     code: Code,
@@ -52,7 +52,7 @@ pub fn means_no(word: &str) -> bool {
 }
 
 /// The problem with a rule whose value is not a level.
-pub fn bad_level(source: &Source, rule: &Entry, code: Code) -> Diagnostic {
+pub fn bad_level(source: &YamlText, rule: &Entry, code: Code) -> Diagnostic {
     let message = match (&rule.value, rule.value.scalar().unwrap_or_default()) {
         (Node::List(_) | Node::Map(_), _) => format!("`{}` needs one level, not a nest", rule.key),
         (_, "") => format!("`{}` has no level", rule.key),
@@ -62,7 +62,7 @@ pub fn bad_level(source: &Source, rule: &Entry, code: Code) -> Diagnostic {
 }
 
 pub fn undefined_group<'g>(
-    source: &Source,
+    source: &YamlText,
     name: &Scalar,
     code: Code,
     defined: impl Iterator<Item = &'g str>,

@@ -39,7 +39,7 @@ pub struct Scalar<'a> {
 }
 
 /// YAML text, and where it stands in its file.
-pub struct Source<'a> {
+pub struct YamlText<'a> {
     pub path: &'a str,
     text: &'a str,
     lines_above: usize,
@@ -94,7 +94,7 @@ impl fmt::Display for Scalar<'_> {
     }
 }
 
-impl<'a> Source<'a> {
+impl<'a> YamlText<'a> {
     pub fn new(path: &'a str, text: &'a str, lines_above: usize) -> Self {
         Self { path, text, lines_above }
     }

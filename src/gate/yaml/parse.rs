@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, Span, StrInput};
 
-use super::{Entry, Node, Scalar, Source};
+use super::{Entry, Node, Scalar, YamlText};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::text;
 
@@ -13,13 +13,13 @@ const MAX_DEPTH: usize = 128;
 const MAX_COPIED: usize = 32 << 20;
 
 struct Builder<'s, 'a> {
-    source: &'s Source<'a>,
+    source: &'s YamlText<'a>,
     parser: Parser<'a, StrInput<'a>>,
     anchors: HashMap<usize, Node<'a>>,
     copied: usize,
 }
 
-pub fn document<'a>(source: &Source<'a>) -> Result<Node<'a>, Diagnostic> {
+pub fn document<'a>(source: &YamlText<'a>) -> Result<Node<'a>, Diagnostic> {
     refuse_hidden_lines(source)?;
     // These follow libyaml, by which stored vaults were read.
     let options = granit_parser::options! {
@@ -161,13 +161,13 @@ impl<'a> Builder<'_, 'a> {
     }
 }
 
-fn fault(source: &Source, line: usize, message: impl Into<String>) -> Diagnostic {
+fn fault(source: &YamlText, line: usize, message: impl Into<String>) -> Diagnostic {
     Diagnostic::new(source.path, Code::Yaml, message).at(source.lines_above + line)
 }
 
 /// Editors and older parsers start a new line at these. A key or a rule there must not become part
 /// of a comment or a value.
-fn refuse_hidden_lines(source: &Source) -> Result<(), Diagnostic> {
+fn refuse_hidden_lines(source: &YamlText) -> Result<(), Diagnostic> {
     let hides_a_line = |line: &str| {
         let halves = line.trim_end().split_once(['\u{85}', '\u{2028}', '\u{2029}']);
         halves.is_some_and(|(_, rest)| line.contains('#') || rest.contains(':'))
@@ -180,7 +180,7 @@ fn refuse_hidden_lines(source: &Source) -> Result<(), Diagnostic> {
 
 /// Names what a web page, a chat or an input method left in the YAML, on `last_line` or before.
 /// The parser stumbles only later, and the owner cannot see the difference.
-fn pasted_in(source: &Source, last_line: usize) -> Option<Diagnostic> {
+fn pasted_in(source: &YamlText, last_line: usize) -> Option<Diagnostic> {
     let is_odd_space = |c: char| c.is_whitespace() && !c.is_ascii();
     let lines = text::lines(source.text).zip(1..=last_line);
     lines.filter(|(line, _)| !line.trim_start().starts_with('#')).find_map(|(line, number)| {

@@ -11,7 +11,7 @@ fn read(text: &str) -> String {
             Node::Map(all) => format!("{{{}}}", Vec::from_iter(all.iter().map(entry)).join(" ")),
         }
     }
-    Source::new("a", text, 10).parse().map_or_else(|problem| problem.to_string(), |it| show(&it))
+    YamlText::new("a", text, 10).parse().map_or_else(|problem| problem.to_string(), |it| show(&it))
 }
 
 #[test]
@@ -37,7 +37,7 @@ fn a_maps_own_keys_beat_merged_ones_and_earlier_sources_beat_later() {
 #[test]
 fn a_scalar_knows_its_place_through_escapes_wide_letters_and_aliases() {
     let text = "é: &a 'it''s'  # c\r\n\"\\x6b\": [*a, 中]\r\n";
-    let source = Source::new("a", text, 10);
+    let source = YamlText::new("a", text, 10);
     let tree = source.parse().unwrap();
     let scalars = tree.entries().unwrap().iter().flat_map(|entry| {
         [&entry.key].into_iter().chain(entry.value.items().iter().filter_map(Node::placed))
@@ -101,7 +101,7 @@ fn what_is_read_without_the_parser_is_read_as_the_parser_reads_it() {
         let mut line = || format!("{}: {quote}{}{quote}\n", piece(2), piece(4));
         let text = if round % 3 == 0 { line() + &line() } else { line() };
         let Some(flat) = flat::parse(&text) else { continue };
-        let parsed = parse::document(&Source::new("a.md", &text, 0));
+        let parsed = parse::document(&YamlText::new("a.md", &text, 0));
         assert_eq!(format!("{:?}", parsed.ok()), format!("{:?}", Some(flat)), "{text:?}");
         taken += 1;
     }

@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashSet};
 use anyhow::{Context, Result, bail, ensure};
 use doss_engine::vault::folder::Folder;
 use doss_engine::vault::{AREAS, Vault, git, walk};
-use doss_gate::yaml::{Node, Source};
+use doss_gate::yaml::{Node, YamlText};
 use doss_gate::{fact, names, text};
 use git2::{Delta, DiffOptions};
 use jiff::Timestamp;
@@ -123,7 +123,7 @@ fn latest(root: &Folder, folder: &str) -> Vec<Checkpoint> {
 /// A loop that the owner has ticked off in their note app is closed.
 fn parse(name: String, file: &str) -> Option<Checkpoint> {
     let parts = fact::fence::split("", file).ok()?;
-    let source = Source::new("", parts.frontmatter?.0, 0);
+    let source = YamlText::new("", parts.frontmatter?.0, 0);
     let tree = source.parse().ok()?;
     let values = |key: &str| {
         let entry = tree.entries()?.iter().find(|entry| &*entry.key == key)?;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use doss_gate::fact::{fence, frontmatter};
 use doss_gate::text;
-use doss_gate::yaml::{Node, Source};
+use doss_gate::yaml::{Node, YamlText};
 
 /// A word that starts with one of these may say that a note is not for others.
 const STEMS: [&str; 30] = [
@@ -103,7 +103,7 @@ pub fn of(note: &[u8], is_settled: impl Fn(&str) -> bool) -> BTreeSet<String> {
     let yaml =
         parts.frontmatter.map(|(yaml, _)| yaml).filter(|it| it.len() <= frontmatter::MAX_BYTES);
     let mut properties = Vec::new();
-    if let Ok(tree) = Source::new("", yaml.unwrap_or_default(), 0).parse() {
+    if let Ok(tree) = YamlText::new("", yaml.unwrap_or_default(), 0).parse() {
         flatten("", &tree, &mut properties);
     }
     let is_unknown_switch = |key: &str, value: &str| {

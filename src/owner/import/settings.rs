@@ -8,7 +8,7 @@ use doss_engine::vault::FACTS;
 use doss_engine::vault::folder::Folder;
 use doss_engine::vault::survey::Reading;
 use doss_gate::catalog::Catalog;
-use doss_gate::fact::frontmatter::{self, Unlisted};
+use doss_gate::fact::frontmatter::{self, UnlistedKeys};
 use doss_gate::fact::{self, Fact};
 use doss_gate::names;
 use doss_gate::policy::reading::{OTHER_KEYS, ReadOptions, SECTION};
@@ -20,10 +20,10 @@ pub fn refused(
     root: &Folder,
     existing: &Catalog<Reading>,
     current: &ReadOptions,
-    needed: &[&Unlisted],
+    needed: &[&UnlistedKeys],
 ) -> BTreeMap<String, String> {
     let mut refused = BTreeMap::new();
-    for Unlisted { key, meant, seems_to_hide } in needed {
+    for UnlistedKeys { key, meant, seems_to_hide } in needed {
         let why = match meant {
             Some(meant) => format!("it looks like a misspelling of `{meant}`"),
             None if *seems_to_hide => "it seems meant to hide a note, and would not".into(),
@@ -65,7 +65,7 @@ pub fn add<'k>(
 }
 
 /// The number of times that each key occurs.
-pub fn count<'k>(keys: impl Iterator<Item = &'k Unlisted>) -> BTreeMap<String, usize> {
+pub fn count<'k>(keys: impl Iterator<Item = &'k UnlistedKeys>) -> BTreeMap<String, usize> {
     let mut uses = BTreeMap::new();
     keys.for_each(|it| *uses.entry(it.key.clone()).or_default() += 1);
     uses

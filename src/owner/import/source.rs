@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use doss_engine::vault::folder::{Folder, Kind};
 use doss_engine::vault::walk::{self, Classified};
 use doss_gate::diagnostic::Diagnostic;
-use doss_gate::fact::frontmatter::{self, Unlisted};
+use doss_gate::fact::frontmatter::{self, UnlistedKeys};
 use doss_gate::fact::{self, Fact, Summary};
 use doss_gate::names::{self, Refusal};
 use doss_gate::policy::reading::ReadOptions;
@@ -25,7 +25,7 @@ pub struct Note {
     /// As it would read once its keys were listed.
     pub summary: Result<Summary, Box<Diagnostic>>,
     /// Those that it needs listed, and that the policy does not list yet.
-    pub keys: Vec<Unlisted>,
+    pub keys: Vec<UnlistedKeys>,
     pub doubts: BTreeSet<String>,
     pub has_comments: bool,
     pub has_placeholders: bool,

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
 use doss_engine::vault::folder::{Contents, Failure, Kind};
-use doss_engine::vault::holds::recorded::Recorded;
+use doss_engine::vault::holds::recorded::HoldRecords;
 use doss_engine::vault::holds::{Evidence, Finder};
 use doss_engine::vault::save::Read;
 use doss_engine::vault::status::{self, Files};
@@ -59,7 +59,8 @@ impl Commit<'_> {
         let seal = status::status(&mut self).err().unwrap_or_default();
         let policy = rules::parse_policy(&self.contents(policy::PATH));
         let options = policy.as_ref().map(|policy| policy.reading.clone()).unwrap_or_default();
-        let evidence = Evidence::of_records(Recorded::in_tree(self.repository, Some(&self.tree))?);
+        let evidence =
+            Evidence::of_records(HoldRecords::in_tree(self.repository, Some(&self.tree))?);
         let finder =
             policy.as_ref().map(|it| Finder::new(evidence, it, |_| false, Catalog::default));
         let (finder, mut readings) = (finder.unwrap_or_default(), Vec::new());
@@ -70,11 +71,10 @@ impl Commit<'_> {
         let by_name = by_name.unwrap_or_default();
         let read = |path: &str, bytes: &[u8]| {
             let reading = Reading::of(&format!("{FACTS}/{path}"), bytes, &options);
-            let mut reading = by_name.attach(path, bytes, reading);
             // The other causes may lie in changes that came after the commit.
-            let mut unrecorded = std::mem::take(&mut reading.holds).0;
+            let mut unrecorded = by_name.holds_on(path, bytes).0;
             unrecorded.retain(|hold| matches!(hold.cause, Cause::Name | Cause::Typo));
-            let mut reading = finder.attach(path, bytes, reading);
+            let mut reading = reading.with_holds(&finder, path, bytes);
             reading.holds.0.extend(unrecorded);
             reading
         };
@@ -162,7 +162,7 @@ impl Commit<'_> {
         }
     }
 
-    fn contents(&self, path: &str) -> rules::Read {
+    fn contents(&self, path: &str) -> rules::Loaded {
         let blob = match self.entry(path)? {
             (Kind::File, id) => self.repository.find_blob(id).map_err(io::Error::other)?,
             (Kind::Folder, _) => return Err(io::Error::from(io::ErrorKind::IsADirectory).into()),
@@ -223,7 +223,7 @@ impl Files for Commit<'_> {
         self.device.clone()
     }
 
-    fn parse_access(&mut self, _: &rules::Read, _: &Policy) -> Result<Access, Vec<Diagnostic>> {
+    fn parse_access(&mut self, _: &rules::Loaded, _: &Policy) -> Result<Access, Vec<Diagnostic>> {
         Ok(Access::default())
     }
 }

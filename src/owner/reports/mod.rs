@@ -24,7 +24,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
-use doss_engine::vault::holds::{self, Held};
+use doss_engine::vault::held_facts::{self, Held};
 use doss_engine::vault::lint::exposure::Exposure;
 use doss_engine::vault::lint::suggest;
 use doss_engine::vault::survey::{Reading, Survey};
@@ -86,7 +86,7 @@ impl VaultState {
 
     /// The facts that wait for the owner's decision.
     pub fn held(&self, now: Timestamp) -> Vec<Held> {
-        holds::list(&self.survey, &self.policy, now)
+        held_facts::list(&self.survey, &self.policy, now)
     }
 
     /// Whether a fact lies at or under `topic`.

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use doss_engine::vault::check::Checked;
-use doss_engine::vault::holds::{self, Held};
+use doss_engine::vault::held_facts::{self, Held};
 use doss_engine::vault::{FACTS, Vault, survey};
 use doss_gate::fact;
 use doss_gate::policy::Policy;
@@ -38,7 +38,7 @@ pub fn items(Checked { surveys: [facts, ..], policy, .. }: &Checked) -> Vec<Item
     };
     policy
         .iter()
-        .flat_map(|policy| holds::list(facts, policy, Timestamp::now()))
+        .flat_map(|policy| held_facts::list(facts, policy, Timestamp::now()))
         .map(item)
         .collect()
 }

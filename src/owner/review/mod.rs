@@ -23,7 +23,7 @@ use anyhow::{Context, Result, bail};
 use doss_engine::vault::check::{self, Checked};
 use doss_engine::vault::decisions::{self, Choice};
 use doss_engine::vault::requests::{self, Request};
-use doss_engine::vault::{Vault, holds};
+use doss_engine::vault::{Vault, held_facts};
 use doss_gate::policy::Level;
 use serde::Serialize;
 use upkeep::Chore;
@@ -221,8 +221,8 @@ impl Review {
             }
         }
         match decision {
-            Decision::Approve => holds::approve(&root, &held)?,
-            Decision::Reject => holds::reject(&root, &held)?,
+            Decision::Approve => held_facts::approve(&root, &held)?,
+            Decision::Reject => held_facts::reject(&root, &held)?,
         }
         visible::mark_approved(&self.vault, &saved)?;
         if !seen.is_empty() {

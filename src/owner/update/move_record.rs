@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use doss_engine::vault::decisions::{self, Choice, Decision};
-use doss_engine::vault::holds::{self, recorded};
+use doss_engine::vault::held_facts;
+use doss_engine::vault::holds::recorded;
 use doss_engine::vault::lint::exposure::Exposure;
 use doss_engine::vault::records::{self, Move};
 use doss_engine::vault::survey::{Reading, Survey};
@@ -50,7 +51,7 @@ impl MoveRecord<'_> {
         }
         let (policy, now) = (&self.update.file.policy, Timestamp::now());
         let mut all =
-            Vec::from_iter(holds::unrecorded(self.survey, policy, now).into_iter().cloned());
+            Vec::from_iter(held_facts::unrecorded(self.survey, policy, now).into_iter().cloned());
         let exposure = Exposure::new(policy, now);
         for (path, reading) in at(self.survey, self.from) {
             let topic = self.new_topic(path);

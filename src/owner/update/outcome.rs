@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use anyhow::Result;
 use doss_engine::vault::Vault;
-use doss_engine::vault::holds::Held;
+use doss_engine::vault::held_facts::Held;
 use doss_gate::decision::Gate;
 use doss_gate::diagnostic::{Code, Diagnostic};
 use doss_gate::policy::{self, Policy};

@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use anyhow::{Context, Result, ensure};
 use doss_engine::vault::devices::{self, Device};
 use doss_engine::vault::holds::history;
-use doss_engine::vault::holds::recorded::Recorded;
+use doss_engine::vault::holds::recorded::HoldRecords;
 use doss_engine::vault::ledger::texts;
 use doss_engine::vault::requests;
 use doss_gate::policy::{self, Level, Policy};
@@ -143,7 +143,7 @@ fn only_narrows(repo: &Repo, on: &Commit, old: Version, new: Version) -> Result<
         let denies = group.rules.iter().all(|(_, rule)| rule.terms.level() == Level::No);
         before.group(&group.name).is_some() || (is_own && denies)
     };
-    let holds = Recorded::in_tree(&repo.git, Some(&on.tree()?))?;
+    let holds = HoldRecords::in_tree(&repo.git, Some(&on.tree()?))?;
     let may_release = |policy: &Policy| {
         policy.rules().any(|(group, topic, rule)| {
             let earlier = before.group(&group.name).and_then(|group| group.rules.get(topic));

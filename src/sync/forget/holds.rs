@@ -9,7 +9,8 @@ use std::collections::BTreeSet;
 use anyhow::{Result, anyhow};
 use doss_engine::vault::check::{self, Checked};
 use doss_engine::vault::decisions::{Choice, Decisions};
-use doss_engine::vault::holds::{self, recorded, steps};
+use doss_engine::vault::held_facts;
+use doss_engine::vault::holds::{recorded, steps};
 use doss_engine::vault::{FACTS, records, rules};
 use doss_gate::text::sha256_hex;
 use doss_gate::topic::Topic;
@@ -31,7 +32,7 @@ pub fn record_others(repo: &Repo, lineage: &Lineage) -> Result<()> {
     let own = names_on_disk(lineage);
     let goes = |topic: &Topic| own.iter().any(|it| it.is_within(&name(topic.as_str())));
     surveys[0].evidence.record_emptied_rules(&repo.root, goes)?;
-    let mut unrecorded = holds::unrecorded(&surveys[0], &policy, Timestamp::now());
+    let mut unrecorded = held_facts::unrecorded(&surveys[0], &policy, Timestamp::now());
     unrecorded.retain(|hold| !own.contains(&name(&hold.topic)));
     records::add(&repo.root, recorded::KIND, &unrecorded)
 }

@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 use doss_engine::vault::check::Checked;
-use doss_engine::vault::holds::{self, recorded};
+use doss_engine::vault::held_facts;
+use doss_engine::vault::holds::recorded;
 use doss_engine::vault::{FACTS, records};
 use doss_gate::holds::Cause;
 use doss_gate::topic::Topic;
@@ -34,7 +35,7 @@ fn add_records(repo: &Repo, checked: &Checked, selection: &mut Selection) -> Res
     let Some(policy) = checked.policy.as_ref().filter(|_| facts.evidence.is_read()) else {
         return Ok(false);
     };
-    let mut new = holds::unrecorded(facts, policy, Timestamp::now());
+    let mut new = held_facts::unrecorded(facts, policy, Timestamp::now());
     // Not even the name of a fact that git ignores leaves this device.
     new.retain(|hold| {
         let topic = Topic::of_folder(&hold.topic);

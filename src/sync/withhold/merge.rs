@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use doss_engine::compare::Comparison;
-use doss_engine::vault::holds::recorded::Recorded;
+use doss_engine::vault::holds::recorded::HoldRecords;
 use doss_engine::vault::{decisions, records};
 use doss_gate::holds::audience::Audience;
 use doss_gate::holds::{self, Cause, Hold};
@@ -220,11 +220,11 @@ impl<'a> Judge<'a> {
     fn released(&self, side: usize, merged: &mut Merged) -> Result<()> {
         let (at, other_at) = (OURS + side, OURS + 1 - side);
         let [base, tree, other] = [BASE, at, other_at].map(|it| self.trees[it]);
-        let own = Recorded::in_tree(&self.repo.git, tree)?;
+        let own = HoldRecords::in_tree(&self.repo.git, tree)?;
         if own.is_empty() {
             return Ok(());
         }
-        let theirs = Recorded::in_tree(&self.repo.git, other)?;
+        let theirs = HoldRecords::in_tree(&self.repo.git, other)?;
         let changed = self.repo.changes(base, tree)?.into_keys();
         for path in BTreeSet::from_iter(changed.chain(self.moved[at].keys().cloned())) {
             let version = repo::fact_path(&path).and(repo::version_in(tree, &path));

@@ -13,7 +13,7 @@ use super::Args;
 use crate::cli::args::when;
 use crate::cli::serving::owner_log;
 use crate::daemon;
-use crate::daemon::keeper::Options;
+use crate::daemon::Options;
 use crate::daemon::mount_point::MountFolder;
 use crate::daemon::service::{self, Service};
 

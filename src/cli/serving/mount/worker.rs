@@ -5,14 +5,14 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
-use doss_engine::live::{Audience, Engine, Mode, Preview, Report};
+use doss_engine::live::{Engine, Mode, Preview, Report, Viewers};
 use doss_engine::vault::Vault;
 use doss_engine::view::rfc3339;
 
 use super::Args;
 use crate::cli::serving::owner_log;
+use crate::daemon::Options;
 use crate::daemon::Start;
-use crate::daemon::keeper::Options;
 use crate::daemon::worker::Worker;
 use crate::sync::follow::{self, FIRST_SYNC};
 use crate::terminal;
@@ -75,8 +75,8 @@ fn run_as<M: Mode>(
 
 pub fn headline(options: &Options, report: &Report, path: &Path) -> String {
     let to = match &options.audience {
-        Audience::One(room) => room.to_string(),
-        Audience::Everyone => format!("{} person(s)", report.requesters),
+        Viewers::One(room) => room.to_string(),
+        Viewers::Everyone => format!("{} person(s)", report.requesters),
     };
     let until =
         options.expires.map_or(String::new(), |expiry| format!(" until {}", rfc3339(expiry)));

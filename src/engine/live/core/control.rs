@@ -24,7 +24,7 @@ const WORK_TREE: &str = ".git";
 /// What git's `index.lock` means. `git status` takes it too, so it shows a checkout only together
 /// with a change.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-enum Index {
+enum IndexLock {
     /// It may have been taken while some folder was not watched. The files' times must tell.
     #[default]
     Unknown,
@@ -35,7 +35,7 @@ enum Index {
 
 /// Whether every folder of facts has been watched since the events in hand were raised.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Coverage {
+pub enum Watching {
     Complete,
     Partial,
 }
@@ -53,7 +53,7 @@ pub struct Control {
     status: Option<Status>,
     /// In the order of [`RULE_FILES`].
     rule_files: [RuleFile; 2],
-    index: Index,
+    index: IndexLock,
     abort: Abort,
 }
 
@@ -89,7 +89,7 @@ impl Control {
         } else if path == sync_markers::APPLYING {
             context.saves.end(Area::Control, WORK_TREE);
         } else if path == ".git" {
-            self.index = Index::Unknown;
+            self.index = IndexLock::Unknown;
         } else if !(CONTROL_FOLDERS.contains(&&*path)
             || [sync_markers::BLOCKED, devices::ID_FILE].contains(&&*path)
             || may_be_a_copy(name))
@@ -105,23 +105,25 @@ impl Control {
         &mut self,
         name: &str,
         change: Change,
-        coverage: Coverage,
+        watching: Watching,
         context: &mut Context<impl Source>,
     ) -> bool {
-        let ends_checkout = self.index == Index::CheckingOut && change.is_removal();
+        let ends_checkout = self.index == IndexLock::CheckingOut && change.is_removal();
         self.abort.note(name, change, ends_checkout, context.now.monotonic);
         if name == git::INDEX_LOCK && change != Change::Closed {
             let before = self.index;
-            self.index = match (change, coverage) {
-                (Change::Created | Change::MovedIn, Coverage::Complete) => Index::Locked,
-                (Change::Created | Change::MovedIn, Coverage::Partial) => Index::Unknown,
-                _ => Index::Free,
+            self.index = match (change, watching) {
+                (Change::Created | Change::MovedIn, Watching::Complete) => IndexLock::Locked,
+                (Change::Created | Change::MovedIn, Watching::Partial) => IndexLock::Unknown,
+                _ => IndexLock::Free,
             };
-            if matches!(before, Index::Free | Index::Locked) && self.index != Index::Unknown {
+            if matches!(before, IndexLock::Free | IndexLock::Locked)
+                && self.index != IndexLock::Unknown
+            {
                 return false;
             }
             // One checkout straight after another is a new wait, unless both are part of a rebase.
-            if before == Index::CheckingOut && context.source.operation().is_none() {
+            if before == IndexLock::CheckingOut && context.source.operation().is_none() {
                 context.saves.end(Area::Control, WORK_TREE);
             }
         } else if name != "config" && !git::is_marker(name) {
@@ -134,18 +136,18 @@ impl Control {
     /// Notes that the policy or a fact changed. True if that may be part of a checkout.
     pub fn note_served_change(&mut self) -> bool {
         match self.index {
-            Index::Free => return false,
-            Index::Locked | Index::CheckingOut => self.index = Index::CheckingOut,
-            Index::Unknown => {}
+            IndexLock::Free => return false,
+            IndexLock::Locked | IndexLock::CheckingOut => self.index = IndexLock::CheckingOut,
+            IndexLock::Unknown => {}
         }
         self.status = None;
         true
     }
 
     /// Notes that a folder is not watched for a while, so that a checkout could pass unseen.
-    pub fn note_partial_coverage(&mut self) {
-        if self.index == Index::Locked {
-            (self.index, self.status) = (Index::Unknown, None);
+    pub fn note_unwatched_folder(&mut self) {
+        if self.index == IndexLock::Locked {
+            (self.index, self.status) = (IndexLock::Unknown, None);
         }
     }
 
@@ -179,16 +181,16 @@ impl Control {
         }
         context.reads = Reads::Anything;
         match context.source.watch_control() {
-            Ok(true) => self.index = Index::Unknown,
+            Ok(true) => self.index = IndexLock::Unknown,
             Ok(false) => {}
             Err(problem) => return Ok(Err(problem.into())),
         }
-        if self.index == Index::Unknown {
+        if self.index == IndexLock::Unknown {
             self.index = match context.source.is_index_locked() {
-                false => Index::Free,
+                false => IndexLock::Free,
                 true if !is_listed => return Err(Pending::Work),
-                true if context.source.is_checking_out() => Index::CheckingOut,
-                true => Index::Locked,
+                true if context.source.is_checking_out() => IndexLock::CheckingOut,
+                true => IndexLock::Locked,
             };
         }
         if context.saves.vanished_beneath(Area::Control, "").next().is_some() {
@@ -271,10 +273,10 @@ impl<S: Source> Files for Watched<'_, S> {
 
     fn is_checking_out(&mut self) -> bool {
         match self.control.index {
-            Index::CheckingOut => self.wait_for_work_tree(),
+            IndexLock::CheckingOut => self.wait_for_work_tree(),
             _ => self.context.saves.end(Area::Control, WORK_TREE),
         }
-        self.control.index == Index::CheckingOut
+        self.control.index == IndexLock::CheckingOut
     }
 
     fn other_causes(&mut self) -> Vec<Diagnostic> {
@@ -285,7 +287,7 @@ impl<S: Source> Files for Watched<'_, S> {
         self.context.source.device_id()
     }
 
-    fn parse_policy(&mut self, read: &rules::Read) -> ParsedPolicy {
+    fn parse_policy(&mut self, read: &rules::Loaded) -> ParsedPolicy {
         self.policies.parse(read, &mut self.context.source).unwrap_or_else(|pending| {
             self.pending = Some(pending);
             Err(Vec::new())
@@ -294,7 +296,7 @@ impl<S: Source> Files for Watched<'_, S> {
 
     fn parse_access(
         &mut self,
-        read: &rules::Read,
+        read: &rules::Loaded,
         policy: &Policy,
     ) -> Result<Access, Vec<Diagnostic>> {
         self.context.source.parse_access(read, policy)

@@ -3,24 +3,25 @@
 //! An event only forgets a summary. The file is read when a question needs it, and only if the gate
 //! grants it.
 
-use std::cell::Cell;
 use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
 use doss_gate::catalog::Catalog;
 use doss_gate::decision::{self, Disclosed, Gate, Offer, Verdict};
 use doss_gate::diagnostic::{Code, Diagnostic};
 use doss_gate::fact::{Fact, Summary};
 use doss_gate::holds::{Cause, Holds};
-use doss_gate::names::{self, Refusal};
+use doss_gate::names;
 use doss_gate::policy::reading::ReadOptions;
 use doss_gate::policy::{Level, Policy};
 use doss_gate::topic::Topic;
 use jiff::Timestamp;
 
 use super::changes::ChangeLog;
-use super::names::Unlisted;
 use super::saves::{Area, Close};
-use super::tracing::Tracing;
+use super::slot::{Slot, SlotCell};
+use super::tracing::{Clearance, Retrace, Tracing};
+use super::unlisted::UnlistedFolders;
 use super::{Context, Pending, Reads, Source};
 use crate::vault::FACTS;
 use crate::vault::folder::{Contents, Stamp};
@@ -34,52 +35,6 @@ const BATCH: usize = 2048;
 /// What tracing a changed fact through history costs, counted in reads.
 const TRACE_COST: usize = 32;
 
-#[derive(Clone)]
-pub enum Slot {
-    /// For its name or kind.
-    Refused(Refusal),
-    Unread(Close),
-    /// A job is reading it. An event makes it unread again, and the job's result is then dropped.
-    Loading(Close),
-    /// With [`Traced::version`].
-    Read(Stamp, Result<Summary, Code>, u32, Age),
-}
-
-impl Slot {
-    pub fn new(refusal: Option<Refusal>, close: Close) -> Self {
-        match refusal {
-            None | Some(Refusal::Attachment) => Self::Unread(close),
-            Some(refusal) => Self::Refused(refusal),
-        }
-    }
-}
-
-/// A slot that can be filled while the gate is looking at the catalog. A `RefCell` would cost each
-/// fact a word more.
-pub struct SlotCell(Cell<Slot>);
-
-impl SlotCell {
-    pub fn new(slot: Slot) -> Self {
-        Self(Cell::new(slot))
-    }
-
-    pub fn get(&self) -> Slot {
-        let slot = self.replace(Slot::Unread(Close::Unseen));
-        self.set(slot.clone());
-        slot
-    }
-
-    fn set(&self, slot: Slot) {
-        self.0.set(slot);
-    }
-
-    fn replace(&self, slot: Slot) -> Slot {
-        self.0.replace(slot)
-    }
-}
-
-const _: () = assert!(size_of::<SlotCell>() <= 56, "the index holds one for each fact");
-
 #[derive(Default)]
 pub struct Facts {
     pub catalog: Catalog<SlotCell>,
@@ -89,7 +44,7 @@ pub struct Facts {
 /// What reading a file needs and changes, apart from the catalog that the gate is looking at.
 #[derive(Default)]
 pub(super) struct Reader {
-    pub unlisted: Unlisted,
+    pub unlisted: UnlistedFolders,
     /// Those that every summary was made under.
     pub options: ReadOptions,
     pub tracing: Tracing,
@@ -165,8 +120,36 @@ impl Facts {
     pub(super) fn read_under(&mut self, options: &ReadOptions) {
         if self.reader.options != *options {
             (self.reader.options, self.reader.latest) = (options.clone(), None);
-            self.catalog.iter().for_each(|(_, slot)| make_unread(slot, None));
+            self.catalog.iter().for_each(|(_, slot)| slot.make_unread(None));
         }
+    }
+
+    /// Forgets each fact that was traced against evidence which has since changed.
+    pub(super) fn follow_evidence(
+        &mut self,
+        policy: &Arc<Policy>,
+        context: &mut Context<impl Source>,
+    ) -> Result<(), Diagnostic> {
+        let names = (&self.catalog, self.reader.unlisted.is_empty());
+        let Retrace { held, from } = self.reader.tracing.follow(policy, names, context)?;
+        held.iter().for_each(|path| self.forget(path, None, &mut context.log));
+        if let Some(from) = from.filter(|from| self.reader.newest_age >= Some(*from)) {
+            let is_outdated = |slot: Slot| matches!(slot, Slot::Read(.., age) if age >= from);
+            for (path, slot) in self.catalog.iter().filter(|(_, slot)| is_outdated(slot.get())) {
+                slot.make_unread(Some(Close::Seen));
+                context.log.add(path);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn evidence(&self) -> (Evidence, Arc<Policy>) {
+        (self.reader.tracing.evidence.clone(), self.reader.tracing.policy.clone())
+    }
+
+    /// Of a fact that was just judged.
+    pub fn clearance(&self, path: &str) -> Clearance {
+        self.reader.tracing.clearance(path, self.catalog.get(path))
     }
 
     /// Judges by the last finished save. While a new one is being written, that is the old one.
@@ -223,7 +206,7 @@ impl Facts {
 
     /// Has the file at `path` read again when it is next needed. `close` is news of its writer.
     pub(super) fn forget(&mut self, path: &str, close: Option<Close>, log: &mut ChangeLog) {
-        self.catalog.get(path).inspect(|slot| make_unread(slot, close));
+        self.catalog.get(path).inspect(|slot| slot.make_unread(close));
         log.add(path);
     }
 
@@ -289,7 +272,10 @@ impl Facts {
         self.reader.tracing.outdated_in_job = None;
         let backlog = std::iter::from_fn(|| self.reader.backlog.pop_first()).take(BATCH);
         let begin = |slot: &SlotCell| match slot.get() {
-            Slot::Unread(close) => matches!(slot.replace(Slot::Loading(close)), Slot::Unread(_)),
+            Slot::Unread(close) => {
+                slot.set(Slot::Loading(close));
+                true
+            }
             _ => false,
         };
         backlog.filter(|path| self.catalog.get(path).is_some_and(begin)).collect()
@@ -310,14 +296,6 @@ impl Facts {
             Some(found) => _ = self.reader.store((path, slot), found, context),
             None => slot.set(Slot::Unread(close)),
         }
-    }
-}
-
-pub(super) fn make_unread(slot: &SlotCell, news: Option<Close>) {
-    match slot.get() {
-        Slot::Refused(_) => {}
-        Slot::Unread(close) | Slot::Loading(close) => slot.set(Slot::Unread(news.unwrap_or(close))),
-        Slot::Read(..) => slot.set(Slot::Unread(news.unwrap_or(Close::Unseen))),
     }
 }
 

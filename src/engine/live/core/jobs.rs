@@ -41,7 +41,7 @@ pub struct PolicyCache {
 impl PolicyCache {
     pub fn parse(
         &mut self,
-        read: &rules::Read,
+        read: &rules::Loaded,
         files: &mut impl Files,
     ) -> Result<ParsedPolicy, Pending> {
         let Ok(contents) = read else { return Ok(files.parse_policy(read)) };

@@ -18,17 +18,19 @@ mod names;
 mod saves;
 #[cfg(test)]
 mod simulation;
+mod slot;
 mod snapshot;
 mod source;
 mod texts;
 mod tracing;
+mod unlisted;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use changes::ChangeLog;
 pub use changes::{Changes, Paths};
-use control::{Control, Coverage};
+use control::{Control, Watching};
 use doss_gate::catalog;
 use doss_gate::diagnostic::{Code, Diagnostic};
 use doss_gate::policy::{self, access};
@@ -135,7 +137,7 @@ enum Phase {
 struct Open {
     control: Control,
     facts: Facts,
-    coverage: Coverage,
+    watching: Watching,
     /// After watches ran out, nothing is served until every folder has one again.
     is_recovering: bool,
 }
@@ -355,7 +357,7 @@ impl<S: Source> Core<S> {
             return self.fail(cause, pause);
         }
         let (control, facts) = (Control::default(), Facts::unlisted());
-        let open = Open { control, facts, coverage: Coverage::Partial, is_recovering };
+        let open = Open { control, facts, watching: Watching::Partial, is_recovering };
         self.state = Phase::Open(open.into());
         self.context.saves = Saves::default();
         self.git_settings += 1;
@@ -368,8 +370,8 @@ impl<S: Source> Core<S> {
             return;
         }
         self.steps += 1;
-        open.coverage = Coverage::Partial;
-        open.control.note_partial_coverage();
+        open.watching = Watching::Partial;
+        open.control.note_unwatched_folder();
         open.facts.reader.tracing.note_listing();
         match open.facts.list_some(S::NAMES_PER_QUESTION, &mut self.context) {
             Ok(()) => open.is_recovering &= !open.facts.reader.unlisted.is_empty(),
@@ -413,7 +415,7 @@ impl<S: Source> Core<S> {
             open.facts.reader.unconfirmed.clear();
             open.facts.reader.tracing.end_drain();
             if open.facts.reader.unlisted.is_empty() {
-                open.coverage = Coverage::Complete;
+                open.watching = Watching::Complete;
             }
         }
         self.context.reads = Reads::Nothing;
@@ -445,7 +447,7 @@ impl<S: Source> Core<S> {
             WatchTarget::Git => {
                 self.git_settings += u64::from(matches!(&*text, "config" | "HEAD"));
                 open.facts.reader.tracing.note_git_change();
-                open.control.apply_in_git(&text, change, open.coverage, context)
+                open.control.apply_in_git(&text, change, open.watching, context)
             }
             WatchTarget::Facts(_) if doss_gate::names::is_ignored(&text) => false,
             WatchTarget::Facts(folder) => {
@@ -455,7 +457,7 @@ impl<S: Source> Core<S> {
                     | tracing.note_save((&path, moved_to), change, is_folder);
                 open.facts.apply((&folder, &name), (change, is_folder), context);
                 if !open.facts.reader.unlisted.is_empty() {
-                    open.coverage = Coverage::Partial;
+                    open.watching = Watching::Partial;
                 }
                 // A name of the same topic withholds a fact, just as a rule does.
                 let may_clash =

@@ -10,8 +10,9 @@ use doss_gate::policy::Level;
 use doss_gate::requester::Requester;
 use doss_gate::topic::Topic;
 
-use super::facts::{Facts, Slot, is_granted};
+use super::facts::{Facts, is_granted};
 use super::saves::Area;
+use super::slot::Slot;
 use super::texts::Texts;
 use super::{Context, Paths, Pending, Source, WaitFor};
 use crate::vault::FACTS;
@@ -48,6 +49,12 @@ impl<'s, S: Source> Snapshot<'s, S> {
 
     pub fn source(&self) -> &S {
         &self.context.source
+    }
+
+    /// Leaves nearly all reading to jobs, for a question that should not keep others waiting. A job
+    /// leaves a file that is in doubt to the question, so that must still read a few.
+    pub fn read_little(&mut self) {
+        self.context.reads_left = self.context.reads_left.min(4);
     }
 
     pub fn judge(&mut self, gate: &Gate, path: &str) -> Result<Verdict, Pending> {

@@ -15,9 +15,8 @@ use doss_gate::policy::Policy;
 use doss_gate::topic::{self, Topic};
 use jiff::Timestamp;
 
-use super::facts::{self, Facts, Slot, SlotCell};
-use super::names::Unlisted;
-use super::saves::Close;
+use super::slot::{Slot, SlotCell};
+use super::unlisted::UnlistedFolders;
 use super::{Context, Pending, Reads, Source};
 use crate::vault::holds::{Age, Evidence, recorded};
 use crate::vault::records;
@@ -70,6 +69,13 @@ struct Due {
     listed: bool,
     held_facts: bool,
     facts_from: Option<Age>,
+}
+
+/// The facts whose holds may be others by now.
+pub(super) struct Retrace {
+    pub held: Vec<Box<str>>,
+    /// All of this age and newer.
+    pub from: Option<Age>,
 }
 
 impl Default for Tracing {
@@ -178,7 +184,7 @@ impl Tracing {
     pub fn require_rules_matched(
         &self,
         path: &str,
-        unlisted: &mut Unlisted,
+        unlisted: &mut UnlistedFolders,
     ) -> Result<(), Pending> {
         if unlisted.is_empty() {
             return Ok(());
@@ -188,6 +194,52 @@ impl Tracing {
         let topic = Topic::of_file(path);
         let mut near = self.unmatched.iter().filter(|it| names::meant_by(it, &topic).is_some());
         near.try_for_each(|rule| unlisted.require_beneath(rule.as_str()))
+    }
+
+    /// Called before each question. Fails if the records or the history cannot be read.
+    pub(super) fn follow<T>(
+        &mut self,
+        policy: &Arc<Policy>,
+        (facts, is_listed): (&Catalog<T>, bool),
+        context: &mut Context<impl Source>,
+    ) -> Result<Retrace, Diagnostic> {
+        let had_narrowings = !self.evidence.narrowings.topics.is_empty();
+        let mut has_changed = !Arc::ptr_eq(&self.policy, policy);
+        if self.due.history || self.due.records {
+            if let Some(new) = context.source.reread_evidence(&self.evidence, self.due.records)? {
+                (self.evidence, has_changed) = (new, true);
+                context.reads = context.reads.max(Reads::Facts);
+                context.log.add("");
+            }
+            (self.due.history, self.due.records) = (false, false);
+        }
+        if has_changed {
+            self.policy = policy.clone();
+            self.evidence.follow_policy(policy);
+            (self.due.unmatched, self.due.held_facts) = (true, true);
+            let has_narrowings = had_narrowings || !self.evidence.narrowings.topics.is_empty();
+            self.outdate(if has_narrowings { Age::Unjudged } else { Age::Changed });
+        }
+        if self.match_rules(facts, is_listed) && !has_changed {
+            context.log.add("");
+        }
+        let Due { listed, held_facts, facts_from, .. } = std::mem::take(&mut self.due);
+        if listed {
+            self.evidence.outdate_drafts();
+            self.evidence.outdate_work_tree();
+        }
+        let held = self.found.keys().take_while(|_| held_facts).cloned().collect();
+        Ok(Retrace { held, from: facts_from })
+    }
+
+    /// Of a fact that was just judged.
+    pub fn clearance(&self, path: &str, slot: Option<&SlotCell>) -> Clearance {
+        match slot.map(SlotCell::get) {
+            _ if self.found.contains_key(path) => Clearance::None,
+            Some(Slot::Read(.., Age::Judged)) => Clearance::Lasting,
+            Some(Slot::Read(..)) => Clearance::under(&self.policy),
+            _ => Clearance::None,
+        }
     }
 
     /// True if the rules that match nothing are now others.
@@ -207,69 +259,4 @@ impl Tracing {
 
 fn lower(one: Option<Age>, other: Option<Age>) -> Option<Age> {
     one.into_iter().chain(other).min()
-}
-
-impl Facts {
-    pub fn evidence(&self) -> (Evidence, Arc<Policy>) {
-        (self.reader.tracing.evidence.clone(), self.reader.tracing.policy.clone())
-    }
-
-    /// Of a fact that was just judged.
-    pub fn clearance(&self, path: &str) -> Clearance {
-        let tracing = &self.reader.tracing;
-        match self.catalog.get(path).map(|slot| slot.get()) {
-            _ if tracing.found.contains_key(path) => Clearance::None,
-            Some(Slot::Read(.., Age::Judged)) => Clearance::Lasting,
-            Some(Slot::Read(..)) => Clearance::under(&tracing.policy),
-            _ => Clearance::None,
-        }
-    }
-
-    /// Called before each question. Fails if the records or the history cannot be read.
-    pub(super) fn follow_evidence(
-        &mut self,
-        policy: &Arc<Policy>,
-        context: &mut Context<impl Source>,
-    ) -> Result<(), Diagnostic> {
-        let tracing = &mut self.reader.tracing;
-        let had_narrowings = !tracing.evidence.narrowings.topics.is_empty();
-        let mut has_changed = !Arc::ptr_eq(&tracing.policy, policy);
-        if tracing.due.history || tracing.due.records {
-            if let Some(new) =
-                context.source.reread_evidence(&tracing.evidence, tracing.due.records)?
-            {
-                (tracing.evidence, has_changed) = (new, true);
-                context.reads = context.reads.max(Reads::Facts);
-                context.log.add("");
-            }
-            (tracing.due.history, tracing.due.records) = (false, false);
-        }
-        if has_changed {
-            tracing.policy = policy.clone();
-            tracing.evidence.follow_policy(policy);
-            (tracing.due.unmatched, tracing.due.held_facts) = (true, true);
-            let has_narrowings = had_narrowings || !tracing.evidence.narrowings.topics.is_empty();
-            tracing.outdate(if has_narrowings { Age::Unjudged } else { Age::Changed });
-        }
-        if tracing.match_rules(&self.catalog, self.reader.unlisted.is_empty()) && !has_changed {
-            context.log.add("");
-        }
-        let Due { listed, held_facts, facts_from, .. } = std::mem::take(&mut tracing.due);
-        if listed {
-            tracing.evidence.outdate_drafts();
-            tracing.evidence.outdate_work_tree();
-        }
-        let held = tracing.found.keys().take_while(|_| held_facts).cloned();
-        for path in Vec::from_iter(held) {
-            self.forget(&path, None, &mut context.log);
-        }
-        if let Some(from) = facts_from.filter(|from| self.reader.newest_age >= Some(*from)) {
-            let is_outdated = |slot: Slot| matches!(slot, Slot::Read(.., age) if age >= from);
-            for (path, slot) in self.catalog.iter().filter(|(_, slot)| is_outdated(slot.get())) {
-                facts::make_unread(slot, Some(Close::Seen));
-                context.log.add(path);
-            }
-        }
-        Ok(())
-    }
 }

@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 use std::path::Path;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use doss_gate::diagnostic::Diagnostic;
 use doss_gate::holds::audience::Audience;
@@ -19,9 +19,10 @@ use parking_lot::Mutex;
 use super::drafts::Drafts;
 use super::history::History;
 use super::index::Index;
-use super::looks::Memory;
-use super::recorded::{self, Recorded};
-use super::tracer::Loss;
+use super::lazy::Lazy;
+use super::memory::Memory;
+use super::recorded::{self, HoldRecords};
+use super::steps::Loss;
 use crate::vault::FACTS;
 use crate::vault::decisions::{self, Choice, Decision};
 use crate::vault::folder::Folder;
@@ -32,7 +33,7 @@ pub struct Evidence {
     /// The vault's root and `self/`. Without them nothing is found.
     pub(super) folders: Option<[Arc<Folder>; 2]>,
     pub history: Option<Arc<History>>,
-    pub recorded: Arc<Recorded>,
+    pub recorded: Arc<HoldRecords>,
     pub narrowings: Arc<Narrowings>,
     pub(super) past: Arc<Lazy<Past>>,
     pub(super) commits: Arc<Lazy<Vec<Loss>>>,
@@ -62,22 +63,6 @@ pub(super) struct Past {
     pub recent: HashMap<Oid, usize>,
 }
 
-/// Whether the caller can wait for what is not gathered yet.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Pace {
-    Quick,
-    Patient,
-}
-
-/// The error of a [`Pace::Quick`] caller.
-#[derive(Debug)]
-pub(super) struct NotGathered;
-
-pub(super) struct Lazy<T> {
-    value: OnceLock<T>,
-    gathering: Mutex<()>,
-}
-
 impl Evidence {
     /// For a command that looks once.
     pub fn read(vault: &Path, root: &Folder, policy: &Policy) -> Result<Self, Diagnostic> {
@@ -89,7 +74,7 @@ impl Evidence {
     }
 
     /// Holds only what is on record, for the facts of a commit.
-    pub fn of_records(recorded: Recorded) -> Self {
+    pub fn of_records(recorded: HoldRecords) -> Self {
         Self { recorded: recorded.into(), ..Self::default() }
     }
 
@@ -107,7 +92,7 @@ impl Evidence {
         if is_same && !with_records {
             return Ok(None);
         }
-        let recorded = Arc::new(Recorded::read(&folders[0], history.as_deref())?);
+        let recorded = Arc::new(HoldRecords::read(&folders[0], history.as_deref())?);
         if is_same {
             return Ok((recorded != self.recorded).then(|| Self { recorded, ..self.clone() }));
         }
@@ -212,39 +197,4 @@ fn spelling(topic: &Topic) -> Decision {
     let mut id = doss_gate::text::sha256_hex(format!("spelling\n{topic}"));
     id.truncate(32);
     Decision { id, topic: String::new(), choice: Choice::Approved }
-}
-
-impl<T> Default for Lazy<T> {
-    fn default() -> Self {
-        Self { value: OnceLock::new(), gathering: Mutex::default() }
-    }
-}
-
-impl<T> Lazy<T> {
-    pub fn get(&self) -> Option<&T> {
-        self.value.get()
-    }
-
-    /// A failure is not kept, since its cause may pass.
-    pub fn or_gather(
-        &self,
-        pace: Pace,
-        gather: impl FnOnce() -> anyhow::Result<T>,
-    ) -> anyhow::Result<&T> {
-        if let Some(value) = self.get() {
-            return Ok(value);
-        }
-        anyhow::ensure!(pace == Pace::Patient, NotGathered);
-        let _one_at_a_time = self.gathering.lock();
-        match self.get() {
-            Some(value) => Ok(value),
-            None => gather().map(|value| self.value.get_or_init(|| value)),
-        }
-    }
-}
-
-impl std::fmt::Display for NotGathered {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("the evidence is not gathered yet")
-    }
 }

@@ -1,20 +1,19 @@
 //! Takes the looks whose findings [`Seen`] remembers: over many facts at once, or after each save.
 //! Paths are relative to `self/`.
 
-use std::collections::{HashSet, VecDeque};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
 
 use anyhow::Result;
 use doss_gate::policy::Policy;
 use doss_gate::topic::Topic;
 use doss_gate::{catalog, fact, names};
 use git2::Oid;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::MutexGuard;
 
-use super::evidence::{Evidence, NotGathered, Pace};
-use super::seen::{self, Found, Seen};
+use super::evidence::Evidence;
+use super::lazy::{NotGathered, Pace};
+use super::memory::UnseenSave;
+use super::seen::{self, ReadVersion, Seen};
 use crate::vault::folder::Kind;
 use crate::vault::local;
 
@@ -22,34 +21,14 @@ use crate::vault::local;
 const LOOKED: &str = "looked";
 /// More saves than this at once are a checkout or an import.
 const MOST_WAITING: usize = 1024;
-/// How many saves a caller who cannot wait looks at, and how long it waits for another to finish.
+/// How many saves a caller who cannot wait looks at.
 const QUICK_SAVES: usize = 4;
-const QUICK_WAIT: Duration = Duration::from_millis(5);
-
-#[derive(Default)]
-pub(super) struct Memory {
-    seen: Mutex<Seen>,
-    /// Someone has held `seen` for too long to be waited for again.
-    is_busy: AtomicBool,
-    saves: Mutex<VecDeque<Save>>,
-    /// The hash of each topic that may have a version in `seen`, so that no other waits for its lock.
-    topics: Mutex<HashSet<u64>>,
-    precedes_history: AtomicBool,
-}
-
-/// A file or folder that has not been looked at since it changed.
-struct Save {
-    number: u64,
-    path: String,
-    /// Where it is by now.
-    at: String,
-}
 
 /// What one look finds. One that finds more than can be remembered is dropped whole, since half of
 /// it would make a false order.
 #[derive(Default)]
 pub struct Look {
-    found: Vec<Found>,
+    found: Vec<ReadVersion>,
     bytes: usize,
 }
 
@@ -67,39 +46,8 @@ impl Look {
         self.bytes += bytes.len() + seen::OVERHEAD;
         match self.is_full() {
             true => self.found = Vec::new(),
-            false => self.found.push(Found { path: path.into(), blob, bytes: bytes.into() }),
+            false => self.found.push(ReadVersion { path: path.into(), blob, bytes: bytes.into() }),
         }
-    }
-}
-
-impl Memory {
-    fn lock(&self, pace: Pace) -> Result<MutexGuard<'_, Seen>> {
-        let seen = match pace {
-            Pace::Quick if self.is_busy.load(Ordering::Relaxed) => self.seen.try_lock(),
-            Pace::Quick => self.seen.try_lock_for(QUICK_WAIT),
-            Pace::Patient => Some(self.seen.lock()),
-        };
-        self.is_busy.store(seen.is_none(), Ordering::Relaxed);
-        seen.ok_or_else(|| anyhow::anyhow!(NotGathered))
-    }
-
-    fn publish(&self, seen: &mut Seen) {
-        let mut topics = self.topics.lock();
-        if topics.len() > 2 * seen::MOST_BYTES / seen::OVERHEAD {
-            *topics = seen.unjudged().map(|it| super::hash(Topic::of_file(&it.path))).collect();
-        }
-        topics.extend(seen.news.drain(..).map(super::hash));
-        self.precedes_history.store(seen.precedes_history(), Ordering::SeqCst);
-    }
-
-    pub fn may_know(&self, path: &str) -> bool {
-        let topics = self.topics.lock();
-        !topics.is_empty() && topics.contains(&super::hash(Topic::of_file(path)))
-    }
-
-    /// As [`Seen::precedes_history`].
-    pub fn precedes_history(&self) -> bool {
-        self.precedes_history.load(Ordering::SeqCst)
     }
 }
 
@@ -120,7 +68,7 @@ impl Evidence {
         // It will be read as its last save left it.
         saves.retain(|save| save.path != path || save.at != at);
         self.saves += 1;
-        saves.push_back(Save { number: self.saves, path: path.into(), at: at.into() });
+        saves.push_back(UnseenSave { number: self.saves, path: path.into(), at: at.into() });
     }
 
     /// What has been seen, once the saves that this evidence knows of have been looked at.
@@ -135,7 +83,7 @@ impl Evidence {
             let is_folder = facts.kind(&next.at).is_ok_and(|kind| kind == Kind::Folder);
             let is_quick = !is_folder && saves.len() <= QUICK_SAVES;
             anyhow::ensure!(is_quick || pace == Pace::Patient, NotGathered);
-            let Some(Save { path, at, .. }) = saves.pop_front() else { break };
+            let Some(UnseenSave { path, at, .. }) = saves.pop_front() else { break };
             drop(saves);
             self.memory.topics.lock().insert(super::hash(Topic::of_file(&path)));
             let look = self.look((&path, &at), is_folder, &|| false)?;

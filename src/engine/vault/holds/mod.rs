@@ -8,7 +8,9 @@ mod drafts;
 mod evidence;
 pub mod history;
 mod index;
+mod lazy;
 mod looks;
+mod memory;
 mod origins;
 pub mod recorded;
 mod repository;
@@ -17,45 +19,27 @@ pub mod steps;
 mod tracer;
 
 use std::cell::LazyCell;
-use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
-use std::sync::Arc;
 
 use anyhow::Result;
 use doss_gate::catalog::{self, Catalog};
 use doss_gate::diagnostic::{Code, Diagnostic};
-use doss_gate::holds::{Cause, Hold};
+use doss_gate::holds::Holds;
 use doss_gate::policy::Policy;
-use doss_gate::text;
 use doss_gate::topic::Topic;
-pub use evidence::{Evidence, Pace};
+pub use evidence::Evidence;
 use git2::Oid;
 use jiff::Timestamp;
+pub use lazy::Pace;
 use looks::Look;
 use parking_lot::Mutex;
 use sha1::{Digest, Sha1};
 pub use tracer::{Age, Traced};
 
-use super::decisions::{self, Choice, Decision};
+use super::FACTS;
 use super::folder::{Contents, Failure, Folder};
-use super::survey::{Reading, Survey};
 use super::walk::{self, Classified};
-use super::{FACTS, records};
-use crate::compare::Someone;
-use crate::vault::lint::exposure::Exposure;
-
-/// A fact that waits for the owner.
-pub struct Held {
-    /// Names this very text, held for these reasons from these readers.
-    pub id: String,
-    pub topic: Topic,
-    /// In `self/`.
-    pub path: String,
-    pub readers: Vec<Someone>,
-    pub why: String,
-    holds: Vec<Arc<Hold>>,
-}
 
 /// Finds the holds on facts for a command that looks once. By default it finds none.
 #[derive(Default)]
@@ -80,20 +64,16 @@ impl<'p> Finder<'p> {
         Self { evidence, policy: Some(policy), unmatched, look: Mutex::default() }
     }
 
-    /// `reading` with the holds on the fact at `path` in `self/`, which it was made of.
-    pub fn attach(&self, path: &str, bytes: &[u8], reading: Reading) -> Reading {
-        let Some(policy) = self.policy else { return reading };
+    /// The holds on the fact at `path` in `self/`, which has these bytes.
+    pub fn holds_on(&self, path: &str, bytes: &[u8]) -> Holds {
+        let Some(policy) = self.policy else { return Holds::default() };
         let rules = (policy, Timestamp::now());
         let traced = self.evidence.trace(rules, (path, bytes), Pace::Patient);
         let Traced { mut holds, version, unaccepted, .. } =
             traced.expect("a patient caller gets an answer");
         unaccepted.inspect(|&blob| self.look.lock().add(path, blob, bytes));
         self.evidence.add_standing(&mut holds, rules, &self.unmatched, (path, Some(version)));
-        if holds.is_empty() {
-            return reading;
-        }
-        let waiting = self.evidence.recorded.waiting(&holds);
-        Reading { holds, waiting, ..reading }
+        holds
     }
 
     /// Remembers the uncommitted versions that it was shown.
@@ -111,60 +91,6 @@ pub fn warning(path: &str, who: &str, why: &str) -> Diagnostic {
         format!("held from {who}, since {why}"),
     )
     .hint("approve or reject it with `doss review`")
-}
-
-/// The facts of a survey of `self/` that are held from someone, and that were not rejected.
-pub fn list(facts: &Survey, policy: &Policy, now: Timestamp) -> Vec<Held> {
-    let exposure = Exposure::new(policy, now);
-    let mut held = Vec::new();
-    for (path, reading) in facts.files.iter() {
-        let Some((readers, why)) = exposure.held_from(path, reading) else { continue };
-        let (topic, holds) = (Topic::of_file(path), reading.waiting.0.clone());
-        let mut named = Vec::from_iter(holds.iter().map(|hold| hold.id.clone()));
-        named.extend(readers.iter().map(ToString::to_string));
-        named.sort();
-        named.dedup();
-        let mut id = text::sha256_hex(format!("{} {named:?}", reading.digest));
-        id.truncate(12);
-        let readers = readers.into_iter().cloned().collect();
-        held.push(Held { id, topic, path: path.into(), readers, why, holds });
-    }
-    held
-}
-
-pub fn approve(root: &Folder, held: &[&Held]) -> Result<()> {
-    decide(root, held, Choice::Approved)
-}
-
-/// The holds are recorded too, so that they outlast whatever they were found by.
-pub fn reject(root: &Folder, held: &[&Held]) -> Result<()> {
-    let holds = held.iter().flat_map(|held| &held.holds).filter(|it| it.cause != Cause::Unchecked);
-    records::add(root, recorded::KIND, &Vec::from_iter(holds.map(|hold| &**hold)))?;
-    decide(root, held, Choice::Rejected)
-}
-
-fn decide(root: &Folder, held: &[&Held], choice: Choice) -> Result<()> {
-    let holds = held.iter().flat_map(|held| &held.holds).filter(|it| it.cause != Cause::Unchecked);
-    let decision =
-        |hold: &Arc<Hold>| Decision { id: hold.id.clone(), topic: hold.topic.clone(), choice };
-    decisions::add(root, &Vec::from_iter(holds.map(decision)))
-}
-
-/// The holds in a survey of `self/` that stop someone, now or later, and that only the present
-/// state shows. A misspelt rule needs no record, since its hold should end when it is mended.
-pub fn unrecorded<'s>(facts: &'s Survey, policy: &Policy, now: Timestamp) -> Vec<&'s Hold> {
-    let exposure = Exposure::new(policy, now);
-    let mut unrecorded = Vec::new();
-    for (path, reading) in facts.files.iter().filter(|(_, reading)| !reading.holds.is_empty()) {
-        let recorded = facts.evidence.recorded.on(&Topic::of_file(path)).iter();
-        let mut seen = HashSet::<_>::from_iter(recorded.map(|it| (&it.id, &it.allowed)));
-        unrecorded.extend(reading.holds.0.iter().map(|hold| &**hold).filter(|hold| {
-            !matches!(hold.cause, Cause::Typo | Cause::Unchecked)
-                && seen.insert((&hold.id, &hold.allowed))
-                && exposure.is_ever_stopped_by(hold)
-        }));
-    }
-    unrecorded
 }
 
 /// Only for tables in memory.

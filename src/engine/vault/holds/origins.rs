@@ -10,9 +10,9 @@ use doss_gate::policy::{Level, Policy};
 use doss_gate::topic::Topic;
 use git2::Oid;
 
-use super::evidence::{NotGathered, Pace};
 use super::history::{History, Trust};
 use super::index::Version;
+use super::lazy::{NotGathered, Pace};
 use super::repository::OUTSIDE;
 use super::seen::Sighting;
 use super::tracer::Tracer;

@@ -17,10 +17,10 @@ pub const KIND: &str = "holds";
 const KINDS: [&str; 3] = [KIND, decisions::KIND, Move::KIND];
 
 /// Contents by path.
-type Files = BTreeMap<String, Vec<u8>>;
+type RecordFiles = BTreeMap<String, Vec<u8>>;
 
 #[derive(Default, PartialEq, Eq)]
-pub struct Recorded {
+pub struct HoldRecords {
     /// By topic, without those that were approved.
     holds: BTreeMap<String, Holds>,
     pub decisions: Decisions,
@@ -33,7 +33,7 @@ pub fn bears_on_holds(path: &str) -> bool {
     kind(path).is_some_and(|kind| KINDS.contains(&kind))
 }
 
-impl Recorded {
+impl HoldRecords {
     /// A file of the accepted commit is read from there, so deleting or editing it releases nothing.
     pub fn read(root: &Folder, history: Option<&History>) -> Result<Self, Diagnostic> {
         let mut files = history.map(accepted_files).transpose()?.unwrap_or_default();
@@ -66,7 +66,7 @@ impl Recorded {
         Self::in_files(&files).map_err(|problem| anyhow::anyhow!("{problem}"))
     }
 
-    fn in_files(files: &Files) -> Result<Self, Diagnostic> {
+    fn in_files(files: &RecordFiles) -> Result<Self, Diagnostic> {
         let decisions = Decisions::from_iter(parse(files, decisions::KIND)?);
         let mut recorded = Self { decisions, moves: parse(files, Move::KIND)?, ..Self::default() };
         recorded.moves.sort();
@@ -116,7 +116,7 @@ impl Recorded {
 }
 
 /// The accepted commit's files that bear on holds.
-pub fn accepted_files(history: &History) -> Result<Files, Diagnostic> {
+pub fn accepted_files(history: &History) -> Result<RecordFiles, Diagnostic> {
     let repository = &history.repository;
     let read = || {
         let names = repository.names(repository.entry(history.accepted, records::FOLDER)?)?;
@@ -143,7 +143,7 @@ fn kind(path: &str) -> Option<&str> {
     records::kind_of(path.as_bytes())
 }
 
-fn parse<T: DeserializeOwned>(files: &Files, wanted: &str) -> Result<Vec<T>, Diagnostic> {
+fn parse<T: DeserializeOwned>(files: &RecordFiles, wanted: &str) -> Result<Vec<T>, Diagnostic> {
     let mut found = Vec::new();
     for (path, bytes) in files.iter().filter(|(path, _)| kind(path) == Some(wanted)) {
         found.extend(records::parse(path, bytes)?);

@@ -33,7 +33,7 @@ pub struct Repository {
 }
 
 /// A fact that differs between two trees: its path, its old blob and its new one.
-pub type Change = (String, Option<Oid>, Option<Oid>);
+pub type BlobChange = (String, Option<Oid>, Option<Oid>);
 
 /// The tree of `self/` in one commit. Git reads a whole folder to find one name, so this keeps them.
 #[derive(Default)]
@@ -168,7 +168,11 @@ impl Repository {
     }
 
     /// Calls `each` for the facts and the other notes that `commit` changed from its first parent.
-    pub fn changes(&self, commit: Oid, each: &mut dyn FnMut(Change) -> Result<()>) -> Result<()> {
+    pub fn changes(
+        &self,
+        commit: Oid,
+        each: &mut dyn FnMut(BlobChange) -> Result<()>,
+    ) -> Result<()> {
         let parent = self.parents(commit)?.first().copied();
         let trees = self.areas(parent)?.into_iter().zip(self.areas(Some(commit))?);
         AREAS.iter().zip(trees).try_for_each(|(&area, trees)| {
@@ -181,7 +185,7 @@ impl Repository {
         &self,
         folder: &str,
         [old, new]: [Option<Oid>; 2],
-        each: &mut dyn FnMut(Change) -> Result<()>,
+        each: &mut dyn FnMut(BlobChange) -> Result<()>,
     ) -> Result<()> {
         if old == new
             || OWN_FOLDERS.contains(&folder)

@@ -18,7 +18,7 @@ use git2::Oid;
 use rustix::fs::OFlags;
 use serde::{Deserialize, Serialize};
 
-use super::evidence::Pace;
+use super::lazy::Pace;
 use crate::vault::folder::{Failure, Folder};
 use crate::vault::{local, rules};
 
@@ -66,7 +66,7 @@ struct PolicyLine {
 }
 
 /// A version of a fact, as it was just read.
-pub struct Found {
+pub struct ReadVersion {
     pub path: String,
     pub blob: Oid,
     pub bytes: Vec<u8>,
@@ -194,7 +194,7 @@ impl Seen {
         &mut self,
         root: &Folder,
         (policy, is_before_history): (&Policy, bool),
-        mut found: Vec<Found>,
+        mut found: Vec<ReadVersion>,
         pace: Pace,
     ) {
         found.retain(|it| {
@@ -208,7 +208,7 @@ impl Seen {
         self.refresh(root);
         let Some(mut lines) = self.introduce(root, policy) else { return };
         let look = self.last_look + 1;
-        for Found { path, blob, bytes } in found {
+        for ReadVersion { path, blob, bytes } in found {
             let last = self.of(&Topic::of_file(&path)).last();
             let had = HashMap::<_, _>::from_iter(last.into_iter().flat_map(Sighting::since));
             let fact = Passages::of(&bytes, &policy.reading);

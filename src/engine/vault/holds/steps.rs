@@ -4,7 +4,9 @@
 use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
+use doss_gate::holds::audience::Audience;
 use doss_gate::holds::wording::{Phrases, Wording};
+use doss_gate::topic::Topic;
 use doss_gate::{catalog, fact};
 use git2::Oid;
 
@@ -20,6 +22,15 @@ pub struct Step {
     /// The new facts that carry none of those that went. Empty if none is lost.
     pub unexplained: HashSet<String>,
     /// Whether any fact went at all.
+    pub has_gone: bool,
+}
+
+/// The hidden facts that one step lost, and the new facts that may be them.
+#[derive(Default)]
+pub(super) struct Loss {
+    /// One topic for each pair of audiences, in full and roughly.
+    pub lost: HashMap<[Audience; 2], Topic>,
+    pub unexplained: HashSet<String>,
     pub has_gone: bool,
 }
 

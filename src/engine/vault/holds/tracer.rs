@@ -1,7 +1,7 @@
 //! Finds the holds on one version of a fact. Paths are relative to `self/`.
 
 use std::cell::{Cell, LazyCell};
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -16,10 +16,11 @@ use git2::Oid;
 use jiff::Timestamp;
 
 use super::drafts::Drafts;
-use super::evidence::{Edit, Evidence, NotGathered, Pace, Past};
+use super::evidence::{Edit, Evidence, Past};
 use super::history::{History, Trust};
 use super::index::{Index, Version};
-use super::steps::Step;
+use super::lazy::{NotGathered, Pace};
+use super::steps::{Loss, Step};
 use crate::vault::folder::Folder;
 
 /// Comparing more than this is left to a caller who can wait.
@@ -46,15 +47,6 @@ pub struct Traced {
     pub version: u32,
     /// Its blob, unless the accepted commit has that.
     pub(super) unaccepted: Option<Oid>,
-}
-
-/// The hidden facts that one step lost, and the new facts that may be them.
-#[derive(Default)]
-pub(super) struct Loss {
-    /// One topic for each pair of audiences, in full and roughly.
-    lost: HashMap<[Audience; 2], Topic>,
-    unexplained: HashSet<String>,
-    pub has_gone: bool,
 }
 
 pub(super) struct Tracer<'e> {

@@ -4,9 +4,7 @@
 //! `ledger/<device>.part-0002.log`, and so on. A full file never changes again, so git and the
 //! validator need not look at it again either.
 
-use std::fs::File;
-use std::io::{self, Write};
-use std::os::unix::fs::FileExt;
+use std::io;
 
 use super::{APPEND, FOLDER, LEGACY};
 use crate::vault::folder::{Failure, Folder};
@@ -14,11 +12,6 @@ use crate::vault::folder::{Failure, Folder};
 /// A file of this size takes no more lines. Each sync of a new line compresses and compares the
 /// whole of the last file several times, so this sets what a sync costs.
 pub(super) const FULL: u64 = 1 << 20;
-
-/// Whether `path`, relative to the vault's root, is one of the ledgers or holds their texts.
-pub fn is_ledger_path(path: &[u8]) -> bool {
-    path.starts_with(b"ledger/") || path == LEGACY.as_bytes() || super::texts::is_path(path)
-}
 
 fn path_of(device: &str, part: u32) -> String {
     match part {
@@ -91,23 +84,11 @@ impl<'a> Writer<'a> {
         let file = self.root.open(path_of(self.device, self.part), APPEND)?;
         let len = file.metadata()?.len();
         super::spares::link(self.root, &path_of(self.device, self.part), len);
-        self.len = append_lines(&file, len, &self.unwritten)?;
+        self.len = super::lines::append(&file, len, &self.unwritten)?;
         self.unwritten.clear();
         file.sync_data()?;
         Ok(rustix::fs::fsync(folder)?)
     }
-}
-
-/// Appends all of `lines` to a file of length `len`, or none of them, and returns its new length.
-/// They start on a line of their own.
-pub(super) fn append_lines(mut file: &File, len: u64, lines: &[u8]) -> io::Result<u64> {
-    let mut last = [b'\n'];
-    if len > 0 {
-        file.read_exact_at(&mut last, len - 1)?;
-    }
-    let lines = if last == [b'\n'] { lines } else { &[b"\n", lines].concat() };
-    file.write_all(lines).or_else(|error| file.set_len(len).and(Err(error)))?;
-    Ok(len + lines.len() as u64)
 }
 
 #[cfg(test)]

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use rustix::fs::{FlockOperation, OFlags};
 
-use super::{APPEND, JOURNAL, JOURNALS, MOVING, files, journal_folder, lock_within};
+use super::{APPEND, JOURNAL, JOURNALS, MOVING, journal_folder, lock_within};
 use crate::vault::folder::{Failure, Folder};
 
 /// Others hold the journal's lock for one write.
@@ -75,7 +75,7 @@ impl Open {
             Ok(_) | Err(Failure::Missing) => return Ok(false),
             Err(failure) => return Err(failure.into()),
         };
-        files::append_lines(&self.file, len, lines)?;
+        super::lines::append(&self.file, len, lines)?;
         Ok(true)
     }
 }

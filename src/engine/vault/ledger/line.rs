@@ -22,11 +22,11 @@ pub struct Record<'a> {
     pub level: Level,
     pub note: &'a str,
     /// Absent when a person or an agent reports the disclosure.
-    pub reading: Option<Reading<'a>>,
+    pub reading: Option<Provenance<'a>>,
 }
 
 /// What doss knows of a disclosure that it made itself.
-pub struct Reading<'a> {
+pub struct Provenance<'a> {
     /// Makes the line unique.
     pub id: &'a str,
     pub via: &'a str,

@@ -1,7 +1,7 @@
-//! Reads a file of lines in bounded memory, and finds its place again after an append.
+//! Files of lines: appending to one, reading one in bounded memory, and finding the place again.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
@@ -9,6 +9,18 @@ pub(super) const MAX_LINE: u64 = 1 << 20;
 /// How much of the part that was read is compared, to tell an append from a rewrite. The inode
 /// says nothing: a pull replaces the file to append to it.
 const SEAM: u64 = 512;
+
+/// Appends all of `lines` to a file of length `len`, or none of them, and returns its new length.
+/// They start on a line of their own.
+pub(super) fn append(mut file: &File, len: u64, lines: &[u8]) -> io::Result<u64> {
+    let mut last = [b'\n'];
+    if len > 0 {
+        file.read_exact_at(&mut last, len - 1)?;
+    }
+    let lines = if last == [b'\n'] { lines } else { &[b"\n", lines].concat() };
+    file.write_all(lines).or_else(|error| file.set_len(len).and(Err(error)))?;
+    Ok(len + lines.len() as u64)
+}
 
 pub(super) struct Lines<R> {
     reader: R,

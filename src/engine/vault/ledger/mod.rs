@@ -37,10 +37,9 @@ pub use dropped::{blob_id, dropped};
 pub use entry::Entry;
 pub use erase::without_texts;
 pub use excerpt::Excerpt;
-pub use files::is_ledger_path;
 pub use line::Record;
 pub use outdated::Outdated;
-pub use recorder::{Read, Recorder};
+pub use recorder::{Disclosure, Recorder};
 pub use rows::{Rows, Spool, serialize_rows};
 use rustix::fs::OFlags;
 pub use settle::{append, settle};
@@ -75,6 +74,11 @@ impl Lock {
         };
         lock().context("cannot lock the ledger")
     }
+}
+
+/// Whether `path`, relative to the vault's root, is one of the ledgers or holds their texts.
+pub fn is_ledger_path(path: &[u8]) -> bool {
+    path.starts_with(b"ledger/") || path == LEGACY.as_bytes() || texts::is_path(path)
 }
 
 fn journal_folder(root: &Folder) -> io::Result<Folder> {

@@ -18,7 +18,7 @@ use parking_lot::Mutex;
 
 use super::Excerpt;
 use super::journal::Journal;
-use super::line::{self, Reading, Record};
+use super::line::{self, Provenance, Record};
 use super::locator::Locator;
 use super::texts::KeptText;
 use crate::vault::FACTS;
@@ -29,7 +29,7 @@ use crate::vault::folder::Folder;
 const REMEMBERED: usize = 1 << 20;
 
 /// One text going to everyone who will hear it.
-pub struct Read<'a> {
+pub struct Disclosure<'a> {
     /// They share a line.
     pub to: &'a [Requester],
     pub uid: u32,
@@ -80,7 +80,7 @@ impl Recorder {
         &self,
         root: &Folder,
         now: Timestamp,
-        read: &Read,
+        read: &Disclosure,
         wait_for: Duration,
     ) -> io::Result<bool> {
         let (topic, offer) = (Topic::of_file(read.path), read.disclosed.offer());
@@ -107,7 +107,7 @@ impl Recorder {
         listeners.retain(|to| named.insert(*to) && !today.has(root, now, key_of(to)));
         for (serial, group) in (today.next_serial..).zip(line::groups(&listeners)) {
             let id = &today.locator.id(serial);
-            let reading = Some(Reading {
+            let reading = Some(Provenance {
                 id,
                 via: self.via,
                 uid: read.uid,

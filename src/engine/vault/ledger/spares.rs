@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use rustix::fs::{AtFlags, OFlags};
 
 use super::lines::Lines;
-use super::{APPEND, FOLDER as LEDGER, Lock, files, line};
+use super::{APPEND, FOLDER as LEDGER, Lock, line};
 use crate::vault::folder::Folder;
 
 const FOLDER: &str = "local/journal/spares";
@@ -95,7 +95,7 @@ impl Spare {
             }
         }
         if !lost.is_empty() {
-            files::append_lines(&file, len, &lost)?;
+            super::lines::append(&file, len, &lost)?;
             file.sync_data()?;
         }
         root.remove(&self.link)?;

@@ -22,7 +22,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::lines::Lines;
-use super::{APPEND, JOURNAL, Lock, MOVING, files, spares};
+use super::{APPEND, JOURNAL, Lock, MOVING, spares};
 use crate::vault::devices::Registry;
 use crate::vault::folder::{Failure, Folder};
 use crate::vault::{Vault, devices, git, local};
@@ -234,7 +234,7 @@ impl<'a> Store<'a> {
         };
         let line = kept.to_line();
         if open.lines.insert(self.hasher.hash_one(line.trim_ascii_end().as_bytes())) {
-            open.len = files::append_lines(&open.file, open.len, line.as_bytes())?;
+            open.len = super::lines::append(&open.file, open.len, line.as_bytes())?;
         }
         Ok(())
     }

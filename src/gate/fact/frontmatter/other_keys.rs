@@ -5,10 +5,10 @@ use crate::diagnostic::{Code, Diagnostic};
 use crate::fact::fence;
 use crate::fact::hiding::{self, Mark};
 use crate::text;
-use crate::yaml::{Entry, Node, Source};
+use crate::yaml::{Entry, Node, YamlText};
 
 /// A key that a note needs listed under `reading:`.
-pub struct Unlisted {
+pub struct UnlistedKeys {
     /// In lower case.
     pub key: String,
     /// The key of ours, or the key that hides, which it may be a slip for.
@@ -17,22 +17,26 @@ pub struct Unlisted {
     pub seems_to_hide: bool,
 }
 
-pub fn keys_to_list(note: &[u8]) -> Vec<Unlisted> {
+pub fn keys_to_list(note: &[u8]) -> Vec<UnlistedKeys> {
     let keys = || {
         let text = text::decode("", note).ok()?;
         let (yaml, _) = fence::split("", &text).ok()?.frontmatter?;
         text::within_limit("", "", yaml.len(), MAX_BYTES).ok()?;
-        let source = Source::new("", yaml, 0);
+        let source = YamlText::new("", yaml, 0);
         let tree = source.parse().ok()?;
         let needs_listing = |entry: &Entry| {
             let key = entry.key.to_lowercase();
             if is_built_in(&key) {
                 let is_foreign = SHARED_KEYS.contains(&&*key)
                     && Frontmatter::default().read(&source, &key, entry).is_err();
-                return is_foreign.then_some(Unlisted { key, meant: None, seems_to_hide: false });
+                return is_foreign.then_some(UnlistedKeys {
+                    key,
+                    meant: None,
+                    seems_to_hide: false,
+                });
             }
             let meant = misspelt(&key).or(says_suggested(entry).then_some("status"));
-            Some(Unlisted { seems_to_hide: seems_to_hide(&key, &entry.value), key, meant })
+            Some(UnlistedKeys { seems_to_hide: seems_to_hide(&key, &entry.value), key, meant })
         };
         Some(tree.entries()?.iter().filter_map(needs_listing).collect())
     };
@@ -104,7 +108,7 @@ pub(super) fn near_miss(key: &str, value: &str) -> Option<&'static str> {
 }
 
 /// `key` is the entry's, in lower case.
-pub(super) fn unknown_key(source: &Source, key: &str, entry: &Entry) -> Diagnostic {
+pub(super) fn unknown_key(source: &YamlText, key: &str, entry: &Entry) -> Diagnostic {
     let mark = hiding::of_node(key, &entry.value);
     let says_suggested = says_suggested(entry);
     let near = text::nearest(key, KEYS.into_iter())

@@ -540,12 +540,12 @@ impl Files for Fake {
         None
     }
 
-    fn parse_policy(&mut self, read: &rules::Read) -> ParsedPolicy {
+    fn parse_policy(&mut self, read: &rules::Loaded) -> ParsedPolicy {
         let contents = read.as_ref().map_err(|failure| failure.diagnostic(policy::PATH))?;
         Ok(policy_of(&contents.bytes))
     }
 
-    fn parse_access(&mut self, _: &rules::Read, _: &Policy) -> Result<Access, Vec<Diagnostic>> {
+    fn parse_access(&mut self, _: &rules::Loaded, _: &Policy) -> Result<Access, Vec<Diagnostic>> {
         Ok(Access::default())
     }
 }

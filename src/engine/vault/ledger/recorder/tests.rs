@@ -40,7 +40,7 @@ impl Recording {
 
     fn try_read(&self, now: &str, to: &[&str], text: &str) -> io::Result<bool> {
         let to = &Vec::from_iter(to.iter().map(|id| id.parse().expect("an id")));
-        let read = Read {
+        let read = Disclosure {
             to,
             uid: 0,
             path: "a.md",
@@ -82,8 +82,15 @@ fn a_repeated_read_is_recorded_again_on_each_utc_day() {
 fn the_same_text_under_another_topic_or_token_is_another_read() {
     let (served, to, text) = (Recording::new(), ["k:p".parse().expect("an id")], disclosed("one"));
     let read = |path, token| {
-        let read =
-            Read { to: &to, uid: 0, path, disclosed: &text, part: None, policy_hash: "", token };
+        let read = Disclosure {
+            to: &to,
+            uid: 0,
+            path,
+            disclosed: &text,
+            part: None,
+            policy_hash: "",
+            token,
+        };
         served
             .recorder
             .record(&served.vault.root, time(NOON), &read, Duration::ZERO)
