@@ -50,6 +50,12 @@ def fact_text(index: int, rng: random.Random) -> str:
     return head + body[: rng.randint(100, 700) - len(head) - 1] + "\n"
 
 
+def edited_text(serial: int) -> str:
+    """In words of its own. With so few `WORDS`, a new text may be held as a copy of another."""
+    words = random.Random(serial).choices(range(10**5), k=60)
+    return f'---\nrough: "{serial}"\n---\n{serial} {" ".join(map(str, words))}\n'
+
+
 def policy(members: list[str], extra_rule: str = "") -> str:
     rules = "".join(f"    area{area}: {level}\n" for area, level in enumerate(LEVELS))
     return f"groups:\n  friends: [{', '.join(members)}]\ncan-see:\n  friends:\n{rules}{extra_rule}"

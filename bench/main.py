@@ -4,7 +4,6 @@ import argparse
 import itertools
 import json
 import os
-import random
 import shutil
 import signal
 import statistics
@@ -21,7 +20,7 @@ import holds as holding
 import pages
 import search as searching
 import serving
-from lab import CAT, REQUESTER, Vault, fact_path, fact_text, medians, seconds, shell
+from lab import CAT, REQUESTER, Vault, edited_text, fact_path, medians, seconds, shell
 from ledgers import FACTS, Timing, measures
 from mounts import measures as mount_measures
 from notes import import_and_copy
@@ -134,7 +133,7 @@ def restart(vaults: Vaults) -> None:
 
 def edit_and_read(vault: Vault, root: Path, index: int, serial: int) -> None:
     path = fact_path(index)
-    (vault.path / path).write_text(fact_text(serial, random.Random(serial)))
+    (vault.path / path).write_text(edited_text(serial))
     if str(serial) not in (root / path).read_text():
         raise RuntimeError(f"{path} is stale")
 

@@ -1,7 +1,6 @@
 """What a running mount costs at its worst moments, and when nothing happens."""
 
 import itertools
-import random
 import shutil
 import subprocess
 import time
@@ -9,7 +8,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from lab import CAT, Vault, fact_path, fact_text, medians, seconds, shell
+from lab import CAT, Vault, edited_text, fact_path, medians, seconds, shell
 
 Row = tuple[str, int, str, str, bool]
 FIRST = fact_path(0)
@@ -19,7 +18,7 @@ serials = itertools.count(10**6)
 
 def edit(vault: Vault) -> str:
     serial = next(serials)
-    (vault.path / FIRST).write_text(fact_text(serial, random.Random(serial)))
+    (vault.path / FIRST).write_text(edited_text(serial))
     return str(serial)
 
 

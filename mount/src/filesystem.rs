@@ -222,12 +222,12 @@ impl Filesystem for Handler {
         self.answer(
             move |operations, wait_for| operations.lookup(parent.0, &name, caller, wait_for),
             move |operations, ino| match ino.and_then(|ino| attributes(operations, ino, owner)) {
-                Ok((attributes, lifetime)) => reply.entry_with_ttls(
-                    &lifetime.attributes,
-                    &lifetime.name,
-                    &attributes,
-                    Generation(0),
-                ),
+                Ok((attributes, Lifetime { name, attributes: kept })) => {
+                    let is_file = attributes.kind == FileType::RegularFile;
+                    let name =
+                        if is_file && operations.is_starting() { Duration::ZERO } else { name };
+                    reply.entry_with_ttls(&kept, &name, &attributes, Generation(0));
+                }
                 Err(failure) => reply.error(failure.into()),
             },
         );

@@ -193,8 +193,12 @@ impl Operations {
     /// Whether this version of a file has only just appeared. More saves may follow, so the kernel
     /// is not to cache its name, and `stat` then agrees with an `open` straight after each.
     pub fn is_being_edited(&self, node: &Node) -> bool {
-        let appeared = UNIX_EPOCH + Duration::from_nanos(node.modified);
-        node.modified != self.inodes.started && appeared.elapsed().is_ok_and(|age| age < EDITING)
+        node.modified != self.inodes.started && is_recent(node.modified)
+    }
+
+    /// Whether the tree may be too busy starting to tell of a save before the next `stat`.
+    pub fn is_starting(&self) -> bool {
+        is_recent(self.inodes.started)
     }
 
     fn confirm_folder(&mut self, ino: Ino, wait_for: WaitFor) -> Result<(), Failure> {
@@ -384,4 +388,8 @@ impl Operations {
         }
         self.note(Record::CachingReaders { ino, count });
     }
+}
+
+fn is_recent(nanoseconds: u64) -> bool {
+    (UNIX_EPOCH + Duration::from_nanos(nanoseconds)).elapsed().is_ok_and(|age| age < EDITING)
 }

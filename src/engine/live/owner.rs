@@ -102,6 +102,7 @@ impl Owner {
     pub(super) fn is_small(&self) -> bool {
         loop {
             let (is_listing, files) = self.shared.with_core(|core| {
+                core.list_more();
                 core.ask(now(), |_| Ok(()));
                 (core.is_listing(), core.known_files())
             });

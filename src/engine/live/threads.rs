@@ -20,6 +20,7 @@ pub fn watch(shared: &Shared, alarm: &Alarm, mut log: SealLog) {
     let (mut announced, mut git_settings) = ((0, 0), 0);
     while !shared.is_stopped() {
         let (answer, seen, settings, is_listing, deadlines) = shared.with_core(|core| {
+            core.list_more();
             let answer = core.ask(now(), |_| Ok(()));
             (
                 answer,

@@ -114,8 +114,8 @@ impl Folder {
     /// back for the next call, where it could be stale.
     #[cfg(target_os = "linux")]
     pub fn list_next(&self) -> Result<(Vec<(CString, Kind)>, bool), Failure> {
-        const ENOUGH: usize = 1024;
-        let mut buffer = [std::mem::MaybeUninit::uninit(); 32 << 10];
+        const ENOUGH: usize = 256;
+        let mut buffer = [std::mem::MaybeUninit::uninit(); 8 << 10];
         let (mut reader, mut entries) = (fs::RawDir::new(self, &mut buffer), Vec::new());
         while entries.len() < ENOUGH || !reader.is_buffer_empty() {
             let Some(entry) = reader.next().transpose()? else { return Ok((entries, true)) };

@@ -29,7 +29,7 @@ const LONG_SENTENCE: usize = 32;
 const PARAGRAPH: usize = 100;
 
 /// The same in every process, so that an index of them can be kept.
-pub type Phrases = HashSet<u64>;
+pub type Phrases = HashSet<u64, foldhash::fast::FixedState>;
 
 /// A text as hashes, which can be compared and not read.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -159,7 +159,7 @@ impl Passages {
         self.passages.iter().all(|own| {
             let hides = |it: &&Passage| it.level >= own.level && it.tags.is_superset(&own.tags);
             let kept = later.passages.iter().filter(hides).flat_map(|it| it.wording.phrases());
-            let (kept, none) = (Phrases::from_iter(kept), Phrases::new());
+            let (kept, none) = (Phrases::from_iter(kept), Phrases::default());
             let shares = own.wording.sentences.iter().map(|it| it.share_in(&kept, &none));
             let lost: usize = shares.map(|(shared, whole)| whole - shared).sum();
             lost < SENTENCE && 2 * lost <= own.wording.size()
@@ -273,7 +273,7 @@ impl Wording {
         let (own, theirs): (Phrases, Phrases) =
             (self.phrases().collect(), origin.phrases().collect());
         // Chance matches are strewn through a text. A copy has whole sentences that are half taken.
-        let (mut taken, mut of_copy) = (Phrases::new(), 0);
+        let (mut taken, mut of_copy) = (Phrases::default(), 0);
         for sentence in &self.sentences {
             let whole = sentence.share_in(&theirs, known).1;
             let is_taken = sentence.is_half_in(&theirs, known);
@@ -281,11 +281,11 @@ impl Wording {
             taken.extend(sentence.phrases.iter().take_while(|_| is_taken));
         }
         let mut carried =
-            Carried { phrases: Phrases::new(), bytes: 0, longest: 0, of_origin: 0, of_copy };
+            Carried { phrases: Phrases::default(), bytes: 0, longest: 0, of_origin: 0, of_copy };
         for sentence in origin.content() {
             let (shared, whole) = sentence.share_in(&own, known);
             carried.of_origin += whole;
-            let (quoted, all) = sentence.share_in(&own, &Phrases::new());
+            let (quoted, all) = sentence.share_in(&own, &Phrases::default());
             if quoted == all || sentence.is_half_in(&taken, known) {
                 carried.bytes += shared;
                 carried.longest = carried.longest.max(shared);
@@ -352,7 +352,7 @@ impl Sentence {
 
     /// Whether `phrases` have half of it, and also half of what is not `known`.
     fn is_half_in(&self, phrases: &Phrases, known: &Phrases) -> bool {
-        let shares = [&Phrases::new(), known].map(|known| self.share_in(phrases, known));
+        let shares = [&Phrases::default(), known].map(|known| self.share_in(phrases, known));
         shares.into_iter().all(|(shared, whole)| 2 * shared >= whole)
     }
 

@@ -192,6 +192,15 @@ impl Facts {
         }
     }
 
+    /// The first granted file beneath `folder` with no hold on record. `None` if no fact has one.
+    pub(super) fn first_without_recorded_hold(&self, gate: &Gate, folder: &str) -> Option<String> {
+        let recorded = &self.reader.tracing.evidence.recorded;
+        let has_any = !recorded.is_empty() && gate.may_reach(folder);
+        let mut paths = self.catalog.beneath(folder).take_while(|_| has_any).map(|(path, _)| path);
+        let is_free = |path: &&str| recorded.on(&Topic::of_file(path)).is_empty();
+        paths.find(|path| is_free(path) && is_granted(gate, path)).map(Into::into)
+    }
+
     /// Takes in a write to, a close of or a change of mode of the file at `path`.
     pub(super) fn note_write(&mut self, path: &str, change: Change, log: &mut ChangeLog) {
         match (change, self.catalog.get(path).map(SlotCell::get)) {

@@ -244,7 +244,14 @@ impl<S: Source> Core<S> {
         self.context.saves.recheck_at(moment);
     }
 
-    /// While this holds, every question lists some more, so one should be asked at once.
+    /// Has the next question list more names. Otherwise it lists only those that it needs.
+    pub fn list_more(&mut self) {
+        if let Phase::Open(open) = &mut self.state {
+            open.facts.reader.unlisted.want_any();
+        }
+    }
+
+    /// While this holds, someone should call [`Self::list_more`] and ask again at once.
     pub fn is_listing(&self) -> bool {
         self.open().is_some_and(|open| !open.facts.reader.unlisted.is_empty())
     }
@@ -369,9 +376,12 @@ impl<S: Source> Core<S> {
         if open.facts.reader.unlisted.is_empty() {
             return;
         }
-        self.steps += 1;
         open.watching = Watching::Partial;
         open.control.note_unwatched_folder();
+        if !open.facts.reader.unlisted.is_wanted() {
+            return;
+        }
+        self.steps += 1;
         open.facts.reader.tracing.note_listing();
         match open.facts.list_some(S::NAMES_PER_QUESTION, &mut self.context) {
             Ok(()) => open.is_recovering &= !open.facts.reader.unlisted.is_empty(),

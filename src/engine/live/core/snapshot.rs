@@ -70,6 +70,12 @@ impl<'s, S: Source> Snapshot<'s, S> {
 
     /// A folder is in the view only if it holds a served fact.
     fn find_folder(&mut self, gate: &Gate, folder: &str) -> Result<Option<Found>, Pending> {
+        // Held facts that sort first would all be read in vain.
+        if let Some(path) = self.facts.first_without_recorded_hold(gate, folder)
+            && let Ok(Verdict::Served(_)) = self.judge(gate, &path)
+        {
+            return Ok(Some(Found::Folder));
+        }
         let mut found = Ok(None);
         self.facts.judge_beneath(gate, folder, self.context, |verdict| {
             match verdict {

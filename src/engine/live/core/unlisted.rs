@@ -25,6 +25,10 @@ impl UnlistedFolders {
         self.wanted.is_some()
     }
 
+    pub fn want_any(&mut self) {
+        self.wanted = self.wanted.take().or_else(|| self.by_topic.keys().next().cloned());
+    }
+
     pub fn insert(&mut self, folder: &str) {
         self.by_topic.entry(Topic::of_folder(folder)).or_default().insert(folder.into());
     }

@@ -73,8 +73,8 @@ struct Builder {
     versions: Vec<u8>,
     /// By the hash of a path and a blob.
     offsets: HashMap<u64, u32>,
-    /// The versions whose phrases are still to be read, each with its offset.
-    unread: Vec<(Oid, u32)>,
+    /// Where the versions start whose phrases are still to be read.
+    first_unread: usize,
 }
 
 impl Index {
@@ -220,13 +220,10 @@ impl Builder {
         if let Some(kept) = kept {
             builder.versions = kept.bytes.read(0, kept.footer.pairs_start)?;
         }
-        let mut offset = 0;
-        while let Some(fixed) = builder.versions.get(offset..offset + VERSION) {
-            let path = builder.versions.get(offset + VERSION..offset + VERSION + path_len(fixed));
-            let path = str::from_utf8(path.context("the index is damaged")?)?;
-            let key = super::hash((path, Oid::from_bytes(&fixed[..ID])?));
-            builder.offsets.insert(key, offset as u32);
-            offset += VERSION + path.len();
+        builder.first_unread = builder.versions.len();
+        for version in each_version(&builder.versions, 0) {
+            let (offset, blob, path) = version?;
+            builder.offsets.insert(super::hash((path, blob)), offset);
         }
         commits.iter().try_for_each(|&commit| builder.add(repository, commit))?;
         Ok(builder)
@@ -255,7 +252,6 @@ impl Builder {
             let ids = [blob, commit, Oid::ZERO_SHA1];
             self.versions.extend(ids.iter().flat_map(Oid::as_bytes));
             self.versions.extend(len.to_le_bytes().into_iter().chain(path.bytes()));
-            self.unread.push((blob, offset));
             Ok(())
         })
     }
@@ -268,10 +264,13 @@ impl Builder {
         tip: Oid,
         out: &mut dyn Write,
     ) -> Result<()> {
-        let (Self { versions, offsets, unread }, mut out) = (self, BufWriter::new(out));
+        let (Self { versions, offsets, first_unread }, mut out) = (self, BufWriter::new(out));
         let pairs_start = u32::try_from(versions.len())?;
         out.write_all(&versions)?;
-        drop((versions, offsets));
+        drop(offsets);
+        let unread = each_version(&versions, first_unread).map(|it| it.map(|it| (it.1, it.0)));
+        let unread = unread.collect::<Result<Vec<_>>>()?;
+        drop(versions);
         let mut runs = read_pairs(repository, &unread)?;
         let (mut blocks, mut count) = (Vec::new(), 0);
         let mut put = |(phrase, offset): (u32, u32)| {
@@ -298,6 +297,16 @@ impl Builder {
     }
 }
 
+/// The offset, blob and path of each version from `start` on.
+fn each_version(versions: &[u8], start: usize) -> impl Iterator<Item = Result<(u32, Oid, &str)>> {
+    let next = move |&at: &usize| Some(at + VERSION + path_len(versions.get(at..at + VERSION)?));
+    let offsets = std::iter::successors(Some(start), next);
+    offsets.map_while(move |at| Some((at, next(&at)?))).map(move |(at, end)| {
+        let path = versions.get(at + VERSION..end).context("the index is damaged")?;
+        Ok((at as u32, Oid::from_bytes(&versions[at..at + ID])?, str::from_utf8(path)?))
+    })
+}
+
 /// The pairs of `versions`, in runs that are each sorted backwards. The threads are its own: a
 /// pool's would take up other facts meanwhile, and wait for this very index.
 fn read_pairs(repository: &Repository, versions: &[(Oid, u32)]) -> Result<Vec<Vec<(u32, u32)>>> {
@@ -312,12 +321,19 @@ fn read_pairs(repository: &Repository, versions: &[(Oid, u32)]) -> Result<Vec<Ve
         Ok(pairs)
     };
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let mut shares = versions.chunks(versions.len().div_ceil(cores).max(PER_THREAD));
+    let shares = versions.chunks(versions.len().div_ceil(cores).max(PER_THREAD));
+    if shares.len() < 2 {
+        return shares.map(run).collect();
+    }
+    let politely = |share| {
+        // Readers of a mount go first. Elsewhere this would slow the whole process.
+        #[cfg(target_os = "linux")]
+        let _ = rustix::process::nice(10);
+        run(share)
+    };
     std::thread::scope(|scope| {
-        let own = shares.next();
-        let others = Vec::from_iter(shares.map(|share| scope.spawn(|| run(share))));
-        let others = others.into_iter().map(|it| it.join().expect("it does not panic"));
-        own.map(run).into_iter().chain(others).collect()
+        let threads = Vec::from_iter(shares.map(|share| scope.spawn(move || politely(share))));
+        threads.into_iter().map(|it| it.join().expect("it does not panic")).collect()
     })
 }
 

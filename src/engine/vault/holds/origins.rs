@@ -54,7 +54,7 @@ impl Tracer<'_> {
             let (topic, original) =
                 (Topic::of_file(path), Passages::of(&bytes, &self.policy.reading));
             let body = |fact: &Passages| Wording::joined(fact.at(Level::Full));
-            if !body(fact).carries(&body(&original), &Phrases::new()).is_nearly_all() {
+            if !body(fact).carries(&body(&original), &Phrases::default()).is_nearly_all() {
                 continue;
             }
             for level in [Level::Full, Level::Rough] {
@@ -180,7 +180,7 @@ impl Tracer<'_> {
                     None => false,
                     // Within one commit, only a narrowing rule marks the original.
                     Some(same) if same == commit => {
-                        let carried = version.wording.carries(&hidden.wording, &Phrases::new());
+                        let carried = version.wording.carries(&hidden.wording, &Phrases::default());
                         !(self.evidence.narrowings.apply_to(&hidden.topic)
                             && carried.is_nearly_all())
                     }
@@ -492,7 +492,7 @@ impl Tracer<'_> {
             |it: &Passage| it.level == Level::Full || shares_body || it.wording.size() >= SENTENCE;
         let origin = |Passage { level, tags, wording }| {
             let audience = audiences[usize::from(level == Level::Rough)].clone().with_tags(&tags);
-            let (topic, quoted) = (topic.clone(), Phrases::new());
+            let (topic, quoted) = (topic.clone(), Phrases::default());
             Origin { topic, level, wording, audience, step: 0, commit: None, is_out: false, quoted }
         };
         Ok(other.passages.into_iter().filter(counts).map(origin).collect())

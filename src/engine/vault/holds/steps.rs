@@ -73,7 +73,7 @@ pub fn pair(
         let mut ranked = Vec::from_iter(scores);
         ranked.sort_unstable_by_key(|&(old, score)| (usize::MAX - score, old));
         // What the closest fact explains says nothing of another, which may share its template.
-        let mut known = Phrases::new();
+        let mut known = Phrases::default();
         for (old, _) in ranked.into_iter().take(MOST_JOINED) {
             let origin = Wording::of_file(&blob(gone[old])?);
             if wording.carries(&origin, &known).is_half_of_origin() {

@@ -31,8 +31,8 @@ pub struct Oracle {
     narrowings: BTreeMap<Pair, Vec<Event>>,
     /// Tokens of saves that are still open.
     pub unfinished: BTreeSet<String>,
-    /// Tokens that the owner has not deleted, and the device on which each was saved.
-    saved: BTreeMap<String, usize>,
+    /// Tokens that the owner has not deleted, and the devices on which each was saved or moved.
+    saved: BTreeMap<String, BTreeSet<usize>>,
     /// How often a narrowing from another device was seen to hold.
     pub narrowings_checked: usize,
 }
@@ -89,13 +89,13 @@ impl Oracle {
             let (from, to) = (paths_with(token, before), paths_with(token, after));
             // A move is a save on this device, where it may wait in a conflict.
             if from != to {
-                *saved_on = device;
+                saved_on.insert(device);
             }
             // Of two copies, the owner may delete one on each device.
             to.len() >= from.len()
         });
         let new = &vault::all_tokens(after) - &vault::all_tokens(before);
-        self.saved.extend(new.into_iter().map(|token| (token, device)));
+        self.saved.extend(new.into_iter().map(|token| (token, [device].into())));
     }
 
     /// `device`, where the file `open` is being saved, has synced and left the remote with `pushed`.
@@ -143,11 +143,14 @@ impl Oracle {
         }
     }
 
-    /// G8, and more: no save is merely in a commit. With no `device`, every save must be there.
+    /// G8, and more: no save is merely in a commit, but in the files of a device that made or moved
+    /// it. With no `device`, every save must be there.
     pub fn check_kept(&mut self, device: Option<usize>, files: &Files, forgetting: &Forgetting) {
         let present = vault::all_tokens(files);
         self.saved.retain(|token, on| {
-            let is_lost = device.is_none_or(|it| it == *on) && !present.contains(token);
+            let is_here = present.contains(token);
+            on.retain(|it| is_here || device.is_some_and(|device| device != *it));
+            let is_lost = on.is_empty();
             assert!(
                 !is_lost || forgetting.may_take(token),
                 "G8: {token} is lost on {device:?}: {files:#?}"

@@ -38,6 +38,8 @@ pub struct Policy {
     pub rules: BTreeMap<(String, String), String>,
     /// The groups that `#pay` is kept to, if it is restricted.
     pub pay: Option<Vec<String>>,
+    /// The frontmatter keys that the owner has passed over.
+    other_keys: Option<String>,
     /// Other comments, and what waits for review.
     rest: Vec<String>,
 }
@@ -146,6 +148,7 @@ impl Policy {
                     _ = policy.groups.insert(key.into(), items.map(Into::into).collect())
                 }
                 (2, "only-for") => policy.pay = Some(items.map(Into::into).collect()),
+                (2, "reading") if key == "other-keys" => policy.other_keys = Some(value.into()),
                 (2, "can-see") => group = key,
                 (4, "can-see") => {
                     let typed = line.split_once(':').unwrap().1.trim();
@@ -208,6 +211,7 @@ impl Policy {
             text += &format!("    {}: {terms}\n", topic.replace(ALL, "\"*\""));
         }
         text.extend(self.pay.iter().map(|to| format!("only-for:\n  pay: [{}]\n", to.join(", "))));
+        text.extend(self.other_keys.iter().map(|keys| format!("reading:\n  other-keys:{keys}\n")));
         text.extend(self.rest.iter().map(|line| format!("{line}\n")));
         text
     }

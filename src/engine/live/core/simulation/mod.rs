@@ -103,6 +103,7 @@ impl Schedule {
             machine: Machine {
                 has_leases: random.bool(),
                 lists_in_parts: random.u8(..4) == 0,
+                lists_ahead: random.bool(),
                 has_large_policy: random.u8(..8) == 0,
                 seals_at_the_end: random.u8(..8) == 0,
             },
@@ -148,6 +149,7 @@ struct Run {
     requester: Requester,
     done: Option<Done>,
     served: usize,
+    lists_ahead: bool,
     changes: Changes,
     /// The last answer on each fact, unless the change log has named the fact since.
     cached: [Option<Option<usize>>; 2],
@@ -162,7 +164,17 @@ impl Run {
         let mut core = Core::new(fake, now);
         core.seal_at = machine.seals_at_the_end.then(|| (END, world::cause_of_a_seal()));
         let (changes, cached, is_edited_silently) = (core.follow_changes(), [None; 2], [false; 2]);
-        Self { core, requester, done: None, served: 0, changes, cached, is_edited_silently }
+        let lists_ahead = machine.lists_ahead;
+        Self {
+            core,
+            requester,
+            done: None,
+            served: 0,
+            lists_ahead,
+            changes,
+            cached,
+            is_edited_silently,
+        }
     }
 
     fn world(&mut self) -> &mut Fake {
@@ -236,14 +248,15 @@ impl Run {
     /// The version that is served of each fact; `None` while the answer is pending.
     fn ask(&mut self, question: Question) -> Result<Option<[Option<usize>; 2]>, String> {
         let (now, first) = (self.world().now(), self.world().history.len() - 1);
-        let answer = self.core.ask(now, |now| {
-            let (gate, mut served) = (now.gate(&self.requester), [None; 2]);
+        self.lists_ahead.then(|| self.core.list_more());
+        let answer = self.core.ask(now, |state| {
+            let (gate, mut served) = (state.gate(&self.requester), [None; 2]);
             match question {
                 Question::Read(fact) => {
-                    served[fact] = now.text(&gate, FACTS[fact])?.map(|it| it.text().len())
+                    served[fact] = state.text(&gate, FACTS[fact])?.map(|it| it.text().len())
                 }
                 Question::List => {
-                    for (name, found) in now.list(&gate, "work", WaitFor::Everything)? {
+                    for (name, found) in state.list(&gate, "work", WaitFor::Everything)? {
                         let Found::Fact(offer) = found else { continue };
                         let Some(fact) = FACTS.iter().position(|it| it.ends_with(&*name)) else {
                             continue;
@@ -328,6 +341,7 @@ impl Run {
             match (self.ask(question)?, self.core.next_deadlines().0) {
                 (Some(served), _) => return Ok(served),
                 _ if self.core.has_job() || self.done.is_some() => self.job(),
+                _ if self.core.is_listing() => self.core.list_more(),
                 _ if self.core.progress() != progress => {}
                 (None, Some(deadline)) => {
                     let wait = deadline - self.world().now().monotonic;
@@ -377,6 +391,7 @@ fn a_schedule_in_which_a_job_reads_half_a_file_serves_none_of_it() {
     let machine = Machine {
         has_leases: false,
         lists_in_parts: false,
+        lists_ahead: true,
         has_large_policy: false,
         seals_at_the_end: false,
     };

@@ -52,6 +52,8 @@ pub const CAUSES: [(WatchTarget, &str); 9] = [
 pub struct Machine {
     pub has_leases: bool,
     pub lists_in_parts: bool,
+    /// The watching thread gets a turn at listing before each question.
+    pub lists_ahead: bool,
     /// So large that a job parses it.
     pub has_large_policy: bool,
     /// As when the last sync grows too old.
