@@ -119,6 +119,11 @@ impl Hold {
         };
         match self.cause {
             Cause::Text if self.from == self.topic => "it shows text that was hidden in it".into(),
+            Cause::Text if self.from.is_empty() => {
+                format!(
+                    "it carries text of {from}, which stays in it unless you `doss forget` it too"
+                )
+            }
             Cause::Text => format!("it carries text of {from}"),
             Cause::Deletion => format!("it came when {from} went, and may be that fact reworded"),
             Cause::Name => format!("it is named like a copy of {from}"),

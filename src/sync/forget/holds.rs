@@ -12,6 +12,7 @@ use doss_engine::vault::decisions::{Choice, Decisions};
 use doss_engine::vault::held_facts;
 use doss_engine::vault::holds::{recorded, steps};
 use doss_engine::vault::{FACTS, records, rules};
+use doss_gate::holds::{Cause, Hold};
 use doss_gate::text::sha256_hex;
 use doss_gate::topic::Topic;
 use git2::Tree;
@@ -71,7 +72,8 @@ pub fn record_unseen_copies(
     let copies = steps::pair((&texts, &ids), read, |index| read(ids[index]))?;
     let copies = BTreeSet::from_iter(copies.into_iter().map(|(_, copy)| copy));
     let on = |copy: usize| withhold::from_everyone(&unseen[copy].0, Some(unseen[copy].1));
-    let mut holds = Vec::from_iter(copies.into_iter().flat_map(on));
+    let as_copy = |hold| Hold { cause: Cause::Text, ..hold };
+    let mut holds = Vec::from_iter(copies.into_iter().flat_map(on).map(as_copy));
     let rules = |tree| policies::parse(repo, repo::version_in(Some(tree), POLICY));
     let rules = [rules(&trees[0])?, rules(&trees[1])?, rules::policy(&repo.root).ok()];
     withhold::know_rules(&mut holds, &Vec::from_iter(rules.iter().flatten()));

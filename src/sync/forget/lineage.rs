@@ -9,6 +9,7 @@ use std::rc::Rc;
 use anyhow::{Result, ensure};
 use doss_engine::vault::holds::steps;
 use doss_engine::vault::{AREAS, records};
+use doss_gate::holds::wording::{Phrases, Wording};
 use git2::{Oid, Sort, Tree};
 
 use super::tombstone::{Birth, Tombstone};
@@ -282,10 +283,10 @@ impl<'r> History<'r> {
     /// commits when the new name has to wait for a later sync.
     pub fn predecessors(&self, lineage: &Lineage) -> Result<Deleted> {
         let (mut gone, mut came) = (Vec::new(), Vec::new());
-        for (step, own) in self.steps.iter().zip(&lineage.paths) {
-            came.extend(step.added.intersection(own).map(|path| step.written[path]));
+        for (at, (step, own)) in self.steps.iter().zip(&lineage.paths).enumerate() {
+            came.extend(step.added.intersection(own).map(|path| (at, step.written[path])));
             for path in step.deleted().filter(|it| !lineage.paths[step.parents[0]].contains(*it)) {
-                gone.extend(self.text_blob(step.parents[0], path)?.map(|it| (path.clone(), it)));
+                gone.extend(self.text_blob(step.parents[0], path)?.map(|it| (at, path, it)));
             }
         }
         // A text that several other files have had is a template.
@@ -293,11 +294,45 @@ impl<'r> History<'r> {
         self.other_versions(lineage)
             .iter()
             .for_each(|(_, blob)| *holders.entry(*blob).or_default() += 1);
-        gone.retain(|(_, blob)| holders.get(blob) == Some(&1));
-        let read = |blob| Ok(self.repo.git.find_blob(blob)?.content().to_owned());
-        let blobs = Vec::from_iter(gone.iter().map(|(_, blob)| *blob));
-        let pairs = steps::pair((&blobs, &came), read, |new| read(came[new]))?;
-        Ok(pairs.into_iter().map(|(old, _)| gone[old].clone()).collect())
+        gone.retain(|(.., blob)| holders.get(blob) == Some(&1));
+        let old = Vec::from_iter(gone.iter().map(|(.., blob)| *blob));
+        let new = Vec::from_iter(came.iter().map(|(_, blob)| *blob));
+        let mut found = Deleted::new();
+        for (from, to) in steps::pair((&old, &new), |it| self.read(it), |at| self.read(new[at]))? {
+            let ((deleted, path, blob), (born, first)) = (gone[from], came[to]);
+            let (origin, copy) = (self.wording(blob)?, self.wording(first)?);
+            let is_third = |other: &[u8]| other != path && !lineage.paths[born].contains(other);
+            let carried = copy.carries(&origin, &self.common_phrases(&origin, born, is_third)?);
+            // Two files that stood side by side are two facts, unless one is the other's duplicate.
+            let is_moved =
+                if deleted <= born { carried.is_half_of_origin() } else { carried.is_nearly_all() };
+            found.extend((blob == first || is_moved).then(|| (path.clone(), blob)));
+        }
+        Ok(found)
+    }
+
+    /// Those of `text` that a note which `is_third` has too, as from a template.
+    fn common_phrases(
+        &self,
+        text: &Wording,
+        position: usize,
+        is_third: impl Fn(&[u8]) -> bool,
+    ) -> Result<Phrases> {
+        let (own, mut common) = (Phrases::from_iter(text.phrases()), Phrases::default());
+        for (path, version) in self.repo.changes(None, Some(&self.tree(position)?))? {
+            if let Some(version) = version.filter(|_| is_note(&path) && is_third(&path)) {
+                common.extend(self.wording(version.id)?.phrases().filter(|it| own.contains(it)));
+            }
+        }
+        Ok(common)
+    }
+
+    fn read(&self, blob: Oid) -> Result<Vec<u8>> {
+        Ok(self.repo.git.find_blob(blob)?.content().to_owned())
+    }
+
+    fn wording(&self, blob: Oid) -> Result<Wording> {
+        Ok(Wording::of_file(&self.read(blob)?))
     }
 
     /// The blob at `path`, unless it is blank, as any new file may be.

@@ -210,6 +210,33 @@ fn a_name_that_went_in_an_earlier_commit_than_the_new_one_came_is_forgotten_too(
 }
 
 #[test]
+fn a_deleted_note_from_the_same_template_is_another_fact() {
+    let day = |entry: &str| {
+        format!("What am I grateful for today?\nWhat would make today a good day?\n{entry}\n")
+    };
+    // It went before the forgotten one came, or after, and a third shows the template or none does.
+    for (goes_first, has_third) in [(true, true), (false, true), (false, false)] {
+        let pair = Pair::new();
+        let Pair { laptop, server, .. } = &pair;
+        let delete = || fs::remove_file(laptop.vault.join("self/work/monday.md")).unwrap();
+        laptop.write("self/work/monday.md", day("A walk by the river with Ana."));
+        has_third.then(|| laptop.write("self/work/sunday.md", day("Slept until noon.")));
+        pair.exchange();
+        goes_first.then(delete);
+        sync(laptop).succeeds();
+        laptop.write(PAY, day(&format!("The offer from {SECRET} came.")));
+        sync(laptop).succeeds();
+        (!goes_first).then(delete);
+        sync(laptop).succeeds();
+        server.write("self/work/monday.md", day("A walk by the river with Ana, and a swim."));
+        assert!(!forget(laptop).succeeds().stdout.contains("monday.md:"));
+        sync(server).fails_with("conflict in self/work/monday.md");
+        assert!(server.read("self/work/monday.md").contains("a swim"));
+        assert!(!everything_in(server, &server.vault).contains(SECRET));
+    }
+}
+
+#[test]
 fn a_note_that_took_the_facts_name_in_the_same_commit_is_another_fact() {
     const OTHER: &str = "An unrelated note on gardening\n";
     for is_moved_offline in [false, true] {
