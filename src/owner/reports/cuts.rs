@@ -57,9 +57,7 @@ impl VaultState {
             Reason::Granted => "the rule gives only the rough value".into(),
             Reason::Denied | Reason::Never => "the rule gives nothing".into(),
             Reason::Tagged => Vec::from_iter(refused).join("; "),
-            Reason::Withheld(Code::WarnHeld)
-                if self.reading(topic).is_some_and(|it| it.waiting.is_empty()) =>
-            {
+            Reason::Rejected => {
                 "you rejected it, so only a `doss grant` that names it serves it".into()
             }
             Reason::Withheld(Code::WarnHeld) => "it is held until you review it".into(),

@@ -51,6 +51,8 @@ pub enum Reason {
     Unnamed,
     MissingRough,
     Withheld(Code),
+    /// It was held, and no longer waits.
+    Rejected,
     Sealed,
 }
 
@@ -74,6 +76,9 @@ impl VaultState {
             (Some(Verdict::Empty), _) => Reason::Empty,
             (Some(Verdict::Tagged), _) => Reason::Tagged,
             (Some(Verdict::MissingRough), _) => Reason::MissingRough,
+            (Some(Verdict::Withheld(Code::WarnHeld)), _) if !self.waits(gate, topic) => {
+                Reason::Rejected
+            }
             (Some(Verdict::Withheld(code)), _) => Reason::Withheld(code),
             (Some(Verdict::Denied), _) if level > Level::No && self.is_attachment(topic) => {
                 Reason::Unnamed
@@ -101,6 +106,10 @@ impl VaultState {
 
     fn is_attachment(&self, topic: &Topic) -> bool {
         self.facts.get(topic).is_some_and(|path| names::is_attachment(path))
+    }
+
+    fn waits(&self, gate: &Gate, topic: &Topic) -> bool {
+        self.reading(topic).is_none_or(|it| it.waiting.stopping(gate, gate.level(topic)).is_some())
     }
 
     fn hides_itself(&self, topic: &Topic) -> bool {
@@ -134,6 +143,7 @@ impl fmt::Display for Reason {
             Self::Unnamed => "attachment",
             Self::MissingRough => "missing rough",
             Self::Withheld(code) => return write!(f, "withheld: {code}"),
+            Self::Rejected => "rejected in review, until a `doss grant` names it",
             Self::Sealed => "sealed",
         })
     }
@@ -141,8 +151,12 @@ impl fmt::Display for Reason {
 
 impl Serialize for Reason {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        // Scripts know both kinds of hidden fact by one word.
-        serializer.collect_str(if *self == Self::HidesItself { &Self::Suggested } else { self })
+        // Scripts know both kinds of hidden fact by one word, and both kinds of held one.
+        serializer.collect_str(match self {
+            Self::HidesItself => &Self::Suggested,
+            Self::Rejected => &Self::Withheld(Code::WarnHeld),
+            _ => self,
+        })
     }
 }
 

@@ -490,7 +490,11 @@ fn an_approval_covers_an_ordinary_edit_and_no_further_hidden_text() {
 fn a_rejected_fact_stays_withheld_and_is_not_mentioned_again() {
     let scratch = vault();
     copy(&scratch, "work/pay.md", "work/x.md");
+    copy(&scratch, "work/pay.md", "work/y.md");
     scratch.reject("work/x");
+    let told = scratch.doss(&["explain", "work"]).succeeds().stdout;
+    assert_eq!(["rejected in review", "W_HELD"].map(|it| told.matches(it).count()), [1, 1]);
+    scratch.reject("work/y");
     sync(&scratch);
     assert!(held(&scratch, &[]).is_empty() && scratch.held().is_empty());
     assert_eq!(Vec::from_iter(served(&scratch).keys()), ["work/role.md"]);
