@@ -109,7 +109,7 @@ impl SyncRun {
         let on_disk: Changes = merged.on_disk().into_iter().chain(copies).collect();
         let [before, after] = repo.before_and_after(our_tree.as_ref(), &on_disk)?;
         drop(our_tree);
-        self.apply(Plan { from: ours, to, before, after })?;
+        self.committing_narrowings(|sync| sync.apply(Plan { from: ours, to, before, after }))?;
         self.for_owner.add(&merged);
         self.warnings.extend(warnings);
         Ok(())

@@ -96,14 +96,25 @@ impl<'r> Stage<'r> {
 
     /// Writes out the new versions, so that putting them in place takes no time.
     pub fn prepare(&mut self, steps: &[Step]) -> Result<()> {
-        for step @ Step { path, .. } in steps {
-            if let Some(version) = step.wanted
-                && !self.drafts.contains_key(&(path.clone(), version))
-            {
-                let name = self.new_name();
-                self.write_draft(&name, step, version)?;
-                self.drafts.insert((path.clone(), version), name);
-            }
+        let is_due = |step: &&Step| {
+            step.wanted.is_some_and(|it| !self.drafts.contains_key(&(step.path.clone(), it)))
+        };
+        let due = Vec::from_iter(steps.iter().filter(is_due));
+        // A power cut can only leave a new fact empty, which a sync names and never sends.
+        let to_flush = due.iter().filter(|step| !step.adds_fact()).count();
+        // A revocation must not wait for thousands of flushes.
+        let flushes_once = cfg!(target_os = "linux") && to_flush > repo::MANY;
+        for (step, version) in due.into_iter().filter_map(|step| Some((step, step.wanted?))) {
+            let name = self.new_name();
+            let file = self.write_draft(&name, step, version)?;
+            file.filter(|_| !flushes_once && !step.adds_fact())
+                .map(|it| it.sync_all())
+                .transpose()?;
+            self.drafts.insert((step.path.clone(), version), name);
+        }
+        #[cfg(target_os = "linux")]
+        if flushes_once {
+            fs::syncfs(&self.folder)?;
         }
         Ok(())
     }
@@ -118,13 +129,14 @@ impl<'r> Stage<'r> {
         self.names.to_string()
     }
 
-    fn write_draft(&self, name: &str, step: &Step, version: Version) -> Result<()> {
+    /// Returns the file, unless it is a link.
+    fn write_draft(&self, name: &str, step: &Step, version: Version) -> Result<Option<File>> {
         let path = &step.path;
         if self.has_filters {
             work_tree::refuse_filter(self.repo, path)?;
         }
         if version.mode == repo::LINK {
-            return Ok(fs::symlinkat(self.repo.bytes(version)?, &self.folder, name)?);
+            return Ok(fs::symlinkat(self.repo.bytes(version)?, &self.folder, name).map(|()| None)?);
         }
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
         let mut file =
@@ -139,11 +151,7 @@ impl<'r> Stage<'r> {
         let mode = old.map_or(fs::fstat(&file)?.st_mode, |old| old.st_mode) & 0o666;
         let executable = if version.mode == repo::EXECUTABLE { (mode & 0o444) >> 2 } else { 0 };
         fs::fchmod(&file, Mode::from_raw_mode(mode | executable))?;
-        // A power cut can only leave a new fact empty, which a sync names and never sends.
-        if !step.adds_fact() {
-            file.sync_all()?;
-        }
-        Ok(())
+        Ok(Some(file))
     }
 
     fn put_all(&mut self, steps: &[Step]) -> Result<()> {

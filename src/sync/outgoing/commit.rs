@@ -13,7 +13,7 @@ use doss_gate::text::printable;
 use super::select::{self, Changed, Selection};
 use crate::sync::git::repo::{self, Changes};
 use crate::sync::git::{changed, pre_commit};
-use crate::sync::{SyncRun, Trigger};
+use crate::sync::{SyncRun, Trigger, withhold};
 
 /// A commit's body names this many paths at most.
 const MOST_NAMED: usize = 200;
@@ -108,7 +108,7 @@ impl SyncRun {
 
     pub fn commit_selection(
         &mut self,
-        Selection { changes, left, faults, warnings, is_judged }: Selection,
+        Selection { mut changes, left, faults, warnings, is_judged }: Selection,
         subject: &str,
         committed: &mut Committed,
     ) -> Result<()> {
@@ -123,6 +123,7 @@ impl SyncRun {
             return Ok(());
         }
         let repo = &self.repo;
+        withhold::keep_holds(repo, &mut changes)?;
         let (old, new) = (repo.tree(head)?, repo.edited(repo.tree(head)?.as_ref(), &changes)?);
         if judges_more || old.as_ref().is_none_or(|old| old.id() != new) {
             let has_facts = changes.keys().any(|path| repo::fact_path(path).is_some());

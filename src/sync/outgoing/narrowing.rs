@@ -18,6 +18,8 @@ use crate::sync::incoming::renames;
 use crate::sync::policies::POLICY;
 use crate::sync::{SyncRun, Trigger, encrypted, follow, policies};
 
+const SUBJECT: &str = "doss: narrow the policy";
+
 pub struct Sent {
     /// The policy also has changes that take nothing away, and those stay here.
     pub is_partial: bool,
@@ -42,7 +44,7 @@ pub fn send(vault: &Vault) -> Result<Sent> {
     membership::refuse_if_deactivated(&session.repo)?;
     let selection = select(&session.repo)?;
     let is_partial = !selection.left.is_empty();
-    session.commit_selection(selection, "doss: narrow the policy", &mut Committed::default())?;
+    session.commit_selection(selection, SUBJECT, &mut Committed::default())?;
     if let Err(error) = session.exchange() {
         // A merge may need the owner, while the push went through all the same.
         if session.has_unpushed_commits()? {
@@ -55,6 +57,26 @@ pub fn send(vault: &Vault) -> Result<Sent> {
         "this device only serves, and the others would refuse it — make the change on another one"
     );
     Ok(Sent { is_partial, warnings: session.warnings })
+}
+
+impl SyncRun {
+    /// Runs `merge`, and commits any narrowing that it has left on disk alone. Edits of the policy
+    /// that wait there are merged apart from the commits, and may lower what those do not.
+    pub(in crate::sync) fn committing_narrowings(
+        &mut self,
+        merge: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<()> {
+        let was_committed = saved_but_uncommitted(&self.repo)?.is_none();
+        merge(self)?;
+        // A policy that has a fault, or is being written, waits for its owner.
+        if was_committed
+            && saved_but_uncommitted(&self.repo)?.is_some()
+            && let Ok(selection) = select(&self.repo)
+        {
+            self.commit_selection(selection, SUBJECT, &mut Committed::default())?;
+        }
+        Ok(())
+    }
 }
 
 fn select(repo: &Repo) -> Result<Selection> {

@@ -4,11 +4,9 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use doss_engine::compare::Comparison;
-use doss_engine::vault::holds::recorded;
-use doss_engine::vault::records;
 use jiff::Timestamp;
 
-use super::holds::{from_everyone, know_rules};
+use super::holds::{from_everyone, know_rules, save};
 use crate::sync::git::repo::{self, Repo};
 use crate::sync::outgoing::select::Selection;
 use crate::sync::policies::{self, POLICY, gains, served};
@@ -52,10 +50,7 @@ pub fn before_commit(repo: &Repo, selection: &mut Selection) -> Result<()> {
                 let holds = gaining.iter().flat_map(|path| from_everyone(path, in_head(path)));
                 let mut holds = Vec::from_iter(holds);
                 know_rules(&mut holds, &[&after]);
-                for (path, bytes) in records::files(recorded::KIND, &holds)? {
-                    records::save(&repo.root, &path, &bytes)?;
-                    selection.changes.insert(path.into(), Some(repo.store(&bytes)?));
-                }
+                save(repo, &holds, &mut selection.changes)?;
             }
         }
     }

@@ -1,13 +1,15 @@
 //! Makes and records the holds that a sync causes.
 
 use anyhow::Result;
-use doss_engine::vault::holds::recorded;
+use doss_engine::vault::holds::recorded::{self, HoldRecords};
 use doss_engine::vault::records;
 use doss_gate::holds::{self, Cause, Hold};
 use doss_gate::policy::{Level, Policy};
 use doss_gate::topic::Topic;
 
 use crate::sync::git::repo::{self, Changes, Repo, Version};
+use crate::sync::git::work_tree;
+use crate::sync::policies::{self, POLICY};
 
 /// Holds on the body and the rough value of `version`, if that is a fact.
 pub fn from_everyone(path: &[u8], version: Option<Version>) -> Vec<Hold> {
@@ -36,7 +38,60 @@ pub fn record(
     files: &mut Changes,
 ) -> Result<()> {
     know_rules(holds, policies);
+    add(repo, holds, files)
+}
+
+pub fn add(repo: &Repo, holds: &[Hold], files: &mut Changes) -> Result<()> {
     for (path, bytes) in records::files(recorded::KIND, holds)? {
+        files.insert(path.into(), Some(repo.store(&bytes)?));
+    }
+    Ok(())
+}
+
+/// A newer rule on a held fact releases it, but only the owner's is a decision. So this gives those
+/// of the `recorded` holds again that must know a rule which doss has `written`, and which is in
+/// none of the policies that the owner `meant`. They keep their ids, so one approval still ends each.
+pub fn despite_own_rules(recorded: &HoldRecords, meant: &[&Policy], written: &Policy) -> Vec<Hold> {
+    let mut again = Vec::new();
+    for topic in recorded.topics().map(Topic::of_folder) {
+        let mut own = holds::rules_on(written, &topic);
+        meant.iter().for_each(|policy| own = &own - &holds::rules_on(policy, &topic));
+        let all = recorded.on(&topic);
+        for hold in all {
+            let rules = &hold.rules | &own;
+            let is_it = |it: &Hold| (&it.id, &it.allowed) == (&hold.id, &hold.allowed);
+            if !all.iter().any(|it| is_it(it) && it.rules.is_superset(&rules)) {
+                again.push(Hold { rules, ..Hold::clone(hold) });
+            }
+        }
+    }
+    again
+}
+
+/// Adds to `changes` what keeps the holds in force, if `changes` commit another policy than the one
+/// on disk.
+pub fn keep_holds(repo: &Repo, changes: &mut Changes) -> Result<()> {
+    let is_holds = |path: &Vec<u8>| records::kind_of(path) == Some(recorded::KIND);
+    if !changes.contains_key(POLICY) && !changes.keys().any(is_holds) {
+        return Ok(());
+    }
+    let head = repo.tree(repo.head()?)?;
+    let written = changes.get(POLICY).copied().unwrap_or(repo::version_in(head.as_ref(), POLICY));
+    let meant = work_tree::read(repo, POLICY)?.version;
+    if repo::same(meant, written) {
+        return Ok(());
+    }
+    let policies = policies::parse(repo, meant)?.zip(policies::parse(repo, written)?);
+    let Some((meant, written)) = policies else { return Ok(()) };
+    let tree = repo.tree(Some(repo.edited(head.as_ref(), changes)?))?;
+    let recorded = HoldRecords::in_tree(&repo.git, tree.as_ref())?;
+    save(repo, &despite_own_rules(&recorded, &[&meant], &written), changes)
+}
+
+/// Adds the record of `holds` to `files`, and to the work tree.
+pub fn save(repo: &Repo, holds: &[Hold], files: &mut Changes) -> Result<()> {
+    for (path, bytes) in records::files(recorded::KIND, holds)? {
+        records::save(&repo.root, &path, &bytes)?;
         files.insert(path.into(), Some(repo.store(&bytes)?));
     }
     Ok(())

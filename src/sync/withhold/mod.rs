@@ -12,6 +12,6 @@ mod merged_policy;
 mod texts;
 
 pub use commit::before_commit;
-pub use holds::{from_everyone, know_rules, record};
+pub use holds::{from_everyone, keep_holds, know_rules, record};
 pub use merge::after_merge;
 pub use texts::undoes_redaction;

@@ -291,6 +291,34 @@ fn a_redaction_that_conflicts_leaves_no_old_text_under_its_new_rule() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn a_rule_that_doss_writes_to_hold_a_widening_back_releases_no_hold() {
+    const DIARY: &str = "SECRET is what I have told nobody at the office so far";
+    let pair = Pair::new();
+    let Pair { laptop, server, .. } = &pair;
+    laptop.write("policy.yaml", policy(&["work: full", "work/pay: rough"]));
+    laptop.write("self/diary.md", DIARY);
+    pair.exchange();
+    laptop.write(PAY, fact(DIARY, "Ask me"));
+    pair.exchange();
+    assert_eq!(server.held(), ["work/pay"]);
+
+    edit(
+        laptop,
+        "policy.yaml",
+        "can-see:\n",
+        "  team: [friends]\ncan-see:\n  team: {work: full}\n",
+    );
+    let mut writer = fs::File::create(laptop.vault.join(PAY)).unwrap();
+    writer.write_all(b"Ask").unwrap();
+    sync(laptop).says("newly grants waits for self/work/pay.md");
+    assert_eq!(pair.pushed("policy.yaml").unwrap().matches("work/pay: rough").count(), 2);
+    assert_no_secret(&pair);
+    server.approve("work/pay");
+    assert!(served_text(server).contains(DIARY));
+}
+
+#[test]
 fn ordinary_merges_go_through() {
     let pair = pair();
     let Pair { laptop, server, .. } = &pair;
