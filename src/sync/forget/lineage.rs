@@ -93,6 +93,13 @@ impl<'r> History<'r> {
         if olds.is_empty() {
             olds.push(None);
         }
+        let base = match parents[..] {
+            [ours, theirs] => {
+                let [ours, theirs] = [ours, theirs].map(|it| Some(self.steps[it].commit));
+                Some(self.repo.tree(self.repo.merge_base(ours, theirs)?)?)
+            }
+            _ => None,
+        };
         let (mut written, mut removed, mut recorded) =
             (None::<BTreeMap<_, _>>, Vec::new(), Vec::new());
         for old in &olds {
@@ -105,7 +112,12 @@ impl<'r> History<'r> {
             let mut gone =
                 Paths::from_iter(changes.extract_if(.., |_, it| it.is_none()).map(|it| it.0));
             // Another file may have taken the old path, or have been deleted to free the new one.
-            let ends = moves.iter().flat_map(|(from, to)| [from, to]);
+            // But a merge puts a new file, and one that was moved to its name meanwhile, in one.
+            let was_freed = |to: &&Vec<u8>| {
+                base.as_ref().is_none_or(|base| repo::version_in(base.as_ref(), to).is_some())
+            };
+            let freed = moves.iter().map(|(_, to)| to).filter(was_freed);
+            let ends = moves.iter().map(|(from, _)| from).chain(freed);
             gone.extend(ends.filter(|it| repo::version_in(old.as_ref(), it).is_some()).cloned());
             removed.push(gone);
             recorded.push(moves);

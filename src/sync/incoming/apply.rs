@@ -7,8 +7,9 @@ use std::collections::BTreeSet;
 use std::io;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use doss_engine::vault::folder::{Failure, Stamp};
+use doss_engine::vault::holds::recorded;
 use doss_engine::vault::{FACTS, decisions, ledger, policy_lock, records, sync_markers};
 use doss_gate::policy;
 use git2::{Oid, Tree};
@@ -192,6 +193,9 @@ impl Snapshot {
             let skipped = changed::skipped(repo, &[FACTS], &changed)?;
             let paths_on_disk = changed.into_iter().chain(skipped.into_iter().map(|it| it.path));
             paths.extend(paths_on_disk.filter(|path| repo::fact_path(path).is_some()));
+            // Their holds may not be committed either.
+            let holds = records::paths(&repo.root, recorded::KIND).map_err(|it| anyhow!("{it}"))?;
+            paths.extend(holds.into_iter().map(String::into_bytes));
         }
         let (mut changes, mut stamps) = (Changes::new(), Vec::new());
         let mut being_written = BTreeSet::new();

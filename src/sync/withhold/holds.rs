@@ -48,17 +48,22 @@ pub fn add(repo: &Repo, holds: &[Hold], files: &mut Changes) -> Result<()> {
     Ok(())
 }
 
-/// A newer rule on a held fact releases it, but only the owner's is a decision. So this gives those
-/// of the `recorded` holds again that must know a rule which doss has `written`, and which is in
-/// none of the policies that the owner `meant`. They keep their ids, so one approval still ends each.
-pub fn despite_own_rules(recorded: &HoldRecords, meant: &[&Policy], written: &Policy) -> Vec<Hold> {
+/// A newer rule on a held fact releases it, but only one that the owner wrote while it was held is
+/// a decision. So this gives those of the `recorded` holds again that must know another rule of
+/// `written`. `decided` gives the policies that the owner had beside a hold. The holds keep their
+/// ids, so one approval still ends each.
+pub fn despite_other_rules<'p>(
+    recorded: &HoldRecords,
+    written: &Policy,
+    decided: impl Fn(&Hold) -> &'p [&'p Policy],
+) -> Vec<Hold> {
     let mut again = Vec::new();
     for topic in recorded.topics().map(Topic::of_folder) {
-        let mut own = holds::rules_on(written, &topic);
-        meant.iter().for_each(|policy| own = &own - &holds::rules_on(policy, &topic));
-        let all = recorded.on(&topic);
-        for hold in all {
-            let rules = &hold.rules | &own;
+        let (all, rules) = (recorded.on(&topic), holds::rules_on(written, &topic));
+        for hold in all.iter().take_while(|_| !rules.is_empty()) {
+            let others = (decided(hold).iter())
+                .fold(rules.clone(), |rest, policy| &rest - &holds::rules_on(policy, &topic));
+            let rules = &hold.rules | &others;
             let is_it = |it: &Hold| (&it.id, &it.allowed) == (&hold.id, &hold.allowed);
             if !all.iter().any(|it| is_it(it) && it.rules.is_superset(&rules)) {
                 again.push(Hold { rules, ..Hold::clone(hold) });
@@ -85,7 +90,8 @@ pub fn keep_holds(repo: &Repo, changes: &mut Changes) -> Result<()> {
     let Some((meant, written)) = policies else { return Ok(()) };
     let tree = repo.tree(Some(repo.edited(head.as_ref(), changes)?))?;
     let recorded = HoldRecords::in_tree(&repo.git, tree.as_ref())?;
-    save(repo, &despite_own_rules(&recorded, &[&meant], &written), changes)
+    let meant = [&meant];
+    save(repo, &despite_other_rules(&recorded, &written, |_| &meant), changes)
 }
 
 /// Adds the record of `holds` to `files`, and to the work tree.

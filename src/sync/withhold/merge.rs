@@ -15,7 +15,7 @@ use doss_gate::topic::Topic;
 use git2::{Oid, Tree};
 use jiff::Timestamp;
 
-use super::holds::{add, despite_own_rules, from_everyone, record};
+use super::holds::{add, despite_other_rules, from_everyone, record};
 use super::merged_policy::MergedPolicy;
 use super::texts;
 use crate::edit::merge::moves::{BASE, MERGED, OURS};
@@ -55,13 +55,7 @@ pub fn after_merge(repo: &Repo, trees: Trees, moves: &Moves, merged: &mut Merged
     }
     for side in 0..2 {
         judge.copies(side, merged)?;
-        let recorded = HoldRecords::in_tree(&repo.git, trees[OURS + side])?;
-        judge.released(side, &recorded, merged)?;
-        add(
-            repo,
-            &despite_own_rules(&recorded, &sides, judge.results[side]),
-            &mut merged.committed,
-        )?;
+        judge.released(side, merged)?;
     }
     record(repo, &mut merged.holds, &[judge.results[0], judge.results[1]], &mut merged.committed)
 }
@@ -222,14 +216,25 @@ impl<'a> Judge<'a> {
     }
 
     /// A hold follows its fact to a new name. And what one side wrote in a held fact is not
-    /// released by the other side's approval or rule.
-    fn released(&self, side: usize, own: &HoldRecords, merged: &mut Merged) -> Result<()> {
+    /// released by the other side's approval or rule, nor is a hold that the other side never had.
+    fn released(&self, side: usize, merged: &mut Merged) -> Result<()> {
         let (at, other_at) = (OURS + side, OURS + 1 - side);
         let [base, tree, other] = [BASE, at, other_at].map(|it| self.trees[it]);
+        let own = HoldRecords::in_tree(&self.repo.git, tree)?;
         if own.is_empty() {
             return Ok(());
         }
         let theirs = HoldRecords::in_tree(&self.repo.git, other)?;
+        let decided = |hold: &Hold| {
+            let mut there = theirs.on(&Topic::of_folder(&hold.topic)).iter();
+            if there.any(|it| it.id == hold.id) {
+                &self.sides[..]
+            } else {
+                &self.sides[side..=side]
+            }
+        };
+        let again = despite_other_rules(&own, self.results[side], decided);
+        add(self.repo, &again, &mut merged.committed)?;
         let changed = self.repo.changes(base, tree)?.into_keys();
         for path in BTreeSet::from_iter(changed.chain(self.moved[at].keys().cloned())) {
             let version = repo::fact_path(&path).and(repo::version_in(tree, &path));

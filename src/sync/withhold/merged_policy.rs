@@ -25,14 +25,22 @@ impl<'p> MergedPolicy<'p> {
     pub fn new(seen: &[&'p Policy], merged: &'p Policy, now: Timestamp) -> Self {
         let restricts =
             |rule: &Rule| rule.terms.level() < Level::Full || rule.terms.end().is_some();
-        let mut kinds = HashSet::new();
-        let mut cohorts = Vec::new();
-        for someone in compare::everyone(&[seen, &[merged]].concat(), restricts) {
-            let gate = |policy: &'p Policy| Gate::at(policy, someone.id(), now);
+        let (mut kinds, mut cohorts) = (HashSet::new(), Vec::new());
+        let mut add = |gate: &dyn Fn(&'p Policy) -> Gate<'p>| {
             let (before, after) = (Vec::from_iter(seen.iter().copied().map(gate)), gate(merged));
             if kinds.insert(Vec::from_iter(before.iter().chain([&after]).map(Gate::identity))) {
                 cohorts.push((before, after));
             }
+        };
+        for someone in compare::everyone(&[seen, &[merged]].concat(), restricts) {
+            add(&|policy| Gate::at(policy, someone.id(), now));
+        }
+        // Whoever joins a group later gets what the merge has given it.
+        for group in merged.groups.iter().filter(|group| !group.rules.is_empty()) {
+            add(&|policy| match policy.group(&group.name) {
+                Some(same) => Gate::of_group(policy, same, now),
+                None => Gate::of_groups(policy, [], now),
+            });
         }
         Self { seen: seen.to_vec(), merged, cohorts, answers: RefCell::default() }
     }
@@ -118,6 +126,14 @@ mod tests {
         let joined = policy(("k:pedro, k:ana", "work: rough"), ("k:mei, k:bo", "work: full"));
         assert!(!exposes(&[&seen], &joined));
         assert!(exposes(&[&friends("health: no")], &friends("health: no, work: full")));
+    }
+
+    #[test]
+    fn a_grant_to_a_group_exposes_though_no_member_gains_by_it_yet() {
+        for members in ["", "k:mei"] {
+            let of = |rules| policy((members, rules), ("k:mei", "work: full"));
+            assert!(exposes(&[&of("health: no")], &of("work: full")), "{members}");
+        }
     }
 
     #[test]

@@ -124,8 +124,14 @@ impl Scratch {
         if memory.is_dir() { Self::inside(memory) } else { Self::new() }
     }
 
+    /// `DOSS_TEST_KEEP` leaves the folder behind, to look into a failure.
     fn inside(parent: &Path) -> Self {
-        let folder = tempfile::Builder::new().prefix("doss-test-").tempdir_in(parent).unwrap();
+        let keep = std::env::var_os("DOSS_TEST_KEEP").is_some();
+        let folder = tempfile::Builder::new()
+            .prefix("doss-test-")
+            .disable_cleanup(keep)
+            .tempdir_in(parent)
+            .unwrap();
         let home = folder.path().join("home");
         fs::create_dir(&home).unwrap();
         Self { vault: home.join(".doss"), home, folder }

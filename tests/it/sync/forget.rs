@@ -237,6 +237,20 @@ fn a_deleted_note_from_the_same_template_is_another_fact() {
 }
 
 #[test]
+fn both_sides_of_a_conflict_between_a_new_fact_and_a_moved_one_are_forgotten() {
+    let pair = Pair::new();
+    let Pair { laptop, server, .. } = &pair;
+    server.doss(&["mv", "work/role", "work/pay"]).succeeds();
+    sync(server).succeeds();
+    laptop.write(PAY, version(0));
+    sync(laptop).fails_with("conflict in self/work/pay.md");
+    assert!(laptop.read(PAY).contains(SECRET));
+    forget(laptop).succeeds();
+    assert!(!everything_in(laptop, &laptop.vault).contains(SECRET));
+    assert_eq!(served(laptop), ["profile/address.md"]);
+}
+
+#[test]
 fn a_note_that_took_the_facts_name_in_the_same_commit_is_another_fact() {
     const OTHER: &str = "An unrelated note on gardening\n";
     for is_moved_offline in [false, true] {

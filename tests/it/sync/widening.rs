@@ -319,6 +319,33 @@ fn a_rule_that_doss_writes_to_hold_a_widening_back_releases_no_hold() {
 }
 
 #[test]
+fn a_rule_releases_a_hold_only_if_it_was_written_where_that_was_known() {
+    for is_known in [false, true] {
+        let pair = pair();
+        let Pair { laptop, server, .. } = &pair;
+        laptop.write(ROLE, fact("Technical", "Engineer"));
+        laptop.write("self/work/desk.md", fact("Upstairs", "Third floor"));
+        pair.exchange();
+        // The hold comes with no change to its fact, as when a sync displaces a redaction.
+        let hold = r#"{"id":"1","topic":"work/desk","cause":"sync","from":"","level":"full","allowed":[],"rules":[]}"#;
+        laptop.write("notes/doss/holds-0123456789abcdef.md", hold);
+        is_known.then(|| pair.exchange());
+        edit(
+            server,
+            "policy.yaml",
+            "    # apart",
+            "    # apart\n    work/desk: full until 2999-01-01",
+        );
+        sync(server).succeeds();
+        pair.exchange();
+        for device in [laptop, server] {
+            let served = served_text(device);
+            assert!(served.contains("Engineer") && served.contains("Third floor") == is_known);
+        }
+    }
+}
+
+#[test]
 fn ordinary_merges_go_through() {
     let pair = pair();
     let Pair { laptop, server, .. } = &pair;

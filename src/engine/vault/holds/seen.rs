@@ -109,6 +109,14 @@ impl Sighting {
         self.fact.phrases().zip(self.since.iter().copied())
     }
 
+    fn is_same_as(&self, other: &Self) -> bool {
+        let key = |it: &Self| (it.is_judged, it.is_before_history);
+        (&self.blob, &self.policy, &self.path) == (&other.blob, &other.policy, &other.path)
+            && key(self) == key(other)
+            && self.unfinished.is_none()
+            && other.unfinished.is_none()
+    }
+
     fn sample(&self) -> impl Iterator<Item = u32> {
         self.fact.passages.iter().flat_map(|it| it.wording.sample()).map(|phrase| phrase as u32)
     }
@@ -157,6 +165,11 @@ impl Seen {
         };
         if let Some(last) = last.filter(|last| is_replaced(&self.sightings[last])) {
             self.remove(last);
+        }
+        // Of a version that keeps coming back, the first sighting says since when its text is known.
+        let numbers = self.by_topic.get(&topic).into_iter().flatten().copied();
+        if let Some(repeat) = numbers.filter(|it| self.sightings[it].is_same_as(&new)).nth(1) {
+            self.remove(repeat);
         }
         (self.live, self.logged) = (self.live + new.size, self.logged + new.size);
         self.last_look = self.last_look.max(new.look);
