@@ -18,6 +18,8 @@ pub mod remote;
 pub mod status;
 mod withhold;
 
+use std::collections::BTreeSet;
+
 use anyhow::{Result, anyhow, bail};
 use device::{formats, membership};
 use doss_engine::vault::check::{self, Checked};
@@ -31,6 +33,7 @@ use incoming::conflict_copy;
 use incoming::pull::ForOwner;
 use jiff::{Timestamp, ZonedDateTime};
 use outgoing::commit::{Committed, Scope};
+use outgoing::faults::keeps_back;
 pub use remote::address::{Address, Token};
 pub use remote::key_restore::sync_restoring_key;
 use remote::keys;
@@ -64,6 +67,8 @@ pub struct Outcome {
     /// What went wrong between the commit and the push.
     pub exchange: Result<()>,
     pub warnings: Vec<String>,
+    /// Whether the pull took away a fault that had kept a file back.
+    has_mended: bool,
 }
 
 impl Trigger {
@@ -90,10 +95,13 @@ impl Outcome {
 pub fn run(vault: &Vault, trigger: Trigger) -> Result<Outcome> {
     let outdated = formats::outdated(vault)?;
     let first = run_within(vault, trigger, Timeout::of(trigger))?;
-    if first.left_behind == 0 || first.exchange.is_err() || formats::outdated(vault)? == outdated {
+    if first.left_behind == 0 || first.exchange.is_err() {
         return Ok(first);
     }
-    // The pull has shown that a device was upgraded, so what waited for it can go.
+    // What waited can go if the pull has mended it, or has shown that a device was upgraded.
+    if !first.has_mended && formats::outdated(vault)? == outdated {
+        return Ok(first);
+    }
     let second = run_within(vault, trigger, Timeout::of(trigger))?;
     Ok(Outcome { committed: first.committed || second.committed, ..second })
 }
@@ -130,12 +138,18 @@ fn run_within(vault: &Vault, trigger: Trigger, timeout: Timeout) -> Result<Outco
         let rest = Vec::from_iter(rest.into_iter().chain(session.warnings.drain(..)));
         if rest.is_empty() { error } else { anyhow!("{error:#}\n{}", rest.join("\n")) }
     })?;
+    let faulty = |checked: &Option<Checked>| {
+        let found = checked.iter().flat_map(|checked| &checked.problems);
+        BTreeSet::from_iter(found.filter(|it| keeps_back(it)).map(|it| it.path.clone()))
+    };
+    let was_faulty = faulty(&checked);
     if checked.is_some() && session.repo.head()? != before {
         checked = Some(check::everything(vault)?);
     }
+    let has_mended = !was_faulty.is_subset(&faulty(&checked));
     let found = checked.iter().flat_map(|checked| &checked.problems);
-    let blocking = found.filter(|it| outgoing::faults::keeps_back(it)).chain(&faults).cloned();
-    let blocking = Vec::from_iter(std::collections::BTreeSet::from_iter(blocking));
+    let blocking = found.filter(|it| keeps_back(it)).chain(&faults).cloned();
+    let blocking = Vec::from_iter(BTreeSet::from_iter(blocking));
     if let Some(checked) = &mut checked {
         checked.problems.extend(faults);
         checked.problems.sort();
@@ -157,7 +171,16 @@ fn run_within(vault: &Vault, trigger: Trigger, timeout: Timeout) -> Result<Outco
         warnings.push(format!("`doss check` lists {} more of these", waiting.len() - MOST_LISTED));
     }
     let left_behind = left.len() + copies;
-    Ok(Outcome { committed: made, has_remote, left_behind, checked, blocking, exchange, warnings })
+    Ok(Outcome {
+        committed: made,
+        has_remote,
+        left_behind,
+        checked,
+        blocking,
+        exchange,
+        warnings,
+        has_mended,
+    })
 }
 
 fn dated_subject() -> String {

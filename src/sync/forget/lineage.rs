@@ -244,8 +244,13 @@ impl<'r> History<'r> {
     /// The files that the tombstone marks, and all that became of them.
     pub fn follow(&self, tombstone: &Tombstone) -> Result<Lineage> {
         let mut lineage = Lineage { paths: Vec::new(), versions: BTreeMap::new() };
-        let mut deleted = HashSet::new();
+        // The last blobs of its files that were deleted, by each step or one that led to it. Other
+        // branches must not count, since each device has others.
+        let mut deleted_by = Vec::<Rc<HashSet<Oid>>>::new();
         for (position, step) in self.steps.iter().enumerate() {
+            let before = step.parents.iter().map(|parent| deleted_by[*parent].clone());
+            deleted_by.push(before.reduce(|a, b| Rc::new(&*a | &*b)).unwrap_or_default());
+            let deleted = &mut deleted_by[position];
             if let ([parent], [removed]) = (&step.parents[..], &step.removed[..])
                 && step.written.is_empty()
                 && removed.is_empty()
@@ -271,7 +276,7 @@ impl<'r> History<'r> {
                 for path in gone {
                     match moves.iter().find(|(old, _)| *old == path) {
                         Some((_, new)) => drop(here.insert(new.clone())),
-                        None => deleted.extend(self.text_blob(parent, &path)?),
+                        None => Rc::make_mut(deleted).extend(self.text_blob(parent, &path)?),
                     }
                 }
             }

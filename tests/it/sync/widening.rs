@@ -346,6 +346,20 @@ fn a_rule_releases_a_hold_only_if_it_was_written_where_that_was_known() {
 }
 
 #[test]
+fn an_edit_whose_fault_the_pull_mends_goes_with_the_same_sync() {
+    let pair = Pair::new();
+    let Pair { laptop, server, .. } = &pair;
+    let lines = |middle: &str| format!("Engineer\n\nbegin\n\nold\n\n{middle}\n\nold too\n\nend\n");
+    laptop.write(ROLE, lines("plain"));
+    pair.exchange();
+    server.write(ROLE, lines("plain").replace("begin", "%%").replace("end\n", "%%\n"));
+    sync(server).succeeds();
+    laptop.write(ROLE, lines("<<<<<<< a\nSECRET\n=======\nplain\n>>>>>>> b"));
+    pair.exchange();
+    assert!(server.read(ROLE).contains("SECRET") && server.read(ROLE) == laptop.read(ROLE));
+}
+
+#[test]
 fn ordinary_merges_go_through() {
     let pair = pair();
     let Pair { laptop, server, .. } = &pair;
