@@ -26,6 +26,8 @@ pub mod topic;
 pub mod yaml;
 
 #[cfg(test)]
+mod lookups;
+#[cfg(test)]
 mod properties;
 #[cfg(test)]
 mod refusals;

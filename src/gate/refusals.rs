@@ -12,10 +12,13 @@ use crate::diagnostic::Code;
 use crate::fact::{self, Fact};
 use crate::holds::audience::Audience;
 use crate::holds::{Cause, Hold, Holds};
+use crate::names::Refusal;
 use crate::policy::access::{self, Access, FolderLevel};
+use crate::policy::member::Member;
 use crate::policy::reading::ReadOptions;
 use crate::policy::{Level, Policy};
 use crate::topic::Topic;
+use crate::yaml::YamlText;
 use crate::{names, text};
 
 fn policy(rules: &str) -> Policy {
@@ -181,4 +184,39 @@ fn a_rule_covers_the_facts_at_and_under_its_topic_in_any_spelling() {
     assert_eq!(["a", "b", "work", "c", "wor"].map(covers), [true, true, true, false, false]);
     let is_within = |a, b| Topic::of_folder(a).is_within(&Topic::of_folder(b));
     assert!(is_within("a/b", "a") && !is_within("ab", "a") && !is_within("a", "a/b"));
+}
+
+#[test]
+fn a_member_a_name_or_a_map_that_is_nearly_right_is_refused() {
+    let is_member = |typed: &str| typed.parse::<Member>().is_ok();
+    assert_eq!(["any k:*", "not k:*", "any *:a"].map(is_member), [true, false, false]);
+    let refusal = |name: &str| Refusal::by_name(name.as_bytes(), false, 0);
+    assert_eq!(["a.pdf", "a\n.pdf"].map(refusal), [Some(Refusal::Attachment), Some(Refusal::Name)]);
+    assert_eq!(["a.md", "*.md"].map(refusal), [None, Some(Refusal::Name)]);
+    let is_yaml = |text: &str| YamlText::new("", text, 0).parse().is_ok();
+    assert_eq!(["[{a: 1, b: 2}]", "[{a: 1, a: 2}]"].map(is_yaml), [true, false]);
+    let listed = ["type", "Type", "a\tb", "rough", ""].map(ReadOptions::can_list);
+    assert_eq!(listed, [true, false, false, false, false]);
+    let place = |typed| access::locate(typed, None);
+    assert_eq!(["./a/../b", "~/../b"].map(place), ["b", "~/../b"].map(Path::new));
+}
+
+#[test]
+fn a_status_that_was_cut_short_still_withholds_where_other_apps_may_write_it() {
+    let options = Policy::parse(b"reading: {other-keys: [status, source]}").unwrap().reading;
+    let is_sound = |line: &str| {
+        Fact::parse("a.md", format!("---\n{line}\n---\nA").as_bytes(), &options).is_ok()
+    };
+    assert_eq!(
+        ["status: sugge", "status: sug", "source: sugge"].map(is_sound),
+        [false, true, true]
+    );
+}
+
+#[test]
+fn a_tag_hides_before_an_emoji_selector_and_however_long_its_spelling() {
+    let options = format!("only-for: {{pay: [], {}: []}}", "é".repeat(100));
+    let options = Policy::parse(options.as_bytes()).unwrap().reading;
+    let hides = |name: &str| options.restricted(name).next().is_some();
+    assert!(hides("pay\u{fe0f}") && hides(&"e\u{301}".repeat(100)) && !hides("payé"));
 }

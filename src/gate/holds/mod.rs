@@ -162,3 +162,5 @@ fn spelt(by: Ruling) -> String {
 
 #[cfg(test)]
 mod tests;
+#[cfg(test)]
+mod wording_tests;

@@ -103,6 +103,9 @@ fn a_rule_that_matches_nothing_holds_its_near_miss() {
         ("v/salary", "w/salary", true),
         ("w/pay", "w/ｐａｙ", true),
         ("w/iş", "w/İş", true),
+        ("w/salerry", "w/salary", true),
+        ("w/salary💰💰", "w/salary", true),
+        ("w/ab", "w/ac", false),
         ("w/salry", "w/role", false),
         ("w/2026-03-04", "w/2026-03-05", false),
     ] {
@@ -166,4 +169,61 @@ fn a_tag_is_suspect_if_it_is_nearly_a_restricted_one() {
         let near = Vec::from_iter(near.iter().map(|it| (it.tag.as_str(), it.is_clear)));
         assert_eq!(near, Vec::from_iter(found), "{text}");
     }
+}
+
+#[test]
+fn each_change_of_the_rules_counts_for_a_text_by_whether_that_was_still_there() {
+    use Presence::{JustGone, LongGone, Present};
+    for (before, after, presence, readers, barred) in [
+        (("w: full", ""), ("", ""), Present, "", ""),
+        (("w: full", ""), ("", ""), JustGone, "friends", ""),
+        (("w: no", ""), ("w: full", ""), Present, "friends", ""),
+        (("w: no, w/pay: full", ""), ("w: no", ""), JustGone, "friends", ""),
+        (("w: full", ""), ("w: full, w/pay: no", ""), JustGone, "", ""),
+        (("w: full", ""), ("w: full", "w/pay: never"), LongGone, "friends", "bob"),
+        (("w: full", ""), ("w: never", ""), LongGone, "", "friends"),
+    ] {
+        let policies = [&policy(before.0, before.1), &policy(after.0, after.1)];
+        let found = Audience::through(&policies, presence, (&topic("w/pay"), Level::Full), NOW);
+        let found =
+            [String::from_iter(found.groups.keys().cloned()), found.never.into_iter().collect()];
+        assert_eq!(found, [readers, barred], "{before:?} {after:?}");
+    }
+}
+
+#[test]
+fn an_audience_lasts_as_long_as_its_level_and_a_lifted_never_still_bars() {
+    let timed = policy("w: full until 1970-01-02 then rough", "");
+    let ends = |level| Audience::of(&timed, &topic("w/pay"), level, NOW).ends().count();
+    assert_eq!([Level::Full, Level::Rough].map(ends), [1, 0]);
+    let holds = moved_from_pay(&[&policy("w: full", "w/pay: never")], Presence::Present);
+    assert!(stopped(&policy("w: full", ""), &holds).contains(&"k:bob"));
+}
+
+#[test]
+fn a_hold_on_a_tagged_part_stops_only_those_who_get_that_part() {
+    let text =
+        "groups: {a: [k:pedro, k:bob], b: [k:bob]}\ncan-see: {a: {w: full}}\nonly-for: {pay: [b]}";
+    let hold = Hold::new(&topic("w/x"), Level::Full, Cause::Text, "w/pay", "");
+    let holds = [Hold { tags: ["pay".into()].into(), ..hold }];
+    assert_eq!(stopped(&Policy::parse(text.as_bytes()).unwrap(), &holds), ["k:bob"]);
+}
+
+#[test]
+fn a_rule_narrows_if_it_gives_less_than_the_folder_above() {
+    let found = Narrowings::of(&policy("w: full, w/hr: rough, w/a: full, v/pay: no", ""));
+    assert_eq!(found.topics, [topic("w/hr")].into());
+    assert_eq!(found.denied, [topic("w/hr"), topic("v/pay")].into());
+    let names = ["", "w", "w/hr/a", "v"].map(topic);
+    assert_eq!(names.each_ref().map(|it| found.apply_to(it)), [false, false, true, false]);
+    assert_eq!(names.each_ref().map(|it| found.reach(it)), [true, true, true, false]);
+    assert!(!Narrowings::default().reach(&topic("")));
+}
+
+#[test]
+fn only_a_folder_is_cleared_of_its_name_by_a_rule_of_its_own() {
+    let policy = policy("w: full, w/pay: no, w/old pay: full", "");
+    let is_suspect =
+        |name| !Narrowings::of(&policy).on_look_alike(&policy, &topic(name), NOW).is_empty();
+    assert_eq!(["w/old pay/a", "w/old pay", "w/my pay/a"].map(is_suspect), [false, true, true]);
 }
