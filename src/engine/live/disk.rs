@@ -109,9 +109,10 @@ impl Source for Disk {
         let found = git::nearest_folder(&self.path);
         let git_folder = found.as_deref().map(|it| Folder::open_root(it).map_err(Failure::from));
         let git_folder = git_folder.map(|folder| (WatchTarget::Git, ".git", folder));
-        let control = CONTROL_FOLDERS
-            .map(|name| (WatchTarget::Control(name), name, self.tree.root.folder(name)));
-        for (target, name, folder) in control.into_iter().chain(git_folder) {
+        // Each is opened only when its parent is watched, or one made in between would be missed.
+        let control = CONTROL_FOLDERS.into_iter();
+        let control = control.map(|it| (WatchTarget::Control(it), it, self.tree.root.folder(it)));
+        for (target, name, folder) in control.chain(git_folder) {
             match folder {
                 Ok(folder) => self.watcher.watch(target, &folder)?,
                 Err(failure) if failure.may_pass() => return Err(failure.diagnostic(name)),

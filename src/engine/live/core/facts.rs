@@ -278,7 +278,7 @@ impl Facts {
 
     /// Takes facts off the backlog for a job. One job is out at a time.
     pub(super) fn begin_loading(&mut self) -> Vec<Box<str>> {
-        self.reader.tracing.outdated_in_job = None;
+        self.reader.tracing.begin_job();
         let backlog = std::iter::from_fn(|| self.reader.backlog.pop_first()).take(BATCH);
         let begin = |slot: &SlotCell| match slot.get() {
             Slot::Unread(close) => {
@@ -292,18 +292,18 @@ impl Facts {
 
     pub(super) fn finish_loading(
         &mut self,
-        path: &str,
-        found: Option<Summarized>,
+        loaded: Vec<(Box<str>, Option<Summarized>)>,
         context: &mut Context<impl Source>,
     ) {
-        let Some(slot) = self.catalog.get(path) else { return };
-        let Slot::Loading(close) = slot.get() else { return };
-        let outdated = self.reader.tracing.outdated_in_job;
-        let found = found
-            .filter(|Summarized(.., Traced { age, .. })| outdated.is_none_or(|from| *age < from));
-        match found.filter(|_| !context.saves.is_open(Area::Facts, path)) {
-            Some(found) => _ = self.reader.store((path, slot), found, context),
-            None => slot.set(Slot::Unread(close)),
+        let outdated = self.reader.tracing.end_job();
+        let is_current = |it: &Summarized| outdated.is_none_or(|from| it.2.age < from);
+        for (path, found) in loaded {
+            let Some(slot) = self.catalog.get(&path) else { continue };
+            let Slot::Loading(close) = slot.get() else { continue };
+            match found.filter(|it| is_current(it) && !context.saves.is_open(Area::Facts, &path)) {
+                Some(found) => _ = self.reader.store((&path, slot), found, context),
+                None => slot.set(Slot::Unread(close)),
+            }
         }
     }
 }

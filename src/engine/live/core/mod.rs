@@ -12,6 +12,9 @@
 mod abort;
 mod changes;
 mod control;
+#[cfg(test)]
+#[cfg(target_os = "linux")]
+mod disk_tests;
 mod facts;
 mod jobs;
 mod names;
@@ -283,9 +286,7 @@ impl<S: Source> Core<S> {
         match (done, &mut self.state) {
             (Done::Parsed(bytes, policy), _) => self.policies.finish(bytes, policy),
             (Done::Loaded(found), Phase::Open(open)) => {
-                for (path, found) in found {
-                    open.facts.finish_loading(&path, found, &mut self.context);
-                }
+                open.facts.finish_loading(found, &mut self.context);
                 // Those who wait need all of it.
                 if !open.facts.reader.backlog.is_empty() {
                     return;

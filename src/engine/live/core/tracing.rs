@@ -49,7 +49,8 @@ pub struct Tracing {
     /// Of each fact that was read and has any.
     pub found: HashMap<Box<str>, Holds>,
     /// What a job that is under way finds of facts from this age on is out of date.
-    pub outdated_in_job: Option<Age>,
+    outdated_in_job: Option<Age>,
+    job_evidence: Option<Evidence>,
     /// The denied topics that no known fact has.
     unmatched: Vec<Topic>,
     due: Due,
@@ -80,10 +81,20 @@ pub(super) struct Retrace {
 
 impl Default for Tracing {
     fn default() -> Self {
-        let (evidence, policy, found, outdated_in_job, unmatched, traced, first_save) =
-            Default::default();
+        let (evidence, policy, found, unmatched, traced, first_save) = Default::default();
         let due = Due { records: true, ..Due::default() };
-        Self { evidence, policy, found, outdated_in_job, unmatched, due, traced, first_save }
+        let (outdated_in_job, job_evidence) = (None, None);
+        Self {
+            evidence,
+            policy,
+            found,
+            outdated_in_job,
+            job_evidence,
+            unmatched,
+            due,
+            traced,
+            first_save,
+        }
     }
 }
 
@@ -157,6 +168,17 @@ impl Tracing {
     pub fn end_drain(&mut self) {
         self.traced.clear();
         self.first_save = None;
+    }
+
+    pub fn begin_job(&mut self) {
+        (self.outdated_in_job, self.job_evidence) = (None, Some(self.evidence.clone()));
+    }
+
+    /// The age from which the job's results are out of date. Only now is it known whether the job
+    /// met a loss, which what has happened since may leave unexplained.
+    pub fn end_job(&mut self) -> Option<Age> {
+        let is_stale = self.job_evidence.take().is_some_and(|it| it.has_stale_loss(&self.evidence));
+        lower(self.outdated_in_job, is_stale.then_some(Age::New))
     }
 
     fn outdate(&mut self, from: Age) {

@@ -144,6 +144,12 @@ impl Evidence {
         self.work_tree.get().is_some()
     }
 
+    /// Whether this knows of a committed fact that has gone, and `current` must look at it again.
+    pub fn has_stale_loss(&self, current: &Self) -> bool {
+        self.work_tree.get().is_some_and(|loss| loss.has_gone)
+            && !Arc::ptr_eq(&self.work_tree, &current.work_tree)
+    }
+
     /// False only if every committed fact is known to be on disk.
     pub fn may_have_gone_facts(&self) -> bool {
         self.history.is_some() && self.work_tree.get().is_none_or(|loss| loss.has_gone)
