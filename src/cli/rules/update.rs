@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use doss_engine::vault::Vault;
+use doss_engine::vault::{Vault, rules};
 use doss_gate::policy;
 use doss_gate::policy::member::Member;
 
@@ -52,6 +52,19 @@ pub fn run(
     let vault = Vault::open(vault_path)?;
     let outcome = change.make(&vault, dry_run, |draft| force.allow(&draft.slips))?;
     let (is_changed, Outcome { old, new, notes, now, delivery }) = (outcome.is_changed(), outcome);
+    // The send has pulled, so a comparison of the two policies would miss the fact.
+    if let Change::Revoke { topic, .. } = change
+        && !dry_run
+        && new.policy.has_rule_on(topic.as_str())
+        && rules::policy(&vault.root()?).is_ok_and(|merged| !merged.has_rule_on(topic.as_str()))
+    {
+        say!(
+            "saved {}: another device had moved `{topic}`, and the rule has followed it",
+            policy::PATH
+        );
+        tell_delivery(delivery);
+        return Ok(ExitCode::SUCCESS);
+    }
     let effect =
         terminal::with_progress("comparing", || Effect::of(&vault, old.policy, new.policy, now))?;
     let diff = effect.diff();
@@ -78,13 +91,16 @@ pub fn run(
         (true, true) => say!("dry run: nothing was saved"),
         (true, false) => say!("saved {}", policy::PATH),
     }
-    let delivery = delivery.filter(|it| is_changed || matches!(it, Delivery::Tried(_)));
-    let (news, warnings) = delivery.map(|delivery| delivery.messages()).unwrap_or_default();
-    warnings.iter().for_each(|warning| tell!("warning: {warning}"));
-    news.iter().for_each(|line| say!("{line}"));
+    tell_delivery(delivery.filter(|it| is_changed || matches!(it, Delivery::Tried(_))));
     // Whoever reads a pipe may be an agent, and then the owner has yet to hear of it.
     if !dry_run && io::stdout().is_terminal() {
         effect.mark_gains_seen(&vault, &diff).unwrap_or_else(|why| tell!("warning: {why:#}"));
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn tell_delivery(delivery: Option<Delivery>) {
+    let (news, warnings) = delivery.map(Delivery::messages).unwrap_or_default();
+    warnings.iter().for_each(|warning| tell!("warning: {warning}"));
+    news.iter().for_each(|line| say!("{line}"));
 }

@@ -298,6 +298,12 @@ impl Wording {
         carried
     }
 
+    /// Whether it has at least half of each sentence of `origin`.
+    pub fn has_all_of(&self, origin: &Self) -> bool {
+        let (own, none) = (self.phrases().collect(), Phrases::default());
+        origin.content().all(|sentence| sentence.is_half_in(&own, &none))
+    }
+
     fn content(&self) -> impl Iterator<Item = &Sentence> {
         self.sentences.iter().filter(|sentence| !sentence.is_layout)
     }

@@ -75,6 +75,12 @@ fn a_sentence_is_carried_if_it_is_quoted_whole_or_is_half_of_one_that_stands_for
 }
 
 #[test]
+fn a_text_has_all_of_another_through_an_edit_in_a_sentence_but_not_without_one() {
+    let has_all = |text: &str| Wording::of(text).has_all_of(&Wording::of("a b c d e f\ng h i"));
+    assert_eq!(["a b c d e 1\ng h i\nj", "a b c d e f\nj k l"].map(has_all), [true, false]);
+}
+
+#[test]
 fn a_sentence_ends_at_a_stop_that_no_letter_or_digit_follows() {
     assert_eq!(phrases("a b c. d e f"), phrases("a b c\nd e f"));
     assert_eq!(phrases("一二三。四五六"), phrases("一二三\n四五六"));

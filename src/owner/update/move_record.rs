@@ -61,6 +61,16 @@ impl MoveRecord<'_> {
         records::add(&self.update.root, recorded::KIND, &all)
     }
 
+    /// The new topic of each fact with a rejected hold, and the origin that the hold names.
+    fn rejected(&self) -> BTreeSet<(String, &String)> {
+        let mut found = BTreeSet::new();
+        for (path, Reading { holds, waiting, .. }) in at(self.survey, self.from) {
+            let settled = holds.0.iter().filter(|it| waiting.0.iter().all(|w| w.from != it.from));
+            found.extend(settled.map(|hold| (self.new_topic(path).to_string(), &hold.from)));
+        }
+        found
+    }
+
     /// Records the move itself. The owner chose the new name, so it is no sign of a copy.
     pub fn after(&self, policy: &Policy) -> Result<()> {
         if self.update.is_dry_run() {
@@ -80,12 +90,14 @@ impl MoveRecord<'_> {
             hold.cause == Cause::Name && recorded.iter().all(|other| other.id != hold.id)
         };
         let holds = at(&survey, self.to).flat_map(|(_, reading)| &reading.holds.0);
-        let approvals = holds.map(|hold| &**hold).filter(is_by_new_name).map(|hold| Decision {
-            id: hold.id.clone(),
-            topic: hold.topic.clone(),
-            choice: Choice::Approved,
-        });
-        decisions::add(root, &Vec::from_iter(approvals))?;
+        let rejected = self.rejected();
+        let decide = |hold: &Hold| {
+            let was_rejected = rejected.contains(&(hold.topic.clone(), &hold.from));
+            let approval = is_by_new_name(&hold).then_some(Choice::Approved);
+            let choice = approval.or(was_rejected.then_some(Choice::Rejected))?;
+            Some(Decision { id: hold.id.clone(), topic: hold.topic.clone(), choice })
+        };
+        decisions::add(root, &Vec::from_iter(holds.filter_map(|hold| decide(hold))))?;
         let paths = at(self.survey, self.from).map(|(path, _)| path);
         baseline::carry(root, paths.map(|path| [Topic::of_file(path), self.new_topic(path)]))
     }

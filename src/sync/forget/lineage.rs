@@ -9,12 +9,12 @@ use std::rc::Rc;
 use anyhow::{Result, ensure};
 use doss_engine::vault::holds::steps;
 use doss_engine::vault::{AREAS, records};
-use doss_gate::holds::wording::{Phrases, Wording};
 use git2::{Oid, Sort, Tree};
 
 use super::tombstone::{Birth, Tombstone};
 use crate::sync::git::repo::{self, Repo};
 use crate::sync::git::{changed, work_tree};
+use crate::sync::incoming::likeness::{CommonText, wording};
 use crate::sync::incoming::renames;
 
 pub type Paths = BTreeSet<Vec<u8>>;
@@ -42,6 +42,8 @@ pub struct Step {
     added: Paths,
     /// For each parent, the files that it has and this step lacks.
     removed: Vec<Paths>,
+    /// Of a merge: what one side edited and the other deleted. The edit waits on disk, as a conflict.
+    left_on_disk: Paths,
     /// For each parent, what `doss mv` did since. That also tells two files of one path apart.
     recorded: Vec<Moves>,
 }
@@ -133,6 +135,11 @@ impl<'r> History<'r> {
             })
         };
         let added = written.keys().filter(is_new).cloned().collect();
+        let was_edited = |path: &&Vec<u8>| {
+            let version = |tree: &Option<Tree>| repo::version_in(tree.as_ref(), path);
+            base.as_ref().is_some_and(|base| version(base) != version(&olds[0]))
+        };
+        let left_on_disk = removed[0].iter().filter(was_edited).cloned().collect();
         let generation = parents.iter().map(|it| self.steps[*it].generation + 1).max().unwrap_or(0);
         self.steps.push(Step {
             commit,
@@ -143,6 +150,7 @@ impl<'r> History<'r> {
             written,
             added,
             removed,
+            left_on_disk,
             recorded,
         });
         Ok(())
@@ -186,6 +194,21 @@ impl<'r> History<'r> {
         Ok(moves)
     }
 
+    /// Whether a file that may have moved since `parent` is beyond doubt the same, as it is if it
+    /// has lost no sentence. Only then is it erased on a device that has shown the owner nothing.
+    fn is_certain(
+        &self,
+        [parent, position]: [usize; 2],
+        moved: &(Vec<u8>, Vec<u8>),
+    ) -> Result<bool> {
+        let blobs = self.blob(parent, &moved.0)?.zip(self.blob(position, &moved.1)?);
+        let is_recorded = self.steps[position].recorded.iter().any(|it| it.contains(moved));
+        let Some((old, new)) = blobs.filter(|(old, new)| old != new && !is_recorded) else {
+            return Ok(true);
+        };
+        Ok(wording(self.repo, new)?.has_all_of(&wording(self.repo, old)?))
+    }
+
     /// Where each file was born that has a path which `is_named` picks, or had one when it was
     /// deleted. A file that has moved on to another name is not meant. Those that ended as one of
     /// `also` are.
@@ -220,11 +243,12 @@ impl<'r> History<'r> {
                 let is_merged =
                     step.parents.len() > 1 && here.iter().any(|it| step.written.contains_key(it));
                 if !removed.is_empty() && (!earlier.is_empty() || !born.is_empty() || is_merged) {
-                    for (old, new) in self.moves(parent, position)? {
-                        match here.contains(&new) {
-                            true => earlier.insert(old),
-                            false => earlier.remove(&old),
-                        };
+                    for moved in self.moves(parent, position)? {
+                        if here.contains(&moved.1) {
+                            earlier.insert(moved.0);
+                        } else if self.is_certain([parent, position], &moved)? {
+                            earlier.remove(&moved.0);
+                        }
                     }
                 }
                 let is_plain_step = step.parents.len() == 1;
@@ -244,9 +268,9 @@ impl<'r> History<'r> {
     /// The files that the tombstone marks, and all that became of them.
     pub fn follow(&self, tombstone: &Tombstone) -> Result<Lineage> {
         let mut lineage = Lineage { paths: Vec::new(), versions: BTreeMap::new() };
-        // The last blobs of its files that were deleted, by each step or one that led to it. Other
-        // branches must not count, since each device has others.
-        let mut deleted_by = Vec::<Rc<HashSet<Oid>>>::new();
+        // The last blobs of its files that were deleted, by each step or one that led to it, with
+        // the path of any that was left on disk. Other branches do not count: each device has others.
+        let mut deleted_by = Vec::<Rc<HashSet<(Oid, Option<Vec<u8>>)>>>::new();
         for (position, step) in self.steps.iter().enumerate() {
             let before = step.parents.iter().map(|parent| deleted_by[*parent].clone());
             deleted_by.push(before.reduce(|a, b| Rc::new(&*a | &*b)).unwrap_or_default());
@@ -275,15 +299,25 @@ impl<'r> History<'r> {
                     if gone.is_empty() { Vec::new() } else { self.moves(parent, position)? };
                 for path in gone {
                     match moves.iter().find(|(old, _)| *old == path) {
-                        Some((_, new)) => drop(here.insert(new.clone())),
-                        None => Rc::make_mut(deleted).extend(self.text_blob(parent, &path)?),
+                        Some(moved) if self.is_certain([parent, position], moved)? => {
+                            here.insert(moved.1.clone());
+                        }
+                        _ => {
+                            let blob = self.text_blob(parent, &path)?;
+                            let on_disk = step.left_on_disk.contains(&path).then_some(path);
+                            Rc::make_mut(deleted).extend(blob.map(|blob| (blob, on_disk)));
+                        }
                     }
                 }
             }
             for path in &step.added {
+                let (blob, mut is_restored) = (step.written[path], false);
+                for (old, on_disk) in deleted.iter() {
+                    is_restored |= *old == blob
+                        || (on_disk.as_ref() == Some(path) && self.carries_half(blob, *old)?);
+                }
                 // After the tombstone, the owner has written it again on purpose.
-                let is_restored = deleted.contains(&step.written[path])
-                    && !tombstone.is_in(Some(&self.tree(position)?));
+                is_restored = is_restored && !tombstone.is_in(Some(&self.tree(position)?));
                 if is_restored || tombstone.marks(&step.birth(path)) {
                     here.insert(path.clone());
                 }
@@ -317,39 +351,27 @@ impl<'r> History<'r> {
         let mut found = Deleted::new();
         for (from, to) in steps::pair((&old, &new), |it| self.read(it), |at| self.read(new[at]))? {
             let ((deleted, path, blob), (born, first)) = (gone[from], came[to]);
-            let (origin, copy) = (self.wording(blob)?, self.wording(first)?);
-            let is_third = |other: &[u8]| other != path && !lineage.paths[born].contains(other);
-            let carried = copy.carries(&origin, &self.common_phrases(&origin, born, is_third)?);
-            // Two files that stood side by side are two facts, unless one is the other's duplicate.
-            let is_moved =
-                if deleted <= born { carried.is_half_of_origin() } else { carried.is_nearly_all() };
+            let (old, new) = (wording(self.repo, blob)?, wording(self.repo, first)?);
+            let own = Vec::from_iter(lineage.paths[born].iter().chain([path]).map(Vec::as_slice));
+            let common = CommonText::of(self.repo, Some(&self.tree(born)?), &own)?;
+            // Two files that stood side by side are two facts, unless one is the other's copy.
+            let is_moved = if deleted <= born {
+                common.is_move(&old, &new)
+            } else {
+                common.is_copy(&old, &new)
+            };
             found.extend((blob == first || is_moved).then(|| (path.clone(), blob)));
         }
         Ok(found)
     }
 
-    /// Those of `text` that a note which `is_third` has too, as from a template.
-    fn common_phrases(
-        &self,
-        text: &Wording,
-        position: usize,
-        is_third: impl Fn(&[u8]) -> bool,
-    ) -> Result<Phrases> {
-        let (own, mut common) = (Phrases::from_iter(text.phrases()), Phrases::default());
-        for (path, version) in self.repo.changes(None, Some(&self.tree(position)?))? {
-            if let Some(version) = version.filter(|_| is_note(&path) && is_third(&path)) {
-                common.extend(self.wording(version.id)?.phrases().filter(|it| own.contains(it)));
-            }
-        }
-        Ok(common)
+    fn carries_half(&self, new: Oid, old: Oid) -> Result<bool> {
+        let (new, old) = (wording(self.repo, new)?, wording(self.repo, old)?);
+        Ok(new.carries(&old, &Default::default()).is_half_of_origin())
     }
 
     fn read(&self, blob: Oid) -> Result<Vec<u8>> {
         Ok(self.repo.git.find_blob(blob)?.content().to_owned())
-    }
-
-    fn wording(&self, blob: Oid) -> Result<Wording> {
-        Ok(Wording::of_file(&self.read(blob)?))
     }
 
     /// The blob at `path`, unless it is blank, as any new file may be.

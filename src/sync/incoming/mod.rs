@@ -2,6 +2,7 @@
 
 pub mod apply;
 pub mod conflict_copy;
+pub mod likeness;
 pub mod merge;
 pub mod moves;
 mod packages;

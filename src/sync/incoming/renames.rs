@@ -4,9 +4,11 @@ use std::collections::{BTreeMap, HashSet};
 
 use anyhow::Result;
 use doss_engine::vault::{FACTS, git, records};
+use doss_gate::names;
 use doss_gate::topic::Topic;
 use git2::Tree;
 
+use super::likeness::{CommonText, wording};
 use super::resolve;
 use crate::sync::git::repo::{self, Changes, Repo, Version};
 use crate::sync::policies::{self, POLICY};
@@ -21,7 +23,10 @@ pub struct Renames {
 
 /// The files that are not yet known to have moved.
 #[derive(Default)]
-struct Unpaired {
+struct Unpaired<'t> {
+    old: Option<&'t Tree<'t>>,
+    /// What stands before each name in its path.
+    area: &'static str,
     gone: BTreeMap<String, Version>,
     added: BTreeMap<String, Version>,
     /// With their old and new versions.
@@ -29,10 +34,10 @@ struct Unpaired {
 }
 
 impl Renames {
-    /// `doss mv` leaves a record. Any other move is told by the file's contents, as git tells it.
+    /// `doss mv` leaves a record. Any other move is told by the file's contents.
     pub fn between(repo: &Repo, old: Option<&Tree>, new: Option<&Tree>) -> Result<Self> {
         let changes = repo.changes(old, new)?;
-        let mut left = Unpaired::of(old, &changes, inside_facts);
+        let mut left = Unpaired::of(old, &changes, "self/");
         let mut renames = Self { files: recorded(repo, old, &changes)?, ..Self::default() };
         left.take_out(&renames.files);
         let has = |tree: Option<&Tree>, path: &str| {
@@ -112,7 +117,7 @@ pub fn in_vault(
     old: Option<&Tree>,
     new: Option<&Tree>,
 ) -> Result<Vec<(Vec<u8>, Vec<u8>)>> {
-    let mut left = Unpaired::of(old, &repo.changes(old, new)?, |path| str::from_utf8(path).ok());
+    let mut left = Unpaired::of(old, &repo.changes(old, new)?, "");
     let facts = Renames::between(repo, old, new)?.files.into_iter();
     let mut pairs =
         facts.map(|(from, to)| (format!("{FACTS}/{from}"), format!("{FACTS}/{to}"))).collect();
@@ -121,12 +126,13 @@ pub fn in_vault(
     Ok(pairs.into_iter().map(|(from, to)| (from.into(), to.into())).collect())
 }
 
-impl Unpaired {
-    /// The files among `changes` to which `name` gives one.
-    fn of(old: Option<&Tree>, changes: &Changes, name: impl Fn(&[u8]) -> Option<&str>) -> Self {
-        let mut files = Self::default();
+impl<'t> Unpaired<'t> {
+    /// The files among `changes` that lie in `area`.
+    fn of(old: Option<&'t Tree<'t>>, changes: &Changes, area: &'static str) -> Self {
+        let mut files = Self { old, area, ..Self::default() };
         for (path, after) in changes {
-            let Some(name) = name(path).map(str::to_owned) else { continue };
+            let name = str::from_utf8(path).ok().and_then(|path| path.strip_prefix(area));
+            let Some(name) = name.map(str::to_owned) else { continue };
             match (repo::version_in(old, path), *after) {
                 (Some(before), Some(after)) => _ = files.edited.insert(name, [before, after]),
                 (Some(before), None) => _ = files.gone.insert(name, before),
@@ -177,9 +183,31 @@ impl Unpaired {
         };
         let (gone, added) = (tree(&self.gone)?, tree(&self.added)?);
         let mut diff = repo.git.diff_tree_to_tree(gone.as_ref(), added.as_ref(), None)?;
-        let similar = BTreeMap::from_iter(git::find_renames(&mut diff)?);
+        let mut similar = BTreeMap::from_iter(git::find_renames(&mut diff)?);
+        for from in self.only_alike(repo, &similar)? {
+            similar.remove(&from);
+        }
         pairs.extend(self.pair(|from| similar.get(from).cloned()));
         Ok(pairs)
+    }
+
+    /// The notes that share no more with their `similar` ones than a template.
+    fn only_alike(&self, repo: &Repo, similar: &BTreeMap<String, String>) -> Result<Vec<String>> {
+        let is_edited_note = |(from, to): &(&String, &String)| {
+            !names::is_attachment(from) && self.gone[*from].id != self.added[*to].id
+        };
+        let edited = Vec::from_iter(similar.iter().filter(is_edited_note));
+        if edited.is_empty() {
+            return Ok(Vec::new());
+        }
+        let paths = Vec::from_iter(edited.iter().map(|(from, _)| [self.area, from].concat()));
+        let paths = Vec::from_iter(paths.iter().map(String::as_bytes));
+        let (common, mut alike) = (CommonText::of(repo, self.old, &paths)?, Vec::new());
+        for (from, to) in edited {
+            let [old, new] = [self.gone[from].id, self.added[to].id].map(|it| wording(repo, it));
+            alike.extend((!common.is_move(&old?, &new?)).then(|| from.clone()));
+        }
+        Ok(alike)
     }
 
     /// A file that has kept under half of its text may have moved, and left its name to another.

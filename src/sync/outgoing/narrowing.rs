@@ -4,13 +4,17 @@ use anyhow::{Context, Result, ensure};
 use doss_engine::compare::Comparison;
 use doss_engine::vault::Vault;
 use doss_engine::vault::devices::Device;
+use doss_engine::vault::holds::recorded::HoldRecords;
+use doss_gate::holds::rules_on;
+use doss_gate::holds::wording::Passages;
 use doss_gate::policy;
+use doss_gate::topic::Topic;
 use git2::{Commit, Oid, Sort, Tree};
 use jiff::Timestamp;
 
 use super::commit::Committed;
 use super::select::Selection;
-use crate::sync::device::membership;
+use crate::sync::device::{formats, membership};
 use crate::sync::forget::tombstone;
 use crate::sync::git::repo::{self, Changes, Repo, Version};
 use crate::sync::git::{changed, work_tree};
@@ -34,7 +38,20 @@ pub fn is_unsent(vault: &Vault) -> Result<bool> {
     let repo = Repo::inspect_history(vault)?;
     let pushed = repo.upstream().map_or(Ok(None), |it| repo.tip(&it.tracking_ref()))?;
     let on_disk = work_tree::read(&repo, POLICY)?.version;
-    gives_less(&repo, policy_in(&repo, repo.merge_base(repo.head()?, pushed)?)?, on_disk)
+    let sent = policy_in(&repo, repo.merge_base(repo.head()?, pushed)?)?;
+    Ok(gives_less(&repo, sent, on_disk)? || holds_again(&repo, sent, on_disk)?)
+}
+
+/// Whether `new` lacks a rule by which `old` may have released a held fact.
+fn holds_again(repo: &Repo, old: Option<Version>, new: Option<Version>) -> Result<bool> {
+    if repo::same(old, new) {
+        return Ok(false);
+    }
+    let [old, new] = [old, new].map(|it| policies::parse(repo, it).map(Option::unwrap_or_default));
+    let (old, new) = (old?, new?);
+    let recorded = HoldRecords::in_tree(&repo.git, repo.tree(repo.head()?)?.as_ref())?;
+    let mut topics = recorded.topics().map(Topic::of_folder);
+    Ok(topics.any(|it| !rules_on(&old, &it).is_subset(&rules_on(&new, &it))))
 }
 
 /// Commits what the policy on disk takes away, and no other edit. Then pulls and pushes. The
@@ -92,15 +109,49 @@ fn select(repo: &Repo) -> Result<Selection> {
     } else {
         on_disk
     };
-    selection.changes = former_names(repo, on_disk, to_send)?;
+    let changed = changed::candidates(repo, &[doss_engine::vault::FACTS.as_bytes()])?;
+    hide_newly_tagged(repo, &changed, on_disk, &mut selection)?;
+    selection.changes.extend(former_names(repo, changed, on_disk, to_send)?);
     selection.changes.insert(POLICY.into(), Some(to_send));
     Ok(selection)
 }
 
+/// A rule on a tag hides nothing on a device whose text lacks the tag. So a fact that has been tagged
+/// since the last commit is withheld there, until a sync brings the edit.
+fn hide_newly_tagged(
+    repo: &Repo,
+    changed: &[Vec<u8>],
+    rules: Version,
+    selection: &mut Selection,
+) -> Result<()> {
+    let options = policies::parse(repo, Some(rules))?.unwrap_or_default().reading;
+    let head = repo.tree(repo.head()?)?;
+    for path in changed.iter().filter(|path| repo::fact_path(path).is_some()) {
+        let Some(old) = repo::version_in(head.as_ref(), path) else { continue };
+        let [old, new] = repo.texts([Some(old), work_tree::read(repo, path)?.version])?;
+        if Passages::of(&new, &options).hides_more_than(&Passages::of(&old, &options))
+            && let Some(marked) = formats::marked(&old).filter(|marked| *marked != old)
+        {
+            selection.changes.insert(path.clone(), Some(repo.store(&marked)?));
+        }
+    }
+    if !selection.changes.is_empty() {
+        selection.warnings.push(format!(
+            "other devices withhold all of {} until `doss sync` brings what you have hidden in it",
+            repo::listed(selection.changes.keys())
+        ));
+    }
+    Ok(())
+}
+
 /// A fact that was moved since the last commit has its old name on other devices, which a rule on
 /// the new one does not reach. This deletes it there, until a sync brings the new name.
-fn former_names(repo: &Repo, on_disk: Version, to_send: Version) -> Result<Changes> {
-    let changed = changed::candidates(repo, &[doss_engine::vault::FACTS.as_bytes()])?;
+fn former_names(
+    repo: &Repo,
+    changed: Vec<Vec<u8>>,
+    on_disk: Version,
+    to_send: Version,
+) -> Result<Changes> {
     if changed.len() < 2 {
         return Ok(Changes::new());
     }
@@ -111,7 +162,16 @@ fn former_names(repo: &Repo, on_disk: Version, to_send: Version) -> Result<Chang
     let comparison = Comparison::new(&here, &there, Timestamp::now());
     let mut moved = renames::in_vault(repo, head.as_ref(), draft.as_ref())?;
     moved.retain(|(old, new)| policies::gains(&comparison, new, old));
-    Ok(moved.into_iter().map(|(old, _)| (old, None)).collect())
+    let mut changes = Changes::new();
+    for (old, _) in moved {
+        // The move is a guess, so a fact whose name is still in use is withheld, and not deleted.
+        let in_use =
+            repo::version_in(draft.as_ref(), &old).and(repo::version_in(head.as_ref(), &old));
+        let marked =
+            in_use.map(|it| repo.bytes(it)).transpose()?.and_then(|it| formats::marked(&it));
+        changes.insert(old, marked.map(|it| repo.store(&it)).transpose()?);
+    }
+    Ok(changes)
 }
 
 /// When the policy on disk was saved, if it takes away anything that the last commit gives.

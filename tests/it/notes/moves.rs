@@ -495,6 +495,7 @@ fn a_rejected_fact_stays_withheld_and_is_not_mentioned_again() {
     let told = scratch.doss(&["explain", "work"]).succeeds().stdout;
     assert_eq!(["rejected in review", "W_HELD"].map(|it| told.matches(it).count()), [1, 1]);
     scratch.reject("work/y");
+    scratch.doss(&["mv", "work/y", "work/z"]).succeeds();
     sync(&scratch);
     assert!(held(&scratch, &[]).is_empty() && scratch.held().is_empty());
     assert_eq!(Vec::from_iter(served(&scratch).keys()), ["work/role.md"]);

@@ -250,6 +250,59 @@ fn both_sides_of_a_conflict_between_a_new_fact_and_a_moved_one_are_forgotten() {
     assert_eq!(served(laptop), ["profile/address.md"]);
 }
 
+const AGENDA: &str = "# One to one\n- Review the action items from the previous meeting\n\
+                      - Discuss blockers and what help is needed this week\n";
+
+#[test]
+fn a_new_note_from_the_template_of_one_that_went_with_it_is_another_fact() {
+    for (has_third, is_forgotten_there) in [(false, false), (false, true), (true, true)] {
+        let pair = Pair::new();
+        let Pair { laptop, server, .. } = &pair;
+        laptop.write(PAY, format!("{AGENDA}Ann is off to {SECRET}.\n"));
+        has_third.then(|| laptop.write("self/templates/talk.md", AGENDA));
+        pair.exchange();
+        fs::remove_file(server.vault.join(PAY)).unwrap();
+        server.write("self/work/dan.md", format!("{AGENDA}Dan moves to Oslo in May.\n"));
+        is_forgotten_there.then(|| sync(server).succeeds());
+        forget(if is_forgotten_there { server } else { laptop }).succeeds();
+        sync(server).succeeds();
+        sync(laptop).succeeds();
+        for device in [laptop, server] {
+            assert!(device.read("self/work/dan.md").contains("Oslo"));
+            assert!(!everything_in(device, &device.vault).contains(SECRET));
+        }
+    }
+}
+
+#[test]
+fn an_edit_does_not_follow_its_note_into_a_new_one_from_the_same_template() {
+    let pair = Pair::new();
+    let Pair { laptop, server, .. } = &pair;
+    laptop.write(PAY, format!("{AGENDA}Ann is on a plan.\n"));
+    laptop.write("self/work/eve.md", format!("{AGENDA}Eve has a new desk.\n"));
+    pair.exchange();
+    fs::remove_file(server.vault.join(PAY)).unwrap();
+    server.write("self/work/dan.md", format!("{AGENDA}Dan moves to Oslo in May.\n"));
+    sync(server).succeeds();
+    laptop.write(PAY, format!("Ann goes on Friday.\n{}", laptop.read(PAY)));
+    sync(laptop).fails_with("conflict in self/work/pay.md");
+    assert!(!laptop.read("self/work/dan.md").contains("Ann"));
+}
+
+#[test]
+fn an_edit_that_waits_in_a_conflict_with_the_facts_deletion_is_forgotten() {
+    let pair = with_pay();
+    let Pair { laptop, server, .. } = &pair;
+    fs::remove_file(laptop.vault.join(PAY)).unwrap();
+    sync(laptop).succeeds();
+    server.write(PAY, version(1) + "And a bonus.\n");
+    sync(server).fails_with("conflict in self/work/pay.md");
+    forget(laptop).succeeds();
+    sync(server);
+    sync(server).succeeds();
+    assert_erased(&pair);
+}
+
 #[test]
 fn a_note_that_took_the_facts_name_in_the_same_commit_is_another_fact() {
     const OTHER: &str = "An unrelated note on gardening\n";

@@ -77,6 +77,46 @@ fn a_revocation_reaches_a_moved_fact_whose_old_name_is_taken() {
 }
 
 #[test]
+fn a_rule_on_a_tag_reaches_a_text_whose_tag_is_not_synced() {
+    let pair = Pair::new();
+    let Pair { laptop, server, .. } = &pair;
+    laptop.write(ROLE, "Engineer\n\n## Pay\nSECRET 182,000 a year\n");
+    pair.exchange();
+    laptop.write(ROLE, laptop.read(ROLE).replace("## Pay", "## Pay #pay"));
+    laptop.doss(&["tag", "pay", "--nobody"]).succeeds().says(SENT).says("withhold all of");
+    sync(server).succeeds();
+    assert_eq!(served(server), ["profile/address.md"]);
+    pair.exchange();
+    assert_eq!(view(server)["work/role.md"], "Engineer\n\n");
+}
+
+#[test]
+fn taking_back_the_rule_that_released_a_held_fact_is_sent() {
+    let pair = Pair::new();
+    let Pair { laptop, server, .. } = &pair;
+    laptop.write("self/diary.md", "SECRET is what I have told nobody at the office so far");
+    pair.exchange();
+    laptop.write("self/work/copy.md", laptop.read("self/diary.md"));
+    pair.exchange();
+    laptop.doss(&["grant", "friends", "work/copy", "full"]).succeeds();
+    pair.exchange();
+    assert!(served_text(server).contains("SECRET"));
+    laptop.doss(&["unset", "friends", "work/copy"]).succeeds().says(SENT);
+    sync(server).succeeds();
+    assert_eq!(served(server), ["profile/address.md", "work/role.md"]);
+}
+
+#[test]
+fn a_revocation_says_that_it_followed_another_devices_move() {
+    let Pair { laptop, server, .. } = &Pair::new();
+    server.doss(&["mv", "work/role", "job/role"]).succeeds();
+    sync(server).succeeds();
+    let told = revoke_role(laptop).succeeds().says("the rule has followed it").says(SENT);
+    assert!(!told.stdout.contains("could not see") && !told.stderr.contains("W_UNMATCHED"));
+    assert_eq!(served(laptop), ["profile/address.md"]);
+}
+
+#[test]
 fn a_narrowing_that_cannot_be_sent_holds_here_and_goes_with_the_next_try() {
     const UNSENT: &str = "other devices still serve";
     for is_refused in [false, true] {
