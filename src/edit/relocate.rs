@@ -119,6 +119,6 @@ impl Relocation {
 }
 
 /// `topic`, which is at or under `from`, at the same place under `to`.
-pub(super) fn rebased(topic: &Topic, from: &Topic, to: &Topic) -> Topic {
+pub fn rebased(topic: &Topic, from: &Topic, to: &Topic) -> Topic {
     Topic::of_folder(&[to.as_str(), &topic.as_str()[from.as_str().len()..]].concat())
 }

@@ -91,12 +91,11 @@ pub fn is_wanted(vault: &Vault) -> bool {
 
 /// The index is left alone unless it was ours: the owner's `git commit` holds it while they type.
 fn clear_locks(git_folder: &Path, with_index: bool) {
-    let names = ["HEAD.lock", "config.lock", "packed-refs.lock", "refs", "logs"];
-    let encrypted = ["doss-encrypted/refs", "doss-encrypted/shallow.lock"];
+    let names = ["HEAD.lock", "config.lock", "gc.pid.lock", "packed-refs.lock", "refs", "logs"];
     let index = with_index.then_some("index.lock");
     names
         .into_iter()
-        .chain(encrypted)
+        .chain(["doss-encrypted"])
         .chain(index)
         .for_each(|name| clear_abandoned(&git_folder.join(name)));
 }

@@ -55,6 +55,7 @@ pub fn after_merge(repo: &Repo, trees: Trees, moves: &Moves, merged: &mut Merged
     }
     for side in 0..2 {
         judge.copies(side, merged)?;
+        judge.late_grants(side, merged)?;
         judge.released(side, merged)?;
     }
     record(repo, &mut merged.holds, &[judge.results[0], judge.results[1]], &mut merged.committed)

@@ -7,6 +7,7 @@
 mod commit;
 mod copies;
 mod holds;
+mod late_grants;
 mod merge;
 mod merged_policy;
 mod texts;

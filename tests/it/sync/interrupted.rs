@@ -103,6 +103,16 @@ fn a_kill_before_each_step_in_turn_loses_nothing_and_serves_no_half_state() {
 }
 
 #[test]
+fn the_locks_of_a_killed_garbage_collection_are_cleared() {
+    let pair = Pair::new();
+    let locks = [".git/gc.pid.lock", ".git/doss-encrypted/gc.pid.lock"];
+    locks.iter().for_each(|lock| pair.laptop.write(lock, ""));
+    pair.laptop.write("local/sync.lock", "r");
+    sync(&pair.laptop).succeeds();
+    assert_eq!(locks.map(|lock| pair.laptop.vault.join(lock).exists()), [false; 2]);
+}
+
+#[test]
 fn the_owners_index_lock_is_never_taken_away() {
     let pair = Pair::new();
     pair.laptop.write(".git/index.lock", "");

@@ -432,3 +432,23 @@ fn a_grant_committed_with_git_waits_for_a_redaction_that_the_hook_refuses() {
     sync(server).succeeds();
     assert_eq!(served(server), ["work/role.md"]);
 }
+
+#[test]
+fn a_revocation_reaches_a_moved_fact_whose_grant_came_after_its_move() {
+    let pair = pair();
+    let Pair { laptop, server, .. } = &pair;
+    let (role, plan) = ("work/role: full", "plans/trip: full");
+    laptop.write("self/plans/trip.md", "SECRET trip\n");
+    laptop.write("policy.yaml", policy(&[role, plan]));
+    pair.exchange();
+    assert!(served_text(server).contains("SECRET trip"));
+    laptop.doss(&["mv", "plans/trip", "travel/trip"]).succeeds();
+    laptop.write("policy.yaml", policy(&[role, plan]));
+    sync(laptop).succeeds();
+    server.write("policy.yaml", policy(&[role]));
+    sync(server).succeeds();
+
+    laptop.write("policy.yaml", policy(&[role, plan, "travel: full"]));
+    assert_no_secret(&pair);
+    assert_eq!(server.held(), ["travel/trip"]);
+}
