@@ -152,6 +152,10 @@ pub fn marked(bytes: &[u8]) -> Option<Vec<u8>> {
     Some(marked.into())
 }
 
+pub fn is_marked(bytes: &[u8]) -> bool {
+    marked(bytes).is_some_and(|it| it == bytes)
+}
+
 /// Whether no rule of this release could serve this version.
 pub fn is_withheld(path: &str, bytes: &[u8], options: &ReadOptions) -> bool {
     Reading::of(path, bytes, options).summary.ok().is_none_or(|summary| summary.is_suggested())

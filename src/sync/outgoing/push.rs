@@ -147,8 +147,7 @@ impl SyncRun {
             let version = repo::fact_path(path).zip(*version);
             !version.is_some_and(|(path, it)| {
                 repo.bytes(it).is_ok_and(|it| {
-                    formats::marked(&it).as_ref() == Some(&it)
-                        && formats::is_withheld(path, &it, &options)
+                    formats::is_marked(&it) && formats::is_withheld(path, &it, &options)
                 })
             })
         });

@@ -8,6 +8,7 @@ use doss_engine::compare::Comparison;
 use doss_engine::vault::holds::recorded::HoldRecords;
 use doss_engine::vault::{decisions, records};
 use doss_gate::holds::audience::Audience;
+use doss_gate::holds::wording::Passages;
 use doss_gate::holds::{self, Cause, Hold};
 use doss_gate::policy::Policy;
 use doss_gate::policy::only_for::Tag;
@@ -19,6 +20,7 @@ use super::holds::{add, despite_other_rules, from_everyone, record};
 use super::merged_policy::MergedPolicy;
 use super::texts;
 use crate::edit::merge::moves::{BASE, MERGED, OURS};
+use crate::sync::device::formats;
 use crate::sync::git::repo::{self, Repo, Version};
 use crate::sync::incoming::merge::{Merged, Trees};
 use crate::sync::incoming::moves::Moves;
@@ -138,21 +140,28 @@ impl<'a> Judge<'a> {
             return Ok(());
         }
         let is_mixed = is_conflict || has_text_of == [false; 2];
+        let base = self.version_at(BASE, (MERGED, path));
         for side in (0..2).filter(|&side| is_mixed || has_text_of[side]) {
             // In a conflict our edit is left behind, and may be the redaction for our widening.
             let lacks_our_edit =
                 is_conflict && side == 1 && gains(&self.from_theirs, paths[1], path);
-            if self.reads_more(path, sides[side], side)? {
+            if self.reads_more(path, sides[side], side)?
+                || self.undoes_tagging([base, sides[side]], side)?
+            {
                 hold(&[]);
             } else if exposes(side) || lacks_our_edit {
                 hold(&[side]);
             }
         }
-        let base = self.version_at(BASE, (MERGED, path));
         let ([ours, theirs], reading) = (sides, &self.results[0].reading);
         let is_exposed = match is_conflict {
             // Other devices go on serving their side of it.
-            true => texts::undoes_redaction(self.repo, reading, [base, ours, theirs])?,
+            true => {
+                let [was_marked, is_marked] =
+                    self.repo.texts([base, ours])?.map(|it| formats::is_marked(&it));
+                (is_marked && !was_marked)
+                    || texts::undoes_redaction(self.repo, reading, [base, ours, theirs])?
+            }
             false => is_mixed && texts::shows_new_text(self.repo, reading, [result, ours, theirs])?,
         };
         // One side may have taken a tag off the text, while the other kept that tag from someone.
@@ -214,6 +223,19 @@ impl<'a> Judge<'a> {
         let seen = served(self.repo, path, version, before)?;
         Ok(seen.as_ref().is_some_and(|seen| seen.tags().any(is_widened))
             || (shows_comments && seen != served(self.repo, path, version, after)?))
+    }
+
+    /// Whether this side has tagged an earlier text, while the merge gives someone another tag.
+    fn undoes_tagging(&self, [old, new]: [Option<Version>; 2], side: usize) -> Result<bool> {
+        let (before, after) = (self.sides[side], self.results[side]);
+        if before.hash == after.hash || old.is_none() || repo::same(old, new) {
+            return Ok(false);
+        }
+        let [old, new] = self.repo.texts([old, new])?.map(|it| Passages::of(&it, &before.reading));
+        Ok(new.hides_more_than(&old)
+            && Comparison::new(before, after, Timestamp::now())
+                .widenings()
+                .any(|it| it.reads_more()))
     }
 
     /// A hold follows its fact to a new name. And what one side wrote in a held fact is not

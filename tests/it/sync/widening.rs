@@ -5,6 +5,7 @@ use std::fs;
 use std::io::Write;
 
 use super::*;
+use crate::support::PEDRO;
 
 const PAY: &str = "self/work/pay.md";
 const HIDDEN: [&str; 4] = ["work: full", "work/pay: no", "# apart", "profile: rough"];
@@ -451,4 +452,40 @@ fn a_revocation_reaches_a_moved_fact_whose_grant_came_after_its_move() {
     laptop.write("policy.yaml", policy(&[role, plan, "travel: full"]));
     assert_no_secret(&pair);
     assert_eq!(server.held(), ["travel/trip"]);
+}
+
+#[test]
+fn a_section_that_was_tagged_does_not_return_to_a_reader_who_joined_its_group_elsewhere() {
+    let pair = pair();
+    let Pair { laptop, server, .. } = &pair;
+    let rules = |family: &str| {
+        let groups = format!("groups: {{friends: [{PEDRO}], family: [{family}]}}\n");
+        groups + "only-for: {pay: [family]}\ncan-see: {friends: {work/role: full, plans: full}}\n"
+    };
+    laptop.write("policy.yaml", rules("kordi:mei"));
+    laptop.write("self/plans/year.md", "# Trips\n\nLisbon\n\n# Money\n\nSECRET savings\n");
+    pair.exchange();
+    assert!(served_text(server).contains("SECRET savings"));
+    edit(laptop, "self/plans/year.md", "# Money", "# Money #pay");
+    server.write("policy.yaml", rules(&format!("kordi:mei, {PEDRO}")));
+    sync(server).succeeds();
+    assert_no_secret(&pair);
+    assert_eq!(server.held(), ["plans/year"]);
+}
+
+#[test]
+fn a_fact_that_is_withheld_for_a_waiting_redaction_stays_so_through_a_conflict() {
+    let pair = pair();
+    let Pair { laptop, server, .. } = &pair;
+    let path = "self/work/plan.md";
+    laptop.write(path, "---\nrough: A plan\n---\nSECRET plan to leave\n");
+    pair.exchange();
+    assert!(served_text(server).contains("SECRET plan"));
+    edit(server, path, "A plan", "Some plan");
+    sync(server).succeeds();
+    laptop.write(path, "---\nrough: No plan\n---\nAsk me\n<<<<<<< mine\n");
+    sync(laptop);
+    sync(server);
+    let served = served_text(server);
+    assert!(served.contains("Engineer") && !served.contains("SECRET"), "{served}");
 }
