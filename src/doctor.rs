@@ -19,10 +19,10 @@ use jiff::Timestamp;
 use crate::agents::locations::{Kind, Target};
 use crate::agents::wiring::{Wiring, WiringState};
 use crate::owner::review::{Effort, Review, upkeep};
-use crate::sync::device::{formats, membership, rule_files};
-use crate::sync::follow::{self, Schedule, stale};
-use crate::sync::outgoing::narrowing;
-use crate::sync::{self, RemoteStatus, encrypted};
+use crate::sync::device::{deactivation, rule_files};
+use crate::sync::follow::{Schedule, stale};
+use crate::sync::remote::encrypted;
+use crate::sync::{self, RemoteStatus, formats, last_success, narrowing, status};
 
 const FIX: &str = "run `doss connect`";
 /// More faults than this in the files are counted, not named.
@@ -176,7 +176,7 @@ impl Diagnosis {
     fn remote(&mut self, vault: &Vault) {
         let status = sync::status(vault);
         self.line("sync:", status.map_or_else(|why| format!("unavailable: {why:#}"), describe));
-        if let Some(last) = stale::last_success(vault).filter(|_| follow::has_remote(vault)) {
+        if let Some(last) = last_success::time(vault).filter(|_| status::has_remote(vault)) {
             self.line("", format!("the last sync that succeeded was at {}", rfc3339(last)));
         }
     }
@@ -216,7 +216,7 @@ impl Diagnosis {
         if this.is_none() && root.stat(".git").is_ok() {
             self.problems.push("this device is not registered — run `doss sync`".to_owned());
         }
-        self.problems.extend(membership::unrevoked(vault).iter().map(|id| {
+        self.problems.extend(deactivation::unrevoked(vault).iter().map(|id| {
             format!("the deploy key of {id} is not revoked — run `doss deactivate {id}` again")
         }));
         Ok(())

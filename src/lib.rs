@@ -27,6 +27,7 @@ mod daemon;
 mod doctor;
 mod edit;
 mod export;
+mod git;
 mod keys;
 mod net;
 mod owner;

@@ -7,12 +7,12 @@ use anyhow::Result;
 use doss_engine::vault::{Vault, git};
 use doss_gate::diagnostic::Diagnostic;
 
-use crate::agents::hook_event::HookEvent;
-use crate::agents::{edited, owner_messages};
+use super::hook_event::HookEvent;
+use super::{edited, owner_messages};
+use crate::git::repo::{Repo, Unsettled};
 use crate::owner::review::news;
-use crate::sync::git::repo::{Repo, Unsettled};
+use crate::sync::device::key_restore;
 use crate::sync::outgoing::idle;
-use crate::sync::remote::key_restore;
 use crate::sync::{Trigger, status};
 
 pub enum Reply {

@@ -25,8 +25,8 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
+use crate::git::repo;
 use crate::keys::{self, Key, PublicKey, Signed};
-use crate::sync::git::repo;
 
 pub const KIND: &str = "doss-package-1";
 /// This device's key, in [`keys::FOLDER`].

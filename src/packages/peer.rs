@@ -14,8 +14,8 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::{Moment, Package, SENDER};
+use crate::git::work_tree;
 use crate::keys::{PublicKey, Signed};
-use crate::sync::incoming::stage;
 
 pub const AREA: &str = "peers";
 pub const RECORD: &str = "doss-sender.md";
@@ -197,7 +197,7 @@ impl<'r> Peer<'r> {
             save(&format!("{}/{RECORD}", self.folder), &(serde_json::to_string(&record)? + "\n"))?;
             for path in &delivery.retractions {
                 self.root.remove(path)?;
-                stage::remove_emptied_folders(self.root, path.as_bytes());
+                work_tree::remove_emptied_folders(self.root, path.as_bytes());
             }
             delivery.writes.iter().try_for_each(|(path, text)| save(path, text))
         };

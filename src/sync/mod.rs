@@ -4,39 +4,49 @@
 //! in one step that readers wait out. It never checks out an older state, and it can be killed at
 //! any point. The network is touched under no lock that a reader needs.
 //!
-//! [`withhold`] keeps a sync from widening anything, and [`stage`] from losing a save.
+//! [`withhold`] keeps a sync from widening anything, and [`incoming::stage`] from losing a save.
+//!
+//! A [`SyncRun`] holds the lock, and [`incoming`], [`outgoing`] and [`forget`] are its steps.
+//! [`device`] and [`follow`] begin one. The other modules know of none.
 
 pub mod device;
-pub mod encrypted;
 pub mod follow;
 pub mod forget;
-pub mod git;
+pub mod formats;
 pub mod incoming;
+pub mod last_success;
+mod merging;
+pub mod narrowing;
 pub mod outgoing;
 mod policies;
 pub mod remote;
+mod selection;
 pub mod status;
+mod this_device;
 mod withhold;
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
-use device::{formats, membership};
 use doss_engine::vault::check::{self, Checked};
 use doss_engine::vault::lint::exposure;
 use doss_engine::vault::{Vault, drafts, sync_markers};
 use doss_gate::diagnostic::{Code, Diagnostic};
-use git::lock::SyncLock;
-use git::repo::{MOST_LISTED, Repo, Upstream};
-use git::timeout::Timeout;
 use incoming::conflict_copy;
 use incoming::pull::ForOwner;
 use jiff::{Timestamp, ZonedDateTime};
 use outgoing::commit::{Committed, Scope};
 use outgoing::faults::keeps_back;
-pub use remote::address::{Address, Token};
-pub use remote::key_restore::sync_restoring_key;
+use remote::encrypted::{self, upkeep};
 use remote::keys;
+
+use crate::git::gc;
+use crate::git::lock::SyncLock;
+use crate::git::repo::{MOST_LISTED, Repo, Upstream};
+use crate::git::timeout::{Prompts, Timeout};
+
+pub use remote::address::{Address, GitHubToken};
 pub use status::{RemoteStatus, lost_folder_grants, status};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -77,6 +87,21 @@ impl Trigger {
     }
 }
 
+impl Timeout {
+    fn of(trigger: Trigger) -> Self {
+        let seconds = Duration::from_secs;
+        let each = |each, prompts| Self::new(seconds(each), prompts);
+        match trigger {
+            Trigger::Command | Trigger::Unverified => Self::attended(),
+            Trigger::Narrowing => each(15, Prompts::Allowed).in_all(seconds(60)).going_first(),
+            // Agents give a hook a minute.
+            Trigger::SessionEnd => each(25, Prompts::Never).in_all(seconds(55)).going_first(),
+            Trigger::Background => each(120, Prompts::Never),
+            Trigger::Read => each(4, Prompts::Never).in_all(seconds(4)),
+        }
+    }
+}
+
 impl Outcome {
     pub fn faults(&self) -> Vec<&Diagnostic> {
         let problems = self.checked.iter().flat_map(|checked| &checked.problems);
@@ -108,17 +133,17 @@ pub fn run(vault: &Vault, trigger: Trigger) -> Result<Outcome> {
 
 fn run_within(vault: &Vault, trigger: Trigger, timeout: Timeout) -> Result<Outcome> {
     let mut session = SyncRun::begin_within(vault, trigger, timeout)?;
-    membership::refuse_if_deactivated(&session.repo)?;
+    this_device::refuse_if_deactivated(&session.repo)?;
     encrypted::refuse_half_joined(&session.repo)?;
     let (scope, subject) = match trigger {
         Trigger::Command | Trigger::Unverified => (Scope::Sound, dated_subject()),
         Trigger::SessionEnd => (Scope::Sound, "doss sync (session end)".to_owned()),
         // Other devices hold facts back until they hear of the upgrade.
-        _ if membership::was_upgraded(&session.repo)? => (Scope::Records, dated_subject()),
+        _ if this_device::was_upgraded(&session.repo)? => (Scope::Records, dated_subject()),
         _ => (Scope::Ledger, dated_subject()),
     };
     if scope != Scope::Ledger {
-        membership::register(&session.repo)?;
+        this_device::register(&session.repo)?;
     }
     if scope == Scope::Sound {
         drafts::clear(&session.repo.root, usize::MAX);
@@ -183,6 +208,15 @@ fn run_within(vault: &Vault, trigger: Trigger, timeout: Timeout) -> Result<Outco
     })
 }
 
+/// Runs a command of the owner's while no sync runs.
+pub fn under_lock<T>(
+    vault: &Vault,
+    command: impl FnOnce(&Repo, &Timeout) -> Result<T>,
+) -> Result<T> {
+    let SyncRun { repo, timeout, .. } = &SyncRun::begin(vault, Trigger::Command)?;
+    command(repo, timeout)
+}
+
 fn dated_subject() -> String {
     format!("doss sync: {}", ZonedDateTime::now().strftime("%Y-%m-%d %H:%M"))
 }
@@ -226,12 +260,17 @@ impl SyncRun {
 
     /// Pulls and pushes, if there is a remote. It also fails if a merge needs the owner.
     fn exchange(&mut self) -> Result<()> {
-        let devices = encrypted::upkeep::device_ids(&self.repo);
+        let devices = upkeep::device_ids(&self.repo);
         let exchanged = match self.repo.upstream() {
             None => Ok(self.repo.root.remove(sync_markers::BLOCKED)?),
             Some(upstream) => self.pull_and_push(&upstream),
         };
-        self.name_new_devices(&devices);
+        // Whoever finds an unused invitation can join, so the owner hears of each new device.
+        for id in upkeep::device_ids(&self.repo).iter().filter(|id| !devices.contains(id)) {
+            let warning =
+                format!("{id} has joined — if it is not yours, run `doss deactivate {id}`");
+            self.warnings.push(warning);
+        }
         let exchanged = exchanged.and(self.clear_stage()).and(self.prune());
         self.warnings.extend(std::mem::take(&mut self.for_owner.warnings));
         let mut messages = std::mem::take(&mut self.for_owner).messages().into_iter();
@@ -247,16 +286,19 @@ impl SyncRun {
             Trigger::Read => Ok(()),
             _ => self.push(upstream, theirs),
         };
-        let pushed = pushed.and_then(|()| self.keep_up_encrypted(upstream));
+        let may_tidy = self.trigger.is_attended() || self.trigger == Trigger::Background;
+        let pushed = pushed.and_then(|()| {
+            upkeep::after_push(&self.repo, upstream, &self.timeout, may_tidy, &mut self.warnings)
+        });
         if pushed.is_ok() {
-            follow::stale::note_success(&self.repo.root, started)?;
+            last_success::note(&self.repo.root, started)?;
         }
         let pushed = pushed.and_then(|()| self.clear_remote(upstream));
         let signalled = self.send_signals(upstream);
         let has_time = matches!(self.trigger, Trigger::Command | Trigger::Background);
         if has_time && (theirs != before || self.repo.head()? != before) {
             // Left to the fetch, it would delay a revocation, or go on after doss has ended.
-            _ = git::gc::when_due(self.repo.vault.path(), &self.timeout);
+            _ = gc::when_due(self.repo.vault.path(), &self.timeout);
         }
         pushed.and(signalled)
     }

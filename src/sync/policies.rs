@@ -5,11 +5,12 @@ use doss_engine::compare::Comparison;
 use doss_gate::fact::{Fact, Summary};
 use doss_gate::policy::{self, Policy};
 use doss_gate::topic::Topic;
+use git2::Oid;
 use jiff::Timestamp;
 
-use super::git::repo::{self, Repo, Version};
 use crate::edit::PolicyFile;
 use crate::edit::meet::meet;
+use crate::git::repo::{self, Repo, Version};
 
 pub const POLICY: &[u8] = policy::PATH.as_bytes();
 
@@ -52,4 +53,18 @@ pub fn served(
         .filter(|_| version.mode != repo::LINK)
         .map(|fact| fact.summary)
         .filter(|it| !it.is_suggested()))
+}
+
+/// Whether the policy `new` takes away anything that `old` gives. In doubt it does.
+pub fn gives_less(repo: &Repo, old: Option<Version>, new: Option<Version>) -> Result<bool> {
+    match (old, new) {
+        (Some(old), Some(new)) if old.id != new.id => {
+            Ok(lower(repo, old, new)?.is_none_or(|lower| lower.id != old.id))
+        }
+        _ => Ok(old.is_some() && new.is_none()),
+    }
+}
+
+pub fn in_commit(repo: &Repo, commit: Option<Oid>) -> Result<Option<Version>> {
+    Ok(repo::version_in(repo.tree(commit)?.as_ref(), POLICY))
 }

@@ -5,9 +5,8 @@ use doss_engine::vault::Vault;
 use doss_engine::vault::check::Checked;
 use doss_gate::diagnostic::Code;
 
-use super::git::changed;
-use super::git::repo::Repo;
-use super::remote::address;
+use crate::git::repo::Repo;
+use crate::git::{changed, credentials};
 
 pub struct RemoteStatus {
     /// The remote's URL, without credentials.
@@ -24,7 +23,12 @@ pub fn status(vault: &Vault) -> Result<RemoteStatus> {
     let (ahead, behind) = ahead_behind(&repo)?;
     let url = repo.upstream().and_then(|upstream| repo.setting(&upstream.url_key()));
     let uncommitted = changed::candidates(&repo, &[])?.len();
-    Ok(RemoteStatus { remote: url.map(|url| address::redact(&url)), uncommitted, ahead, behind })
+    Ok(RemoteStatus {
+        remote: url.map(|url| credentials::redact(&url)),
+        uncommitted,
+        ahead,
+        behind,
+    })
 }
 
 /// The one kind of warning that a sync causes itself: it removed a group that had folders here.
@@ -41,4 +45,8 @@ pub fn ahead_behind(repo: &Repo) -> Result<(usize, usize)> {
     let mut history = repo.git.revwalk()?;
     history.push(ours)?;
     Ok((history.count(), 0))
+}
+
+pub fn has_remote(vault: &Vault) -> bool {
+    Repo::inspect_history(vault).is_ok_and(|repo| repo.upstream().is_some())
 }

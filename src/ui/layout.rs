@@ -6,7 +6,7 @@ use maud::{DOCTYPE, Markup, html};
 use super::pages::{self, Page};
 use super::widgets::{callout, hidden, prose, some_of};
 use super::{Notice, Ui};
-use crate::sync::outgoing::narrowing;
+use crate::sync::narrowing;
 
 /// A page with a `stamp` follows the vault.
 pub fn page(ui: &Ui, page: &Page, stamp: Option<&str>, notice: Notice, body: Markup) -> Markup {

@@ -5,6 +5,7 @@ use doss_engine::live::Engine;
 use doss_engine::vault::Vault;
 
 use crate::sync::follow::{self, FIRST_SYNC, Following, Schedule, stale};
+use crate::sync::status;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -65,7 +66,7 @@ impl Follower {
         use std::os::unix::process::CommandExt;
         use std::process::{Command, Stdio};
 
-        let Some(every) = every.filter(|_| follow::has_remote(vault)) else { return Ok(None) };
+        let Some(every) = every.filter(|_| status::has_remote(vault)) else { return Ok(None) };
         let mut sync = Command::new("/proc/self/exe");
         sync.arg0("doss").args(["sync", &format!("--follow={}ms", every.as_millis().max(1))]);
         sync.env("DOSS_HOME", vault.path()).process_group(0);

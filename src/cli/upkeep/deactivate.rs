@@ -7,8 +7,8 @@ use doss_engine::vault::devices::{self, Registry};
 use doss_gate::text::printable;
 
 use crate::cli::prompt;
-use crate::sync::device::membership;
-use crate::sync::encrypted::upkeep;
+use crate::sync::device::deactivation;
+use crate::sync::remote::encrypted::upkeep;
 
 /// Shut another device out of the vault, and revoke its key
 #[derive(clap::Args)]
@@ -26,11 +26,11 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
         [] if prompt::is_possible() => choose(&vault)?,
         _ => bail!("name one device — `doss devices` lists them"),
     };
-    let had_deploy_key = membership::deactivate(&vault, &id)?;
+    let had_deploy_key = deactivation::deactivate(&vault, &id)?;
     if upkeep::status(&vault)?.is_some() {
         say!("{id} can read nothing new, and each device refuses its pushes from its next sync");
     }
-    if let Some(left) = membership::left_to_do(&vault, &id, had_deploy_key)? {
+    if let Some(left) = deactivation::left_to_do(&vault, &id, had_deploy_key)? {
         say!("warning: {left}");
     }
     say!("✓ device deactivated: {id}");

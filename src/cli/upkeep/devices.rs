@@ -8,12 +8,11 @@ use doss_engine::view::rfc3339;
 use doss_gate::text::printable;
 use serde_json::json;
 
-use crate::sync::device::formats;
 use crate::sync::device::overview::{self, Row};
-use crate::sync::device::receipts::Standing;
-use crate::sync::encrypted::joining;
-use crate::sync::encrypted::roster::Role;
-use crate::sync::follow;
+use crate::sync::remote::encrypted::joining;
+use crate::sync::remote::encrypted::roster::Role;
+use crate::sync::remote::receipts::Standing;
+use crate::sync::{self, follow, formats};
 use crate::{terminal, when};
 
 /// List the devices that share this vault, and whether each has the latest revocation
@@ -47,8 +46,9 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
     let vault = Vault::open(vault_path)?;
     if let Some(Command::Invite { serve_only, within }) = args.command {
         let (_, until) = when::deadline("--within", &within)?;
+        let role = if serve_only { Role::ServeOnly } else { Role::Full };
         let code =
-            joining::invite(&vault, if serve_only { Role::ServeOnly } else { Role::Full }, until)?;
+            sync::under_lock(&vault, |repo, timeout| joining::invite(repo, timeout, role, until))?;
         tell!("On the new device, run `doss init --from URL --invite -` and paste this code.");
         tell!("It works once, until {}. Keep it secret even after that.", rfc3339(until));
         say!("{}", code.expose());

@@ -14,8 +14,8 @@ use jiff::Timestamp;
 
 use crate::cli::args::values;
 use crate::cli::prompt;
-use crate::sync::follow;
 use crate::sync::forget::{self, Forgotten, Plan};
+use crate::sync::{follow, status};
 use crate::terminal;
 
 /// Erase a fact, with every earlier version and name, from all devices and the remote
@@ -39,7 +39,7 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
     let topics =
         args.topics.iter().map(|typed| values::topic(typed)).collect::<Result<Vec<_>>>()?;
     let read = || terminal::with_progress("reading the history", || forget::plan(&vault, &topics));
-    let before_pull = follow::has_remote(&vault).then(read);
+    let before_pull = status::has_remote(&vault).then(read);
     if let Err(error) = follow::catch_up(&vault, Duration::ZERO) {
         tell!("warning: this is as last fetched: {error:#}");
     }
@@ -62,7 +62,7 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
     remote.context(
         "erased here, but the remote and other devices may hold it until `doss sync` succeeds",
     )?;
-    match follow::has_remote(&vault) {
+    match status::has_remote(&vault) {
         true => say!("✓ erased here and on the remote; other devices follow at their next sync"),
         false => say!("✓ erased"),
     }
@@ -113,7 +113,7 @@ fn out_of_reach(vault: &Vault, plan: &Plan) -> Result<Vec<String>> {
     let root = vault.root()?;
     let mut lines =
         vec!["what readers remember, copies made by `doss view`, and your backups: a text that you restore from one is not held".into()];
-    if follow::has_remote(vault) {
+    if status::has_remote(vault) {
         lines.push(
             "the copies that the remote's host keeps: GitHub, for one, purges them only on request"
                 .into(),

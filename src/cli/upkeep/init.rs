@@ -8,7 +8,8 @@ use super::{connect, remote};
 use crate::cli::prompt;
 use crate::keys::Key;
 use crate::sync::device::setup::{self, Author, Backup};
-use crate::sync::{self, Address, Token};
+use crate::sync::remote::github;
+use crate::sync::{self, Address, GitHubToken};
 
 const DEFAULT_REPO: &str = "my-doss";
 
@@ -161,9 +162,9 @@ fn identity(what: &str, flag: Option<String>, guided: bool) -> Result<String> {
     })
 }
 
-fn token() -> Result<Option<Token>> {
-    match setup::logged_in_token() {
-        None if prompt::is_possible() => Ok(Token::new(&rpassword::prompt_password(
+fn token() -> Result<Option<GitHubToken>> {
+    match github::logged_in_token() {
+        None if prompt::is_possible() => Ok(GitHubToken::new(&rpassword::prompt_password(
             "A GitHub token that may manage your repositories (not shown, not stored): ",
         )?)),
         token => Ok(token),

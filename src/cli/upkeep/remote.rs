@@ -7,9 +7,9 @@ use doss_gate::text::printable;
 
 use crate::cli::prompt;
 use crate::keys::Key;
-use crate::sync::Address;
-use crate::sync::encrypted::migration::{Migration, OLD_REMOTE};
-use crate::sync::encrypted::{joining, upkeep};
+use crate::sync::device::migration::{Migration, OLD_REMOTE};
+use crate::sync::remote::encrypted::{joining, upkeep};
+use crate::sync::{self, Address};
 
 /// Move to an encrypted remote, and look after it
 #[derive(clap::Args)]
@@ -55,20 +55,25 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
             // First, since a push can arrive though this command is killed.
             let code = Key::generate()?;
             show_recovery_code(&code);
-            joining::renew_recovery(&vault, &code)
+            sync::under_lock(&vault, |repo, timeout| joining::renew_recovery(repo, timeout, &code))
                 .context("that code is not in force — try again")?;
             tell!("✓ the old code opens nothing new");
         }
         Command::Recovery { new: false } => {
-            joining::confirm_recovery(&vault, &prompt::code("The recovery code")?)?;
+            let code = prompt::code("The recovery code")?;
+            sync::under_lock(&vault, |repo, timeout| {
+                joining::confirm_recovery(repo, timeout, &code)
+            })?;
             say!("✓ recovery code confirmed");
         }
-        Command::Repair { force } => match upkeep::repair(&vault, force)? {
-            true => say!("✓ remote repaired — run `doss sync` here, then on each other device"),
-            false => say!(
-                "✓ this device accepts the remote, so nothing was changed — if another refuses it, add --force"
-            ),
-        },
+        Command::Repair { force } => {
+            match sync::under_lock(&vault, |repo, timeout| upkeep::repair(repo, timeout, force))? {
+                true => say!("✓ remote repaired — run `doss sync` here, then on each other device"),
+                false => say!(
+                    "✓ this device accepts the remote, so nothing was changed — if another refuses it, add --force"
+                ),
+            }
+        }
     }
     Ok(ExitCode::SUCCESS)
 }

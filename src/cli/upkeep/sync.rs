@@ -5,7 +5,8 @@ use anyhow::{Result, ensure};
 use doss_engine::vault::Vault;
 
 use crate::owner::review::news;
-use crate::sync::{self, Outcome, Trigger, follow};
+use crate::sync::device::key_restore;
+use crate::sync::{Outcome, Trigger, follow};
 use crate::when;
 
 const MOST_SHOWN: usize = 10;
@@ -31,7 +32,7 @@ pub fn run(args: Args, place: &Path) -> Result<ExitCode> {
     }
     let trigger = if args.no_verify { Trigger::Unverified } else { Trigger::Command };
     let vault = Vault::open(place)?;
-    let outcome = sync::sync_restoring_key(&vault, trigger)?;
+    let outcome = key_restore::sync_restoring_key(&vault, trigger)?;
     let faults = outcome.blocking.iter().map(|fault| say!("{fault}")).count();
     let withheld = Vec::from_iter(
         outcome.faults().into_iter().filter(|it| outcome.blocking.binary_search(it).is_err()),

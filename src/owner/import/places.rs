@@ -15,8 +15,8 @@ use rayon::prelude::*;
 
 use super::record::{Record, Version};
 use super::source::Note;
+use crate::git::repo::Repo;
 use crate::sync::forget::tombstone::{self, Tombstone};
-use crate::sync::git::repo::Repo;
 
 /// Paths are relative to `self/`.
 pub enum Place {

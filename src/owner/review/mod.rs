@@ -30,9 +30,8 @@ use upkeep::Chore;
 
 use super::reports::VaultState;
 use crate::edit::undecided::Change;
-
-use crate::sync::encrypted;
-use crate::sync::git::repo::Repo;
+use crate::git::repo::Repo;
+use crate::sync::remote::encrypted;
 
 /// In the order of the list.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, clap::ValueEnum)]

@@ -14,7 +14,8 @@ use doss_engine::vault::folder::Folder;
 use doss_engine::vault::{Vault, check, records, requests};
 
 use super::Review;
-use crate::sync::git::program::{self, Prompts};
+use crate::git::program;
+use crate::git::timeout::Prompts;
 
 const FILE: &str = "notify";
 /// How long doss stays to hear of a failure. A slower command goes on by itself.

@@ -3,8 +3,8 @@
 use anyhow::Result;
 use doss_engine::vault::Vault;
 
-use crate::sync::follow;
-use crate::sync::outgoing::narrowing::{self, Sent};
+use crate::sync::outgoing::ahead::{self, Sent};
+use crate::sync::{narrowing, status};
 
 pub enum Delivery {
     NoRemote,
@@ -15,12 +15,12 @@ pub enum Delivery {
 impl Delivery {
     /// Call it as soon as the policy is saved.
     pub fn send(vault: &Vault) -> Self {
-        if !follow::has_remote(vault) {
+        if !status::has_remote(vault) {
             return Self::NoRemote;
         }
         match narrowing::is_unsent(vault) {
             Ok(false) => Self::NothingTakenAway,
-            unsent => Self::Tried(unsent.and_then(|_| narrowing::send(vault))),
+            unsent => Self::Tried(unsent.and_then(|_| ahead::send(vault))),
         }
     }
 

@@ -6,9 +6,9 @@ use doss_engine::vault::devices::{self, Device, Registry};
 use doss_gate::diagnostic::Diagnostic;
 use jiff::Timestamp;
 
-use super::receipts::{self, Standing};
-use crate::sync::encrypted::roster::Role;
-use crate::sync::encrypted::upkeep;
+use crate::sync::remote::encrypted::roster::Role;
+use crate::sync::remote::encrypted::upkeep;
+use crate::sync::remote::receipts::{self, Standing};
 
 pub struct Row {
     pub device: Device,

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use doss_engine::vault::{AREAS, git};
 use doss_gate::names;
 
-use crate::sync::git::{changed, repo};
+use crate::git::{changed, repo};
 
 const NAMES_SHOWN: usize = 10;
 

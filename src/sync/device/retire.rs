@@ -3,13 +3,13 @@
 use anyhow::{Context, Result};
 use doss_engine::vault::{Vault, ledger};
 
-use super::membership;
-use super::this_device::{self, Deactivated};
-use super::unsynced::{Records, Remote};
-use crate::sync::git::repo::Repo;
+use super::deactivation;
+use super::unsynced::{Records, RemoteHistory};
+use crate::git::repo::Repo;
 use crate::sync::outgoing::commit::Scope;
-use crate::sync::remote::keys;
-use crate::sync::{SyncRun, Trigger, encrypted};
+use crate::sync::remote::{encrypted, keys};
+use crate::sync::this_device::{self, Deactivated};
+use crate::sync::{SyncRun, Trigger};
 
 /// Set in git's configuration once this device has begun to deactivate itself.
 const RETIRING: &str = "doss.retiring";
@@ -18,7 +18,7 @@ const RETIRING: &str = "doss.retiring";
 pub struct Retirement {
     vault: Vault,
     /// `None` if the remote could not be asked.
-    remote: Option<Remote>,
+    remote: Option<RemoteHistory>,
 }
 
 impl Retirement {
@@ -27,8 +27,9 @@ impl Retirement {
         let mut this = Self { vault: vault.clone(), remote: None };
         let mut lost = Vec::new();
         let listed = Repo::inspect(vault).and_then(|repo| {
-            this.remote = Remote::fetch(&repo).map_err(|why| lost.push(format!("{why:#}"))).ok();
-            let last_fetched = Remote::as_last_fetched(&repo);
+            this.remote =
+                RemoteHistory::fetch(&repo).map_err(|why| lost.push(format!("{why:#}"))).ok();
+            let last_fetched = RemoteHistory::as_last_fetched(&repo);
             let remote = this.remote.as_ref().or(last_fetched.as_ref());
             remote.map_or(Ok(Vec::new()), |remote| remote.lacks(&repo, Records::Skip))
         });
@@ -67,7 +68,7 @@ impl Retirement {
         match this_device::record(&session.repo) {
             Some(device) if !is_deactivated_on_remote(&session.repo)? => {
                 session.repo.set(RETIRING, "true")?;
-                membership::mark_deactivated(&mut session, &device)
+                deactivation::mark_deactivated(&mut session, &device)
             }
             _ => Ok(()),
         }
@@ -93,7 +94,7 @@ impl Retirement {
 
 fn is_deactivated_on_remote(repo: &Repo) -> Result<bool> {
     let upstream = repo.upstream().context("the vault has no remote")?;
-    match membership::refuse_if_deactivated_in(repo, repo.tip(&upstream.tracking_ref())?) {
+    match this_device::refuse_if_deactivated_in(repo, repo.tip(&upstream.tracking_ref())?) {
         Err(error) if error.is::<Deactivated>() => Ok(true),
         other => other.map(|()| false),
     }

@@ -11,16 +11,14 @@ use git2::build::CheckoutBuilder;
 use git2::{BranchType, Repository, RepositoryInitOptions, Signature};
 use include_dir::{Dir, include_dir};
 
-use super::{membership, prior_files, this_device};
+use super::{prior_files, rule_files};
 use crate::keys::Key;
-use crate::sync::device::rule_files;
-use crate::sync::encrypted::{self, joining};
-use crate::sync::git::clone;
 use crate::sync::outgoing::commit::Scope;
+use crate::sync::remote::address::{self, Address, GitHubToken};
+use crate::sync::remote::encrypted::{self, joining};
 use crate::sync::remote::github::GitHub;
-pub use crate::sync::remote::github::logged_in_token;
-use crate::sync::remote::{address, keys, visibility};
-use crate::sync::{Address, SyncRun, Token, Trigger};
+use crate::sync::remote::{clone, keys, visibility};
+use crate::sync::{SyncRun, Trigger, this_device};
 
 static SAMPLE: Dir = include_dir!("$CARGO_MANIFEST_DIR/sample");
 
@@ -79,7 +77,7 @@ pub fn create(
     author: &Author,
     with_sample: bool,
     backup: Backup,
-    token: Option<Token>,
+    token: Option<GitHubToken>,
     recovery: Option<&Key>,
 ) -> Result<Vault> {
     let github = match &backup {
@@ -141,7 +139,7 @@ pub fn attach(
     folder: &Path,
     author: &Author,
     from: &Address,
-    token: Option<Token>,
+    token: Option<GitHubToken>,
     code: Option<&Key>,
 ) -> Result<Vault> {
     let real = vault::real_path(folder)?;
@@ -168,7 +166,12 @@ pub fn attach(
             encrypted::turn_on(&session.repo, &upstream)?;
         }
         let registered = keys::ensure(&session.repo, token.clone()).and_then(|()| match code {
-            Some(code) => session.redeem(code, &id),
+            Some(code) => {
+                joining::join(&session.repo, &session.timeout, code, &id)?;
+                // The code is spent, so the vault must stay even if the remote is now out of reach.
+                _ = session.exchange();
+                Ok(())
+            }
             None => {
                 let subject = format!("doss: register device {id}");
                 session.commit(Scope::Unchecked, &subject).and_then(|_| session.exchange())
@@ -193,7 +196,7 @@ pub fn attach(
     attached
 }
 
-/// What [`SyncRun::redeem`] fills.
+/// What [`joining::join`] fills.
 fn empty_vault(from: &Address, folder: &Path) -> Result<()> {
     let mut options = RepositoryInitOptions::new();
     Repository::init_opts(folder, options.initial_head("main").mkpath(true))?
@@ -202,7 +205,7 @@ fn empty_vault(from: &Address, folder: &Path) -> Result<()> {
     Ok(write_missing(&folder.join(policy::PATH), b"")?)
 }
 
-fn clone_vault(from: &Address, folder: &Path, token: Option<&Token>) -> Result<()> {
+fn clone_vault(from: &Address, folder: &Path, token: Option<&GitHubToken>) -> Result<()> {
     clone::work_tree(&from.url(), folder, token)?;
     let git = vault::git::open(folder)?;
     encrypted::refuse_if_seen(&git, "origin")?;
@@ -236,7 +239,7 @@ fn join(folder: &Path, author: &Author) -> Result<(SyncRun, String)> {
     clone::readable_by_libgit2(&mut config)?;
     write_missing(&folder.join(access::PATH), include_bytes!("scaffold/access.yaml"))?;
     rule_files::write_missing(folder)?;
-    let id = membership::register(&session.repo)?;
+    let id = this_device::register(&session.repo)?;
     Ok((session, id))
 }
 

@@ -14,13 +14,13 @@ use doss_gate::names;
 use doss_gate::text::printable;
 use git2::{ObjectType, Oid, Tree};
 
+use crate::git::repo::{self, Repo, Upstream};
+use crate::git::timeout::Timeout;
 use crate::sync::Trigger;
-use crate::sync::git::repo::{self, Repo, Upstream};
-use crate::sync::git::timeout::Timeout;
 use crate::sync::remote::network;
 
 /// What the remote was just seen to hold. Its branches are in the tracking references.
-pub struct Remote {
+pub struct RemoteHistory {
     upstream: Upstream,
     /// The objects that its references name, tags among them.
     advertised: HashSet<Oid>,
@@ -34,7 +34,7 @@ pub enum Records {
     Include,
 }
 
-impl Remote {
+impl RemoteHistory {
     /// Asks the remote itself: what was fetched earlier may have been deleted or rewritten since.
     pub fn fetch(repo: &Repo) -> Result<Self> {
         let upstream = repo.upstream().context("the vault has no remote")?;

@@ -14,11 +14,11 @@ use std::time::Duration;
 use anyhow::Result;
 use doss_engine::live::{Engine, Listening, Mode};
 use doss_engine::vault::Vault;
-pub use schedule::{MaxStale, Schedule};
 
-use super::git::repo::Repo;
-use super::git::timeout::{Interrupted, Timeout};
-use super::{SyncRun, Trigger};
+use super::{SyncRun, Trigger, last_success, status};
+use crate::git::timeout::{Interrupted, Timeout};
+
+pub use schedule::{MaxStale, Schedule};
 
 /// How long a server waits for its first sync before it serves what it has.
 pub const FIRST_SYNC: Duration = Duration::from_secs(5);
@@ -36,10 +36,6 @@ pub struct Following {
 pub struct Repeating {
     stop: Arc<AtomicBool>,
     thread: Option<JoinHandle<()>>,
-}
-
-pub fn has_remote(vault: &Vault) -> bool {
-    Repo::inspect_history(vault).is_ok_and(|repo| repo.upstream().is_some())
 }
 
 /// Starts a server's engine once the first sync has ended, or after `first_sync`.
@@ -65,15 +61,15 @@ pub fn serve<M: Mode>(
 /// Syncs now, and again `every` after each one, whenever the vault has a remote.
 pub fn keep_syncing(vault: &Vault, every: Duration, first_sync: Duration) -> Option<Repeating> {
     let (ended, first) = mpsc::channel();
-    let (mut ended, mut report, own) = (Some(ended), Report::default(), vault.clone());
+    let (mut ended, mut report, own) = (Some(ended), LastLogged::default(), vault.clone());
     let repeating = Repeating::start(vault, "doss-sync", move |stop| {
         let lately = (every / 3).min(FIRST_SYNC);
-        let has_remote = has_remote(&own);
+        let has_remote = status::has_remote(&own);
         if has_remote && (ended.is_some() || !was_tried_within(&own, lately)) {
             report.tell(super::run_within(
                 &own,
                 Trigger::Background,
-                Timeout::in_background(&own, stop),
+                Timeout::of(Trigger::Background).in_background(&own, stop),
             ));
             note_attempt(&own);
         }
@@ -87,7 +83,7 @@ pub fn keep_syncing(vault: &Vault, every: Duration, first_sync: Duration) -> Opt
 /// Brings in what the remote has, unless it was tried within `lately`. It sends nothing of the
 /// vault's.
 pub fn catch_up(vault: &Vault, lately: Duration) -> Result<()> {
-    if !has_remote(vault) || was_tried_within(vault, lately) {
+    if !status::has_remote(vault) || was_tried_within(vault, lately) {
         return Ok(());
     }
     let pulled = SyncRun::begin(vault, Trigger::Read).and_then(|mut session| session.exchange());
@@ -96,7 +92,7 @@ pub fn catch_up(vault: &Vault, lately: Duration) -> Result<()> {
 }
 
 fn was_tried_within(vault: &Vault, lately: Duration) -> bool {
-    [LAST_ATTEMPT, stale::LAST_SUCCESS].iter().any(|path| {
+    [LAST_ATTEMPT, last_success::LAST_SUCCESS].iter().any(|path| {
         let tried = vault.path().join(path).metadata().and_then(|file| file.modified());
         tried.is_ok_and(|tried| tried.elapsed().is_ok_and(|elapsed| elapsed < lately))
     })
@@ -109,12 +105,12 @@ fn note_attempt(vault: &Vault) {
 
 /// What the log was last told, so that it hears only of changes.
 #[derive(Default)]
-struct Report {
+struct LastLogged {
     failure: Option<String>,
     warnings: Vec<String>,
 }
 
-impl Report {
+impl LastLogged {
     fn tell(&mut self, outcome: Result<super::Outcome>) {
         let synced = outcome.and_then(|outcome| {
             let new = outcome.warnings.iter().filter(|it| !self.warnings.contains(*it));

@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use doss_engine::vault::{Vault, git};
 
+use crate::sync::status;
 use crate::when;
 
 const EVERY: Duration = Duration::from_secs(15);
@@ -32,7 +33,7 @@ impl Schedule {
     pub fn of(vault: &Vault, every: Option<&str>, max_stale: Option<&str>) -> Result<Self> {
         let (every, max_stale) = (parse("--sync-every", every)?, parse("--max-stale", max_stale)?);
         ensure!(
-            every.flatten().or(max_stale.flatten()).is_none() || super::has_remote(vault),
+            every.flatten().or(max_stale.flatten()).is_none() || status::has_remote(vault),
             "the vault has no remote to sync with, so --sync-every and --max-stale cannot work — \
              add one with `git remote add origin URL`"
         );

@@ -14,7 +14,7 @@ use git2::{Commit, ObjectType, Oid};
 use super::lineage::{History, Lineage};
 use super::tombstone::{self, Tombstone};
 use super::traces;
-use crate::sync::git::repo::Repo;
+use crate::git::repo::Repo;
 
 /// The new id of each commit that has changed.
 pub type Rewritten = HashMap<Oid, Oid>;

@@ -9,9 +9,8 @@ use std::collections::BTreeSet;
 use anyhow::{Result, anyhow};
 use doss_engine::vault::check::{self, Checked};
 use doss_engine::vault::decisions::{Choice, Decisions};
-use doss_engine::vault::held_facts;
 use doss_engine::vault::holds::{recorded, steps};
-use doss_engine::vault::{FACTS, records, rules};
+use doss_engine::vault::{FACTS, held_facts, records, rules};
 use doss_gate::holds::{Cause, Hold};
 use doss_gate::text::sha256_hex;
 use doss_gate::topic::Topic;
@@ -21,8 +20,8 @@ use serde_json::Value;
 
 use super::lineage::{History, Lineage};
 use super::tombstone::{self, Tombstone};
-use crate::sync::git::repo::{self, Changes, Repo, Version};
-use crate::sync::git::work_tree;
+use crate::git::repo::{self, Changes, Repo, Version};
+use crate::git::work_tree;
 use crate::sync::policies::{self, POLICY};
 use crate::sync::withhold;
 

@@ -12,10 +12,10 @@ use doss_engine::vault::{AREAS, records};
 use git2::{Oid, Sort, Tree};
 
 use super::tombstone::{Birth, Tombstone};
-use crate::sync::git::repo::{self, Repo};
-use crate::sync::git::{changed, work_tree};
-use crate::sync::incoming::likeness::{CommonText, wording};
-use crate::sync::incoming::renames;
+use crate::git::repo::{self, Repo};
+use crate::git::{changed, work_tree};
+use crate::sync::merging::likeness::{CommonText, wording};
+use crate::sync::merging::renames;
 
 pub type Paths = BTreeSet<Vec<u8>>;
 /// The old and the new path of each file.

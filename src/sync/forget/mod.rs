@@ -20,19 +20,19 @@ use doss_engine::vault::{Sealed, Vault, records, rules};
 use doss_gate::topic::Topic;
 use git2::Oid;
 use lineage::{History, Lineage};
-pub use plan::Plan;
 use references::References;
 use tombstone::Tombstone;
 
-use super::device::{formats, membership};
-use super::git::gc;
-use super::git::repo::{self, Changes, Repo};
-use super::git::timeout::Timeout;
-use super::incoming::stage;
 use super::outgoing::commit::Committed;
-use super::outgoing::select::Selection;
-use super::remote::network::{self, Update};
-use super::{SyncRun, Trigger, encrypted};
+use super::remote::mirrors::Update;
+use super::remote::{encrypted, network};
+use super::selection::Selection;
+use super::{SyncRun, Trigger, formats, this_device};
+use crate::git::repo::{self, Changes, Repo};
+use crate::git::timeout::Timeout;
+use crate::git::{gc, work_tree};
+
+pub use plan::Plan;
 
 /// Exists from before the first change until git has dropped the old objects.
 const UNFINISHED: &str = "local/forget.unfinished";
@@ -69,7 +69,7 @@ pub fn plan(vault: &Vault, topics: &[Topic]) -> Result<Plan> {
 /// `shown` is the plan that the owner agreed to. Nothing of theirs is committed with it.
 pub fn forget(vault: &Vault, topics: &[Topic], shown: &Plan) -> Result<Forgotten> {
     let mut session = SyncRun::begin(vault, Trigger::Command)?;
-    membership::refuse_if_deactivated(&session.repo)?;
+    this_device::refuse_if_deactivated(&session.repo)?;
     encrypted::refuse_if_serve_only(&session.repo)?;
     let plan = Plan::make(&session.repo, topics)?;
     plan.require_same_fact(shown)?;
@@ -143,7 +143,7 @@ impl SyncRun {
             repo.root
                 .remove(path)
                 .with_context(|| format!("cannot delete {}", repo::listed([path])))?;
-            stage::remove_emptied_folders(&repo.root, path);
+            work_tree::remove_emptied_folders(&repo.root, path);
         }
 
         let rewritten = commits::rewrite(&history, &lineage, tombstone)?;

@@ -13,7 +13,7 @@ use super::lineage::{Deleted, History, Lineage, Paths};
 use super::references::References;
 use super::tombstone::{self, Names, Tombstone};
 use super::{holds, traces};
-use crate::sync::git::repo::{self, Repo};
+use crate::git::repo::{self, Repo};
 
 pub struct Plan {
     pub(super) tombstone: Tombstone,

@@ -5,7 +5,7 @@ use anyhow::Result;
 use git2::{Commit, Oid, Signature};
 
 use super::commits::Rewritten;
-use crate::sync::git::repo::Repo;
+use crate::git::repo::Repo;
 
 pub struct References(Vec<Reference>);
 

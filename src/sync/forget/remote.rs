@@ -4,11 +4,11 @@ use anyhow::{Context, Result, anyhow};
 use git2::Oid;
 
 use super::tombstone;
-use crate::sync::device::receipts;
-use crate::sync::git::gc;
-use crate::sync::git::repo::Upstream;
-use crate::sync::remote::network::{self, Update};
-use crate::sync::{SyncRun, Trigger, encrypted};
+use crate::git::gc;
+use crate::git::repo::Upstream;
+use crate::sync::remote::mirrors::{self, Update};
+use crate::sync::remote::{encrypted, network, receipts};
+use crate::sync::{SyncRun, Trigger};
 
 /// Exists from when the remote is seen to hold a forgotten fact until it no longer does.
 const UNSENT: &str = "local/forget.unsent";
@@ -27,9 +27,9 @@ impl SyncRun {
         if due.is_empty() {
             return Ok(());
         }
-        let fetched = network::branches_and_tags(repo, upstream)?;
+        let fetched = mirrors::branches_and_tags(repo, upstream)?;
         self.erase(due).context("cannot erase a forgotten fact")?;
-        for (name, to) in network::branches_and_tags(&self.repo, upstream)? {
+        for (name, to) in mirrors::branches_and_tags(&self.repo, upstream)? {
             let from = fetched.get(&name).copied();
             self.erasure.updates.extend((from != Some(to)).then_some(Update {
                 name,

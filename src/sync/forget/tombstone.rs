@@ -12,7 +12,7 @@ use doss_gate::topic::Topic;
 use git2::{Oid, Tree};
 use serde::{Deserialize, Serialize};
 
-use crate::sync::git::repo::{self, Repo};
+use crate::git::repo::{self, Repo};
 
 pub const KIND: &str = "forgotten";
 /// A commit that, with all that it leads to, was cleared of all that its tombstones name.

@@ -18,7 +18,7 @@ use serde_json::Value;
 use super::holds;
 use super::lineage::Paths;
 use super::tombstone::Tombstone;
-use crate::sync::git::repo::{self, Repo};
+use crate::git::repo::{self, Repo};
 
 const IMPORTS: &str = "local/import";
 /// The files in these folders say what each of their entries is about.

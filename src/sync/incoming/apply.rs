@@ -14,20 +14,21 @@ use doss_engine::vault::{FACTS, decisions, ledger, policy_lock, records, sync_ma
 use doss_gate::policy;
 use git2::{Oid, Tree};
 
-use super::merge::{self, Merged};
+use super::merge;
 use super::stage::{Stage, Step};
+use crate::git::repo::{self, Changes, Repo};
+use crate::git::{changed, work_tree};
 use crate::sync::SyncRun;
-use crate::sync::git::repo::{self, Changes, Repo};
-use crate::sync::git::{changed, work_tree};
+use crate::sync::merging::Merged;
 
-/// Four object ids, in the order of the fields of [`Plan`].
+/// Four object ids, in the order of the fields of [`MergePlan`].
 const PLAN: &str = "local/sync.plan";
 /// A save that is under way gets this many pauses to finish, so that it can be merged.
 const PAUSES: usize = 10;
 const PAUSE: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Copy)]
-pub struct Plan {
+pub struct MergePlan {
     /// The branch's tip before and after.
     pub from: Option<Oid>,
     pub to: Oid,
@@ -44,7 +45,7 @@ struct Snapshot {
 }
 
 impl SyncRun {
-    pub fn apply(&mut self, plan: Plan) -> Result<()> {
+    pub fn apply(&mut self, plan: MergePlan) -> Result<()> {
         // If the owner has moved the branch since, the next merge starts from there.
         let is_due = self.repo.head()? == plan.from;
         if is_due || sync_markers::applying(&self.repo.root).is_some() {
@@ -70,7 +71,7 @@ impl SyncRun {
             Err(Failure::Missing) => return Ok(self.repo.root.remove(sync_markers::APPLYING)?),
             read => read.map_err(io::Error::from)?.bytes,
         };
-        Plan::parse(&text)
+        MergePlan::parse(&text)
             .context("it is damaged")
             .and_then(|plan| self.apply(plan))
             .with_context(|| format!("cannot finish the interrupted sync in {PLAN}"))
@@ -83,7 +84,7 @@ impl SyncRun {
         Ok(())
     }
 
-    fn change_files(&mut self, plan: Plan) -> Result<()> {
+    fn change_files(&mut self, plan: MergePlan) -> Result<()> {
         // A command that is stuck must not keep out a revocation, so this goes on without it too.
         let _no_update = policy_lock::take(&self.repo.root, Duration::from_secs(5));
         let repo = &self.repo;
@@ -125,7 +126,7 @@ impl SyncRun {
 
         let on_disk = repo.tree(Some(snapshot.tree))?;
         let [before, after] = repo.before_and_after(on_disk.as_ref(), &merged.on_disk())?;
-        Plan { before, after, ..plan }.save(repo)?;
+        MergePlan { before, after, ..plan }.save(repo)?;
         let changed = [steps, new_facts].iter().try_for_each(|steps| -> Result<()> {
             stage.prepare(steps)?;
             if !steps.iter().all(|step| ledger::is_ledger_path(&step.path)) {
@@ -155,7 +156,7 @@ fn steps(on_disk: Option<&Tree>, merged: &Merged) -> Vec<Step> {
     merged.on_disk().into_iter().map(step).filter(|step| step.expected != step.wanted).collect()
 }
 
-impl Plan {
+impl MergePlan {
     fn parse(text: &[u8]) -> Option<Self> {
         let ids = str::from_utf8(text).ok()?.split_whitespace().map(|id| id.parse().ok());
         let [from, to, before, after]: [Oid; 4] =

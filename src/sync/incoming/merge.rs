@@ -3,37 +3,19 @@
 //! A sync does it twice: the remote's tip into this device's last commit, and the result into the
 //! files on disk. Both times [`withhold`] sees the outcome before anyone else.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
 use doss_engine::vault::AREAS;
 use doss_gate::fact::Fact;
-use doss_gate::holds::Hold;
 use doss_gate::{names, policy};
-use git2::Tree;
 
-use super::moves::Moves;
-use super::resolve::{Resolved, resolve};
 use crate::edit::merge::moves::{BASE, OURS, THEIRS};
-use crate::edit::undecided::Change;
-use crate::sync::git::repo::{self, Changes, Repo, Version};
+use crate::git::repo::{self, Repo, Version};
+use crate::sync::merging::moves::Moves;
+use crate::sync::merging::resolve::{Resolved, resolve};
+use crate::sync::merging::{self, Merged, Trees};
 use crate::sync::{Trigger, policies, withhold};
-
-/// The common ancestor, ours and theirs. `None` is an empty tree.
-pub type Trees<'t> = [Option<&'t Tree<'t>>; 3];
-
-/// How the merge differs from our tree.
-#[derive(Default)]
-pub struct Merged {
-    /// A file that conflicts is committed as they have it. Ours is in the merge's first parent.
-    pub committed: Changes,
-    /// What such a file holds on disk: both edits, which is a fault that withholds it.
-    pub conflicts: BTreeMap<Vec<u8>, Version>,
-    /// On the facts that it would expose. Their record is among the committed files.
-    pub holds: Vec<Hold>,
-    /// The edits of the policy that it set aside.
-    pub undecided: Vec<Change>,
-}
 
 /// `being_written` is given when our tree is the files on disk. Those files, and files that were
 /// never committed, stay where they are.
@@ -57,11 +39,11 @@ pub fn merge(
     let versions = trees.map(|tree| repo::version_in(tree, rules));
     if incoming.remove(rules).is_some() || !moves.files.is_empty() {
         let moves = moves.of_topics(repo, aligned[OURS], &incoming)?;
-        let resolved = super::policy::merge(repo, versions, &moves)?;
-        merged.undecided = super::policy::newly_undecided(repo, versions, resolved.version())?;
+        let resolved = merging::policy::merge(repo, versions, &moves)?;
+        merged.undecided = merging::policy::newly_undecided(repo, versions, resolved.version())?;
         merged.add(repo, trees, rules.into(), versions, resolved)?;
     }
-    for (path, version) in super::packages::settle(repo, trees, &incoming)? {
+    for (path, version) in merging::packages::settle(repo, trees, &incoming)? {
         incoming.remove(&path);
         merged.committed.extend(repo::may_travel(&path).then_some((path, version)));
     }
@@ -106,11 +88,6 @@ impl Merged {
         };
         self.committed.insert(path, committed);
         Ok(())
-    }
-
-    pub fn on_disk(&self) -> Changes {
-        let conflicts = self.conflicts.iter().map(|(path, both)| (path.clone(), Some(*both)));
-        self.committed.clone().into_iter().chain(conflicts).collect()
     }
 
     /// Two sound edits can merge into a file that is not, as when both add the same key.

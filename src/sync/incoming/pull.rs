@@ -8,16 +8,15 @@ use doss_gate::policy;
 use doss_gate::text::printable;
 use git2::{ObjectType, Oid, Tree};
 
-use super::apply::Plan;
-use super::merge::{self, Merged};
-use super::rewrite;
-use crate::sync::device::this_device::Deactivated;
-use crate::sync::follow::stale;
+use super::apply::MergePlan;
+use super::{merge, rewrite};
+use crate::git::repo::{self, Changes, Upstream};
+use crate::git::timeout::Interrupted;
 use crate::sync::forget::tombstone;
-use crate::sync::git::repo::{self, Changes, Upstream};
-use crate::sync::git::timeout::Interrupted;
+use crate::sync::merging::Merged;
 use crate::sync::remote::network;
-use crate::sync::{SyncRun, Trigger, dated_subject};
+use crate::sync::this_device::Deactivated;
+use crate::sync::{SyncRun, Trigger, dated_subject, last_success};
 
 impl SyncRun {
     /// Returns the remote's tip that it merged.
@@ -47,7 +46,7 @@ impl SyncRun {
     fn fetch(&self, upstream: &Upstream) -> Result<()> {
         let (repo, timeout, remote) = (&self.repo, &self.timeout, &upstream.remote);
         // While the remote is known to be quick, a server soon gives up a connection that hangs.
-        let is_quick = self.trigger == Trigger::Background && stale::has_synced_lately(&repo.vault);
+        let is_quick = self.trigger == Trigger::Background && last_success::is_recent(&repo.vault);
         let first = if is_quick { &timeout.at_most(10) } else { timeout };
         let Err(error) = network::fetch(repo, upstream, first) else { return Ok(()) };
         if error.is::<Deactivated>() {
@@ -109,7 +108,7 @@ impl SyncRun {
         let on_disk: Changes = merged.on_disk().into_iter().chain(copies).collect();
         let [before, after] = repo.before_and_after(our_tree.as_ref(), &on_disk)?;
         drop(our_tree);
-        self.committing_narrowings(|sync| sync.apply(Plan { from: ours, to, before, after }))?;
+        self.committing_narrowings(|sync| sync.apply(MergePlan { from: ours, to, before, after }))?;
         self.for_owner.add(&merged);
         self.warnings.extend(warnings);
         Ok(())

@@ -9,13 +9,13 @@ use doss_gate::policy::{self, Policy};
 use git2::{Oid, Sort, Tree};
 
 use super::conflict_copy;
-use super::merge::Merged;
-use super::moves::Moves;
-use super::renames::{Renames, from_root};
-use super::resolve::{self, Resolved, resolve};
 use crate::edit::merge::moves::{Move, OURS};
+use crate::git::repo::{self, Changes, Repo, Upstream, Version};
 use crate::sync::forget::tombstone;
-use crate::sync::git::repo::{self, Changes, Repo, Upstream, Version};
+use crate::sync::merging::moves::Moves;
+use crate::sync::merging::renames::{Renames, from_root};
+use crate::sync::merging::resolve::{self, Resolved, resolve};
+use crate::sync::merging::{self, Merged};
 use crate::sync::{dated_subject, policies, withhold};
 
 pub const OTHER_VAULT: &str = "the remote holds another vault — attach to it with `doss init --from`, or name an empty repository";
@@ -167,7 +167,7 @@ impl Retained {
         let [Some(old), Some(new)] = versions else { return Ok(versions[1]) };
         let mut limits = BTreeMap::new();
         for base in earlier {
-            let limit = match super::policy::merge(repo, [*base, Some(old), Some(new)], moves)? {
+            let limit = match merging::policy::merge(repo, [*base, Some(old), Some(new)], moves)? {
                 Resolved::Clean(Some(it)) if policies::parse(repo, Some(it))?.is_some() => it,
                 _ => old,
             };

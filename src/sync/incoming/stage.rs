@@ -20,10 +20,10 @@ use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, RenameFlags};
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
-use super::{conflict_copy, renames};
-use crate::sync::git::repo::{self, Repo, Version};
-use crate::sync::git::work_tree::{self, Raw};
-use crate::sync::outgoing::ledgers;
+use super::conflict_copy;
+use crate::git::large;
+use crate::git::repo::{self, Repo, Version};
+use crate::git::work_tree::{self, Raw};
 use crate::sync::withhold;
 
 const FOLDER: &str = "local/sync.staged";
@@ -39,7 +39,7 @@ pub struct Step {
 
 impl Step {
     pub fn adds_fact(&self) -> bool {
-        self.expected.is_none() && renames::inside_facts(&self.path).is_some()
+        self.expected.is_none() && repo::inside_facts(&self.path).is_some()
     }
 }
 
@@ -141,8 +141,8 @@ impl<'r> Stage<'r> {
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
         let mut file =
             File::from(fs::openat(&self.folder, name, flags, Mode::from_raw_mode(0o644))?);
-        match ledgers::is_large_blob(self.repo, path, version) {
-            true => ledgers::write_large(self.repo, version, &file)?,
+        match large::is_blob(self.repo, path, version) {
+            true => large::write(self.repo, version, &file)?,
             false => file.write_all(&self.repo.bytes(version)?)?,
         }
         // A file that its owner made private stays private.
@@ -211,7 +211,7 @@ impl<'r> Stage<'r> {
             Ok(()) | Err(Failure::Missing) => {}
             Err(failure) => return Err(failure.into()),
         }
-        remove_emptied_folders(root, path);
+        work_tree::remove_emptied_folders(root, path);
         Ok(())
     }
 
@@ -231,8 +231,8 @@ impl<'r> Stage<'r> {
 
     fn keep_if_unexpected(&mut self, entry: &Entry, name: &[u8]) -> Result<()> {
         let is_known = |id: Oid| [&entry.expected, &entry.wanted].contains(&&Some(id.to_string()));
-        if ledgers::is_large_file(&self.folder, name, &entry.path) {
-            let id = ledgers::store_large(self.repo, &self.folder, name)?.id;
+        if large::is_file(&self.folder, name, &entry.path) {
+            let id = large::store(self.repo, &self.folder, name)?.id;
             return if is_known(id) { Ok(()) } else { self.keep(&entry.path, name) };
         }
         let raw = Raw::read(&self.folder, name, false)?;
@@ -271,17 +271,6 @@ impl<'r> Stage<'r> {
             "{path} was being written when the sync changed it, so that save is kept as `{copy}`"
         ));
         Ok(())
-    }
-}
-
-/// Removes the empty folders above `path`, except those of the root, which make it a vault.
-pub fn remove_emptied_folders(root: &Folder, mut path: &[u8]) {
-    let remove = |above: &Folder, name: &[u8]| fs::unlinkat(above, name, AtFlags::REMOVEDIR);
-    while let Some((parent, _)) = folder::split_last(path)
-        && parent.contains(&b'/')
-        && root.at(parent, |above, name| Ok(remove(above, name)?)).is_ok()
-    {
-        path = parent;
     }
 }
 

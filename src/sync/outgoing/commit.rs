@@ -10,9 +10,11 @@ use doss_gate::diagnostic::Diagnostic;
 use doss_gate::names;
 use doss_gate::text::printable;
 
-use super::select::{self, Changed, Selection};
-use crate::sync::git::repo::{self, Changes};
-use crate::sync::git::{changed, pre_commit};
+use super::pre_commit;
+use super::select::{self, Candidates};
+use crate::git::changed;
+use crate::git::repo::{self, Changes};
+use crate::sync::selection::Selection;
 use crate::sync::{SyncRun, Trigger, withhold};
 
 /// A commit's body names this many paths at most.
@@ -52,7 +54,7 @@ impl SyncRun {
         let mut committed = Committed::default();
         if scope == Scope::Unchecked {
             ledger::settle(&self.repo.vault)?;
-            let changed = Changed::new(&self.repo, changed::candidates(&self.repo, &[])?);
+            let changed = Candidates::new(&self.repo, changed::candidates(&self.repo, &[])?);
             self.commit_selection(changed.select(&self.repo, &[])?, subject, &mut committed)?;
             return Ok(committed);
         }
@@ -76,7 +78,7 @@ impl SyncRun {
         if paths.is_empty() {
             return Ok(Selection::default());
         }
-        let changed = Changed::new(repo, paths.iter().cloned());
+        let changed = Candidates::new(repo, paths.iter().cloned());
         let problems = check::paths(&repo.vault, &paths)?;
         changed.select(repo, &Vec::from_iter(problems.iter().filter(|it| it.is_error())))
     }

@@ -11,9 +11,9 @@ use doss_gate::{fact, text};
 use git2::Tree;
 use rustix::fs::FileType;
 
-use super::select::Selection;
-use crate::sync::device::formats;
-use crate::sync::git::repo::{self, Repo, Version};
+use crate::git::repo::{self, Repo, Version};
+use crate::sync::formats;
+use crate::sync::selection::Selection;
 
 pub fn keeps_back(fault: &Diagnostic) -> bool {
     let top = fault.path.split('/').next().unwrap_or_default();
@@ -91,10 +91,8 @@ pub fn hide_old_texts(
         });
         if !is_served_whole {
             // Even with a fault it stays, since it may be all that another device has of a save.
-            let bytes = repo.bytes(old)?;
-            let marked = formats::marked(&bytes).unwrap_or(bytes);
-            let is_withheld = formats::is_withheld(inside, &marked, options);
-            selection.changes.insert(path, is_withheld.then(|| repo.store(&marked)).transpose()?);
+            let marked = formats::mark(repo, old, |it| formats::is_withheld(inside, it, options))?;
+            selection.changes.insert(path, marked);
         }
     }
     Ok(())

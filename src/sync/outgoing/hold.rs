@@ -2,15 +2,14 @@
 
 use anyhow::Result;
 use doss_engine::vault::check::Checked;
-use doss_engine::vault::held_facts;
 use doss_engine::vault::holds::recorded;
-use doss_engine::vault::{FACTS, records};
+use doss_engine::vault::{FACTS, held_facts, records};
 use doss_gate::holds::Cause;
 use doss_gate::topic::Topic;
 use jiff::Timestamp;
 
-use super::select::Selection;
-use crate::sync::git::repo::{self, Repo};
+use crate::git::repo::{self, Repo};
+use crate::sync::selection::Selection;
 
 /// Adds every record that bears on a hold to `selection`, even if git ignores or has lost it. Says
 /// whether every fact in the resulting commit was judged.

@@ -6,8 +6,8 @@ use std::thread;
 use anyhow::Result;
 use doss_engine::vault::{FACTS, git};
 
-use crate::sync::git::changed;
-use crate::sync::git::repo::{self, Repo};
+use crate::git::changed;
+use crate::git::repo::{self, Repo};
 
 /// Each thread reads git's index for itself, so more would gain little.
 const MAX_THREADS: usize = 4;

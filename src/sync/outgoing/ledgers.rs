@@ -4,29 +4,23 @@
 //! and is sent after everything else. If the remote refuses it, it is taken back out of the commits
 //! to be pushed, so that it never holds up a revocation or a new line.
 
-use std::io;
-use std::process::Stdio;
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
-use doss_engine::vault::folder::Folder;
 use doss_engine::vault::{check, ledger};
 use doss_gate::diagnostic::Code;
-use git2::{ObjectType, Oid};
-use rustix::fs::{FileType, OFlags};
+use git2::Oid;
 
 use super::commit::{Committed, Scope};
-use super::select::Changed;
-use crate::sync::git::repo::{self, Changes, Repo, Upstream, Version};
-use crate::sync::git::timeout::Timeout;
-use crate::sync::git::{changed, program};
-use crate::sync::incoming::apply::Plan;
-use crate::sync::incoming::resolve::resolve;
+use super::select::Candidates;
+use crate::git::repo::{self, Changes, Upstream};
+use crate::git::{changed, large};
+use crate::sync::incoming::apply::MergePlan;
 use crate::sync::incoming::rewrite;
+use crate::sync::merging::resolve::resolve;
 use crate::sync::remote::network;
 use crate::sync::{SyncRun, Trigger, dated_subject};
 
-const LARGE: u64 = 16 << 20;
 /// Written when the remote refuses a large file, which is then not tried for [`RETRY_AFTER`].
 const REFUSED: &str = "local/large-ledger-refused";
 const RETRY_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
@@ -43,9 +37,9 @@ impl SyncRun {
         )?;
         let skipped = changed::skipped(repo, &[ledger::FOLDER], &paths)?;
         if let Some(waiting) = &mut self.large_ledgers {
-            waiting.extend(paths.extract_if(.., |path| is_large_file(&repo.root, path, path)));
+            waiting.extend(paths.extract_if(.., |path| large::is_file(&repo.root, path, path)));
         }
-        let changed = Changed::new(repo, paths.iter().cloned());
+        let changed = Candidates::new(repo, paths.iter().cloned());
         let problems =
             if paths.is_empty() { Vec::new() } else { check::paths(&repo.vault, &paths)? };
         let errors = Vec::from_iter(problems.iter().filter(|problem| problem.is_error()));
@@ -107,7 +101,7 @@ impl SyncRun {
         let (their_tree, our_tree) = (repo.tree(Some(theirs))?, repo.tree(Some(ours))?);
         let mut undone = Changes::new();
         for (path, version) in repo.changes(their_tree.as_ref(), our_tree.as_ref())? {
-            if version.is_some_and(|version| is_large_blob(repo, &path, version)) {
+            if version.is_some_and(|version| large::is_blob(repo, &path, version)) {
                 undone.insert(path.clone(), repo::version_in(their_tree.as_ref(), &path));
             }
         }
@@ -123,7 +117,7 @@ impl SyncRun {
         }
         repo.root.replace(REFUSED, b"")?;
         // No file changes: the lines stay on disk.
-        self.apply(Plan { from: Some(ours), to, before: tree, after: tree })?;
+        self.apply(MergePlan { from: Some(ours), to, before: tree, after: tree })?;
         self.warnings.push(format!(
             "not synced: {} — the remote does not take so large a file; all else was pushed as one \
              commit, and the commits that held it are under {}",
@@ -132,40 +126,4 @@ impl SyncRun {
         ));
         Ok(true)
     }
-}
-
-/// Whether the file `name` in `folder`, which is or was at `path`, is too large to hold in memory.
-pub fn is_large_file(folder: &Folder, name: &[u8], path: &[u8]) -> bool {
-    ledger::is_ledger_path(path)
-        && folder.stat(name).is_ok_and(|stat| {
-            FileType::from_raw_mode(stat.st_mode).is_file() && stat.st_size as u64 > LARGE
-        })
-}
-
-pub fn is_large_blob(repo: &Repo, path: &[u8], version: Version) -> bool {
-    let size = || repo.git.odb()?.read_header(version.id).map(|(size, _)| size as u64);
-    ledger::is_ledger_path(path) && size().is_ok_and(|size| size > LARGE)
-}
-
-/// Stores a large file as it is, a piece at a time.
-pub fn store_large(repo: &Repo, folder: &Folder, name: &[u8]) -> Result<Version> {
-    let mut file = folder.open(name, OFlags::RDONLY).map_err(io::Error::from)?;
-    let (len, objects) = (file.metadata()?.len(), repo.git.odb()?);
-    // Hashing is far quicker than compressing, and git mostly has these contents already.
-    let mut id = ledger::blob_id(&file, len)?;
-    if !objects.exists(id) {
-        let mut blob = objects.writer(usize::try_from(len)?, ObjectType::Blob)?;
-        let mut pieces = io::BufReader::with_capacity(1 << 20, io::Read::take(&mut file, len));
-        io::copy(&mut pieces, &mut blob)?;
-        id = blob.finalize()?;
-    }
-    Ok(Version { id, mode: repo::FILE })
-}
-
-/// Writes a large blob to `file`. The `git` program streams it, where libgit2 would load it whole.
-pub fn write_large(repo: &Repo, version: Version, file: &std::fs::File) -> Result<()> {
-    let mut git = program::git();
-    git.current_dir(repo.vault.path()).args(["cat-file", "blob", &version.id.to_string()]);
-    let timeout = Timeout::of(Trigger::Command);
-    program::run_between(&mut git, Stdio::null(), file.try_clone()?, &timeout)
 }

@@ -1,11 +1,14 @@
 //! What this device commits and pushes.
 
+pub mod ahead;
 pub mod commit;
 pub mod faults;
 pub mod hold;
 pub mod idle;
 pub mod ledgers;
-pub mod narrowing;
+mod pre_commit;
 pub mod push;
 pub mod requests;
 pub mod select;
+mod squash;
+mod turns;

@@ -8,14 +8,16 @@ use git2::Oid;
 use jiff::Timestamp;
 
 use super::commit::Committed;
-use super::select::{self, Selection};
-use crate::sync::device::{formats, membership, receipts};
-use crate::sync::git::repo::{self, Upstream};
-use crate::sync::git::{changed, work_tree};
+use super::{select, turns};
+use crate::git::repo::{self, Upstream};
+use crate::git::{changed, work_tree};
 use crate::sync::incoming::rewrite;
-use crate::sync::remote::network::{self, Update};
-use crate::sync::remote::turns;
-use crate::sync::{SyncRun, Trigger, dated_subject, policies, status, withhold};
+use crate::sync::remote::mirrors::Update;
+use crate::sync::remote::{network, receipts};
+use crate::sync::selection::Selection;
+use crate::sync::{
+    SyncRun, Trigger, dated_subject, formats, policies, status, this_device, withhold,
+};
 
 const ATTEMPTS: usize = 8;
 
@@ -30,7 +32,7 @@ impl SyncRun {
             if self.repo.head()? != theirs {
                 theirs = self.wait_for_turn(upstream, theirs)?;
             }
-            membership::refuse_if_deactivated_in(&self.repo, theirs)?;
+            this_device::refuse_if_deactivated_in(&self.repo, theirs)?;
             self.hold_back_facts()?;
             self.hold_back_grants(theirs)?;
             self.keep_to_serve_only(theirs)?;
@@ -116,10 +118,8 @@ impl SyncRun {
     /// no commit: a mount commits no edits, and a hook may refuse them.
     fn hold_back_grants(&mut self, theirs: Option<Oid>) -> Result<()> {
         let repo = &self.repo;
-        let policy_in = |tip| -> Result<_> {
-            Ok(repo::version_in(repo.tree(tip)?.as_ref(), policy::PATH.as_bytes()))
-        };
-        if repo::same(policy_in(theirs)?, policy_in(repo.head()?)?) {
+        if repo::same(policies::in_commit(repo, theirs)?, policies::in_commit(repo, repo.head()?)?)
+        {
             return Ok(());
         }
         let left = changed::candidates(repo, &[FACTS.as_bytes()])?.into_iter().collect();

@@ -4,8 +4,8 @@ use anyhow::Result;
 use doss_engine::vault::{check, requests};
 
 use super::commit::Committed;
-use super::select::Changed;
-use crate::sync::git::{changed, repo};
+use super::select::Candidates;
+use crate::git::{changed, repo};
 use crate::sync::{SyncRun, dated_subject};
 
 impl SyncRun {
@@ -27,7 +27,7 @@ impl SyncRun {
         if paths.is_empty() {
             return Ok(());
         }
-        let changed = Changed::new(repo, paths.iter().cloned());
+        let changed = Candidates::new(repo, paths.iter().cloned());
         let problems = check::paths(&repo.vault, &paths)?;
         let faults = Vec::from_iter(problems.iter().filter(|problem| problem.is_error()));
         let selection = changed.select(repo, &faults)?;

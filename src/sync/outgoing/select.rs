@@ -1,6 +1,6 @@
 //! Which changed files can be committed, and which are left behind for the owner.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use anyhow::Result;
 use doss_engine::vault::check::{self, Checked};
@@ -10,27 +10,15 @@ use doss_gate::diagnostic::Diagnostic;
 use doss_gate::policy;
 
 use super::{faults, hold};
-use crate::sync::device::formats;
-use crate::sync::git::repo::{self, Changes, Repo};
-use crate::sync::git::{changed, work_tree};
-use crate::sync::withhold;
-
-#[derive(Default)]
-pub struct Selection {
-    pub changes: Changes,
-    /// Paths that will still differ from the commit.
-    pub left: BTreeSet<Vec<u8>>,
-    /// Faults that `check` does not know of.
-    pub faults: Vec<Diagnostic>,
-    pub warnings: Vec<String>,
-    /// Every hold on the facts of the resulting commit is on record in it.
-    pub is_judged: bool,
-}
+use crate::git::repo::{self, Repo};
+use crate::git::{changed, work_tree};
+use crate::sync::selection::Selection;
+use crate::sync::{formats, withhold};
 
 /// Changed paths, each with its stamp from before it was checked.
-pub struct Changed(Vec<(Vec<u8>, Option<Stamp>)>);
+pub struct Candidates(Vec<(Vec<u8>, Option<Stamp>)>);
 
-impl Changed {
+impl Candidates {
     pub fn new(repo: &Repo, paths: impl IntoIterator<Item = Vec<u8>>) -> Self {
         let stamped = |path: Vec<u8>| {
             let stamp = repo.root.stamp(&path);
@@ -86,7 +74,7 @@ pub fn edits(repo: &Repo) -> Result<(Selection, Checked)> {
     let mut paths = changed::candidates(repo, &[])?;
     paths.retain(|path| !ledger::is_ledger_path(path) && !repo::is_device_record(path));
     let skipped = changed::skipped(repo, &AREAS, &paths)?;
-    let stamped = Changed::new(repo, paths);
+    let stamped = Candidates::new(repo, paths);
     let checked = check::everything(&repo.vault)?;
     let found = Vec::from_iter(checked.problems.iter().filter(|it| faults::keeps_back(it)));
     let mut selection = stamped.select(repo, &found)?;
@@ -112,32 +100,6 @@ pub fn edits(repo: &Repo) -> Result<(Selection, Checked)> {
 /// A conflict copy of the policy may hold the rule that hides a new fact.
 pub fn has_policy_copy(repo: &Repo) -> bool {
     status::conflict_copies(&repo.vault).iter().any(|copy| !copy.path.contains('/'))
-}
-
-impl Selection {
-    pub fn leave_skipped(&mut self, skipped: Vec<changed::Skipped>) {
-        let mut by_reason = BTreeMap::<_, Vec<_>>::new();
-        for changed::Skipped { path, reason } in skipped {
-            by_reason.entry(reason).or_default().push(path.clone());
-            self.left.insert(path);
-        }
-        let describe = |(reason, paths)| format!("not synced: {} — {reason}", repo::listed(&paths));
-        self.warnings.extend(by_reason.into_iter().map(describe));
-    }
-
-    /// The rule that hides a new fact may be in the part of the policy that is not committed.
-    fn leave_facts(&mut self) -> Vec<Vec<u8>> {
-        let waiting = self.changes.extract_if(.., |path, _| path.starts_with(b"self/"));
-        let waiting = Vec::from_iter(waiting.map(|(path, _)| path));
-        if !waiting.is_empty() {
-            let count = waiting.len();
-            let warning =
-                format!("{count} changed fact(s) wait until policy.yaml can be committed");
-            self.warnings.push(warning);
-        }
-        self.left.extend(waiting.iter().cloned());
-        waiting
-    }
 }
 
 fn being_written(name: &str) -> String {

@@ -5,20 +5,22 @@ use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 
+use crate::git::credentials;
+
 /// A GitHub token. It has no `Display`, so that it cannot slip into a message.
 #[derive(Clone)]
-pub struct Token(String);
+pub struct GitHubToken(String);
 
 /// `owner/repo`, safe in a URL.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Slug(String);
 
 pub enum Address {
-    GitHub { slug: Slug, token: Option<Token>, over_ssh: bool },
+    GitHub { slug: Slug, token: Option<GitHubToken>, over_ssh: bool },
     Other(String),
 }
 
-impl Token {
+impl GitHubToken {
     pub fn new(text: &str) -> Option<Self> {
         let text = text.trim();
         (!text.is_empty() && text.bytes().all(|byte| byte.is_ascii_graphic()))
@@ -71,7 +73,7 @@ impl Address {
         if let Some(slug) = Slug::parse(typed).filter(|_| !is_folder) {
             return Ok(Self::GitHub { slug, token: None, over_ssh: false });
         }
-        if credentials(typed).is_some_and(|it| it.contains(':') || is_token(it)) {
+        if credentials::in_url(typed).is_some_and(|it| it.contains(':') || is_token(it)) {
             bail!(
                 "the address holds a password or token, which git would store — leave it out, and use a git credential helper or ssh"
             );
@@ -100,7 +102,7 @@ impl Address {
             None => Some(user).filter(|user| is_token(user)),
         };
         let slug = Slug::parse(path).filter(|_| known && !user.contains('/'))?;
-        Some(Self::GitHub { slug, token: secret.and_then(Token::new), over_ssh })
+        Some(Self::GitHub { slug, token: secret.and_then(GitHubToken::new), over_ssh })
     }
 
     pub fn url(&self) -> String {
@@ -122,26 +124,10 @@ fn is_token(user: &str) -> bool {
     is_random || PREFIXES.iter().any(|prefix| user.starts_with(prefix))
 }
 
-/// The `user:password` part of a URL.
-fn credentials(url: &str) -> Option<&str> {
-    let authority =
-        url.split_once("://")?.1.split(|c: char| c == '/' || c.is_whitespace()).next()?;
-    Some(authority.rsplit_once('@')?.0)
-}
-
-/// `text` without the user and password of any URL in it.
-pub fn redact(text: &str) -> String {
-    let words = text.split_inclusive(char::is_whitespace);
-    words
-        .map(|word| {
-            credentials(word).map_or(word.into(), |it| word.replacen(&format!("{it}@"), "", 1))
-        })
-        .collect()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::git::credentials::redact;
 
     #[test]
     fn only_github_itself_is_taken_for_github() {

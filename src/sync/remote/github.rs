@@ -10,9 +10,10 @@ use hyper::{HeaderMap, Method, Request};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::address::{Slug, Token};
+use super::address::{GitHubToken, Slug};
+use crate::git::program;
+use crate::git::timeout::Prompts;
 use crate::net::{self, Client};
-use crate::sync::git::program::{self, Prompts};
 
 const API: &str = "https://api.github.com";
 const SITE: &str = "https://github.com";
@@ -26,7 +27,7 @@ const MAX_REDIRECTS: usize = 3;
 const KEYS_PER_PAGE: usize = 100;
 const MAX_PAGES: usize = 100;
 
-pub struct GitHub(Token);
+pub struct GitHub(GitHubToken);
 
 #[derive(Deserialize)]
 pub struct DeployKey {
@@ -43,7 +44,7 @@ struct Response {
 }
 
 /// The token of GitHub's own command-line tool, if it is logged in.
-pub fn logged_in_token() -> Option<Token> {
+pub fn logged_in_token() -> Option<GitHubToken> {
     // Without the host, gh prints the token of its default one, which may be an Enterprise server.
     let mut gh = Command::new("gh");
     let printed = program::run(
@@ -54,13 +55,13 @@ pub fn logged_in_token() -> Option<Token> {
     let from_environment = || {
         ["GH_TOKEN", "GITHUB_TOKEN"]
             .into_iter()
-            .find_map(|name| Token::new(&std::env::var(name).ok()?))
+            .find_map(|name| GitHubToken::new(&std::env::var(name).ok()?))
     };
-    printed.ok().as_deref().and_then(Token::new).or_else(from_environment)
+    printed.ok().as_deref().and_then(GitHubToken::new).or_else(from_environment)
 }
 
 /// Whether anyone can read the repository. An error if GitHub does not say.
-pub fn is_public(slug: &Slug, token: Option<Token>) -> Result<bool> {
+pub fn is_public(slug: &Slug, token: Option<GitHubToken>) -> Result<bool> {
     let token = token.or_else(logged_in_token);
     let look =
         |site, path: String, token| request(site, Method::GET, &path, None, token, LOOK_TIMEOUT);
@@ -81,12 +82,12 @@ pub fn is_public(slug: &Slug, token: Option<Token>) -> Result<bool> {
 }
 
 impl GitHub {
-    pub fn new(token: Option<Token>) -> Result<Self> {
+    pub fn new(token: Option<GitHubToken>) -> Result<Self> {
         let token = token.or_else(logged_in_token);
         token.map(Self).context("no GitHub token — run `gh auth login`, or set GH_TOKEN")
     }
 
-    pub fn token(&self) -> Token {
+    pub fn token(&self) -> GitHubToken {
         self.0.clone()
     }
 
@@ -189,7 +190,7 @@ fn request(
     method: Method,
     path: &str,
     body: Option<&Value>,
-    token: Option<&Token>,
+    token: Option<&GitHubToken>,
     timeout: Duration,
 ) -> Result<Response> {
     let base = match std::env::var(MOCK_VARIABLE).ok().map(|it| it.parse::<SocketAddr>()) {

@@ -9,13 +9,13 @@ use anyhow::{Context, Result, anyhow, ensure};
 use doss_engine::vault::devices::Device;
 use doss_engine::vault::drafts::Draft;
 
-use super::address::{Address, Slug, Token};
+use super::address::{Address, GitHubToken, Slug};
 use super::github::GitHub;
-use super::ssh;
-use crate::sync::device::this_device;
-use crate::sync::encrypted;
-use crate::sync::git::program::{self, Prompts};
-use crate::sync::git::repo::Repo;
+use super::{encrypted, ssh};
+use crate::git::program;
+use crate::git::repo::Repo;
+use crate::git::timeout::Prompts;
+use crate::sync::this_device;
 
 const KEYS: &str = "local/keys";
 
@@ -24,12 +24,12 @@ pub struct KeyPair {
     pub device: Device,
     pub slug: Slug,
     /// One that was typed into the remote's URL.
-    pub token: Option<Token>,
+    pub token: Option<GitHubToken>,
     private: PathBuf,
 }
 
 /// If the remote is on GitHub, sees that this device has a deploy key there and that git uses it.
-pub fn ensure(repo: &Repo, token: Option<Token>) -> Result<()> {
+pub fn ensure(repo: &Repo, token: Option<GitHubToken>) -> Result<()> {
     let Some((key, upstream)) = KeyPair::of(repo).zip(repo.upstream()) else { return Ok(()) };
     let slug = &key.slug;
     if key.device.github_repo.eq_ignore_ascii_case(&slug.to_string()) {
@@ -101,7 +101,7 @@ fn keygen(args: &[&str], file: &Path) -> Result<String> {
 }
 
 /// Returns whether a key was deleted: none may be recorded, or it may be gone already.
-pub fn revoke(device: &Device, token: Option<Token>) -> Result<bool> {
+pub fn revoke(device: &Device, token: Option<GitHubToken>) -> Result<bool> {
     if device.deploy_key_id == 0 {
         return Ok(false);
     }

@@ -4,66 +4,18 @@
 //! After [`fetch`] or [`push`], a mirror of each of the remote's references is in this repository,
 //! and the rest of sync reads only those.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::Result;
 use git2::{Oid, Remote};
 
-use crate::sync::encrypted;
-use crate::sync::git::program;
-use crate::sync::git::repo::{Repo, Upstream};
-use crate::sync::git::timeout::Timeout;
-
-pub const BRANCHES: &str = "refs/heads/";
-pub const TAGS: &str = "refs/tags/";
-/// What the devices tell each other beside the vault's history.
-pub const SIGNALS: &str = "refs/doss/devices/";
-
-/// A change to one of the remote's references, which fails unless it is still at `from`. `None`
-/// stands for no such reference.
-#[derive(Clone)]
-pub struct Update {
-    pub name: String,
-    pub from: Option<Oid>,
-    pub to: Option<Oid>,
-}
-
-impl Update {
-    pub fn of_branch(upstream: &Upstream, from: Option<Oid>, to: Oid) -> Self {
-        Self { name: upstream.branch_ref(), from, to: Some(to) }
-    }
-}
-
-/// The name here of the remote's reference `name`.
-pub fn mirror(upstream: &Upstream, name: &str) -> String {
-    match name.strip_prefix(BRANCHES) {
-        Some(branch) => format!("refs/remotes/{}/{branch}", upstream.remote),
-        None => name.replacen("refs/", "refs/doss/remote/", 1),
-    }
-}
-
-/// The remote's references that start with `prefix`, as last seen, by the rest of their names.
-pub fn mirrored(repo: &Repo, upstream: &Upstream, prefix: &str) -> Result<BTreeMap<String, Oid>> {
-    let (prefix, mut found) = (mirror(upstream, prefix), BTreeMap::new());
-    for reference in repo.git.references_glob(&format!("{prefix}*"))? {
-        let reference = reference?;
-        let name = String::from_utf8_lossy(&reference.name_bytes()[prefix.len()..]).into_owned();
-        found.extend(reference.target().map(|id| (name, id)));
-    }
-    Ok(found)
-}
-
-/// As last seen, by their full names.
-pub fn branches_and_tags(repo: &Repo, upstream: &Upstream) -> Result<BTreeMap<String, Oid>> {
-    let mut all = BTreeMap::new();
-    for prefix in [BRANCHES, TAGS] {
-        let found = mirrored(repo, upstream, prefix)?.into_iter();
-        all.extend(found.map(|(name, id)| (format!("{prefix}{name}"), id)));
-    }
-    Ok(all)
-}
+use super::encrypted;
+use super::mirrors::{self, BRANCHES, SIGNALS, TAGS, Update};
+use crate::git::program;
+use crate::git::repo::{Repo, Upstream};
+use crate::git::timeout::Timeout;
 
 /// With a reflog, which is how a rewritten remote is known, and with none of the owner's hooks.
 fn git_in(repo: &Repo) -> Command {
@@ -85,7 +37,9 @@ pub fn fetch(repo: &Repo, upstream: &Upstream, timeout: &Timeout) -> Result<()> 
     let mut git = git_in(repo);
     git.args(["fetch", "--quiet", "--prune", "--no-tags", "--no-recurse-submodules"]);
     git.args(["--no-write-fetch-head", "--no-auto-gc", "--", &upstream.remote]);
-    git.args([BRANCHES, TAGS, SIGNALS].map(|it| format!("+{it}*:{}*", mirror(upstream, it))));
+    git.args(
+        [BRANCHES, TAGS, SIGNALS].map(|it| format!("+{it}*:{}*", mirrors::name(upstream, it))),
+    );
     program::run_within(&mut git, timeout).map(drop)
 }
 
@@ -108,7 +62,7 @@ pub fn push(repo: &Repo, upstream: &Upstream, updates: &[Update], timeout: &Time
     program::run_within(&mut git, timeout)?;
     // git itself sees to the mirrors of branches.
     for Update { name, to, .. } in updates.iter().filter(|it| !it.name.starts_with(BRANCHES)) {
-        match (to, mirror(upstream, name)) {
+        match (to, mirrors::name(upstream, name)) {
             (Some(to), name) => drop(repo.git.reference(&name, *to, true, "doss sync")?),
             (None, name) => repo.git.find_reference(&name)?.delete()?,
         }

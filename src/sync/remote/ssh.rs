@@ -10,7 +10,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use crate::sync::git::program::{self, Prompts};
+use crate::git::program;
+use crate::git::timeout::Prompts;
 
 const GITHUB: &str = "github.com";
 /// As `ssh -G` spells them.

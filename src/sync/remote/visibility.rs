@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-use super::address::{Address, Slug, Token};
+use super::address::{Address, GitHubToken, Slug};
 use super::{github, ssh};
-use crate::sync::git::program::{self, Prompts};
-use crate::sync::git::repo::{Repo, Upstream};
+use crate::git::program;
+use crate::git::repo::{Repo, Upstream};
+use crate::git::timeout::Prompts;
 
 /// Comes before every push, since a repository can be made public at any time.
 pub fn refuse_public_remote(repo: &Repo, upstream: &Upstream) -> Result<()> {
@@ -30,7 +31,7 @@ pub fn refuse_public_remote(repo: &Repo, upstream: &Upstream) -> Result<()> {
 }
 
 /// The same for an address that is not a remote yet.
-pub fn refuse_public_address(address: &Address, token: Option<Token>) -> Result<()> {
+pub fn refuse_public_address(address: &Address, token: Option<GitHubToken>) -> Result<()> {
     let Some((slug, _)) = repository_at(&address.url()) else { return Ok(()) };
     ensure_private(&slug, github::is_public(&slug, token).unwrap_or(false))
 }
@@ -45,7 +46,7 @@ fn ensure_private(slug: &Slug, is_public: bool) -> Result<()> {
 }
 
 /// The repository on GitHub that a URL leads to, also by a port or a host alias of ssh's.
-fn repository_at(url: &str) -> Option<(Slug, Option<Token>)> {
+fn repository_at(url: &str) -> Option<(Slug, Option<GitHubToken>)> {
     if let Some(Address::GitHub { slug, token, .. }) = Address::on_github(url) {
         return Some((slug, token));
     }

@@ -7,9 +7,9 @@ use doss_engine::compare::Comparison;
 use jiff::Timestamp;
 
 use super::holds::{from_everyone, know_rules, save};
-use crate::sync::git::repo::{self, Repo};
-use crate::sync::outgoing::select::Selection;
+use crate::git::repo::{self, Repo};
 use crate::sync::policies::{self, POLICY, gains, served};
+use crate::sync::selection::Selection;
 
 /// A fact that is left behind keeps its old text in the commit. If that would gain a reader, only
 /// the policy's narrowings are committed, and its widenings wait with the fact.

@@ -10,8 +10,8 @@ use super::holds::from_everyone;
 use super::merge::Judge;
 use super::texts;
 use crate::edit::merge::moves::{BASE, MERGED, OURS};
-use crate::sync::git::repo::{self, Changes, Version};
-use crate::sync::incoming::merge::Merged;
+use crate::git::repo::{self, Changes, Version};
+use crate::sync::merging::Merged;
 use crate::sync::policies::gains;
 
 impl Judge<'_> {

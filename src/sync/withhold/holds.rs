@@ -7,8 +7,8 @@ use doss_gate::holds::{self, Cause, Hold};
 use doss_gate::policy::{Level, Policy};
 use doss_gate::topic::Topic;
 
-use crate::sync::git::repo::{self, Changes, Repo, Version};
-use crate::sync::git::work_tree;
+use crate::git::repo::{self, Changes, Repo, Version};
+use crate::git::work_tree;
 use crate::sync::policies::{self, POLICY};
 
 /// Holds on the body and the rough value of `version`, if that is a fact.

@@ -10,8 +10,8 @@ use jiff::Timestamp;
 use super::merge::Judge;
 use crate::edit::merge::moves::{BASE, OURS};
 use crate::edit::relocate::rebased;
-use crate::sync::git::repo;
-use crate::sync::incoming::merge::Merged;
+use crate::git::repo;
+use crate::sync::merging::Merged;
 
 impl Judge<'_> {
     pub(super) fn late_grants(&self, side: usize, merged: &mut Merged) -> Result<()> {

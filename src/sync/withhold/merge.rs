@@ -20,10 +20,10 @@ use super::holds::{add, despite_other_rules, from_everyone, record};
 use super::merged_policy::MergedPolicy;
 use super::texts;
 use crate::edit::merge::moves::{BASE, MERGED, OURS};
-use crate::sync::device::formats;
-use crate::sync::git::repo::{self, Repo, Version};
-use crate::sync::incoming::merge::{Merged, Trees};
-use crate::sync::incoming::moves::Moves;
+use crate::git::repo::{self, Repo, Version};
+use crate::sync::formats;
+use crate::sync::merging::moves::Moves;
+use crate::sync::merging::{Merged, Trees};
 use crate::sync::policies::{self, POLICY, gains, served};
 
 pub fn after_merge(repo: &Repo, trees: Trees, moves: &Moves, merged: &mut Merged) -> Result<()> {

@@ -4,7 +4,7 @@ use anyhow::Result;
 use doss_gate::holds::wording::{Passage, Passages, Phrases};
 use doss_gate::policy::reading::ReadOptions;
 
-use crate::sync::git::repo::{Repo, Version};
+use crate::git::repo::{Repo, Version};
 
 type Versions = [Option<Version>; 3];
 

@@ -9,10 +9,10 @@ use maud::{Markup, html};
 
 use crate::owner::update::delivery::Delivery;
 use crate::sync::device::overview::{self, Row};
-use crate::sync::device::receipts::Standing;
-use crate::sync::device::{formats, membership};
-use crate::sync::encrypted::roster::Role;
-use crate::sync::{self, Trigger, follow};
+use crate::sync::device::{deactivation, key_restore};
+use crate::sync::remote::encrypted::roster::Role;
+use crate::sync::remote::receipts::Standing;
+use crate::sync::{Trigger, follow, formats, status};
 use crate::ui::params::Params;
 use crate::ui::widgets::{self, callout, empty, name, prose, time};
 use crate::ui::{Notice, Ui, layout};
@@ -37,15 +37,15 @@ pub fn act(ui: &Ui, form: &Params) -> Result<Notice> {
     if let Some(id) = form.get("revoke") {
         Ok(Notice::of(format!("✓ revoked token {}", Tokens::of(&ui.vault).revoke(id)?)))
     } else if let Some(id) = form.get("deactivate") {
-        let had_deploy_key = membership::deactivate(&ui.vault, id)?;
-        let warnings = Vec::from_iter(membership::left_to_do(&ui.vault, id, had_deploy_key)?);
+        let had_deploy_key = deactivation::deactivate(&ui.vault, id)?;
+        let warnings = Vec::from_iter(deactivation::left_to_do(&ui.vault, id, had_deploy_key)?);
         Ok(Notice { warnings, ..Notice::of(format!("✓ deactivated {id}")) })
     } else if let Some(pid) = form.get("unmount") {
         mounts::end(ui, pid)
     } else if form.get("send").is_some() {
         Ok(Delivery::send(&ui.vault).into())
     } else if form.get("sync").is_some() {
-        let outcome = sync::sync_restoring_key(&ui.vault, Trigger::Command)?;
+        let outcome = key_restore::sync_restoring_key(&ui.vault, Trigger::Command)?;
         let mut warnings = outcome.all_warnings();
         warnings.extend(outcome.blocking.iter().map(|fault| format!("not synced: {fault}")));
         outcome.exchange.map(|()| Notice { warnings, ..Notice::of("✓ synced") })
@@ -101,7 +101,7 @@ fn devices(ui: &Ui, params: &Params) -> Result<Markup> {
             } }
             (window.pager("Devices"))
         }
-        @if follow::has_remote(&ui.vault) {
+        @if status::has_remote(&ui.vault) {
             form.actions method="post" action="devices" {
                 (widgets::edit_fields(ui, params, &params.here()))
                 button name="sync" value="yes" { "Sync this device" }

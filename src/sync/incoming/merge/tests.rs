@@ -1,4 +1,7 @@
+use std::collections::BTreeMap;
+
 use doss_engine::vault::Vault;
+use doss_gate::holds::Hold;
 use git2::Repository;
 
 use super::*;
