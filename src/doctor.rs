@@ -16,7 +16,7 @@ use doss_gate::diagnostic::Diagnostic;
 use doss_gate::text::printable;
 use jiff::Timestamp;
 
-use crate::agents::locations::{Kind, Target};
+use crate::agents::locations::{AgentFile, FileKind};
 use crate::agents::wiring::{Wiring, WiringState};
 use crate::owner::review::{Effort, Review, upkeep};
 use crate::sync::device::{deactivation, rule_files};
@@ -110,7 +110,8 @@ impl Diagnosis {
         let (mut found, wiring) = (Self::default(), Wiring::find()?);
         found.problems.extend(wiring.list.as_ref().err().map(|why| format!("{why:#}")));
         let of = |kind| Vec::from_iter(wiring.targets.iter().filter(move |it| it.kind == kind));
-        let [agents, hooks, tools] = [Kind::Instructions, Kind::Hooks, Kind::Tools].map(of);
+        let [agents, hooks, tools] =
+            [FileKind::Instructions, FileKind::Hooks, FileKind::Tools].map(of);
         for (index, agent) in agents.iter().enumerate() {
             let state = match agent.is_installed {
                 true => found.wiring_state(agent, wiring.state(agent, vault)),
@@ -225,7 +226,7 @@ impl Diagnosis {
     /// Describes `state`, and notes a problem unless the file is wired.
     fn wiring_state(
         &mut self,
-        Target { name, file, .. }: &Target,
+        AgentFile { name, file, .. }: &AgentFile,
         state: Result<WiringState>,
     ) -> String {
         let (word, remedy) = match state {

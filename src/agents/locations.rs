@@ -16,16 +16,16 @@ const TOOL_LISTS: [&str; 4] =
 
 /// A file that `doss connect` edits.
 #[derive(Clone)]
-pub struct Target {
+pub struct AgentFile {
     /// The agent, as the owner knows it.
     pub name: &'static str,
     pub file: PathBuf,
-    pub kind: Kind,
+    pub kind: FileKind,
     pub is_installed: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Kind {
+pub enum FileKind {
     Instructions,
     /// Claude Code's settings.
     Hooks,
@@ -33,10 +33,10 @@ pub enum Kind {
     Tools,
 }
 
-impl Target {
+impl AgentFile {
     /// A file that was named with `connect --file`.
     pub fn custom(file: PathBuf) -> Self {
-        Self { name: CUSTOM, file, kind: Kind::Instructions, is_installed: true }
+        Self { name: CUSTOM, file, kind: FileKind::Instructions, is_installed: true }
     }
 
     pub fn is_custom(&self) -> bool {
@@ -46,29 +46,31 @@ impl Target {
     /// A file that an agent read when it was wired, and does not read in this environment.
     pub fn former(file: PathBuf) -> Self {
         let kind = match &file {
-            file if TOOL_LISTS.iter().any(|name| file.ends_with(name)) => Kind::Tools,
-            file if file.ends_with(CLAUDE_SETTINGS) => Kind::Hooks,
-            _ => Kind::Instructions,
+            file if TOOL_LISTS.iter().any(|name| file.ends_with(name)) => FileKind::Tools,
+            file if file.ends_with(CLAUDE_SETTINGS) => FileKind::Hooks,
+            _ => FileKind::Instructions,
         };
         Self { name: "earlier", file, kind, is_installed: true }
     }
 }
 
 /// The files that the known agents would read if they were started in this environment.
-pub fn known(home: &Path) -> Vec<Target> {
+pub fn known(home: &Path) -> Vec<AgentFile> {
     let claude = dirs::in_variable("CLAUDE_CONFIG_DIR", home).unwrap_or(home.join(".claude"));
     let codex = dirs::in_variable("CODEX_HOME", home).unwrap_or(home.join(".codex"));
     let gemini = dirs::in_variable("GEMINI_CLI_HOME", home).unwrap_or(home.into()).join(".gemini");
     let windsurf = home.join(".codeium");
     let (state, workspace) = openclaw::folders(home);
-    let target = |name, folder: &Path, file| Target {
+    let target = |name, folder: &Path, file| AgentFile {
         name,
         file,
-        kind: Kind::Instructions,
+        kind: FileKind::Instructions,
         is_installed: folder.is_dir(),
     };
-    let tools =
-        |name, folder: &Path, file| Target { kind: Kind::Tools, ..target(name, folder, file) };
+    let tools = |name, folder: &Path, file| AgentFile {
+        kind: FileKind::Tools,
+        ..target(name, folder, file)
+    };
     let claude_state = dirs::in_variable("CLAUDE_CONFIG_DIR", home).unwrap_or(home.into());
     // OpenClaw gets no tools: any of its profiles may take messages from other people.
     vec![
@@ -85,8 +87,8 @@ pub fn known(home: &Path) -> Vec<Target> {
             workspace.join("AGENTS.md"),
         ),
         target("Windsurf", &windsurf, windsurf.join("windsurf/memories/global_rules.md")),
-        Target {
-            kind: Kind::Hooks,
+        AgentFile {
+            kind: FileKind::Hooks,
             ..target("Claude hooks", &claude, claude.join(CLAUDE_SETTINGS))
         },
     ]

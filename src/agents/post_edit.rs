@@ -8,13 +8,13 @@ use doss_engine::vault::folder::Folder;
 use doss_engine::vault::{self, FACTS, Vault, acknowledged, check, lint, rules, walk};
 use doss_gate::catalog::Catalog;
 use doss_gate::diagnostic::{Code, Diagnostic};
-use doss_gate::policy::Level;
+use doss_gate::policy::{self, Level};
 use doss_gate::topic::Topic;
-use doss_gate::{fact, names, policy};
+use doss_gate::{fact, names};
 
 use super::edited;
 use super::hook_event::HookEvent;
-use crate::owner::review::{Passage, name_some, readers};
+use crate::owner::readers::{self, ShownText, name_some};
 
 #[derive(Default)]
 pub struct Findings {
@@ -56,7 +56,7 @@ fn readers_of(root: &Folder, edited: &str) -> Option<Vec<String>> {
     names::strip_markdown_extension(path).filter(|_| !path.split('/').any(names::is_ignored))?;
     let (policy, file) =
         (rules::policy(root).ok()?, root.read(edited, fact::MAX_BYTES).ok()?.bytes);
-    let sentence = |Passage { level, readers, .. }| {
+    let sentence = |ShownText { level, readers, .. }| {
         let what = if level == Level::Rough { "the rough value of " } else { "" };
         format!("{} can read {what}{edited}", name_some(&readers))
     };

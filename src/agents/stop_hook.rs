@@ -15,7 +15,7 @@ use crate::sync::device::key_restore;
 use crate::sync::outgoing::idle;
 use crate::sync::{Trigger, status};
 
-pub enum Reply {
+pub enum HookReply {
     /// Sends the agent back to work, with these lines.
     Reject(Vec<String>),
     /// For Claude Code to show to the owner, and not to the model.
@@ -34,9 +34,9 @@ struct Findings {
 }
 
 /// `event` is called only if there is something to say, since it may have to wait.
-pub fn run(vault: &Vault, event: impl FnOnce() -> HookEvent) -> Result<Reply> {
+pub fn run(vault: &Vault, event: impl FnOnce() -> HookEvent) -> Result<HookReply> {
     if git::folder(vault.path()).is_none() {
-        return Ok(Reply::Log(Vec::new()));
+        return Ok(HookReply::Log(Vec::new()));
     }
     let repo = Repo::inspect_history(vault)?;
     let has_edits = idle::has_uncommitted(&repo)?;
@@ -44,21 +44,21 @@ pub fn run(vault: &Vault, event: impl FnOnce() -> HookEvent) -> Result<Reply> {
     let has_work = has_edits || status::ahead_behind(&repo)?.0 > 0;
     let has_deferred = owner_messages::are_waiting(vault);
     if !has_work && !has_deferred && !news::is_untold(vault) {
-        return Ok(Reply::Log(Vec::from_iter(news::nudge_if_cheap(vault))));
+        return Ok(HookReply::Log(Vec::from_iter(news::nudge_if_cheap(vault))));
     }
     let Findings { mut messages, faults, was_refused } =
         if has_work { sync(vault) } else { Findings::default() };
     if messages.is_empty() && faults.is_empty() && !has_deferred && !news::is_waiting(vault) {
-        return Ok(Reply::Log(news::take_untold(vault)));
+        return Ok(HookReply::Log(news::take_untold(vault)));
     }
     let event = event();
     let Some(session) = event.session() else {
         messages.extend(describe(vault, &faults));
         let rejects = has_edits && (was_refused || !faults.is_empty());
         if rejects {
-            return Ok(Reply::Reject(messages));
+            return Ok(HookReply::Reject(messages));
         }
-        return Ok(Reply::Log([messages, news::take_untold(vault)].concat()));
+        return Ok(HookReply::Log([messages, news::take_untold(vault)].concat()));
     };
     for deferred in owner_messages::take(vault)? {
         if !messages.contains(&deferred) {
@@ -70,11 +70,11 @@ pub fn run(vault: &Vault, event: impl FnOnce() -> HookEvent) -> Result<Reply> {
     if !own.is_empty() && !event.follows_a_rejection() {
         // The hook runs again when the agent is done, and the owner hears the rest then.
         owner_messages::defer(vault, &messages)?;
-        return Ok(Reply::Reject(describe(vault, &own)));
+        return Ok(HookReply::Reject(describe(vault, &own)));
     }
     messages.extend(describe(vault, &faults));
     messages.extend(news::take_untold(vault));
-    Ok(Reply::TellOwner(messages))
+    Ok(HookReply::TellOwner(messages))
 }
 
 fn sync(vault: &Vault) -> Findings {

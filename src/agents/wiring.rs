@@ -8,7 +8,7 @@ use doss_engine::vault::{self, Vault};
 
 use super::claude_hooks::SettingsEdit;
 use super::connect_list::ConnectList;
-use super::locations::{self, Kind, Target};
+use super::locations::{self, AgentFile, FileKind};
 use super::mcp_settings::ServerEdit;
 use super::user_file::UserFile;
 use super::{openclaw, section};
@@ -25,7 +25,7 @@ pub enum WiringState {
 }
 
 /// What became of one file.
-pub enum Change {
+pub enum FileOutcome {
     /// It is wired now, and was in this state before.
     Wired(WiringState),
     Removed,
@@ -39,8 +39,8 @@ pub enum Change {
 }
 
 /// The result of wiring or unwiring. One file that cannot be edited does not hold up the others.
-pub struct Changes {
-    pub files: Vec<(Target, Change)>,
+pub struct WiringReport {
+    pub files: Vec<(AgentFile, FileOutcome)>,
     /// Whether `connect.json` could be read and written.
     list: Result<()>,
 }
@@ -48,7 +48,7 @@ pub struct Changes {
 /// The agents of this user, and the vault that they should point at.
 pub struct Wiring {
     /// Instruction files first, then settings.
-    pub targets: Vec<Target>,
+    pub targets: Vec<AgentFile>,
     /// OpenClaw profiles that the environment does not select.
     pub other_profiles: Vec<String>,
     /// Whether `connect.json` could be read.
@@ -65,21 +65,21 @@ impl Wiring {
             Err(error) => (ConnectList::default(), Err(error)),
         };
         let mut targets = locations::known(&home);
-        targets.extend(custom.into_iter().map(Target::custom));
+        targets.extend(custom.into_iter().map(AgentFile::custom));
         targets.sort_by_key(|target| target.kind);
         let other_profiles = openclaw::other_profiles(&home);
         Ok(Self { targets, other_profiles, list, moved, home })
     }
 
-    pub fn state(&self, target: &Target, vault: &Path) -> Result<WiringState> {
+    pub fn state(&self, target: &AgentFile, vault: &Path) -> Result<WiringState> {
         let (has_ours, needs_change) = match target.kind {
-            Kind::Hooks => SettingsEdit::plan(&target.file, Some(vault))
+            FileKind::Hooks => SettingsEdit::plan(&target.file, Some(vault))
                 .map(|it| (it.had_ours, it.changes()))?,
-            Kind::Tools => ServerEdit::plan(&target.file, Some(vault)).and_then(|edit| {
+            FileKind::Tools => ServerEdit::plan(&target.file, Some(vault)).and_then(|edit| {
                 ensure!(!edit.answers_others || edit.had_ours, ANSWERS_OTHERS);
                 Ok((edit.had_ours, edit.changes()))
             })?,
-            Kind::Instructions => {
+            FileKind::Instructions => {
                 let text = UserFile::read(&target.file)?.text;
                 (section::is_in(&text), section::replace(&text, Some(&self.section(vault))) != text)
             }
@@ -88,26 +88,28 @@ impl Wiring {
     }
 
     /// Wires the installed agents, or with `all` every known one.
-    pub fn connect(self, vault: &Vault, all: bool) -> Result<Changes> {
+    pub fn connect(self, vault: &Vault, all: bool) -> Result<WiringReport> {
         rule_files::write_missing(vault.path())?;
         let (section, defaults) = (self.section(vault.path()), locations::defaults(&self.home));
         let (mut files, mut moved) = (Vec::new(), Vec::new());
         for target in self.targets {
             let change = match (target.kind, all || target.is_installed) {
-                (Kind::Hooks | Kind::Tools, false) => continue,
-                (Kind::Tools, true) => set_tools(&target.file, Some(vault.path())),
-                (Kind::Instructions, false) => Change::NotInstalled,
-                (Kind::Instructions, true) => {
-                    wire(&target.file, &section).unwrap_or_else(Change::Failed)
+                (FileKind::Hooks | FileKind::Tools, false) => continue,
+                (FileKind::Tools, true) => set_tools(&target.file, Some(vault.path())),
+                (FileKind::Instructions, false) => FileOutcome::NotInstalled,
+                (FileKind::Instructions, true) => {
+                    wire(&target.file, &section).unwrap_or_else(FileOutcome::Failed)
                 }
-                (Kind::Hooks, true) => match SettingsEdit::plan(&target.file, Some(vault.path())) {
-                    Err(why) => Change::Skipped(why),
-                    Ok(edit) => edit.save().map_or_else(Change::Failed, |changed| {
-                        Change::Wired(WiringState::of(edit.had_ours, changed))
-                    }),
-                },
+                (FileKind::Hooks, true) => {
+                    match SettingsEdit::plan(&target.file, Some(vault.path())) {
+                        Err(why) => FileOutcome::Skipped(why),
+                        Ok(edit) => edit.save().map_or_else(FileOutcome::Failed, |changed| {
+                            FileOutcome::Wired(WiringState::of(edit.had_ours, changed))
+                        }),
+                    }
+                }
             };
-            if matches!(change, Change::Wired(_))
+            if matches!(change, FileOutcome::Wired(_))
                 && !target.is_custom()
                 && !defaults.contains(&target.file)
             {
@@ -116,36 +118,40 @@ impl Wiring {
             files.push((target, change));
         }
         let list = self.list.and_then(|()| ConnectList { custom: Vec::new(), moved }.store());
-        Ok(Changes { files, list })
+        Ok(WiringReport { files, list })
     }
 
     /// Unwires every file that is or ever was wired, wherever the environment points today.
-    pub fn disconnect(mut self) -> Changes {
+    pub fn disconnect(mut self) -> WiringReport {
         let current = self.targets.len();
         for file in self.moved.into_iter().chain(locations::defaults(&self.home)) {
             if !self.targets.iter().any(|target| target.file == file) {
-                self.targets.push(Target::former(file));
+                self.targets.push(AgentFile::former(file));
             }
         }
         let mut files = Vec::new();
         for (index, target) in self.targets.into_iter().enumerate() {
             let changes = match target.kind {
-                Kind::Instructions => {
-                    vec![unwire(&target.file).map_or_else(Change::Failed, Change::of_removal)]
+                FileKind::Instructions => {
+                    vec![
+                        unwire(&target.file)
+                            .map_or_else(FileOutcome::Failed, FileOutcome::of_removal),
+                    ]
                 }
-                Kind::Hooks if target.is_installed => remove_hooks(&target.file),
-                Kind::Tools if target.file.is_file() => vec![set_tools(&target.file, None)],
-                Kind::Hooks | Kind::Tools => Vec::new(),
+                FileKind::Hooks if target.is_installed => remove_hooks(&target.file),
+                FileKind::Tools if target.file.is_file() => vec![set_tools(&target.file, None)],
+                FileKind::Hooks | FileKind::Tools => Vec::new(),
             };
-            let is_of_interest =
-                |change: &Change| index < current || !matches!(change, Change::NothingToRemove);
+            let is_of_interest = |change: &FileOutcome| {
+                index < current || !matches!(change, FileOutcome::NothingToRemove)
+            };
             files.extend(
                 changes.into_iter().filter(is_of_interest).map(|change| (target.clone(), change)),
             );
         }
         // A file that still holds the section stays listed, for the next try.
         let list = self.list.and_then(|()| ConnectList::clear_except(&failed(&files)));
-        Changes { files, list }
+        WiringReport { files, list }
     }
 
     fn section(&self, vault: &Path) -> String {
@@ -169,10 +175,10 @@ pub fn add_custom(vault: &Vault, file: &Path) -> Result<()> {
     ConnectList { custom: vec![std::path::absolute(&file)?], moved: Vec::new() }.store()
 }
 
-fn wire(path: &Path, section: &str) -> Result<Change> {
+fn wire(path: &Path, section: &str) -> Result<FileOutcome> {
     let file = UserFile::read(path)?;
     let changed = file.save(&section::replace(&file.text, Some(section)))?;
-    Ok(Change::Wired(WiringState::of(section::is_in(&file.text), changed)))
+    Ok(FileOutcome::Wired(WiringState::of(section::is_in(&file.text), changed)))
 }
 
 /// Returns whether there was anything to remove.
@@ -185,36 +191,36 @@ fn unwire(path: &Path) -> Result<bool> {
 }
 
 /// With no `vault`, removes them.
-fn set_tools(settings: &Path, vault: Option<&Path>) -> Change {
+fn set_tools(settings: &Path, vault: Option<&Path>) -> FileOutcome {
     let edit = match ServerEdit::plan(settings, vault) {
         Ok(edit) => edit,
-        Err(why) => return Change::Skipped(why),
+        Err(why) => return FileOutcome::Skipped(why),
     };
     match edit.save() {
-        Err(why) => Change::Failed(why),
-        Ok(changed) if vault.is_none() => Change::of_removal(changed),
-        Ok(_) if edit.answers_others => Change::Skipped(Error::msg(ANSWERS_OTHERS)),
-        Ok(changed) => Change::Wired(WiringState::of(edit.had_ours, changed)),
+        Err(why) => FileOutcome::Failed(why),
+        Ok(changed) if vault.is_none() => FileOutcome::of_removal(changed),
+        Ok(_) if edit.answers_others => FileOutcome::Skipped(Error::msg(ANSWERS_OTHERS)),
+        Ok(changed) => FileOutcome::Wired(WiringState::of(edit.had_ours, changed)),
     }
 }
 
-fn remove_hooks(settings: &Path) -> Vec<Change> {
+fn remove_hooks(settings: &Path) -> Vec<FileOutcome> {
     match SettingsEdit::plan(settings, None) {
-        Err(why) => vec![Change::Skipped(why)],
+        Err(why) => vec![FileOutcome::Skipped(why)],
         Ok(edit) => {
-            let removal = edit.save().map_or_else(Change::Failed, Change::of_removal);
-            let kept = edit.shared_commands.into_iter().map(Change::KeptCommand);
+            let removal = edit.save().map_or_else(FileOutcome::Failed, FileOutcome::of_removal);
+            let kept = edit.shared_commands.into_iter().map(FileOutcome::KeptCommand);
             [removal].into_iter().chain(kept).collect()
         }
     }
 }
 
-fn failed(files: &[(Target, Change)]) -> Vec<PathBuf> {
-    let failed = files.iter().filter(|(_, change)| matches!(change, Change::Failed(_)));
+fn failed(files: &[(AgentFile, FileOutcome)]) -> Vec<PathBuf> {
+    let failed = files.iter().filter(|(_, change)| matches!(change, FileOutcome::Failed(_)));
     failed.map(|(target, _)| target.file.clone()).collect()
 }
 
-impl Changes {
+impl WiringReport {
     /// An error if any file could not be edited.
     pub fn into_result(self) -> Result<()> {
         self.list?;
@@ -224,7 +230,7 @@ impl Changes {
     }
 }
 
-impl Change {
+impl FileOutcome {
     fn of_removal(changed: bool) -> Self {
         if changed { Self::Removed } else { Self::NothingToRemove }
     }

@@ -22,12 +22,13 @@ use args::go_flags;
 use clap::{CommandFactory, Parser, Subcommand};
 use doss_engine::vault::{self, Sealed};
 use packages::{receive, share};
-use reports::{check, diff, doctor, explain, history, log, overview, requests, tidy};
-use rules::{grant, group, mv, revoke, tag, unset};
+use reports::{check, diff, explain, history, log, overview, tidy};
+use rules::{grant, group, mv, requests, revoke, tag, unset};
 use serving::{context, mcp, model, mount, run, serve, token, view};
+use upkeep::{connect, deactivate, devices, doctor, hook, import, init, remote, sync, uninstall};
+
 #[cfg(target_os = "linux")]
 use serving::{fstab, mounts, restart, unmount};
-use upkeep::{connect, deactivate, devices, hook, import, init, remote, sync, uninstall};
 
 /// The exit code of a bad command line, and of a hook's rejection.
 const USAGE: u8 = 2;

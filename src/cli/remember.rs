@@ -6,8 +6,11 @@ use anyhow::{Result, anyhow, ensure};
 use doss_engine::vault::Vault;
 use doss_gate::text;
 
-use crate::owner::assistant::write::{self, Change, Source, Statement, Status};
-use crate::owner::review::{name_some, notify};
+use crate::owner::assistant::compose::{Source, Statement};
+use crate::owner::assistant::note::{self, NoteChange};
+use crate::owner::assistant::write::{self, WriteStatus};
+use crate::owner::readers::name_some;
+use crate::owner::review::notify;
 use crate::terminal;
 
 /// Save the text on standard input as a fact, or propose it if others could read it
@@ -40,18 +43,18 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
     let (vault, done) =
         (Vault::open(vault_path)?, if retract.is_some() { "removed" } else { "saved" });
     let change = match retract {
-        Some(reason) => Change::Retract { reason },
-        None => Change::Remember(Statement { text: input()?, rough, source, evidence }),
+        Some(reason) => NoteChange::Retract { reason },
+        None => NoteChange::Remember(Statement { text: input()?, rough, source, evidence }),
     };
     let outcome = write::submit(&vault, &topic, change, "doss remember")?;
-    if outcome.status == Status::Proposed {
+    if outcome.status == WriteStatus::Proposed {
         notify::look(&vault).unwrap_or_else(|error| tell!("warning: {error:#}"));
     }
     let (topic, readers) = (text::printable(&topic), name_some(&outcome.readers));
     match outcome.status {
         _ if json => terminal::say_json(&outcome)?,
-        Status::Saved => say!("✓ {done} {topic}"),
-        Status::Proposed => {
+        WriteStatus::Saved => say!("✓ {done} {topic}"),
+        WriteStatus::Proposed => {
             say!(
                 "proposed: {topic} stays as it is until the owner runs `doss review` (readers: {readers})"
             );
@@ -64,7 +67,7 @@ fn input() -> Result<String> {
     if io::stdin().is_terminal() {
         tell!("type the text, and end it with Ctrl-D");
     }
-    let (mut bytes, limit) = (Vec::new(), write::MAX_TEXT_BYTES);
+    let (mut bytes, limit) = (Vec::new(), note::MAX_TEXT_BYTES);
     io::stdin().take(limit as u64 + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() <= limit, "the text is over the limit of {} KiB — shorten it", limit >> 10);
     Ok(text::decode("standard input", &bytes).map_err(|fault| anyhow!("{fault}"))?.into())

@@ -51,7 +51,7 @@ impl Health {
 }
 
 /// What a caller asks on the socket, in one byte.
-pub(super) enum Request {
+pub(super) enum Call {
     /// Answered by a [`Health`].
     Health,
     /// With the executable to serve from. Answered by a [`Restarted`].
@@ -66,7 +66,7 @@ pub(super) fn answer(caller: UnixStream, answer: &impl Serialize) {
     let _ = serde_json::to_vec(answer).map(|json| (&caller).write_all(&json));
 }
 
-impl Request {
+impl Call {
     /// Most callers only want to know that someone listens, and ask nothing.
     pub fn read(caller: &UnixStream) -> Option<Self> {
         caller.set_read_timeout(Some(Duration::from_millis(200))).ok()?;

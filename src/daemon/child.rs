@@ -9,21 +9,21 @@ use std::sync::Arc;
 use rustix::fs::{Mode, OFlags};
 use rustix::process::{Pid, PidfdFlags, Signal};
 
-use super::messages::{self, Assignment, Order, Start, Status};
+use super::messages::{self, Assignment, Order, Start, WorkerStatus};
 
 /// An executable, held open so that an upgrade on disk changes nothing until `doss restart`.
 #[derive(Clone)]
 pub struct Program(pub Arc<OwnedFd>);
 
 pub enum News {
-    Said(Status),
+    Said(WorkerStatus),
     /// It has let go of the connection. A thread of it may still wait in the kernel.
     Gone,
     Exited(ExitStatus),
 }
 
 /// Dropping it kills the process.
-pub struct Child {
+pub struct ChildProcess {
     pub pid: u32,
     pub program: Program,
     socket: Arc<OwnedFd>,
@@ -37,7 +37,7 @@ impl Program {
     }
 }
 
-impl Child {
+impl ChildProcess {
     /// Runs `program` with this process's command line. Call it on the main thread, since the
     /// worker is signalled when the calling thread ends.
     pub fn start(
@@ -83,7 +83,7 @@ impl Child {
     }
 }
 
-impl Drop for Child {
+impl Drop for ChildProcess {
     fn drop(&mut self) {
         self.signal(Signal::KILL);
     }

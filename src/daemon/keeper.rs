@@ -16,13 +16,13 @@ use jiff::Timestamp;
 use rustix::thread::{ClockId, Timespec, clock_nanosleep_absolute};
 
 use super::Options;
-use super::calls::Request;
+use super::calls::Call;
 use super::child::Program;
 use super::detach::Detached;
 use super::launcher::{Event, Launcher};
 use super::messages::Assignment;
 use super::mount_point::MountFolder;
-use super::registry::{self, MountEntry, Record};
+use super::registry::{self, MountEntry, MountRecord};
 use super::supervisor::Supervisor;
 
 pub struct Keeper {
@@ -57,7 +57,7 @@ impl Keeper {
         let claim = place.claim()?;
         let connection = Connection::open(place.path(), &super::settings(options.allow_other))
             .map_err(|error| super::explain(&error, place.path()))?;
-        let record = Record {
+        let record = MountRecord {
             path: place.path().to_owned(),
             requester: match &options.audience {
                 Viewers::One(room) => Some(room.requester().to_string()),
@@ -138,9 +138,9 @@ fn sleep_until(moment: Timestamp) {
 
 fn take_requests(listener: UnixListener, events: Sender<Event>) {
     let event = |caller: UnixStream| {
-        Some(match Request::read(&caller)? {
-            Request::Health => Event::Query(caller),
-            Request::Restart(program) => Event::Restart(caller, Program(program.into())),
+        Some(match Call::read(&caller)? {
+            Call::Health => Event::Query(caller),
+            Call::Restart(program) => Event::Restart(caller, Program(program.into())),
         })
     };
     std::thread::spawn(move || {

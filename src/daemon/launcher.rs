@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 
-use super::child::{Child, News, Program};
-use super::messages::{Assignment, Start, Status};
+use super::child::{ChildProcess, News, Program};
+use super::messages::{Assignment, Start, WorkerStatus};
 
 pub enum Event {
     End(&'static str),
@@ -37,18 +37,19 @@ impl Launcher {
         self.sender.clone()
     }
 
-    pub fn start(&self, program: &Program, occasion: Start) -> Result<Child> {
+    pub fn start(&self, program: &Program, occasion: Start) -> Result<ChildProcess> {
         let events = self.events();
         let tell = move |pid, news| _ = events.send(Event::Worker(pid, news));
-        Child::start(program, (&self.assignment, occasion), tell).context("cannot run the worker")
+        ChildProcess::start(program, (&self.assignment, occasion), tell)
+            .context("cannot run the worker")
     }
 
     /// Returns it when it is ready. `None` if it has failed, and said why.
-    pub fn start_first(&self) -> Result<Option<Child>> {
+    pub fn start_first(&self) -> Result<Option<ChildProcess>> {
         let child = self.start(&self.program, Start::First)?;
         loop {
             match self.events.recv()? {
-                Event::Worker(_, News::Said(Status::Ready)) => return Ok(Some(child)),
+                Event::Worker(_, News::Said(WorkerStatus::Ready)) => return Ok(Some(child)),
                 Event::Worker(_, News::Exited(it)) if it.code() == Some(1) => return Ok(None),
                 Event::Worker(_, News::Exited(it)) => bail!("the mount's worker ended with {it}"),
                 _ => {}

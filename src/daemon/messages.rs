@@ -47,7 +47,7 @@ pub enum Order {
 
 /// From the worker.
 #[derive(Serialize, Deserialize)]
-pub enum Status {
+pub enum WorkerStatus {
     Ready,
     Failed {
         cause: String,
@@ -72,7 +72,7 @@ pub struct Assignment {
     /// Nanoseconds since the epoch.
     pub expires: Option<i128>,
     pub keys: Keys,
-    /// Whether the keeper knows [`Status::Idle`].
+    /// Whether the keeper knows [`WorkerStatus::Idle`].
     #[serde(default)]
     pub may_idle: bool,
 }
@@ -159,10 +159,18 @@ mod tests {
 
     #[test]
     fn a_worker_speaks_as_the_first_keeper_expects() {
-        let (failed, serving) =
-            (Status::Failed { cause: "c".into() }, Status::Serving { version: "v".into() });
-        let all =
-            [Status::Ready, failed, serving, Status::Alive, Status::Disconnected, Status::Ended];
+        let (failed, serving) = (
+            WorkerStatus::Failed { cause: "c".into() },
+            WorkerStatus::Serving { version: "v".into() },
+        );
+        let all = [
+            WorkerStatus::Ready,
+            failed,
+            serving,
+            WorkerStatus::Alive,
+            WorkerStatus::Disconnected,
+            WorkerStatus::Ended,
+        ];
         assert_eq!(
             serde_json::to_string(&all).unwrap(),
             r#"["Ready",{"Failed":{"cause":"c"}},{"Serving":{"version":"v"}},"Alive","Disconnected","Ended"]"#

@@ -23,7 +23,7 @@ use super::{is_dead, is_view};
 const EXIT_TIME: Timespec = Timespec { tv_sec: 5, tv_nsec: 0 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Record {
+pub struct MountRecord {
     pub path: PathBuf,
     /// `None` for `--all`.
     pub requester: Option<String>,
@@ -39,7 +39,7 @@ pub struct Record {
 }
 
 pub struct MountEntry {
-    pub record: Record,
+    pub record: MountRecord,
     /// The `mounts/` that holds its files.
     folder: PathBuf,
     key: String,
@@ -69,7 +69,7 @@ fn with_socket_path<T>(
 }
 
 /// Lists this process's mount, until [`MountEntry::forget`].
-pub(super) fn enter(record: Record) -> Result<(MountEntry, UnixListener)> {
+pub(super) fn enter(record: MountRecord) -> Result<(MountEntry, UnixListener)> {
     let (folder, key) = (make_folder("mounts")?, doss_engine::random::hex(8)?);
     let listener = with_socket_path(&folder, &key, UnixListener::bind)?;
     Folder::open_root(&folder)?.replace(format!("{key}.json"), &serde_json::to_vec(&record)?)?;

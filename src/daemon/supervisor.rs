@@ -18,9 +18,9 @@ use doss_mount::{Connection, Unanswered};
 use rustix::process::Signal;
 
 use super::calls::{self, Restarted};
-use super::child::{Child, News, Program};
+use super::child::{ChildProcess, News, Program};
 use super::launcher::{Event, Launcher};
-use super::messages::{HEARTBEAT, Order, STEADY, Start, Status};
+use super::messages::{HEARTBEAT, Order, STEADY, Start, WorkerStatus};
 
 /// The heartbeats that a worker may miss. They are counted, not timed, so that a suspend or a
 /// stopped keeper does not make a hang of it.
@@ -51,7 +51,7 @@ pub struct Supervisor {
 }
 
 struct Worker {
-    child: Child,
+    child: ChildProcess,
     stage: Stage,
     /// Ticks since it was last heard from.
     silence: u32,
@@ -80,7 +80,7 @@ struct Gap {
 }
 
 impl Worker {
-    fn new(child: Child, caller: Option<UnixStream>) -> Self {
+    fn new(child: ChildProcess, caller: Option<UnixStream>) -> Self {
         Self { child, stage: Stage::Starting, silence: 0, caller, failure: None, idle: None }
     }
 
@@ -94,7 +94,7 @@ impl Supervisor {
     /// `first` is ready.
     pub fn new(
         launcher: Launcher,
-        first: Child,
+        first: ChildProcess,
         connection: Connection,
         passed_on: Vec<OwnedFd>,
     ) -> Self {
@@ -221,13 +221,13 @@ impl Supervisor {
         }
     }
 
-    fn hear(&mut self, pid: u32, status: Status) {
+    fn hear(&mut self, pid: u32, status: WorkerStatus) {
         let mut workers = self.current.iter_mut().chain(&mut self.next);
         let Some(worker) = workers.find(|worker| worker.child.pid == pid) else { return };
         match (status, &mut worker.stage) {
-            (Status::Ready, stage @ Stage::Starting) => *stage = Stage::Ready,
-            (Status::Failed { cause }, _) => worker.failure = Some(cause),
-            (Status::Serving { version }, stage @ Stage::TakingOver) => {
+            (WorkerStatus::Ready, stage @ Stage::Starting) => *stage = Stage::Ready,
+            (WorkerStatus::Failed { cause }, _) => worker.failure = Some(cause),
+            (WorkerStatus::Serving { version }, stage @ Stage::TakingOver) => {
                 (*stage, worker.silence) = (Stage::Serving { heartbeats: 0 }, 0);
                 self.launcher.program = worker.child.program.clone();
                 if let Some(caller) = worker.caller.take() {
@@ -236,21 +236,21 @@ impl Supervisor {
                 let queries = self.gap.take().into_iter().flat_map(|gap| gap.queries);
                 queries.for_each(|query| self.pass_on(query));
             }
-            (Status::Idle, Stage::Serving { .. }) => {
+            (WorkerStatus::Idle, Stage::Serving { .. }) => {
                 let events = self.launcher.events();
                 let watch =
                     self.connection.on_waiting_request(move || _ = events.send(Event::Asked));
                 worker.idle = watch.inspect_err(|_| worker.child.order(Order::Wake, &[])).ok();
                 worker.silence = 0;
             }
-            (Status::Alive, Stage::Serving { heartbeats }) => {
+            (WorkerStatus::Alive, Stage::Serving { heartbeats }) => {
                 worker.idle = None;
                 (*heartbeats, worker.silence) = (heartbeats.saturating_add(1), 0);
                 if *heartbeats >= STEADY {
                     self.crashes = 0;
                 }
             }
-            (Status::Disconnected, _) => self.ending = Some(Ok("unmounted")),
+            (WorkerStatus::Disconnected, _) => self.ending = Some(Ok("unmounted")),
             _ => {}
         }
     }
@@ -354,12 +354,12 @@ impl Supervisor {
     }
 
     /// Returns the worker if it has stopped serving in good order. Otherwise it has been killed.
-    fn stop(&self, worker: Child) -> Option<Child> {
+    fn stop(&self, worker: ChildProcess) -> Option<ChildProcess> {
         worker.order(Order::End, &[]);
         worker.signal(Signal::CONT);
         let has_ended = || {
             self.launcher.wait_for(worker.pid, STOP_TIME, |news| match news {
-                News::Said(Status::Ended) => Some(true),
+                News::Said(WorkerStatus::Ended) => Some(true),
                 News::Said(_) => None,
                 News::Gone | News::Exited(_) => Some(false),
             })

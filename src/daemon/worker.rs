@@ -18,10 +18,9 @@ use doss_serve::signals;
 use jiff::Timestamp;
 use rustix::process::Signal;
 
-use super::Options;
 use super::calls::{self, Health, MountState};
-use super::detach;
-use super::messages::{self, Assignment, HEARTBEAT, KEEPER, Order, STEADY, Start, Status};
+use super::messages::{self, Assignment, HEARTBEAT, KEEPER, Order, STEADY, Start, WorkerStatus};
+use super::{Options, detach};
 
 /// How long a worker may outlive its keeper, even if it hangs.
 const ORPHAN_TIME: Duration = Duration::from_secs(3);
@@ -95,14 +94,14 @@ impl Worker {
                 Some(cause) => format!("the vault is sealed: {cause}"),
                 None => format!("{error:#}"),
             };
-            say(&self.keeper, Status::Failed { cause });
+            say(&self.keeper, WorkerStatus::Failed { cause });
         })
     }
 
     /// Waits for the connection, and starts to serve on it.
     pub fn take_over<M: Mode>(self, engine: &Engine<M>, options: &Options) -> Result<Serving<M>> {
         let Options { audience, .. } = options;
-        say(&self.keeper, Status::Ready);
+        say(&self.keeper, WorkerStatus::Ready);
         let (Order::Serve, mut files) = self.events.recv()? else {
             return Err(anyhow!("the mount ended before it was served"));
         };
@@ -115,7 +114,7 @@ impl Worker {
             Viewers::Everyone => None,
         };
         let (files, keeper) = ([device, requests, state], self.keeper.clone());
-        let disconnected = move || say(&keeper, Status::Disconnected);
+        let disconnected = move || say(&keeper, WorkerStatus::Disconnected);
         let resumed =
             Server::resume(Views::new(roster.clone(), room), files, live::TIMEOUT, disconnected);
         let server = self.report(resumed.context("cannot take over the mount"))?;
@@ -148,7 +147,7 @@ impl<M: Mode> Serving<M> {
         } = self;
         // The exit closes it, with the connection.
         std::mem::forget(self.listener);
-        say(&keeper, Status::Serving { version: VERSION.into() });
+        say(&keeper, WorkerStatus::Serving { version: VERSION.into() });
         let (mut heartbeat, mut heartbeats) = (Some(Instant::now() + HEARTBEAT), 0);
         loop {
             let left = heartbeat.map(|at| at.saturating_duration_since(Instant::now()));
@@ -168,7 +167,7 @@ impl<M: Mode> Serving<M> {
                 }
                 Ok((Order::End, _)) => break,
                 Ok((Order::Wake, _)) if heartbeat.is_none() => {
-                    say(&keeper, Status::Alive);
+                    say(&keeper, WorkerStatus::Alive);
                     heartbeat = Some(Instant::now() + HEARTBEAT);
                 }
                 Ok((Order::Start(..) | Order::Serve | Order::Wake, _)) => {}
@@ -183,20 +182,20 @@ impl<M: Mode> Serving<M> {
                     let is_idle = assignment.may_idle
                         && server.is_idle(move || _ = sender.send((Order::Wake, Vec::new())))
                         && heartbeats > STEADY.into();
-                    say(&keeper, if is_idle { Status::Idle } else { Status::Alive });
+                    say(&keeper, if is_idle { WorkerStatus::Idle } else { WorkerStatus::Alive });
                     heartbeat = (!is_idle).then(|| Instant::now() + HEARTBEAT);
                 }
             }
         }
         roster.end();
         server.stop();
-        say(&keeper, Status::Ended);
+        say(&keeper, WorkerStatus::Ended);
         engine.close()
     }
 }
 
 /// If the keeper does not hear it, it is gone or stopped.
-fn say(keeper: &OwnedFd, status: Status) {
+fn say(keeper: &OwnedFd, status: WorkerStatus) {
     let _ = messages::send(keeper, &status, &[]);
 }
 

@@ -7,7 +7,7 @@ pub mod meet;
 pub mod merge;
 pub mod relocate;
 pub mod revoke;
-mod settings;
+pub mod settings;
 pub mod slips;
 mod splice;
 pub mod tag;

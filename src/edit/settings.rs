@@ -9,8 +9,8 @@ use doss_gate::policy::reading;
 use doss_gate::policy::terms::Terms;
 use doss_gate::topic::Topic;
 
-use super::undecided::{self, Change};
-use super::{GROUPS, PolicyFile, RULES};
+use super::undecided::{self, Undecided};
+use super::{Edited, GROUPS, PolicyFile, RULES};
 
 #[derive(Clone, Default)]
 pub struct Settings {
@@ -23,7 +23,7 @@ pub struct Settings {
     pub tags: BTreeMap<Tag, BTreeSet<String>>,
     pub other_keys: BTreeSet<String>,
     pub shows_comments: bool,
-    /// Each as [`Change`] writes it.
+    /// Each as [`Undecided`] writes it.
     pub undecided: BTreeSet<String>,
     /// How the owner typed each topic.
     pub spellings: BTreeMap<(String, Topic), String>,
@@ -56,13 +56,15 @@ impl Settings {
         Ok(settings)
     }
 
-    pub fn apply(&mut self, change: &Change) {
+    pub fn apply(&mut self, change: &Undecided) {
         match change.clone() {
-            Change::Rule(group, topic, Some(terms)) => _ = self.rules.insert((group, topic), terms),
-            Change::Rule(group, topic, None) => _ = self.rules.remove(&(group, topic)),
-            Change::Member(group, member) => _ = self.members.insert((group, member)),
-            Change::Tag(tag, Some(groups)) => _ = self.tags.insert(tag, groups),
-            Change::Tag(tag, None) => _ = self.tags.remove(&tag),
+            Undecided::Rule(group, topic, Some(terms)) => {
+                _ = self.rules.insert((group, topic), terms)
+            }
+            Undecided::Rule(group, topic, None) => _ = self.rules.remove(&(group, topic)),
+            Undecided::Member(group, member) => _ = self.members.insert((group, member)),
+            Undecided::Tag(tag, Some(groups)) => _ = self.tags.insert(tag, groups),
+            Undecided::Tag(tag, None) => _ = self.tags.remove(&tag),
         }
     }
 
@@ -137,4 +139,14 @@ impl Settings {
         editor.retain_undecided(|change| self.undecided.contains(change));
         editor.finish()
     }
+}
+
+/// Takes `change` off the list, and makes it if it is approved.
+pub fn decide(file: &PolicyFile, change: &Undecided, is_approved: bool) -> Result<Edited> {
+    let mut settings = Settings::of(file)?;
+    settings.undecided.retain(|line| Undecided::parse(line).as_ref() != Some(change));
+    if is_approved {
+        settings.apply(change);
+    }
+    Ok(Edited { file: settings.written_into(file)?, notes: Vec::new() })
 }

@@ -12,9 +12,8 @@ use doss_gate::policy::only_for::{SECTION as ONLY_FOR, Tag};
 use doss_gate::policy::terms::Terms;
 use doss_gate::topic::Topic;
 
-use super::settings::Settings;
 use super::tree::{Child, Value};
-use super::{Edited, Editor, GROUPS, PolicyFile, RULES};
+use super::{Editor, GROUPS, PolicyFile, RULES};
 
 /// Every format of the policy passes over a key that starts with `x-`.
 pub const SECTION: &str = "x-undecided";
@@ -23,28 +22,18 @@ const UNSET: &str = "unset";
 
 /// One edit of a policy. The first field of a rule or a member is its group.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Change {
+pub enum Undecided {
     Rule(String, Topic, Option<Terms>),
     Member(String, Member),
     Tag(Tag, Option<BTreeSet<String>>),
 }
 
 /// A line that is no change, as after an edit by hand, is passed over.
-pub fn list(file: &PolicyFile) -> Result<Vec<Change>> {
-    Ok(file.edit()?.undecided().iter().filter_map(|line| Change::parse(line)).collect())
+pub fn list(file: &PolicyFile) -> Result<Vec<Undecided>> {
+    Ok(file.edit()?.undecided().iter().filter_map(|line| Undecided::parse(line)).collect())
 }
 
-/// Takes `change` off the list, and makes it if it is approved.
-pub fn decide(file: &PolicyFile, change: &Change, is_approved: bool) -> Result<Edited> {
-    let mut settings = Settings::of(file)?;
-    settings.undecided.retain(|line| Change::parse(line).as_ref() != Some(change));
-    if is_approved {
-        settings.apply(change);
-    }
-    Ok(Edited { file: settings.written_into(file)?, notes: Vec::new() })
-}
-
-impl Change {
+impl Undecided {
     pub fn parse(line: &str) -> Option<Self> {
         let (place, value) = line.rsplit_once(": ")?;
         let (section, name) = place.split_once(' ')?;
@@ -69,7 +58,7 @@ impl Change {
 }
 
 /// As in `can-see friends work: full`: the way to its place in the policy, and its value there.
-impl fmt::Display for Change {
+impl fmt::Display for Undecided {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Rule(group, topic, terms) => {
@@ -86,7 +75,7 @@ impl fmt::Display for Change {
     }
 }
 
-impl serde::Serialize for Change {
+impl serde::Serialize for Undecided {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(self)
     }
@@ -112,8 +101,8 @@ impl Editor<'_> {
 
     /// A later edit of a rule settles what waited for it.
     pub(super) fn settle_rule(&mut self, group: &str, topic: &Topic) {
-        self.retain_undecided(|line| match Change::parse(line) {
-            Some(Change::Rule(its_group, its_topic, _)) => {
+        self.retain_undecided(|line| match Undecided::parse(line) {
+            Some(Undecided::Rule(its_group, its_topic, _)) => {
                 its_group != group || its_topic != *topic
             }
             _ => true,
@@ -122,7 +111,7 @@ impl Editor<'_> {
 
     pub(super) fn settle_tag(&mut self, tag: &Tag) {
         self.retain_undecided(
-            |line| !matches!(Change::parse(line), Some(Change::Tag(its, _)) if its == *tag),
+            |line| !matches!(Undecided::parse(line), Some(Undecided::Tag(its, _)) if its == *tag),
         );
     }
 }

@@ -43,7 +43,7 @@ pub enum Authenticity {
 }
 
 /// What receiving a package would do. Paths are relative to the vault's root.
-pub struct Delivery {
+pub struct Arrival {
     pub writes: BTreeMap<String, String>,
     pub retractions: Vec<String>,
 }
@@ -101,7 +101,7 @@ impl<'r> Peer<'r> {
     }
 
     /// `is_trusted` says that the owner has named the signer's key. This writes nothing.
-    pub fn plan(&self, signed: &Signed<Package>, is_trusted: bool) -> Result<Delivery> {
+    pub fn plan(&self, signed: &Signed<Package>, is_trusted: bool) -> Result<Arrival> {
         let (Signed { signer, body: package, .. }, folder) = (signed, &self.folder);
         let now = Moment(Timestamp::now());
         ensure!(package.until > now, "it ended at {} — ask for a new one", package.until.0);
@@ -151,7 +151,7 @@ impl<'r> Peer<'r> {
         }
         unchanged.iter().for_each(|path| drop(writes.remove(path)));
         writes.keys().try_for_each(|path| self.refuse_obstacle(path))?;
-        Ok(Delivery { writes, retractions })
+        Ok(Arrival { writes, retractions })
     }
 
     /// Each file in the folder, with its text if it was received.
@@ -181,7 +181,7 @@ impl<'r> Peer<'r> {
     }
 
     /// The record comes first, so after a crash only this package or a newer one can go on.
-    pub fn receive(&self, signed: &Signed<Package>, is_trusted: bool) -> Result<Delivery> {
+    pub fn receive(&self, signed: &Signed<Package>, is_trusted: bool) -> Result<Arrival> {
         // A sync that changes files, or another `receive`, takes it too.
         let _lock = policy_lock::take(self.root, Duration::from_secs(30))?;
         let delivery = self.plan(signed, is_trusted)?;

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use doss_gate::policy::access::Grants;
 
-use super::Outcome;
+use super::Ending;
 use super::folders::{Folders, Host};
 
 /// Long enough for the owner to fix a typo.
@@ -27,12 +27,12 @@ impl GrantMonitor {
     }
 
     /// `grants` is `None` while the vault is sealed.
-    pub fn check(&mut self, grants: Option<Grants>, host: &Host) -> Option<Outcome> {
+    pub fn check(&mut self, grants: Option<Grants>, host: &Host) -> Option<Ending> {
         let Some(grants) = grants else {
             self.shrunk_since = None;
             let since = self.unconfirmed_since.get_or_insert_with(Instant::now);
             let is_over = since.elapsed() >= SEALED_GRACE && !self.mounted.is_empty();
-            return is_over.then_some(Outcome::StayedSealed);
+            return is_over.then_some(Ending::StayedSealed);
         };
         if grants != self.last_checked.0 {
             let now = Folders::resolve(&grants, host);
@@ -45,6 +45,6 @@ impl GrantMonitor {
         }
         self.unconfirmed_since.get_or_insert_with(Instant::now);
         let since = self.shrunk_since.get_or_insert_with(Instant::now);
-        (since.elapsed() >= SHRUNK_GRACE).then_some(Outcome::GrantsShrank)
+        (since.elapsed() >= SHRUNK_GRACE).then_some(Ending::GrantsShrank)
     }
 }

@@ -15,7 +15,7 @@ use jiff::Timestamp;
 use super::advice::Advice;
 use super::bubblewrap::{self, Launch, Sandbox};
 use super::command::Search;
-use super::egress::{Egress, Listeners};
+use super::egress::{BoundEgress, Egress};
 use super::environment::{self, Variables};
 use super::folders::{Folders, Host};
 use super::layout::Layout;
@@ -25,7 +25,7 @@ use super::secrets::{self, Watch};
 use super::supervise::Event;
 use super::{Log, VIEW, init, namespace, pty, stage};
 
-pub struct Request {
+pub struct RunRequest {
     pub room: Room,
     pub expires: Option<Timestamp>,
     pub max_stale: crate::sync::follow::MaxStale,
@@ -44,12 +44,12 @@ pub enum Network {
     Host,
 }
 
-pub struct Plan {
+pub struct RunPlan {
     pub vault: Vault,
     pub grants: Grants,
     /// The folder rules of all groups.
     pub all_grants: Grants,
-    pub request: Request,
+    pub request: RunRequest,
     pub view_path: PathBuf,
     pub log: Log,
 }
@@ -61,11 +61,11 @@ pub struct Started {
     pub layout: Layout,
     pub folders: Folders,
     pub watch: Watch,
-    pub listeners: Option<Listeners>,
+    pub listeners: Option<BoundEgress>,
     pub advice: Advice,
 }
 
-impl Plan {
+impl RunPlan {
     /// The thread stays until bubblewrap has exited, which dies with the thread that started it.
     pub fn start_on_own_thread(
         self,
@@ -84,7 +84,7 @@ impl Plan {
     }
 
     fn start(self, streams: pty::Streams) -> Result<(Child, Started)> {
-        let Request { network, mut variables, ro_binds, mut command, .. } = self.request;
+        let RunRequest { network, mut variables, ro_binds, mut command, .. } = self.request;
         if let Network::Proxied(egress) = &network {
             egress.add_variables(&mut variables, &command)?;
         }

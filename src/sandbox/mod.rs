@@ -36,9 +36,10 @@ use std::process::{ExitCode, ExitStatus};
 
 use anyhow::{Context, Result};
 use doss_gate::text::printable;
+
 pub use egress::Egress;
 pub use grant_monitor::SEALED_GRACE;
-pub use launch::{Network, Request};
+pub use launch::{Network, RunRequest};
 pub use probe::probe;
 pub use session::run;
 
@@ -47,7 +48,7 @@ const VIEW: &str = "/doss";
 
 /// Why a run is over.
 #[derive(Debug)]
-pub enum Outcome {
+pub enum Ending {
     /// bubblewrap's status: the command's exit code, or 128 plus the signal that killed it.
     Exited(ExitStatus),
     Expired,

@@ -8,15 +8,15 @@ use doss_engine::vault::{Sealed, Vault};
 
 use super::egress::Proxy;
 use super::grant_monitor::GrantMonitor;
-use super::launch::{Plan, Request, Started};
+use super::launch::{RunPlan, RunRequest, Started};
 use super::realpath::RealPath;
 use super::supervise::Supervisor;
-use super::{Log, Outcome, namespace, pty};
+use super::{Ending, Log, namespace, pty};
 use crate::daemon::{Mount, registry};
 use crate::sync::follow::stale;
 
 /// Must be called before the process has a second thread.
-pub fn run(vault: &Vault, request: Request, log: Log) -> Result<Outcome> {
+pub fn run(vault: &Vault, request: RunRequest, log: Log) -> Result<Ending> {
     let warn = log.warn;
     namespace::enter()?;
     super::check_fuse_device()?;
@@ -56,19 +56,25 @@ pub fn run(vault: &Vault, request: Request, log: Log) -> Result<Outcome> {
 fn serve(
     vault: &Vault,
     (owner, view): (&Owner, &Session),
-    request: Request,
+    request: RunRequest,
     view_path: PathBuf,
     log: Log,
-) -> Result<Outcome> {
+) -> Result<Ending> {
     let grants = view.grants().zip(owner.grants_of_everyone());
     if view.is_over() {
-        return Ok(Outcome::Expired);
+        return Ok(Ending::Expired);
     }
     let (grants, all_grants) = grants.ok_or_else(|| Sealed(owner.seal().unwrap_or_default()))?;
     let (streams, relay) = pty::streams()?;
     let supervisor = Supervisor::new()?;
-    let plan =
-        Plan { vault: vault.clone(), grants: grants.clone(), all_grants, request, view_path, log };
+    let plan = RunPlan {
+        vault: vault.clone(),
+        grants: grants.clone(),
+        all_grants,
+        request,
+        view_path,
+        log,
+    };
     let Started { sandbox, host, layout, folders, watch, listeners, advice } =
         plan.start_on_own_thread(streams, supervisor.events.clone())?;
 
@@ -77,12 +83,12 @@ fn serve(
 
     let mut monitor = GrantMonitor::new(grants, folders);
     let outcome = supervisor.run(&sandbox, relay, || {
-        let exposed = || watch.exposed(&layout).map(|path| Outcome::Exposed(path.to_owned()));
-        let expired = view.is_over().then_some(Outcome::Expired);
+        let exposed = || watch.exposed(&layout).map(|path| Ending::Exposed(path.to_owned()));
+        let expired = view.is_over().then_some(Ending::Expired);
         expired.or_else(exposed).or_else(|| monitor.check(view.grants(), &host))
     })?;
     drop(proxy);
-    if let Outcome::Exited(status) = outcome
+    if let Ending::Exited(status) = outcome
         && let Some(advice) = advice.after(status)
     {
         (log.note)(advice);

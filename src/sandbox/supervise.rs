@@ -10,7 +10,7 @@ use anyhow::Result;
 use rustix::process::{Signal, getpid, kill_process};
 use signal_hook::iterator::Signals;
 
-use super::Outcome;
+use super::Ending;
 use super::bubblewrap::Sandbox;
 use super::pty::Relay;
 use crate::sys;
@@ -63,8 +63,8 @@ impl Supervisor {
         self,
         sandbox: &Sandbox,
         mut relay: Option<Relay>,
-        mut check: impl FnMut() -> Option<Outcome>,
-    ) -> Result<Outcome> {
+        mut check: impl FnMut() -> Option<Ending>,
+    ) -> Result<Ending> {
         let (mut stops, sender) = (sandbox.stops()?, self.events.clone());
         thread::spawn(move || {
             while stops.read_exact(&mut [0]).is_ok() && sender.send(Event::CommandStopped).is_ok() {
@@ -112,6 +112,6 @@ impl Supervisor {
             }
         };
         relay.into_iter().for_each(Relay::finish);
-        Ok(outcome.unwrap_or(Outcome::Exited(status)))
+        Ok(outcome.unwrap_or(Ending::Exited(status)))
     }
 }

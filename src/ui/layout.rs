@@ -1,6 +1,5 @@
 //! The frame around every page.
 
-use doss_engine::vault::Sealed;
 use maud::{DOCTYPE, Markup, html};
 
 use super::pages::{self, Page};
@@ -48,21 +47,6 @@ pub fn page(ui: &Ui, page: &Page, stamp: Option<&str>, notice: Notice, body: Mar
         }
     };
     document(page.title, content)
-}
-
-/// `back` leads to the page on which an edit was refused.
-pub fn failure(error: &anyhow::Error, back: Option<&str>) -> Markup {
-    // A field has the name of the flag that it stands for.
-    let message = format!("{error:#}").replace("--since", "Since").replace("--until", "Until");
-    html! {
-        div.callout.warning role="alert" {
-            @match error.downcast_ref() {
-                Some(Sealed(_)) => p { "This page comes back once that is mended." },
-                None => p { (prose(&message)) },
-            }
-        }
-        @if let Some(back) = back { p { a.button href=(back) { "Look at it again" } } }
-    }
 }
 
 pub fn locked() -> Markup {

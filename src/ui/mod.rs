@@ -12,6 +12,7 @@ mod pages;
 mod params;
 mod server;
 mod widgets;
+mod window;
 
 use std::sync::Arc;
 
@@ -19,10 +20,11 @@ use anyhow::Result;
 use doss_engine::live::{Engine, Preview, Roster};
 use doss_engine::vault::Vault;
 use parking_lot::Mutex;
-pub use server::Server;
 
 use crate::owner::reports::VaultState;
 use crate::owner::update::delivery::Delivery;
+
+pub use server::Server;
 
 struct Ui {
     vault: Vault,

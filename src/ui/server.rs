@@ -23,7 +23,7 @@ use tokio::task::JoinHandle;
 use tower_service::Service;
 
 use super::params::Params;
-use super::{Ui, guard, layout, live, pages};
+use super::{Ui, guard, layout, live, pages, widgets};
 
 const MAX_CONNECTIONS: usize = 256;
 const MAX_HEADER_BYTES: usize = 32 << 10;
@@ -146,7 +146,7 @@ async fn show(
         }
         let (status, body) = match (page.show)(&ui, &Params::new(page.name, pairs)) {
             Ok(body) => (StatusCode::OK, body),
-            Err(error) => (StatusCode::BAD_REQUEST, layout::failure(&error, None)),
+            Err(error) => (StatusCode::BAD_REQUEST, widgets::failure(&error, None)),
         };
         let notice = known.is_none().then(|| std::mem::take(&mut *ui.notice.lock()));
         html(status, layout::page(&ui, page, Some(&stamp), notice.unwrap_or_default(), body))
@@ -170,10 +170,10 @@ async fn edit(
         match edit(&ui, &form) {
             Ok(notice) => {
                 *ui.notice.lock() = notice;
-                Redirect::to(&form.address("back")).into_response()
+                Redirect::to(&pages::address(&form, "back")).into_response()
             }
             Err(error) => {
-                let body = layout::failure(&error, Some(&form.address("from-page")));
+                let body = widgets::failure(&error, Some(&pages::address(&form, "from-page")));
                 html(StatusCode::CONFLICT, layout::page(&ui, page, None, Default::default(), body))
             }
         }

@@ -1,5 +1,6 @@
 //! The small parts that several pages share.
 
+use doss_engine::vault::Sealed;
 use doss_engine::vault::requests::escape;
 use doss_gate::policy::Level;
 use doss_gate::requester::Requester;
@@ -145,6 +146,11 @@ pub fn hidden<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> Markup
     html! { @for (key, value) in pairs { input type="hidden" name=(key) value=(value); } }
 }
 
+/// Hidden fields that carry these keys through a form.
+pub fn carry(params: &Params, keys: &[&str]) -> Markup {
+    hidden(params.pairs().filter(|(key, _)| keys.contains(key)))
+}
+
 /// What every form that edits must hold. Afterwards the owner is taken to `back`.
 pub fn edit_fields(ui: &Ui, params: &Params, back: &str) -> Markup {
     hidden([("token", &*ui.guard.form_token), ("from-page", &params.here()), ("back", back)])
@@ -178,4 +184,19 @@ pub fn heading(title: Markup, lead: &str) -> Markup {
 
 pub fn empty(message: &str) -> Markup {
     html! { p.empty { (prose(message)) } }
+}
+
+/// `back` leads to the page on which an edit was refused.
+pub fn failure(error: &anyhow::Error, back: Option<&str>) -> Markup {
+    // A field has the name of the flag that it stands for.
+    let message = format!("{error:#}").replace("--since", "Since").replace("--until", "Until");
+    html! {
+        div.callout.warning role="alert" {
+            @match error.downcast_ref() {
+                Some(Sealed(_)) => p { "This page comes back once that is mended." },
+                None => p { (prose(&message)) },
+            }
+        }
+        @if let Some(back) = back { p { a.button href=(back) { "Look at it again" } } }
+    }
 }

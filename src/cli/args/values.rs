@@ -5,7 +5,8 @@ use doss_gate::requester::Requester;
 use jiff::Timestamp;
 
 use super::when;
-pub use crate::owner::update::typed::topic;
+
+pub use crate::owner::typed::topic;
 
 pub fn requester(flag: &str, typed: Option<&str>) -> Result<Requester> {
     Ok(typed

@@ -9,7 +9,7 @@ use doss_gate::topic::Topic;
 
 use crate::cli::args::values;
 use crate::cli::table;
-use crate::owner::reports::history::{self, Place, Version};
+use crate::owner::reports::history::{self, FactVersion, FoundIn};
 use crate::terminal;
 
 /// Show each version of a fact, who could see it, and who read it
@@ -52,12 +52,12 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn show(version: &Version, asked: &Topic) -> Result<()> {
-    let Version { says, since, commit, found_in, topic, deleted, reads, .. } = version;
+fn show(version: &FactVersion, asked: &Topic) -> Result<()> {
+    let FactVersion { says, since, commit, found_in, topic, deleted, reads, .. } = version;
     let mut heading = match found_in {
-        Some(Place::Commit) => format!("commit {:.12}", commit.as_deref().unwrap_or_default()),
-        Some(Place::File) => "the working file, in no commit yet".to_owned(),
-        Some(Place::Ledger) => "kept by the ledger, in no commit".to_owned(),
+        Some(FoundIn::Commit) => format!("commit {:.12}", commit.as_deref().unwrap_or_default()),
+        Some(FoundIn::File) => "the working file, in no commit yet".to_owned(),
+        Some(FoundIn::Ledger) => "kept by the ledger, in no commit".to_owned(),
         None => "the text that was read is in no commit".to_owned(),
     };
     heading.extend((topic != asked).then(|| format!(", as {topic}")));
@@ -78,7 +78,7 @@ fn show(version: &Version, asked: &Topic) -> Result<()> {
     ] {
         field(label, value.iter().flat_map(|text| text.trim().lines()).map(Into::into).collect());
     }
-    if matches!(found_in, Some(Place::Commit | Place::File)) {
+    if matches!(found_in, Some(FoundIn::Commit | FoundIn::File)) {
         field("visible to", or_nobody(viewers(version)));
     }
     let rough = says.rough.as_deref();
@@ -121,7 +121,7 @@ fn opening(text: &str) -> String {
 }
 
 /// A line for each level and time of a grant.
-fn viewers(version: &Version) -> Vec<String> {
+fn viewers(version: &FactVersion) -> Vec<String> {
     let mut grants = BTreeMap::<_, Vec<_>>::new();
     for viewer in &version.visible_to {
         let without = String::from_iter(viewer.without.iter().map(|it| format!("; {it}")));

@@ -2,10 +2,8 @@
 
 pub mod check;
 pub mod diff;
-pub mod doctor;
 pub mod explain;
 pub mod history;
 pub mod log;
 pub mod overview;
-pub mod requests;
 pub mod tidy;

@@ -10,8 +10,9 @@ use jiff::Timestamp;
 
 use crate::cli::table::{self, ALERT, Cell, FAINT, HEADING};
 use crate::doctor::Diagnosis;
+use crate::owner::readers::name_first;
 use crate::owner::reports::shares::Share;
-use crate::owner::review::{Review, name_first};
+use crate::owner::review::Review;
 use crate::sync::{self, RemoteStatus};
 use crate::terminal;
 

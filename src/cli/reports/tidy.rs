@@ -6,8 +6,9 @@ use doss_engine::vault::{Vault, check};
 use doss_gate::text::printable;
 
 use crate::doctor::{self, Diagnosis};
+use crate::owner::readers::name_some;
 use crate::owner::review::upkeep::Chore;
-use crate::owner::review::{Effort, Item, Kind, Review, name_some};
+use crate::owner::review::{Effort, Item, ItemKind, Review};
 use crate::terminal;
 
 const TOPICS_SHOWN: usize = 10;
@@ -29,7 +30,8 @@ pub fn run(Args {}: Args, vault_path: &Path) -> Result<ExitCode> {
         let is_wanted = |item: &&Item| item.chore().is_some_and(|chore| chores.contains(&chore));
         Vec::from_iter(review.items.iter().filter(is_wanted))
     };
-    let count = |kinds: &[Kind]| review.items.iter().filter(|it| kinds.contains(&it.kind)).count();
+    let count =
+        |kinds: &[ItemKind]| review.items.iter().filter(|it| kinds.contains(&it.kind)).count();
     let counted =
         |title, count: usize, advice| (count > 0).then(|| format!("{title} ({count}) — {advice}"));
     let lapsed_advice = "renew them, or write `no`, since deleting one uncovers any grant above it";
@@ -43,11 +45,15 @@ pub fn run(Args {}: Args, vault_path: &Path) -> Result<ExitCode> {
         section("missing rough", "ask the owner for the words", &of(&[Chore::MissingRough])),
         counted(
             "held, choices and proposals",
-            count(&[Kind::Held, Kind::Choice, Kind::Proposal]),
+            count(&[ItemKind::Held, ItemKind::Choice, ItemKind::Proposal]),
             "the owner's: doss review",
         ),
-        counted("requests", count(&[Kind::Request]), "have the owner answer them: doss requests"),
-        counted("visible", count(&[Kind::Visible]), "the owner's: doss review"),
+        counted(
+            "requests",
+            count(&[ItemKind::Request]),
+            "have the owner answer them: doss requests",
+        ),
+        counted("visible", count(&[ItemKind::Visible]), "the owner's: doss review"),
         section("suggested", "have the owner confirm or drop them", &of(&[Chore::Suggested])),
         section("past verify_by", "ask the owner, then move the date", &of(&[Chore::PastVerifyBy])),
         section("lapsed rules", lapsed_advice, &of(&[Chore::Lapsed])),

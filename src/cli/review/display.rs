@@ -4,10 +4,11 @@ use anyhow::Result;
 use clap::builder::styling::{AnsiColor, Style};
 use doss_engine::vault::requests::escape;
 
-use crate::cli::reports::requests;
+use crate::cli::rules::requests;
 use crate::cli::table::{self, Cell, FAINT, HEADING};
+use crate::owner::readers::{ShownText, name_some};
 use crate::owner::reports::lines::{self, Line};
-use crate::owner::review::{Decision, Item, Passage, Review, Subject, name_some};
+use crate::owner::review::{Answer, Item, Review, Subject};
 use crate::terminal;
 
 /// More than these are only counted, after a decision.
@@ -65,7 +66,7 @@ fn one_item(review: &Review, item: &Item) -> Result<()> {
         lines.push(Cell::plain(format!("  {source}: {evidence}")));
     }
     for passage in review.passages(item)? {
-        let Passage { level, readers: names, .. } = &passage;
+        let ShownText { level, readers: names, .. } = &passage;
         let whose =
             if names.is_empty() { String::new() } else { format!(", for {}", readers(names)) };
         lines.push(Cell::new(format!("  {level}{whose}:"), FAINT));
@@ -75,7 +76,7 @@ fn one_item(review: &Review, item: &Item) -> Result<()> {
     Ok(())
 }
 
-pub fn decided(review: &Review, items: &[&Item], decision: Decision) -> Result<()> {
+pub fn decided(review: &Review, items: &[&Item], decision: Answer) -> Result<()> {
     for item in items.iter().take(MOST_NAMED) {
         let done = item.kind.outcome(decision);
         let about = item.topic.clone().unwrap_or_else(|| item.readers.join(", "));
@@ -84,7 +85,7 @@ pub fn decided(review: &Review, items: &[&Item], decision: Decision) -> Result<(
     if items.len() > MOST_NAMED {
         say!("✓ {} item(s) decided in all", items.len());
     }
-    let approved = if decision == Decision::Approve { items } else { &[] };
+    let approved = if decision == Answer::Approve { items } else { &[] };
     for Item { id, topic, readers: names, why, .. } in review.holds_on_saved(approved)? {
         let (topic, names) = (topic.unwrap_or_default(), readers(&names));
         say!("{topic} is held from {names}, since {why} — `doss review approve {id}` serves it");
@@ -97,7 +98,7 @@ fn readers(names: &[String]) -> String {
 }
 
 /// Every line has a margin, so that no text can pass for doss's own words.
-fn text_or_diff(Passage { before, after, .. }: &Passage) -> Result<Vec<Cell>> {
+fn text_or_diff(ShownText { before, after, .. }: &ShownText) -> Result<Vec<Cell>> {
     let cell = |line: Line| {
         let (sign, text, style) = match line {
             Line::Same(text) => (' ', text, Style::new()),

@@ -12,7 +12,7 @@ use anyhow::{Context, Result, ensure};
 use doss_engine::vault::{Vault, check};
 
 use crate::doctor::Diagnosis;
-use crate::owner::review::{Decision, Effort, Item, Kind, Review, notify, proposal};
+use crate::owner::review::{Answer, Effort, Item, ItemKind, Review, notify, proposal};
 use crate::terminal;
 
 /// Go through what waits for you: held facts, proposals, requests, newly visible facts and upkeep
@@ -68,7 +68,7 @@ struct Selection {
     ids: Vec<String>,
     /// In place of ids: every item of this kind
     #[arg(long, value_name = "KIND", conflicts_with = "ids")]
-    all: Option<Kind>,
+    all: Option<ItemKind>,
     /// With --all: only the items that have this person
     #[arg(long, value_name = "ID", requires = "all")]
     from: Option<String>,
@@ -109,13 +109,14 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
             if !replace {
                 proposal::refuse_outdated(&selection.to_decide(&review)?)?;
             }
-            decide(&review, &selection, Decision::Approve)?;
+            decide(&review, &selection, Answer::Approve)?;
         }
-        Some(Action::Reject(selection)) => decide(&read()?, &selection, Decision::Reject)?,
+        Some(Action::Reject(selection)) => decide(&read()?, &selection, Answer::Reject)?,
         Some(Action::Seen) => {
             let review = read()?;
             review.mark_all_seen()?;
-            let seen = Vec::from_iter(review.items.iter().filter(|it| it.kind == Kind::Visible));
+            let seen =
+                Vec::from_iter(review.items.iter().filter(|it| it.kind == ItemKind::Visible));
             review.note_summary(&seen);
             match seen.len() {
                 0 => say!("✓ nothing new is visible"),
@@ -140,7 +141,7 @@ impl Selection {
 }
 
 /// Every item of a kind, or those of them that have this reader.
-fn select<'i>(items: &'i [Item], kind: Kind, reader: Option<&str>) -> Result<Vec<&'i Item>> {
+fn select<'i>(items: &'i [Item], kind: ItemKind, reader: Option<&str>) -> Result<Vec<&'i Item>> {
     let has_reader = |item: &Item| reader.is_none_or(|id| item.readers.iter().any(|it| it == id));
     let selected = Vec::from_iter(items.iter().filter(|it| it.kind == kind && has_reader(it)));
     ensure!(
@@ -151,7 +152,7 @@ fn select<'i>(items: &'i [Item], kind: Kind, reader: Option<&str>) -> Result<Vec
     Ok(selected)
 }
 
-fn decide(review: &Review, selection: &Selection, decision: Decision) -> Result<()> {
+fn decide(review: &Review, selection: &Selection, decision: Answer) -> Result<()> {
     let items = selection.to_decide(review)?;
     if let (Some(kind), []) = (selection.all, &items[..]) {
         say!("nothing changed: no {kind} item waits");
@@ -160,7 +161,7 @@ fn decide(review: &Review, selection: &Selection, decision: Decision) -> Result<
     review.decide(&items, decision)?;
     review.note_summary(&items);
     display::decided(review, &items, decision)?;
-    let approved = items.iter().filter(|_| decision == Decision::Approve);
+    let approved = items.iter().filter(|_| decision == Answer::Approve);
     for rival in approved.filter_map(|item| item.proposed()).flat_map(|it| &it.contested_by) {
         say!(
             "what becomes of {rival}, which contested it? It waits in `doss review`, under a new id"

@@ -5,10 +5,10 @@ use doss_engine::vault::Vault;
 use doss_gate::text::printable;
 
 use super::{display, keys};
-use crate::cli::reports::requests;
+use crate::cli::rules::requests;
 use crate::cli::{self, prompt};
-use crate::owner::review::{Decision, Item, Kind, Review, Subject};
-use crate::owner::update::typed;
+use crate::owner::review::{Answer, Item, ItemKind, Review, Subject};
+use crate::owner::typed;
 
 /// What a key did to the items from the present one on.
 enum Step {
@@ -32,7 +32,7 @@ pub fn through(vault: &Vault, review: &Review) -> Result<()> {
             let question =
                 format!("\n{} contested {rival}: [r] drop it  [s] leave it waiting", item.id);
             if keys::ask(&question, "rs")? == Some('r') {
-                review.decide(&[item], Decision::Reject)?;
+                review.decide(&[item], Answer::Reject)?;
                 decided.push(item);
             }
             at += 1;
@@ -80,17 +80,17 @@ pub fn through(vault: &Vault, review: &Review) -> Result<()> {
 fn step(vault: &Vault, review: &Review, items: &[&Item]) -> Result<Step> {
     let item = items[0];
     let (choices, keys, in_bulk) = match item.kind {
-        Kind::Held => ("[a] serve it  [r] keep the whole fact from them", "ar", "AR"),
-        Kind::Choice => ("[a] make that edit  [r] keep the narrower", "ar", "R"),
-        Kind::Proposal => ("[a] save it  [r] drop it", "ar", "R"),
-        Kind::Request => ("[a] grant something  [r] drop it", "ar", "R"),
-        Kind::Visible => ("[a] fine  [r] hide it from everyone", "ar", "A"),
-        Kind::Upkeep => ("[a] acknowledge", "a", "A"),
+        ItemKind::Held => ("[a] serve it  [r] keep the whole fact from them", "ar", "AR"),
+        ItemKind::Choice => ("[a] make that edit  [r] keep the narrower", "ar", "R"),
+        ItemKind::Proposal => ("[a] save it  [r] drop it", "ar", "R"),
+        ItemKind::Request => ("[a] grant something  [r] drop it", "ar", "R"),
+        ItemKind::Visible => ("[a] fine  [r] hide it from everyone", "ar", "A"),
+        ItemKind::Upkeep => ("[a] acknowledge", "a", "A"),
     };
     let (count, in_bulk) = (items.len(), if items.len() > 1 { in_bulk } else { "" });
     let bulk = in_bulk.chars().map(|key| format!("  [{key}] the same for all {count}"));
     let only_reader = match (item.kind, &item.readers[..]) {
-        (Kind::Visible, [reader]) => typed::member(reader).ok().filter(|it| it.id().is_some()),
+        (ItemKind::Visible, [reader]) => typed::member(reader).ok().filter(|it| it.id().is_some()),
         _ => None,
     };
     let (hide, hide_key) = match &only_reader {
@@ -123,8 +123,8 @@ fn step(vault: &Vault, review: &Review, items: &[&Item]) -> Result<Step> {
             cli::run_words(vault, &["revoke", "--", who, topic])?;
             return Ok(Step::Decided(1));
         }
-        ('a' | 'A', _) => Decision::Approve,
-        _ => Decision::Reject,
+        ('a' | 'A', _) => Answer::Approve,
+        _ => Answer::Reject,
     };
     let confirmation = format!("all {count} {} items, read or not? [y/n]", item.kind);
     if key.is_uppercase() && keys::ask(&confirmation, "yn")? != Some('y') {
@@ -132,7 +132,7 @@ fn step(vault: &Vault, review: &Review, items: &[&Item]) -> Result<Step> {
     }
     review.decide(chosen, decision)?;
     display::decided(review, chosen, decision)?;
-    let is_saved = item.kind == Kind::Proposal && decision == Decision::Approve;
+    let is_saved = item.kind == ItemKind::Proposal && decision == Answer::Approve;
     Ok(if is_saved { Step::Saved } else { Step::Decided(chosen.len()) })
 }
 

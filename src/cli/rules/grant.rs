@@ -5,8 +5,8 @@ use anyhow::Result;
 
 use super::update::{self, DryRun, Force};
 use crate::edit::grant::Grant;
-use crate::owner::update::change::Change;
-use crate::owner::update::typed;
+use crate::owner::typed;
+use crate::owner::update::change::PolicyChange;
 
 /// Let a group or a person see a topic
 #[derive(clap::Args)]
@@ -42,5 +42,5 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
         topic: typed::scope(&args.topic)?,
         lift_never: args.lift_never,
     };
-    update::run(vault_path, &Change::Grant(grant), args.dry_run, args.force)
+    update::run(vault_path, &PolicyChange::Grant(grant), args.dry_run, args.force)
 }

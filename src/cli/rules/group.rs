@@ -6,8 +6,8 @@ use doss_engine::vault::{Sealed, Vault, rules};
 
 use super::update::{self, DryRun, Force};
 use crate::cli::table::{self, Cell, FAINT, HEADING};
-use crate::owner::update::change::Change;
-use crate::owner::update::typed;
+use crate::owner::typed;
+use crate::owner::update::change::PolicyChange;
 
 /// Change who is in a group, or list the groups
 #[derive(clap::Args)]
@@ -47,8 +47,8 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
     let Membership { group, members, dry_run, force } = membership;
     let members = members.iter().map(|member| typed::member(member)).collect::<Result<_>>()?;
     let change = match is_added {
-        true => Change::AddMembers { group, members },
-        false => Change::RemoveMembers { group, members },
+        true => PolicyChange::AddMembers { group, members },
+        false => PolicyChange::RemoveMembers { group, members },
     };
     update::run(vault_path, &change, dry_run, force)
 }

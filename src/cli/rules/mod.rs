@@ -3,6 +3,7 @@
 pub mod grant;
 pub mod group;
 pub mod mv;
+pub mod requests;
 pub mod revoke;
 pub mod tag;
 pub mod unset;

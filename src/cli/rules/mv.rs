@@ -6,7 +6,7 @@ use doss_engine::vault::{FACTS, Vault};
 
 use super::update::DryRun;
 use crate::cli::reports::diff;
-use crate::owner::update::PolicyUpdate;
+use crate::owner::policy_update::PolicyUpdate;
 use crate::owner::update::relocation::{self, Moved};
 use crate::terminal;
 

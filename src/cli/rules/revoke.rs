@@ -4,8 +4,8 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::update::{self, DryRun, Force};
-use crate::owner::update::change::Change;
-use crate::owner::update::typed;
+use crate::owner::typed;
+use crate::owner::update::change::PolicyChange;
 
 /// Take a topic, or everything, from a group or a person
 #[derive(clap::Args)]
@@ -25,5 +25,5 @@ pub struct Args {
 pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
     let who = typed::member(&args.who)?;
     let topic = typed::scope(args.topic.as_deref().unwrap_or("*"))?;
-    update::run(vault_path, &Change::Revoke { who, topic }, args.dry_run, args.force)
+    update::run(vault_path, &PolicyChange::Revoke { who, topic }, args.dry_run, args.force)
 }

@@ -9,8 +9,8 @@ use serde_json::json;
 use super::update::{self, DryRun, Force};
 use crate::cli::table::{self, Cell, FAINT, HEADING};
 use crate::owner::reports::tags::{self, TagUse};
-use crate::owner::update::change::Change;
-use crate::owner::update::typed;
+use crate::owner::typed;
+use crate::owner::update::change::PolicyChange;
 use crate::terminal;
 
 /// Keep tagged text to some groups, or list the tags
@@ -46,10 +46,10 @@ pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
     let vault = Vault::open(vault_path)?;
     match args.tag.as_deref().map(typed::tag).transpose()? {
         Some(tag) if args.unset => {
-            update::run(vault_path, &Change::UnsetTag(tag), args.dry_run, args.force)
+            update::run(vault_path, &PolicyChange::UnsetTag(tag), args.dry_run, args.force)
         }
         Some(tag) if args.nobody || !args.only.is_empty() => {
-            let change = Change::KeepTag { tag, groups: args.only };
+            let change = PolicyChange::KeepTag { tag, groups: args.only };
             update::run(vault_path, &change, args.dry_run, args.force)
         }
         tag => {

@@ -4,8 +4,8 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::update::{self, DryRun, Force};
-use crate::owner::update::change::Change;
-use crate::owner::update::typed;
+use crate::owner::typed;
+use crate::owner::update::change::PolicyChange;
 
 /// Remove a rule, whether it grants or revokes
 #[derive(clap::Args)]
@@ -23,5 +23,10 @@ pub struct Args {
 
 pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
     let (who, topic) = (typed::member(&args.who)?, typed::scope(&args.topic)?);
-    update::run(vault_path, &Change::Unset { who, topic }, args.dry_run, Force { force: false })
+    update::run(
+        vault_path,
+        &PolicyChange::Unset { who, topic },
+        args.dry_run,
+        Force { force: false },
+    )
 }

@@ -10,9 +10,9 @@ use doss_gate::policy;
 use doss_gate::policy::member::Member;
 
 use crate::cli::reports::diff;
-use crate::owner::update::change::Change;
+use crate::owner::update::change::PolicyChange;
 use crate::owner::update::delivery::Delivery;
-use crate::owner::update::outcome::{Effect, Outcome};
+use crate::owner::update::outcome::{Effect, UpdateOutcome};
 use crate::terminal;
 
 #[derive(clap::Args, Clone, Copy)]
@@ -45,15 +45,16 @@ impl Force {
 /// Makes the change, and then says what it did.
 pub fn run(
     vault_path: &Path,
-    change: &Change,
+    change: &PolicyChange,
     DryRun { dry_run }: DryRun,
     force: Force,
 ) -> Result<ExitCode> {
     let vault = Vault::open(vault_path)?;
     let outcome = change.make(&vault, dry_run, |draft| force.allow(&draft.slips))?;
-    let (is_changed, Outcome { old, new, notes, now, delivery }) = (outcome.is_changed(), outcome);
+    let (is_changed, UpdateOutcome { old, new, notes, now, delivery }) =
+        (outcome.is_changed(), outcome);
     // The send has pulled, so a comparison of the two policies would miss the fact.
-    if let Change::Revoke { topic, .. } = change
+    if let PolicyChange::Revoke { topic, .. } = change
         && !dry_run
         && new.policy.has_rule_on(topic.as_str())
         && rules::policy(&vault.root()?).is_ok_and(|merged| !merged.has_rule_on(topic.as_str()))
@@ -71,7 +72,7 @@ pub fn run(
     if is_changed {
         diff::show(&diff);
     }
-    if let Change::Revoke { who, topic } = change
+    if let PolicyChange::Revoke { who, topic } = change
         && is_changed
         && diff.requesters().next().is_none()
     {

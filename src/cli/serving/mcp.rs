@@ -10,8 +10,8 @@ use doss_serve::mcp;
 
 use super::{owner_log, syncing};
 use crate::cli::args::values;
-use crate::owner::assistant::mcp::Assistant;
 use crate::owner::assistant::recall::Recall;
+use crate::owner::mcp::Assistant;
 
 /// Serve a person's view, or your own assistant, over MCP on standard input and output
 #[derive(clap::Args)]

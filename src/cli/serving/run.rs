@@ -66,7 +66,7 @@ mod linux {
     use super::{Args, ExitCode, Path, Result};
     use crate::cli::args::values;
     use crate::cli::serving::syncing::Follower;
-    use crate::sandbox::{self, Egress, Log, Network, Outcome, Request, SEALED_GRACE};
+    use crate::sandbox::{self, Egress, Ending, Log, Network, RunRequest, SEALED_GRACE};
 
     /// The same code as `timeout` uses.
     const EXPIRED: u8 = 124;
@@ -95,7 +95,7 @@ mod linux {
             (false, false) => Network::None,
         };
         let schedule = args.syncing.schedule(&vault)?;
-        let request = Request {
+        let request = RunRequest {
             room,
             max_stale: schedule.max_stale,
             expires: args.ttl.as_deref().map(values::expiry).transpose()?,
@@ -109,17 +109,17 @@ mod linux {
         }
         let _follower = Follower::start(&vault, schedule)?;
         let (code, why) = match sandbox::run(&vault, request, Log { warn, note })? {
-            Outcome::Exited(status) => {
+            Ending::Exited(status) => {
                 let code = status.code().or(status.signal().map(|signal| 128 + signal));
                 return Ok(code.map_or(ExitCode::FAILURE, |code| (code as u8).into()));
             }
-            Outcome::Expired => (EXPIRED, "its --ttl has run out".to_owned()),
-            Outcome::GrantsShrank => (REVOKED, "its folder grants have shrunk".to_owned()),
-            Outcome::StayedSealed => {
+            Ending::Expired => (EXPIRED, "its --ttl has run out".to_owned()),
+            Ending::GrantsShrank => (REVOKED, "its folder grants have shrunk".to_owned()),
+            Ending::StayedSealed => {
                 let seconds = SEALED_GRACE.as_secs();
                 (REVOKED, format!("the vault was sealed for {seconds} s — `doss check` says why"))
             }
-            Outcome::Exposed(path) => {
+            Ending::Exposed(path) => {
                 let path = path.to_string_lossy();
                 (
                     REVOKED,

@@ -5,8 +5,8 @@ use anyhow::{Result, ensure};
 use doss_engine::vault::Vault;
 use doss_gate::text::printable;
 
-use crate::agents::locations::{Kind, Target};
-use crate::agents::wiring::{self, Change, Changes, Wiring, WiringState};
+use crate::agents::locations::{AgentFile, FileKind};
+use crate::agents::wiring::{self, FileOutcome, Wiring, WiringReport, WiringState};
 
 /// Tell the agents on this machine about the vault
 #[derive(clap::Args)]
@@ -63,23 +63,25 @@ pub fn unwire() -> Result<()> {
     changes.into_result()
 }
 
-fn print(changes: &Changes) {
-    for (Target { name, file, kind, .. }, change) in &changes.files {
+fn print(changes: &WiringReport) {
+    for (AgentFile { name, file, kind, .. }, change) in &changes.files {
         let what = match kind {
-            Kind::Instructions => "section",
-            Kind::Hooks => "hooks",
-            Kind::Tools => "memory tools",
+            FileKind::Instructions => "section",
+            FileKind::Hooks => "hooks",
+            FileKind::Tools => "memory tools",
         };
         let (mark, state) = match change {
-            Change::Wired(WiringState::Missing) => ('✓', format!("{what} added")),
-            Change::Wired(WiringState::Outdated) => ('✓', format!("{what} updated")),
-            Change::Wired(WiringState::Wired) => ('✓', "already up to date".into()),
-            Change::Removed => ('✓', format!("{what} removed")),
-            Change::NothingToRemove => ('–', "nothing to remove".into()),
-            Change::NotInstalled => ('–', "not installed".into()),
-            Change::Skipped(why) => ('–', format!("{what} skipped: {why:#}")),
-            Change::KeptCommand(own) => ('–', format!("kept `{own}`, which is your own command")),
-            Change::Failed(why) => ('!', format!("left as it was: {why:#}")),
+            FileOutcome::Wired(WiringState::Missing) => ('✓', format!("{what} added")),
+            FileOutcome::Wired(WiringState::Outdated) => ('✓', format!("{what} updated")),
+            FileOutcome::Wired(WiringState::Wired) => ('✓', "already up to date".into()),
+            FileOutcome::Removed => ('✓', format!("{what} removed")),
+            FileOutcome::NothingToRemove => ('–', "nothing to remove".into()),
+            FileOutcome::NotInstalled => ('–', "not installed".into()),
+            FileOutcome::Skipped(why) => ('–', format!("{what} skipped: {why:#}")),
+            FileOutcome::KeptCommand(own) => {
+                ('–', format!("kept `{own}`, which is your own command"))
+            }
+            FileOutcome::Failed(why) => ('!', format!("left as it was: {why:#}")),
         };
         say!("{}", printable(&format!("  {mark} {name:<12} {state} ({})", file.display())));
     }

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::agents::hook_event::HookEvent;
 use crate::agents::post_edit;
-use crate::agents::stop_hook::{self, Reply};
+use crate::agents::stop_hook::{self, HookReply};
 use crate::cli::USAGE;
 use crate::cli::args::go_flags;
 use crate::terminal;
@@ -71,8 +71,12 @@ fn after_edit(vault: &Vault) -> Result<ExitCode> {
 fn at_stop(vault: &Vault) -> Result<ExitCode> {
     let reply = stop_hook::run(vault, HookEvent::read_if_given)?;
     match &reply {
-        Reply::TellOwner(lines) => terminal::say_json(&json!({"systemMessage": lines.join("\n")}))?,
-        Reply::Reject(lines) | Reply::Log(lines) => lines.iter().for_each(|line| tell!("{line}")),
+        HookReply::TellOwner(lines) => {
+            terminal::say_json(&json!({"systemMessage": lines.join("\n")}))?
+        }
+        HookReply::Reject(lines) | HookReply::Log(lines) => {
+            lines.iter().for_each(|line| tell!("{line}"))
+        }
     }
-    Ok(ExitCode::from(if matches!(reply, Reply::Reject(_)) { USAGE } else { 0 }))
+    Ok(ExitCode::from(if matches!(reply, HookReply::Reject(_)) { USAGE } else { 0 }))
 }

@@ -10,8 +10,8 @@ use doss_gate::text::printable;
 
 use crate::cli::prompt;
 use crate::cli::reports::diff;
-use crate::owner::import::{Draft, LeftOut, Note, Plan, Reason, Transfer};
-use crate::owner::review::name_some;
+use crate::owner::import::{LeftOut, OpenPlan, Plan, SkipReason, SourceNote, Transfer};
+use crate::owner::readers::name_some;
 use crate::owner::update::outcome::Effect;
 use crate::terminal::with_changing_progress;
 
@@ -47,7 +47,7 @@ pub struct Args {
 pub fn run(args: Args, vault_path: &Path) -> Result<ExitCode> {
     let vault = Vault::open(vault_path)?;
     let mut draft = with_changing_progress("reading", |progress| {
-        Draft::new(&vault, &args.dir, &args.into, args.restore, progress)
+        OpenPlan::new(&vault, &args.dir, &args.into, args.restore, progress)
     })?;
     args.accept.iter().for_each(|property| draft.accept(property.trim().to_lowercase()));
     if !args.yes && !args.dry_run && prompt::is_possible() {
@@ -159,7 +159,7 @@ fn show(plan: &Plan, is_brief: bool) {
     });
     list("Gone from the app, and kept in the vault until you delete them", orphans, false);
     let is_routine = |reason| {
-        use Reason::*;
+        use SkipReason::*;
         matches!(reason, AppFolder | Ignored | HiddenByApp | Link | Template)
     };
     let lists = plan.left_out.chunk_by(|a, b| a.reason == b.reason);
@@ -181,27 +181,31 @@ fn show(plan: &Plan, is_brief: bool) {
     say!("");
 }
 
-fn hides_itself(note: &Note) -> bool {
+fn hides_itself(note: &SourceNote) -> bool {
     note.summary.as_ref().is_ok_and(|summary| summary.is_suggested())
 }
 
 /// Why files are left out, and whether they are notes, each of which must be named.
-fn describe(reason: Reason) -> (&'static str, bool) {
+fn describe(reason: SkipReason) -> (&'static str, bool) {
     match reason {
-        Reason::AppFolder => ("app folders", false),
-        Reason::Ignored => ("hidden and temporary files", false),
-        Reason::HiddenByApp => ("what the app itself hides", true),
-        Reason::Link => ("links and special files, which are never followed", true),
-        Reason::ConflictCopy => ("a sync tool's conflict copies", true),
-        Reason::Template => ("templates whose frontmatter is not YAML", true),
-        Reason::Removed => ("notes that you moved or deleted, which --restore copies again", true),
-        Reason::Doubtful => (
+        SkipReason::AppFolder => ("app folders", false),
+        SkipReason::Ignored => ("hidden and temporary files", false),
+        SkipReason::HiddenByApp => ("what the app itself hides", true),
+        SkipReason::Link => ("links and special files, which are never followed", true),
+        SkipReason::ConflictCopy => ("a sync tool's conflict copies", true),
+        SkipReason::Template => ("templates whose frontmatter is not YAML", true),
+        SkipReason::Removed => {
+            ("notes that you moved or deleted, which --restore copies again", true)
+        }
+        SkipReason::Doubtful => (
             "notes that might be private, until you answer on a terminal or pass --accept 'KEY: VALUE'",
             true,
         ),
-        Reason::Differs => ("notes that differ from what the vault has there, which is kept", true),
-        Reason::Duplicate => ("notes that the vault has under another name", true),
-        Reason::Faulty => ("notes that would fail `doss check`", true),
+        SkipReason::Differs => {
+            ("notes that differ from what the vault has there, which is kept", true)
+        }
+        SkipReason::Duplicate => ("notes that the vault has under another name", true),
+        SkipReason::Faulty => ("notes that would fail `doss check`", true),
     }
 }
 

@@ -3,6 +3,7 @@
 pub mod connect;
 pub mod deactivate;
 pub mod devices;
+pub mod doctor;
 pub mod forget;
 pub mod hook;
 pub mod import;

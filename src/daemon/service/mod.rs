@@ -33,7 +33,7 @@ pub struct Service {
     path: PathBuf,
 }
 
-pub struct Checked {
+pub struct Readiness {
     /// The service runs already, on the same folder.
     pub is_serving_there: bool,
 }
@@ -116,7 +116,7 @@ impl Service {
     }
 
     /// Fails without systemd, or if the name or the folder belongs to another unit.
-    pub fn check(&self) -> Result<Checked> {
+    pub fn check(&self) -> Result<Readiness> {
         let loaded = self.property("FragmentPath").context(
             "--service needs systemd, and none runs for this user — mount without it, or use an \
              fstab line of type fuse.doss",
@@ -138,7 +138,7 @@ impl Service {
             );
         }
         let is_serving_there = !there.is_empty() && self.property("ActiveState")? == "active";
-        Ok(Checked { is_serving_there })
+        Ok(Readiness { is_serving_there })
     }
 
     /// Returns once the view is served with these flags of `doss mount`. If it does not start,

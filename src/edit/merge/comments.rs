@@ -7,6 +7,7 @@ use anyhow::Result;
 use doss_gate::text;
 use doss_gate::yaml::{Node, YamlText};
 
+use crate::edit::layout::Layout;
 use crate::edit::{PolicyFile, encode_like, invalid};
 
 /// The keys that lead to a key or an item, and that one last.
@@ -101,8 +102,8 @@ impl Outline {
 
     /// The line that holds `at`, without its line break.
     fn line(&self, at: usize) -> Range<usize> {
-        let start = self.text[..at].rfind(['\n', '\r']).map_or(0, |newline| newline + 1);
-        start..self.text[at..].find(['\n', '\r']).map_or(self.text.len(), |length| at + length)
+        let layout = Layout { text: &self.text };
+        layout.line_start(at)..layout.line_end(at)
     }
 
     /// `None` also if a scalar runs into or out of that line, since a comment would become its text.

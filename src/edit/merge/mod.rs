@@ -22,7 +22,7 @@ use jiff::Timestamp;
 use moves::{BASE, MERGED, Move, Moves, OURS, THEIRS};
 
 use super::settings::Settings;
-use super::undecided::Change;
+use super::undecided::Undecided;
 use super::{PolicyFile, group};
 
 /// `files` are the common ancestor, ours and theirs. `by_lines` is their merge as text, whatever
@@ -80,8 +80,8 @@ impl Merger<'_> {
             !self.moves.is_vacated(&key.1)
                 || (ours.rules.contains_key(key) && theirs.rules.contains_key(key))
         });
-        merged.undecided.retain(|line| match Change::parse(line) {
-            Some(Change::Rule(_, topic, _)) => !self.moves.is_vacated(&topic),
+        merged.undecided.retain(|line| match Undecided::parse(line) {
+            Some(Undecided::Rule(_, topic, _)) => !self.moves.is_vacated(&topic),
             _ => true,
         });
     }
@@ -100,7 +100,7 @@ impl Merger<'_> {
             let rules = sides.each_ref().map(|side| side.rules.get(key).copied());
             let terms =
                 agreed(rules).unwrap_or_else(|| self.narrower_rule(key, rules, &mut merged));
-            merged.apply(&Change::Rule(key.0.clone(), key.1.clone(), terms));
+            merged.apply(&Undecided::Rule(key.0.clone(), key.1.clone(), terms));
         }
         for tag in BTreeSet::from_iter(ours.tags.keys().chain(theirs.tags.keys())) {
             let lists = sides.each_ref().map(|side| side.tags.get(tag).cloned());
@@ -113,10 +113,10 @@ impl Merger<'_> {
                     [_, ours, theirs] if Tag::private().contains(tag) => (None, ours.or(theirs)),
                     [_, ours, theirs] => (ours.or(theirs), None),
                 };
-                merged.undecided.insert(Change::Tag(tag.clone(), wider).to_string());
+                merged.undecided.insert(Undecided::Tag(tag.clone(), wider).to_string());
                 narrower
             });
-            merged.apply(&Change::Tag(tag.clone(), narrower));
+            merged.apply(&Undecided::Tag(tag.clone(), narrower));
         }
         merged
     }
@@ -138,7 +138,7 @@ impl Merger<'_> {
         for side in [OURS, THEIRS] {
             // A rule that only spells out what was inherited, as `doss mv` writes them, is no wish.
             if ![lower, given[BASE], Terms::Always(Level::No)].contains(&given[side]) {
-                let change = Change::Rule(group.clone(), topic.clone(), rules[side]);
+                let change = Undecided::Rule(group.clone(), topic.clone(), rules[side]);
                 merged.undecided.insert(change.to_string());
             }
         }
@@ -173,7 +173,7 @@ fn sets<T: Ord + Clone>(
 fn set_aside_new_nesting(merged: &mut Settings, ours: &Settings) {
     let is_new = |it: &(_, Member)| matches!(it.1, Member::Group(_)) && !ours.members.contains(it);
     for (group, member) in merged.members.extract_if(.., is_new) {
-        merged.undecided.insert(Change::Member(group, member).to_string());
+        merged.undecided.insert(Undecided::Member(group, member).to_string());
     }
 }
 

@@ -18,7 +18,7 @@ use super::Merger;
 use super::moves::{BASE, MERGED, OURS, THEIRS};
 use crate::edit::group;
 use crate::edit::settings::Settings;
-use crate::edit::undecided::Change;
+use crate::edit::undecided::Undecided;
 
 /// Taking a member out of a group can lift a `never`, which the next round puts back.
 const ROUNDS: usize = 16;
@@ -136,7 +136,7 @@ impl Repair<'_> {
         }
         if listed.as_ref() != Some(&kept) {
             self.settings.tags.insert(tag.clone(), kept);
-            self.settings.undecided.insert(Change::Tag(tag.clone(), listed).to_string());
+            self.settings.undecided.insert(Undecided::Tag(tag.clone(), listed).to_string());
         }
         self.is_needed = true;
     }
@@ -145,7 +145,7 @@ impl Repair<'_> {
         let rule = self.settings.rules.entry((group.into(), topic.clone())).or_insert(terms);
         *rule = self.merger.lower(*rule, terms);
         let before = self.merged.group(group).and_then(|group| group.rules.get(topic));
-        let change = Change::Rule(group.into(), topic.clone(), before.map(|rule| rule.terms));
+        let change = Undecided::Rule(group.into(), topic.clone(), before.map(|rule| rule.terms));
         self.settings.undecided.extend(is_a_choice.then(|| change.to_string()));
         self.is_needed = true;
     }
@@ -165,7 +165,7 @@ impl Repair<'_> {
                 inner.members.iter().filter(is_new).filter(|it| group::covers(merged, it, &who))
             {
                 self.settings.members.remove(&(inner.name.clone(), member.clone()));
-                let change = Change::Member(inner.name.clone(), member.clone());
+                let change = Undecided::Member(inner.name.clone(), member.clone());
                 self.settings.undecided.insert(change.to_string());
             }
         }

@@ -5,8 +5,9 @@ use super::*;
 use crate::edit::grant::Grant;
 use crate::edit::relocate::Relocation;
 use crate::edit::tests::{file, level, now, text, topic};
-use crate::edit::{revoke, undecided, unset};
-use crate::random_policy::{self as random, GROUPS, MEMBERS, RULED, TERMS, pick};
+use crate::edit::{revoke, settings, undecided, unset};
+use crate::random_policy as random;
+use crate::random_policy::{GROUPS, MEMBERS, RULED, TERMS, pick};
 
 const BASE_TEXT: &str = "\
 # Who is who
@@ -96,8 +97,8 @@ fn what_waits_is_made_by_approval_and_dropped_by_rejection_or_a_later_edit() {
     let [wide, narrow] = ["plans: full", "plans: no"].map(|new| edited(&["plans: rough", new]));
     let merged = merged(&wide, &narrow);
     let change = &undecided::list(&merged).unwrap()[0];
-    assert_eq!(text(&undecided::decide(&merged, change, true).unwrap().file), text(&wide));
-    assert_eq!(text(&undecided::decide(&merged, change, false).unwrap().file), text(&narrow));
+    assert_eq!(text(&settings::decide(&merged, change, true).unwrap().file), text(&wide));
+    assert_eq!(text(&settings::decide(&merged, change, false).unwrap().file), text(&narrow));
     assert!(!text(&revoked(&merged, "friends", "plans")).contains(undecided::SECTION));
 }
 

@@ -74,24 +74,14 @@ pub fn everything(vault: &Vault) -> Result<Checked> {
         );
     }
     if let Some(policy) = &policy {
-        problems.extend(of_policy(&Exposure::new(policy, Timestamp::now()), &surveys[0].files));
-        calm_emptied_rules(policy, &surveys[0], &mut problems);
+        let (exposure, facts) = (Exposure::new(policy, Timestamp::now()), &surveys[0]);
+        let has_matched = |topic: &Topic| facts.evidence.is_known_to_have_matched(topic);
+        problems.extend(of_policy(&exposure, &facts.files, has_matched));
     } else {
         drop_doubtful(&mut problems);
     }
     super::acknowledged::drop_warnings(&root, &mut problems);
     Ok(Checked { problems: sorted(problems), surveys, policy })
-}
-
-/// A rule whose fact has gone is not misspelt, and holds follow that fact's text, so it is no leak.
-fn calm_emptied_rules(policy: &Policy, facts: &Survey, problems: &mut [Diagnostic]) {
-    let emptied = lint::unmatched(policy, |topic| {
-        facts.files.covers(topic) || !facts.evidence.is_known_to_have_matched(topic)
-    });
-    let emptied = lint::describe_unmatched(&emptied, &Catalog::<()>::default());
-    for problem in problems.iter_mut().filter(|it| it.code == Code::WarnUnmatched) {
-        problem.may_leak &= emptied.iter().all(|it| it.message != problem.message);
-    }
 }
 
 /// While the policy is faulty, nobody knows which frontmatter keys it lists.
@@ -103,11 +93,15 @@ fn drop_doubtful(problems: &mut Vec<Diagnostic>) {
 }
 
 /// Where the policy disagrees with itself or with `facts`.
-pub fn of_policy(exposure: &Exposure, facts: &Catalog<Reading>) -> Vec<Diagnostic> {
+pub fn of_policy(
+    exposure: &Exposure,
+    facts: &Catalog<Reading>,
+    has_matched: impl Fn(&Topic) -> bool,
+) -> Vec<Diagnostic> {
     let overridden = lint::overridden(exposure.policy, exposure.now);
     [
         facts::all(exposure, facts),
-        unmatched(exposure.policy, facts),
+        unmatched(exposure.policy, facts, has_matched),
         overridden,
         unused_tags(exposure.policy, facts),
     ]
@@ -184,8 +178,8 @@ pub fn paths(vault: &Vault, paths: &[impl AsRef<[u8]>]) -> Result<Vec<Diagnostic
     if named(policy::PATH) || fact_is_gone {
         let facts = Survey::of_area(vault, &root, FACTS, Some(&policy)).files;
         problems.extend(match named(policy::PATH) {
-            true => of_policy(&exposure, &facts),
-            false => unmatched(&policy, &facts),
+            true => of_policy(&exposure, &facts, |_| false),
+            false => unmatched(&policy, &facts, |_| false),
         });
     }
     Ok(sorted(problems))
@@ -364,6 +358,14 @@ fn file_problems<T>(
     problems
 }
 
-fn unmatched<T>(policy: &Policy, facts: &Catalog<T>) -> Vec<Diagnostic> {
-    lint::describe_unmatched(&lint::unmatched(policy, |topic| facts.covers(topic)), facts)
+/// A rule that once `has_matched` is not misspelt, and holds follow its fact's text, so it is no leak.
+fn unmatched<T>(
+    policy: &Policy,
+    facts: &Catalog<T>,
+    has_matched: impl Fn(&Topic) -> bool,
+) -> Vec<Diagnostic> {
+    let rules = lint::unmatched(policy, |topic| facts.covers(topic));
+    let mut warnings = lint::describe_unmatched(&rules, facts);
+    warnings.iter_mut().zip(&rules).for_each(|(it, rule)| it.may_leak &= !has_matched(rule.topic));
+    warnings
 }

@@ -15,7 +15,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::name::Name;
-use super::write::{self, field};
+use super::note::{self, field};
 
 pub const FOLDER: &str = "notes/checkpoints";
 const MAX_SUMMARY_BYTES: usize = 16 << 10;
@@ -58,7 +58,7 @@ pub fn add(
         let text = field("open loop", open_loop, MAX_LOOP_BYTES)?;
         body += &format!("- [ ] {}\n", Vec::from_iter(text.lines()).join("\n  "));
     }
-    let _one_at_a_time = write::lock(&root)?;
+    let _one_at_a_time = note::lock(&root)?;
     let follows = json!(Vec::from_iter(latest(&root, &folder).into_iter().map(|it| it.name)));
     let (now, commit, writer) = (Timestamp::now(), git::head(vault.path()), json!(writer));
     let file = format!(

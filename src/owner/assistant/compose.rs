@@ -1,14 +1,36 @@
 //! Makes the file that says what an assistant was told. The properties that the file had stay as
 //! they were typed, since one of them may be what hides it.
 
+use std::fmt;
+
 use anyhow::{Result, anyhow, ensure};
 use doss_gate::diagnostic::Code;
 use doss_gate::fact::owners_copy::OwnersCopy;
 use doss_gate::fact::{Fact, fence};
 use doss_gate::policy::reading::ReadOptions;
 use doss_gate::text;
+use serde::{Deserialize, Serialize};
 
-use super::write::{Source, Statement};
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Source {
+    /// The owner said so
+    Owner,
+    /// It was worked out, and waits as `suggested`
+    Inferred,
+    /// Someone else said so
+    Peer,
+    /// It was copied from a document
+    Imported,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Statement {
+    pub text: String,
+    pub rough: Option<String>,
+    pub source: Source,
+    pub evidence: Option<String>,
+}
 
 pub fn file(
     path: &str,
@@ -71,6 +93,12 @@ fn without_keys(yaml: &str, is_replaced: impl Fn(&str, &str) -> bool) -> String 
 /// JSON's strings are YAML's too, but for the characters that YAML takes for line breaks.
 fn quoted(value: &str) -> String {
     doss_engine::vault::requests::escape::in_json(&serde_json::Value::from(value).to_string(), "")
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
 }
 
 #[cfg(test)]

@@ -4,9 +4,9 @@
 //! that someone else could read becomes a proposal, which only `doss review` saves.
 
 pub mod checkpoints;
-mod compose;
-pub mod mcp;
+pub mod compose;
 pub mod name;
+pub mod note;
 pub mod proposals;
 pub mod recall;
 pub mod write;

@@ -10,7 +10,7 @@ use doss_gate::fact::Fact;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::write::{Change, Note};
+use super::note::{Note, NoteChange};
 
 const KIND: &str = "proposal";
 const MAX_WAITING: usize = 500;
@@ -22,7 +22,7 @@ pub struct Proposal {
     pub topic: String,
     /// The version of the fact that it was made for. `None` if there was no such fact.
     pub base: Option<String>,
-    pub change: Change,
+    pub change: NoteChange,
     pub writer: String,
     pub ts: String,
 }
@@ -31,8 +31,8 @@ impl Proposal {
     /// Two that are equal in this are one proposal, whatever their sources and evidence.
     pub fn gist(&self) -> (&str, Option<(&str, Option<&str>)>) {
         match &self.change {
-            Change::Remember(it) => (&self.topic, Some((&it.text, it.rough.as_deref()))),
-            Change::Retract { .. } => (&self.topic, None),
+            NoteChange::Remember(it) => (&self.topic, Some((&it.text, it.rough.as_deref()))),
+            NoteChange::Retract { .. } => (&self.topic, None),
         }
     }
 }
@@ -51,7 +51,7 @@ pub fn waiting(root: &Folder) -> Result<Vec<Proposal>> {
 }
 
 /// A repeat adds nothing.
-pub(super) fn add(root: &Folder, note: &Note, change: Change, writer: &str) -> Result<()> {
+pub(super) fn add(root: &Folder, note: &Note, change: NoteChange, writer: &str) -> Result<()> {
     let new = Proposal {
         key: doss_engine::random::hex(8)?,
         topic: note.name.topic.to_string(),

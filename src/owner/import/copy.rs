@@ -15,7 +15,7 @@ use rustix::io::Errno;
 
 use super::Transfer;
 use super::departures::split;
-use super::record::{self, Version};
+use super::record::{self, SourceVersion};
 
 const LOCK: &str = "lock";
 const DRAFT: &str = "draft.tmp";
@@ -46,7 +46,7 @@ impl Workspace {
         (source, root): (&Folder, &Folder),
         transfers: &[Transfer],
         on_each: impl Fn() + Sync,
-    ) -> Vec<Result<Version>> {
+    ) -> Vec<Result<SourceVersion>> {
         let copy = |neighbours: &[Transfer]| {
             let (folders, mut copied) =
                 (self.folders(root, split(&neighbours[0].place).0), Vec::new());
@@ -98,10 +98,13 @@ fn draft(source: &Folder, Transfer { note, .. }: &Transfer, drafts: &Folder) -> 
 }
 
 /// Replaces no file but the one that was judged.
-fn put(drafts: &Folder, folder: &Folder, transfer: &Transfer) -> Result<Version> {
+fn put(drafts: &Folder, folder: &Folder, transfer: &Transfer) -> Result<SourceVersion> {
     let (Transfer { note, replaces, .. }, (_, name)) = (transfer, split(&transfer.place));
     if replaces.is_some() {
-        ensure!(Version::at(folder, name) == *replaces, "it has just been edited in the vault");
+        ensure!(
+            SourceVersion::at(folder, name) == *replaces,
+            "it has just been edited in the vault"
+        );
         fs::renameat(drafts, DRAFT, folder, name)?;
     } else {
         match fs::renameat_with(drafts, DRAFT, folder, name, RenameFlags::NOREPLACE) {
@@ -113,7 +116,7 @@ fn put(drafts: &Folder, folder: &Folder, transfer: &Transfer) -> Result<Version>
             renamed => renamed?,
         }
     }
-    Version::with_hash(folder, name, note.sha256.clone()).context("it is gone again")
+    SourceVersion::with_hash(folder, name, note.sha256.clone()).context("it is gone again")
 }
 
 /// Moves the fact at `place` to `notes/`, where it is kept and never served.

@@ -11,8 +11,8 @@ use doss_engine::vault::survey::Reading;
 use doss_gate::catalog::Catalog;
 use doss_gate::topic::Topic;
 
-use super::record::{Imported, Version};
-use super::{Note, Plan, Reason, places};
+use super::record::{Imported, SourceVersion};
+use super::{Plan, SkipReason, SourceNote, places};
 
 pub struct Departures {
     /// The old path of each note that was moved in the app, by its new one.
@@ -26,14 +26,14 @@ pub struct Departures {
 pub fn find(
     plan: &mut Plan,
     (root, existing): (&Folder, &Catalog<Reading>),
-    (paths, notes): (&[String], &[Note]),
+    (paths, notes): (&[String], &[SourceNote]),
 ) -> Departures {
     let Plan { records: [found, record], left_out, set_aside, folder, from, source, .. } = plan;
-    let hidden = left_out.iter().filter(|it| it.reason == Reason::HiddenByApp);
+    let hidden = left_out.iter().filter(|it| it.reason == SkipReason::HiddenByApp);
     let hidden: HashSet<_> = hidden.map(|it| &*it.path).collect();
     let hidden_names: HashSet<_> = hidden.iter().map(|path| split(path).1).collect();
     let hidden_texts = LazyCell::new(|| -> HashSet<_> {
-        hidden.iter().filter_map(|path| Some(Version::at(source, path)?.sha256)).collect()
+        hidden.iter().filter_map(|path| Some(SourceVersion::at(source, path)?.sha256)).collect()
     });
     let is_listed = |path: &str| paths.binary_search_by(|it| it.as_str().cmp(path)).is_ok();
     let is_new = |path: &str| is_listed(path) && !found.notes.contains_key(path);
@@ -47,7 +47,7 @@ pub fn find(
         };
         if existing.get(&imported.place).is_none() {
             let is_copy = |topic: &Topic| {
-                let version_at = |place| Version::at(root, &format!("{FACTS}/{place}"));
+                let version_at = |place| SourceVersion::at(root, &format!("{FACTS}/{place}"));
                 existing.file_of(topic).and_then(version_at).as_ref() == Some(version)
             };
             let topic = in_vault.follow(&Topic::of_file(&imported.place), is_copy);
@@ -70,7 +70,7 @@ pub fn find(
             departed.push((path.clone(), Imported { is_gone: was_gone, ..imported.clone() }));
         }
     }
-    let arrived = notes.iter().filter(|Note { path, .. }| {
+    let arrived = notes.iter().filter(|SourceNote { path, .. }| {
         !departed.is_empty()
             && is_new(path)
             && !moved.contains_key(path)
@@ -91,7 +91,7 @@ pub fn find(
 /// only just gone.
 fn pair(
     departed: &mut Vec<(String, Imported)>,
-    mut arrived: Vec<&Note>,
+    mut arrived: Vec<&SourceNote>,
 ) -> BTreeMap<String, String> {
     let mut moved = BTreeMap::new();
     for (by_text, by_name) in [(true, true), (true, false), (false, true)] {
@@ -106,7 +106,7 @@ fn pair(
                 alike.entry(key(path, &it.sha256)).or_default()[0].push(path.clone());
             }
         }
-        for Note { path, sha256, .. } in &arrived {
+        for SourceNote { path, sha256, .. } in &arrived {
             alike.entry(key(path, sha256)).and_modify(|[_, new]| new.push(path.clone()));
         }
         let sure =

@@ -22,12 +22,13 @@ use doss_engine::vault::folder::{Failure, Folder};
 use doss_engine::vault::{FACTS, Vault};
 use doss_gate::diagnostic::Diagnostic;
 use orphans::Orphan;
-pub use plan::Draft;
-use record::{Imported, Record, Version};
-pub use source::Note;
+use record::{ImportRecord, Imported, SourceVersion};
 
+use super::policy_update::PolicyUpdate;
 use crate::edit::PolicyFile;
-use crate::owner::update::PolicyUpdate;
+
+pub use plan::OpenPlan;
+pub use source::SourceNote;
 
 /// What an import would do. The paths of notes are relative to their folder, and sorted.
 pub struct Plan {
@@ -43,7 +44,7 @@ pub struct Plan {
     /// Notes that are now hidden in their app, or may be, while the vault still serves a copy.
     pub set_aside: Vec<String>,
     /// By the note's new path.
-    pub moves: BTreeMap<String, Move>,
+    pub moves: BTreeMap<String, CopyMove>,
     pub orphans: Vec<Orphan>,
     /// Sorted by reason.
     pub left_out: Vec<LeftOut>,
@@ -54,7 +55,7 @@ pub struct Plan {
     /// The path of the source.
     from: String,
     /// As it was found, and as it is to be, but for the transfers.
-    records: [Record; 2],
+    records: [ImportRecord; 2],
     /// Of the policy that all this was judged by.
     policy_hash: String,
     /// That policy with the new keys, if there are any.
@@ -62,22 +63,22 @@ pub struct Plan {
 }
 
 pub struct Transfer {
-    pub note: Note,
+    pub note: SourceNote,
     /// In `self/`.
     pub place: String,
     /// The copy that an earlier import put there.
-    pub replaces: Option<Version>,
+    pub replaces: Option<SourceVersion>,
 }
 
 /// Of a copy, in `self/`, after its note. The rules of its new place apply, and whoever would gain
 /// by that is stopped by a hold, as after any rename.
-pub struct Move {
+pub struct CopyMove {
     pub from: String,
     pub to: String,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Reason {
+pub enum SkipReason {
     AppFolder,
     Ignored,
     HiddenByApp,
@@ -93,7 +94,7 @@ pub enum Reason {
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub struct LeftOut {
-    pub reason: Reason,
+    pub reason: SkipReason,
     pub path: String,
     /// Follows the path on its line.
     pub detail: Option<String>,
@@ -107,13 +108,13 @@ pub struct Gain {
 }
 
 impl LeftOut {
-    fn new(reason: Reason, path: &str, detail: Option<String>) -> Self {
+    fn new(reason: SkipReason, path: &str, detail: Option<String>) -> Self {
         Self { reason, path: path.to_owned(), detail }
     }
 
     fn faulty(path: &str, problem: &Diagnostic) -> Self {
         let detail = Diagnostic { path: String::new(), ..problem.clone() }.to_string();
-        Self::new(Reason::Faulty, path, Some(detail))
+        Self::new(SkipReason::Faulty, path, Some(detail))
     }
 
     fn unreadable(path: &str, failure: &Failure) -> Self {
@@ -138,10 +139,10 @@ impl Plan {
         let update = PolicyUpdate::open(vault, false)?;
         ensure!(
             update.file.policy.hash == self.policy_hash
-                && Record::load(&root, &self.folder)? == *found,
+                && ImportRecord::load(&root, &self.folder)? == *found,
             "the vault has changed, so nothing was imported — run this again"
         );
-        for Move { from, to } in self.moves.values() {
+        for CopyMove { from, to } in self.moves.values() {
             let [from, to] = [from, to].map(|place| format!("{FACTS}/{place}"));
             root.rename(&from, &to).with_context(|| format!("cannot move {from} to {to}"))?;
         }

@@ -7,14 +7,13 @@ use doss_engine::vault::survey::Survey;
 use doss_gate::policy::Policy;
 use doss_gate::topic::Topic;
 
-use super::record::Record;
-use crate::owner::review::readers::Everyone;
-use crate::owner::review::{Names, name_some};
+use super::record::ImportRecord;
+use crate::owner::readers::{Everyone, ReaderNames, name_some};
 
 pub struct Orphan {
     /// In `self/`.
     pub place: String,
-    readers: Names,
+    readers: ReaderNames,
 }
 
 impl Orphan {
@@ -38,7 +37,7 @@ pub(super) fn among(places: Vec<String>, facts: &Survey, policy: &Policy) -> Vec
 
 /// Those that the last import into each folder found, on this device.
 pub fn on_record(root: &Folder, facts: &Survey, policy: &Policy) -> Vec<Orphan> {
-    let notes = Record::all(root).flat_map(|record| record.notes.into_values());
+    let notes = ImportRecord::all(root).flat_map(|record| record.notes.into_values());
     let gone = notes.filter(|it| it.is_gone && it.version.is_some());
     among(gone.map(|it| it.place).collect(), facts, policy)
 }

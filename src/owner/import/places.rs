@@ -13,8 +13,8 @@ use doss_gate::topic::Topic;
 use git2::{ObjectType, TreeWalkMode, TreeWalkResult};
 use rayon::prelude::*;
 
-use super::record::{Record, Version};
-use super::source::Note;
+use super::record::{ImportRecord, SourceVersion};
+use super::source::SourceNote;
 use crate::git::repo::Repo;
 use crate::sync::forget::tombstone::{self, Tombstone};
 
@@ -22,7 +22,7 @@ use crate::sync::forget::tombstone::{self, Tombstone};
 pub enum Place {
     Free(String),
     /// Its copy, or another file of that name.
-    Taken(String, Option<Version>),
+    Taken(String, Option<SourceVersion>),
     /// It was never imported, but this file has its bytes.
     Duplicate(String),
     /// The owner deleted it, or both moved and edited it.
@@ -33,15 +33,16 @@ pub enum Place {
 pub fn find(
     (vault, root): (&Vault, &Folder),
     existing: &Catalog<Reading>,
-    (folder, record): (&str, &Record),
-    notes: &[Note],
+    (folder, record): (&str, &ImportRecord),
+    notes: &[SourceNote],
 ) -> Result<Vec<Place>> {
-    let version_at = |path: &str| Version::at(root, &format!("{FACTS}/{path}"));
-    let last_seen = |note: &Note| match record.notes.get(&note.path) {
+    let version_at = |path: &str| SourceVersion::at(root, &format!("{FACTS}/{path}"));
+    let last_seen = |note: &SourceNote| match record.notes.get(&note.path) {
         Some(imported) => imported.place.clone(),
         None => format!("{folder}/{}", note.path),
     };
-    let imported = |note: &Note| record.notes.get(&note.path).and_then(|it| it.version.as_ref());
+    let imported =
+        |note: &SourceNote| record.notes.get(&note.path).and_then(|it| it.version.as_ref());
     let missing = Vec::from_iter(notes.iter().filter(|it| existing.get(&last_seen(it)).is_none()));
     let sizes: HashSet<_> =
         missing.iter().map(|it| imported(it).map_or(it.size, |it| it.size)).collect();
@@ -66,7 +67,7 @@ pub fn find(
 
     let forgotten = if has_unknown { tombstones(vault)? } else { Vec::new() };
 
-    let place = |note: &Note| {
+    let place = |note: &SourceNote| {
         let path = last_seen(note);
         if is_taken(existing, &path) {
             let version = version_at(&path);

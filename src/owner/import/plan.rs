@@ -22,14 +22,16 @@ use jiff::Timestamp;
 
 use super::departures::{self, Departures, split};
 use super::places::{self, Place};
-use super::record::{Imported, Record, Version};
-use super::source::{self, Listing, Note};
-use super::{Gain, LeftOut, Move, Plan, Reason, Transfer, counter, doubts, orphans, settings};
+use super::record::{ImportRecord, Imported, SourceVersion};
+use super::source::{self, Listing, SourceNote};
+use super::{
+    CopyMove, Gain, LeftOut, Plan, SkipReason, Transfer, counter, doubts, orphans, settings,
+};
 use crate::edit::PolicyFile;
-use crate::owner::update::PolicyUpdate;
+use crate::owner::policy_update::PolicyUpdate;
 
 /// A plan whose doubts are still open.
-pub struct Draft {
+pub struct OpenPlan {
     plan: Plan,
     root: Folder,
     file: PolicyFile,
@@ -37,7 +39,7 @@ pub struct Draft {
     existing: Survey,
 }
 
-impl Draft {
+impl OpenPlan {
     /// With `restores`, a note that the owner took out of the vault is copied again.
     pub fn new(
         vault: &Vault,
@@ -55,14 +57,14 @@ impl Draft {
         let file = PolicyUpdate::open(vault, true)?.finish();
         let existing = Survey::of_area(vault, &root, FACTS, Some(&file.policy));
         let folder = folder_for(topic, &root, &existing.files)?;
-        let record = Record::load(&root, &folder)?;
+        let record = ImportRecord::load(&root, &folder)?;
 
         let Listing { paths, mut left_out } = Listing::of(&source, &dir, &folder)?;
         let (options, count) = (&file.policy.reading, counter(progress, "reading", paths.len()));
         let is_settled = |key: &str| options.lists(key) && !record.has_accepted_key(key);
         let notes = source::read(&source, &paths, |path, bytes| {
             count();
-            Note::of(path, bytes, options, is_settled)
+            SourceNote::of(path, bytes, options, is_settled)
         });
         let notes = Vec::from_iter(
             notes.into_iter().filter_map(|it| it.map_err(|why| left_out.push(why)).ok()),
@@ -124,7 +126,7 @@ impl Draft {
         let waiting = plan.transfers.extract_if(.., |it| !it.note.doubts.is_subset(accepted));
         for Transfer { note, replaces, .. } in waiting {
             let detail = note.doubts.difference(accepted).next().map(|it| format!(": `{it}`"));
-            plan.left_out.push(LeftOut::new(Reason::Doubtful, &note.path, detail));
+            plan.left_out.push(LeftOut::new(SkipReason::Doubtful, &note.path, detail));
             plan.set_aside.extend(replaces.map(|_| note.path));
         }
 
@@ -151,7 +153,7 @@ impl Draft {
             let problem = problem.filter(|it| replaces.is_none() || it.code == Code::Size);
             plan.left_out.extend(problem.map(|problem| match problem.code {
                 Code::Yaml if note.has_placeholders => {
-                    LeftOut::new(Reason::Template, &note.path, None)
+                    LeftOut::new(SkipReason::Template, &note.path, None)
                 }
                 _ => LeftOut::faulty(&note.path, problem),
             }));
@@ -172,7 +174,7 @@ impl Draft {
     }
 
     /// Sorts a note that was at `old` in the app, and has its copy move with it.
-    fn follow(&mut self, old: &str, note: Note, place: Place, restores: bool) {
+    fn follow(&mut self, old: &str, note: SourceNote, place: Place, restores: bool) {
         let path = note.path.clone();
         let [usual, to] = [old, &path].map(|path| format!("{}/{path}", self.plan.folder));
         match &place {
@@ -181,7 +183,7 @@ impl Draft {
                 return self.sort(note, place, restores);
             }
             Place::Taken(from, Some(_)) => {
-                let moved = (*from != to).then(|| Move { from: from.clone(), to: to.clone() });
+                let moved = (*from != to).then(|| CopyMove { from: from.clone(), to: to.clone() });
                 self.plan.moves.extend(moved.map(|it| (path.clone(), it)));
                 self.sort(note, place, restores);
             }
@@ -193,24 +195,24 @@ impl Draft {
         self.plan.records[1].notes.entry(path).and_modify(|imported| imported.place = to);
     }
 
-    fn sort(&mut self, note: Note, place: Place, restores: bool) {
+    fn sort(&mut self, note: SourceNote, place: Place, restores: bool) {
         let (reason, detail) = match place {
             Place::Taken(place, Some(there)) => return self.compare(note, place, there),
             Place::Free(place) => return self.add(note, place, None),
             Place::Removed(place) if restores => return self.add(note, place, None),
-            Place::Removed(_) => (Reason::Removed, None),
-            Place::Taken(_, None) => (Reason::Differs, None),
-            Place::Duplicate(there) => (Reason::Duplicate, Some(format!(": {FACTS}/{there}"))),
+            Place::Removed(_) => (SkipReason::Removed, None),
+            Place::Taken(_, None) => (SkipReason::Differs, None),
+            Place::Duplicate(there) => (SkipReason::Duplicate, Some(format!(": {FACTS}/{there}"))),
         };
         self.plan.left_out.push(LeftOut::new(reason, &note.path, detail));
     }
 
-    fn add(&mut self, note: Note, place: String, replaces: Option<Version>) {
+    fn add(&mut self, note: SourceNote, place: String, replaces: Option<SourceVersion>) {
         self.plan.transfers.push(Transfer { note, place, replaces });
     }
 
     /// `there` is the file at `place`.
-    fn compare(&mut self, mut note: Note, place: String, there: Version) {
+    fn compare(&mut self, mut note: SourceNote, place: String, there: SourceVersion) {
         let Plan { records: [_, record], from, .. } = &mut self.plan;
         // Another folder may have a note of the same name, which is then no new version.
         let is_ours =
@@ -242,7 +244,7 @@ impl Draft {
             _ => false,
         };
         self.plan.set_aside.extend((last.is_some() && hides_more).then(|| note.path.clone()));
-        self.plan.left_out.push(LeftOut::new(Reason::Differs, &note.path, None));
+        self.plan.left_out.push(LeftOut::new(SkipReason::Differs, &note.path, None));
     }
 }
 

@@ -13,7 +13,7 @@ pub const FOLDER: &str = "local/import";
 const MAX_BYTES: usize = 1 << 30;
 
 #[derive(Default, PartialEq, Clone, Serialize, Deserialize)]
-pub struct Record {
+pub struct ImportRecord {
     /// By the note's path in its app's folder.
     pub notes: BTreeMap<String, Imported>,
     /// The doubtful properties that the owner has called harmless, as `key: value`.
@@ -27,7 +27,7 @@ pub struct Imported {
     /// Where in `self/` it was last seen.
     pub place: String,
     /// What was put there. `None` after an import has set it aside.
-    pub version: Option<Version>,
+    pub version: Option<SourceVersion>,
     /// The last import did not find it in the app.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_gone: bool,
@@ -35,7 +35,7 @@ pub struct Imported {
 
 /// A rename keeps all three, and a file that merely has the same text has another time.
 #[derive(PartialEq, Clone, Serialize, Deserialize)]
-pub struct Version {
+pub struct SourceVersion {
     pub sha256: String,
     pub size: u64,
     pub modified: (i64, i64),
@@ -45,7 +45,7 @@ fn path(topic_folder: &str) -> String {
     format!("{FOLDER}/{:.16}.json", text::sha256_hex(Topic::of_folder(topic_folder).as_str()))
 }
 
-impl Record {
+impl ImportRecord {
     pub fn load(root: &Folder, topic_folder: &str) -> Result<Self> {
         Self::at(root, &path(topic_folder))
     }
@@ -80,7 +80,7 @@ impl Record {
     }
 }
 
-impl Version {
+impl SourceVersion {
     /// Of the file at `path` in `folder`.
     pub fn at(folder: &Folder, path: &str) -> Option<Self> {
         let bytes = folder.read(path, doss_gate::fact::max_bytes(path)).ok()?.bytes;

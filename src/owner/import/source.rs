@@ -14,10 +14,10 @@ use doss_gate::policy::reading::ReadOptions;
 use doss_gate::{catalog, text};
 
 use super::app_rules::{self, AppRules};
-use super::{LeftOut, Reason, doubts};
+use super::{LeftOut, SkipReason, doubts};
 
 /// What is known of a note or an attachment. Its bytes are not kept.
-pub struct Note {
+pub struct SourceNote {
     /// Relative to the folder.
     pub path: String,
     pub sha256: String,
@@ -31,7 +31,7 @@ pub struct Note {
     pub has_placeholders: bool,
 }
 
-impl Note {
+impl SourceNote {
     pub fn of(
         path: &str,
         bytes: &[u8],
@@ -68,8 +68,8 @@ impl Note {
 pub fn read(
     source: &Folder,
     paths: &[String],
-    look: impl Fn(&str, &[u8]) -> Note + Sync,
-) -> Vec<Result<Note, LeftOut>> {
+    look: impl Fn(&str, &[u8]) -> SourceNote + Sync,
+) -> Vec<Result<SourceNote, LeftOut>> {
     let mut read: Vec<_> = paths.iter().map(|path| (&**path, None)).collect();
     walk::for_each_file(source, &mut read, |folder, name, path, read| {
         let unreadable = |failure: &_| LeftOut::unreadable(path, failure);
@@ -140,30 +140,32 @@ impl Listing {
                 walk::classify(destination.trim_end_matches('/'), raw.as_bytes(), kind);
             let why = match classified {
                 _ if kind == Kind::Folder && is_app_folder(folder, &name) => {
-                    left_out(Reason::AppFolder)
+                    left_out(SkipReason::AppFolder)
                 }
                 Classified::Ignored if names::is_conflict_copy(&name) => {
-                    left_out(Reason::ConflictCopy)
+                    left_out(SkipReason::ConflictCopy)
                 }
-                Classified::Ignored => left_out(Reason::Ignored),
+                Classified::Ignored => left_out(SkipReason::Ignored),
                 Classified::Entry(None | Some(Refusal::Attachment)) => {
                     match apps.iter().find_map(hider) {
-                        Some(file) => {
-                            LeftOut::new(Reason::HiddenByApp, &inside, Some(format!(": by {file}")))
-                        }
+                        Some(file) => LeftOut::new(
+                            SkipReason::HiddenByApp,
+                            &inside,
+                            Some(format!(": by {file}")),
+                        ),
                         None => {
                             self.paths.push(inside);
                             continue;
                         }
                     }
                 }
-                Classified::Entry(Some(Refusal::Special)) => left_out(Reason::Link),
+                Classified::Entry(Some(Refusal::Special)) => left_out(SkipReason::Link),
                 Classified::Entry(Some(refusal)) => {
                     LeftOut::faulty(&inside, &refusal.diagnostic(&inside))
                 }
                 Classified::Folder => match folder.folder(&*name) {
                     Ok(inner) if app_rules::is_put_away_by_bear(&inner) => LeftOut::new(
-                        Reason::HiddenByApp,
+                        SkipReason::HiddenByApp,
                         &inside,
                         Some(": trashed or locked".into()),
                     ),

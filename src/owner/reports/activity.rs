@@ -23,7 +23,7 @@ pub struct Activity {
     /// Those who read most come first.
     pub people: Vec<Person>,
     /// Newest first.
-    pub latest: Vec<Read>,
+    pub latest: Vec<RecentRead>,
     /// Where the list goes on, if it does.
     pub earlier: Option<Position>,
 }
@@ -34,7 +34,7 @@ pub struct Person {
     pub days: Days,
 }
 
-pub struct Read {
+pub struct RecentRead {
     pub instant: Timestamp,
     pub to: String,
     pub topic: String,
@@ -70,7 +70,7 @@ impl Activity {
             let position = Position(entry.instant, number);
             if before.is_none_or(|before| position < before) {
                 listable += 1;
-                let read = Read {
+                let read = RecentRead {
                     instant: entry.instant,
                     to: entry.to.to_string(),
                     topic: entry.topic.to_string(),

@@ -24,7 +24,7 @@ use super::{VaultState, classes};
 
 /// The levels are what is really served: `no` for a fact that is absent, withheld or sealed in.
 #[derive(Serialize)]
-pub struct Change<'s> {
+pub struct AccessChange<'s> {
     pub requester: &'s Someone,
     pub topic: &'s Topic,
     pub from: Level,
@@ -166,7 +166,7 @@ impl<'s> Diff<'s> {
     }
 
     /// By requester and topic.
-    pub fn changes(&self, direction: Direction) -> impl Iterator<Item = Change<'_>> {
+    pub fn changes(&self, direction: Direction) -> impl Iterator<Item = AccessChange<'_>> {
         self.requesters.iter().flat_map(move |(requester, cohort)| {
             let mut changes = Vec::new();
             for shift in &self.shifts[*cohort][direction as usize] {
@@ -225,7 +225,7 @@ impl<'s> Diff<'s> {
 
 impl<'d> Batch<'d> {
     /// One change, and all the facts that change so.
-    pub fn changes(&self) -> impl Iterator<Item = (Change<'d>, &'d [&'d Topic])> {
+    pub fn changes(&self) -> impl Iterator<Item = (AccessChange<'d>, &'d [&'d Topic])> {
         self.shifts.iter().map(|shift| {
             let topics = &self.classes[shift.class][..];
             (shift.of(self.who[0], topics[0]), topics)
@@ -234,10 +234,10 @@ impl<'d> Batch<'d> {
 }
 
 impl<'s> Shift<'s> {
-    fn of(&self, requester: &'s Someone, topic: &'s Topic) -> Change<'s> {
+    fn of(&self, requester: &'s Someone, topic: &'s Topic) -> AccessChange<'s> {
         let (Difference { from, to, starts }, until) = (self.difference, self.until);
         let (pieces, without) = (self.pieces.clone(), self.without.clone());
-        Change { requester, topic, from, to, starts, until, pieces, without }
+        AccessChange { requester, topic, from, to, starts, until, pieces, without }
     }
 }
 

@@ -7,7 +7,7 @@ use doss_gate::topic::Topic;
 use jiff::Timestamp;
 
 use super::reads::Who;
-use crate::owner::update::typed;
+use crate::owner::typed;
 use crate::when;
 
 pub struct Typed<'t> {

@@ -96,7 +96,7 @@ impl VaultState {
 
     /// What `doss check` says of the policy, and of the facts under it.
     pub fn problems(&self, now: Timestamp) -> Vec<Diagnostic> {
-        check::of_policy(&Exposure::new(&self.policy, now), &self.survey.files)
+        check::of_policy(&Exposure::new(&self.policy, now), &self.survey.files, |_| false)
     }
 
     /// With each fact as it is on disk, finished or not, since a commit would take it so.

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::Names;
+use crate::owner::readers::ReaderNames;
 
 const LOOKS: &str = "seen";
 const LISTS: &str = "readers";
@@ -92,7 +92,7 @@ impl Baseline {
         &self,
         root: &Folder,
         looks: Vec<Seen>,
-        lists: HashMap<String, Names>,
+        lists: HashMap<String, ReaderNames>,
     ) -> Result<()> {
         let new = lists.iter().filter(|(id, names)| self.readers(id).len() < names.len());
         let pieces = new.flat_map(|(id, names)| {

@@ -6,10 +6,11 @@ use doss_engine::vault::{Vault, acknowledged};
 use doss_gate::policy;
 use jiff::Timestamp;
 
-use super::{Decision, Item, Kind, Subject, readers};
-use crate::edit::PolicyFile;
-use crate::edit::undecided::{self, Change};
-use crate::owner::update::PolicyUpdate;
+use super::{Answer, Item, ItemKind, Subject};
+use crate::edit::undecided::{self, Undecided};
+use crate::edit::{PolicyFile, settings};
+use crate::owner::policy_update::PolicyUpdate;
+use crate::owner::readers;
 
 pub fn items(vault: &Vault) -> Result<Vec<Item>> {
     let saved = vault.root()?.read(policy::PATH, policy::MAX_BYTES).ok();
@@ -17,17 +18,17 @@ pub fn items(vault: &Vault) -> Result<Vec<Item>> {
     let Some(file) = saved.and_then(|saved| PolicyFile::parse(saved.bytes).ok()) else {
         return Ok(Vec::new());
     };
-    let item = |change: Change| {
+    let item = |change: Undecided| {
         // It may no longer fit the policy, and then it can only be rejected.
-        let after = undecided::decide(&file, &change, true).ok();
+        let after = settings::decide(&file, &change, true).ok();
         let after = after.as_ref().map_or(&file.policy, |edited| &edited.file.policy);
         let readers =
             readers::names(Comparison::new(&file.policy, after, Timestamp::now()).widenings());
         let topic =
-            if let Change::Rule(_, topic, _) = &change { Some(topic.to_string()) } else { None };
+            if let Undecided::Rule(_, topic, _) = &change { Some(topic.to_string()) } else { None };
         Item {
             id: acknowledged::item_id(&["choice", &change.to_string(), &readers.join(" ")]),
-            kind: Kind::Choice,
+            kind: ItemKind::Choice,
             topic,
             readers,
             why: format!("one device wrote `{change}`, and another gave less, which holds for now"),
@@ -37,7 +38,7 @@ pub fn items(vault: &Vault) -> Result<Vec<Item>> {
     Ok(undecided::list(&file)?.into_iter().map(item).collect())
 }
 
-pub fn decide(vault: &Vault, change: &Change, decision: Decision) -> Result<()> {
+pub fn decide(vault: &Vault, change: &Undecided, decision: Answer) -> Result<()> {
     let update = PolicyUpdate::open(vault, false)?;
-    update.save(&undecided::decide(&update.file, change, decision == Decision::Approve)?.file)
+    update.save(&settings::decide(&update.file, change, decision == Answer::Approve)?.file)
 }

@@ -10,7 +10,8 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::baseline::Baseline;
-use super::{Item, Kind, Names, Passage, Subject, readers, visible};
+use super::{Item, ItemKind, Subject, visible};
+use crate::owner::readers::{self, ReaderNames, ShownText};
 
 #[derive(Serialize)]
 pub struct HeldFact {
@@ -26,7 +27,7 @@ pub struct HeldFact {
 pub fn items(Checked { surveys: [facts, ..], policy, .. }: &Checked) -> Vec<Item> {
     let item = |held: Held| Item {
         id: held.id.clone(),
-        kind: Kind::Held,
+        kind: ItemKind::Held,
         topic: Some(held.topic.to_string()),
         readers: held.readers.iter().map(ToString::to_string).collect(),
         why: held.why.clone(),
@@ -57,10 +58,10 @@ impl HeldFact {
         &self,
         vault: &Vault,
         policy: &Policy,
-        held_from: &Names,
-    ) -> Result<Vec<Passage>> {
+        held_from: &ReaderNames,
+    ) -> Result<Vec<ShownText>> {
         let mut passages = readers::unless_held(policy, &self.held.path, &self.read(vault)?);
-        for Passage { readers, .. } in &mut passages {
+        for ShownText { readers, .. } in &mut passages {
             *readers = readers.iter().filter(|name| held_from.contains(name)).cloned().collect();
         }
         passages.retain(|passage| !passage.readers.is_empty());

@@ -10,33 +10,31 @@ pub mod news;
 pub mod notify;
 mod properties;
 pub mod proposal;
-pub mod readers;
 mod stale;
 pub mod upkeep;
 pub mod visible;
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
-use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use doss_engine::vault::check::{self, Checked};
 use doss_engine::vault::decisions::{self, Choice};
 use doss_engine::vault::requests::{self, Request};
 use doss_engine::vault::{Vault, held_facts};
-use doss_gate::policy::Level;
 use serde::Serialize;
 use upkeep::Chore;
 
+use super::readers::{ReaderNames, ShownText};
 use super::reports::VaultState;
-use crate::edit::undecided::Change;
+use crate::edit::undecided::Undecided;
 use crate::git::repo::Repo;
 use crate::sync::remote::encrypted;
 
 /// In the order of the list.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
-pub enum Kind {
+pub enum ItemKind {
     Held,
     Choice,
     Proposal,
@@ -45,17 +43,14 @@ pub enum Kind {
     Upkeep,
 }
 
-/// Ids, and patterns as a group lists them. Many items share one list.
-pub type Names = Arc<[String]>;
-
 #[derive(Serialize)]
 pub struct Item {
     pub id: String,
-    pub kind: Kind,
+    pub kind: ItemKind,
     /// As the policy spells it. A note outside `self/` keeps its area in front.
     pub topic: Option<String>,
     /// Who reads it, would read it, or asks.
-    pub readers: Names,
+    pub readers: ReaderNames,
     pub why: String,
     #[serde(flatten)]
     pub subject: Subject,
@@ -67,7 +62,7 @@ pub enum Subject {
     Held(Box<held::HeldFact>),
     Proposal(Box<proposal::Proposed>),
     Choice {
-        change: Change,
+        change: Undecided,
     },
     Request {
         /// The need is a stranger's text, and this says so.
@@ -88,18 +83,8 @@ pub enum Subject {
     },
 }
 
-/// A text that an item is about.
-pub struct Passage {
-    pub level: Level,
-    /// Empty for a text that is not yet cut for anyone.
-    pub readers: Names,
-    /// What these readers had, if that is known.
-    pub before: Option<String>,
-    pub after: String,
-}
-
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Decision {
+pub enum Answer {
     Approve,
     Reject,
 }
@@ -167,7 +152,7 @@ impl Review {
     }
 
     /// The texts that a decision on `item` is about.
-    pub fn passages(&self, item: &Item) -> Result<Vec<Passage>> {
+    pub fn passages(&self, item: &Item) -> Result<Vec<ShownText>> {
         match &item.subject {
             Subject::Held(fact) => fact.passages(&self.vault, &self.state.policy, &item.readers),
             Subject::Property { paths, .. } => {
@@ -182,9 +167,9 @@ impl Review {
     }
 
     /// Decides nothing if the decision does not fit one of the items.
-    pub fn decide(&self, items: &[&Item], decision: Decision) -> Result<()> {
+    pub fn decide(&self, items: &[&Item], decision: Answer) -> Result<()> {
         items.iter().try_for_each(|item| item.admits(decision))?;
-        if decision == Decision::Approve {
+        if decision == Answer::Approve {
             proposal::refuse_rivals(items)?;
             let releases = items.iter().any(|item| matches!(item.subject, Subject::Held(_)));
             if let Some(repo) = releases.then(|| Repo::inspect_history(&self.vault).ok()).flatten()
@@ -196,7 +181,7 @@ impl Review {
         let (mut held, mut saved) = (Vec::new(), Vec::new());
         for Item { id, topic, subject, .. } in items {
             match subject {
-                Subject::Held(fact) if decision == Decision::Reject => held.push(&fact.held),
+                Subject::Held(fact) if decision == Answer::Reject => held.push(&fact.held),
                 Subject::Held(fact) => {
                     fact.read(&self.vault)?;
                     held.push(&fact.held);
@@ -208,8 +193,8 @@ impl Review {
                 Subject::Choice { change } => choices::decide(&self.vault, change, decision)?,
                 Subject::Request { request, .. } => requests::remove(&root, request)?,
                 Subject::Property { property, .. } => match decision {
-                    Decision::Approve => properties::approve(&self.vault, property)?,
-                    Decision::Reject => properties::reject(&self.vault, property)?,
+                    Answer::Approve => properties::approve(&self.vault, property)?,
+                    Answer::Reject => properties::reject(&self.vault, property)?,
                 },
                 Subject::Visible { path } => seen.push(&**path),
                 Subject::Upkeep { .. } => acknowledged.push(decisions::Decision {
@@ -220,8 +205,8 @@ impl Review {
             }
         }
         match decision {
-            Decision::Approve => held_facts::approve(&root, &held)?,
-            Decision::Reject => held_facts::reject(&root, &held)?,
+            Answer::Approve => held_facts::approve(&root, &held)?,
+            Answer::Reject => held_facts::reject(&root, &held)?,
         }
         visible::mark_approved(&self.vault, &saved)?;
         if !seen.is_empty() {
@@ -233,7 +218,7 @@ impl Review {
     /// The holds on the facts that these proposals have just been saved to. A proposal's text is
     /// traced only once it is in the vault.
     pub fn holds_on_saved(&self, approved: &[&Item]) -> Result<Vec<Item>> {
-        let saved = Vec::from_iter(approved.iter().filter(|item| item.kind == Kind::Proposal));
+        let saved = Vec::from_iter(approved.iter().filter(|item| item.kind == ItemKind::Proposal));
         if saved.is_empty() {
             return Ok(Vec::new());
         }
@@ -265,18 +250,18 @@ fn summary<'i>(items: impl IntoIterator<Item = &'i Item>, effort: Effort) -> Opt
 
 impl Item {
     /// Says what to do instead, if `decision` does not fit this item.
-    pub fn admits(&self, decision: Decision) -> Result<()> {
+    pub fn admits(&self, decision: Answer) -> Result<()> {
         let (id, topic) = (&self.id, self.topic.as_deref().unwrap_or_default());
         match (&self.subject, decision) {
-            (Subject::Request { .. }, Decision::Approve) => bail!(
+            (Subject::Request { .. }, Answer::Approve) => bail!(
                 "{id} is a request, which needs to be told what to grant — run `doss requests \
                  approve {id} TOPIC LEVEL`"
             ),
-            (Subject::Visible { .. }, Decision::Reject) => bail!(
+            (Subject::Visible { .. }, Answer::Reject) => bail!(
                 "{id} is being served already — to hide it, run `doss revoke anyone {}`",
                 shlex::try_quote(topic)?
             ),
-            (Subject::Upkeep { .. }, Decision::Reject) => {
+            (Subject::Upkeep { .. }, Answer::Reject) => {
                 bail!("{id} is upkeep — mend it, or acknowledge it with `doss review approve {id}`")
             }
             _ => Ok(()),
@@ -288,7 +273,7 @@ impl Item {
 pub fn request_items(vault: &Vault) -> Result<Vec<Item>> {
     let item = |request: Request| Item {
         id: request.id.clone(),
-        kind: Kind::Request,
+        kind: ItemKind::Request,
         topic: None,
         readers: [request.requester.to_string()].into(),
         why: "asks for more than they may read".into(),
@@ -297,29 +282,13 @@ pub fn request_items(vault: &Vault) -> Result<Vec<Item>> {
     Ok(requests::waiting(&vault.root()?)?.into_iter().map(item).collect())
 }
 
-/// The first few, and how many more.
-pub fn name_some(names: &[String]) -> String {
-    const MOST_NAMED: usize = 6;
-    name_first(names, MOST_NAMED)
-}
-
-pub fn name_first(names: &[String], most: usize) -> String {
-    match names.split_at_checked(most) {
-        _ if names.is_empty() => "nobody".into(),
-        Some((first, rest)) if !rest.is_empty() => {
-            format!("{} and {} more", first.join(", "), rest.len())
-        }
-        _ => names.join(", "),
-    }
-}
-
-impl Kind {
+impl ItemKind {
     /// What became of an item, in a word or two.
-    pub fn outcome(self, decision: Decision) -> &'static str {
+    pub fn outcome(self, decision: Answer) -> &'static str {
         match (self, decision) {
-            (Self::Held, Decision::Approve) => "released",
-            (Self::Held, Decision::Reject) => "kept hidden",
-            (Self::Choice | Self::Proposal, Decision::Approve) => "saved",
+            (Self::Held, Answer::Approve) => "released",
+            (Self::Held, Answer::Reject) => "kept hidden",
+            (Self::Choice | Self::Proposal, Answer::Approve) => "saved",
             (Self::Choice | Self::Proposal | Self::Request, _) => "dropped",
             (Self::Visible, _) => "seen",
             (Self::Upkeep, _) => "acknowledged",
@@ -327,7 +296,7 @@ impl Kind {
     }
 }
 
-impl fmt::Display for Kind {
+impl fmt::Display for ItemKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&format!("{self:?}").to_lowercase())
     }

@@ -11,7 +11,8 @@ use doss_engine::vault::{AREAS, Vault, ledger, local, walk};
 use doss_gate::text::printable;
 use rustix::fs::OFlags;
 
-use super::{Item, Kind, Review, name_some};
+use super::{Item, ItemKind, Review};
+use crate::owner::readers::name_some;
 
 const FOLDER: &str = "local/review";
 const SUMMARY: &str = "summary";
@@ -36,7 +37,7 @@ pub fn after_sync(vault: &Vault, checked: Checked) -> News {
         let review = Review::in_passing(vault, checked)?;
         review.note_summary(&[]);
         let new = review.take_unheard("synced")?;
-        let visible = new.iter().filter(|item| item.kind == Kind::Visible).take(MOST_NAMED);
+        let visible = new.iter().filter(|item| item.kind == ItemKind::Visible).take(MOST_NAMED);
         let mut lines = Vec::from_iter(visible.map(|Item { topic, why, readers, .. }| {
             let topic = topic.as_deref().unwrap_or_default();
             line(&format!("{topic} {why}, and can be read by {}", name_some(readers)))
@@ -49,7 +50,7 @@ pub fn after_sync(vault: &Vault, checked: Checked) -> News {
             folder
                 .replace(UNTOLD, Vec::from_iter(untold.take(MOST_NAMED)).join("\n").as_bytes())?;
         }
-        let more = new.iter().filter(|item| item.kind == Kind::Visible).count() - lines.len();
+        let more = new.iter().filter(|item| item.kind == ItemKind::Visible).count() - lines.len();
         lines.extend((more > 0).then(|| line(&format!("and {more} more"))));
         lines.extend(review.summary().map(|summary| line(&summary)));
         lines.extend(super::notify::if_news(&review).err().map(|why| line(&format!("{why:#}"))));

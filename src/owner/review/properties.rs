@@ -15,10 +15,10 @@ use doss_gate::policy::reading::{OTHER_KEYS, ReadOptions, SECTION};
 use doss_gate::text::printable;
 use doss_gate::topic::Topic;
 
-use super::readers::Everyone;
-use super::{Item, Kind, Names, Passage, Subject};
+use super::{Item, ItemKind, Subject};
 use crate::owner::import::doubts;
-use crate::owner::update::PolicyUpdate;
+use crate::owner::policy_update::PolicyUpdate;
+use crate::owner::readers::{Everyone, ReaderNames, ShownText};
 
 /// A question shows this many of its notes.
 const MOST_SHOWN: usize = 3;
@@ -84,21 +84,21 @@ fn item((key, Withheld { paths, digests, readers, doubt }): (String, Withheld)) 
     why.extend(doubt.map(|doubt| format!(", and `{doubt}` might mean private")));
     Item {
         id: item_id(&Vec::from_iter(["property"].into_iter().chain(covered.map(|it| &**it)))),
-        kind: Kind::Held,
+        kind: ItemKind::Held,
         topic: None,
-        readers: Names::from_iter(readers),
+        readers: ReaderNames::from_iter(readers),
         why: printable(&why).to_string(),
         subject: Subject::Property { property: key, paths },
     }
 }
 
 /// The first few notes, with their frontmatter.
-pub fn passages(vault: &Vault, paths: &[String], readers: &Names) -> Result<Vec<Passage>> {
+pub fn passages(vault: &Vault, paths: &[String], readers: &ReaderNames) -> Result<Vec<ShownText>> {
     let root = vault.root()?;
     let passage = |path: &String| {
         let bytes = root.read(path, fact::MAX_BYTES).ok()?.bytes;
         let after = format!("{path}\n{}", doss_gate::text::decode(path, &bytes).ok()?);
-        Some(Passage { level: Level::Full, readers: readers.clone(), before: None, after })
+        Some(ShownText { level: Level::Full, readers: readers.clone(), before: None, after })
     };
     Ok(paths.iter().filter_map(passage).take(MOST_SHOWN).collect())
 }

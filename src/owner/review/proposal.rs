@@ -10,10 +10,12 @@ use doss_gate::policy::{Level, Policy};
 use doss_gate::topic::Topic;
 use serde::Serialize;
 
-use super::{Decision, Item, Kind, Names, Passage, Subject};
+use super::{Answer, Item, ItemKind, Subject};
+use crate::owner::assistant::compose::Source;
 use crate::owner::assistant::name::Name;
+use crate::owner::assistant::note::{self, Note, NoteChange};
 use crate::owner::assistant::proposals::{self, Proposal};
-use crate::owner::assistant::write::{self, Change, Note, Source};
+use crate::owner::readers::{ReaderNames, ShownText};
 
 #[derive(Serialize)]
 pub struct Proposed {
@@ -66,8 +68,8 @@ fn item(note: &Note, repeats: &[Proposal], policy: &Policy) -> Item {
     let new = note.after(change, Some(policy)).ok().flatten();
     let readers = note.readers(new.as_deref(), policy);
     let (text, rough, source, evidence) = match change.clone() {
-        Change::Remember(it) => (Some(it.text), it.rough, Some(it.source), it.evidence),
-        Change::Retract { reason } => (None, None, None, Some(reason)),
+        NoteChange::Remember(it) => (Some(it.text), it.rough, Some(it.source), it.evidence),
+        NoteChange::Retract { reason } => (None, None, None, Some(reason)),
     };
     let outdated = repeats.iter().all(|proposal| proposal.base != version);
     let verb = match (&text, &version) {
@@ -79,7 +81,7 @@ fn item(note: &Note, repeats: &[Proposal], policy: &Policy) -> Item {
     let covered = serde_json::json!([repeats[0].gist(), version, readers]).to_string();
     Item {
         id: item_id(&["proposal", &covered]),
-        kind: Kind::Proposal,
+        kind: ItemKind::Proposal,
         topic: Some(note.name.topic.to_string()),
         readers,
         why: format!("your assistant ({writer}) wants to {verb}{since}"),
@@ -111,11 +113,11 @@ impl Proposed {
         Ok(note)
     }
 
-    pub(super) fn passages(&self, vault: &Vault) -> Result<Vec<Passage>> {
+    pub(super) fn passages(&self, vault: &Vault) -> Result<Vec<ShownText>> {
         let OwnersCopy { text, rough, .. } = self.note(vault)?.says();
-        let passage = |level, before: Option<String>, after: Option<&String>| Passage {
+        let passage = |level, before: Option<String>, after: Option<&String>| ShownText {
             level,
-            readers: Names::default(),
+            readers: ReaderNames::default(),
             before: before.map(|before| format!("{}\n", before.replace('\r', "").trim())),
             after: after.map_or(String::new(), |after| format!("{after}\n")),
         };
@@ -126,14 +128,10 @@ impl Proposed {
     }
 
     /// Gives the path and the digest of the file that it saved, if any.
-    pub(super) fn decide(
-        &self,
-        vault: &Vault,
-        decision: Decision,
-    ) -> Result<Option<(String, u64)>> {
+    pub(super) fn decide(&self, vault: &Vault, decision: Answer) -> Result<Option<(String, u64)>> {
         let root = vault.root()?;
-        let _one_at_a_time = write::lock(&root)?;
-        if decision == Decision::Reject {
+        let _one_at_a_time = note::lock(&root)?;
+        if decision == Answer::Reject {
             return proposals::close(&root, &self.repeats, Choice::Rejected).map(|()| None);
         }
         let policy = rules::policy(&root)
@@ -141,7 +139,7 @@ impl Proposed {
         let (note, mut change) = (self.note(vault)?, self.repeats[0].change.clone());
         let mut writer = format!("{}, approved by the owner", self.writer);
         // A guess that the owner has confirmed is their own word.
-        if let Change::Remember(statement) = &mut change
+        if let NoteChange::Remember(statement) = &mut change
             && statement.source == Source::Inferred
         {
             statement.source = Source::Owner;

@@ -14,9 +14,10 @@ use doss_gate::topic::Topic;
 use jiff::{Timestamp, ZonedDateTime};
 use serde::Serialize;
 
-use super::{Effort, Item, Kind, Names, Subject, stale};
+use super::{Effort, Item, ItemKind, Subject, stale};
 use crate::owner::assistant::checkpoints;
 use crate::owner::import::orphans;
+use crate::owner::readers::ReaderNames;
 use crate::owner::reports::reads::{self, Reads};
 
 const MANY_SUGGESTED: usize = 5;
@@ -119,9 +120,9 @@ fn item(chore: Chore, path: &str, why: impl Into<String>, version: impl ToString
     let is_note = path.split_once('/').is_some_and(|(area, _)| AREAS.contains(&area));
     Item {
         id: item_id(&["upkeep", path, &why, &version.to_string()]),
-        kind: Kind::Upkeep,
+        kind: ItemKind::Upkeep,
         topic: is_note.then(|| topic(path)),
-        readers: Names::default(),
+        readers: ReaderNames::default(),
         why,
         subject: Subject::Upkeep { chore, path: path.into() },
     }

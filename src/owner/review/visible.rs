@@ -18,8 +18,8 @@ use doss_gate::topic::Topic;
 use doss_gate::{names, text};
 
 use super::baseline::{self, Baseline, Seen, SeenText};
-use super::readers::{self, Audience, Everyone};
-use super::{Item, Kind, Names, Passage, Subject};
+use super::{Item, ItemKind, Subject};
+use crate::owner::readers::{self, Everyone, ReaderNames, Recipients, ShownText};
 use crate::owner::reports::{VaultState, history};
 
 /// The vault as it is served now, beside what the owner last saw of it.
@@ -36,13 +36,13 @@ struct Present<'s> {
     path: &'s str,
     reading: &'s Reading,
     /// Each with the id of its list of names.
-    audiences: Rc<[(Audience<'s>, String)]>,
+    audiences: Rc<[(Recipients<'s>, String)]>,
 }
 
 pub fn items(vault: &Vault, state: &VaultState) -> Result<Vec<Item>> {
     let comparer = Comparer::new(vault, state)?;
     // By the lists that have a text now and the lists that had it, which many facts share.
-    let mut gainers = HashMap::<Vec<_>, (Names, String)>::new();
+    let mut gainers = HashMap::<Vec<_>, (ReaderNames, String)>::new();
     let mut items = Vec::new();
     for fact in comparer.facts(None) {
         let seen = comparer.seen(&fact).map_or(&[][..], |seen| &seen.texts);
@@ -57,7 +57,7 @@ pub fn items(vault: &Vault, state: &VaultState) -> Result<Vec<Item>> {
             let gains = fact.audiences.iter().zip(lists).flat_map(|((audience, _), (_, had))| {
                 audience.names.iter().filter(|name| !comparer.baseline.is_in_any(name, had))
             });
-            let names = Names::from_iter(BTreeSet::from_iter(gains).into_iter().cloned());
+            let names = ReaderNames::from_iter(BTreeSet::from_iter(gains).into_iter().cloned());
             (names.clone(), baseline::list_id(&names))
         });
         if readers.is_empty() {
@@ -72,7 +72,7 @@ pub fn items(vault: &Vault, state: &VaultState) -> Result<Vec<Item>> {
         let digest = fact.reading.digest.to_string();
         items.push(Item {
             id: item_id(&["visible", fact.topic.as_str(), &digest, list]),
-            kind: Kind::Visible,
+            kind: ItemKind::Visible,
             topic: Some(fact.topic.to_string()),
             readers: readers.clone(),
             why: why.into(),
@@ -83,14 +83,14 @@ pub fn items(vault: &Vault, state: &VaultState) -> Result<Vec<Item>> {
 }
 
 /// Each text that is served of the fact at `path`, and what its readers had before.
-pub fn passages(vault: &Vault, state: &VaultState, path: &str) -> Result<Vec<Passage>> {
+pub fn passages(vault: &Vault, state: &VaultState, path: &str) -> Result<Vec<ShownText>> {
     let comparer = Comparer::new(vault, state)?;
     let Some(fact) = comparer.facts(Some(&[path])).next() else { return Ok(Vec::new()) };
     let Some(served) = comparer.read(&fact) else {
         anyhow::bail!("{path} has changed since it was listed — run `doss review` again");
     };
-    let passage = |((audience, _), (level, after)): (&(Audience, String), (Level, String))| {
-        Passage { level, readers: audience.names.clone(), before: None, after }
+    let passage = |((audience, _), (level, after)): (&(Recipients, String), (Level, String))| {
+        ShownText { level, readers: audience.names.clone(), before: None, after }
     };
     let mut passages = Vec::from_iter(fact.audiences.iter().zip(served).map(passage));
     add_earlier_texts(vault, &comparer.baseline, (&state.policy, fact.path), &mut passages)?;
@@ -103,7 +103,7 @@ pub(super) fn add_earlier_texts(
     vault: &Vault,
     baseline: &Baseline,
     (policy, path): (&Policy, &str),
-    passages: &mut [Passage],
+    passages: &mut [ShownText],
 ) -> Result<()> {
     let topic = Topic::of_file(path);
     let Some(seen) = baseline.facts.get(topic.as_str()).filter(|it| !it.texts.is_empty()) else {
@@ -111,7 +111,7 @@ pub(super) fn add_earlier_texts(
     };
     let whole = history::texts(vault, FACTS, &topic)?;
     let cut = |text: &String| readers::unless_held(policy, path, text.as_bytes());
-    for Passage { readers, before, .. } in passages {
+    for ShownText { readers, before, .. } in passages {
         let had =
             |old: &&SeenText| readers.iter().all(|it| baseline.is_in_any(it, &[&old.readers]));
         *before = seen.texts.iter().find(had).and_then(|old| {
@@ -202,7 +202,7 @@ impl<'s> Comparer<'s> {
         files.map(move |(topic, path, reading)| {
             let audiences: &Rc<_> = by_class.entry(state.class(topic)).or_insert_with(|| {
                 let audiences = everyone.audiences(|gate| state.offer(gate, path)).into_iter();
-                let with_id = |audience: Audience<'s>| {
+                let with_id = |audience: Recipients<'s>| {
                     let id = baseline::list_id(&audience.names);
                     (audience, id)
                 };

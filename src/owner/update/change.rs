@@ -12,14 +12,14 @@ use doss_gate::text;
 use doss_gate::topic::{self, Topic};
 use jiff::Timestamp;
 
-use super::PolicyUpdate;
 use super::delivery::Delivery;
-use super::outcome::Outcome;
+use super::outcome::UpdateOutcome;
 use crate::edit::grant::Grant;
 use crate::edit::{Edited, PolicyFile, group, revoke, slips, tag, unset};
+use crate::owner::policy_update::PolicyUpdate;
 use crate::owner::reports::tags;
 
-pub enum Change {
+pub enum PolicyChange {
     Grant(Grant),
     Revoke { who: Member, topic: Topic },
     Unset { who: Member, topic: Topic },
@@ -30,7 +30,7 @@ pub enum Change {
 }
 
 /// A change that is about to be saved.
-pub struct Draft<'d> {
+pub struct PendingChange<'d> {
     pub old: &'d PolicyFile,
     pub new: &'d PolicyFile,
     /// The signs that it will not do what the owner meant.
@@ -44,7 +44,7 @@ struct Facts {
     tags: BTreeMap<Tag, usize>,
 }
 
-impl Change {
+impl PolicyChange {
     /// The grant that answers `request`. A request would be lost on a misspelt topic.
     pub fn answering(vault: &Vault, request: &Request, topic: Topic, terms: Terms) -> Result<Self> {
         if let Some(typo) = slips::topic(&topic, &topics(vault)?) {
@@ -63,8 +63,8 @@ impl Change {
         &self,
         vault: &Vault,
         dry_run: bool,
-        accept: impl FnOnce(Draft) -> Result<()>,
-    ) -> Result<Outcome> {
+        accept: impl FnOnce(PendingChange) -> Result<()>,
+    ) -> Result<UpdateOutcome> {
         let facts = match self {
             Self::Grant(_) | Self::Revoke { .. } => {
                 Facts { topics: topics(vault)?, ..Facts::default() }
@@ -74,10 +74,16 @@ impl Change {
         };
         let (update, now) = (PolicyUpdate::open(vault, dry_run)?, Timestamp::now());
         let (Edited { file: new, notes }, slips) = self.apply(&update.file, &facts, now)?;
-        accept(Draft { old: &update.file, new: &new, slips })?;
+        accept(PendingChange { old: &update.file, new: &new, slips })?;
         update.save(&new)?;
         let old = update.finish();
-        Ok(Outcome { old, new, notes, now, delivery: (!dry_run).then(|| Delivery::send(vault)) })
+        Ok(UpdateOutcome {
+            old,
+            new,
+            notes,
+            now,
+            delivery: (!dry_run).then(|| Delivery::send(vault)),
+        })
     }
 
     /// With its slips.

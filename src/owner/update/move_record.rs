@@ -5,18 +5,17 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use doss_engine::vault::decisions::{self, Choice, Decision};
-use doss_engine::vault::held_facts;
 use doss_engine::vault::holds::recorded;
 use doss_engine::vault::lint::exposure::Exposure;
 use doss_engine::vault::records::{self, Move};
 use doss_engine::vault::survey::{Reading, Survey};
-use doss_engine::vault::{FACTS, Vault};
+use doss_engine::vault::{FACTS, Vault, held_facts};
 use doss_gate::holds::{Cause, Hold, rules_on};
 use doss_gate::policy::Policy;
 use doss_gate::topic::Topic;
 use jiff::Timestamp;
 
-use super::PolicyUpdate;
+use crate::owner::policy_update::PolicyUpdate;
 use crate::owner::review::baseline;
 
 pub struct MoveRecord<'a> {

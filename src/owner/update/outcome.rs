@@ -16,7 +16,7 @@ use crate::owner::reports::VaultState;
 use crate::owner::reports::diff::{Diff, Direction};
 use crate::owner::review::visible;
 
-pub struct Outcome {
+pub struct UpdateOutcome {
     pub old: PolicyFile,
     pub new: PolicyFile,
     pub notes: Vec<String>,
@@ -34,7 +34,7 @@ pub struct Effect {
     pub seal: Vec<Diagnostic>,
 }
 
-impl Outcome {
+impl UpdateOutcome {
     pub fn is_changed(&self) -> bool {
         self.old.bytes != self.new.bytes
     }

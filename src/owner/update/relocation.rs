@@ -16,9 +16,10 @@ use doss_gate::policy::{Level, Policy};
 use doss_gate::topic::Topic;
 use jiff::Timestamp;
 
-use super::PolicyUpdate;
 use super::move_record::MoveRecord;
 use crate::edit::relocate::{Relocated, Relocation};
+use crate::owner::policy_update::PolicyUpdate;
+use crate::owner::typed;
 
 pub struct Moved {
     pub from: String,
@@ -114,7 +115,7 @@ fn refuse_changed_clash(
 
 /// Takes `self/` off a path as it is typed.
 fn below_facts(typed: &str) -> Result<&str> {
-    Topic::parse(typed).map_err(|why| anyhow!("`{typed}` is not a topic — {why}"))?;
+    typed::topic(typed)?;
     let inside = typed.split_once('/').filter(|(top, _)| top.eq_ignore_ascii_case(FACTS));
     Ok(inside.map_or(typed, |(_, rest)| rest).trim_end_matches('/'))
 }

@@ -6,13 +6,13 @@ use doss_gate::text::printable;
 use crate::net::address::{HTTPS_PORT, Target};
 
 #[derive(Debug)]
-pub enum Rule {
+pub enum HostRule {
     Exactly(Target),
     /// Every name that ends in this suffix, which starts with a dot.
     Subdomains(String, u16),
 }
 
-impl Rule {
+impl HostRule {
     pub fn parse(typed: &str) -> Result<Self> {
         let domain = typed.strip_prefix("*.");
         let rule = match (domain, Target::parse(domain.unwrap_or(typed), HTTPS_PORT)) {
@@ -68,7 +68,7 @@ mod tests {
             ("2001:db8::1", "[2001:db8:0::1]:443", "[2001:db8::1]:1"),
             ("[2001:db8::1]:80", "[2001:db8::1]:80", "[2001:db8::1]"),
         ] {
-            let rule = Rule::parse(rule).unwrap();
+            let rule = HostRule::parse(rule).unwrap();
             let allows = |target| rule.allows(&Target::parse(target, HTTPS_PORT).unwrap());
             assert!(allowed.split(' ').all(allows), "{rule:?}");
             assert!(!refused.split(' ').any(allows), "{rule:?}");
@@ -81,7 +81,7 @@ mod tests {
         let typed = "* *. *.*.org a*.org *.192.0.2.1 .org a..org https://a.org a.org/x a.org: a.org:0 \
             a.org:65536 a.org:+1 me@a.org a.org,b.org 127.1 0x7f000001 2130706433 [a.org] bücher.de";
         for typed in typed.split(' ').chain(["", &long]) {
-            assert!(Rule::parse(typed).is_err(), "{typed}");
+            assert!(HostRule::parse(typed).is_err(), "{typed}");
         }
     }
 }

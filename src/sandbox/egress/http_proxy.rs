@@ -5,7 +5,7 @@ use hyper::http::uri::Scheme;
 use hyper::{Method, Request, Response, StatusCode, Uri};
 use hyper_util::rt::TokioIo;
 
-use super::relay::{self, Peer, Refusal, Reply};
+use super::relay::{self, FarEnd, Refusal, Reply};
 use super::{Egress, Route};
 use crate::net::address::{Target, only_public};
 use crate::net::connect::{self, Connection, Proxy};
@@ -23,14 +23,14 @@ pub async fn answer(egress: &Egress, request: Request<Incoming>) -> Result<Reply
         |peer| Reply { response: Response::new(crate::net::whole("")), upgrade: Some(peer) };
     // A client that ignores NO_PROXY asks the proxy for the sandbox's other listeners too.
     let stream = match target.loopback_address().and_then(|it| egress.routes.get(&it)) {
-        Some(Route::Api(api)) if is_connect => return Ok(tunnel_to(Peer::Api(api))),
+        Some(Route::Api(api)) if is_connect => return Ok(tunnel_to(FarEnd::Api(api))),
         Some(Route::Api(api)) => return api.forward(request).await,
         Some(Route::Forward(addresses)) => connect::first_of(addresses).await,
         Some(Route::HttpProxy) | None => connect_if_allowed(egress, &target, is_connect).await?,
     };
     let stream = stream.map_err(|error| Refusal::unreachable(&target, error))?;
     match is_connect {
-        true => Ok(tunnel_to(Peer::Tunnel(Box::new(TokioIo::new(stream))))),
+        true => Ok(tunnel_to(FarEnd::Tunnel(Box::new(TokioIo::new(stream))))),
         false => relay::exchange(request, &authority, async |it| send(it, stream).await).await,
     }
 }

@@ -17,11 +17,12 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
 use anyhow::{Context, Result, bail, ensure};
 use api::Api;
 use doss_gate::text::printable;
-use hosts::Rule;
-pub use server::Proxy;
+use hosts::HostRule;
 
 use super::environment::Variables;
 use crate::net::address::{self, Target};
+
+pub use server::Proxy;
 
 const LOCALHOST: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
 /// Above the kernel's ephemeral ports, and far from those that programs like to listen on.
@@ -37,12 +38,12 @@ enum Route {
 
 pub struct Egress {
     routes: BTreeMap<SocketAddr, Route>,
-    allowed: Vec<Rule>,
+    allowed: Vec<HostRule>,
     variables: Variables,
 }
 
 /// An [`Egress`] whose addresses are bound.
-pub struct Listeners {
+pub struct BoundEgress {
     egress: Egress,
     sockets: Vec<(SocketAddr, TcpListener)>,
 }
@@ -55,10 +56,10 @@ impl Egress {
         hosts: &[String],
         ports: &[String],
     ) -> Result<Self> {
-        let allowed = hosts.iter().map(|typed| Rule::parse(typed)).collect::<Result<_>>()?;
+        let allowed = hosts.iter().map(|typed| HostRule::parse(typed)).collect::<Result<_>>()?;
         let mut egress = Self { routes: BTreeMap::new(), allowed, variables: Variables::new() };
         let mut loopback =
-            Vec::from_iter(egress.allowed.iter().filter_map(Rule::loopback).cloned());
+            Vec::from_iter(egress.allowed.iter().filter_map(HostRule::loopback).cloned());
         for typed in ports {
             let port = address::port(typed).with_context(|| {
                 format!(
@@ -149,7 +150,7 @@ impl Egress {
     }
 
     /// Must be called in the sandbox's network namespace.
-    pub(super) fn listen(self) -> Result<Listeners> {
+    pub(super) fn listen(self) -> Result<BoundEgress> {
         let mut sockets = Vec::new();
         for &address in self.routes.keys() {
             match TcpListener::bind(address) {
@@ -161,6 +162,6 @@ impl Egress {
                 }
             }
         }
-        Ok(Listeners { egress: self, sockets })
+        Ok(BoundEgress { egress: self, sockets })
     }
 }

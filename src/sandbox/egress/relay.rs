@@ -31,7 +31,7 @@ pub trait Stream: AsyncRead + AsyncWrite + Unpin + Send {}
 impl<T: AsyncRead + AsyncWrite + Unpin + Send> Stream for T {}
 
 /// What a connection from the sandbox is talking to.
-pub enum Peer<'a> {
+pub enum FarEnd<'a> {
     Api(&'a Api),
     HttpProxy,
     Tunnel(Box<dyn Stream>),
@@ -42,7 +42,7 @@ pub enum Peer<'a> {
 pub struct Reply<'a> {
     pub response: Response<Body>,
     /// Takes over the connection after the response, for CONNECT and WebSocket.
-    pub upgrade: Option<Peer<'a>>,
+    pub upgrade: Option<FarEnd<'a>>,
 }
 
 pub struct Refusal {
@@ -103,7 +103,7 @@ pub async fn exchange<B>(
             let upgraded =
                 (wants_websocket && is_websocket).then(|| hyper::upgrade::on(&mut response));
             let upgraded = upgraded.context("it switched to a protocol that was not asked for")?;
-            upgrade = Some(Peer::Tunnel(Box::new(TokioIo::new(upgraded.await?))));
+            upgrade = Some(FarEnd::Tunnel(Box::new(TokioIo::new(upgraded.await?))));
         }
         anyhow::Ok(Reply { response: response.map(Either::Left), upgrade })
     };

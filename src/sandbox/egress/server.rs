@@ -22,8 +22,8 @@ use tokio::sync::{Semaphore, oneshot};
 use tokio::task::{LocalSet, spawn_local};
 
 use super::api::websocket;
-use super::relay::{Peer, Refusal, Reply, Stream};
-use super::{Egress, Listeners, Route, http_proxy, idle};
+use super::relay::{FarEnd, Refusal, Reply, Stream};
+use super::{BoundEgress, Egress, Route, http_proxy, idle};
 use crate::net::connect;
 
 /// Each takes two descriptors, and the view needs its share of the usual 1,024.
@@ -44,7 +44,7 @@ pub struct Proxy(Option<(oneshot::Sender<()>, JoinHandle<()>)>);
 
 impl Proxy {
     /// Must be called in the host's namespaces, where names are resolved and connections made.
-    pub fn start(Listeners { egress, sockets }: Listeners, warn: fn(&str)) -> Result<Self> {
+    pub fn start(BoundEgress { egress, sockets }: BoundEgress, warn: fn(&str)) -> Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .max_blocking_threads(MAX_RESOLVER_THREADS)
@@ -126,25 +126,27 @@ impl Server {
     /// Returns when the connection is over.
     async fn serve(&self, address: SocketAddr, mut stream: Box<dyn Stream>) -> Option<()> {
         let mut peer = match &self.egress.routes[&address] {
-            Route::Api(api) => Peer::Api(api),
-            Route::HttpProxy => Peer::HttpProxy,
+            Route::Api(api) => FarEnd::Api(api),
+            Route::HttpProxy => FarEnd::HttpProxy,
             Route::Forward(addresses) => {
                 let connected = connect::first_of(addresses).await;
                 let warn = |error| self.warn_once(Refusal::unreachable(address, error).warning());
-                Peer::Tunnel(Box::new(TokioIo::new(connected.map_err(warn).ok()?)))
+                FarEnd::Tunnel(Box::new(TokioIo::new(connected.map_err(warn).ok()?)))
             }
         };
         loop {
             (stream, peer) = match peer {
-                Peer::Api(api) => self.serve_http(stream, async |it| api.forward(it).await).await?,
-                Peer::HttpProxy => {
+                FarEnd::Api(api) => {
+                    self.serve_http(stream, async |it| api.forward(it).await).await?
+                }
+                FarEnd::HttpProxy => {
                     self.serve_http(stream, async |it| http_proxy::answer(&self.egress, it).await)
                         .await?
                 }
-                Peer::Tunnel(mut other) => {
+                FarEnd::Tunnel(mut other) => {
                     return copy_bidirectional(&mut stream, &mut other).await.ok().map(drop);
                 }
-                Peer::WebSocket(api, provider) => {
+                FarEnd::WebSocket(api, provider) => {
                     let warn = |refusal: &Refusal| self.warn_once(refusal.warning());
                     websocket::relay(api, stream, provider, warn).await;
                     return Some(());
@@ -158,7 +160,7 @@ impl Server {
         &self,
         stream: Box<dyn Stream>,
         answer: impl AsyncFn(Request<Incoming>) -> Result<Reply<'a>, Refusal>,
-    ) -> Option<(Box<dyn Stream>, Peer<'a>)> {
+    ) -> Option<(Box<dyn Stream>, FarEnd<'a>)> {
         let (answer, upgraded) = (&answer, &Cell::new(None));
         let service = service_fn(|mut request: Request<_>| async move {
             // Clients send these to warm a connection up, and ignore the answer.

@@ -13,7 +13,7 @@ use std::collections::BTreeMap;
 use doss_gate::holds::Hold;
 use git2::Tree;
 
-use crate::edit::undecided::Change;
+use crate::edit::undecided::Undecided;
 use crate::git::repo::{Changes, Version};
 
 /// The common ancestor, ours and theirs. `None` is an empty tree.
@@ -29,7 +29,7 @@ pub struct Merged {
     /// On the facts that it would expose. Their record is among the committed files.
     pub holds: Vec<Hold>,
     /// The edits of the policy that it set aside.
-    pub undecided: Vec<Change>,
+    pub undecided: Vec<Undecided>,
 }
 
 impl Merged {

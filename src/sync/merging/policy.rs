@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::resolve::{Resolved, resolve};
 use crate::edit::merge::moves::Move;
-use crate::edit::undecided::{self, Change};
+use crate::edit::undecided::{self, Undecided};
 use crate::edit::{PolicyFile, merge};
 use crate::git::repo::{self, Repo, Version};
 use crate::sync::policies;
@@ -43,7 +43,7 @@ pub fn newly_undecided(
     repo: &Repo,
     [_, ours, theirs]: [Option<Version>; 3],
     merged: Option<Version>,
-) -> Result<Vec<Change>> {
+) -> Result<Vec<Undecided>> {
     if repo::same(merged, ours) || repo::same(merged, theirs) {
         return Ok(Vec::new());
     }

@@ -7,9 +7,9 @@ use maud::{Markup, html};
 use crate::owner::reports::activity::{Activity, Days, Position};
 use crate::owner::reports::filter::{Filter, Typed};
 use crate::owner::review::upkeep;
+use crate::ui::Ui;
 use crate::ui::params::{Params, link};
 use crate::ui::widgets::{self, count, field, name, number, time};
-use crate::ui::{Ui, layout};
 
 const PEOPLE: usize = 8;
 const READS: usize = 30;
@@ -57,7 +57,7 @@ pub fn show(ui: &Ui, params: &Params) -> Result<Markup> {
             (field(params, "until", "Until", "now"))
             button { "Filter" }
         }
-        (report.unwrap_or_else(|error| layout::failure(&error, None)))
+        (report.unwrap_or_else(|error| widgets::failure(&error, None)))
     })
 }
 

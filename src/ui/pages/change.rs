@@ -23,12 +23,12 @@ use crate::edit::group;
 use crate::owner::assistant::recall::Recall;
 use crate::owner::reports::diff::Direction;
 use crate::owner::reports::lines;
-use crate::owner::update::change::{Change, Draft};
-use crate::owner::update::outcome::{Effect, Outcome};
-use crate::owner::update::typed;
+use crate::owner::typed;
+use crate::owner::update::change::{PendingChange, PolicyChange};
+use crate::owner::update::outcome::{Effect, UpdateOutcome};
 use crate::ui::params::Params;
 use crate::ui::widgets::{self, badge, callout, field, heading, hidden, name};
-use crate::ui::{Notice, Ui, layout};
+use crate::ui::{Notice, Ui};
 
 /// The keys that describe a change.
 const KEYS: [&str; 11] =
@@ -47,14 +47,14 @@ pub fn show(ui: &Ui, params: &Params) -> Result<Markup> {
     };
     let shown = described(ui, params, request.as_ref())
         .and_then(|change| change.map(|change| preview(ui, params, &change)).transpose());
-    let cancel = html! { p { a.button href=(params.address("back")) { "Cancel" } } };
+    let cancel = html! { p { a.button href=(super::address(params, "back")) { "Cancel" } } };
     Ok(html! {
         (choices)
         div #preview {
             @match shown {
                 Ok(Some(preview)) => (preview),
                 Ok(None) => (cancel),
-                Err(error) => { (layout::failure(&error, None)) (cancel) }
+                Err(error) => { (widgets::failure(&error, None)) (cancel) }
             }
         }
     })
@@ -65,7 +65,7 @@ pub fn save(ui: &Ui, form: &Params) -> Result<Notice> {
     let Some(change) = described(ui, form, request.as_ref())? else { bail!(STALE) };
     // Other facts make a grant give what was not shown. A revocation does not wait for this.
     if form.text("gains") != "0" {
-        let Outcome { old, new, now, .. } = change.make(&ui.vault, true, |_| Ok(()))?;
+        let UpdateOutcome { old, new, now, .. } = change.make(&ui.vault, true, |_| Ok(()))?;
         let gains =
             Effect::of(&ui.vault, old.policy, new.policy, now)?.diff().digest(Direction::Widening);
         ensure!(gains.to_string() == form.text("gains"), STALE);
@@ -84,7 +84,7 @@ pub fn save(ui: &Ui, form: &Params) -> Result<Notice> {
 }
 
 /// Differs if the policy, what the change makes of it, or a warning does.
-fn identity(Draft { old, new, slips }: &Draft) -> String {
+fn identity(PendingChange { old, new, slips }: &PendingChange) -> String {
     text::sha256_hex([&*old.policy.hash, &new.policy.hash, &slips.join("\n")].join("\n"))
 }
 
@@ -93,16 +93,17 @@ fn request(ui: &Ui, params: &Params) -> Result<Option<Request>> {
 }
 
 /// `None` while the owner has yet to choose.
-fn described(ui: &Ui, params: &Params, request: Option<&Request>) -> Result<Option<Change>> {
+fn described(ui: &Ui, params: &Params, request: Option<&Request>) -> Result<Option<PolicyChange>> {
     let members = |key| params.all(key).map(typed::member).collect::<Result<Vec<_>>>();
     let terms = |level| typed::terms(level, params.get("until"));
     let (group, topic) = (params.get("group").map(String::from), params.get("topic"));
     if let Some(request) = request {
         let members = vec![Member::Id(request.requester.clone())];
         return match (group, topic.zip(params.get("level"))) {
-            (Some(group), _) => Ok(Some(Change::AddMembers { group, members })),
+            (Some(group), _) => Ok(Some(PolicyChange::AddMembers { group, members })),
             (None, Some((topic, level))) => {
-                Change::answering(&ui.vault, request, typed::scope(topic)?, terms(level)?).map(Some)
+                PolicyChange::answering(&ui.vault, request, typed::scope(topic)?, terms(level)?)
+                    .map(Some)
             }
             (None, None) => Ok(None),
         };
@@ -110,40 +111,40 @@ fn described(ui: &Ui, params: &Params, request: Option<&Request>) -> Result<Opti
     if let Some(tag) = params.get("tag").map(typed::tag).transpose()? {
         let groups = params.all("only").map(Into::into).collect();
         return Ok(params.get("rule").map(|rule| match rule {
-            "unset" => Change::UnsetTag(tag),
-            _ => Change::KeepTag { tag, groups },
+            "unset" => PolicyChange::UnsetTag(tag),
+            _ => PolicyChange::KeepTag { tag, groups },
         }));
     }
     if let Some(group) = group {
         return Ok(Some(match params.get("remove") {
-            Some(_) => Change::RemoveMembers { group, members: members("remove")? },
-            None => Change::AddMembers { group, members: members("add")? },
+            Some(_) => PolicyChange::RemoveMembers { group, members: members("remove")? },
+            None => PolicyChange::AddMembers { group, members: members("add")? },
         }));
     }
     let (who, topic) = (typed::member(params.text("who"))?, typed::scope(params.text("topic"))?);
     Ok(Some(match params.get("level") {
         None => return Ok(None),
-        Some("never") => Change::Revoke { who, topic },
-        Some("unset") => Change::Unset { who, topic },
+        Some("never") => PolicyChange::Revoke { who, topic },
+        Some("unset") => PolicyChange::Unset { who, topic },
         Some(level) => {
             let terms = if level == "no" { Terms::Always(Level::No) } else { terms(level)? };
             // The page says that this undoes their revocation, and shows who gains by it.
-            Change::Grant(Grant { who, topic, terms, lift_never: true })
+            PolicyChange::Grant(Grant { who, topic, terms, lift_never: true })
         }
     }))
 }
 
-fn preview(ui: &Ui, params: &Params, change: &Change) -> Result<Markup> {
+fn preview(ui: &Ui, params: &Params, change: &PolicyChange) -> Result<Markup> {
     let (mut shown, mut slips) = Default::default();
     let outcome = change.make(&ui.vault, true, |draft| {
         (shown, slips) = (identity(&draft), draft.slips);
         Ok(())
     })?;
-    let (is_changed, Outcome { old, new, notes, now, .. }) = (outcome.is_changed(), outcome);
+    let (is_changed, UpdateOutcome { old, new, notes, now, .. }) = (outcome.is_changed(), outcome);
     let [before, after] = [&old, &new].map(|file| file.text());
     let edit = lines::compare(Some(&before?), &after?)?;
     let effect = Effect::of(&ui.vault, old.policy, new.policy, now)?;
-    let (diff, back) = (effect.diff(), params.address("back"));
+    let (diff, back) = (effect.diff(), super::address(params, "back"));
     let gains = diff.digest(Direction::Widening).to_string();
     let mut warnings = slips.clone();
     warnings.extend(effect.new_problems().iter().map(ToString::to_string));
@@ -159,7 +160,7 @@ fn preview(ui: &Ui, params: &Params, change: &Change) -> Result<Markup> {
             p { code { (policy::PATH) } " already says so." }
         }
         form.actions method="post" action="change" data-item #{ (shown) "-" (gains) } {
-            (widgets::edit_fields(ui, params, &back)) (params.carry(&KEYS))
+            (widgets::edit_fields(ui, params, &back)) (widgets::carry(params, &KEYS))
             (hidden([("shown", &*shown), ("gains", &*gains)]))
             @if is_changed || params.get("request").is_some() {
                 @if slips.is_empty() {
@@ -209,7 +210,7 @@ fn end_field(params: &Params, present: Option<Timestamp>) -> Markup {
 fn choices(params: &Params, carried: &[&str], fields: Markup) -> Markup {
     html! {
         form.card.choices action="change" data-preview {
-            (params.carry(carried)) (params.carry(&["back"])) (fields)
+            (widgets::carry(params, carried)) (widgets::carry(params, &["back"])) (fields)
             button { "Show who gains and loses" }
         }
     }
@@ -359,7 +360,7 @@ fn answer_choices(ui: &Ui, request: &Request, params: &Params) -> Result<Markup>
         blockquote.text.typed { (name(&request.need)) }
         (choices(params, &["request"], fields))
         form.toolbar action="change" {
-            (params.carry(&["request", "back"]))
+            (widgets::carry(params, &["request", "back"]))
             (field(params, "group", "Or add them to a group", "friends")) button { "Add…" }
         }
     })

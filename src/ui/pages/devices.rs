@@ -15,13 +15,13 @@ use crate::sync::remote::receipts::Standing;
 use crate::sync::{Trigger, follow, formats, status};
 use crate::ui::params::Params;
 use crate::ui::widgets::{self, callout, empty, name, prose, time};
-use crate::ui::{Notice, Ui, layout};
+use crate::ui::{Notice, Ui};
 
 const PAGE_SIZE: usize = 30;
 
 pub fn show(ui: &Ui, params: &Params) -> Result<Markup> {
     // One part that cannot be listed must not keep the owner from ending the others.
-    let part = |part: Result<Markup>| part.unwrap_or_else(|error| layout::failure(&error, None));
+    let part = |part: Result<Markup>| part.unwrap_or_else(|error| widgets::failure(&error, None));
     Ok(html! {
         (widgets::heading(
             html! { "Devices and connections" },

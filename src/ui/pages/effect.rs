@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use maud::{Markup, PreEscaped, html};
 
-use crate::owner::reports::diff::{Batch, Change, Diff, Direction};
+use crate::owner::reports::diff::{AccessChange, Batch, Diff, Direction};
 use crate::owner::reports::pieces::Pieces;
 use crate::ui::params::Params;
 use crate::ui::widgets::{self, count, level, name, some_of, time};
@@ -63,7 +63,7 @@ fn batch(batch: &Batch) -> Markup {
     }
 }
 
-fn levels(Change { from, to, starts, until, pieces, without, .. }: Change) -> Markup {
+fn levels(AccessChange { from, to, starts, until, pieces, without, .. }: AccessChange) -> Markup {
     let without = Pieces { parts: without, comments: false };
     html! {
         @if pieces.is_empty() { (level(from)) " → " (level(to)) } @else { (name(&pieces)) }

@@ -6,8 +6,8 @@ use anyhow::Result;
 use doss_engine::vault::FACTS;
 use maud::{Markup, html};
 
-use crate::owner::reports::history::{self, Place, Version};
-use crate::owner::update::typed;
+use crate::owner::reports::history::{self, FactVersion, FoundIn};
+use crate::owner::typed;
 use crate::ui::Ui;
 use crate::ui::params::{Params, link};
 use crate::ui::widgets::{self, level, name, people, visible};
@@ -35,8 +35,8 @@ pub fn show(ui: &Ui, params: &Params) -> Result<Markup> {
     })
 }
 
-fn card(version: &Version, is_newest: bool) -> Result<Markup> {
-    let Version { says, since, commit, found_in, writer, deleted, .. } = version;
+fn card(version: &FactVersion, is_newest: bool) -> Result<Markup> {
+    let FactVersion { says, since, commit, found_in, writer, deleted, .. } = version;
     let (mut viewers, mut readers) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
     for viewer in &version.visible_to {
         let without = String::from_iter(viewer.without.iter().map(|it| format!("{it} ")));
@@ -59,9 +59,9 @@ fn card(version: &Version, is_newest: bool) -> Result<Markup> {
                 }
                 span.why {
                     @match found_in {
-                        Some(Place::Commit) => { "commit " (commit) }
-                        Some(Place::File) => "in no commit yet",
-                        Some(Place::Ledger) => "kept by the ledger",
+                        Some(FoundIn::Commit) => { "commit " (commit) }
+                        Some(FoundIn::File) => "in no commit yet",
+                        Some(FoundIn::Ledger) => "kept by the ledger",
                         None => "the text that was read is in no commit",
                     }
                     @if let Some(writer) = writer { ", by " (name(writer)) }
@@ -72,7 +72,7 @@ fn card(version: &Version, is_newest: bool) -> Result<Markup> {
             dl {
                 @if let Some(rough) = &says.rough { dt { "Rough value" } dd { (visible(rough)) } }
                 @if let Some(why) = &version.retracted { dt { "Retracted" } dd { (visible(why)) } }
-                @if matches!(found_in, Some(Place::Commit | Place::File)) {
+                @if matches!(found_in, Some(FoundIn::Commit | FoundIn::File)) {
                     dt { "Could see it" }
                     dd {
                         @for ((given, without), ids) in viewers.iter().rev() {

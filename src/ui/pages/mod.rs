@@ -62,3 +62,21 @@ pub fn find(name: &str) -> Option<&'static Page> {
 pub fn tabs() -> impl Iterator<Item = &'static Page> {
     ALL.iter().filter(|page| page.name == page.tab)
 }
+
+/// The link under `key` if it leads to one of our pages, and otherwise the first page.
+pub fn address(params: &Params, key: &'static str) -> String {
+    let is_ours = |link: &&str| {
+        link.bytes().all(|byte| byte.is_ascii_graphic())
+            && link.split('?').next().and_then(find).is_some()
+    };
+    params.get(key).filter(is_ours).unwrap_or(FIRST).into()
+}
+
+#[test]
+fn a_way_back_leads_only_to_our_own_pages() {
+    let back = |to: &str| address(&Params::new("access", vec![("back".into(), to.into())]), "back");
+    assert_eq!(back("view?for=k:a%20b"), "view?for=k:a%20b");
+    for other in ["//other.example", "http://other.example", "javascript:x", "view?\r\nx: y"] {
+        assert_eq!(back(other), FIRST, "{other}");
+    }
+}

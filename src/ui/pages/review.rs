@@ -6,10 +6,9 @@ use doss_engine::vault::check;
 use doss_gate::topic::Topic;
 use maud::{Markup, html};
 
+use crate::owner::readers::{ShownText, name_some};
 use crate::owner::reports::{VaultState, lines};
-use crate::owner::review::{
-    Decision, Effort, Item, Kind, Passage, Review, Subject, name_some, proposal,
-};
+use crate::owner::review::{Answer, Effort, Item, ItemKind, Review, Subject, proposal};
 use crate::ui::params::{Params, link};
 use crate::ui::widgets::{self, count, hidden, people, prose};
 use crate::ui::{Notice, Ui};
@@ -52,8 +51,8 @@ pub fn show(ui: &Ui, params: &Params) -> Result<Markup> {
 
 pub fn decide(ui: &Ui, form: &Params) -> Result<Notice> {
     let decision = match form.text("decision") {
-        "approve" => Decision::Approve,
-        "reject" => Decision::Reject,
+        "approve" => Answer::Approve,
+        "reject" => Answer::Reject,
         _ => bail!("Nothing was decided: choose to approve or to reject."),
     };
     // Only some upkeep needs a pass over the history and the ledger.
@@ -63,7 +62,7 @@ pub fn decide(ui: &Ui, form: &Params) -> Result<Notice> {
     }
     let Some(items) = chosen(&review, form) else { bail!(STALE) };
     ensure!(!items.is_empty(), "Nothing was decided: select some items first.");
-    if decision == Decision::Approve && form.get("replace").is_none() {
+    if decision == Answer::Approve && form.get("replace").is_none() {
         proposal::refuse_outdated(&items)?;
     }
     review.decide(&items, decision)?;
@@ -73,7 +72,7 @@ pub fn decide(ui: &Ui, form: &Params) -> Result<Notice> {
         let names = name_some(&Vec::from_iter(items.iter().map(about)));
         format!("✓ {}: {names}", items[0].kind.outcome(decision))
     };
-    let held = review.holds_on_saved(if decision == Decision::Approve { &items } else { &[] })?;
+    let held = review.holds_on_saved(if decision == Answer::Approve { &items } else { &[] })?;
     let still_held = |Item { topic, readers, why, .. }| {
         format!("{} is held from {}, since {why}", topic.unwrap_or_default(), name_some(&readers))
     };
@@ -97,28 +96,28 @@ fn id_of_all(items: &[Item]) -> String {
     item_id(&Vec::from_iter(items.iter().map(|item| &*item.id)))
 }
 
-fn title(kind: Kind) -> &'static str {
+fn title(kind: ItemKind) -> &'static str {
     match kind {
-        Kind::Held => "Held",
-        Kind::Choice => "Choice",
-        Kind::Proposal => "Proposal",
-        Kind::Request => "Request",
-        Kind::Visible => "Newly visible",
-        Kind::Upkeep => "Upkeep",
+        ItemKind::Held => "Held",
+        ItemKind::Choice => "Choice",
+        ItemKind::Proposal => "Proposal",
+        ItemKind::Request => "Request",
+        ItemKind::Visible => "Newly visible",
+        ItemKind::Upkeep => "Upkeep",
     }
 }
 
 /// Each decision that fits the item, with its value in a form and its label.
 fn decisions(item: &Item) -> impl Iterator<Item = (&'static str, &'static str)> {
     let (approve, reject) = match item.kind {
-        Kind::Held => ("Serve it", "Keep it hidden"),
-        Kind::Choice => ("Make that edit", "Keep it as it is"),
-        Kind::Proposal => ("Save it", "Drop it"),
-        Kind::Request => ("Grant", "Deny"),
-        Kind::Visible => ("Fine", "Hide it"),
-        Kind::Upkeep => ("Acknowledge", "Reject"),
+        ItemKind::Held => ("Serve it", "Keep it hidden"),
+        ItemKind::Choice => ("Make that edit", "Keep it as it is"),
+        ItemKind::Proposal => ("Save it", "Drop it"),
+        ItemKind::Request => ("Grant", "Deny"),
+        ItemKind::Visible => ("Fine", "Hide it"),
+        ItemKind::Upkeep => ("Acknowledge", "Reject"),
     };
-    [(Decision::Approve, "approve", approve), (Decision::Reject, "reject", reject)]
+    [(Answer::Approve, "approve", approve), (Answer::Reject, "reject", reject)]
         .into_iter()
         .filter(|(decision, ..)| item.admits(*decision).is_ok())
         .map(|(_, value, label)| (value, label))
@@ -211,7 +210,7 @@ fn card(review: &Review, item: &Item, params: &Params, fields: &Markup) -> Marku
 fn buttons(item: &Item, back: &str) -> Markup {
     let topic = &*Topic::of_folder(item.topic.as_deref().unwrap_or_default()).as_rule();
     html! {
-        @if item.kind == Kind::Request {
+        @if item.kind == ItemKind::Request {
             @let answer = [("request", &*item.id), ("back", back)];
             a.button data-key="a" href=(link("change", answer)) { "Grant something…" }
         }
@@ -221,7 +220,7 @@ fn buttons(item: &Item, back: &str) -> Markup {
                 @if value == "approve" && is_outdated(item) { " over the newer text" }
             }
         }
-        @if item.kind == Kind::Visible {
+        @if item.kind == ItemKind::Visible {
             @let hiding = [("who", "anyone"), ("topic", topic), ("level", "never"), ("back", back)];
             a.button data-key="r" href=(link("change", hiding)) { "Hide it…" }
         }
@@ -232,16 +231,16 @@ fn is_outdated(item: &Item) -> bool {
     item.proposed().is_some_and(|proposed| proposed.outdated)
 }
 
-fn who_they_are(kind: Kind) -> &'static str {
+fn who_they_are(kind: ItemKind) -> &'static str {
     match kind {
-        Kind::Held | Kind::Choice | Kind::Proposal => "Would reach",
-        Kind::Request => "From",
-        Kind::Visible => "New to",
-        Kind::Upkeep => "Concerns",
+        ItemKind::Held | ItemKind::Choice | ItemKind::Proposal => "Would reach",
+        ItemKind::Request => "From",
+        ItemKind::Visible => "New to",
+        ItemKind::Upkeep => "Concerns",
     }
 }
 
-fn passage(item: &Item, Passage { level, readers, before, after }: &Passage) -> Result<Markup> {
+fn passage(item: &Item, ShownText { level, readers, before, after }: &ShownText) -> Result<Markup> {
     Ok(html! {
         div.label {
             @if matches!(item.subject, Subject::Property { .. }) {

@@ -17,12 +17,12 @@ use doss_gate::topic::Topic;
 use jiff::Timestamp;
 use maud::{Markup, html};
 
+use crate::owner::readers::name_some;
 use crate::owner::reports::VaultState;
 use crate::owner::reports::cuts::Marked;
-use crate::owner::review::name_some;
 use crate::ui::params::{Params, link};
 use crate::ui::widgets::{self, count, field, name, prose, visible};
-use crate::ui::{Ui, layout, markdown};
+use crate::ui::{Ui, markdown};
 
 const PAGE_SIZE: usize = 20;
 const MOST_FOLDERS: usize = 30;
@@ -43,7 +43,7 @@ pub fn show(ui: &Ui, params: &Params) -> Result<Markup> {
     let body = match params.get("for") {
         Some(typed) if state.policy.group(typed).is_none() => room(&state.policy, typed, params)
             .and_then(|room| view(ui, params, &state, room))
-            .unwrap_or_else(|error| layout::failure(&error, None)),
+            .unwrap_or_else(|error| widgets::failure(&error, None)),
         group => choice_of_people(&state, group.and_then(|it| state.policy.group(it)), params),
     };
     Ok(html! {

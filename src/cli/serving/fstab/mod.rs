@@ -12,7 +12,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use doss_engine::dirs;
 use doss_engine::vault::Vault;
-use options::Options;
+use options::FstabOptions;
 use rustix::process::geteuid;
 
 const NAME: &str = "mount.fuse.doss";
@@ -73,7 +73,7 @@ pub fn helper(doss: &clap::Command, words: Vec<OsString>) -> Option<Result<ExitC
 }
 
 fn mount(args: &Args) -> Result<ExitCode> {
-    let options = Options::parse(&args.source, &args.options.join(","))?;
+    let options = FstabOptions::parse(&args.source, &args.options.join(","))?;
     // Whoever can change the source's path would choose whose vault is opened to them.
     let is_open = options.flags.iter().any(|flag| flag == "--allow-other");
     ensure!(

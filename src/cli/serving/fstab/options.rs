@@ -12,7 +12,7 @@ const GENERIC: &str = "defaults auto noauto nofail _netdev comment user nouser u
     norelatime strictatime nostrictatime lazytime nolazytime silent loud";
 
 #[derive(Debug, Default, PartialEq)]
-pub struct Options {
+pub struct FstabOptions {
     pub vault: Option<PathBuf>,
     /// The line's source names the vault, and mount(8) has followed the links in it.
     pub is_source: bool,
@@ -21,7 +21,7 @@ pub struct Options {
     pub flags: Vec<String>,
 }
 
-impl Options {
+impl FstabOptions {
     pub fn parse(source: &Path, list: &str) -> Result<Self> {
         let mut options = Self::default();
         for option in split(list)? {
@@ -103,9 +103,9 @@ mod tests {
             r#"rw,for=a:b,,with=c:d,vault="/v,1",allow_other,sync-every=1m,user=ana,x-a.b=c"#;
         let flags = ["--for=a:b", "--with=c:d", "--allow-other", "--sync-every=1m"];
         let (vault, flags) = (Some("/v,1".into()), flags.map(Into::into).into());
-        let expected = Options { vault, flags, ..Options::default() };
+        let expected = FstabOptions { vault, flags, ..FstabOptions::default() };
         for source in ["doss", "/working/folder/doss"] {
-            assert_eq!(Options::parse(source.as_ref(), list).expect(list), expected);
+            assert_eq!(FstabOptions::parse(source.as_ref(), list).expect(list), expected);
         }
     }
 
@@ -122,7 +122,7 @@ mod tests {
             ("/a", "all,vault=/b", "two vaults"),
             ("kordi:pedro", "all", "full path"),
         ] {
-            let error = Options::parse(source.as_ref(), list).expect_err(list).to_string();
+            let error = FstabOptions::parse(source.as_ref(), list).expect_err(list).to_string();
             assert!(error.contains(why), "{list}: {error}");
         }
     }

@@ -12,7 +12,7 @@ use doss_gate::text;
 use doss_gate::topic::Topic;
 use jiff::Timestamp;
 
-use super::{Place, Version, insert_by_time};
+use super::{FactVersion, FoundIn, insert_by_time};
 
 #[derive(Default)]
 pub struct Kept {
@@ -54,7 +54,7 @@ impl Kept {
     }
 
     /// Gives each of `versions`, oldest first, its writer, and adds those that git never saw.
-    pub fn add_saved_versions(&self, versions: &mut Vec<Version>) {
+    pub fn add_saved_versions(&self, versions: &mut Vec<FactVersion>) {
         let (written, replaced): (Vec<_>, Vec<_>) =
             self.saved.iter().partition(|(_, saved, ..)| saved.writer.is_some());
         let (mut is_claimed, mut uncommitted) = (vec![false; versions.len()], Vec::new());
@@ -62,7 +62,7 @@ impl Kept {
         for (since, saved, topic, file) in written.into_iter().rev() {
             let says = OwnersCopy::of(file.as_bytes());
             // Git's times are whole seconds, and a file's may lag the clock.
-            let is_later = |it: &Version| it.since.as_second() + 1 >= since.as_second();
+            let is_later = |it: &FactVersion| it.since.as_second() + 1 >= since.as_second();
             let stored = (0..versions.len()).rfind(|&at| {
                 !is_claimed[at] && versions[at].says == says && is_later(&versions[at])
             });
@@ -73,11 +73,11 @@ impl Kept {
                 }
                 None => {
                     let at = uncommitted.len();
-                    uncommitted.push(Version::new(
+                    uncommitted.push(FactVersion::new(
                         says,
                         *since,
                         topic.clone(),
-                        Some(Place::Ledger),
+                        Some(FoundIn::Ledger),
                     ));
                     &mut uncommitted[at]
                 }
@@ -89,7 +89,8 @@ impl Kept {
         for (since, saved, topic, file) in replaced {
             let says = OwnersCopy::of(file.as_bytes());
             if !versions.iter().any(|version| version.says == says) {
-                let found = Version::new(says.clone(), *since, topic.clone(), Some(Place::Ledger));
+                let found =
+                    FactVersion::new(says.clone(), *since, topic.clone(), Some(FoundIn::Ledger));
                 insert_by_time(versions, found);
             }
             let retracted = versions.iter_mut().rfind(|version| version.says == says);

@@ -21,15 +21,16 @@ use doss_gate::topic::Topic;
 use jiff::Timestamp;
 use kept::Kept;
 use lineage::{Lineage, Sighting, Tracer};
-pub use readers::Readers;
 use readers::Sorter;
 use serde::{Serialize, Serializer};
 
 use super::pieces::TagRuling;
 
+pub use readers::Readers;
+
 /// A version whose text is not known has only `since`, `topic` and `reads`.
 #[derive(Serialize)]
-pub struct Version {
+pub struct FactVersion {
     #[serde(flatten)]
     pub says: OwnersCopy,
     #[serde(serialize_with = "local_time")]
@@ -37,7 +38,7 @@ pub struct Version {
     /// `None` if it is in no commit.
     pub commit: Option<String>,
     /// `None` if its text is not known.
-    pub found_in: Option<Place>,
+    pub found_in: Option<FoundIn>,
     /// The assistant that wrote it, or else the author of its commit.
     pub writer: Option<String>,
     /// The text that it replaced.
@@ -56,7 +57,7 @@ pub struct Version {
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Place {
+pub enum FoundIn {
     Commit,
     File,
     /// It came and went between two commits, or is a part of a version that was served alone.
@@ -76,7 +77,7 @@ pub struct Viewer {
 }
 
 /// Newest first. A topic that a fact has moved away from stands for that fact.
-pub fn versions(vault: &Vault, area: &'static str, topic: &Topic) -> Result<Vec<Version>> {
+pub fn versions(vault: &Vault, area: &'static str, topic: &Topic) -> Result<Vec<FactVersion>> {
     let Traced { topic, lineage, mut versions, kept } = trace(vault, area, topic)?;
     // The versions that only a read tells of are put after the known ones, at first.
     let (known, mut unknown, mut reads) = (versions.len(), BTreeMap::new(), Sorter::new());
@@ -95,7 +96,7 @@ pub fn versions(vault: &Vault, area: &'static str, topic: &Topic) -> Result<Vec<
             Some(at) => at,
             None if is_ours => {
                 let at = *unknown.entry(hash).or_insert_with(|| {
-                    versions.push(Version::as_served(entry, served.as_deref(), read_topic));
+                    versions.push(FactVersion::as_served(entry, served.as_deref(), read_topic));
                     versions.len() - 1
                 });
                 versions[at].since = versions[at].since.min(entry.instant);
@@ -114,7 +115,7 @@ pub fn versions(vault: &Vault, area: &'static str, topic: &Topic) -> Result<Vec<
 /// Every text that the fact is known to have had, or was served as. This reads no record.
 pub fn texts(vault: &Vault, area: &'static str, topic: &Topic) -> Result<Vec<String>> {
     let Traced { versions, kept, .. } = trace(vault, area, topic)?;
-    let stored = versions.into_iter().flat_map(|Version { says, .. }| {
+    let stored = versions.into_iter().flat_map(|FactVersion { says, .. }| {
         says.text.into_iter().chain(says.rough.map(|rough| format!("{rough}\n")))
     });
     Ok(stored.chain(kept.all_served().map(Into::into)).collect())
@@ -126,7 +127,7 @@ struct Traced {
     topic: Topic,
     lineage: Lineage,
     /// Oldest first.
-    versions: Vec<Version>,
+    versions: Vec<FactVersion>,
     kept: Kept,
 }
 
@@ -155,8 +156,8 @@ fn trace(vault: &Vault, area: &'static str, topic: &Topic) -> Result<Traced> {
     Ok(Traced { topic, lineage, versions, kept })
 }
 
-impl Version {
-    fn new(says: OwnersCopy, since: Timestamp, topic: Topic, found_in: Option<Place>) -> Self {
+impl FactVersion {
+    fn new(says: OwnersCopy, since: Timestamp, topic: Topic, found_in: Option<FoundIn>) -> Self {
         Self {
             hashes: says.hashes(),
             says,
@@ -180,20 +181,20 @@ impl Version {
             Level::Rough => says.rough = text.map(|text| text.trim_end().into()),
             _ => says.text = text.map(Into::into),
         }
-        Self::new(says, entry.instant, topic, text.map(|_| Place::Ledger))
+        Self::new(says, entry.instant, topic, text.map(|_| FoundIn::Ledger))
     }
 }
 
 /// `versions` are oldest first. What is in the work tree is the newest, whatever the clocks say.
-fn insert_by_time(versions: &mut Vec<Version>, version: Version) {
-    let is_on_disk = versions.last().is_some_and(|last| last.found_in == Some(Place::File));
+fn insert_by_time(versions: &mut Vec<FactVersion>, version: FactVersion) {
+    let is_on_disk = versions.last().is_some_and(|last| last.found_in == Some(FoundIn::File));
     let end = versions.len() - usize::from(is_on_disk);
     let earlier = versions[..end].iter().rposition(|it| it.since <= version.since);
     versions.insert(earlier.map_or(0, |index| index + 1), version);
 }
 
 /// Where its writer did not say so, a version replaced the one before it.
-fn name_superseded(versions: &mut [Version]) {
+fn name_superseded(versions: &mut [FactVersion]) {
     let mut earlier = None;
     for version in versions {
         version.supersedes = version.supersedes.take().or(earlier);
@@ -202,8 +203,8 @@ fn name_superseded(versions: &mut [Version]) {
 }
 
 /// The versions in git and on disk, oldest first, without their reads.
-fn stored_versions(tracer: &Tracer, lineage: &Lineage) -> Result<Vec<Version>> {
-    let mut versions = Vec::<Version>::new();
+fn stored_versions(tracer: &Tracer, lineage: &Lineage) -> Result<Vec<FactVersion>> {
+    let mut versions = Vec::<FactVersion>::new();
     let (mut version_at, mut judged) = (HashMap::new(), HashSet::new());
     let mut granted = HashSet::new();
     for sighting in lineage.sightings.iter().rev() {
@@ -217,11 +218,11 @@ fn stored_versions(tracer: &Tracer, lineage: &Lineage) -> Result<Vec<Version>> {
             let saved = saved.flatten().and_then(|stat| Timestamp::from_second(stat.st_mtime).ok());
             time = saved.unwrap_or(time);
             let says = OwnersCopy::of(&tracer.bytes(contents)?);
-            let place = if point.is_some() { Place::Commit } else { Place::File };
-            versions.push(Version {
+            let place = if point.is_some() { FoundIn::Commit } else { FoundIn::File };
+            versions.push(FactVersion {
                 commit: point.map(|id| id.to_string()),
                 writer: tracer.author(*point),
-                ..Version::new(says, time, topic.clone(), Some(place))
+                ..FactVersion::new(says, time, topic.clone(), Some(place))
             });
         }
         version_at.insert((*point, path.clone()), index);
@@ -268,7 +269,7 @@ fn viewers(policy: &Policy, path: &str, fact: &Fact, time: Timestamp) -> Vec<Vie
 
 /// Which of `versions`, oldest first, a record is of. Several may have the text, and a version is
 /// often read before it is committed. So the one in force is tried first, then the next.
-fn version_read(versions: &[Version], entry: &Entry, hash: Option<&str>) -> Option<usize> {
+fn version_read(versions: &[FactVersion], entry: &Entry, hash: Option<&str>) -> Option<usize> {
     let in_force = versions.iter().rposition(|version| version.since <= entry.instant);
     let Some(hash) = hash else { return in_force };
     let next = in_force.map_or(0, |index| index + 1);

@@ -10,10 +10,10 @@ use doss_gate::policy::Level;
 use doss_gate::text;
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::Version;
+use super::FactVersion;
 
 #[derive(Serialize, Deserialize)]
-pub struct Read {
+pub struct VersionRead {
     pub requester: String,
     pub level: Level,
     pub ts: String,
@@ -40,16 +40,16 @@ pub struct Readers {
 }
 
 /// A read without its text, and the place of that among the version's texts.
-type Row = (Read, Option<usize>);
+type Row = (VersionRead, Option<usize>);
 
 impl Readers {
     pub fn is_empty(&self) -> bool {
         self.rows.is_empty()
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = Result<Read>> {
+    pub fn iter(&self) -> impl Iterator<Item = Result<VersionRead>> {
         let with_text =
-            |(read, at): Row| Read { text: at.map(|at| self.texts[at].clone()), ..read };
+            |(read, at): Row| VersionRead { text: at.map(|at| self.texts[at].clone()), ..read };
         self.rows.iter().map(move |row| row.map(with_text))
     }
 
@@ -82,7 +82,7 @@ impl Sorter {
     /// `served` is the text with the record's hash, if the ledger has kept it.
     pub fn add(
         &mut self,
-        (at, version): (usize, &mut Version),
+        (at, version): (usize, &mut FactVersion),
         entry: &Entry,
         served: Option<Arc<str>>,
     ) {
@@ -100,7 +100,7 @@ impl Sorter {
                 texts.len() - 1
             })
         });
-        let read = Read {
+        let read = VersionRead {
             requester: entry.to.to_string(),
             level: entry.level,
             ts: entry.ts.to_string(),
@@ -114,7 +114,7 @@ impl Sorter {
         self.rows.add((at, entry.instant.as_microsecond(), self.added), (read, text));
     }
 
-    pub fn hand_to(self, versions: &mut [Version]) -> Result<()> {
+    pub fn hand_to(self, versions: &mut [FactVersion]) -> Result<()> {
         let (mut rows, spool) = (self.rows.sorted()?.peekable(), Spool::default());
         for (at, version) in versions.iter_mut().enumerate() {
             let own = || rows.next_if(|row| !matches!(row, Ok(((other, ..), _)) if *other != at));

@@ -13,7 +13,7 @@ use hyper::{Method, Request, Response, StatusCode, Uri};
 use super::calls::{self, Call, is_under};
 use super::{Api, MIN_SECRET_LENGTH, body, is_loopback, json};
 use crate::net;
-use crate::sandbox::egress::relay::{self, Peer, Refusal, Reply};
+use crate::sandbox::egress::relay::{self, FarEnd, Refusal, Reply};
 use crate::sandbox::shell_word;
 
 /// The only headers that get the key. A server may echo any other.
@@ -62,8 +62,8 @@ impl Api {
         let Reply { response, upgrade } = relay::exchange(request, &self.authority, send).await?;
         let response = self.without_key(response).await?;
         match (call, upgrade) {
-            (Call::GenerateOverWebSocket, Some(Peer::Tunnel(provider))) => {
-                Ok(Reply { response, upgrade: Some(Peer::WebSocket(self, provider)) })
+            (Call::GenerateOverWebSocket, Some(FarEnd::Tunnel(provider))) => {
+                Ok(Reply { response, upgrade: Some(FarEnd::WebSocket(self, provider)) })
             }
             // As a plain GET, the same path may list what the account has stored.
             (Call::GenerateOverWebSocket, _) if response.status().is_success() => {

@@ -8,13 +8,12 @@ use doss_engine::vault::requests::{self, Inbox, NOTICE, Request};
 use doss_gate::policy::member::Member;
 use doss_gate::text::printable;
 
+use super::update::{self, DryRun, Force};
 use crate::cli::args::values;
-use crate::cli::rules::update::{self, DryRun, Force};
 use crate::cli::table::{self, Cell, FAINT, HEADING};
 use crate::owner::assistant::recall::Recall;
-use crate::owner::review;
-use crate::owner::update::change::Change;
-use crate::owner::update::typed;
+use crate::owner::update::change::PolicyChange;
+use crate::owner::{review, typed};
 use crate::terminal;
 
 /// List and answer the requests among what waits in `doss review`
@@ -102,13 +101,13 @@ fn approve(vault: &Vault, approval: Approval) -> Result<()> {
     let change = match (topic, level, group) {
         (Some(topic), Some(level), None) => {
             let terms = typed::terms(&level, until.as_deref())?;
-            Change::answering(vault, &request, typed::scope(&topic)?, terms)?
+            PolicyChange::answering(vault, &request, typed::scope(&topic)?, terms)?
         }
         (None, None, Some(_)) if until.is_some() => {
             bail!("a membership has no end — drop --until, or grant a TOPIC and a LEVEL")
         }
         (None, None, Some(group)) => {
-            Change::AddMembers { group, members: vec![Member::Id(request.requester.clone())] }
+            PolicyChange::AddMembers { group, members: vec![Member::Id(request.requester.clone())] }
         }
         _ => bail!("give either a TOPIC and a LEVEL, or --group GROUP"),
     };

@@ -5,7 +5,7 @@ use anyhow::{Result, ensure};
 use doss_engine::vault::Vault;
 use doss_gate::text::printable;
 
-use crate::cli::upkeep::connect;
+use super::connect;
 use crate::doctor::Diagnosis;
 use crate::terminal;
 

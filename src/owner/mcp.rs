@@ -14,10 +14,12 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::checkpoints;
-use super::recall::{NOTICE, Recall};
-use super::write::{self, Change, Source, Statement, Status};
-use crate::owner::review::notify;
+use super::assistant::checkpoints;
+use super::assistant::compose::{Source, Statement};
+use super::assistant::note::NoteChange;
+use super::assistant::recall::{NOTICE, Recall};
+use super::assistant::write::{self, WriteStatus};
+use super::review::notify;
 
 const INSTRUCTIONS: &str = "\
 Your owner's whole memory, private parts included, for use with the owner alone. Search it before \
@@ -165,24 +167,24 @@ impl Assistant {
             "checkpoint" => {
                 let Checkpoint { project, summary, open_loops } = parse(arguments)?;
                 checkpoints::add(vault, &project, &summary, &open_loops, writer)?;
-                json!({"status": Status::Saved})
+                json!({"status": WriteStatus::Saved})
             }
             "retract" => {
                 let Retract { topic, reason } = parse(arguments)?;
-                self.submit(&topic, Change::Retract { reason }, writer)?
+                self.submit(&topic, NoteChange::Retract { reason }, writer)?
             }
             _ => {
                 let Remember { topic, text, rough, source, evidence } = parse(arguments)?;
                 let statement = Statement { text, rough, source, evidence };
-                self.submit(&topic, Change::Remember(statement), writer)?
+                self.submit(&topic, NoteChange::Remember(statement), writer)?
             }
         })
     }
 
-    fn submit(&self, topic: &str, change: Change, writer: &str) -> Result<Value> {
+    fn submit(&self, topic: &str, change: NoteChange, writer: &str) -> Result<Value> {
         let outcome = write::submit(&self.vault, topic, change, writer)?;
         let mut answer = json!(outcome);
-        if outcome.status == Status::Proposed {
+        if outcome.status == WriteStatus::Proposed {
             answer["message"] = PROPOSED.into();
             notify::look(&self.vault).unwrap_or_else(|error| log::warn!("{error:#}"));
         }
