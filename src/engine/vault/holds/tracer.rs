@@ -34,7 +34,7 @@ pub enum Age {
     Judged,
     /// As old as history, and never judged. Narrowing rules can hold it too.
     Unjudged,
-    /// It differs, or has differed since.
+    /// It differs, has differed since, or came after a text that was seen. Any rule can hold it.
     Changed,
     New,
 }
@@ -87,8 +87,10 @@ impl Evidence {
         let mut find = || -> Result<_> {
             let accepted = self.history.as_ref().map_or(Ok(None), |it| it.accepted_blob(path))?;
             traced.unaccepted = (accepted != Some(blob)).then_some(blob);
-            traced.age = tracer.age(accepted)?;
-            Ok([tracer.holds(traced.age, bytes)?, tracer.by_tags(bytes)?].concat())
+            let age = tracer.age(accepted)?;
+            let may_follow_seen = age == Age::Unjudged && tracer.may_follow_seen()?;
+            traced.age = if may_follow_seen { Age::Changed } else { age };
+            Ok([tracer.holds((age, may_follow_seen), bytes)?, tracer.by_tags(bytes)?].concat())
         };
         let holds = match find() {
             Ok(holds) => holds,
@@ -204,12 +206,15 @@ impl Tracer<'_> {
         Ok(false)
     }
 
-    fn holds(&self, age: Age, bytes: &[u8]) -> Result<Vec<Hold>> {
-        let Evidence { history, memory, narrowings, .. } = self.evidence;
-        // The first facts can only have come from what was seen before them.
-        let may_follow_seen = age == Age::Unjudged
-            && (history.is_none() || memory.precedes_history())
-            && !self.evidence.seen(self.policy, self.pace)?.is_among_first(&self.topic, self.blob);
+    /// The first facts can only have come from what was seen before them.
+    fn may_follow_seen(&self) -> Result<bool> {
+        let Evidence { history, memory, .. } = self.evidence;
+        Ok((history.is_none() || memory.precedes_history())
+            && !self.evidence.seen(self.policy, self.pace)?.is_among_first(&self.topic, self.blob))
+    }
+
+    fn holds(&self, (age, may_follow_seen): (Age, bool), bytes: &[u8]) -> Result<Vec<Hold>> {
+        let Evidence { history, narrowings, .. } = self.evidence;
         if age == Age::Judged
             || (age == Age::Unjudged && !may_follow_seen && narrowings.topics.is_empty())
         {
