@@ -28,6 +28,8 @@ pub mod yaml;
 #[cfg(test)]
 mod lookups;
 #[cfg(test)]
+mod messages;
+#[cfg(test)]
 mod properties;
 #[cfg(test)]
 mod refusals;

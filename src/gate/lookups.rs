@@ -9,6 +9,7 @@ use crate::fact::frontmatter::keys_to_list;
 use crate::fact::owners_copy::OwnersCopy;
 use crate::fact::{self, Fact, Summary};
 use crate::keys::Keys;
+use crate::policy::access::{Access, FolderLevel};
 use crate::policy::terms::{Schedule, Terms};
 use crate::policy::{Group, Level, Policy};
 use crate::requester::{Requester, Room};
@@ -46,6 +47,8 @@ fn a_catalog_follows_what_comes_and_goes_and_knows_the_twins() {
     assert_eq!([files.remove("z.md"), files.get("z.md").copied()], [Some(()), None]);
     assert_eq!(Vec::from_iter(files.iter().map(|(path, _)| path)), ["w/A.md"]);
     assert!(files.get("w/A.md").is_some() && files.len() == 1 && !files.is_empty());
+    files.remove("w/A.md");
+    assert!(files.is_empty());
 }
 
 #[test]
@@ -148,4 +151,53 @@ fn a_key_that_reads_as_a_switch_is_not_offered_as_an_ordinary_one() {
     ] {
         assert_eq!(seems_to_hide(line), found, "{line}");
     }
+}
+
+#[test]
+fn a_fact_under_one_tag_as_a_whole_is_known_by_its_whole_text() {
+    let fact = Fact::parse("a.md", b"A #pay", &policy().reading).unwrap();
+    assert_eq!(fact.text_hashes(), [(Level::Full, text::sha256_hex("A #pay"))]);
+}
+
+#[test]
+fn each_comment_is_a_piece_of_its_own_in_whichever_part_it_stands() {
+    let text = "A\n# B #pay\n%% C %%%% D %%E";
+    let fact = Fact::parse("a.md", text.as_bytes(), &policy().reading).unwrap();
+    let pieces = Vec::from_iter(fact.pieces(text).iter().map(|it| it.text));
+    assert_eq!(pieces, ["A\n", "# B #pay\n", "%% C %%", "%% D %%", "E"]);
+}
+
+#[test]
+fn a_tag_leaves_its_readers_the_fact_and_others_nothing() {
+    let policy = policy();
+    let summary = |text: &[u8]| Fact::parse("a.md", text, &policy.reading).unwrap().summary;
+    let leaves = |who| Gate::at(&policy, &id(who), NOW).leaves_any_of(&summary(b"A #pay"));
+    assert_eq!(["k:a", "k:b"].map(leaves), [true, false]);
+    let texts = [&b"A #pay"[..], b"A #other"];
+    assert_eq!(texts.map(|text| summary(text).is_tagged()), [true, false]);
+    assert_eq!(
+        texts.map(|text| fact::may_have_tag(text, |it| it.as_str() == "pay")),
+        [true, false]
+    );
+}
+
+#[test]
+fn a_folder_is_searched_only_if_a_rule_grants_something_in_it() {
+    let rules = b"groups: {g: [k:a]}\ncan-see: {g: {a: rough, b/x: full, c/x: no}}";
+    let policy = Policy::parse(rules).unwrap();
+    let gate = Gate::at(&policy, &id("k:a"), NOW);
+    assert_eq!(["a", "b", "c", "d"].map(|it| gate.may_reach(it)), [true, true, false, false]);
+}
+
+#[test]
+fn the_folder_rules_of_everyone_include_those_that_deny() {
+    let grants = b"grants: {in: {/a: read}, apart: {/b: no}}";
+    let all = Access::parse(grants, &policy(), |_| Default::default()).unwrap().of_everyone();
+    assert_eq!(Vec::from_iter(all.rules()), [("/b", FolderLevel::No), ("/a", FolderLevel::Read)]);
+}
+
+#[test]
+#[should_panic(expected = "hashed under other keys")]
+fn keys_cannot_be_replaced_once_they_are_in_use() {
+    Keys::get().adopt();
 }

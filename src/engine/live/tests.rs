@@ -42,7 +42,9 @@ fn with_the_portable_watcher_a_view_follows_saves_seals_and_revocations() {
     eventually(&session, "work/role.md", Some("Engineer\n"));
 
     // Only an event can reveal these two: no file that was read has changed.
-    write("self/work/new/team.md", "Storage\n");
+    // The folder comes whole, since on Linux `notify` reports a folder before it watches it.
+    write("self/work/.new/team.md", "Storage\n");
+    fs::rename(folder.path().join("self/work/.new"), folder.path().join("self/work/new")).unwrap();
     eventually(&session, "work/new/team.md", Some("Storage\n"));
     write("policy (conflicted copy).yaml", "");
     eventually(&session, "work/role.md", None);

@@ -77,7 +77,7 @@ fn a_granted_fact_is_served_only_if_it_is_sound_confirmed_and_has_that_level() {
     assert_eq!(judge("a: full", &["a.md"], Err(Code::Yaml)).0, Verdict::Withheld(Code::Yaml));
     for (rules, text) in [("a: full", "FULL\n"), ("a: rough", "ROUGH\n")] {
         let served = verdict(rules, FACT).offer().unwrap().redeem(&fact(FACT)).unwrap();
-        assert_eq!(&**served.text(), text);
+        assert_eq!((&**served.text(), served.offer().is_attachment()), (text, false));
     }
 }
 

@@ -151,6 +151,10 @@ fn what_is_a_comment_in_any_reading_is_cut() {
         ("a\n[//]: # (x)\n[comment]: <> (x)\n> [Todo]: # 'x'\n[//]: x\nb", "a\nb"),
         ("[//]: # (x\nx)\na\n\n[//]: #\n  \"x\"\nb", "a\n\nb"),
         ("```\n[//]: # (a)\n#+BEGIN_COMMENT\n```\n", "```\n[//]: # (a)\n#+BEGIN_COMMENT\n```\n"),
+        ("`%%` [b](x) `", "`"),
+        ("`%%` *x* `", "`"),
+        ("a `%%` b`%%x%% x", "a `"),
+        ("```\t\n%% a\n```\t\nb", "```\t\n%% a\n```\t\nb"),
         ("[a]: #top\n[^1]: # of b\n", "[a]: #top\n[^1]: # of b\n"),
     ];
     for newline in ["\n", "\r\n", "\r"] {
@@ -160,6 +164,26 @@ fn what_is_a_comment_in_any_reading_is_cut() {
             assert_eq!(outcome(&text, &showing_comments()), Served(text.clone()));
         }
     }
+}
+
+#[test]
+fn a_comment_inside_a_tag_or_a_link_does_not_turn_a_later_one_into_code() {
+    for text in [
+        "`a` <a b=%%x x%% c='`'> %% x %% `",
+        "`a` [b](%%x x%% '`') %% x %% `",
+        "<!-- x --><a b=\"`%%`[//]: # (a)\n\">%% x %%",
+    ] {
+        let fact = parse(text, &ReadOptions::default()).unwrap();
+        let served = fact.text(Level::Full).unwrap();
+        assert!(served.contains('a') && !served.contains('x'), "{text:?}: {served:?}");
+    }
+}
+
+#[test]
+fn an_indented_fence_closes_frontmatter_only_if_the_keys_are_as_far_in() {
+    let outcome = |text| outcome(text, &ReadOptions::default());
+    assert_eq!(outcome(" ---\n title: a\n ---\nb"), Served("b".into()));
+    assert_eq!(outcome(" ---\ntitle: a\n ---\nx\n  "), Refused(Code::Yaml));
 }
 
 #[test]
@@ -214,6 +238,9 @@ fn displaced_frontmatter_is_refused_wherever_it_stands() {
         "a\n\n---\n```\nrough: x\n```\n---\n",
         "a\n\n---\nstatus: active\nMood: secret\n---\n",
         "a\n\n---\n\nEvidence: none\n",
+        "Evidence: none\nso far\n",
+        "As I said: no\nprivate: true\n---\n",
+        "    private: true\n...\n",
     ];
     with_any_line_ends(&prose, |text| {
         assert_eq!(outcome(text, &ReadOptions::default()), Served(text.into()));
@@ -248,7 +275,7 @@ fn a_sync_tools_copy_of_the_policy_is_told_from_a_draft() {
     for name in "policy 2.yaml|Policy (1).YAML|policy_2.yml|policy.yaml.conflict1|policy-Anas-Mac.yaml|\
          policy_conflict-20260102-141213.yaml|policy.sync-conflict-1-a.yaml|policy.draft-conflict.yaml|\
          policy copy.yaml|policy - Copy.yaml|Kopie von policy.yaml|policy-DESKTOP-4F7K2.yaml|\
-         policyのコピー.yaml|policy.yml|policy-NEW-LAPTOP.yaml"
+         policyのコピー.yaml|policy.yml|policy-NEW-LAPTOP.yaml|policy-old-2nd.yaml"
         .split('|')
     {
         assert!(is_copy(name), "{name}");

@@ -94,9 +94,14 @@ fn frontmatter_that_would_hide_is_refused_wherever_it_stands_and_however_it_is_f
 
 #[test]
 fn what_only_looks_like_a_restricted_tag_changes_nothing() {
-    let texts = "a #payroll #pay-day #pay_2 #a/pay #other|page#pay [[#pay]] [a](#pay) https://a/#pay|\
+    let texts = "a #payroll #pay-day #pay_2 #a/pay #other|page#pay 1#pay [[#pay]] [a](#pay) https://a/#pay|\
         # pay\n\\#pay|`#pay` a|```\n#pay\n> [!pay]\ntags:: pay\n```\n|[!pay] a|> [!note]\n> pay";
     assert_served(&Vec::from_iter(texts.split('|').map(|text| (text, Some(text)))));
+}
+
+#[test]
+fn an_unclosed_tag_in_code_ends_with_its_line() {
+    assert_served(&[("```\n#[[pay\n```\n%% x %%", Some("```\n#[[pay\n```\n"))]);
 }
 
 #[test]
@@ -128,6 +133,14 @@ fn a_section_ends_only_at_a_heading_that_is_beyond_doubt() {
 }
 
 #[test]
+fn a_heading_or_callout_that_some_app_would_take_for_code_has_no_part_of_its_own() {
+    let texts = "x\n#+BEGIN_SRC\nx\n# x #pay\n|x\n``\n- ```\n# x #pay\n|x\n- ~~~ `\n> [!pay]\n|\
+        x\n- ````\n- ~~~\n# x #pay\n|~~~\n$$\n~~~\n$$\n> [!pay]\n|\
+        x\n\n> x\n%% > %% [!pay]\n|x #[[pay\nx";
+    assert_served(&Vec::from_iter(texts.split('|').map(|text| (text, None))));
+}
+
+#[test]
 fn a_callout_is_cut_with_all_that_any_app_would_show_in_it() {
     assert_served(&[
         ("a\n> [!PAY]- x\n> x\nx\n\nb\n", Some("a\n\nb\n")),
@@ -148,6 +161,7 @@ fn footnotes_and_link_definitions_go_with_the_part_that_uses_them() {
     let text = "a[^1]\n# x #pay\nx[^2] [x][X]\n# b\n\n[^1]: c\n[^2]: x[^3]\nx\n\n    x\n[x]: /x\n[^3]: x\n\nd\n";
     assert_served(&[(text, Some("a[^1]\n# b\n\n[^1]: c\n\nd\n")), ("|a|#pay|", None)]);
     assert_eq!(served(&["k:ana"], text).unwrap(), text);
+    assert_served(&[("> [!pay]\n[^1]: x\n- a", Some("- a"))]);
 }
 
 #[test]
@@ -171,6 +185,7 @@ fn a_reader_needs_each_tag_on_a_part_and_a_room_gets_what_all_have() {
     assert_eq!(served(&["k:doc"], text).unwrap(), "a\n# D #health\n");
     assert_eq!(served(&["k:both", "k:ana"], text), served(&["k:ana"], text));
     assert_eq!(served(&["k:ana", "k:doc"], text).unwrap(), "a\n");
+    assert_eq!(served(&["k:ana"], "a #pay").unwrap(), "a #pay");
 }
 
 #[test]
@@ -199,6 +214,11 @@ fn a_fact_past_the_limits_on_parts_is_refused() {
     };
     assert_eq!([code(10, 10), code(1, 1000)], [None; 2]);
     assert_eq!([code(11, 11), code(1, 1001)], [Some(Code::Size); 2]);
+    let is_sound = |footnotes: usize| {
+        let text = format!("{}# a #t0\n[^1]", "[^1]: b\n".repeat(footnotes));
+        Fact::parse("a.md", text.as_bytes(), &policy.reading).is_ok()
+    };
+    assert_eq!([999, 1000].map(is_sound), [true, false]);
 }
 
 #[test]

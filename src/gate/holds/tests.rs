@@ -115,6 +115,18 @@ fn a_rule_that_matches_nothing_holds_its_near_miss() {
     }
 }
 
+#[test]
+fn a_near_miss_with_a_rule_of_its_own_is_not_held() {
+    let policy = policy("w/health: full, w/helth: no", "");
+    let holds = names::on_near_miss(&policy, &topic("w/helth"), &topic("w/health/knee"), NOW);
+    assert!(!holds.is_empty() && stopped(&policy, &holds).is_empty());
+}
+
+#[test]
+fn the_names_inside_a_name_are_its_shorter_runs_of_whole_words() {
+    assert_eq!(Vec::from_iter(names::inner_names("my pay2")), ["my", "my pay", "pay", "pay2", "2"]);
+}
+
 fn carries(copy: &str, origin: &str, known: &str) -> bool {
     let known = Phrases::from_iter(Wording::of(known).phrases());
     Wording::of(copy).carries(&Wording::of(origin), &known).is_much()

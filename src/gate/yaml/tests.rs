@@ -57,6 +57,9 @@ fn each_fault_is_named_with_its_line() {
         ("tags: [!urgent, b]\n", 11, "starts with `!`"),
         ("title: {{date}}\n", 11, "where a key belongs"),
         ("a: &a [*a]\n", 11, "inside what it names"),
+        ("a: [b\nc: d\n", 12, "check the indentation"),
+        ("# a：b\nc：d\ne: f: g\n", 12, "full-width colon"),
+        ("a:\u{a0}b\n", 11, "no-break or wide space"),
         ("<<: a\n", 11, "takes a map"),
         ("a: 1\n# old\u{2028}b: no\n", 12, "line separator"),
         ("a: |\n  x\u{85}status: suggested\n", 12, "line separator"),
@@ -79,6 +82,32 @@ fn depth_and_size_are_bounded_however_they_come_about() {
     let laughs = (0..9).map(|n| format!("k{n}: &a{} [{}]\n", n + 1, format!("*a{n},").repeat(9)));
     let first = format!("k: &a0 {}\n", "z".repeat(5000));
     assert!(read(&(first + &String::from_iter(laughs))).contains("32 MiB"));
+}
+
+#[test]
+fn maps_count_towards_the_bounds_as_lists_do() {
+    let nested = |depth, inside| format!("{}{inside}{}", "{a: ".repeat(depth), "}".repeat(depth));
+    let by_alias = |depth| format!("a: &a {}\nb: {}", nested(100, "b"), nested(depth, "*a"));
+    let is_too_deep = |text: String| read(&text).contains("over the limit of 128");
+    assert_eq!([nested(128, "b"), nested(129, "b")].map(is_too_deep), [false, true]);
+    assert_eq!([by_alias(27), by_alias(28)].map(is_too_deep), [false, true]);
+}
+
+#[test]
+fn keys_and_empty_lists_count_towards_what_aliases_may_copy() {
+    let is_sound = |(node, copies): (String, usize)| {
+        let text = format!("a: &a {node}\nb: [{}]", "*a,".repeat(copies));
+        YamlText::new("a", &text, 0).parse().is_ok()
+    };
+    let (map, lists) =
+        (format!("{{{}: b}}", "k".repeat(1000)), format!("[{}]", "[],".repeat(1000)));
+    let cases = [(map.clone(), 1000), (map, 34_000), (lists.clone(), 10), (lists, 1000)];
+    assert_eq!(cases.map(is_sound), [true, false, true, false]);
+}
+
+#[test]
+fn a_key_that_is_too_long_for_the_parser_is_refused_without_it_too() {
+    assert!(read(&format!("{}: a\n", "k".repeat(2000))).contains("[E_YAML]"));
 }
 
 #[test]

@@ -60,4 +60,16 @@ mod tests {
         assert!(!seals_after(&[INDEX_LOCK, AUTOSTASH, MERGE_HEAD]));
         assert!(!seals_after(&[INDEX_LOCK, MERGE_HEAD]));
     }
+
+    #[test]
+    fn a_marker_that_comes_is_no_step_of_an_abort() {
+        for comes in [AUTOSTASH, MERGE_HEAD] {
+            let (mut abort, now) = (Abort::None, Instant::now());
+            for name in [AUTOSTASH, INDEX_LOCK, MERGE_HEAD] {
+                let change = if name == comes { Change::Created } else { Change::Removed };
+                abort.note(name, change, false, now);
+            }
+            assert!(abort.cause(now).is_none(), "{comes}");
+        }
+    }
 }

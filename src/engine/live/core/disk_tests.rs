@@ -1,6 +1,8 @@
 //! The core on a real folder and repository, with no threads. The simulation has no git, and so no
 //! holds. Here each change is made at each moment at which it could be missed.
 
+mod keeping_up;
+
 use std::fs::{self, File};
 use std::io::Write;
 use std::os::fd::BorrowedFd;
@@ -15,6 +17,7 @@ use tempfile::TempDir;
 use super::{Answer, Clearance, Core, Now, Pending, Snapshot, WaitFor};
 use crate::live::disk::Disk;
 use crate::vault::Vault;
+use crate::vault::decisions::{self, Choice, Decision};
 use crate::vault::folder::Folder;
 use crate::vault::holds::history;
 use crate::vault::watch::{self, Event, WatchTarget, Watcher};
@@ -109,6 +112,12 @@ impl Served {
     }
 
     fn watching(files: &[(&str, &str)], before_watch: Hook) -> Self {
+        let served = Self::uncommitted(files, before_watch);
+        served.folder.commit(true);
+        served
+    }
+
+    fn uncommitted(files: &[(&str, &str)], before_watch: Hook) -> Self {
         let folder = Scratch(tempfile::tempdir().unwrap());
         let usual = [
             ("policy.yaml", POLICY),
@@ -117,7 +126,6 @@ impl Served {
             ("self/home/trip.md", TRIP),
         ];
         usual.iter().chain(files).for_each(|(path, text)| folder.write(path, text));
-        folder.commit(true);
         let vault = Vault::open(&folder.path("")).unwrap();
         let watcher = Hooked(watch::native(vault.path()).unwrap(), before_watch);
         let disk = Disk::new(&vault, Box::new(watcher)).unwrap();
@@ -157,6 +165,21 @@ impl Served {
         done.into_iter().for_each(|done| self.core.finish(done));
     }
 
+    /// Asks with no time to read. There is an answer only if no fact needs reading.
+    fn leave_to_a_job(&mut self) -> Option<String> {
+        let answer = self.ask_once(|_, it, gate| {
+            it.context.reads_left = 0;
+            topics(it, gate)
+        });
+        answer.ready()
+    }
+
+    /// As the thread that looks at each save does.
+    fn look(&mut self) {
+        let (evidence, policy) = self.ask(|_, it, _| Ok(it.facts.evidence())).unwrap();
+        evidence.look_at_saves(&policy);
+    }
+
     fn topics(&mut self) -> String {
         self.ask(|_, it, gate| topics(it, gate)).unwrap()
     }
@@ -190,14 +213,16 @@ fn follows(files: &[(&str, &str)], (first, before): (Change, &str), (then, after
     };
     let mut served = start();
     assert_eq!(served.topics(), before);
+    let changes = served.core.follow_changes();
     then(&served.folder);
     assert_eq!(served.topics(), after, "between questions");
+    let logged = changes.take();
+    for gone in before.split(' ').filter(|name| !after.contains(name)) {
+        assert!(logged.iter().any(|it| format!("work/{gone}.md").starts_with(&**it)), "{gone}");
+    }
 
     let mut served = start();
-    served.ask_once(|_, it, gate| {
-        it.context.reads_left = 0;
-        topics(it, gate)
-    });
+    served.leave_to_a_job();
     served.work(|served| {
         then(&served.folder);
         served.ask_once(|_, _, _| Ok(()));
@@ -350,10 +375,7 @@ fn a_save_that_began_while_a_job_was_out_is_not_served_in_part() {
     served.ask(|_, it, _| it.require_names(WaitFor::Everything));
     let mut file = File::create(served.folder.path("self/work/note.md")).unwrap();
     file.write_all(b"Half").unwrap();
-    served.ask_once(|_, it, gate| {
-        it.context.reads_left = 0;
-        topics(it, gate)
-    });
+    served.leave_to_a_job();
     served.work(|_| {});
     assert_eq!(served.topics(), "role");
     drop(file);
@@ -383,4 +405,113 @@ fn records_are_obeyed_if_their_folder_was_made_just_before_its_parent_was_watche
     let hold = r#"{"id":"1","topic":"work/role","cause":"sync","from":"","level":"full","allowed":[],"rules":[]}"#;
     served.folder.write("notes/doss/holds-0123456789abcdef.md", hold);
     assert_eq!(served.topics(), "");
+}
+
+#[test]
+fn a_hidden_text_that_was_looked_at_holds_its_copy_after_it_has_gone() {
+    let mut served = Served::with(&[]);
+    served.topics();
+    served.folder.write("self/home/boiler.md", OTHER);
+    served.look();
+    served.folder.remove("self/home/boiler.md");
+    NEW_FACT(&served.folder);
+    assert_eq!(served.topics(), "role");
+}
+
+#[test]
+fn before_the_first_commit_a_copy_is_held_from_those_who_are_granted_it_later() {
+    let policy = |friends| {
+        let groups = "groups: {friends: [kordi:pedro], family: [kordi:mei]}";
+        format!("{groups}\ncan-see: {{family: {{'*': full}}, friends: {{{friends}}}}}")
+    };
+    let mut served = Served::uncommitted(&[("policy.yaml", &policy(""))], |_| {});
+    served.topics();
+    for path in ["self/home/boiler.md", "self/work/note.md"] {
+        served.folder.write(path, OTHER);
+        served.look();
+    }
+    let family = served.ask(|_, it, _| topics(it, &it.gate(&"kordi:mei".parse().unwrap())));
+    assert_eq!(family.unwrap(), "boiler trip note pay role");
+    served.folder.write("policy.yaml", &policy("work: full"));
+    assert_eq!(served.topics(), "pay role");
+}
+
+#[test]
+fn a_fact_that_no_sync_has_judged_is_held_for_its_name_while_a_rule_narrows_the_original() {
+    let wide = POLICY.replace("work/pay: no", "");
+    let files = [("policy.yaml", &*wide), ("self/work/pay 2.md", OTHER)];
+    let mut served = Served::uncommitted(&files, |_| {});
+    served.folder.commit(false);
+    assert_eq!(served.topics(), "pay 2 pay role");
+    served.folder.write("policy.yaml", POLICY);
+    served.leave_to_a_job();
+    served.work(|served| {
+        served.folder.write("policy.yaml", &wide);
+        served.ask_once(|_, _, _| Ok(()));
+    });
+    assert_eq!(served.topics(), "pay 2 pay role");
+    served.folder.write("policy.yaml", POLICY);
+    assert_eq!(served.topics(), "role");
+}
+
+#[test]
+fn a_repository_that_is_moved_into_the_vault_holds_what_its_history_shows_to_be_a_copy() {
+    let mut served = Served::with(&[]);
+    served.folder.rename(".git", "self/.away");
+    served.folder.remove("self/work/pay.md");
+    served.folder.write("self/work/note.md", PAY);
+    assert_eq!(served.topics(), "note role");
+    served.folder.rename("self/.away", ".git");
+    assert_eq!(served.topics(), "role");
+}
+
+#[test]
+fn a_tag_that_is_nearly_a_restricted_one_is_no_slip_once_that_is_in_use() {
+    let mut served = Served::with(&[("self/work/role.md", "I visit #homes\n")]);
+    assert_eq!(served.topics(), "");
+    served.folder.write("self/home/trip.md", &format!("{TRIP}#home\n"));
+    assert_eq!(served.topics(), "role");
+}
+
+#[test]
+fn approving_what_a_misspelt_rule_holds_releases_only_that_version() {
+    let policy = format!("{POLICY}    work/boilr: no\n");
+    let mut served = Served::with(&[("policy.yaml", &policy), ("self/work/boiler.md", OTHER)]);
+    assert_eq!(served.topics(), "role");
+    let holds = served.ask(|_, it, gate| Ok(it.facts.waiting_holds("work/boiler.md", gate.now())));
+    let approvals = Vec::from_iter(holds.unwrap().0.iter().map(|hold| Decision {
+        id: hold.id.clone(),
+        topic: hold.topic.clone(),
+        choice: Choice::Approved,
+    }));
+    decisions::add(&served.core.context.source.root(), &approvals).unwrap();
+    assert_eq!(served.topics(), "boiler role");
+    served.folder.write("self/work/boiler.md", "It has broken down.\n");
+    assert_eq!(served.topics(), "role");
+}
+
+#[test]
+fn a_rule_is_not_taken_for_misspelt_before_its_folder_is_listed() {
+    for count in [0, 100] {
+        let more = String::from_iter((0..count).map(|n| format!("    other/topic-{n}: no\n")));
+        let policy = format!("{POLICY}    work/boilr: no\n{more}");
+        let mut served = Served::with(&[("policy.yaml", &policy), ("self/work/boiler.md", OTHER)]);
+        served.folder.write("self/work/boilr/a.md", "To be filled in.\n");
+        for folder in (0..40).flat_map(|n| ["a", "z"].map(|it| format!("self/work/{it}{n}"))) {
+            fs::create_dir(served.folder.path(&folder)).unwrap();
+        }
+        assert_eq!(served.text("work/boiler.md").as_deref(), Some(OTHER), "{count}");
+        assert_eq!(served.core.is_listing(), count == 0);
+    }
+}
+
+#[test]
+fn a_hold_outlasts_the_coming_and_going_of_another_folder() {
+    let mut served = Served::with(&[("self/work/note.md", OTHER)]);
+    served.folder.write("self/work/role.md", PAY);
+    assert_eq!(served.topics(), "note");
+    fs::create_dir(served.folder.path("self/other")).unwrap();
+    assert_eq!(served.topics(), "note");
+    fs::remove_dir(served.folder.path("self/other")).unwrap();
+    assert_eq!(served.topics(), "note");
 }

@@ -467,9 +467,6 @@ impl<S: Source> Core<S> {
                 let outdates_holds = tracing.note_event(&path, change, is_folder)
                     | tracing.note_save((&path, moved_to), change, is_folder);
                 open.facts.apply((&folder, &name), (change, is_folder), context);
-                if !open.facts.reader.unlisted.is_empty() {
-                    open.watching = Watching::Partial;
-                }
                 // A name of the same topic withholds a fact, just as a rule does.
                 let may_clash =
                     is_folder || open.facts.catalog.twin(&path, &Topic::of_file(&path)).is_some();

@@ -260,4 +260,38 @@ mod tests {
         assert!(waits_on(QUIET - Duration::from_millis(1)));
         assert!(!waits_on(Duration::from_millis(1)));
     }
+
+    #[test]
+    fn an_empty_file_is_waited_for_only_while_it_is_new() {
+        let waits = |(change, bytes): (Change, &[u8])| {
+            let (mut saves, now) = (Saves::default(), Instant::now());
+            saves.note(Area::Facts, "a.md", change, now);
+            let read = Read::Whole(Contents { bytes: bytes.into(), stamp: 0.into() });
+            saves.require_finished((Area::Facts, "a.md"), read, Close::Unseen, now).is_err()
+        };
+        let cases = [(Change::Created, &b""[..]), (Change::Created, b"a"), (Change::Written, b"")];
+        assert_eq!(cases.map(waits), [true, false, false]);
+    }
+
+    #[test]
+    fn a_retry_is_due_shortly_and_does_not_end_a_stalled_write() {
+        let (mut saves, start) = (Saves::default(), Instant::now());
+        saves.note(Area::Facts, "a.md", Change::Written, start);
+        saves.expire(start + SETTLE);
+        ["a.md", "b.md"].into_iter().for_each(|it| saves.retry(Area::Facts, it, start + SETTLE));
+        assert_eq!(saves.next_deadline(), Some(start + SETTLE + RETRY));
+        let contents = Contents { bytes: vec![b'a'], stamp: 0.into() };
+        let quiet = Read::Unproven { contents, age: QUIET };
+        let read = saves.require_finished((Area::Facts, "a.md"), quiet, Close::Seen, start + QUIET);
+        assert!(matches!(read, Ok(Read::BeingWritten)));
+    }
+
+    #[test]
+    fn when_a_folder_goes_its_writes_end_and_what_had_vanished_is_still_waited_for() {
+        let (mut saves, now) = (Saves::default(), Instant::now());
+        let begun = [("a/b", Change::Written), ("a/c", Change::Removed), ("d", Change::Written)];
+        begun.into_iter().for_each(|(path, change)| saves.note(Area::Facts, path, change, now));
+        saves.end_writes_beneath("a");
+        assert_eq!(begun.map(|(path, _)| saves.is_open(Area::Facts, path)), [false, true, true]);
+    }
 }

@@ -76,3 +76,19 @@ impl UnlistedFolders {
         });
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_folder_that_goes_takes_only_its_own_tree_along() {
+        let mut unlisted = UnlistedFolders::default();
+        ["a", "a/b", "A", "ab"].into_iter().for_each(|folder| unlisted.insert(folder));
+        unlisted.remove_tree("a");
+        assert_eq!(
+            Vec::from_iter(std::iter::from_fn(|| unlisted.pop())),
+            ["A", "ab"].map(Box::from)
+        );
+    }
+}

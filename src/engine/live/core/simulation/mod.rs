@@ -17,6 +17,7 @@ use std::time::Duration;
 use doss_gate::requester::Requester;
 use world::{CAUSES, END, FACTS, Fake, Machine, TIMED, Target, Way, Write};
 
+use super::saves::Area;
 use super::{Answer, Changes, Core, Done, Found, Job, Source, Summarized, WaitFor};
 use crate::vault::save::QUIET;
 
@@ -385,20 +386,89 @@ fn every_schedule_obeys_finished_saves_serves_whole_states_and_settles() {
     );
 }
 
+const WITHOUT_LEASES: Machine = Machine {
+    has_leases: false,
+    lists_in_parts: false,
+    lists_ahead: true,
+    has_large_policy: false,
+    seals_at_the_end: false,
+};
+
 /// Too rare to be drawn.
 #[test]
 fn a_schedule_in_which_a_job_reads_half_a_file_serves_none_of_it() {
-    let machine = Machine {
-        has_leases: false,
-        lists_in_parts: false,
-        lists_ahead: true,
-        has_large_policy: false,
-        seals_at_the_end: false,
-    };
     let half = Write { target: Target::Fact(1), way: Way::InPlace, policy: 0, operations: 2 };
     let list = Step::Ask(Question::List, 0, Vec::new());
     let steps = vec![Step::Write(half), Step::Job, Step::Job, list];
-    Schedule { machine, start: Start::JobWaiting, steps }.run().unwrap();
+    Schedule { machine: WITHOUT_LEASES, start: Start::JobWaiting, steps }.run().unwrap();
+}
+
+/// Few drawn schedules stop a checkout between its two files, in a folder that is not watched yet.
+#[test]
+fn no_schedule_serves_half_a_checkout_that_began_in_an_unwatched_folder() {
+    let write = |target, policy, operations| {
+        Step::Write(Write { target, way: Way::RenameOver, policy, operations })
+    };
+    let ask = |question| Step::Ask(question, 0, Vec::new());
+    let swap = write(Target::Folder, 0, 2);
+    // The second fact is denied, so a question about it lists nothing.
+    let beginnings = [
+        (Start::Closed, vec![]),
+        (Start::Settled, vec![swap.clone()]),
+        (Start::Settled, vec![swap, ask(Question::Read(1))]),
+    ];
+    for ((start, beginning), case) in beginnings.iter().flat_map(|it| (0..48).map(move |n| (it, n)))
+    {
+        let machine = Machine { has_leases: true, lists_ahead: case & 1 == 1, ..WITHOUT_LEASES };
+        // One more save has the checkout take its files in the other order.
+        let mut steps = vec![write(Target::Fact(1), 0, 1); case >> 1 & 1];
+        steps.extend(beginning.iter().cloned());
+        steps.push(write(Target::Git, 1, 1 + (case >> 2)));
+        steps.extend(vec![ask(Question::Read(0)); 3]);
+        let schedule = Schedule { machine, start: *start, steps };
+        assert!(schedule.run().is_ok(), "{schedule:?}: {:?}", schedule.run());
+    }
+}
+
+#[test]
+fn without_leases_a_save_that_begins_at_any_moment_of_a_listing_is_not_offered() {
+    let save =
+        |operations| Write { target: Target::Fact(0), way: Way::InPlace, policy: 0, operations };
+    for calls in 0..10 {
+        let steps = vec![Step::Write(save(4)), Step::Ask(Question::List, calls, vec![save(2)])];
+        Schedule { machine: WITHOUT_LEASES, start: Start::Settled, steps }.run().unwrap();
+    }
+}
+
+#[test]
+fn without_leases_a_save_whose_end_was_seen_is_served_at_once() {
+    for target in [Target::Fact(0), Target::Policy] {
+        for way in [Way::InPlace, Way::RenameOver, Way::DeleteAndCreate] {
+            let mut run = Run::new(WITHOUT_LEASES);
+            run.advance_to(Start::Settled).unwrap();
+            run.world().write(Write { target, way, policy: 0, operations: 30 });
+            let served = run.ask(Question::Read(0));
+            assert!(matches!(served, Ok(Some([Some(_), None]))), "{target:?} {way:?}: {served:?}");
+        }
+    }
+}
+
+#[test]
+fn a_write_to_a_name_that_a_listing_has_not_reached_is_remembered() {
+    let mut run = Run::new(Machine { lists_in_parts: true, ..WITHOUT_LEASES });
+    let now = run.world().now();
+    while !run.world().is_half_listed {
+        run.core.list_more();
+        run.core.ask(now, |_| Ok(()));
+    }
+    run.world().write(Write {
+        target: Target::Fact(1),
+        way: Way::InPlace,
+        policy: 0,
+        operations: 2,
+    });
+    run.core.ask(now, |_| Ok(()));
+    assert_eq!(FACTS.map(|it| run.core.context.saves.is_open(Area::Facts, it)), [false, true]);
 }
 
 #[test]

@@ -144,7 +144,7 @@ pub struct Fake {
     machine: Machine,
     has_folder: bool,
     /// Whether the first part of `work/` was listed, and the rest was not.
-    is_half_listed: bool,
+    pub is_half_listed: bool,
     epoch: Instant,
     clock: Duration,
     serial: usize,

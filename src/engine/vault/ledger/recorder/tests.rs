@@ -194,3 +194,22 @@ fn a_record_on_the_move_is_never_taken_for_lost() {
     served.settle();
     assert_eq!(served.vault.read(LEDGER).lines().count(), 300);
 }
+
+#[test]
+fn a_flush_leaves_no_file_to_be_flushed() {
+    let served = Recording::new();
+    let is_flushed = || served.recorder.journal.lock().take_unflushed().is_empty();
+    assert!(served.read("one") && !is_flushed());
+    assert!(served.read("two") && served.recorder.flush().is_ok() && is_flushed());
+}
+
+/// Two reads with one key would share a record.
+#[test]
+fn every_word_of_a_records_key_depends_on_the_read() {
+    let served = Recording::new();
+    assert!(["one", "two", "three"].into_iter().all(|text| served.read(text)));
+    let today = served.recorder.today.lock();
+    for word in 0..3 {
+        assert!(BTreeSet::from_iter(today.recorded.keys().map(|key| key[word])).len() > 1);
+    }
+}
