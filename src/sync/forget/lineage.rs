@@ -7,14 +7,13 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::rc::Rc;
 
 use anyhow::{Result, ensure};
-use doss_engine::vault::holds::steps;
 use doss_engine::vault::{AREAS, records};
 use git2::{Oid, Sort, Tree};
 
 use super::tombstone::{Birth, Tombstone};
 use crate::git::repo::{self, Repo};
 use crate::git::{changed, work_tree};
-use crate::sync::merging::likeness::{CommonText, wording};
+use crate::sync::merging::likeness::wording;
 use crate::sync::merging::renames;
 
 pub type Paths = BTreeSet<Vec<u8>>;
@@ -39,13 +38,15 @@ pub struct Step {
     /// The files that are as no parent has them, with their blobs.
     pub written: BTreeMap<Vec<u8>, Oid>,
     /// Those of them that continue no parent's file of that path.
-    added: Paths,
+    pub(super) added: Paths,
     /// For each parent, the files that it has and this step lacks.
     removed: Vec<Paths>,
     /// Of a merge: what one side edited and the other deleted. The edit waits on disk, as a conflict.
     left_on_disk: Paths,
     /// For each parent, what `doss mv` did since. That also tells two files of one path apart.
     recorded: Vec<Moves>,
+    /// The records of `doss mv` that it adds to its only parent's.
+    pub(super) records: Vec<records::Move>,
 }
 
 /// One fact's files, or those of several.
@@ -104,8 +105,12 @@ impl<'r> History<'r> {
         };
         let (mut written, mut removed, mut recorded) =
             (None::<BTreeMap<_, _>>, Vec::new(), Vec::new());
+        let mut records = Vec::new();
         for old in &olds {
             let mut changes = self.repo.changes(old.as_ref(), new.as_ref())?;
+            if parents.len() == 1 {
+                records = renames::new_records(self.repo, old.as_ref(), &changes)?;
+            }
             let moves = renames::recorded(self.repo, old.as_ref(), &changes)?.into_iter();
             let moves =
                 moves.map(|(from, to)| (renames::from_root(&from), renames::from_root(&to)));
@@ -152,6 +157,7 @@ impl<'r> History<'r> {
             removed,
             left_on_disk,
             recorded,
+            records,
         });
         Ok(())
     }
@@ -330,52 +336,13 @@ impl<'r> History<'r> {
         Ok(lineage)
     }
 
-    /// The other deleted files whose text one of the lineage's was born with. A move takes two
-    /// commits when the new name has to wait for a later sync.
-    pub fn predecessors(&self, lineage: &Lineage) -> Result<Deleted> {
-        let (mut gone, mut came) = (Vec::new(), Vec::new());
-        for (at, (step, own)) in self.steps.iter().zip(&lineage.paths).enumerate() {
-            came.extend(step.added.intersection(own).map(|path| (at, step.written[path])));
-            for path in step.deleted().filter(|it| !lineage.paths[step.parents[0]].contains(*it)) {
-                gone.extend(self.text_blob(step.parents[0], path)?.map(|it| (at, path, it)));
-            }
-        }
-        // A text that several other files have had is a template.
-        let mut holders = HashMap::<Oid, usize>::new();
-        self.other_versions(lineage)
-            .iter()
-            .for_each(|(_, blob)| *holders.entry(*blob).or_default() += 1);
-        gone.retain(|(.., blob)| holders.get(blob) == Some(&1));
-        let old = Vec::from_iter(gone.iter().map(|(.., blob)| *blob));
-        let new = Vec::from_iter(came.iter().map(|(_, blob)| *blob));
-        let mut found = Deleted::new();
-        for (from, to) in steps::pair((&old, &new), |it| self.read(it), |at| self.read(new[at]))? {
-            let ((deleted, path, blob), (born, first)) = (gone[from], came[to]);
-            let (old, new) = (wording(self.repo, blob)?, wording(self.repo, first)?);
-            let own = Vec::from_iter(lineage.paths[born].iter().chain([path]).map(Vec::as_slice));
-            let common = CommonText::of(self.repo, Some(&self.tree(born)?), &own)?;
-            // Two files that stood side by side are two facts, unless one is the other's copy.
-            let is_moved = if deleted <= born {
-                common.is_move(&old, &new)
-            } else {
-                common.is_copy(&old, &new)
-            };
-            found.extend((blob == first || is_moved).then(|| (path.clone(), blob)));
-        }
-        Ok(found)
-    }
-
     fn carries_half(&self, new: Oid, old: Oid) -> Result<bool> {
         let (new, old) = (wording(self.repo, new)?, wording(self.repo, old)?);
         Ok(new.carries(&old, &Default::default()).is_half_of_origin())
     }
 
-    fn read(&self, blob: Oid) -> Result<Vec<u8>> {
-        Ok(self.repo.git.find_blob(blob)?.content().to_owned())
-    }
-
     /// The blob at `path`, unless it is blank, as any new file may be.
-    fn text_blob(&self, position: usize, path: &[u8]) -> Result<Option<Oid>> {
+    pub(super) fn text_blob(&self, position: usize, path: &[u8]) -> Result<Option<Oid>> {
         let blob = self.blob(position, path)?.and_then(|id| self.repo.git.find_blob(id).ok());
         Ok(blob.filter(|blob| !blob.content().trim_ascii().is_empty()).map(|blob| blob.id()))
     }
@@ -402,7 +369,7 @@ impl<'r> History<'r> {
 
 impl Step {
     /// The files that every parent has, and this step lacks.
-    fn deleted(&self) -> impl Iterator<Item = &Vec<u8>> {
+    pub(super) fn deleted(&self) -> impl Iterator<Item = &Vec<u8>> {
         self.removed[0].iter().filter(|path| self.removed.iter().all(|it| it.contains(*path)))
     }
 

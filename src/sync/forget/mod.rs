@@ -8,6 +8,7 @@ mod commits;
 mod holds;
 mod lineage;
 mod plan;
+mod predecessors;
 mod references;
 mod remote;
 pub mod tombstone;

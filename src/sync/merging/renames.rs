@@ -97,7 +97,11 @@ pub fn recorded(
 }
 
 /// In order of time.
-fn new_records(repo: &Repo, old: Option<&Tree>, changes: &Changes) -> Result<Vec<records::Move>> {
+pub fn new_records(
+    repo: &Repo,
+    old: Option<&Tree>,
+    changes: &Changes,
+) -> Result<Vec<records::Move>> {
     let mut all = Vec::<records::Move>::new();
     for (path, version) in changes {
         if let Some(file) = version.filter(|_| records::kind_of(path) == Some(records::Move::KIND))
@@ -226,7 +230,7 @@ impl<'t> Unpaired<'t> {
 }
 
 /// Where `records`, which are in order of time, took `path`. Nowhere, if it was deleted.
-fn destination(records: &[records::Move], path: &str) -> Option<String> {
+pub fn destination(records: &[records::Move], path: &str) -> Option<String> {
     records.iter().try_fold(path.to_owned(), |path, record| {
         match path.strip_prefix(&record.from).filter(|it| it.is_empty() || it.starts_with('/')) {
             Some(rest) => Some(format!("{}{rest}", record.topic)),

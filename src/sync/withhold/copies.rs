@@ -27,14 +27,14 @@ impl Judge<'_> {
         }
         let (other, result, nothing) =
             (self.sides[1 - side], self.results[side], Policy::default());
-        let [narrowing, escape, readers] =
-            [(other, self.base), (other, result), (&nothing, result)]
-                .map(|(before, after)| Comparison::new(before, after, now));
+        let [escape, readers] =
+            [other, &nothing].map(|before| Comparison::new(before, result, now));
         let is_edited = |old: &[u8]| {
             let there = repo::version_in(other_tree, self.path_at(other_at, (BASE, old)));
             !repo::same(there, repo::version_in(base_tree, old))
         };
-        let is_narrowed = |old: &[u8]| gains(&narrowing, self.path_at(other_at, (BASE, old)), old);
+        let is_narrowed =
+            |old: &[u8]| gains(&self.taken[1 - side], self.path_at(other_at, (BASE, old)), old);
         let sources = changes.keys().filter(|old| repo::version_in(base_tree, old).is_some());
         let sources = Vec::from_iter(sources.filter(|old| is_edited(old) || is_narrowed(old)));
         // Those that this side left alone matter only if the other side hid some of them.

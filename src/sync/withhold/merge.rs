@@ -5,18 +5,17 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use doss_engine::compare::Comparison;
-use doss_engine::vault::holds::recorded::HoldRecords;
 use doss_engine::vault::{decisions, records};
+use doss_gate::holds::Hold;
 use doss_gate::holds::audience::Audience;
 use doss_gate::holds::wording::Passages;
-use doss_gate::holds::{self, Cause, Hold};
-use doss_gate::policy::Policy;
 use doss_gate::policy::only_for::Tag;
+use doss_gate::policy::{Level, Policy};
 use doss_gate::topic::Topic;
 use git2::{Oid, Tree};
 use jiff::Timestamp;
 
-use super::holds::{add, despite_other_rules, from_everyone, record};
+use super::holds::{from_everyone, record};
 use super::merged_policy::MergedPolicy;
 use super::texts;
 use crate::edit::merge::moves::{BASE, MERGED, OURS};
@@ -57,7 +56,6 @@ pub fn after_merge(repo: &Repo, trees: Trees, moves: &Moves, merged: &mut Merged
     }
     for side in 0..2 {
         judge.copies(side, merged)?;
-        judge.late_grants(side, merged)?;
         judge.released(side, merged)?;
     }
     record(repo, &mut merged.holds, &[judge.results[0], judge.results[1]], &mut merged.committed)
@@ -67,13 +65,17 @@ pub(super) struct Judge<'a> {
     pub(super) repo: &'a Repo,
     pub(super) trees: Trees<'a>,
     /// The four paths of each file that the merge followed, by its path at each position.
-    moved: [BTreeMap<Vec<u8>, [Vec<u8>; 4]>; 4],
-    pub(super) base: &'a Policy,
-    /// Ours and theirs, as in the next two.
+    pub(super) moved: [BTreeMap<Vec<u8>, [Vec<u8>; 4]>; 4],
+    /// Ours and theirs, as in each pair below.
     pub(super) sides: [&'a Policy; 2],
     /// What that side's texts will be served under.
     pub(super) results: [&'a Policy; 2],
-    of_side: [MergedPolicy<'a>; 2],
+    pub(super) of_side: [MergedPolicy<'a>; 2],
+    /// From the side to the ancestor, so that a gain is what the side took away.
+    pub(super) taken: [Comparison<'a>; 2],
+    /// Whether the merge gives someone a tag, or the comments, that the side did not.
+    gives_tags: [bool; 2],
+    pub(super) base: &'a Policy,
     /// For text that both sides hold.
     of_both: Option<MergedPolicy<'a>>,
     from_theirs: Comparison<'a>,
@@ -99,7 +101,25 @@ impl<'a> Judge<'a> {
         let of_both = result.map(|result| MergedPolicy::new(&sides, result, now));
         let from_theirs = Comparison::new(sides[1], results[0], now);
         let moved = std::array::from_fn(|at| moves.by_path(at));
-        Self { repo, trees, moved, base, sides, results, of_side, of_both, from_theirs }
+        let taken = sides.map(|side| Comparison::new(side, base, now));
+        let gives_tags = [0, 1].map(|side| {
+            let (before, after) = (sides[side], results[side]);
+            before.hash != after.hash
+                && Comparison::new(before, after, now).widenings().any(|it| it.reads_more())
+        });
+        Self {
+            repo,
+            trees,
+            moved,
+            sides,
+            results,
+            of_side,
+            taken,
+            gives_tags,
+            base,
+            of_both,
+            from_theirs,
+        }
     }
 
     /// What the file that has `path` at position `at` is called at position `other`.
@@ -129,7 +149,15 @@ impl<'a> Judge<'a> {
             |seen: &[usize]| merged.holds.extend(self.as_seen(seen, paths, path, result));
         if result.is_none() && !is_conflict {
             return Ok(());
-        } else if has_text_of == [true; 2] && !is_conflict {
+        }
+        // The mover's grant may come in a later commit, with no move for the revocation to follow.
+        let old = self.path_at(BASE, (MERGED, path));
+        if let Some(stayed) = (0..2).find(|&side| paths[side] == old && old != path)
+            && (0..2).all(|side| gains(&self.taken[side], paths[side], old))
+        {
+            hold(&[stayed]);
+        }
+        if has_text_of == [true; 2] && !is_conflict {
             // One side may have given the tag, and the other the fact.
             let reads_more = [self.reads_more(path, result, 0)?, self.reads_more(path, result, 1)?];
             if reads_more != [false; 2] && (0..2).all(|side| reads_more[side] || exposes(side)) {
@@ -186,30 +214,35 @@ impl<'a> Judge<'a> {
         path: &[u8],
         version: Option<Version>,
     ) -> Vec<Hold> {
-        let now = Timestamp::now();
-        let audience = |side: usize, level| {
-            let (seen, result) = (self.sides[side], self.results[side]);
-            let members =
-                |policy: &'a Policy, name: &str| Some(policy.members_of(policy.group(name)?));
-            let mut audience = Audience::of(seen, &topic_of(old[side]), level, now);
-            // A hold names groups, so it cannot tell a group's old members from its new ones.
-            let is_denied_still =
-                audience.never.iter().all(|it| members(seen, it) == members(result, it));
-            Arc::make_mut(&mut audience.groups)
-                .retain(|it, _| is_denied_still && members(seen, it) == members(result, it));
-            audience
-        };
         // A file that only one side kept has its text on disk alone.
         let version = version.or(Some(Version { id: Oid::ZERO_SHA1, mode: repo::FILE }));
         let mut holds = from_everyone(path, version);
         for hold in &mut holds {
-            hold.allowed = sides.iter().map(|&side| audience(side, hold.level)).collect();
+            hold.allowed =
+                sides.iter().map(|&side| self.audience(side, old[side], hold.level)).collect();
         }
         holds
     }
 
+    /// Those to whom the side's policy gives `level` of the fact at `path`.
+    pub(super) fn audience(&self, side: usize, path: &[u8], level: Level) -> Audience {
+        let (seen, result) = (self.sides[side], self.results[side]);
+        let members = |policy: &'a Policy, name: &str| Some(policy.members_of(policy.group(name)?));
+        let is_unchanged = |name: &String| members(seen, name) == members(result, name);
+        let mut audience = Audience::of(seen, &topic_of(path), level, Timestamp::now());
+        // A hold names groups, so it cannot tell a group's old members from its new ones.
+        let is_denied_still = audience.never.iter().all(is_unchanged);
+        Arc::make_mut(&mut audience.groups).retain(|it, _| is_denied_still && is_unchanged(it));
+        audience
+    }
+
     /// Whether the merged policy serves a comment or a tag of this version that its side's did not.
-    fn reads_more(&self, path: &[u8], version: Option<Version>, side: usize) -> Result<bool> {
+    pub(super) fn reads_more(
+        &self,
+        path: &[u8],
+        version: Option<Version>,
+        side: usize,
+    ) -> Result<bool> {
         let (before, after) = (self.sides[side], self.results[side]);
         let is_widened = |tag: &Tag| {
             let had_it =
@@ -227,60 +260,15 @@ impl<'a> Judge<'a> {
 
     /// Whether this side has tagged an earlier text, while the merge gives someone another tag.
     fn undoes_tagging(&self, [old, new]: [Option<Version>; 2], side: usize) -> Result<bool> {
-        let (before, after) = (self.sides[side], self.results[side]);
-        if before.hash == after.hash || old.is_none() || repo::same(old, new) {
+        if !self.gives_tags[side] || old.is_none() || repo::same(old, new) {
             return Ok(false);
         }
-        let [old, new] = self.repo.texts([old, new])?.map(|it| Passages::of(&it, &before.reading));
-        Ok(new.hides_more_than(&old)
-            && Comparison::new(before, after, Timestamp::now())
-                .widenings()
-                .any(|it| it.reads_more()))
-    }
-
-    /// A hold follows its fact to a new name. And what one side wrote in a held fact is not
-    /// released by the other side's approval or rule, nor is a hold that the other side never had.
-    fn released(&self, side: usize, merged: &mut Merged) -> Result<()> {
-        let (at, other_at) = (OURS + side, OURS + 1 - side);
-        let [base, tree, other] = [BASE, at, other_at].map(|it| self.trees[it]);
-        let own = HoldRecords::in_tree(&self.repo.git, tree)?;
-        if own.is_empty() {
-            return Ok(());
-        }
-        let theirs = HoldRecords::in_tree(&self.repo.git, other)?;
-        let decided = |hold: &Hold| {
-            let mut there = theirs.on(&Topic::of_folder(&hold.topic)).iter();
-            if there.any(|it| it.id == hold.id) {
-                &self.sides[..]
-            } else {
-                &self.sides[side..=side]
-            }
-        };
-        let again = despite_other_rules(&own, self.results[side], decided);
-        add(self.repo, &again, &mut merged.committed)?;
-        let changed = self.repo.changes(base, tree)?.into_keys();
-        for path in BTreeSet::from_iter(changed.chain(self.moved[at].keys().cloned())) {
-            let version = repo::fact_path(&path).and(repo::version_in(tree, &path));
-            let Some(version) = version else { continue };
-            let (topic, new) = (topic_of(&path), topic_of(self.path_at(MERGED, (at, &path))));
-            let there = self.version_at(other_at, (at, &path));
-            for hold in own.on(&topic) {
-                let is_decided = theirs.is_approved(hold)
-                    || !holds::rules_on(self.results[side], &topic)
-                        .is_subset(&holds::rules_on(self.sides[side], &topic));
-                let was_written = !repo::same(Some(version), there)
-                    && !repo::same(Some(version), self.version_at(BASE, (at, &path)));
-                if new != topic || (is_decided && was_written) {
-                    let evidence = version.id.to_string() + &hold.id;
-                    let again = Hold::new(&new, hold.level, Cause::Sync, "", &evidence);
-                    merged.holds.push(Hold { allowed: hold.allowed.clone(), ..again });
-                }
-            }
-        }
-        Ok(())
+        let reading = &self.sides[side].reading;
+        let [old, new] = self.repo.texts([old, new])?.map(|it| Passages::of(&it, reading));
+        Ok(new.hides_more_than(&old))
     }
 }
 
-fn topic_of(path: &[u8]) -> Topic {
+pub(super) fn topic_of(path: &[u8]) -> Topic {
     Topic::of_file(repo::fact_path(path).unwrap_or_default())
 }

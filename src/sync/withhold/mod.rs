@@ -7,9 +7,9 @@
 mod commit;
 mod copies;
 mod holds;
-mod late_grants;
 mod merge;
 mod merged_policy;
+mod released;
 mod texts;
 
 pub use commit::before_commit;

@@ -304,6 +304,26 @@ fn an_edit_that_waits_in_a_conflict_with_the_facts_deletion_is_forgotten() {
 }
 
 #[test]
+fn a_move_that_waited_is_followed_by_its_record_however_the_fact_was_reworded() {
+    for is_mended in [false, true] {
+        let pair = with_pay();
+        let Pair { laptop, server, .. } = &pair;
+        laptop.doss(&["mv", "work/pay", "work/wage"]).succeeds();
+        laptop.write("self/work/wage.md", "<<<<<<< mine\nEnough to live on\n");
+        sync(laptop).exits(1);
+        assert_eq!([PAY, "self/work/wage.md"].map(|path| pair.pushed(path)), [None, None]);
+        laptop.doss(&["mv", "work/wage", "work/income"]).succeeds();
+        if is_mended {
+            laptop.write("self/work/income.md", "Enough to live on\n");
+            pair.exchange();
+        }
+        laptop.doss(&["forget", "work/income", "--yes"]).says(PAY).succeeds();
+        sync(server).succeeds();
+        assert_erased(&pair);
+    }
+}
+
+#[test]
 fn a_note_that_took_the_facts_name_in_the_same_commit_is_another_fact() {
     const OTHER: &str = "An unrelated note on gardening\n";
     for is_moved_offline in [false, true] {

@@ -436,22 +436,65 @@ fn a_grant_committed_with_git_waits_for_a_redaction_that_the_hook_refuses() {
 
 #[test]
 fn a_revocation_reaches_a_moved_fact_whose_grant_came_after_its_move() {
-    let pair = pair();
-    let Pair { laptop, server, .. } = &pair;
-    let (role, plan) = ("work/role: full", "plans/trip: full");
-    laptop.write("self/plans/trip.md", "SECRET trip\n");
-    laptop.write("policy.yaml", policy(&[role, plan]));
-    pair.exchange();
-    assert!(served_text(server).contains("SECRET trip"));
-    laptop.doss(&["mv", "plans/trip", "travel/trip"]).succeeds();
-    laptop.write("policy.yaml", policy(&[role, plan]));
-    sync(laptop).succeeds();
-    server.write("policy.yaml", policy(&[role]));
-    sync(server).succeeds();
+    for (is_by_hand, grant) in [(false, "travel: full"), (true, "travel/trip: full")] {
+        let pair = pair();
+        let Pair { laptop, server, .. } = &pair;
+        let (role, plan) = ("work/role: full", "plans/trip: full");
+        laptop.write("self/plans/trip.md", "SECRET trip\n");
+        laptop.write("policy.yaml", policy(&[role, plan]));
+        pair.exchange();
+        assert!(served_text(server).contains("SECRET trip"));
+        if is_by_hand {
+            fs::rename(laptop.vault.join("self/plans"), laptop.vault.join("self/travel")).unwrap();
+        } else {
+            laptop.doss(&["mv", "plans/trip", "travel/trip"]).succeeds();
+        }
+        laptop.write("policy.yaml", policy(&[role, plan]));
+        sync(laptop).succeeds();
+        server.write("policy.yaml", policy(&[role]));
+        sync(server).succeeds();
+        assert_eq!(server.held(), [""; 0]);
 
-    laptop.write("policy.yaml", policy(&[role, plan, "travel: full"]));
-    assert_no_secret(&pair);
-    assert_eq!(server.held(), ["travel/trip"]);
+        laptop.write("policy.yaml", policy(&[role, plan, grant]));
+        assert_no_secret(&pair);
+        assert_eq!(server.held(), ["travel/trip"]);
+    }
+}
+
+#[test]
+fn an_approval_releases_a_fact_only_to_those_whom_its_own_device_gave_it() {
+    let rules = |family: &str| {
+        format!(
+            "groups:\n  friends: [{PEDRO}]\n  family: [kordi:mei]\n\
+             can-see:\n  friends:\n    work: full\n  family:\n    work/role: full\n{family}"
+        )
+    };
+    let mei_reads = |device: &Scratch| {
+        device.doss(&["view", "--for", "kordi:mei", "--out", "mei", "--sync-every=off"]).succeeds();
+        Vec::from_iter(support::files_in(&device.path("mei/self")).into_keys())
+    };
+    for approver_is_first in [true, false] {
+        let pair = Pair::new();
+        let Pair { laptop, server, .. } = &pair;
+        let text = "The spare key is under the third flowerpot by the shed.\n";
+        laptop.write("policy.yaml", rules(""));
+        laptop.write("self/home/key.md", text);
+        pair.exchange();
+        laptop.write("self/work/key.md", text);
+        pair.exchange();
+
+        laptop.approve("work/key");
+        server.write("policy.yaml", rules("    work: full\n"));
+        assert_eq!([laptop, server].map(mei_reads), [["work/role.md"]; 2]);
+        let (first, second) = if approver_is_first { (laptop, server) } else { (server, laptop) };
+        [first, second, first].into_iter().for_each(|device| _ = sync(device).succeeds());
+        for device in [laptop, server] {
+            assert_eq!(mei_reads(device), ["work/role.md"]);
+            assert!(served_text(device).contains("flowerpot"));
+        }
+        server.approve("work/key");
+        assert_eq!(mei_reads(server), ["work/key.md", "work/role.md"]);
+    }
 }
 
 #[test]

@@ -20,6 +20,9 @@ struct Event {
     is_by_policy: bool,
     is_pushed: bool,
     is_known: [bool; 3],
+    /// Of a narrowing: the groups, as in `kordi:mei+friends`, that a device which knew of it has
+    /// since released the text to.
+    regranted: BTreeSet<String>,
 }
 
 #[derive(Default)]
@@ -61,6 +64,7 @@ impl Oracle {
             is_by_policy,
             is_pushed: false,
             is_known: [0, 1, 2].map(|other| other == device),
+            regranted: BTreeSet::new(),
         };
         let (had, has) = (vault::allowed(before.files), vault::allowed(after.files));
         // An approval or a mended fault shows only in what is served.
@@ -71,6 +75,12 @@ impl Oracle {
         for pair in has.difference(&had).chain(after.served.difference(before.served)) {
             self.ever_released.insert(pair.clone());
             self.narrowings.remove(pair);
+            if let Some((reader, _)) = pair.1.split_once('+') {
+                let earlier = self.narrowings.get_mut(&(pair.0.clone(), reader.into()));
+                for narrowing in earlier.into_iter().flatten().filter(|it| it.is_known[device]) {
+                    narrowing.regranted.insert(pair.1.clone());
+                }
+            }
             self.releases.entry(pair.clone()).or_default().push(event());
         }
         for pair in had.difference(&has).filter(|(_, who)| !who.contains('+')) {
@@ -120,22 +130,25 @@ impl Oracle {
     /// G7.
     pub fn check_served(&mut self, device: usize, Seen { files, served }: Seen) {
         let (policy, allowed) = (Policy::read(&files[POLICY]), vault::allowed(files));
+        let known_as = |reader: &str| {
+            let groups = policy.groups_of(reader);
+            let groups = Vec::from_iter(GROUPS.into_iter().filter(|it| groups.contains(*it)));
+            vault::with_groups(reader, &groups).into_iter()
+        };
         for pair @ (token, reader) in served {
             let shows = format!("device {device} shows {token} to {reader}");
             assert!(allowed.contains(pair), "{shows}, against its own policy: {files:#?}");
             assert!(!self.unfinished.contains(token), "{shows}, of half a save");
-            let groups = policy.groups_of(reader);
-            let groups = Vec::from_iter(GROUPS.into_iter().filter(|it| groups.contains(*it)));
-            let mut known_as = vault::with_groups(reader, &groups).into_iter();
             let is_released =
-                known_as.any(|who| self.ever_released.contains(&(token.clone(), who)));
+                known_as(reader).any(|who| self.ever_released.contains(&(token.clone(), who)));
             assert!(is_released, "G7: {shows}, which no device did: {files:#?}");
         }
         for (pair, events) in &self.narrowings {
             for event in events.iter().filter(|event| event.is_known[device]) {
                 let by = event.device;
                 assert!(
-                    !served.contains(pair),
+                    !served.contains(pair)
+                        || known_as(&pair.1).any(|it| event.regranted.contains(&it)),
                     "G7: {device} shows {pair:?}, which {by} hid: {files:#?}"
                 );
                 self.narrowings_checked += usize::from(by != device);

@@ -1,0 +1,71 @@
+//! Keeps one side's holds through a merge, where the other side decided on less than the merge shows.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use doss_engine::vault::holds::recorded::HoldRecords;
+use doss_gate::holds::{self, Cause, Hold};
+use doss_gate::topic::Topic;
+
+use super::holds::{add, despite_other_rules};
+use super::merge::{Judge, topic_of};
+use crate::edit::merge::moves::{BASE, MERGED, OURS};
+use crate::git::repo;
+use crate::sync::incoming::merge::Merged;
+
+impl Judge<'_> {
+    /// A hold follows its fact to a new name. The other side's approval or rule releases only the
+    /// text that it had, to those whom its own policy gave that text.
+    pub(super) fn released(&self, side: usize, merged: &mut Merged) -> Result<()> {
+        let other = 1 - side;
+        let (at, other_at) = (OURS + side, OURS + other);
+        let own = HoldRecords::in_tree(&self.repo.git, self.trees[at])?;
+        if own.is_empty() {
+            return Ok(());
+        }
+        let theirs = HoldRecords::in_tree(&self.repo.git, self.trees[other_at])?;
+        let decided = |hold: &Hold| {
+            let mut there = theirs.on(&Topic::of_folder(&hold.topic)).iter();
+            if there.any(|it| it.id == hold.id) {
+                &self.sides[..]
+            } else {
+                &self.sides[side..=side]
+            }
+        };
+        let again = despite_other_rules(&own, self.results[side], decided);
+        add(self.repo, &again, &mut merged.committed)?;
+
+        // An approval may be of a fact that this side has left alone.
+        let mut all = own.topics().flat_map(|topic| own.on(&Topic::of_folder(topic)));
+        let since = self.trees[BASE].filter(|_| !all.any(|hold| theirs.is_approved(hold)));
+        let changed = self.repo.changes(since, self.trees[at])?.into_keys();
+        for path in BTreeSet::from_iter(changed.chain(self.moved[at].keys().cloned())) {
+            let topic = topic_of(&path);
+            let is_held = repo::fact_path(&path).is_some() && !own.on(&topic).is_empty();
+            let version = is_held.then(|| repo::version_in(self.trees[at], &path));
+            let Some(version) = version.flatten() else { continue };
+            let new = topic_of(self.path_at(MERGED, (at, &path)));
+            let their_path = self.path_at(other_at, (at, &path));
+            let [before, there] = [BASE, other_at].map(|it| self.version_at(it, (at, &path)));
+            let was_written = [before, there].iter().all(|it| !repo::same(Some(version), *it));
+            let has_new_rule = !holds::rules_on(self.results[side], &topic)
+                .is_subset(&holds::rules_on(self.sides[side], &topic));
+            for hold in own.on(&topic) {
+                let (is_approved, mut allowed) = (theirs.is_approved(hold), hold.allowed.clone());
+                let stands = new != topic
+                    || (was_written && (is_approved || has_new_rule))
+                    || (is_approved && self.reads_more(their_path, there, other)?);
+                if !stands {
+                    if !is_approved || !self.of_side[other].exposes(&[topic_of(their_path)], &new) {
+                        continue;
+                    }
+                    allowed.push(self.audience(other, their_path, hold.level));
+                }
+                let evidence = version.id.to_string() + &hold.id;
+                let again = Hold::new(&new, hold.level, Cause::Sync, "", &evidence);
+                merged.holds.push(Hold { allowed, ..again });
+            }
+        }
+        Ok(())
+    }
+}
