@@ -23,6 +23,7 @@ pub mod remote;
 mod selection;
 pub mod status;
 mod this_device;
+pub mod tombstone;
 mod withhold;
 
 use std::collections::BTreeSet;

@@ -9,9 +9,9 @@ use doss_gate::topic::Topic;
 use git2::{Oid, Sort, Tree};
 use jiff::Timestamp;
 
-use super::forget::tombstone;
 use super::policies::{self, POLICY};
 use super::status;
+use super::tombstone;
 use crate::git::repo::{self, Repo, Version};
 use crate::git::work_tree;
 

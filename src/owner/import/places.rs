@@ -16,7 +16,7 @@ use rayon::prelude::*;
 use super::record::{ImportRecord, SourceVersion};
 use super::source::SourceNote;
 use crate::git::repo::Repo;
-use crate::sync::forget::tombstone::{self, Tombstone};
+use crate::sync::tombstone::{self, Tombstone};
 
 /// Paths are relative to `self/`.
 pub enum Place {

@@ -12,9 +12,9 @@ use git2::build::TreeUpdateBuilder;
 use git2::{Commit, ObjectType, Oid};
 
 use super::lineage::{History, Lineage};
-use super::tombstone::{self, Tombstone};
 use super::traces;
 use crate::git::repo::Repo;
+use crate::sync::tombstone::{self, Tombstone};
 
 /// The new id of each commit that has changed.
 pub type Rewritten = HashMap<Oid, Oid>;

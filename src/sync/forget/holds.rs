@@ -19,10 +19,10 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::lineage::{History, Lineage};
-use super::tombstone::{self, Tombstone};
 use crate::git::repo::{self, Changes, Repo, Version};
 use crate::git::work_tree;
 use crate::sync::policies::{self, POLICY};
+use crate::sync::tombstone::{self, Tombstone};
 use crate::sync::withhold;
 
 /// A copy of the fact may be held only because the history shows where its text came from.

@@ -10,11 +10,11 @@ use anyhow::{Result, ensure};
 use doss_engine::vault::{AREAS, records};
 use git2::{Oid, Sort, Tree};
 
-use super::tombstone::{Birth, Tombstone};
 use crate::git::repo::{self, Repo};
 use crate::git::{changed, work_tree};
-use crate::sync::merging::likeness::wording;
+use crate::sync::merging::likeness::{CommonText, wording};
 use crate::sync::merging::renames;
+use crate::sync::tombstone::{Birth, Tombstone};
 
 pub type Paths = BTreeSet<Vec<u8>>;
 /// The old and the new path of each file.
@@ -320,7 +320,8 @@ impl<'r> History<'r> {
                 let (blob, mut is_restored) = (step.written[path], false);
                 for (old, on_disk) in deleted.iter() {
                     is_restored |= *old == blob
-                        || (on_disk.as_ref() == Some(path) && self.carries_half(blob, *old)?);
+                        || (on_disk.as_ref() == Some(path)
+                            && self.is_settled_edit(position, path, *old)?);
                 }
                 // After the tombstone, the owner has written it again on purpose.
                 is_restored = is_restored && !tombstone.is_in(Some(&self.tree(position)?));
@@ -336,9 +337,13 @@ impl<'r> History<'r> {
         Ok(lineage)
     }
 
-    fn carries_half(&self, new: Oid, old: Oid) -> Result<bool> {
-        let (new, old) = (wording(self.repo, new)?, wording(self.repo, old)?);
-        Ok(new.carries(&old, &Default::default()).is_half_of_origin())
+    /// Whether the file that a step adds at `path` is the `old` edit that a merge left on disk there,
+    /// and not a new note from the same template.
+    fn is_settled_edit(&self, position: usize, path: &[u8], old: Oid) -> Result<bool> {
+        let new = wording(self.repo, self.steps[position].written[path])?;
+        let old = wording(self.repo, old)?;
+        Ok(new.has_all_of(&old)
+            || CommonText::of(self.repo, Some(&self.tree(position)?), &[path])?.is_move(&old, &new))
     }
 
     /// The blob at `path`, unless it is blank, as any new file may be.

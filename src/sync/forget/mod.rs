@@ -11,18 +11,17 @@ mod plan;
 mod predecessors;
 mod references;
 mod remote;
-pub mod tombstone;
 mod traces;
 
 use std::collections::BTreeSet;
 
+use super::tombstone::{self, Tombstone};
 use anyhow::{Context, Result, bail, ensure};
 use doss_engine::vault::{Sealed, Vault, records, rules};
 use doss_gate::topic::Topic;
 use git2::Oid;
 use lineage::{History, Lineage};
 use references::References;
-use tombstone::Tombstone;
 
 use super::outgoing::commit::Committed;
 use super::remote::mirrors::Update;

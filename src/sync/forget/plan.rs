@@ -11,9 +11,9 @@ use git2::Oid;
 
 use super::lineage::{Deleted, History, Lineage, Paths};
 use super::references::References;
-use super::tombstone::{self, Names, Tombstone};
 use super::{holds, traces};
 use crate::git::repo::{self, Repo};
+use crate::sync::tombstone::{self, Names, Tombstone};
 
 pub struct Plan {
     pub(super) tombstone: Tombstone,

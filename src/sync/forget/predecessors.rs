@@ -10,7 +10,7 @@ use git2::Oid;
 use super::lineage::{Deleted, History, Lineage};
 use crate::git::repo::{self, Version};
 use crate::sync::merging::likeness::{CommonText, wording};
-use crate::sync::merging::renames::{destination, from_root, inside_facts};
+use crate::sync::merging::renames::{destination, from_root};
 
 impl History<'_> {
     pub fn predecessors(&self, lineage: &Lineage) -> Result<Deleted> {
@@ -30,7 +30,7 @@ impl History<'_> {
                 here.extend(destination(&step.records, name).map(|name| (name, file.clone())));
             }
             for path in step.deleted().take_while(|_| !step.records.is_empty()) {
-                let Some(old) = inside_facts(path) else { continue };
+                let Some(old) = repo::inside_facts(path) else { continue };
                 let new = destination(&step.records, old).filter(|new| new != old);
                 let blob = self.text_blob(step.parents[0], path)?;
                 here.extend(new.zip(blob.map(|blob| (path.clone(), blob))));

@@ -3,11 +3,11 @@
 use anyhow::{Context, Result, anyhow};
 use git2::Oid;
 
-use super::tombstone;
 use crate::git::gc;
 use crate::git::repo::Upstream;
 use crate::sync::remote::mirrors::{self, Update};
 use crate::sync::remote::{encrypted, network, receipts};
+use crate::sync::tombstone;
 use crate::sync::{SyncRun, Trigger};
 
 /// Exists from when the remote is seen to hold a forgotten fact until it no longer does.

@@ -17,8 +17,8 @@ use serde_json::Value;
 
 use super::holds;
 use super::lineage::Paths;
-use super::tombstone::Tombstone;
 use crate::git::repo::{self, Repo};
+use crate::sync::tombstone::Tombstone;
 
 const IMPORTS: &str = "local/import";
 /// The files in these folders say what each of their entries is about.

@@ -12,10 +12,10 @@ use super::apply::MergePlan;
 use super::{merge, rewrite};
 use crate::git::repo::{self, Changes, Upstream};
 use crate::git::timeout::Interrupted;
-use crate::sync::forget::tombstone;
 use crate::sync::merging::Merged;
 use crate::sync::remote::network;
 use crate::sync::this_device::Deactivated;
+use crate::sync::tombstone;
 use crate::sync::{SyncRun, Trigger, dated_subject, last_success};
 
 impl SyncRun {

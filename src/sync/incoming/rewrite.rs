@@ -11,11 +11,11 @@ use git2::{Oid, Sort, Tree};
 use super::conflict_copy;
 use crate::edit::merge::moves::{Move, OURS};
 use crate::git::repo::{self, Changes, Repo, Upstream, Version};
-use crate::sync::forget::tombstone;
 use crate::sync::merging::moves::Moves;
 use crate::sync::merging::renames::{Renames, from_root};
 use crate::sync::merging::resolve::{self, Resolved, resolve};
 use crate::sync::merging::{self, Merged};
+use crate::sync::tombstone;
 use crate::sync::{dated_subject, policies, withhold};
 
 pub const OTHER_VAULT: &str = "the remote holds another vault — attach to it with `doss init --from`, or name an empty repository";

@@ -11,7 +11,7 @@ use super::holds::{add, despite_other_rules};
 use super::merge::{Judge, topic_of};
 use crate::edit::merge::moves::{BASE, MERGED, OURS};
 use crate::git::repo;
-use crate::sync::incoming::merge::Merged;
+use crate::sync::merging::Merged;
 
 impl Judge<'_> {
     /// A hold follows its fact to a new name. The other side's approval or rule releases only the

@@ -304,6 +304,28 @@ fn an_edit_that_waits_in_a_conflict_with_the_facts_deletion_is_forgotten() {
 }
 
 #[test]
+fn a_new_note_from_the_same_template_is_not_the_edit_that_waits_on_another_device() {
+    const TEMPLATE: &str = "What went well today, and what did not go so well?\n\n\
+        Three things that I am grateful for, and the people to thank for them.\n\n\
+        What I mean to do tomorrow, before anything else gets in the way.\n\n";
+    let pair = Pair::new();
+    let Pair { laptop, server, .. } = &pair;
+    laptop.write("self/work/monday.md", TEMPLATE);
+    laptop.write(PAY, format!("{TEMPLATE}My pay is kept in {SECRET}.\n"));
+    pair.exchange();
+    fs::remove_file(laptop.vault.join(PAY)).unwrap();
+    sync(laptop).succeeds();
+    server.write(PAY, server.read(PAY) + "And a bonus.\n");
+    sync(server).fails_with("conflict in self/work/pay.md");
+    sync(laptop).succeeds();
+    forget(server).succeeds();
+    laptop.write(PAY, format!("{TEMPLATE}I asked for a raise at last.\n"));
+    pair.exchange();
+    assert_erased(&pair);
+    assert!(server.read(PAY).contains("a raise"));
+}
+
+#[test]
 fn a_move_that_waited_is_followed_by_its_record_however_the_fact_was_reworded() {
     for is_mended in [false, true] {
         let pair = with_pay();
