@@ -53,8 +53,18 @@ impl<'p> MergedPolicy<'p> {
             nearest.map(Into::into)
         });
         *self.answers.borrow_mut().entry(ruled.collect()).or_insert_with(|| {
+            let mut rulings = self.merged.groups.iter().filter_map(|group| group.ruling(topic));
+            let is_given = rulings.any(|by| by.rule.terms.level() > Level::No);
             self.cohorts.iter().any(|(before, after)| {
                 let before = Vec::from_iter(before.iter().zip(earlier));
+                // Rid of a `never`, they would get the text by joining a group that does.
+                let is_barred = |gate: &Gate, at| gate.rulings(at).any(|by| by.is_never());
+                if is_given
+                    && before.iter().all(|(gate, at)| is_barred(gate, at))
+                    && !is_barred(after, topic)
+                {
+                    return true;
+                }
                 // Levels change only when a grant ends.
                 let rulings = before
                     .iter()
@@ -134,6 +144,15 @@ mod tests {
             let of = |rules| policy((members, rules), ("k:mei", "work: full"));
             assert!(exposes(&[&of("health: no")], &of("work: full")), "{members}");
         }
+    }
+
+    #[test]
+    fn lifting_a_never_exposes_what_another_group_gets() {
+        let family = ("k:mei", "work: full");
+        let seen = policy(("k:pedro", "work: never"), family);
+        assert!(exposes(&[&seen], &policy(("k:pedro", ""), family)));
+        assert!(exposes(&[&seen], &policy(("", "work: never"), family)));
+        assert!(!exposes(&[&friends("work: never")], &friends("")));
     }
 
     #[test]

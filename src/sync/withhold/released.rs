@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use doss_engine::vault::holds::recorded::HoldRecords;
 use doss_gate::holds::{self, Cause, Hold};
+use doss_gate::policy::Level;
 use doss_gate::topic::Topic;
 
 use super::holds::{add, despite_other_rules};
@@ -12,6 +13,7 @@ use super::merge::{Judge, topic_of};
 use crate::edit::merge::moves::{BASE, MERGED, OURS};
 use crate::git::repo;
 use crate::sync::merging::Merged;
+use crate::sync::policies::gains;
 
 impl Judge<'_> {
     /// A hold follows its fact to a new name. The other side's approval or rule releases only the
@@ -50,10 +52,13 @@ impl Judge<'_> {
             let was_written = [before, there].iter().all(|it| !repo::same(Some(version), *it));
             let has_new_rule = !holds::rules_on(self.results[side], &topic)
                 .is_subset(&holds::rules_on(self.sides[side], &topic));
+            // Whoever approved the body for a reader has not seen the rough value that they get now.
+            let is_lowered = gains(&self.taken[side], &path, self.path_at(BASE, (at, &path)));
             for hold in own.on(&topic) {
                 let (is_approved, mut allowed) = (theirs.is_approved(hold), hold.allowed.clone());
                 let stands = new != topic
                     || (was_written && (is_approved || has_new_rule))
+                    || (is_approved && is_lowered && hold.level == Level::Rough)
                     || (is_approved && self.reads_more(their_path, there, other)?);
                 if !stands {
                     if !is_approved || !self.of_side[other].exposes(&[topic_of(their_path)], &new) {

@@ -532,3 +532,21 @@ fn a_fact_that_is_withheld_for_a_waiting_redaction_stays_so_through_a_conflict()
     let served = served_text(server);
     assert!(served.contains("Engineer") && !served.contains("SECRET"), "{served}");
 }
+
+#[test]
+fn an_approval_of_the_body_does_not_release_the_rough_value_that_another_device_lowered_it_to() {
+    let pair = pair();
+    let Pair { laptop, server, .. } = &pair;
+    let text = fact("SECRET key under a pot", "The spare key is under the third flowerpot.");
+    laptop.write("self/home/key.md", &text);
+    laptop.write("policy.yaml", policy(&["work/role: full", "plans: full"]));
+    pair.exchange();
+    laptop.write("self/plans/key.md", &text);
+    pair.exchange();
+    laptop.approve("plans/key");
+    assert!(served_text(laptop).contains("flowerpot"));
+    server.write("policy.yaml", policy(&["work/role: full", "plans: rough"]));
+    sync(server).succeeds();
+    assert_no_secret(&pair);
+    assert_eq!(server.held(), ["plans/key"]);
+}
