@@ -103,11 +103,13 @@ impl SyncRun {
                 Some(&snapshot.being_written),
             )?;
             let mut steps = steps(on_disk.as_ref(), &merged);
-            // These come last, so that a revocation does not wait for them.
-            let are_many = steps.iter().filter(|step| step.adds_fact()).count() > repo::MANY;
+            let meets_writer = steps.iter().any(|step| snapshot.being_written.contains(&step.path));
+            // These come last, so that a revocation does not wait for them. But one of them may have
+            // the text that the writer is taking out, and must be held when it comes.
+            let are_many =
+                !meets_writer && steps.iter().filter(|step| step.adds_fact()).count() > repo::MANY;
             let new_facts = Vec::from_iter(steps.extract_if(.., |it| are_many && it.adds_fact()));
             stage.prepare(&steps)?;
-            let meets_writer = steps.iter().any(|step| snapshot.being_written.contains(&step.path));
             if pauses == PAUSES || (!meets_writer && snapshot.is_current(repo)) {
                 break (snapshot, merged, steps, new_facts);
             }

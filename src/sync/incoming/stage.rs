@@ -13,8 +13,6 @@ use std::io::{self, Write};
 
 use anyhow::{Context, Result};
 use doss_engine::vault::folder::{self, Failure, Folder, Kind};
-use doss_engine::vault::holds::recorded;
-use doss_engine::vault::{records, rules};
 use git2::{ObjectType, Oid};
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, RenameFlags};
 use rustix::io::Errno;
@@ -242,17 +240,12 @@ impl<'r> Stage<'r> {
         {
             return Ok(());
         }
-        // Any save but an append may be a redaction, which the file now in its place lacks.
-        let expected = entry.expected.as_ref().and_then(|id| id.parse().ok());
-        let expected = expected.and_then(|id| self.repo.git.find_blob(id).ok());
-        if !raw.zip(expected).is_some_and(|(raw, old)| raw.bytes.starts_with(old.content())) {
-            let in_place = work_tree::read(self.repo, &entry.path)?.version;
-            let mut holds = withhold::from_everyone(&entry.path, in_place);
-            withhold::know_rules(
-                &mut holds,
-                &[&rules::policy(&self.repo.root).unwrap_or_default()],
-            );
-            records::add(&self.repo.root, recorded::KIND, &holds)?;
+        // Any save but an append may be a redaction, which the files that came in lack.
+        let id = |id: &Option<String>| id.as_ref()?.parse().ok();
+        let old = id(&entry.expected).and_then(|id| self.repo.git.find_blob(id).ok());
+        if !raw.zip(old.as_ref()).is_some_and(|(raw, old)| raw.bytes.starts_with(old.content())) {
+            let written = self.entries.iter().filter_map(|it| Some((&*it.path, id(&it.wanted)?)));
+            withhold::after_displacing(self.repo, &entry.path, old.map(|it| it.id()), written)?;
         }
         self.keep(&entry.path, name)
     }

@@ -6,6 +6,7 @@
 
 mod commit;
 mod copies;
+mod displaced;
 mod holds;
 mod merge;
 mod merged_policy;
@@ -13,6 +14,7 @@ mod released;
 mod texts;
 
 pub use commit::before_commit;
+pub use displaced::after_displacing;
 pub use holds::{from_everyone, keep_holds, know_rules, record};
 pub use merge::after_merge;
 pub use texts::undoes_redaction;

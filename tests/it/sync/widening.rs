@@ -550,3 +550,21 @@ fn an_approval_of_the_body_does_not_release_the_rough_value_that_another_device_
     assert_no_secret(&pair);
     assert_eq!(server.held(), ["plans/key"]);
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_redaction_that_is_being_saved_holds_the_fact_under_the_name_that_another_device_gave_it() {
+    let pair = Pair::new();
+    let Pair { laptop, server, .. } = &pair;
+    laptop.write(PAY, "SECRET is what I earn in a year\n");
+    pair.exchange();
+    server.doss(&["mv", "work/pay", "work/wage"]).succeeds();
+    server.write("self/work/desk.md", "Third floor\n");
+    sync(server).succeeds();
+    let mut writer = fs::File::create(laptop.vault.join(PAY)).unwrap();
+    writer.write_all(b"Ask").unwrap();
+    sync(laptop).says("that save is kept");
+    drop(writer);
+    assert_no_secret(&pair);
+    assert_eq!(served(server), ["profile/address.md", "work/desk.md", "work/role.md"]);
+}
