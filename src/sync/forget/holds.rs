@@ -14,13 +14,11 @@ use doss_engine::vault::{FACTS, held_facts, records, rules};
 use doss_gate::holds::{Cause, Hold};
 use doss_gate::text::sha256_hex;
 use doss_gate::topic::Topic;
-use git2::Tree;
 use jiff::Timestamp;
 use serde_json::Value;
 
 use super::lineage::{History, Lineage};
-use crate::git::repo::{self, Changes, Repo, Version};
-use crate::git::work_tree;
+use crate::git::repo::{self, Repo, Version};
 use crate::sync::policies::{self, POLICY};
 use crate::sync::tombstone::{self, Tombstone};
 use crate::sync::withhold;
@@ -77,15 +75,6 @@ pub fn record_unseen_copies(
     let rules = [rules(&trees[0])?, rules(&trees[1])?, rules::policy(&repo.root).ok()];
     withhold::know_rules(&mut holds, &Vec::from_iter(rules.iter().flatten()));
     records::add(&repo.root, recorded::KIND, &holds)
-}
-
-/// The files of holds that `head` lacks.
-pub fn uncommitted(repo: &Repo, head: Option<&Tree>) -> Result<Changes> {
-    let mut paths = records::paths(&repo.root, recorded::KIND).map_err(|it| anyhow!("{it}"))?;
-    paths.retain(|path| repo::version_in(head, path.as_bytes()).is_none());
-    let stored =
-        |path: String| Ok((path.clone().into(), work_tree::read(repo, path.as_bytes())?.version));
-    paths.into_iter().map(stored).collect()
 }
 
 /// Of the holds on `names`, the plain ids of those that guard no other fact: they were approved, or

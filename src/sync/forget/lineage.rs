@@ -42,7 +42,7 @@ pub struct Step {
     /// For each parent, the files that it has and this step lacks.
     removed: Vec<Paths>,
     /// Of a merge: what one side edited and the other deleted. The edit waits on disk, as a conflict.
-    left_on_disk: Paths,
+    pub(super) left_on_disk: Paths,
     /// For each parent, what `doss mv` did since. That also tells two files of one path apart.
     recorded: Vec<Moves>,
     /// The records of `doss mv` that it adds to its only parent's.
@@ -238,13 +238,9 @@ impl<'r> History<'r> {
             births.extend(born.iter().map(|path| step.birth(path)));
             for (&parent, removed) in step.parents.iter().zip(&step.removed) {
                 let mut earlier = Paths::new();
-                for path in step.deleted() {
-                    let is_also = |blob| also.contains(&(path.clone(), blob));
-                    if is_named(path)
-                        || (!also.is_empty() && self.blob(parent, path)?.is_some_and(is_also))
-                    {
-                        earlier.insert(path.clone());
-                    }
+                earlier.extend(step.deleted().filter(|path| is_named(path)).cloned());
+                for (path, blob) in also.iter().filter(|(path, _)| removed.contains(path)) {
+                    earlier.extend((self.blob(parent, path)? == Some(*blob)).then(|| path.clone()));
                 }
                 let is_merged =
                     step.parents.len() > 1 && here.iter().any(|it| step.written.contains_key(it));

@@ -27,7 +27,7 @@ use super::outgoing::commit::Committed;
 use super::remote::mirrors::Update;
 use super::remote::{encrypted, network};
 use super::selection::Selection;
-use super::{SyncRun, Trigger, formats, this_device};
+use super::{SyncRun, Trigger, formats, this_device, withhold};
 use crate::git::repo::{self, Changes, Repo};
 use crate::git::timeout::Timeout;
 use crate::git::{gc, work_tree};
@@ -116,7 +116,7 @@ impl SyncRun {
             changes.insert(new.path.clone().into(), Some(self.repo.store(&new.bytes)?));
         }
         // Other devices can no longer tell where the text of a copy came from.
-        changes.extend(holds::uncommitted(&self.repo, head.as_ref())?);
+        changes.extend(withhold::uncommitted_holds(&self.repo)?);
         drop(head);
         let selection = Selection { changes, ..Selection::default() };
         self.commit_selection(selection, "doss: forget a fact", &mut Committed::default())

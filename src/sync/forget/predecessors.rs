@@ -19,7 +19,7 @@ impl History<'_> {
 
     /// Those that `doss mv` gave a name which one of the lineage's files was the next to have.
     fn moved_on_record(&self, lineage: &Lineage) -> Result<Deleted> {
-        // At each step, the files that are on their way, with the names that they have got.
+        // At each step, the files that are on some disk alone, with the names that they have got.
         let mut under_way = Vec::<BTreeSet<(String, (Vec<u8>, Oid))>>::new();
         let (mut arrived, mut found) = (Deleted::new(), Deleted::new());
         for (step, own) in self.steps.iter().zip(&lineage.paths) {
@@ -29,15 +29,19 @@ impl History<'_> {
             for (name, file) in inherited.filter(|(_, file)| is_awaited(file)) {
                 here.extend(destination(&step.records, name).map(|name| (name, file.clone())));
             }
-            for path in step.deleted().take_while(|_| !step.records.is_empty()) {
+            for path in step.deleted().chain(&step.left_on_disk) {
                 let Some(old) = repo::inside_facts(path) else { continue };
-                let new = destination(&step.records, old).filter(|new| new != old);
+                let is_on_disk = |new: &String| new != old || step.left_on_disk.contains(path);
+                let Some(new) = destination(&step.records, old).filter(is_on_disk) else {
+                    continue;
+                };
                 let blob = self.text_blob(step.parents[0], path)?;
-                here.extend(new.zip(blob.map(|blob| (path.clone(), blob))));
+                here.extend(blob.map(|blob| (new, (path.clone(), blob))));
             }
             let has_come = |(name, _): &(String, _)| step.added.contains(&from_root(name));
             for (name, file) in here.extract_if(.., has_come) {
-                found.extend(own.contains(&from_root(&name)).then(|| file.clone()));
+                let path = from_root(&name);
+                found.extend((path != file.0 && own.contains(&path)).then(|| file.clone()));
                 arrived.insert(file);
             }
             under_way.push(here);
@@ -50,7 +54,8 @@ impl History<'_> {
         let (mut gone, mut came) = (Vec::new(), Vec::new());
         for (at, (step, own)) in self.steps.iter().zip(&lineage.paths).enumerate() {
             came.extend(step.added.intersection(own).map(|path| (at, step.written[path])));
-            for path in step.deleted().filter(|it| !lineage.paths[step.parents[0]].contains(*it)) {
+            let ended = step.deleted().chain(&step.left_on_disk);
+            for path in ended.filter(|it| !lineage.paths[step.parents[0]].contains(*it)) {
                 gone.extend(self.text_blob(step.parents[0], path)?.map(|it| (at, path, it)));
             }
         }

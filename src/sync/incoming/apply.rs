@@ -48,9 +48,8 @@ impl SyncRun {
     pub fn apply(&mut self, plan: MergePlan) -> Result<()> {
         // If the owner has moved the branch since, the next merge starts from there.
         let is_due = self.repo.head()? == plan.from;
-        if is_due || sync_markers::applying(&self.repo.root).is_some() {
-            self.change_files(plan)?;
-        }
+        let has_displaced = (is_due || sync_markers::applying(&self.repo.root).is_some())
+            && self.change_files(plan)?;
         let repo = &self.repo;
         if is_due {
             repo.move_branch(plan.from, plan.to)?;
@@ -61,7 +60,11 @@ impl SyncRun {
             changes.retain(|path, _| repo::may_travel(path));
             repo.update_index(&self.lock, &changes)?;
         }
-        Ok(repo.root.remove(PLAN)?)
+        repo.root.remove(PLAN)?;
+        if has_displaced {
+            self.commit_holds()?;
+        }
+        Ok(())
     }
 
     /// Finishes the work of a sync that was killed.
@@ -84,7 +87,8 @@ impl SyncRun {
         Ok(())
     }
 
-    fn change_files(&mut self, plan: MergePlan) -> Result<()> {
+    /// Returns whether it made a conflict copy of a save.
+    fn change_files(&mut self, plan: MergePlan) -> Result<bool> {
         // A command that is stuck must not keep out a revocation, so this goes on without it too.
         let _no_update = policy_lock::take(&self.repo.root, Duration::from_secs(5));
         let repo = &self.repo;
@@ -140,12 +144,13 @@ impl SyncRun {
             }
             Ok(())
         });
+        let has_displaced = !stage.copies.is_empty();
         self.warnings.extend(stage.copies);
         changed?;
         // A sync that was killed after its last step has left it.
         repo.root.remove(sync_markers::APPLYING)?;
         self.for_owner.add(&merged);
-        Ok(())
+        Ok(has_displaced)
     }
 }
 

@@ -72,6 +72,13 @@ impl SyncRun {
         results.into_iter().collect::<Result<()>>().map(|()| committed)
     }
 
+    /// A save that became a conflict copy may be a redaction, so its holds go with this very sync.
+    pub(in crate::sync) fn commit_holds(&mut self) -> Result<()> {
+        let changes = withhold::uncommitted_holds(&self.repo)?;
+        let selection = Selection { changes, ..Selection::default() };
+        self.commit_selection(selection, "doss: hold a fact", &mut Committed::default())
+    }
+
     fn select_sound(&self, folder: &str) -> Result<Selection> {
         let repo = &self.repo;
         let paths = changed::candidates(repo, &[folder.as_bytes()])?;

@@ -1,6 +1,6 @@
 //! Makes and records the holds that a sync causes.
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use doss_engine::vault::holds::recorded::{self, HoldRecords};
 use doss_engine::vault::records;
 use doss_gate::holds::{self, Cause, Hold};
@@ -101,4 +101,14 @@ pub fn save(repo: &Repo, holds: &[Hold], files: &mut Changes) -> Result<()> {
         files.insert(path.into(), Some(repo.store(&bytes)?));
     }
     Ok(())
+}
+
+/// The files of holds that the last commit lacks.
+pub fn uncommitted_holds(repo: &Repo) -> Result<Changes> {
+    let head = repo.tree(repo.head()?)?;
+    let mut paths = records::paths(&repo.root, recorded::KIND).map_err(|it| anyhow!("{it}"))?;
+    paths.retain(|path| repo::version_in(head.as_ref(), path.as_bytes()).is_none());
+    let stored =
+        |path: String| Ok((path.clone().into(), work_tree::read(repo, path.as_bytes())?.version));
+    paths.into_iter().map(stored).collect()
 }

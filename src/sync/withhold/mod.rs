@@ -15,6 +15,6 @@ mod texts;
 
 pub use commit::before_commit;
 pub use displaced::after_displacing;
-pub use holds::{from_everyone, keep_holds, know_rules, record};
+pub use holds::{from_everyone, keep_holds, know_rules, record, uncommitted_holds};
 pub use merge::after_merge;
 pub use texts::undoes_redaction;

@@ -326,6 +326,28 @@ fn a_new_note_from_the_same_template_is_not_the_edit_that_waits_on_another_devic
 }
 
 #[test]
+fn an_edit_that_was_moved_out_of_its_conflict_is_forgotten_with_its_old_name() {
+    for is_by_hand in [false, true] {
+        let pair = with_pay();
+        let Pair { laptop, server, .. } = &pair;
+        fs::remove_file(laptop.vault.join(PAY)).unwrap();
+        sync(laptop).succeeds();
+        let edit = format!("The bank in {SECRET} has closed my account for good.\n");
+        server.write(PAY, &edit);
+        sync(server).fails_with("conflict in self/work/pay.md");
+        if is_by_hand {
+            fs::remove_file(server.vault.join(PAY)).unwrap();
+        } else {
+            server.doss(&["mv", "work/pay", "work/wage"]).succeeds();
+        }
+        server.write("self/work/wage.md", if is_by_hand { &edit } else { "Ask me\n" });
+        server.doss(&["forget", "work/wage", "--yes"]).succeeds();
+        sync(laptop).succeeds();
+        assert_erased(&pair);
+    }
+}
+
+#[test]
 fn a_move_that_waited_is_followed_by_its_record_however_the_fact_was_reworded() {
     for is_mended in [false, true] {
         let pair = with_pay();

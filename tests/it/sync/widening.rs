@@ -564,7 +564,8 @@ fn a_redaction_that_is_being_saved_holds_the_fact_under_the_name_that_another_de
     let mut writer = fs::File::create(laptop.vault.join(PAY)).unwrap();
     writer.write_all(b"Ask").unwrap();
     sync(laptop).says("that save is kept");
-    drop(writer);
-    assert_no_secret(&pair);
-    assert_eq!(served(server), ["profile/address.md", "work/desk.md", "work/role.md"]);
+    sync(server).succeeds();
+    for device in [laptop, server] {
+        assert_eq!(served(device), ["profile/address.md", "work/desk.md", "work/role.md"]);
+    }
 }
