@@ -23,7 +23,7 @@ use crate::terminal;
 #[command(after_help = "It first shows what will go. This cannot be undone.\n\n\
                         Examples:\n  doss forget work/salary\n  doss forget health --yes")]
 pub struct Args {
-    /// A fact, also one that was deleted, a folder, or peers/NAME
+    /// A fact, also one that was deleted, a folder, notes/NAME or peers/NAME
     #[arg(value_name = "TOPIC", required = true)]
     topics: Vec<String>,
     /// Do not ask

@@ -19,6 +19,7 @@ use serde_json::Value;
 
 use super::lineage::{History, Lineage};
 use crate::git::repo::{self, Repo, Version};
+use crate::sync::merging::likeness::{CommonText, wording};
 use crate::sync::policies::{self, POLICY};
 use crate::sync::tombstone::{self, Tombstone};
 use crate::sync::withhold;
@@ -66,8 +67,16 @@ pub fn record_unseen_copies(
     let texts = Vec::from_iter(lineage.versions.values().flatten().copied());
     let ids = Vec::from_iter(unseen.iter().map(|(_, version)| version.id));
     let read = |id| repo.bytes(Version { id, mode: repo::FILE });
-    let copies = steps::pair((&texts, &ids), read, |index| read(ids[index]))?;
-    let copies = BTreeSet::from_iter(copies.into_iter().map(|(_, copy)| copy));
+    let alike = steps::pair((&texts, &ids), read, |index| read(ids[index]))?;
+    if alike.is_empty() {
+        return Ok(());
+    }
+    let own = Vec::from_iter(lineage.paths[knowing].iter().map(Vec::as_slice));
+    let (common, mut copies) = (CommonText::of(repo, Some(&trees[0]), &own)?, BTreeSet::new());
+    for (text, copy) in alike {
+        let (old, new) = (wording(repo, texts[text])?, wording(repo, ids[copy])?);
+        copies.extend(common.is_quote(&old, &new).then_some(copy));
+    }
     let on = |copy: usize| withhold::from_everyone(&unseen[copy].0, Some(unseen[copy].1));
     let as_copy = |hold| Hold { cause: Cause::Text, ..hold };
     let mut holds = Vec::from_iter(copies.into_iter().flat_map(on).map(as_copy));

@@ -19,8 +19,9 @@ use crate::sync::tombstone::{Birth, Tombstone};
 pub type Paths = BTreeSet<Vec<u8>>;
 /// The old and the new path of each file.
 type Moves = Vec<(Vec<u8>, Vec<u8>)>;
-/// Deleted files, each by its path and its last blob.
-pub type Deleted = BTreeSet<(Vec<u8>, Oid)>;
+/// Its path and its last blob.
+type DeletedFile = (Vec<u8>, Oid);
+pub type Deleted = BTreeSet<DeletedFile>;
 
 /// Every commit that the repository keeps, each after its parents. The last is the work tree.
 pub struct History<'r> {
@@ -45,8 +46,10 @@ pub struct Step {
     pub(super) left_on_disk: Paths,
     /// For each parent, what `doss mv` did since. That also tells two files of one path apart.
     recorded: Vec<Moves>,
-    /// The records of `doss mv` that it adds to its only parent's.
-    pub(super) records: Vec<records::Move>,
+    /// The files that are on some device's disk alone, each with the name in `self/` that it has there.
+    waiting: BTreeSet<(String, DeletedFile)>,
+    /// Those that it adds at last, by the path that `doss mv` has given them meanwhile.
+    pub(super) arrived: BTreeMap<Vec<u8>, DeletedFile>,
 }
 
 /// One fact's files, or those of several.
@@ -146,7 +149,7 @@ impl<'r> History<'r> {
         };
         let left_on_disk = removed[0].iter().filter(was_edited).cloned().collect();
         let generation = parents.iter().map(|it| self.steps[*it].generation + 1).max().unwrap_or(0);
-        self.steps.push(Step {
+        let mut step = Step {
             commit,
             tree,
             parents,
@@ -157,8 +160,42 @@ impl<'r> History<'r> {
             removed,
             left_on_disk,
             recorded,
-            records,
-        });
+            waiting: BTreeSet::new(),
+            arrived: BTreeMap::new(),
+        };
+        self.note_late_moves(&mut step, &records)?;
+        self.steps.push(step);
+        Ok(())
+    }
+
+    /// A moved file that has a fault is deleted in one commit, and added in a later one. `records`
+    /// are the moves that `step` is the first to have.
+    fn note_late_moves(&self, step: &mut Step, records: &[records::Move]) -> Result<()> {
+        let has_arrived =
+            |file| self.steps.iter().any(|it| it.arrived.values().any(|it| it == file));
+        let mut waiting = BTreeSet::new();
+        for (name, file) in step.parents.iter().flat_map(|parent| &self.steps[*parent].waiting) {
+            // A merge's other parent may have seen it arrive.
+            if step.parents.len() == 1 || !has_arrived(file) {
+                waiting.extend(renames::destination(records, name).map(|it| (it, file.clone())));
+            }
+        }
+        for path in step.deleted().chain(&step.left_on_disk) {
+            let Some(old) = repo::inside_facts(path) else { continue };
+            let is_on_disk = |new: &String| new != old || step.left_on_disk.contains(path);
+            if let Some(new) = renames::destination(records, old).filter(is_on_disk) {
+                let blob = self.text_blob(step.parents[0], path)?;
+                waiting.extend(blob.map(|blob| (new, (path.clone(), blob))));
+            }
+        }
+        for (name, file) in waiting {
+            match renames::from_root(&name) {
+                path if !step.added.contains(&path) => _ = step.waiting.insert((name, file)),
+                // Under its old name, it may as well be another device's new note.
+                path if path != file.0 => _ = step.arrived.insert(path, file),
+                _ => {}
+            }
+        }
         Ok(())
     }
 
@@ -267,6 +304,17 @@ impl<'r> History<'r> {
         Ok(births)
     }
 
+    /// Where the last file went that left a path which `is_named` picks.
+    pub fn moved_to(&self, is_named: &dyn Fn(&[u8]) -> bool) -> Result<Option<Vec<u8>>> {
+        let mut steps = self.steps.iter().enumerate();
+        let Some((at, step)) = steps.rfind(|(_, it)| it.deleted().any(|path| is_named(path)))
+        else {
+            return Ok(None);
+        };
+        let mut moves = self.moves(step.parents[0], at)?.into_iter();
+        Ok(moves.find(|(old, _)| is_named(old)).map(|(_, new)| new))
+    }
+
     /// The files that the tombstone marks, and all that became of them.
     pub fn follow(&self, tombstone: &Tombstone) -> Result<Lineage> {
         let mut lineage = Lineage { paths: Vec::new(), versions: BTreeMap::new() };
@@ -315,9 +363,10 @@ impl<'r> History<'r> {
             for path in &step.added {
                 let (blob, mut is_restored) = (step.written[path], false);
                 for (old, on_disk) in deleted.iter() {
-                    is_restored |= *old == blob
-                        || (on_disk.as_ref() == Some(path)
-                            && self.is_settled_edit(position, path, *old)?);
+                    let has_waited = on_disk.as_ref() == Some(path)
+                        || step.arrived.get(path).is_some_and(|(_, last)| last == old);
+                    is_restored |=
+                        *old == blob || (has_waited && self.continues(position, path, *old)?);
                 }
                 // After the tombstone, the owner has written it again on purpose.
                 is_restored = is_restored && !tombstone.is_in(Some(&self.tree(position)?));
@@ -333,9 +382,9 @@ impl<'r> History<'r> {
         Ok(lineage)
     }
 
-    /// Whether the file that a step adds at `path` is the `old` edit that a merge left on disk there,
-    /// and not a new note from the same template.
-    fn is_settled_edit(&self, position: usize, path: &[u8], old: Oid) -> Result<bool> {
+    /// Whether the file that a step adds at `path` is the `old` one that waited on a disk under that
+    /// name, and not another device's new note from the same template.
+    fn continues(&self, position: usize, path: &[u8], old: Oid) -> Result<bool> {
         let new = wording(self.repo, self.steps[position].written[path])?;
         let old = wording(self.repo, old)?;
         Ok(new.has_all_of(&old)

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::{Result, bail, ensure};
-use doss_engine::vault::FACTS;
 use doss_engine::vault::ledger::texts;
+use doss_engine::vault::{AREAS, FACTS};
 use doss_gate::fact::owners_copy::OwnersCopy;
 use doss_gate::topic::{self, Topic};
 use git2::Oid;
@@ -30,10 +30,22 @@ impl Plan {
     /// A topic may be a folder.
     pub(super) fn make(repo: &Repo, topics: &[Topic]) -> Result<Self> {
         let history = History::load(repo, &References::read(repo)?.commits(repo))?;
+        let is_fact_within = |path: &[u8], topic: &Topic| {
+            tombstone::name_of(path).is_within(&Topic::of_folder(&format!("{FACTS}/{topic}")))
+        };
+        // `notes/pay` is a file of that area only if no fact has had the name.
+        let is_outside = |topic: &&Topic| {
+            let mut written = history.steps.iter().flat_map(|step| step.written.keys());
+            topic
+                .as_str()
+                .split_once('/')
+                .is_some_and(|(area, _)| area != FACTS && AREAS.contains(&area))
+                && !written.any(|path| is_fact_within(path, topic))
+        };
+        let outside = Vec::from_iter(topics.iter().filter(is_outside));
         let is_within = |path: &[u8], topic: &Topic| {
-            let name = tombstone::name_of(path);
-            name.is_within(&Topic::of_folder(&format!("{FACTS}/{topic}")))
-                || (topic.as_str().starts_with("peers/") && name.is_within(topic))
+            is_fact_within(path, topic)
+                || (outside.contains(&topic) && tombstone::name_of(path).is_within(topic))
         };
         let is_named = |path: &[u8]| topics.iter().any(|topic| is_within(path, topic));
         let mut earlier = Deleted::new();
@@ -58,10 +70,11 @@ impl Plan {
         }
         for topic in topics {
             if !versions.keys().any(|path| is_within(path, topic)) {
-                bail!(
-                    "no fact is named {topic}, or was when it was deleted — `doss history {topic}` \
-                     says if it has moved"
-                );
+                let hint = match history.moved_to(&|path| is_within(path, topic))? {
+                    Some(new) => format!("it was moved to {}, so name that", repo::listed([&new])),
+                    None => format!("`doss history {topic}` says if it has moved"),
+                };
+                bail!("no fact is named {topic}, or was when it was deleted — {hint}");
             }
         }
         let elsewhere = Vec::from_iter(lineage.on_disk().iter().filter(|path| !is_named(path)));

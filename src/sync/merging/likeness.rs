@@ -49,6 +49,11 @@ impl CommonText {
         new.carries(old, &self.0).is_half_of_origin() || is_duplicate(old, new)
     }
 
+    /// Whether `new` has enough of what was particular to `old` to be held for it.
+    pub fn is_quote(&self, old: &Wording, new: &Wording) -> bool {
+        new.carries(old, &self.0).is_much() || self.is_move(old, new)
+    }
+
     pub fn is_copy(&self, old: &Wording, new: &Wording) -> bool {
         new.carries(old, &self.0).is_nearly_all() || is_duplicate(old, new)
     }

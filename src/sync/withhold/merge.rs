@@ -73,6 +73,8 @@ pub(super) struct Judge<'a> {
     pub(super) of_side: [MergedPolicy<'a>; 2],
     /// From the side to the ancestor, so that a gain is what the side took away.
     pub(super) taken: [Comparison<'a>; 2],
+    /// From the side to its result.
+    pub(super) given: [Comparison<'a>; 2],
     /// Whether the merge gives someone a tag, or the comments, that the side did not.
     gives_tags: [bool; 2],
     pub(super) base: &'a Policy,
@@ -102,11 +104,8 @@ impl<'a> Judge<'a> {
         let from_theirs = Comparison::new(sides[1], results[0], now);
         let moved = std::array::from_fn(|at| moves.by_path(at));
         let taken = sides.map(|side| Comparison::new(side, base, now));
-        let gives_tags = [0, 1].map(|side| {
-            let (before, after) = (sides[side], results[side]);
-            before.hash != after.hash
-                && Comparison::new(before, after, now).widenings().any(|it| it.reads_more())
-        });
+        let given = [0, 1].map(|side| Comparison::new(sides[side], results[side], now));
+        let gives_tags = given.each_ref().map(|it| it.widenings().any(|it| it.reads_more()));
         Self {
             repo,
             trees,
@@ -115,6 +114,7 @@ impl<'a> Judge<'a> {
             results,
             of_side,
             taken,
+            given,
             gives_tags,
             base,
             of_both,

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use doss_engine::vault::holds::recorded::HoldRecords;
-use doss_gate::holds::{self, Cause, Hold};
+use doss_gate::holds::{Cause, Hold, rules_on};
 use doss_gate::policy::Level;
 use doss_gate::topic::Topic;
 
@@ -34,8 +34,7 @@ impl Judge<'_> {
                 &self.sides[side..=side]
             }
         };
-        let again = despite_other_rules(&own, self.results[side], decided);
-        add(self.repo, &again, &mut merged.committed)?;
+        let mut again = despite_other_rules(&own, self.results[side], decided);
 
         // An approval may be of a fact that this side has left alone.
         let mut all = own.topics().flat_map(|topic| own.on(&Topic::of_folder(topic)));
@@ -46,31 +45,38 @@ impl Judge<'_> {
             let is_held = repo::fact_path(&path).is_some() && !own.on(&topic).is_empty();
             let version = is_held.then(|| repo::version_in(self.trees[at], &path));
             let Some(version) = version.flatten() else { continue };
-            let new = topic_of(self.path_at(MERGED, (at, &path)));
-            let their_path = self.path_at(other_at, (at, &path));
+            let [old, their_path, new_path] =
+                [BASE, other_at, MERGED].map(|it| self.path_at(it, (at, &path)));
             let [before, there] = [BASE, other_at].map(|it| self.version_at(it, (at, &path)));
             let was_written = [before, there].iter().all(|it| !repo::same(Some(version), *it));
-            let has_new_rule = !holds::rules_on(self.results[side], &topic)
-                .is_subset(&holds::rules_on(self.sides[side], &topic));
+            let (new, result) = (topic_of(new_path), self.results[side]);
+            let has_new_rule =
+                !rules_on(result, &topic).is_subset(&rules_on(self.sides[side], &topic));
             // Whoever approved the body for a reader has not seen the rough value that they get now.
-            let is_lowered = gains(&self.taken[side], &path, self.path_at(BASE, (at, &path)));
+            let is_lowered = gains(&self.taken[side], &path, old);
+            let gains_reader = gains(&self.given[other], their_path, new_path)
+                || self.of_side[other].exposes(&[topic_of(their_path)], &new);
             for hold in own.on(&topic) {
+                if new != topic {
+                    // Under the same id, so that a decision on it goes along.
+                    let (topic, rules) = (new.to_string(), &hold.rules | &rules_on(result, &new));
+                    again.push(Hold { topic, rules, ..Hold::clone(hold) });
+                }
                 let (is_approved, mut allowed) = (theirs.is_approved(hold), hold.allowed.clone());
-                let stands = new != topic
-                    || (was_written && (is_approved || has_new_rule))
-                    || (is_approved && is_lowered && hold.level == Level::Rough)
+                let is_unseen = was_written
+                    || there.is_none()
+                    || (is_lowered && hold.level == Level::Rough)
                     || (is_approved && self.reads_more(their_path, there, other)?);
-                if !stands {
-                    if !is_approved || !self.of_side[other].exposes(&[topic_of(their_path)], &new) {
-                        continue;
-                    }
+                if is_approved && !is_unseen && gains_reader {
                     allowed.push(self.audience(other, their_path, hold.level));
+                } else if !((is_approved && is_unseen) || (was_written && has_new_rule)) {
+                    continue;
                 }
                 let evidence = version.id.to_string() + &hold.id;
-                let again = Hold::new(&new, hold.level, Cause::Sync, "", &evidence);
-                merged.holds.push(Hold { allowed, ..again });
+                let anew = Hold::new(&new, hold.level, Cause::Sync, "", &evidence);
+                merged.holds.push(Hold { allowed, ..anew });
             }
         }
-        Ok(())
+        add(self.repo, &again, &mut merged.committed)
     }
 }

@@ -10,6 +10,9 @@ use crate::support::PEDRO;
 const PAY: &str = "self/work/pay.md";
 /// In every version of the fact, and nowhere else.
 const SECRET: &str = "zanzibar";
+const TEMPLATE: &str = "What went well today, and what did not go so well?\n\n\
+    Three things that I am grateful for, and the people to thank for them.\n\n\
+    What I mean to do tomorrow, before anything else gets in the way.\n\n";
 
 fn version(amount: u32) -> String {
     format!("My pay is kept in {SECRET}.\nIt is paid monthly, in arrears.\nNow {amount} a year.\n")
@@ -305,9 +308,6 @@ fn an_edit_that_waits_in_a_conflict_with_the_facts_deletion_is_forgotten() {
 
 #[test]
 fn a_new_note_from_the_same_template_is_not_the_edit_that_waits_on_another_device() {
-    const TEMPLATE: &str = "What went well today, and what did not go so well?\n\n\
-        Three things that I am grateful for, and the people to thank for them.\n\n\
-        What I mean to do tomorrow, before anything else gets in the way.\n\n";
     let pair = Pair::new();
     let Pair { laptop, server, .. } = &pair;
     laptop.write("self/work/monday.md", TEMPLATE);
@@ -345,6 +345,53 @@ fn an_edit_that_was_moved_out_of_its_conflict_is_forgotten_with_its_old_name() {
         sync(laptop).succeeds();
         assert_erased(&pair);
     }
+}
+
+#[test]
+fn a_fact_that_waits_under_a_new_name_on_another_device_is_erased_there() {
+    let pair = with_pay();
+    let Pair { laptop, server, .. } = &pair;
+    laptop.write(PAY, version(2));
+    sync(laptop).succeeds();
+    server.write(PAY, version(3));
+    sync(server).fails_with("conflict in self/work/pay.md");
+    server.doss(&["mv", "work/pay", "work/wage"]).succeeds();
+    forget(laptop).succeeds();
+    sync(server);
+    sync(server).succeeds();
+    assert_erased(&pair);
+}
+
+#[test]
+fn a_fact_that_was_moved_out_of_self_is_forgotten_by_the_name_that_the_refusal_gives() {
+    let pair = with_pay();
+    let Pair { laptop, server, .. } = &pair;
+    laptop.write("self/notes/plans.md", "A fact\n");
+    laptop.write("notes/plans.md", "A note\n");
+    git(laptop, &["mv", PAY, "notes/pay.md"]);
+    pair.exchange();
+    forget(laptop).fails_with("moved to notes/pay.md");
+    laptop.doss(&["forget", "notes/pay.md", "notes/plans", "--yes"]).succeeds();
+    sync(server).succeeds();
+    assert_erased(&pair);
+    assert!(!server.vault.join("self/notes/plans.md").exists());
+    assert_eq!(server.read("notes/plans.md"), "A note\n");
+}
+
+#[test]
+fn an_unsynced_note_is_held_for_a_forgotten_text_and_not_for_its_template() {
+    let pair = Pair::new();
+    let Pair { laptop, server, .. } = &pair;
+    let secret = format!("Saw the doctor in {SECRET} about my heart.\n");
+    laptop.write("self/work/monday.md", TEMPLATE);
+    laptop.write(PAY, format!("{TEMPLATE}{secret}"));
+    pair.exchange();
+    server.write("self/work/tuesday.md", format!("{TEMPLATE}Bought a bike.\n"));
+    server.write("self/work/copy.md", format!("{TEMPLATE}{secret}Again.\n"));
+    forget(laptop).succeeds();
+    sync(server).succeeds();
+    assert_eq!(server.held(), ["work/copy"]);
+    assert!(served_text(server).contains("a bike"));
 }
 
 #[test]

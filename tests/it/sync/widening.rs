@@ -569,3 +569,37 @@ fn a_redaction_that_is_being_saved_holds_the_fact_under_the_name_that_another_de
         assert_eq!(served(device), ["profile/address.md", "work/desk.md", "work/role.md"]);
     }
 }
+
+/// Both devices hold `work/money`, a copy of the pay, from Pedro.
+fn with_held_copy() -> Pair {
+    let pair = pair();
+    pair.laptop.write("self/work/money.md", pair.laptop.read(PAY));
+    pair.exchange();
+    assert_eq!(pair.server.held(), ["work/money"]);
+    pair
+}
+
+#[test]
+fn an_approval_does_not_reach_someone_who_joined_the_group_on_another_device() {
+    let pair = with_held_copy();
+    let Pair { laptop, server, .. } = &pair;
+    laptop.approve("work/money");
+    server.doss(&["group", "add", "friends", "kordi:mei"]).succeeds();
+    pair.exchange();
+    server.doss(&["view", "--for", "kordi:mei", "--out", "mei", "--sync-every=off"]).succeeds();
+    let files = support::files_in(&server.path("mei/self"));
+    assert!(files.contains_key("work/role.md") && !files.contains_key("work/money.md"));
+    assert_eq!(server.held(), ["work/money"]);
+}
+
+#[test]
+fn a_rejection_follows_the_fact_that_another_device_approved_and_moved() {
+    let pair = with_held_copy();
+    let Pair { laptop, server, .. } = &pair;
+    laptop.approve("work/money");
+    laptop.doss(&["mv", "work/money", "work/cash"]).succeeds();
+    server.reject("work/money");
+    pair.exchange();
+    assert_no_secret(&pair);
+    assert_eq!([laptop.held(), server.held()], [[""; 0]; 2]);
+}
