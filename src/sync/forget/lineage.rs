@@ -274,11 +274,13 @@ impl<'r> History<'r> {
             let born = Vec::from_iter(step.added.iter().filter(|path| here.contains(*path)));
             births.extend(born.iter().map(|path| step.birth(path)));
             for (&parent, removed) in step.parents.iter().zip(&step.removed) {
-                let mut earlier = Paths::new();
-                earlier.extend(step.deleted().filter(|path| is_named(path)).cloned());
+                let mut continued = Paths::new();
                 for (path, blob) in also.iter().filter(|(path, _)| removed.contains(path)) {
-                    earlier.extend((self.blob(parent, path)? == Some(*blob)).then(|| path.clone()));
+                    continued
+                        .extend((self.blob(parent, path)? == Some(*blob)).then(|| path.clone()));
                 }
+                let mut earlier = continued.clone();
+                earlier.extend(step.deleted().filter(|path| is_named(path)).cloned());
                 let is_merged =
                     step.parents.len() > 1 && here.iter().any(|it| step.written.contains_key(it));
                 if !removed.is_empty() && (!earlier.is_empty() || !born.is_empty() || is_merged) {
@@ -290,6 +292,8 @@ impl<'r> History<'r> {
                         }
                     }
                 }
+                // An edit that could not follow the move has kept the fact under its old name too.
+                earlier.extend(continued.into_iter().filter(|path| is_named(path)));
                 let is_plain_step = step.parents.len() == 1;
                 for path in here.iter().filter(|path| !step.added.contains(*path)) {
                     if !removed.contains(path)

@@ -395,6 +395,22 @@ fn an_unsynced_note_is_held_for_a_forgotten_text_and_not_for_its_template() {
 }
 
 #[test]
+fn an_edit_that_could_not_follow_a_move_is_not_forgotten_without_the_earlier_versions() {
+    let pair = with_pay();
+    let Pair { laptop, server, .. } = &pair;
+    laptop.doss(&["mv", "work/pay", "work/wage"]).succeeds();
+    laptop.write("self/work/wage.md", "Ask me\n");
+    sync(laptop).succeeds();
+    server.write("self/work/wage.md", "Ask my manager\n");
+    server.write(PAY, version(1) + "<<<<<<< mine\n");
+    sync(server).exits(1);
+    forget(server).fails_with("also at self/work/wage.md");
+    server.doss(&["forget", "work/pay", "work/wage", "--yes"]).succeeds();
+    sync(laptop).succeeds();
+    assert_erased(&pair);
+}
+
+#[test]
 fn a_move_that_waited_is_followed_by_its_record_however_the_fact_was_reworded() {
     for is_mended in [false, true] {
         let pair = with_pay();
