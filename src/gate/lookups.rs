@@ -201,3 +201,15 @@ fn the_folder_rules_of_everyone_include_those_that_deny() {
 fn keys_cannot_be_replaced_once_they_are_in_use() {
     Keys::get().adopt();
 }
+
+#[test]
+fn an_attachment_has_no_rough_level_to_fall_back_to_and_its_rule_is_listed_once() {
+    let text = "groups: {in: [k:a]}\n\
+                can-see: {in: {w/cv.pdf: full until 1970-01-02 then rough, w/a.md: full}}";
+    let policy = Policy::parse(text.as_bytes()).unwrap();
+    let gate = Gate::at(&policy, &id("k:a"), NOW);
+    let schedule = gate.schedule_of(&Catalog::<()>::default(), "w/cv.pdf");
+    let levels = [NOW, "1970-02-01T00:00Z".parse().unwrap()].map(|at| schedule.level_at(at));
+    assert_eq!(levels, [Level::Full, Level::No]);
+    assert_eq!(policy.rules().count(), 2);
+}

@@ -239,3 +239,27 @@ fn only_a_folder_is_cleared_of_its_name_by_a_rule_of_its_own() {
         |name| !Narrowings::of(&policy).on_look_alike(&policy, &topic(name), NOW).is_empty();
     assert_eq!(["w/old pay/a", "w/old pay", "w/my pay/a"].map(is_suspect), [false, true, true]);
 }
+
+#[test]
+fn a_carried_hold_keeps_its_audience_and_no_rule_that_came_with_it_releases_it() {
+    let policy = policy("w: full, v/y: full", "w/pay: never");
+    let [hold] = moved_from_pay(&[&policy], Presence::Present);
+    let carried = hold.carried_to(&topic("v/y"), Level::Full, rules_on(&policy, &topic("v/y")));
+    assert_eq!(stopped(&policy, &[carried]), ["k:bob"]);
+}
+
+#[test]
+fn a_hold_on_each_version_needs_a_decision_of_its_own() {
+    let hold = Hold::new(&topic("w/x"), Level::Full, Cause::Name, "w/pay", "");
+    let [first, again, second] = [1, 1, 2].map(|version| hold.clone().on_version(version).id);
+    assert!(first == again && first != second && first != hold.id);
+}
+
+#[test]
+fn a_rule_on_the_fact_itself_does_not_release_a_misspelt_tag() {
+    let text = "groups: {friends: [k:pedro, k:bob], bob: [k:bob]}\nonly-for: {health: [bob]}\n\
+                can-see: {friends: {w/x: full}}";
+    let policy = Policy::parse(text.as_bytes()).unwrap();
+    let misses = tags::near_misses(&policy, b"On statins #helth\n");
+    assert_eq!(stopped(&policy, &misses[0].holds(&policy, &topic("w/x"), NOW)), ["k:pedro"]);
+}
