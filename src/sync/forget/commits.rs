@@ -11,7 +11,8 @@ use doss_engine::vault::{FACTS, ledger};
 use git2::build::TreeUpdateBuilder;
 use git2::{Commit, ObjectType, Oid};
 
-use super::lineage::{History, Lineage};
+use super::history::History;
+use super::lineage::Lineage;
 use super::traces;
 use crate::git::repo::Repo;
 use crate::sync::tombstone::{self, Tombstone};

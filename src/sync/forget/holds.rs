@@ -17,7 +17,8 @@ use doss_gate::topic::Topic;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::lineage::{History, Lineage};
+use super::history::History;
+use super::lineage::Lineage;
 use crate::git::repo::{self, Repo, Version};
 use crate::sync::merging::likeness::{CommonText, wording};
 use crate::sync::policies::{self, POLICY};

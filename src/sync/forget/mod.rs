@@ -5,6 +5,7 @@
 //! or pushes any of it. Each step can be done twice, so the next sync finishes after a kill.
 
 mod commits;
+mod history;
 mod holds;
 mod lineage;
 mod plan;
@@ -20,7 +21,8 @@ use anyhow::{Context, Result, bail, ensure};
 use doss_engine::vault::{Sealed, Vault, records, rules};
 use doss_gate::topic::Topic;
 use git2::Oid;
-use lineage::{History, Lineage};
+use history::History;
+use lineage::Lineage;
 use references::References;
 
 use super::outgoing::commit::Committed;

@@ -9,7 +9,8 @@ use doss_gate::fact::owners_copy::OwnersCopy;
 use doss_gate::topic::{self, Topic};
 use git2::Oid;
 
-use super::lineage::{Deleted, History, Lineage, Paths};
+use super::history::{Deleted, History, Paths};
+use super::lineage::Lineage;
 use super::references::References;
 use super::{holds, traces};
 use crate::git::repo::{self, Repo};

@@ -7,7 +7,8 @@ use anyhow::Result;
 use doss_engine::vault::holds::steps;
 use git2::Oid;
 
-use super::lineage::{Deleted, History, Lineage};
+use super::history::{Deleted, History};
+use super::lineage::Lineage;
 use crate::git::repo::{self, Version};
 use crate::sync::merging::likeness::{CommonText, wording};
 

@@ -15,8 +15,8 @@ use doss_gate::names;
 use doss_gate::topic::Topic;
 use serde_json::Value;
 
+use super::history::Paths;
 use super::holds;
-use super::lineage::Paths;
 use crate::git::repo::{self, Repo};
 use crate::sync::tombstone::Tombstone;
 

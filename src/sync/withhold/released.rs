@@ -47,6 +47,11 @@ impl Judge<'_> {
             let Some(version) = version.flatten() else { continue };
             let [old, their_path, new_path] =
                 [BASE, other_at, MERGED].map(|it| self.path_at(it, (at, &path)));
+            if merged.committed.get(new_path) == Some(&None)
+                && !merged.conflicts.contains_key(new_path)
+            {
+                continue;
+            }
             let [before, there] = [BASE, other_at].map(|it| self.version_at(it, (at, &path)));
             let was_written = [before, there].iter().all(|it| !repo::same(Some(version), *it));
             let (new, result) = (topic_of(new_path), self.results[side]);
@@ -62,16 +67,18 @@ impl Judge<'_> {
                     let (topic, rules) = (new.to_string(), &hold.rules | &rules_on(result, &new));
                     again.push(Hold { topic, rules, ..Hold::clone(hold) });
                 }
-                let (is_approved, mut allowed) = (theirs.is_approved(hold), hold.allowed.clone());
-                let is_unseen = was_written
+                let is_approved = theirs.is_approved(hold);
+                let is_other_text = was_written
                     || there.is_none()
                     || (is_lowered && hold.level == Level::Rough)
                     || (is_approved && self.reads_more(their_path, there, other)?);
-                if is_approved && !is_unseen && gains_reader {
-                    allowed.push(self.audience(other, their_path, hold.level));
-                } else if !((is_approved && is_unseen) || (was_written && has_new_rule)) {
-                    continue;
-                }
+                let approved_for = match is_approved {
+                    true if is_other_text => None,
+                    true if gains_reader => Some(self.audience(other, their_path, hold.level)),
+                    false if was_written && has_new_rule => None,
+                    _ => continue,
+                };
+                let allowed = hold.allowed.iter().cloned().chain(approved_for).collect();
                 let evidence = version.id.to_string() + &hold.id;
                 let anew = Hold::new(&new, hold.level, Cause::Sync, "", &evidence);
                 merged.holds.push(Hold { allowed, ..anew });
