@@ -190,7 +190,9 @@ impl<'a> Judge<'a> {
                 (is_marked && !was_marked)
                     || texts::undoes_redaction(self.repo, reading, [base, ours, theirs])?
             }
-            false => is_mixed && texts::shows_new_text(self.repo, reading, [result, ours, theirs])?,
+            false => {
+                is_mixed && texts::uncovers_text(self.repo, reading, result, [base, ours, theirs])?
+            }
         };
         // One side may have taken a tag off the text, while the other kept that tag from someone.
         let mut has_lost_tag = false;

@@ -85,7 +85,7 @@ fn an_approval_does_not_cover_what_another_device_wrote_in_the_held_fact() {
 }
 
 #[test]
-fn two_edits_that_each_hide_a_text_do_not_merge_into_one_that_shows_it() {
+fn two_edits_do_not_merge_into_one_that_shows_what_either_hid() {
     let text = |top: &str, middle: &str, end: &str| {
         format!("A\n{top}\n\n1\n\n{middle}\n\n2\n\n{end}\nB\n")
     };
@@ -96,6 +96,11 @@ fn two_edits_that_each_hide_a_text_do_not_merge_into_one_that_shows_it() {
             text("## P #private", "x", ""),
             text("## P", "x", ""),
             text("## P #private", "SECRET", ""),
+        ],
+        [
+            text("## P", "x", "SECRET"),
+            text("## P #private", "x", "SECRET"),
+            text("## P", "## Q", "SECRET"),
         ],
     ] {
         let pair = Pair::new();
