@@ -8,6 +8,7 @@ mod commits;
 mod history;
 mod holds;
 mod lineage;
+mod names;
 mod plan;
 mod predecessors;
 mod references;
@@ -207,10 +208,7 @@ fn further_tombstone(
     lineage: &Lineage,
     tombstone: &Tombstone,
 ) -> Result<Option<Tombstone>> {
-    let mut names = plan::names(history, lineage)?;
-    let mut known = tombstone::all(history.repo, &[])?;
-    known.push(tombstone.clone());
-    names.all.retain(|name| !known.iter().any(|it| it.has_name(name)));
+    let names = history.further_names(lineage, tombstone)?;
     if names.all.is_empty() {
         return Ok(None);
     }

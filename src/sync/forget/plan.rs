@@ -12,7 +12,7 @@ use git2::Oid;
 use super::history::{Deleted, History, Paths};
 use super::lineage::Lineage;
 use super::references::References;
-use super::{holds, traces};
+use super::traces;
 use crate::git::repo::{self, Repo};
 use crate::sync::tombstone::{self, Names, Tombstone};
 
@@ -85,7 +85,7 @@ impl Plan {
                 repo::listed(elsewhere)
             );
         }
-        let mut names = names(&history, &lineage)?;
+        let mut names = history.names(&lineage)?;
         names.all.extend(versions.keys().map(|path| tombstone::name_of(path)));
         Ok(Self {
             tombstone: Tombstone::new(&births, &names)?,
@@ -112,25 +112,8 @@ impl Plan {
     }
 }
 
-pub(super) fn names(history: &History, lineage: &Lineage) -> Result<Names> {
-    let all = lineage.versions.keys().map(|path| tombstone::name_of(path)).collect();
-    Ok(Names {
-        reused: reused(history, lineage)?.iter().map(|path| tombstone::name_of(path)).collect(),
-        spent_holds: holds::spent(history.repo, lineage, &all)?,
-        all,
-    })
-}
-
-fn reused(history: &History, lineage: &Lineage) -> Result<Paths> {
-    let work_tree = history.tree(history.work_tree())?;
-    let is_reused = |path: &&Vec<u8>| {
-        !lineage.on_disk().contains(*path) && repo::version_in(Some(&work_tree), path).is_some()
-    };
-    Ok(lineage.versions.keys().filter(is_reused).cloned().collect())
-}
-
 pub(super) fn files_on_disk(history: &History, lineage: &Lineage) -> Result<Paths> {
-    let paths = &Paths::from_iter(lineage.versions.keys().cloned()) - &reused(history, lineage)?;
+    let paths = &Paths::from_iter(lineage.versions.keys().cloned()) - &history.reused(lineage)?;
     Ok(&traces::copies(history.repo, &paths)? | lineage.on_disk())
 }
 

@@ -9,6 +9,7 @@ use std::{fs, io};
 use anyhow::{Context, Result};
 use doss_engine::vault::folder::{self, Failure, Kind};
 use doss_engine::vault::holds::{recorded, seen};
+use doss_engine::vault::ledger::texts::KeptText;
 use doss_engine::vault::ledger::{self, texts};
 use doss_engine::vault::{decisions, drafts, records};
 use doss_gate::names;
@@ -49,8 +50,12 @@ pub fn without(path: &[u8], lines: &[u8], tombstone: &Tombstone) -> Vec<u8> {
     }
 }
 
+fn holds_texts(path: &[u8]) -> bool {
+    texts::FOLDERS.iter().any(|folder| path.starts_with(folder.as_bytes()))
+}
+
 fn filter(path: &[u8], lines: &[u8], is_forgotten: &dyn Fn(&Topic) -> bool) -> Vec<u8> {
-    if texts::FOLDERS.iter().any(|folder| path.starts_with(folder.as_bytes())) {
+    if holds_texts(path) {
         texts::without(lines, is_forgotten)
     } else if ledger::is_ledger_path(path) {
         ledger::without_texts(lines, is_forgotten)
@@ -101,6 +106,17 @@ pub fn topics(repo: &Repo) -> Result<BTreeSet<Topic>> {
         Ok(())
     })?;
     Ok(topics.into_inner())
+}
+
+pub fn kept_texts(repo: &Repo) -> Result<Vec<KeptText<'static>>> {
+    let mut kept = Vec::new();
+    each_file(repo, |path, lines| {
+        if holds_texts(path.as_bytes()) {
+            kept.extend(lines.split(|&byte| byte == b'\n').filter_map(KeptText::parse));
+        }
+        Ok(())
+    })?;
+    Ok(kept)
 }
 
 /// Call it once the fact's files are gone, so that no further read of them is recorded.

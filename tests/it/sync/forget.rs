@@ -182,6 +182,31 @@ fn a_text_that_was_only_read_or_proposed_and_never_committed_is_forgotten_too() 
 }
 
 #[test]
+fn a_read_under_a_name_that_no_commit_gave_the_fact_is_forgotten_whoever_else_had_that_name() {
+    for earlier in ["nobody", "a deleted fact", "a forgotten fact"] {
+        let pair = with_pay();
+        let Pair { laptop, server, .. } = &pair;
+        if earlier != "nobody" {
+            laptop.write("self/work/wage.md", "The old pay scale\n");
+            sync(laptop).succeeds();
+            fs::remove_file(laptop.vault.join("self/work/wage.md")).unwrap();
+        }
+        if earlier == "a forgotten fact" {
+            laptop.doss(&["forget", "work/wage", "--yes"]).succeeds();
+        }
+        pair.exchange();
+        server.doss(&["mv", "work/pay", "work/wage"]).succeeds();
+        read_pay(server);
+        server.doss(&["mv", "work/wage", "work/pay"]).succeeds();
+        forget(laptop).succeeds();
+        sync(server).succeeds();
+        pair.exchange();
+        assert_erased(&pair);
+        assert_eq!(reads_of(laptop, "work/wage").len(), 1, "{earlier}");
+    }
+}
+
+#[test]
 fn the_record_of_an_import_keeps_no_hash_and_the_next_import_leaves_the_note_out() {
     let pair = Pair::new();
     let laptop = &pair.laptop;

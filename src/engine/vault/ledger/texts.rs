@@ -63,12 +63,12 @@ impl KeptText<'_> {
         serde_json::to_string(self).expect("a line holds only text") + "\n"
     }
 
-    fn parse(line: &[u8]) -> Option<KeptText<'static>> {
+    pub fn parse(line: &[u8]) -> Option<KeptText<'static>> {
         is_line(line).then(|| serde_json::from_slice(line).ok())?
     }
 
     /// With its area, as in `self/work/pay`.
-    fn name(&self) -> Topic {
+    pub fn name(&self) -> Topic {
         Topic::of_file(&self.path)
     }
 }
