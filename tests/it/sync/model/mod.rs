@@ -303,8 +303,10 @@ impl World {
                     "mend".into()
                 });
             }
-            let files = self.pushed();
-            if quiet >= 3 && self.devices.iter().all(|device| device.files() == files) {
+            // Forgetting a deleted fact changes none of the files.
+            let (files, tombstones) = (self.pushed(), self.devices[index].tombstones());
+            let agrees = |it: &Device| it.files() == files && it.tombstones() == tombstones;
+            if quiet >= 3 && self.devices.iter().all(agrees) {
                 self.oracle.check_kept(None, &files, &self.forgetting);
                 return self.check_erased();
             }
