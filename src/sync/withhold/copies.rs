@@ -1,13 +1,15 @@
 //! Holds a text that one side took elsewhere, in a way that the merge cannot follow.
 
 use anyhow::Result;
-use doss_engine::compare::Comparison;
+use doss_engine::compare::{Cohort, Comparison};
 use doss_engine::vault::holds::steps;
+use doss_gate::decision::Gate;
 use doss_gate::policy::Policy;
 use jiff::Timestamp;
 
 use super::holds::from_everyone;
-use super::merge::Judge;
+use super::merge::{Judge, topic_of};
+use super::merged_policy::MergedPolicy;
 use super::texts;
 use crate::edit::merge::moves::{BASE, MERGED, OURS};
 use crate::git::repo::{self, Changes, Version};
@@ -33,8 +35,13 @@ impl Judge<'_> {
             let there = repo::version_in(other_tree, self.path_at(other_at, (BASE, old)));
             !repo::same(there, repo::version_in(base_tree, old))
         };
-        let is_narrowed =
-            |old: &[u8]| gains(&self.taken[1 - side], self.path_at(other_at, (BASE, old)), old);
+        // A new `never` is a narrowing even where there was nothing to take yet.
+        let undone = MergedPolicy::new(&[other], self.base, now);
+        let is_narrowed = |old: &[u8]| {
+            let there = self.path_at(other_at, (BASE, old));
+            gains(&self.taken[1 - side], there, old)
+                || undone.lifts_never(&[topic_of(there)], &topic_of(old))
+        };
         let sources = changes.keys().filter(|old| repo::version_in(base_tree, old).is_some());
         let sources = Vec::from_iter(sources.filter(|old| is_edited(old) || is_narrowed(old)));
         // Those that this side left alone matter only if the other side hid some of them.
@@ -76,6 +83,30 @@ impl Judge<'_> {
                 merged.holds.extend(self.as_seen(&[1 - side], [there; 2], path, here));
             }
         }
+        self.given_back(side, changes, merged)
+    }
+
+    /// The side may have moved a text over another fact, and taken it from someone to whom the
+    /// merged policy gives that fact.
+    fn given_back(&self, side: usize, mut changes: Changes, merged: &mut Merged) -> Result<()> {
+        let (at, given) = (OURS + side, &self.given[side]);
+        let is_old = |path: &&Vec<u8>| repo::version_in(self.trees[BASE], path).is_some();
+        let sources = Vec::from_iter(changes.keys().filter(is_old).cloned());
+        changes.retain(|new, version| {
+            version.is_some() && gains(given, new, self.path_at(MERGED, (at, new)))
+        });
+        for (old, new) in self.copied(at, &Vec::from_iter(&sources), &changes)? {
+            let path = self.path_at(MERGED, (at, new));
+            let [from, to, topic] = [old, new, path].map(topic_of);
+            let had_lost = |cohort: &Cohort| {
+                let (left, now) = (cohort.before.schedule(&to), cohort.before.now());
+                let mut earlier = cohort.who.iter().map(|who| Gate::at(self.base, who.id(), now));
+                earlier.any(|gate| gate.schedule(&from).gain_over(left, now).is_some())
+            };
+            if given.gains(&to, &topic).any(had_lost) {
+                merged.holds.extend(self.as_seen(&[side], [new; 2], path, changes[new]));
+            }
+        }
         Ok(())
     }
 
@@ -87,7 +118,7 @@ impl Judge<'_> {
         sources: &[&'c Vec<u8>],
         changes: &'c Changes,
     ) -> Result<Vec<(&'c [u8], &'c [u8])>> {
-        if sources.is_empty() {
+        if sources.is_empty() || changes.is_empty() {
             return Ok(Vec::new());
         }
         let in_base = |path: &[u8]| repo::version_in(self.trees[BASE], path);

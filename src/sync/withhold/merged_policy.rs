@@ -18,7 +18,13 @@ pub struct MergedPolicy<'p> {
     /// For each kind of requester, a gate under each of `seen`, and one under `merged`.
     cohorts: Vec<(Vec<Gate<'p>>, Gate<'p>)>,
     /// By the nearest topics that have a rule, since all beneath them fare alike.
-    answers: RefCell<HashMap<Vec<Option<String>>, bool>>,
+    answers: RefCell<HashMap<Vec<Option<String>>, Answer>>,
+}
+
+#[derive(Clone, Copy)]
+struct Answer {
+    exposes: bool,
+    lifts_never: bool,
 }
 
 impl<'p> MergedPolicy<'p> {
@@ -47,24 +53,28 @@ impl<'p> MergedPolicy<'p> {
 
     /// Of the text at `topic`, which stood at `earlier` under the policies that were seen.
     pub fn exposes(&self, earlier: &[Topic], topic: &Topic) -> bool {
+        self.answer(earlier, topic).exposes
+    }
+
+    /// Whether a `never` kept that text from someone, and no longer does.
+    pub fn lifts_never(&self, earlier: &[Topic], topic: &Topic) -> bool {
+        self.answer(earlier, topic).lifts_never
+    }
+
+    fn answer(&self, earlier: &[Topic], topic: &Topic) -> Answer {
         let policies = || self.seen.iter().chain([&self.merged]);
         let ruled = earlier.iter().chain([topic]).map(|topic| {
             let nearest = topic.lineage().find(|at| policies().any(|it| it.has_rule_on(at)));
             nearest.map(Into::into)
         });
         *self.answers.borrow_mut().entry(ruled.collect()).or_insert_with(|| {
-            let mut rulings = self.merged.groups.iter().filter_map(|group| group.ruling(topic));
-            let is_given = rulings.any(|by| by.rule.terms.level() > Level::No);
-            self.cohorts.iter().any(|(before, after)| {
-                let before = Vec::from_iter(before.iter().zip(earlier));
-                // Rid of a `never`, they would get the text by joining a group that does.
-                let is_barred = |gate: &Gate, at| gate.rulings(at).any(|by| by.is_never());
-                if is_given
-                    && before.iter().all(|(gate, at)| is_barred(gate, at))
+            let is_barred = |gate: &Gate, at| gate.rulings(at).any(|by| by.is_never());
+            let lifts_never = self.cohorts.iter().any(|(before, after)| {
+                before.iter().zip(earlier).all(|(gate, at)| is_barred(gate, at))
                     && !is_barred(after, topic)
-                {
-                    return true;
-                }
+            });
+            let gains = self.cohorts.iter().any(|(before, after)| {
+                let before = Vec::from_iter(before.iter().zip(earlier));
                 // Levels change only when a grant ends.
                 let rulings = before
                     .iter()
@@ -74,7 +84,11 @@ impl<'p> MergedPolicy<'p> {
                 let ends = rulings.iter().flat_map(|ruling| ruling.schedule().ends(after.now()));
                 let mut instants = ends.chain([after.now()]);
                 instants.any(|instant| exposes_to(&before, after, topic, instant))
-            })
+            });
+            // Rid of a `never`, they would get the text by joining a group that does.
+            let mut rulings = self.merged.groups.iter().filter_map(|group| group.ruling(topic));
+            let is_given = rulings.any(|by| by.rule.terms.level() > Level::No);
+            Answer { lifts_never, exposes: gains || (lifts_never && is_given) }
         })
     }
 }

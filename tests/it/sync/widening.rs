@@ -570,6 +570,84 @@ fn a_redaction_that_is_being_saved_holds_the_fact_under_the_name_that_another_de
     }
 }
 
+#[test]
+fn lowering_to_rough_does_not_show_the_value_that_an_unsent_edit_replaces() {
+    for is_open in [false, cfg!(target_os = "linux")] {
+        let pair = Pair::new();
+        let Pair { laptop, server, .. } = &pair;
+        laptop.write(PAY, fact("SECRET six figures", "100 a year"));
+        pair.exchange();
+        assert!(served_text(server).contains("100 a year"));
+        let mut writer = Some(fs::File::create(laptop.vault.join(PAY)).unwrap());
+        laptop.write(PAY, fact("Enough", "100 a year"));
+        if is_open {
+            laptop.write("policy.yaml", policy(&["work: full", "work/pay: rough"]));
+            sync(laptop).says("your edit of its rough value");
+        } else {
+            writer.take();
+            let lowered = laptop.doss(&["grant", "friends", "work/pay", "rough"]);
+            lowered.succeeds().says("your edit of its rough value");
+        }
+        sync(server).succeeds();
+        let served = served_text(server);
+        assert!(served.contains("Engineer") && !served.contains("SECRET"), "{served}");
+        drop(writer);
+        pair.exchange();
+        assert!(served_text(server).contains("Enough"));
+    }
+}
+
+/// Both devices have the pay and another fact, and these `rules` for two groups.
+fn with_family(rules: &str) -> Pair {
+    let pair = Pair::new();
+    pair.laptop.write("policy.yaml", rules);
+    pair.laptop.write(PAY, "SECRET is what I earn in a year\n");
+    pair.laptop.write("self/plans/year.md", "Lisbon in the spring\n");
+    pair.exchange();
+    pair
+}
+
+fn move_pay_over_plans(device: &Scratch) {
+    fs::rename(device.vault.join(PAY), device.vault.join("self/plans/year.md")).unwrap();
+}
+
+#[test]
+fn a_text_that_is_moved_over_another_fact_does_not_escape_the_never_of_a_group_just_joined() {
+    let rules = |family: &str| {
+        format!(
+            "groups: {{friends: [{PEDRO}], family: [{family}]}}\ncan-see:\n  \
+             friends: {{work/role: full}}\n  family: {{work/pay: never, plans: full}}\n"
+        )
+    };
+    let pair = with_family(&rules("kordi:mei"));
+    let Pair { laptop, server, .. } = &pair;
+    move_pay_over_plans(laptop);
+    sync(laptop).succeeds();
+    laptop.approve("plans/year");
+    server.write("policy.yaml", rules(&format!("kordi:mei, {PEDRO}")));
+    pair.exchange();
+    assert_no_secret(&pair);
+    assert_eq!(server.held(), ["plans/year"]);
+}
+
+#[test]
+fn a_text_that_is_moved_over_another_fact_does_not_return_to_a_reader_who_joined_elsewhere() {
+    let rules = |family: &str| {
+        format!(
+            "groups: {{friends: [{PEDRO}], family: [{family}]}}\ncan-see:\n  \
+             friends: {{work: full}}\n  family: {{work: full, plans: full}}\n"
+        )
+    };
+    let pair = with_family(&rules("kordi:mei"));
+    let Pair { laptop, server, .. } = &pair;
+    assert!(served_text(server).contains("SECRET"));
+    move_pay_over_plans(laptop);
+    server.write("policy.yaml", rules(&format!("kordi:mei, {PEDRO}")));
+    pair.exchange();
+    assert_no_secret(&pair);
+    assert_eq!(server.held(), ["plans/year"]);
+}
+
 /// Both devices hold `work/money`, a copy of the pay, from Pedro.
 fn with_held_copy() -> Pair {
     let pair = pair();
