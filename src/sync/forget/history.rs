@@ -1,6 +1,6 @@
 //! What each commit of the repository wrote, deleted and moved.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::{Result, ensure};
 use doss_engine::vault::{AREAS, records};
@@ -230,18 +230,23 @@ impl<'r> History<'r> {
         Ok(blob.filter(|blob| !blob.content().trim_ascii().is_empty()).map(|blob| blob.id()))
     }
 
-    /// The blobs of the step at `position`, and of all that led to it.
-    pub fn blobs_up_to(&self, position: usize) -> HashSet<Oid> {
-        let (mut wanted, mut blobs) = (BTreeSet::from([position]), HashSet::new());
-        while let Some(position) = wanted.pop_last() {
-            wanted.extend(&self.steps[position].parents);
-            blobs.extend(self.steps[position].written.values());
-        }
-        blobs
+    /// The steps at these positions, and all that led to them.
+    pub fn up_to(&self, positions: impl IntoIterator<Item = usize>) -> impl Iterator<Item = &Step> {
+        let mut wanted = BTreeSet::from_iter(positions);
+        std::iter::from_fn(move || {
+            let step = &self.steps[wanted.pop_last()?];
+            wanted.extend(&step.parents);
+            Some(step)
+        })
     }
 }
 
 impl Step {
+    /// What it has in common with its copy in a rewritten history.
+    pub fn place(&self) -> (u32, i64) {
+        (self.generation, self.time)
+    }
+
     /// The files that every parent has, and this step lacks.
     pub fn deleted(&self) -> impl Iterator<Item = &Vec<u8>> {
         self.removed[0].iter().filter(|path| self.removed.iter().all(|it| it.contains(*path)))

@@ -56,7 +56,7 @@ pub fn record_unseen_copies(
         (false, true) => (theirs, history.work_tree()),
         _ => return Ok(()),
     };
-    let seen = history.blobs_up_to(knowing);
+    let seen = BTreeSet::from_iter(history.up_to([knowing]).flat_map(|it| it.written.values()));
     let trees = [history.tree(knowing)?, history.tree(other)?];
     let unseen =
         repo.changes(Some(&trees[0]), Some(&trees[1]))?.into_iter().filter_map(|(path, it)| {

@@ -13,6 +13,7 @@ mod plan;
 mod predecessors;
 mod references;
 mod remote;
+mod replacements;
 mod traces;
 
 use std::collections::BTreeSet;
@@ -140,6 +141,7 @@ impl SyncRun {
             holds::record_unseen_copies(&history, &lineage, tombstone)?;
         }
         let further = further_tombstone(&history, &lineage, tombstone)?;
+        self.warnings.extend(replacements::keep(&history, &lineage, tombstone)?);
         // The copies first: once the file is gone, nothing may show whose they were.
         let files = plan::files_on_disk(&history, &lineage)?;
         for path in files.difference(lineage.on_disk()).chain(lineage.on_disk()) {

@@ -132,7 +132,7 @@ fn never_committed(history: &History) -> Result<BTreeMap<Vec<u8>, Vec<String>>> 
     Ok(found)
 }
 
-fn text_of(repo: &Repo, blob: Oid) -> String {
+pub(super) fn text_of(repo: &Repo, blob: Oid) -> String {
     let copy = repo.git.find_blob(blob).map(|blob| OwnersCopy::of(blob.content()));
     copy.map(|it| [it.text, it.rough].map(Option::unwrap_or_default).join("\n")).unwrap_or_default()
 }
@@ -179,7 +179,7 @@ impl Sentences {
     }
 }
 
-fn words(text: &str) -> Vec<String> {
+pub(super) fn words(text: &str) -> Vec<String> {
     let words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
     words.map(str::to_lowercase).collect()
 }

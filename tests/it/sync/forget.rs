@@ -490,6 +490,43 @@ fn a_fact_that_was_moved_offline_onto_the_forgotten_ones_name_stays() {
 }
 
 #[test]
+fn a_note_that_was_written_offline_over_the_forgotten_one_is_kept_as_a_copy() {
+    const NOTE: &str = "Marathon training starts on Sunday\n";
+    const COPY: &str = "self/work/recovered.md (conflicted copy 1)";
+    for is_pushed in [false, true] {
+        let pair = with_pay();
+        let Pair { laptop, server, remote, .. } = &pair;
+        let away = remote.with_extension("away");
+        fs::rename(remote, &away).unwrap();
+        forget(laptop).exits(1);
+        fs::rename(&away, remote).unwrap();
+        // Commits are told apart by their time, in seconds.
+        std::thread::sleep(std::time::Duration::from_secs(1));
+        server.write(PAY, NOTE);
+        if is_pushed {
+            sync(server).succeeds();
+        }
+        sync(laptop).succeeds();
+        sync(server).says("held another text here");
+        pair.exchange();
+        assert_erased(&pair);
+        assert_eq!(server.read(COPY), NOTE);
+    }
+}
+
+#[test]
+fn a_text_that_replaced_another_before_the_forget_is_not_kept() {
+    let pair = Pair::new();
+    for text in ["Marathon training starts on Sunday\n".into(), version(0)] {
+        pair.laptop.write(PAY, text);
+        pair.exchange();
+    }
+    forget(&pair.laptop).succeeds();
+    assert_eq!(sync(&pair.server).succeeds().warnings(), "");
+    assert_erased(&pair);
+}
+
+#[test]
 fn other_facts_that_had_its_names_stay_and_so_does_a_new_one() {
     let pair = Pair::new();
     let Pair { laptop, server, .. } = &pair;
