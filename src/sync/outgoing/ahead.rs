@@ -14,7 +14,7 @@ use crate::sync::merging::renames;
 use crate::sync::policies::{self, POLICY};
 use crate::sync::remote::encrypted;
 use crate::sync::selection::Selection;
-use crate::sync::{SyncRun, Trigger, formats, narrowing, this_device, withhold};
+use crate::sync::{SyncRun, Trigger, formats, narrowing, this_device};
 
 const SUBJECT: &str = "doss: narrow the policy";
 
@@ -81,9 +81,8 @@ fn select(repo: &Repo) -> Result<Selection> {
     };
     let changed = changed::candidates(repo, &[doss_engine::vault::FACTS.as_bytes()])?;
     hide_newly_tagged(repo, &changed, on_disk, &mut selection)?;
-    selection.changes.extend(former_names(repo, changed.clone(), on_disk, to_send)?);
+    selection.changes.extend(former_names(repo, changed, on_disk, to_send)?);
     selection.changes.insert(POLICY.into(), Some(to_send));
-    withhold::hide_old_rough_values(repo, &changed, &mut selection)?;
     Ok(selection)
 }
 

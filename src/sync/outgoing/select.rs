@@ -93,7 +93,6 @@ pub fn edits(repo: &Repo) -> Result<(Selection, Checked)> {
     faults::hide_old_texts(repo, (&checked.surveys[0], &options), waiting, &mut selection)?;
     formats::withhold(repo, &mut selection)?;
     withhold::before_commit(repo, &mut selection)?;
-    withhold::hide_old_rough_values(repo, &Vec::from_iter(selection.left.clone()), &mut selection)?;
     selection.is_judged = hold::record(repo, &checked, &mut selection)?;
     Ok((selection, checked))
 }

@@ -7,6 +7,7 @@ use doss_engine::compare::Comparison;
 use jiff::Timestamp;
 
 use super::holds::{from_everyone, know_rules, save};
+use super::rough;
 use crate::git::repo::{self, Repo};
 use crate::sync::policies::{self, POLICY, gains, served};
 use crate::sync::selection::Selection;
@@ -22,8 +23,9 @@ pub fn before_commit(repo: &Repo, selection: &mut Selection) -> Result<()> {
     // The widening may be in a commit that the owner made with git.
     let (pushed, head) = (repo.tree(repo.merge_base(head, pushed)?)?, repo.tree(head)?);
     let in_head = |path: &[u8]| repo::version_in(head.as_ref(), path);
+    let earlier = [repo::version_in(pushed.as_ref(), POLICY), in_head(POLICY)];
     let mut held_for = BTreeSet::new();
-    for old in [repo::version_in(pushed.as_ref(), POLICY), in_head(POLICY)].into_iter().flatten() {
+    for old in earlier.into_iter().flatten() {
         let new = selection.changes.get(POLICY).copied().unwrap_or(in_head(POLICY));
         let Some(new) = new.filter(|new| new.id != old.id) else { continue };
         let before = policies::parse(repo, Some(old))?.unwrap_or_default();
@@ -62,5 +64,6 @@ pub fn before_commit(repo: &Repo, selection: &mut Selection) -> Result<()> {
             repo::listed(&held_for)
         ));
     }
-    Ok(())
+    let mut earlier = earlier.into_iter().flatten();
+    earlier.try_for_each(|old| rough::hide_old_values(repo, head.as_ref(), old, selection))
 }

@@ -1,10 +1,14 @@
 //! Holds a text that one side took elsewhere, in a way that the merge cannot follow.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use doss_engine::compare::{Cohort, Comparison};
+use doss_engine::vault::holds::recorded::HoldRecords;
 use doss_engine::vault::holds::steps;
 use doss_gate::decision::Gate;
 use doss_gate::policy::Policy;
+use doss_gate::topic::Topic;
 use jiff::Timestamp;
 
 use super::holds::from_everyone;
@@ -42,13 +46,17 @@ impl Judge<'_> {
             gains(&self.taken[1 - side], there, old)
                 || undone.lifts_never(&[topic_of(there)], &topic_of(old))
         };
+        let rejected = self.rejected_only_on(1 - side)?;
+        let is_rejected =
+            |old: &[u8]| rejected.contains(&topic_of(self.path_at(other_at, (BASE, old))));
+        let is_taken = |old: &[u8]| is_narrowed(old) || is_rejected(old);
         let sources = changes.keys().filter(|old| repo::version_in(base_tree, old).is_some());
-        let sources = Vec::from_iter(sources.filter(|old| is_edited(old) || is_narrowed(old)));
+        let sources = Vec::from_iter(sources.filter(|old| is_edited(old) || is_taken(old)));
         // Those that this side left alone matter only if the other side hid some of them.
         let mut hidden = repo.changes(base_tree, other_tree)?;
-        if other.hash != self.base.hash {
+        if other.hash != self.base.hash || !rejected.is_empty() {
             let all = repo.changes(base_tree, None)?.into_iter();
-            hidden.extend(all.filter(|(old, _)| is_narrowed(old)));
+            hidden.extend(all.filter(|(old, _)| is_taken(old)));
         }
         hidden.retain(|old, _| {
             repo::fact_path(old).is_some()
@@ -77,13 +85,24 @@ impl Judge<'_> {
             }
             if theirs.is_some() && (before.is_none() || repo::same(here, theirs)) {
                 // Both sides put it there.
-            } else if is_redacted && gains(&readers, there, path) {
+            } else if (is_redacted || is_rejected(old)) && gains(&readers, there, path) {
                 merged.holds.extend(from_everyone(path, here));
             } else if gains(&escape, there, path) {
                 merged.holds.extend(self.as_seen(&[1 - side], [there; 2], path, here));
             }
         }
         self.given_back(side, changes, merged)
+    }
+
+    /// The facts that the owner chose to keep hidden on this side, unknown to the other.
+    fn rejected_only_on(&self, side: usize) -> Result<BTreeSet<Topic>> {
+        let [own, other] =
+            [side, 1 - side].map(|it| HoldRecords::in_tree(&self.repo.git, self.trees[OURS + it]));
+        let (own, other) = (own?, other?);
+        let is_new = |topic: &Topic| {
+            own.on(topic).iter().any(|hold| own.is_rejected(hold) && !other.is_rejected(hold))
+        };
+        Ok(own.topics().map(Topic::of_folder).filter(is_new).collect())
     }
 
     /// The side may have moved a text over another fact, and taken it from someone to whom the

@@ -18,5 +18,4 @@ pub use commit::before_commit;
 pub use displaced::after_displacing;
 pub use holds::{from_everyone, keep_holds, know_rules, record, uncommitted_holds};
 pub use merge::after_merge;
-pub use rough::hide_old_rough_values;
 pub use texts::undoes_redaction;

@@ -570,31 +570,68 @@ fn a_redaction_that_is_being_saved_holds_the_fact_under_the_name_that_another_de
     }
 }
 
+/// Pedro reads all of the pay, and its rough value has an edit that no commit has.
+fn with_unsent_rough_value(before: &str) -> Pair {
+    let pair = Pair::new();
+    let text = |value| format!("---\n{value}\n---\n100 a year\n\nmonthly\n\nin dollars\n");
+    pair.laptop.write(PAY, text(before));
+    pair.exchange();
+    assert!(served_text(&pair.server).contains("100 a year"));
+    pair.laptop.write(PAY, text("rough: Enough"));
+    pair
+}
+
+#[track_caller]
+fn assert_only_the_new_rough_value_arrives(pair: &Pair) {
+    sync(&pair.server).succeeds();
+    let served = served_text(&pair.server);
+    assert!(served.contains("Engineer") && !served.contains("SECRET"), "{served}");
+    edit(&pair.server, PAY, "dollars", "euros");
+    sync(&pair.server).succeeds();
+    pair.exchange();
+    assert!(served_text(&pair.server).contains("Enough"));
+    assert_eq!(pair.server.read(PAY), pair.laptop.read(PAY));
+}
+
 #[test]
 fn lowering_to_rough_does_not_show_the_value_that_an_unsent_edit_replaces() {
-    for is_open in [false, cfg!(target_os = "linux")] {
-        let pair = Pair::new();
-        let Pair { laptop, server, .. } = &pair;
-        laptop.write(PAY, fact("SECRET six figures", "100 a year"));
-        pair.exchange();
-        assert!(served_text(server).contains("100 a year"));
-        let mut writer = Some(fs::File::create(laptop.vault.join(PAY)).unwrap());
-        laptop.write(PAY, fact("Enough", "100 a year"));
-        if is_open {
-            laptop.write("policy.yaml", policy(&["work: full", "work/pay: rough"]));
-            sync(laptop).says("your edit of its rough value");
-        } else {
-            writer.take();
-            let lowered = laptop.doss(&["grant", "friends", "work/pay", "rough"]);
-            lowered.succeeds().says("your edit of its rough value");
-        }
-        sync(server).succeeds();
-        let served = served_text(server);
+    let pair = with_unsent_rough_value("rough: SECRET six figures");
+    let lowered = pair.laptop.doss(&["grant", "friends", "work/pay", "rough"]);
+    lowered.succeeds().says("serve no rough value");
+    assert_only_the_new_rough_value_arrives(&pair);
+}
+
+#[test]
+fn nor_does_a_lowering_that_was_committed_with_git() {
+    let pair = with_unsent_rough_value("rough: SECRET six figures");
+    pair.laptop.write("policy.yaml", policy(&["work: full", "work/pay: rough", "profile: rough"]));
+    git(&pair.laptop, &["commit", "-m", "Less", "policy.yaml"]);
+    pair.laptop.doss(&["revoke", "friends", "profile"]).succeeds();
+    assert_only_the_new_rough_value_arrives(&pair);
+}
+
+#[test]
+fn an_old_rough_value_is_kept_back_however_it_is_written() {
+    for value in ["rough: >\n  SECRET\n  figures", "{rough: SECRET}", "\"rough\": SECRET"] {
+        let pair = with_unsent_rough_value(value);
+        pair.laptop.doss(&["grant", "friends", "work/pay", "rough"]).succeeds();
+        sync(&pair.server);
+        let served = served_text(&pair.server);
         assert!(served.contains("Engineer") && !served.contains("SECRET"), "{served}");
-        drop(writer);
         pair.exchange();
-        assert!(served_text(server).contains("Enough"));
+        assert!(served_text(&pair.server).contains("Enough"), "{value}");
     }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn an_old_rough_value_is_kept_back_while_its_file_is_being_saved() {
+    let pair = with_unsent_rough_value("rough: SECRET six figures");
+    let writer = fs::File::options().append(true).open(pair.laptop.vault.join(PAY)).unwrap();
+    pair.laptop.write("policy.yaml", policy(&["work: full", "work/pay: rough"]));
+    sync(&pair.laptop).says("serve no rough value");
+    drop(writer);
+    assert_only_the_new_rough_value_arrives(&pair);
 }
 
 /// Both devices have the pay and another fact, and these `rules` for two groups.
@@ -680,4 +717,23 @@ fn a_rejection_follows_the_fact_that_another_device_approved_and_moved() {
     pair.exchange();
     assert_no_secret(&pair);
     assert_eq!([laptop.held(), server.held()], [[""; 0]; 2]);
+}
+
+#[test]
+fn a_rejection_reaches_the_text_that_another_device_approved_and_copied_or_moved_over_a_fact() {
+    for is_moved in [true, false] {
+        let pair = with_held_copy();
+        let Pair { laptop, server, .. } = &pair;
+        laptop.write("self/work/desk.md", "Third floor\n");
+        pair.exchange();
+        laptop.approve("work/money");
+        laptop.write("self/work/desk.md", laptop.read("self/work/money.md"));
+        if is_moved {
+            fs::remove_file(laptop.vault.join("self/work/money.md")).unwrap();
+        }
+        assert!(served_text(laptop).contains("SECRET"));
+        server.reject("work/money");
+        pair.exchange();
+        assert_no_secret(&pair);
+    }
 }

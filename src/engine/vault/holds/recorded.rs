@@ -94,15 +94,18 @@ impl HoldRecords {
         self.decisions.get(&hold.id) == Some(Choice::Approved)
     }
 
+    pub fn is_rejected(&self, hold: &Hold) -> bool {
+        self.decisions.get(&hold.id) == Some(Choice::Rejected)
+    }
+
     /// Those of `holds` that the owner has not rejected. A rejected name stays so through edits.
     pub fn waiting(&self, holds: &Holds) -> Holds {
-        let is_rejected = |hold: &Hold| self.decisions.get(&hold.id) == Some(Choice::Rejected);
         let is_settled = |hold: &Hold| {
             let is_alike = |old: &Hold| (old.cause, &old.from) == (hold.cause, &hold.from);
             let mut recorded = self.on(&Topic::of_folder(&hold.topic)).iter();
-            is_rejected(hold)
+            self.is_rejected(hold)
                 || (matches!(hold.cause, Cause::Name | Cause::Typo | Cause::Deletion)
-                    && recorded.any(|old| is_alike(old) && is_rejected(old)))
+                    && recorded.any(|old| is_alike(old) && self.is_rejected(old)))
         };
         Holds(holds.0.iter().filter(|hold| !is_settled(hold)).cloned().collect())
     }
