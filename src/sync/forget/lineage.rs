@@ -7,9 +7,12 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::rc::Rc;
 
 use anyhow::Result;
+use doss_gate::holds::wording::Wording;
+use doss_gate::text;
 use git2::Oid;
 
-use super::history::{Deleted, History, Paths, Step, is_note};
+use super::history::{Deleted, DeletedFile, History, Paths, Step, is_note};
+use crate::git::repo::{self, Version};
 use crate::sync::merging::likeness::{CommonText, wording};
 use crate::sync::tombstone::{Birth, Tombstone};
 
@@ -107,9 +110,9 @@ impl History<'_> {
     /// The files that the tombstone marks, and all that became of them.
     pub fn follow(&self, tombstone: &Tombstone) -> Result<Lineage> {
         let mut lineage = Lineage { paths: Vec::new(), versions: BTreeMap::new() };
-        // The last blobs of its files that were deleted, by each step or one that led to it, with
-        // the path of any that was left on disk. Other branches do not count: each device has others.
-        let mut deleted_by = Vec::<Rc<HashSet<(Oid, Option<Vec<u8>>)>>>::new();
+        // Its files that were deleted, by each step or one that led to it, and whether a merge left
+        // each on disk. Other branches do not count: each device has others.
+        let mut deleted_by = Vec::<Rc<HashSet<(DeletedFile, bool)>>>::new();
         for (position, step) in self.steps.iter().enumerate() {
             let before = step.parents.iter().map(|parent| deleted_by[*parent].clone());
             deleted_by.push(before.reduce(|a, b| Rc::new(&*a | &*b)).unwrap_or_default());
@@ -143,16 +146,18 @@ impl History<'_> {
                         }
                         _ => {
                             let blob = self.text_blob(parent, &path)?;
-                            let on_disk = step.left_on_disk.contains(&path).then_some(path);
-                            Rc::make_mut(deleted).extend(blob.map(|blob| (blob, on_disk)));
+                            let is_left = step.left_on_disk.contains(&path);
+                            Rc::make_mut(deleted).extend(blob.map(|blob| ((path, blob), is_left)));
                         }
                     }
                 }
             }
             for path in &step.added {
                 let (blob, mut is_restored) = (step.written[path], false);
-                for (old, on_disk) in deleted.iter() {
-                    let has_waited = on_disk.as_ref() == Some(path)
+                for ((old_path, old), is_left) in deleted.iter() {
+                    // An edit that has a fault is in no commit, so no merge shows that it stayed.
+                    let has_waited = (old_path == path
+                        && (*is_left || position == self.work_tree()))
                         || step.arrived.get(path).is_some_and(|(_, last)| last == old);
                     is_restored |=
                         *old == blob || (has_waited && self.continues(position, path, *old)?);
@@ -174,10 +179,17 @@ impl History<'_> {
     /// Whether the file that a step adds at `path` is the `old` one that waited on a disk under that
     /// name, and not another device's new note from the same template.
     fn continues(&self, position: usize, path: &[u8], old: Oid) -> Result<bool> {
-        let new = wording(self.repo, self.steps[position].written[path])?;
-        let old = wording(self.repo, old)?;
-        Ok(new.has_all_of(&old)
-            || CommonText::of(self.repo, Some(&self.tree(position)?), &[path])?.is_move(&old, &new))
+        let id = self.steps[position].written[path];
+        let bytes = self.repo.bytes(Version { id, mode: repo::FILE })?;
+        let (old, new) = (wording(self.repo, old)?, Wording::of_file(&bytes));
+        if new.has_all_of(&old) {
+            return Ok(true);
+        }
+        // A conflict with a text that was written anew has only the lines that clashed.
+        let is_conflict =
+            text::refuse_conflict_markers("", &String::from_utf8_lossy(&bytes)).is_err();
+        let common = CommonText::of(self.repo, Some(&self.tree(position)?), &[path])?;
+        Ok(common.is_move(&old, &new) || (is_conflict && common.has_any_of(&old, &new)))
     }
 
     /// Every version of every file that is not of the lineage.

@@ -54,6 +54,11 @@ impl CommonText {
         new.carries(old, &self.0).is_much() || self.is_move(old, new)
     }
 
+    /// Whether `new` has even one phrase that was particular to `old`.
+    pub fn has_any_of(&self, old: &Wording, new: &Wording) -> bool {
+        !new.carries(old, &self.0).phrases.is_empty()
+    }
+
     pub fn is_copy(&self, old: &Wording, new: &Wording) -> bool {
         new.carries(old, &self.0).is_nearly_all() || is_duplicate(old, new)
     }

@@ -515,6 +515,29 @@ fn a_note_that_was_written_offline_over_the_forgotten_one_is_kept_as_a_copy() {
 }
 
 #[test]
+fn a_conflict_that_has_one_line_of_the_fact_goes_though_the_fact_was_deleted_meanwhile() {
+    let pair = Pair::new();
+    let Pair { laptop, server, .. } = &pair;
+    let text = |first: &str, last: &str| format!("{first}\n\n## Where\n\n{last}\n");
+    let terms = "It is paid monthly and in arrears, and is reviewed in the spring of each year.\n\n\
+                 The bonus depends on what the whole firm earns, and comes with the December pay.";
+    laptop.write(PAY, text(terms, "In a bank"));
+    pair.exchange();
+    laptop.write(PAY, text(terms, &format!("It is kept in {SECRET}")));
+    sync(laptop).succeeds();
+    server.write(PAY, text("Ask me", "Nowhere"));
+    (0..2).for_each(|_| _ = sync(server).exits(1));
+    sync(laptop).succeeds();
+    fs::remove_file(laptop.vault.join(PAY)).unwrap();
+    sync(laptop).succeeds();
+    sync(server).exits(1);
+    assert!(server.read(PAY).contains(SECRET));
+    forget(laptop).succeeds();
+    sync(server);
+    assert_erased(&pair);
+}
+
+#[test]
 fn a_text_that_replaced_another_before_the_forget_is_not_kept() {
     let pair = Pair::new();
     for text in ["Marathon training starts on Sunday\n".into(), version(0)] {
