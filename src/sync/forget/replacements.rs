@@ -33,7 +33,8 @@ pub fn keep(history: &History, lineage: &Lineage, tombstone: &Tombstone) -> Resu
     for path in paths.into_iter().filter(|_| !known.is_empty()) {
         let Some(blob) = history.text_blob(history.work_tree(), path)? else { continue };
         let text = text_of(repo, blob);
-        if known.iter().any(|old| *old == blob || is_related(&text_of(repo, *old), &text)) {
+        if known.contains(&blob) || known.iter().any(|old| is_related(&text_of(repo, *old), &text))
+        {
             continue;
         }
         let Some((parent, name)) = folder::split_last(path) else { continue };

@@ -64,6 +64,9 @@ pub fn before_commit(repo: &Repo, selection: &mut Selection) -> Result<()> {
             repo::listed(&held_for)
         ));
     }
-    let mut earlier = earlier.into_iter().flatten();
-    earlier.try_for_each(|old| rough::hide_old_values(repo, head.as_ref(), old, selection))
+    let mut earlier = Vec::from_iter(earlier.into_iter().flatten());
+    earlier.dedup_by_key(|old| old.id);
+    earlier
+        .into_iter()
+        .try_for_each(|old| rough::hide_old_values(repo, head.as_ref(), old, selection))
 }

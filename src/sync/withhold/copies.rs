@@ -39,17 +39,16 @@ impl Judge<'_> {
             let there = repo::version_in(other_tree, self.path_at(other_at, (BASE, old)));
             !repo::same(there, repo::version_in(base_tree, old))
         };
+        let rejected = self.rejected_only_on(1 - side)?;
+        let is_rejected = |there: &[u8]| rejected.contains(&topic_of(there));
         // A new `never` is a narrowing even where there was nothing to take yet.
         let undone = MergedPolicy::new(&[other], self.base, now);
-        let is_narrowed = |old: &[u8]| {
+        let is_taken = |old: &[u8]| {
             let there = self.path_at(other_at, (BASE, old));
             gains(&self.taken[1 - side], there, old)
                 || undone.lifts_never(&[topic_of(there)], &topic_of(old))
+                || is_rejected(there)
         };
-        let rejected = self.rejected_only_on(1 - side)?;
-        let is_rejected =
-            |old: &[u8]| rejected.contains(&topic_of(self.path_at(other_at, (BASE, old))));
-        let is_taken = |old: &[u8]| is_narrowed(old) || is_rejected(old);
         let sources = changes.keys().filter(|old| repo::version_in(base_tree, old).is_some());
         let sources = Vec::from_iter(sources.filter(|old| is_edited(old) || is_taken(old)));
         // Those that this side left alone matter only if the other side hid some of them.
@@ -85,7 +84,7 @@ impl Judge<'_> {
             }
             if theirs.is_some() && (before.is_none() || repo::same(here, theirs)) {
                 // Both sides put it there.
-            } else if (is_redacted || is_rejected(old)) && gains(&readers, there, path) {
+            } else if (is_redacted || is_rejected(there)) && gains(&readers, there, path) {
                 merged.holds.extend(from_everyone(path, here));
             } else if gains(&escape, there, path) {
                 merged.holds.extend(self.as_seen(&[1 - side], [there; 2], path, here));
@@ -96,9 +95,12 @@ impl Judge<'_> {
 
     /// The facts that the owner chose to keep hidden on this side, unknown to the other.
     fn rejected_only_on(&self, side: usize) -> Result<BTreeSet<Topic>> {
-        let [own, other] =
-            [side, 1 - side].map(|it| HoldRecords::in_tree(&self.repo.git, self.trees[OURS + it]));
-        let (own, other) = (own?, other?);
+        let records = |side| HoldRecords::in_tree(&self.repo.git, self.trees[OURS + side]);
+        let own = records(side)?;
+        if own.is_empty() {
+            return Ok(BTreeSet::new());
+        }
+        let other = records(1 - side)?;
         let is_new = |topic: &Topic| {
             own.on(topic).iter().any(|hold| own.is_rejected(hold) && !other.is_rejected(hold))
         };

@@ -26,11 +26,16 @@ fn edit(device: &Scratch, path: &str, old: &str, new: &str) {
 }
 
 #[track_caller]
+fn assert_serves_no_secret(device: &Scratch) {
+    let served = served_text(device);
+    assert!(served.contains("Engineer") && !served.contains("SECRET"), "{served}");
+}
+
+#[track_caller]
 fn assert_no_secret(pair: &Pair) {
     for device in [&pair.laptop, &pair.server] {
         sync(device);
-        let served = served_text(device);
-        assert!(served.contains("Engineer") && !served.contains("SECRET"), "{served}");
+        assert_serves_no_secret(device);
     }
 }
 
@@ -529,8 +534,7 @@ fn a_fact_that_is_withheld_for_a_waiting_redaction_stays_so_through_a_conflict()
     laptop.write(path, "---\nrough: No plan\n---\nAsk me\n<<<<<<< mine\n");
     sync(laptop);
     sync(server);
-    let served = served_text(server);
-    assert!(served.contains("Engineer") && !served.contains("SECRET"), "{served}");
+    assert_serves_no_secret(server);
 }
 
 #[test]
@@ -584,8 +588,7 @@ fn with_unsent_rough_value(before: &str) -> Pair {
 #[track_caller]
 fn assert_only_the_new_rough_value_arrives(pair: &Pair) {
     sync(&pair.server).succeeds();
-    let served = served_text(&pair.server);
-    assert!(served.contains("Engineer") && !served.contains("SECRET"), "{served}");
+    assert_serves_no_secret(&pair.server);
     edit(&pair.server, PAY, "dollars", "euros");
     sync(&pair.server).succeeds();
     pair.exchange();
@@ -616,8 +619,7 @@ fn an_old_rough_value_is_kept_back_however_it_is_written() {
         let pair = with_unsent_rough_value(value);
         pair.laptop.doss(&["grant", "friends", "work/pay", "rough"]).succeeds();
         sync(&pair.server);
-        let served = served_text(&pair.server);
-        assert!(served.contains("Engineer") && !served.contains("SECRET"), "{served}");
+        assert_serves_no_secret(&pair.server);
         pair.exchange();
         assert!(served_text(&pair.server).contains("Enough"), "{value}");
     }
